@@ -1,7 +1,48 @@
-"""The errors that users see, and the little that a peer is told of them."""
+"""The errors that users see, and the little that a peer is told of them.
 
+An error or a notice names a setting as ⟦max_depth⟧, or with a value as ⟦engine ot⟧. That comes out
+as a parameter, unless the command line has asked for flags.
+"""
+
+import re
 from enum import Enum
 from typing import ClassVar
+
+_SETTING = re.compile(r"⟦([a-z_]+)(?: ([^⟧]+))?⟧")
+#: Where Python's word is not the flag's.
+_IN_PYTHON = {
+    "id": "ids",
+    "label": "y",
+    "peer": "peers",
+    "workers": "client",
+    "scheduler": "client",
+    "force": "force=True",
+    "clip": "clip=True",
+    "proba": "proba=True",
+}
+_VALUES_IN_PYTHON = {"point": ".", "comma": ","}
+
+
+class Spelling:
+    """How this process spells settings. Its children and workers are told the same."""
+
+    as_flags = False
+
+
+def spelled(text: str) -> str:
+    return _SETTING.sub(_as_flag if Spelling.as_flags else _as_parameter, text)
+
+
+def _as_flag(setting: re.Match[str]) -> str:
+    return " ".join(filter(None, [f"--{setting[1].replace('_', '-')}", setting[2]]))
+
+
+def _as_parameter(setting: re.Match[str]) -> str:
+    name, value = _IN_PYTHON.get(setting[1], setting[1]), setting[2]
+    if value is None or value.isupper():  # such as COLUMN, which stands for any value
+        return f"`{name}`"
+    value = _VALUES_IN_PYTHON.get(value, value.strip("'"))
+    return f"`{name}={value if value.isdecimal() else repr(value)}`"
 
 
 class Failure(Enum):
@@ -31,9 +72,8 @@ class GcmpcError(Exception):
     default_kind: ClassVar[Failure]
 
     def __init__(self, message: str, hint: str = "", *, kind: Failure | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
+        self.message, self.hint = spelled(message), spelled(hint)
+        super().__init__(self.message)
         self.kind = kind or self.default_kind
 
     def __str__(self) -> str:
@@ -65,4 +105,4 @@ def printable(text: object, limit: int | None = None) -> str:
     shown = str(text)
     if limit is not None and len(shown) > limit:
         shown = shown[:limit] + "…"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
+    return "".join(c if c.isprintable() and c != "⟦" else ascii(c)[1:-1] for c in shown)

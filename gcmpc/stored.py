@@ -7,11 +7,11 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Generic, TypeAlias, TypeVar
+from typing import Any, BinaryIO, Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -22,6 +22,7 @@ Body = TypeVar("Body")
 
 _HEADER = re.compile(rb"gcmpc ([a-z-]{1,40}) ([0-9]{1,6})\b(.*)", re.DOTALL)
 _MAX_HEADER_BYTES = 128
+_WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError)  # as a migration finds it
 _NAMELESS = getattr(os, "O_TMPFILE", 0)
 
 
@@ -52,7 +53,7 @@ def check_writable(path: FilePath, *, replace: bool) -> None:
     elif is_special:
         problem, hint = "it is a device or a pipe", "Give the name of a plain file."
     elif os.path.lexists(path) and not replace:
-        problem, hint = "it exists already", "Choose another name, or give --force to replace it."
+        problem, hint = "it exists already", "Choose another name, or give ⟦force⟧ to replace it."
     elif not path.parent.is_dir():
         problem, hint = f"there is no folder {path.parent}", "Make the folder first."
     elif not os.access(path.parent, os.W_OK):
@@ -82,6 +83,15 @@ def writing(path: FilePath, *, secret: bool, replace: bool) -> Iterator[BinaryIO
         hint = "Free some space, or choose another folder."
         raise _cannot_write(path, error.strerror, hint) from None
     sync_folder(path.parent)
+
+
+@contextmanager
+def drafted(path: FilePath, data: bytes, *, secret: bool, replace: bool) -> Iterator[None]:
+    """A file that is written before the block, and appears if the block ends without an error."""
+    with writing(path, secret=secret, replace=replace) as file:
+        file.write(data)
+        file.flush()
+        yield
 
 
 def make_folder(
@@ -138,11 +148,13 @@ def damaged(path: FilePath, hint: str = "Restore it from a copy.") -> InputError
 
 @dataclass(frozen=True)
 class Format(Generic[Body]):
-    """One kind of secret stored file. Raise `version` whenever `body` changes."""
+    """One kind of secret stored file. A change of `body` raises `version`, and adds a migration."""
 
     name: str
     version: int
     body: type[Body]
+    #: For each earlier version, from 1: what turns its body, as dicts and lists, into the next's.
+    migrations: Sequence[Callable[[Any], Any]] = ()
 
     def encode(self, value: Body) -> bytes:
         body = msgspec.msgpack.encode(value)
@@ -170,6 +182,8 @@ class Format(Generic[Body]):
         if int(header[2]) < 1 or header[3] != digest:
             raise damaged(path, "Restore it from a copy. It is binary: never edit or paste it.")
         try:
+            for migrate in self.migrations[int(header[2]) - 1 :]:
+                body = msgspec.msgpack.encode(migrate(msgspec.msgpack.decode(body)))
             return msgspec.msgpack.decode(body, type=self.body)
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        except (msgspec.DecodeError, RecursionError, *_WRONG_SHAPE):
             raise damaged(path) from None

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gcmpc.errors import Spelling
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -24,3 +26,9 @@ def shared():
             pytest.fail("CI needs the public tables and circuits in ../shared")
         pytest.skip("the public tables and circuits in ../shared are absent")
     return SHARED
+
+
+@pytest.fixture(autouse=True)
+def settings_as_flags(monkeypatch):
+    """Tests read messages as the command line spells them. `test_settings.py` has Python's."""
+    monkeypatch.setattr(Spelling, "as_flags", True)

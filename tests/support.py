@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from gcmpc.net import frames
 from gcmpc.net.meter import Meter
-from gcmpc.net.socket_channel import SocketChannel, close_all
-from gcmpc.net.watch import Watch
+from gcmpc.net.transport import frames
+from gcmpc.net.transport.socket_channel import SocketChannel, close_all
+from gcmpc.net.transport.watch import Watch
 from gcmpc.session import Session
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -187,7 +187,7 @@ def run_clis(*commands, **options):
 
 def make_parties(folder, names=("alice", "bob")):
     """Write keys and cards with free ports, and return each party's PEERS arguments in order."""
-    from gcmpc.net.identity import Identity
+    from gcmpc.net.keys.identity import Identity
 
     for name in names:
         Identity.generate(name, f"127.0.0.1:{free_port()}").save(Path(folder, name))

@@ -8,10 +8,10 @@ import pytest
 
 from gcmpc import Circuit, UInt
 from gcmpc.errors import GcmpcError
-from gcmpc.net.probe import probe
+from gcmpc.net.transport.probe import probe
 from gcmpc.table import as_table
 from gcmpc.tree.export import export
-from gcmpc.tree.using import Prediction, Scoring
+from gcmpc.tree.prediction.jobs import Prediction, Scoring
 from tests.bp import life
 from tests.support import run_sessions
 from tests.tree import trees

@@ -1,4 +1,4 @@
-"""What docs/files.md promises, for the kept sample of every format in its table."""
+"""What docs/reference/files.md promises, for the kept sample of every format in its table."""
 
 import hashlib
 import io
@@ -12,9 +12,9 @@ import pytest
 
 from gcmpc.bp import Network, files, load_schema
 from gcmpc.errors import InputError
-from gcmpc.net.card import Card
-from gcmpc.net.identity import Identity
-from gcmpc.tree.checkpoint import CHECKPOINT_FILE
+from gcmpc.net.keys.card import Card
+from gcmpc.net.keys.identity import Identity
+from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import MAX_FILE_BYTES, OpenTree
 from tests.support import ROOT
@@ -31,7 +31,9 @@ SAMPLES = {
     "network-checkpoint": ("bp/server1.checkpoint", files.CHECKPOINT.load),
     "gcmpc network": ("bp/network.npz", Network.load),
 }
-VERSIONS = dict(re.findall(r"\| `([a-z -]+)` \| (\d+) \|", (ROOT / "docs/files.md").read_text()))
+VERSIONS = dict(
+    re.findall(r"\| `([a-z -]+)` \| (\d+) \|", (ROOT / "docs/reference/files.md").read_text())
+)
 
 
 def sample(name):

@@ -13,8 +13,8 @@ from gcmpc.bench.bp_accuracy import GENERATED, PUBLISHED, Accuracy, generated, l
 from gcmpc.bench.harness import Bench, Measured, Part, duration
 from gcmpc.bench.report import Row
 from gcmpc.bp import owner, prediction
+from gcmpc.bp.data.labelled import Labelled
 from gcmpc.bp.files import Model, SharedScheme, in_folder
-from gcmpc.bp.labelled import Labelled
 from gcmpc.bp.local import ASKER, server_name
 from gcmpc.bp.options import Options
 from gcmpc.bp.training import Report, Trainer

@@ -10,9 +10,9 @@ import numpy as np
 from gcmpc.bench.harness import Bench
 from gcmpc.bench.report import Row, draw_rows
 from gcmpc.bp import additive
+from gcmpc.bp.data.labelled import Labelled
 from gcmpc.bp.evaluation import FoldTrainer
 from gcmpc.bp.folds import Fold, Outcome, make_folds, summarise
-from gcmpc.bp.labelled import Labelled
 from gcmpc.bp.options import Options
 from gcmpc.bp.paper import warn_of_leak
 from gcmpc.errors import InputError
@@ -72,7 +72,7 @@ class Accuracy:
     _curves: dict[str, dict[str, Sequence[Outcome]]] = field(default_factory=dict)
 
     def table5(self, name: str, bench: Bench) -> Iterator[Row]:
-        """Methods A, B and C on the same folds. B and C are lanes of the same messages."""
+        """Methods A, B and C on the same folds. B and C are tracks of the same messages."""
         folds = make_folds(load(bench, name), _FOLDS, self.trials, Randomness())
 
         def trainer(updates: int) -> FoldTrainer:

@@ -21,12 +21,12 @@ from typing import Any, TypeAlias
 from gcmpc.bench.relay import Network, Relay
 from gcmpc.bench.report import Row
 from gcmpc.net.address import Address
-from gcmpc.net.launcher import Parent, Task, run_processes
 from gcmpc.net.meter import Cost
-from gcmpc.net.socket_channel import SocketChannel
-from gcmpc.net.tls import without_delay
+from gcmpc.net.transport.socket_channel import SocketChannel
+from gcmpc.net.transport.tls import without_delay
 from gcmpc.progress import Progress, no_progress
 from gcmpc.session import Role, Session
+from gcmpc.session.launcher import Parent, Task, run_processes
 from gcmpc.session.local import Party, as_preparations, launch
 
 #: The link of the slow-link targets, where the user names no other.

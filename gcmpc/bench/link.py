@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from gcmpc.bench.harness import Bench, Part, tcp_pair
 from gcmpc.bench.report import Row
-from gcmpc.net import tls
-from gcmpc.net.card import Card
-from gcmpc.net.identity import Identity
-from gcmpc.net.launcher import Parent, Task, run_processes
+from gcmpc.net.keys.card import Card
+from gcmpc.net.keys.identity import Identity
+from gcmpc.net.transport import tls
 from gcmpc.session import Session
+from gcmpc.session.launcher import Parent, Task, run_processes
 
 _BLOCK_BYTES = 1 << 18
 _BLOCKS = 4096

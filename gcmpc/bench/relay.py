@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from gcmpc.net.address import Address
-from gcmpc.net.tls import without_delay
+from gcmpc.net.transport.tls import without_delay
 
 _PIECE_BYTES = 1 << 16
 _BACKLOG_SECONDS = 0.05  # how far a sender may run ahead of the link, as in a router's queue

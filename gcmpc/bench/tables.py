@@ -13,12 +13,14 @@ from nacl import bindings as sodium
 from gcmpc.bench.harness import Bench, Part, duration, peak_mb
 from gcmpc.bench.report import Row
 from gcmpc.errors import Failure, InputError
-from gcmpc.net.launcher import Task, run_processes
+from gcmpc.learning.rows import TableRows
+from gcmpc.learning.settings import Columns
+from gcmpc.matching.curve import match_rows
 from gcmpc.session import Session
-from gcmpc.table import limits, match_rows, read_table
-from gcmpc.table.database import address, database
-from gcmpc.tree.rows import TableRows
-from gcmpc.tree.settings import Columns, Settings
+from gcmpc.session.launcher import Task, run_processes
+from gcmpc.table import limits, read_table
+from gcmpc.table.formats.database import address, database
+from gcmpc.tree.settings import Settings
 
 _REPEATS = 3
 
@@ -101,7 +103,7 @@ def _bare_read(path: Path) -> Any:
 
 def _read_and_bin(path: Path) -> Any:
     rows = TableRows(read_table(path), Columns(), Settings())
-    return rows.shard(len(rows.features))
+    return rows.loader(len(rows.features))(range(rows.count))()
 
 
 def _refusal(path: Path) -> None:

@@ -16,12 +16,13 @@ from gcmpc.bench.link import channel_limit
 from gcmpc.bench.report import Row
 from gcmpc.bench.tree_accuracy import DEPTH
 from gcmpc.bench.tree_data import Source, generated, public
+from gcmpc.learning.settings import ENGINES
 from gcmpc.session import Session
 from gcmpc.tree import criteria as definitions
 from gcmpc.tree.model import Model
-from gcmpc.tree.settings import ENGINES, Settings
+from gcmpc.tree.prediction.jobs import Prediction
+from gcmpc.tree.settings import Settings
 from gcmpc.tree.training import Training
-from gcmpc.tree.using import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +85,7 @@ def criteria(bench: Bench, rows: int) -> Iterator[Row]:
         seconds = {}
         for name in names:
             train = _fastest if source is two else _train
-            run = train(bench, source, Settings(name, engine="ot"))
+            run = train(bench, source, Settings(criterion=name, engine="ot"))
             seconds[name] = duration(run)
             yield Row(f"{title}, {name}: AND gates", run[0].cost.and_gates / 1e6, "million")
             yield Row(f"{title}, {name}: time", seconds[name], "s")

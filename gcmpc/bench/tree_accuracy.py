@@ -69,7 +69,7 @@ def _table_rows(source: Source, compare: bool) -> Iterator[Row]:
 def _right(table: Table, train: NDArray[np.intp], test: NDArray[np.intp], criterion: str) -> int:
     label, known = table.text(LABEL), table.take(train)
     columns = [known.column(name) for name in table.names if name != LABEL]
-    settings = Settings(criterion, DEPTH)
+    settings = Settings(criterion=criterion, max_depth=DEPTH)
     root = plain.train({"a": columns}, label.codes[train], label.spellings, settings)
     found = OpenTree(tuple(label.spellings), root).predict(table.take(test))
     return int(np.count_nonzero(found.indices == label.codes[test]))

@@ -12,11 +12,13 @@ from typing import Any
 
 from gcmpc.bench.harness import Bench, Part, peak_mb
 from gcmpc.bench.report import Row
+from gcmpc.cluster import Cluster
+from gcmpc.learning.on_workers.site import ClusterSite
+from gcmpc.learning.settings import Columns
 from gcmpc.progress import notices
 from gcmpc.session import Session
-from gcmpc.table.database import database
-from gcmpc.tree.cluster import Cluster
-from gcmpc.tree.settings import Columns, Settings
+from gcmpc.table.formats.database import database
+from gcmpc.tree.settings import Settings
 from gcmpc.tree.training import Training
 
 ROWS = 1_000_000
@@ -70,7 +72,7 @@ def _train(folder: Path, workers: int, session: Session) -> _Spent:
         client: Any = None
         before = time.process_time()
         if workers:
-            from gcmpc.tree.cluster.connection import local_client
+            from gcmpc.cluster.connection import local_client
 
             client = stack.enter_context(local_client(workers))
 
@@ -83,7 +85,7 @@ def _train(folder: Path, workers: int, session: Session) -> _Spent:
         cluster = Cluster(client)
         table = cluster.open_table(folder / session.role)
         columns = Columns(label="class" if session.role == "a" else None)
-        Training(table, columns, Settings(engine="ot"), cluster=cluster).run(session)
+        Training(table, columns, Settings(engine="ot"), site=ClusterSite(cluster)).run(session)
         cost = session.meter.cost()
         return _Spent(
             time.perf_counter() - started,

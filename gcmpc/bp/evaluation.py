@@ -10,17 +10,17 @@ from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from gcmpc.bp import additive, plain
+from gcmpc.bp.data.labelled import Labelled
 from gcmpc.bp.folds import Errors, Fold, Outcome, make_folds, summarise
-from gcmpc.bp.labelled import Labelled
-from gcmpc.bp.lanes import Plan, Reals, Shape, Status, WatchedCourse
 from gcmpc.bp.limits import check_servers
 from gcmpc.bp.local import run_servers, server_name
-from gcmpc.bp.options import Options, shared_scheme
-from gcmpc.bp.paper import warn_of_leak
+from gcmpc.bp.options import Options
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import Script, Server, Simulated, play
 from gcmpc.bp.paper.shares import split_product, split_sum
 from gcmpc.bp.roster import channels_to
+from gcmpc.bp.schemes import scheme_named
+from gcmpc.bp.tracks import Plan, Reals, Shape, Status, WatchedCourse
 from gcmpc.errors import Failure, PeerError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.meter import Cost, Figures
@@ -43,14 +43,14 @@ def evaluate(
     progress: Progress = no_progress,
 ) -> tuple[Errors, Cost]:
     """The errors, and server 1's cost."""
-    chosen = "plain" if scheme == "plain" else shared_scheme(scheme)
-    theta = options.of(chosen)["stop_below"]
+    shared = None if scheme == "plain" else scheme_named(scheme)
+    theta = (shared.settings(options) if shared else options.paper())["stop_below"]
     check_servers(servers)
-    if chosen == "paper":
-        warn_of_leak()
+    if shared:
+        shared.warn()
     trainer = FoldTrainer(options, servers, progress)
     made = make_folds(data, folds, trials, trainer.random)
-    learn = getattr(trainer, chosen)
+    learn = getattr(trainer, scheme)
     at_once = max(1, _NUMBERS_AT_ONCE // data.values.size)
     groups = (made[start : start + at_once] for start in range(0, len(made), at_once))
     errors = summarise(made, [outcome for group in groups for outcome in learn(group)])
@@ -83,25 +83,25 @@ class FoldTrainer:
         return replace(Cost(*total([Figures(), *self._costs])), phases=dict(sorted(phases.items())))
 
     def plain(self, folds: Sequence[Fold]) -> list[Outcome]:
-        plan, inputs, targets = self._lanes(folds)
+        plan, inputs, targets = self._tracks(folds)
         training = inputs[:, : plan.epoch]
         weights, course = plain.train(plan, training, targets, self.random, self.progress)
         return _outcomes(course, plain.outputs(plan.shape, weights, inputs))
 
     def paper(self, folds: Sequence[Fold], refreshed: Array | bool = True) -> list[Outcome]:
-        """All folds travel as lanes of the same messages. Those not `refreshed` are method B."""
-        plan, inputs, targets = self._lanes(folds)
+        """All folds travel as tracks of the same messages. Those not `refreshed` are method B."""
+        plan, inputs, targets = self._tracks(folds)
         x = split_product(inputs, self.servers, self.random)
         d = split_sum(targets, self.servers, self.random)
-        coordinator = partial(_coordinate_lanes, plan, inputs.shape[1], refreshed)
-        servers = [partial(_serve_lanes, plan, *shares) for shares in zip(x, d, strict=True)]
+        coordinator = partial(_coordinate_tracks, plan, inputs.shape[1], refreshed)
+        servers = [partial(_serve_tracks, plan, *shares) for shares in zip(x, d, strict=True)]
         (course, outputs), cost, *_ = run_servers([coordinator, *servers], self.progress)
         self._costs.append(cost)
         return _outcomes(course, outputs)
 
     def paper_simulated(self, folds: Sequence[Fold], refreshed: Array | bool) -> list[Outcome]:
         """`paper` with all servers in this process: the same code and shares, and no sockets."""
-        plan, inputs, targets = self._lanes(folds)
+        plan, inputs, targets = self._tracks(folds)
         x = split_product(inputs, self.servers, self.random)
         d = split_sum(targets, self.servers, self.random)
 
@@ -142,13 +142,13 @@ class FoldTrainer:
         schema = folds[0].data.schema
         return self.options.shape(len(schema.inputs), len(schema.classes))
 
-    def _lanes(self, folds: Sequence[Fold]) -> tuple[Plan, Reals, Reals]:
+    def _tracks(self, folds: Sequence[Fold]) -> tuple[Plan, Reals, Reals]:
         plan = self.options.plan(self._shape(folds), np.array([fold.size for fold in folds]))
         inputs = np.stack([fold.inputs("paper") for fold in folds])
         return plan, inputs, np.stack([fold.targets()[: plan.epoch] for fold in folds])
 
 
-def _coordinate_lanes(
+def _coordinate_tracks(
     plan: Plan, rows: int, refreshed: Array | bool, session: Session
 ) -> tuple[WatchedCourse, Reals]:
     coordinator = Coordinator(channels_to(session, session.names), plan.shape, session.random)
@@ -157,7 +157,7 @@ def _coordinate_lanes(
     return course, coordinator.forward(len(plan.rows), rows)
 
 
-def _serve_lanes(plan: Plan, inputs: Reals, targets: Reals, session: Session) -> Cost:
+def _serve_tracks(plan: Plan, inputs: Reals, targets: Reals, session: Session) -> Cost:
     server, channel = Server(plan.shape), session.channels[server_name(0)]
     with session.meter.phase("steps"):
         weights = play(server.start(len(plan.rows)), channel)
@@ -170,12 +170,12 @@ def _serve_lanes(plan: Plan, inputs: Reals, targets: Reals, session: Session) ->
 def _outcomes(course: WatchedCourse, outputs: Reals) -> list[Outcome]:
     return [
         Outcome(
-            None if status == Status.DIVERGED else outputs[lane].argmax(1),
-            int(course.updates[lane]),
+            None if status == Status.DIVERGED else outputs[track].argmax(1),
+            int(course.updates[track]),
             bool(status == Status.CONVERGED),
-            [(step, float(errors[lane])) for step, errors in course.history],
+            [(step, float(errors[track])) for step, errors in course.history],
         )
-        for lane, status in enumerate(course.status)
+        for track, status in enumerate(course.status)
     ]
 
 

@@ -5,33 +5,26 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
-from gcmpc.bp.lanes import Shape
+from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.limits import MAX_HIDDEN, MAX_INPUTS, MAX_NUMBERS, MAX_SERVERS, MAX_WEIGHTS
-from gcmpc.bp.schema import Schema
+from gcmpc.bp.tracks import Shape
 from gcmpc.errors import Failure, InputError
+from gcmpc.session.checkpoint import Saved
+from gcmpc.session.saving import Id, Stamp
 from gcmpc.stored import FilePath, Format
 from gcmpc.table.limits import MAX_CLASSES
 
 SharedScheme: TypeAlias = Literal["additive", "paper"]
-Id: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
-Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
 Rows: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_NUMBERS)]
 
 #: Shares are elements modulo 2^64, or reals. Both take 8 bytes.
 DTYPES: dict[SharedScheme, np.dtype[Any]] = {"additive": np.dtype("<u8"), "paper": np.dtype("<f8")}
 
 
-class Stamp(Struct, frozen=True):
-    """A version of a file that all servers rewrite together: a count, and the run that wrote it."""
-
-    count: Count = 0
-    run: Id = "0" * 32
-
-
-class Layout(Struct, frozen=True):
+class Blueprint(Struct, frozen=True):
     """What all the shares of one training, and the model that comes from them, have in common."""
 
     scheme: SharedScheme
@@ -41,21 +34,21 @@ class Layout(Struct, frozen=True):
     classes: Annotated[int, Meta(ge=2, le=MAX_CLASSES)]
 
     @classmethod
-    def of(cls, scheme: SharedScheme, servers: int, schema: Schema) -> "Layout":
+    def of(cls, scheme: SharedScheme, servers: int, schema: Schema) -> "Blueprint":
         return cls(scheme, servers, schema.digest(), len(schema.inputs), len(schema.classes))
 
     def fits(self, schema: Schema) -> bool:
-        return self == Layout.of(self.scheme, self.servers, schema)
+        return self == Blueprint.of(self.scheme, self.servers, schema)
 
 
 class ShareLabel(Struct, frozen=True):
-    layout: Layout
+    blueprint: Blueprint = field(name="layout")
     sharing: Id
     server: int
     rows: Rows
 
     def __post_init__(self) -> None:
-        _require(1 <= self.server <= self.layout.servers)
+        _require(1 <= self.server <= self.blueprint.servers)
 
 
 class Share(Struct, frozen=True):
@@ -68,14 +61,14 @@ class Share(Struct, frozen=True):
     targets: memoryview
 
     def __post_init__(self) -> None:
-        layout, column_bytes = self.label.layout, 8 * self.label.rows
-        _require(layout.fits(self.schema))
-        _require(self.inputs.nbytes == column_bytes * layout.inputs)
-        _require(self.targets.nbytes == column_bytes * layout.classes)
+        blueprint, column_bytes = self.label.blueprint, 8 * self.label.rows
+        _require(blueprint.fits(self.schema))
+        _require(self.inputs.nbytes == column_bytes * blueprint.inputs)
+        _require(self.targets.nbytes == column_bytes * blueprint.classes)
 
 
 class ModelLabel(Struct, frozen=True):
-    layout: Layout
+    blueprint: Blueprint = field(name="layout")
     training: Id
     server: int
     hidden: Annotated[int, Meta(ge=1, le=MAX_HIDDEN)]
@@ -83,11 +76,11 @@ class ModelLabel(Struct, frozen=True):
     converged: bool | None
 
     def __post_init__(self) -> None:
-        _require(0 <= self.server <= self.layout.servers and self.shape.weights <= MAX_WEIGHTS)
+        _require(0 <= self.server <= self.blueprint.servers and self.shape.weights <= MAX_WEIGHTS)
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.layout.inputs, self.hidden, self.layout.classes)
+        return Shape(self.blueprint.inputs, self.hidden, self.blueprint.classes)
 
 
 class Model(Struct, frozen=True):
@@ -99,26 +92,17 @@ class Model(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.label.server:
-            _require(self.schema is not None and self.label.layout.fits(self.schema))
+            _require(self.schema is not None and self.label.blueprint.fits(self.schema))
             _require(len(self.weights) == 8 * self.label.shape.weights)
 
     @property
     def share(self) -> NDArray[Any]:
-        return np.frombuffer(self.weights, DTYPES[self.label.layout.scheme])
-
-
-class Checkpoint(Struct, frozen=True):
-    """A server's share of a training's state. The stamp counts steps, and `Stamp()` means none."""
-
-    stamp: Stamp
-    #: Each setting, and what stands for the data, as text.
-    job: dict[str, str]
-    state: memoryview
+        return np.frombuffer(self.weights, DTYPES[self.label.blueprint.scheme])
 
 
 SHARE = Format("share", 1, Share)
 MODEL = Format("network-model", 1, Model)
-CHECKPOINT = Format("network-checkpoint", 1, Checkpoint)
+CHECKPOINT = Format("network-checkpoint", 1, Saved)
 
 
 def _require(holds: bool) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec import Struct
 
-from gcmpc.bp.draft import rescale
-from gcmpc.bp.labelled import Labelled
-from gcmpc.bp.lanes import Indices, Reals
-from gcmpc.bp.limits import MAX_LANES, check_limit
-from gcmpc.bp.schema import Scheme
+from gcmpc.bp.data.draft import rescale
+from gcmpc.bp.data.labelled import Labelled
+from gcmpc.bp.data.schema import SchemeName
+from gcmpc.bp.limits import MAX_TRACKS, check_limit
+from gcmpc.bp.tracks import Indices, Reals
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 
@@ -27,7 +27,7 @@ class Fold:
     def labels(self) -> Indices:
         return self.data.labels[self.order]
 
-    def inputs(self, scheme: Scheme) -> Reals:
+    def inputs(self, scheme: SchemeName) -> Reals:
         """A scaling that comes from the data comes from the training rows alone."""
         schema, values = self.data.schema, self.data.values[self.order]
         if self.data.drafted:
@@ -66,10 +66,12 @@ def make_folds(data: Labelled, folds: int, trials: int, random: Randomness) -> l
     """Each trial deals the rows out afresh, with the classes spread evenly over its folds."""
     rows = len(data.labels)
     if not 2 <= folds <= rows:
-        raise InputError(f"--folds is {folds:,}", f"Give from 2 to {rows:,}, the number of rows.")
+        raise InputError(f"⟦folds⟧ is {folds:,}", f"Give from 2 to {rows:,}, the number of rows.")
     if trials < 1:
-        raise InputError(f"--trials is {trials:,}", "Give 1 or more.")
-    check_limit("trainings (folds times trials)", folds * trials, MAX_LANES, "Give fewer --trials.")
+        raise InputError(f"⟦trials⟧ is {trials:,}", "Give 1 or more.")
+    check_limit(
+        "trainings (folds times trials)", folds * trials, MAX_TRACKS, "Give fewer ⟦trials⟧."
+    )
     made = []
     for _ in range(trials):
         shuffled = random.permutation(rows)
@@ -88,7 +90,7 @@ def summarise(folds: Sequence[Fold], outcomes: Sequence[Outcome]) -> Errors:
         if outcome.classes is not None
     ]
     if not errors:
-        raise InputError("every training diverged", "Give a lower --rate.")
+        raise InputError("every training diverged", "Give a lower ⟦rate⟧.")
     train_error, test_error = np.mean(errors, axis=0).tolist()
     return Errors(
         train_error,

@@ -13,7 +13,7 @@ MAX_NUMBERS = 400_000_000
 MAX_SHARE_FILES = 1_000
 #: Epochs, steps between refreshes, and other settings.
 MAX_COUNT = 1_000_000_000
-MAX_LANES = 10_000
+MAX_TRACKS = 10_000
 MAX_SCHEMA_BYTES = 4_000_000
 #: The size of a figure in a schema. Its square is still a float.
 MAX_FIGURE = 1e150
@@ -29,10 +29,10 @@ def check_limit(what: str, found: int, limit: int, hint: str) -> None:
 def check_servers(servers: int) -> None:
     if servers < 2:
         raise InputError(
-            f"--servers is {servers}, and shares need at least 2 servers: one would hold the data",
-            "Give --servers 2 or more. Server 0 is not counted.",
+            f"⟦servers⟧ is {servers}, and shares need at least 2 servers: one would hold the data",
+            "Give ⟦servers 2⟧ or more. Server 0 is not counted.",
         )
-    check_limit("servers", servers, MAX_SERVERS, "Give a smaller --servers.")
+    check_limit("servers", servers, MAX_SERVERS, "Give a smaller ⟦servers⟧.")
 
 
 def check_numbers(rows: int, columns: int) -> None:

@@ -28,7 +28,7 @@ def hand_out(shares: Sequence[FilePath] | FilePath) -> tuple[int, dict[int, list
     servers, files = 0, dict[int, list[Path]]({0: []})
     for path in expand(shares, "share"):
         label = SHARE.load(path).label
-        servers = max(servers, label.layout.servers)
+        servers = max(servers, label.blueprint.servers)
         files.setdefault(label.server, []).append(path)
     if not servers:
         raise InputError(

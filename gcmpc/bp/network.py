@@ -9,16 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.bp import additive
+from gcmpc.bp.data.schema import NumberColumn, Schema
+from gcmpc.bp.data.schema_file import format_schema, parse_schema
 from gcmpc.bp.files import MODEL, Model, SharedScheme, expand
-from gcmpc.bp.lanes import Indices, Reals, sigmoid
 from gcmpc.bp.limits import MAX_SCHEMA_BYTES, MAX_WEIGHTS
-from gcmpc.bp.options import shared_scheme
-from gcmpc.bp.paper import warn_of_leak
-from gcmpc.bp.prediction import layers_of
 from gcmpc.bp.roster import common_training, in_order, own_fault
-from gcmpc.bp.schema import NumberColumn, Schema
-from gcmpc.bp.schema_file import format_schema, parse_schema
+from gcmpc.bp.schemes import scheme_named
+from gcmpc.bp.tracks import Indices, Reals
 from gcmpc.errors import Failure, InputError
 from gcmpc.progress import notices
 from gcmpc.stored import FilePath, check_version, damaged, reading, writing
@@ -52,9 +49,8 @@ class Network:
     @np.errstate(all="ignore")
     def classify(self, values: Reals) -> Indices:
         """The index of the class of each row that the schema has read."""
-        squash = additive.twin.sigmoid if self.scheme == "additive" else sigmoid
         x = self.schema.scaled(values, self.scheme)
-        y = squash(x @ self.hidden_weights + self.hidden_biases)
+        y = scheme_named(self.scheme).sigmoid(x @ self.hidden_weights + self.hidden_biases)
         return np.asarray((y @ self.output_weights + self.output_biases).argmax(1), np.int64)
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
@@ -87,7 +83,7 @@ class Network:
             expected = (len(schema.inputs), len(b)), (len(b),), (len(b), len(schema.classes))
             if (w.shape, b.shape, v.shape) != expected or c.shape != v.shape[1:]:
                 raise damaged(path)
-            return cls(shared_scheme(str(arrays["scheme"])), schema, *layers)
+            return cls(scheme_named(str(arrays["scheme"])).name, schema, *layers)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, OverflowError):
@@ -109,7 +105,7 @@ def _read_arrays(path: FilePath) -> dict[str, Any]:
     if str(arrays.get("format")) != _FORMAT:
         raise InputError(
             f"{path} is not a network that `gcmpc bp reveal` wrote",
-            "A server's model file needs the other servers: give PEERS, or --local.",
+            "A server's model file needs the other servers, as peers or on this machine.",
             kind=Failure.FILE,
         )
     return arrays
@@ -138,14 +134,9 @@ def reveal(models: Mapping[int, Model]) -> Network:
     label, schema = models[1].label, models[1].schema
     assert schema is not None
     shares = [model.share for server, model in models.items() if server]
-    if label.layout.scheme == "additive":
-        w, v = weights = layers_of(label.shape, additive.combine(shares))
-        additive.check_weights(weights)
-        layers = w[:-1], w[-1], v[:-1], v[-1]
-    else:
-        warn_of_leak()
-        w, v = label.shape.layers(np.prod(shares, axis=0))
-        layers = w[:, 1:].T, w[:, 0], v[:, 1:].T, v[:, 0]
+    scheme = scheme_named(label.blueprint.scheme)
+    scheme.warn()
+    layers = scheme.open(label.shape, shares)
     if label.converged is False:
         notices.warning("This model's training did not converge.")
-    return Network(label.layout.scheme, schema, *layers)
+    return Network(label.blueprint.scheme, schema, *layers)

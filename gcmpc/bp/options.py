@@ -5,28 +5,24 @@ from numbers import Integral, Real
 from typing import Any
 
 from gcmpc.bp import additive
-from gcmpc.bp.files import DTYPES, SharedScheme
-from gcmpc.bp.lanes import Indices, Plan, Shape
 from gcmpc.bp.limits import MAX_COUNT, MAX_HIDDEN, MAX_WEIGHTS, check_limit
-from gcmpc.bp.schema import Scheme
+from gcmpc.bp.parameters import Parameters
+from gcmpc.bp.tracks import Indices, Plan, Shape
 from gcmpc.errors import InputError, printable
+from gcmpc.settings import taken_from
 
 #: The paper's settings. Its θ is 0.03 for two of its data sets, and 0.04 for the other two.
 _PAPER = {"rate": 0.01, "max_epochs": 50_000, "stop_below": 0.04, "refresh_every": 100}
 _REALS = ("rate", "momentum", "stop_below")
 
 
-@dataclass(frozen=True)
-class Options:
-    """None stands for the scheme's default. A `stop_below` or `refresh_every` of 0 means never."""
+@dataclass
+class Options(Parameters):
+    """Checked against the bounds that hold for every scheme."""
 
-    hidden: int = 10
-    rate: float | None = None
-    momentum: float | None = None
-    batch: int | None = None
-    max_epochs: int | None = None
-    stop_below: float | None = None
-    refresh_every: int | None = None
+    @classmethod
+    def given(cls, parameters: Parameters) -> "Options":
+        return taken_from(parameters, cls)
 
     def __post_init__(self) -> None:
         for name, value in self._given().items():
@@ -34,11 +30,11 @@ class Options:
             is_number = isinstance(value, Real if real else Integral)
             if not is_number or abs(value) > MAX_COUNT:
                 raise InputError(
-                    f"{name} is {printable(repr(value), 40)}",
+                    f"⟦{name}⟧ is {printable(repr(value), 40)}",
                     f"Give a {'' if real else 'whole '}number of at most {MAX_COUNT:,}.",
                 )
-            object.__setattr__(self, name, float(value) if real else int(value))
-        check_limit("hidden units", self.hidden, MAX_HIDDEN, "Give a smaller --hidden.")
+            setattr(self, name, float(value) if real else int(value))
+        check_limit("hidden units", self.hidden, MAX_HIDDEN, "Give a smaller ⟦hidden⟧.")
         self.additive()  # its bounds hold for every scheme
 
     def additive(self) -> additive.Settings:
@@ -47,34 +43,22 @@ class Options:
         return additive.Settings(**given)
 
     def plan(self, shape: Shape, rows: Indices) -> Plan:
-        return Plan(shape, rows, **{k: v for k, v in self.of("paper").items() if k != "hidden"})
+        return Plan(shape, rows, **{k: v for k, v in self.paper().items() if k != "hidden"})
 
-    def of(self, scheme: Scheme) -> dict[str, Any]:
-        """Every setting that `scheme` has, with its default filled in."""
-        if scheme == "additive":
-            return asdict(self.additive())
+    def paper(self) -> dict[str, Any]:
+        """Every setting of `paper` and `plain`, with its default filled in."""
         given = self._given()
         if foreign := sorted(given.keys() - {"hidden", *_PAPER}):
             raise InputError(
-                f"the scheme {scheme} has no {foreign[0]}: it learns from one row at a time",
-                f"Leave out --{foreign[0]}.",
+                f"the schemes paper and plain have no {foreign[0]}: they take one row at a time",
+                f"Leave out ⟦{foreign[0]}⟧.",
             )
         return _PAPER | given
 
     def shape(self, inputs: int, classes: int) -> Shape:
         shape = Shape(inputs, self.hidden, classes)
-        check_limit("weights", shape.weights, MAX_WEIGHTS, "Give a smaller --hidden.")
+        check_limit("weights", shape.weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
         return shape
 
     def _given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
-
-
-def shared_scheme(name: object) -> SharedScheme:
-    for scheme in DTYPES:
-        if scheme == name:
-            return scheme
-    raise InputError(
-        f"there is no scheme of sharing called '{printable(name)}'",
-        "Give additive or paper. Only cross-validation takes plain too.",
-    )

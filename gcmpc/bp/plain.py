@@ -6,7 +6,7 @@ It departs from the printed text as `gcmpc.bp.paper` does.
 
 import numpy as np
 
-from gcmpc.bp.lanes import (
+from gcmpc.bp.tracks import (
     Plan,
     Reals,
     Shape,
@@ -23,15 +23,15 @@ from gcmpc.progress import Progress, no_progress
 
 @np.errstate(all="ignore")
 def outputs(shape: Shape, weights: Reals, inputs: Reals) -> Reals:
-    """h[lane, row, s] for inputs[lane, row, j]."""
+    """h[track, row, s] for inputs[track, row, j]."""
     for layer in shape.layers(weights):
-        by_lane = np.ascontiguousarray(layer.T)
-        inputs = sigmoid(inputs @ by_lane[:, 1:] + by_lane[:, :1])
+        by_track = np.ascontiguousarray(layer.T)
+        inputs = sigmoid(inputs @ by_track[:, 1:] + by_track[:, :1])
     return inputs
 
 
 def update(shape: Shape, weights: Reals, inputs: Reals, targets: Reals, rate: float) -> None:
-    """Equations 4 and 5, once for each of inputs[step, j, lane] and targets[step, s, lane]."""
+    """Equations 4 and 5, once for each of inputs[step, j, track] and targets[step, s, track]."""
     w, v = shape.layers(weights)
     y = np.ones(v.shape[1:])
     for x, d in zip(inputs, targets, strict=True):
@@ -47,19 +47,19 @@ def update(shape: Shape, weights: Reals, inputs: Reals, targets: Reals, rate: fl
 def train(
     plan: Plan, inputs: Reals, targets: Reals, random: Randomness, progress: Progress = no_progress
 ) -> tuple[Reals, WatchedCourse]:
-    """Train on inputs[lane, row, j] and targets[lane, row, s]. Returns weights[k, lane]."""
+    """Train on inputs[track, row, j] and targets[track, row, s]. Returns weights[k, track]."""
     course = WatchedCourse(len(plan.rows))
     weights = first_weights(random, plan.shape, len(plan.rows))
     for start, end in plan.stretches(0):
-        lanes = course.active
-        current = weights.take(lanes, 1)
-        picks = pick_rows(random, plan.rows[lanes], end - start)
-        x, d = gather(inputs, lanes, picks, bias=True), gather(targets, lanes, picks)
+        tracks = course.active
+        current = weights.take(tracks, 1)
+        picks = pick_rows(random, plan.rows[tracks], end - start)
+        x, d = gather(inputs, tracks, picks, bias=True), gather(targets, tracks, picks)
         update(plan.shape, current, x, d, plan.rate)
-        weights[:, lanes] = current
+        weights[:, tracks] = current
         if end % plan.epoch == 0:
-            residuals = targets[lanes] - outputs(plan.shape, current, inputs[lanes])
-            course.judge(mean_errors(residuals, plan.rows[lanes]), plan, end)
+            residuals = targets[tracks] - outputs(plan.shape, current, inputs[tracks])
+            course.judge(mean_errors(residuals, plan.rows[tracks]), plan, end)
         course.report(progress, plan, end)
         if not len(course.active):
             break

@@ -11,12 +11,12 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from gcmpc.bp.files import Id, Layout, ModelLabel, ShareLabel, Stamp
-from gcmpc.bp.joint import common_stamp
+from gcmpc.bp.files import Blueprint, ModelLabel, ShareLabel
 from gcmpc.bp.limits import MAX_SHARE_FILES
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
 from gcmpc.net.channel import Channel, Message
 from gcmpc.session import Session
+from gcmpc.session.saving import Id, Stamp, common_stamp
 
 Stamps = Annotated[list[Stamp], Meta(min_length=1, max_length=2)]
 Label = TypeVar("Label", ShareLabel, ModelLabel)
@@ -40,7 +40,7 @@ class Roster:
     """`names[q]` is server q. `stamps` has the version of each sharing that all servers hold."""
 
     names: list[str]
-    layout: Layout
+    blueprint: Blueprint
     rows: int
     stamps: dict[str, Stamp]
     checkpoint: Stamp | None
@@ -77,7 +77,9 @@ def roster_of(holdings: Mapping[str, Holding]) -> Roster:
     if not servers:
         raise refusal("no party has a share", "Give each server but server 0 its share files.")
     labels = {name: [offer.label for offer in holding.shares] for name, holding in servers.items()}
-    layout = common_layout((name, label.layout) for name in labels for label in labels[name])
+    blueprint = common_blueprint(
+        (name, label.blueprint) for name in labels for label in labels[name]
+    )
     if any(len({label.server for label in own}) > 1 for own in labels.values()):
         raise ProtocolError("a party claims to be several servers")
     names = in_order({name: own[0] for name, own in labels.items()}, "share")
@@ -85,7 +87,7 @@ def roster_of(holdings: Mapping[str, Holding]) -> Roster:
     if len(empty) != 1:
         raise refusal(
             f"{' and '.join(empty)} have no share" if empty else "server 0 is missing",
-            f"Beside the {layout.servers} servers with shares, one party has none: server 0.",
+            f"Beside the {blueprint.servers} servers with shares, one party has none: server 0.",
         )
     _check_sharings(labels)
     offers = {n: {o.label.sharing: o.stamps for o in servers[n].shares} for n in names}
@@ -93,7 +95,7 @@ def roster_of(holdings: Mapping[str, Holding]) -> Roster:
     nonces = "".join(holding.nonce for holding in holdings.values())
     return Roster(
         [*empty, *names],
-        layout,
+        blueprint,
         sum(sharings.values()),
         {s: _common_refresh({n: offers[n][s] for n in names}) for s in sharings},
         _common_checkpoint({name: servers[name].checkpoints for name in names}),
@@ -101,30 +103,31 @@ def roster_of(holdings: Mapping[str, Holding]) -> Roster:
     )
 
 
-def common_layout(layouts: Iterable[tuple[str, Layout]]) -> Layout:
-    """The layout of shares, each named by its party or its file, if they all have the same."""
-    (first, layout), *others = layouts
+def common_blueprint(blueprints: Iterable[tuple[str, Blueprint]]) -> Blueprint:
+    """The blueprint of shares, each named by its party or its file, if they all have the same."""
+    (first, blueprint), *others = blueprints
     for name, other in others:
         about = f"the shares of {first} and {name}"
-        if other.scheme != layout.scheme:
-            problem = f"are of different schemes, {layout.scheme} and {other.scheme}"
-        elif other.servers != layout.servers:
+        if other.scheme != blueprint.scheme:
+            problem = f"are of different schemes, {blueprint.scheme} and {other.scheme}"
+        elif other.servers != blueprint.servers:
             problem = (
-                f"come from different sharings, among {layout.servers} and {other.servers} servers"
+                "come from different sharings, "
+                f"among {blueprint.servers} and {other.servers} servers"
             )
-        elif other != layout:
+        elif other != blueprint:
             problem = "come from different sharings, made under different schemas"
         else:
             continue
         raise refusal(
             f"{about} {problem}",
-            "Every owner runs `gcmpc bp share` with the same --schema, --servers and --scheme.",
+            "Every owner runs `gcmpc bp share` with the same ⟦schema⟧, ⟦servers⟧ and ⟦scheme⟧.",
         )
-    return layout
+    return blueprint
 
 
 def in_order(labels: Mapping[str, Label], what: str) -> list[str]:
-    """The holders of servers 1 to Q, among parties or files whose layouts are the same."""
+    """The holders of servers 1 to Q, among parties or files whose blueprints are the same."""
     holders: dict[int, str] = {}
     for name, label in labels.items():
         if (first := holders.setdefault(label.server, name)) != name:
@@ -132,7 +135,7 @@ def in_order(labels: Mapping[str, Label], what: str) -> list[str]:
                 f"server {label.server}'s {what} is given twice: by {first} and by {name}",
                 f"Each server has a {what} file of its own.",
             )
-    numbers = range(1, next(iter(labels.values())).layout.servers + 1)
+    numbers = range(1, next(iter(labels.values())).blueprint.servers + 1)
     if missing := [f"server {number}" for number in numbers if number not in holders]:
         raise refusal(
             f"{' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing",
@@ -144,14 +147,14 @@ def in_order(labels: Mapping[str, Label], what: str) -> list[str]:
 def common_training(labels: Mapping[str, ModelLabel]) -> ModelLabel:
     (first, label), *others = labels.items()
     for name, other in others:
-        if other.training != label.training or (other.layout, other.hidden) != (
-            label.layout,
+        if other.training != label.training or (other.blueprint, other.hidden) != (
+            label.blueprint,
             label.hidden,
         ):
             raise refusal(
                 f"the models of {first} and {name} come from different trainings",
                 "Use the files that one training wrote. If it was cut off while the servers wrote "
-                "them, train again with --force.",
+                "them, train again with ⟦force⟧.",
             )
     return label
 
@@ -191,7 +194,7 @@ def _common_checkpoint(offers: Mapping[str, Sequence[Stamp] | None]) -> Stamp | 
         return None
     if without := [name for name in offers if name not in given]:
         raise refusal(
-            f"--checkpoint is given at {next(iter(given))} and not at {without[0]}",
+            f"⟦checkpoint⟧ is given at {next(iter(given))} and not at {without[0]}",
             "Give it at every server that has shares, or at none.",
         )
     if (stamp := common_stamp(list(given.values()))) is None:
@@ -209,6 +212,6 @@ def _common_checkpoint(offers: Mapping[str, Sequence[Stamp] | None]) -> Stamp | 
 def check_scheme(expected: str | None, found: str) -> None:
     if expected not in (None, found):
         raise refusal(
-            f"--scheme is {expected} here, and the servers' files are of the scheme {found}",
+            f"⟦scheme⟧ is {expected} here, and the servers' files are of the scheme {found}",
             "The scheme is chosen when a table is shared.",
         )

@@ -1,4 +1,4 @@
-"""A server's files during a training: its shares and its checkpoint, and when they are written."""
+"""A server's share files during a training, which rewrites them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,24 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.bp.files import (
-    CHECKPOINT,
     DTYPES,
     SHARE,
-    Checkpoint,
     Share,
     ShareLabel,
-    Stamp,
     as_bytes,
     expand,
-    in_folder,
 )
-from gcmpc.bp.joint import JointFile, replace_together
 from gcmpc.bp.limits import MAX_SHARE_FILES, check_limit
-from gcmpc.bp.roster import Offer, Roster, common_layout, own_fault
-from gcmpc.errors import Failure, InputError, printable
-from gcmpc.stored import FilePath, damaged, make_folder
+from gcmpc.bp.roster import Offer, Roster, common_blueprint, own_fault
+from gcmpc.errors import Failure, InputError
+from gcmpc.session.saving import JointFile, Stamp, save_together
+from gcmpc.stored import FilePath
 
-_NO_CHECKPOINT = Checkpoint(Stamp(), {}, memoryview(b""))
+_ADVICE = " With ⟦refresh_every 0⟧, shares are only read."
 
 
 class ShareStore:
@@ -34,7 +30,8 @@ class ShareStore:
         files = expand(paths, "share")
         check_limit("share files", len(files), MAX_SHARE_FILES, "Let owners join their tables.")
         self._files = sorted(
-            (JointFile(path, SHARE) for path in files), key=lambda f: f.versions[0].label.sharing
+            (JointFile(path, SHARE, advice=_ADVICE) for path in files),
+            key=lambda f: f.versions[0].label.sharing,
         )
         self._labels = [file.versions[0].label for file in self._files]
         for file, label in zip(self._files, self._labels, strict=True):
@@ -65,7 +62,7 @@ class ShareStore:
                 )
             seen[label.sharing] = name
         with own_fault():
-            common_layout(zip(names, (label.layout for label in labels), strict=True))
+            common_blueprint(zip(names, (label.blueprint for label in labels), strict=True))
 
     def offers(self) -> list[Offer]:
         return [Offer(label, f.stamps) for f, label in zip(self._files, self._labels, strict=True)]
@@ -80,7 +77,7 @@ class ShareStore:
         shares = [file.settle(s) for file, s in zip(self._files, self._stamps, strict=True)]
 
         def joined(parts: list[memoryview]) -> NDArray[Any]:
-            arrays = [np.frombuffer(part, DTYPES[roster.layout.scheme]) for part in parts]
+            arrays = [np.frombuffer(part, DTYPES[roster.blueprint.scheme]) for part in parts]
             return np.concatenate(arrays).reshape(roster.rows, -1)
 
         return joined([s.inputs for s in shares]), joined([s.targets for s in shares])
@@ -95,46 +92,8 @@ class ShareStore:
             Share(label, stamp, self.schema, as_bytes(x), as_bytes(d))
             for label, stamp, x, d in zip(*parts, strict=True)
         )
-        replace_together(list(zip(self._files, shares, strict=True)), confirm)
+        save_together(map(JointFile.drafted, self._files, shares), confirm)
 
     def close(self) -> None:
         for file in self._files:
             file.release()
-
-
-class CheckpointStore:
-    def __init__(self, folder: FilePath, server: int) -> None:
-        make_folder(folder)
-        self._file = JointFile(in_folder(folder, server, "checkpoint"), CHECKPOINT, _NO_CHECKPOINT)
-        self._file.check_writable()
-        self.stamps = self._file.stamps
-        self._job: dict[str, str] = {}
-
-    def open(self, stamp: Stamp, job: dict[str, str], state_bytes: int) -> memoryview | None:
-        """The state to go on from, if there is one."""
-        self._job = job
-        saved = self._file.settle(stamp)
-        if not stamp.count:
-            return None
-        for name, value in job.items():
-            if saved.job.get(name) != value:
-                raise InputError(
-                    f"{self._file.name} is of another job: {name} was "
-                    f"{printable(saved.job.get(name), 80)}, and now it is {printable(value, 80)}",
-                    "Give the same shares and settings, or empty the folder to start again.",
-                    kind=Failure.DISAGREEMENT,
-                )
-        if saved.state.nbytes != state_bytes:
-            raise damaged(self._file.name)
-        return saved.state
-
-    def save(self, stamp: Stamp, state: NDArray[Any], confirm: Callable[[], None]) -> None:
-        replace_together([(self._file, Checkpoint(stamp, self._job, as_bytes(state)))], confirm)
-
-    def clear(self, confirm: Callable[[], None]) -> None:
-        """An empty checkpoint comes first, since files cannot be deleted on all servers at once."""
-        replace_together([(self._file, _NO_CHECKPOINT)], confirm)
-        self._file.remove(self._file.path)
-
-    def close(self) -> None:
-        self._file.release()

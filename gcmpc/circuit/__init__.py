@@ -1,9 +1,9 @@
 """The circuit builder, its number types, and evaluation in the clear."""
 
-from gcmpc.circuit import numpy_calls
 from gcmpc.circuit.bristol import BristolCircuit, read_bristol, write_bristol
-from gcmpc.circuit.builder import Circuit, Program, build
-from gcmpc.circuit.functions import (
+from gcmpc.circuit.language import numpy_calls
+from gcmpc.circuit.language.builder import Circuit, Program, build
+from gcmpc.circuit.language.functions import (
     argmax,
     argmin,
     argsort,
@@ -18,8 +18,8 @@ from gcmpc.circuit.functions import (
     stack,
     where,
 )
-from gcmpc.circuit.number_types import Bit, Fixed, Int, NumberType, UInt
-from gcmpc.circuit.secret import Secret
+from gcmpc.circuit.language.number_types import Bit, Fixed, Int, NumberType, UInt
+from gcmpc.circuit.language.secret import Secret
 
 __all__ = [
     "Bit",

@@ -10,15 +10,15 @@ from gcmpc.version import VERSION
 #: Modules of this package, in the order of the help. Each has `app = typer.Typer(...)`: with a
 #: `name` it is a group, such as `gcmpc tree`, and without one its commands stand at the top.
 COMMAND_MODULES = [
-    "demo",
-    "keygen",
-    "ping",
-    "tree",
-    "table",
-    "run",
-    "circuit",
-    "bp",
-    "bench",
+    "demo.commands",
+    "parties.keygen",
+    "parties.ping",
+    "tree.commands",
+    "table.commands",
+    "programs.run",
+    "programs.circuit",
+    "bp.commands",
+    "bench.commands",
 ]
 
 app = typer.Typer(

@@ -15,7 +15,7 @@ from gcmpc.cli import output, terminal
 from gcmpc.cli.options import Peers
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, printable
-from gcmpc.net.interrupts import Interrupted, stop_on_failure
+from gcmpc.interrupts import Interrupted
 from gcmpc.progress import Progress
 
 if TYPE_CHECKING:
@@ -129,6 +129,7 @@ def tell_peers(contacts: "Contacts", error: BaseException) -> None:
 
 def _play(peers: Peers, prepare: Prepare, *, two_parties: bool) -> Result:
     from gcmpc.net.address import Address
+    from gcmpc.net.transport.watch import stop_on_failure
     from gcmpc.session.connecting import Contacts, check_options
 
     if not (peers.key and peers.peer):

@@ -9,12 +9,13 @@ from contextlib import suppress
 from typing import NoReturn
 
 from gcmpc.cli import terminal
-from gcmpc.errors import GcmpcError, InputError
-from gcmpc.net.interrupts import Interrupted, raise_on_signals
+from gcmpc.errors import GcmpcError, InputError, Spelling
+from gcmpc.interrupts import Interrupted, raise_on_signals
 
 
 def main() -> NoReturn:
     raise_on_signals()
+    Spelling.as_flags = True
     terminal.show_notices()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

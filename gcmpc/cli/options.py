@@ -6,9 +6,11 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
+
+from gcmpc.settings import Setting
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Force = Annotated[bool, Option("--force", help="Replace a file that exists already.")]
@@ -57,7 +59,7 @@ def option_groups(command: Callable[..., None]) -> Callable[..., None]:
     }
     parameters = [parameter for name, parameter in own.items() if name not in groups]
     for group in groups.values():
-        parameters += inspect.signature(group).parameters.values()
+        parameters += map(_as_option, inspect.signature(group).parameters.values())
 
     @functools.wraps(command)
     def expanded(**values: Any) -> None:
@@ -71,3 +73,13 @@ def option_groups(command: Callable[..., None]) -> Callable[..., None]:
     expanded.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded
+
+
+def _as_option(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, *notes = get_args(parameter.annotation) or [None]
+    for setting in (note for note in notes if isinstance(note, Setting)):
+        if isinstance(setting.allowed, tuple):
+            kind = Literal[setting.allowed]
+        option = Option(metavar=setting.metavar, help=setting.help, case_sensitive=False)
+        parameter = parameter.replace(annotation=Annotated[kind, option])
+    return parameter

@@ -2,19 +2,19 @@
 
 import logging
 import os
-import shutil
 import signal
 import sys
 import time
 import traceback
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from gcmpc.errors import GcmpcError, InputError, printable
-from gcmpc.net.interrupts import Interrupted
+from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
 
-_CLEAR_LINE = "\r\x1b[K"
-_BAR_WIDTH = 20
+if TYPE_CHECKING:
+    from rich.live import Live
 
 
 class ProgressDisplay:
@@ -24,7 +24,7 @@ class ProgressDisplay:
         self._starts: dict[str, tuple[float, float]] = {}
         self._last = (time.monotonic(), 0.0)
         self._drawn_at: float | None = None
-        self._on_screen = False
+        self._bar: Live | None = None
 
     def __call__(self, task: str, done: float) -> None:
         now, done = time.monotonic(), min(max(done, 0.0), 1.0)
@@ -40,18 +40,35 @@ class ProgressDisplay:
             self._drawn_at = now
             state = f"{done:.0%}{self._time_left(task, now, done)}"
             if on_terminal:
-                self._redraw(f"{printable(task)} {'━' * int(done * _BAR_WIDTH):┈<20} {state}")
+                self._redraw(printable(task), done, state)
             else:
                 say(f"{printable(task)}: {state}")
 
     def clear(self) -> None:
-        if self._on_screen:
-            self._on_screen = False
-            _write(_CLEAR_LINE)
+        bar, self._bar = self._bar, None
+        if bar:
+            with suppress(OSError):
+                bar.stop()
 
-    def _redraw(self, line: str) -> None:
-        self._on_screen = True
-        _write(_CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1])
+    def _redraw(self, task: str, done: float, state: str) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        line = Table.grid(padding=(0, 1))
+        line.add_row(Text(task, no_wrap=True), ProgressBar(1, done, width=20), Text(state))
+        with suppress(OSError):
+            self._bar = self._bar or Live(
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._bar.start()
+            self._bar.update(line, refresh=True)
 
     def _time_left(self, task: str, now: float, done: float) -> str:
         started, done_then = self._starts[task]

@@ -57,7 +57,7 @@ def bind(address: Address) -> list[socket.socket]:
 
 
 def _cannot_listen(address: Address, error: OSError) -> InputError:
-    behind_nat = "Behind a NAT, give this machine's own address with --listen HOST:PORT."
+    behind_nat = "Behind a NAT, give this machine's own address with ⟦listen HOST:PORT⟧."
     problem, hint = {
         errno.EADDRINUSE: ("the port is in use", "Stop the program that holds it."),
         errno.EADDRNOTAVAIL: ("it is not an address of this machine", behind_nat),

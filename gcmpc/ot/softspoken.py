@@ -30,7 +30,7 @@ def seed_choices(delta: NDArray[np.uint64]) -> NDArray[np.uint8]:
 
 
 class CotSender:
-    """The side of a stream that holds Δ. `keys` are those that `seed_choices(delta)` chose."""
+    """An `Offering`. `keys` are those that `seed_choices(delta)` chose."""
 
     def __init__(
         self,
@@ -47,7 +47,6 @@ class CotSender:
         self._seeds = seeds.receive(channel, keys, 1 - seed_choices(delta).reshape(-1, k), nonces)
 
     def extend(self, count: int) -> NDArray[np.uint64]:
-        """The zero labels of the next `count` OTs, as (count, 2). It receives and never sends."""
         tiles = -(-count // TILE)
         corrections = self._channel.receive_array(_corrections_shape(tiles, self._k), np.uint8)
         labels = np.empty((tiles * TILE, 2), np.uint64)
@@ -56,14 +55,13 @@ class CotSender:
         return labels[:count]
 
     def ones(self, zeros: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        """The other label of each OT."""
         labels = zeros.copy()
         backend().add_delta(labels, np.full(-(-len(labels) // 8), 0xFF, np.uint8), self.delta)
         return labels
 
 
 class CotReceiver:
-    """The side of a stream that chooses. `keys` are both keys of each seeding OT."""
+    """A `Choosing`. `keys` are both keys of each seeding OT."""
 
     def __init__(self, channel: Channel, keys: NDArray[np.uint64], k: int, nonces: Nonces) -> None:
         self._channel = channel
@@ -74,10 +72,6 @@ class CotReceiver:
     def choose(
         self, choices: NDArray[np.uint8], count: int, *, ahead: bool = False
     ) -> NDArray[np.uint64]:
-        """The label zero ⊕ choice·Δ of the next `count` OTs. It sends and never receives.
-
-        `choices` are bits, packed with the lowest first.
-        """
         tiles, used = -(-count // TILE), -(-count // 8)
         padded = np.zeros(tiles * TILE // 8, np.uint8)
         if choices.size < used:

@@ -19,16 +19,16 @@ from phe import PaillierPrivateKey, PaillierPublicKey
 from gcmpc.errors import InputError, ProtocolError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
+from gcmpc.settings import KEY_BITS
 
-MIN_KEY_BITS = 2048
-MAX_KEY_BITS = 8192
+MIN_KEY_BITS, MAX_KEY_BITS = KEY_BITS[0], KEY_BITS[-1]
 
 #: A `gmpy2.mpz` below N².
 Ciphertext: TypeAlias = Any
 
 
 def check_key_bits(bits: int) -> None:
-    if not MIN_KEY_BITS <= bits <= MAX_KEY_BITS or bits % 16:
+    if bits not in KEY_BITS:
         raise InputError(
             f"a Paillier key cannot have {bits} bits",
             f"Choose a multiple of 16 from {MIN_KEY_BITS} to {MAX_KEY_BITS}, such as 2048 or 3072.",

@@ -1,10 +1,10 @@
 """How the scalar products of a histogram are laid out in ciphertexts, and what that costs.
 
-A ciphertext holds `depth` rows of each of `lanes` vectors. The peer keeps a sum for each of the
+A ciphertext holds `depth` rows of each of `breadth` vectors. The peer keeps a sum for each of the
 `depth` positions, and shifts the sums so that each position's own row lands in one slot, as in
 the middle coefficient of a product of polynomials. The slots between hold sums of mismatched
 rows, which are masked and thrown away. So a greater depth saves encryptions and costs replies.
-Every slot takes at most one bit from each of the peer's rows, so none exceeds the row count.
+Every slot takes at most one value from each of the peer's rows, so none overflows.
 """
 
 from dataclasses import dataclass
@@ -22,14 +22,14 @@ class Shape:
     """The public sizes of a histogram."""
 
     rows: int
-    vectors: int  # the key owner's, of one bit a row
+    vectors: int  # the key owner's, of one value a row
     bins: tuple[int, ...]  # of each of the peer's columns
-    labels: int  # the peer's, which divide every bin
+    bits: int  # of a value
 
     @property
     def outputs(self) -> int:
-        """For each label: all the rows, and every bin but its column's last, which follows."""
-        return self.labels * (1 + sum(self.bins) - len(self.bins))
+        """All the rows, and every bin but its column's last, which follows."""
+        return 1 + sum(self.bins) - len(self.bins)
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,16 @@ class Packing:
     shape: Shape
     slots: Slots
     depth: int
-    lanes: int
+    breadth: int
 
     @property
     def layers(self) -> int:
         """The ciphertexts that it takes to hold all the vectors of a row."""
-        return -(-self.shape.vectors // self.lanes)
+        return -(-self.shape.vectors // self.breadth)
 
     @property
     def outputs_per_reply(self) -> int:
-        return (self.slots.count - self.depth + 1) // (self.lanes * self.depth)
+        return (self.slots.count - self.depth + 1) // (self.breadth * self.depth)
 
     @property
     def replies(self) -> int:
@@ -60,16 +60,16 @@ class Packing:
         """Runs of columns that are summed as one, by the combination of their bins."""
         shape, groups, start = self.shape, [], 0
         most = min(shape.rows // 4, _MAX_SUMS // (self.layers * len(shape.bins)))
-        sums = self.depth * shape.labels
+        sums = self.depth
         for column, bins in enumerate(shape.bins):
             sums *= bins
             if sums > most and column > start:
                 groups.append(range(start, column))
-                start, sums = column, self.depth * shape.labels * bins
+                start, sums = column, self.depth * bins
         return [*groups, range(start, len(shape.bins))]
 
     def group_shape(self, group: range) -> tuple[int, ...]:
-        return (self.shape.labels, *self.shape.bins[group.start : group.stop])
+        return self.shape.bins[group.start : group.stop]
 
     @property
     def sums(self) -> int:
@@ -88,11 +88,11 @@ class Packing:
 
 
 def cheapest_packing(shape: Shape, key_bits: int) -> Packing:
-    slots = Slots(key_bits, shape.rows.bit_length())
+    slots = Slots(key_bits, shape.bits + shape.rows.bit_length())
     packings = [
-        Packing(shape, slots, depth, lanes)
+        Packing(shape, slots, depth, breadth)
         for depth in range(1, (slots.count + 1) // 2 + 1)
-        for lanes in range(1, min(shape.vectors, (slots.count + 1) // depth - 1) + 1)
+        for breadth in range(1, min(shape.vectors, (slots.count + 1) // depth - 1) + 1)
     ]
     return min(
         (packing for packing in packings if packing.depth == 1 or packing.sums <= _MAX_SUMS),

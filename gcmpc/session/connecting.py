@@ -9,12 +9,13 @@ from typing import Annotated, Self
 import msgspec
 
 from gcmpc.errors import Failure, InputError, PeerError, printable
-from gcmpc.net import meeting
 from gcmpc.net.address import Address
-from gcmpc.net.card import Card
-from gcmpc.net.identity import Identity
-from gcmpc.net.socket_channel import DEFAULT_TIMEOUT, SocketChannel, close_all
-from gcmpc.session.session import Role, Session
+from gcmpc.net.keys.card import Card
+from gcmpc.net.keys.identity import Identity
+from gcmpc.net.transport import meeting
+from gcmpc.net.transport.socket_channel import DEFAULT_TIMEOUT, SocketChannel, close_all
+from gcmpc.roles import Role
+from gcmpc.session.session import Session
 from gcmpc.session.settings import disagreement
 from gcmpc.stored import FilePath
 from gcmpc.version import VERSION
@@ -139,7 +140,7 @@ def _garbler(wishes: Mapping[str, Role | None]) -> str:
         claims = " and ".join(f"{wishes[name]} at {name}" for name in asking or names)
         raise PeerError(
             f"the parties disagree: role is {claims}",
-            "Exactly one party has role a. Check each party's --role, or its model file.",
+            "Exactly one party has role a. Check each party's ⟦role⟧, or its model file.",
             kind=Failure.DISAGREEMENT,
         )
     return willing[0]

@@ -10,15 +10,16 @@ from typing import Any, TypeAlias
 
 from gcmpc.errors import InputError
 from gcmpc.net.address import Address, bind
-from gcmpc.net.card import Card
-from gcmpc.net.identity import Identity
-from gcmpc.net.interrupts import stop_on_failure
-from gcmpc.net.launcher import Parent, Task, run_processes
-from gcmpc.net.meeting import MAX_PARTIES
-from gcmpc.net.socket_channel import DEFAULT_TIMEOUT
+from gcmpc.net.keys.card import Card
+from gcmpc.net.keys.identity import Identity
+from gcmpc.net.transport.meeting import MAX_PARTIES
+from gcmpc.net.transport.socket_channel import DEFAULT_TIMEOUT
+from gcmpc.net.transport.watch import stop_on_failure
 from gcmpc.progress import Progress, no_progress
+from gcmpc.roles import Role
 from gcmpc.session.connecting import Contacts, check_options, scheme_named
-from gcmpc.session.session import Role, Session
+from gcmpc.session.launcher import Parent, Task, run_processes
+from gcmpc.session.session import Session
 
 Party: TypeAlias = Callable[[Session], Any]
 

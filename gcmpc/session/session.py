@@ -4,21 +4,20 @@ import atexit
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self
 
 import msgspec
 
 from gcmpc.circuit import Circuit, build
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.net.card import Card
+from gcmpc.net.keys.card import Card
 from gcmpc.net.meter import Cost
-from gcmpc.net.socket_channel import SocketChannel, close_all
+from gcmpc.net.transport.socket_channel import SocketChannel, close_all
 from gcmpc.progress import Progress, no_progress
+from gcmpc.roles import Role
 from gcmpc.session import settings as shared_settings
-from gcmpc.yao import DEFAULT_SCHEME, Engine
-
-Role: TypeAlias = Literal["a", "b"]
+from gcmpc.yao import DEFAULT_SCHEME, Engine, Garbling
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Session:
         self.random = Randomness()
         #: Where protocols report progress. The command line shows it; by default nothing does.
         self.progress: Progress = no_progress
-        self._engine: Engine | None = None
+        self._engine: Garbling | None = None
         first = next(iter(channels.values()))
         self.meter, self.watch = first.meter, first.watch
 
@@ -69,7 +68,7 @@ class Session:
         return next(iter(self.channels.values()))
 
     @property
-    def engine(self) -> Engine:
+    def engine(self) -> Garbling:
         if self._engine is None:
             scheme = self.garbling or DEFAULT_SCHEME
             self._engine = Engine(self.channel, self.role, self.random, scheme)

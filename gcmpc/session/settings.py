@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from gcmpc.errors import Failure, PeerError, printable
+from gcmpc.errors import Failure, PeerError, printable, spelled
 from gcmpc.net.channel import Channel
 
 MAX_SETTINGS = 1 << 17
@@ -50,7 +50,7 @@ def disagreement(
     hint: str = "Agree on one value, and start all parties again.",
 ) -> PeerError:
     parts = [
-        f"{_shown(name)} is {_shown(here)} here and {_shown(there)} at {peer}"
+        f"{_shown(spelled(name))} is {_shown(here)} here and {_shown(there)} at {peer}"
         for name, (here, there) in list(differences.items())[:_SHOWN_DIFFERENCES]
     ]
     return PeerError(f"the parties disagree: {'; '.join(parts)}", hint, kind=Failure.DISAGREEMENT)

@@ -1,9 +1,9 @@
 """Fixed-point arrays in additive shares among servers, with a dealer."""
 
 from gcmpc.sharing.array import Shared, concatenate
+from gcmpc.sharing.dealt_circuits import garbled
 from gcmpc.sharing.functions import argmax, outside, sigmoid
 from gcmpc.sharing.party import Party
-from gcmpc.sharing.passage import garbled
 from gcmpc.sharing.ring import Ring, combine, split
 
 __all__ = [

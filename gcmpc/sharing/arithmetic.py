@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gcmpc.sharing.ring import Ring, Shape, blank
-from gcmpc.sharing.roles import Dealer, Role
+from gcmpc.sharing.roles import Dealer, Member
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def _together(
     return parts
 
 
-def mask(role: Role, shares: Sequence[Ring]) -> list[Masked]:
+def mask(role: Member, shares: Sequence[Ring]) -> list[Masked]:
     """Open each array under a fresh mask, in one round."""
 
     def protocol(x: Ring) -> tuple[Ring, Ring]:
@@ -46,7 +46,7 @@ def mask(role: Role, shares: Sequence[Ring]) -> list[Masked]:
     return [Masked(*parts) for parts in _together(protocol, shares)]
 
 
-def multiply(role: Role, product: np.ufunc, x: Masked, y: Masked, shape: Shape) -> Ring:
+def multiply(role: Member, product: np.ufunc, x: Masked, y: Masked, shape: Shape) -> Ring:
     """Shares of `product(x, y)`, with no message between the servers."""
     result = role.deal(shape, lambda: product(x.mask, y.mask))
     if isinstance(role, Dealer):
@@ -56,7 +56,7 @@ def multiply(role: Role, product: np.ufunc, x: Masked, y: Masked, shape: Shape) 
     return result
 
 
-def divide(role: Role, shares: Sequence[Ring], divisor: int) -> list[Ring]:
+def divide(role: Member, shares: Sequence[Ring], divisor: int) -> list[Ring]:
     """Shares of x / divisor for each array, in one round.
 
     For a power of two and -2^62 <= x < 2^62 the result is the quotient rounded down or up, at

@@ -13,7 +13,7 @@ from gcmpc.errors import InputError
 from gcmpc.sharing import arithmetic
 from gcmpc.sharing.arithmetic import Masked
 from gcmpc.sharing.ring import FRACTION, MAX_VALUE, Ring, Shape, encode
-from gcmpc.sharing.roles import Role
+from gcmpc.sharing.roles import Member
 
 
 class Shared:
@@ -25,7 +25,7 @@ class Shared:
 
     __array_ufunc__ = None  # so that `ndarray @ shared` comes here
 
-    def __init__(self, role: Role, share: Ring, fraction: int = FRACTION) -> None:
+    def __init__(self, role: Member, share: Ring, fraction: int = FRACTION) -> None:
         self.role = role
         self.elements = np.asarray(share)
         self.fraction = fraction

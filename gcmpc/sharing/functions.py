@@ -5,7 +5,7 @@ from functools import cache
 from gcmpc.circuit import Fixed, Int, Secret, UInt, where
 from gcmpc.errors import InputError
 from gcmpc.sharing.array import Shared
-from gcmpc.sharing.passage import Function, garbled
+from gcmpc.sharing.dealt_circuits import Function, garbled
 from gcmpc.sharing.ring import FRACTION, MAX_VALUE
 
 _SIGMOID_FRACTION = 8  # of its input

@@ -11,7 +11,7 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.sharing.array import Shared
 from gcmpc.sharing.ring import Ring, Shape, blank, check_servers, decode, encode
-from gcmpc.sharing.roles import Dealer, Role, Server
+from gcmpc.sharing.roles import Dealer, Member, Server
 
 
 class Mesh(Protocol):
@@ -38,7 +38,7 @@ class Party:
         self.servers = sorted({self.name, *channels} - {dealer})
         check_servers(len(self.servers))
         self.meter = next(iter(channels.values())).meter
-        self.role: Role
+        self.role: Member
         if self.is_dealer:
             self.role = Dealer([channels[name] for name in self.servers], session.random)
         else:

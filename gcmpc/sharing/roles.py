@@ -128,4 +128,4 @@ class Server:
         return fresh.reshape(share.shape)
 
 
-Role: TypeAlias = Dealer | Server
+Member: TypeAlias = Dealer | Server

@@ -1,14 +1,28 @@
-"""Reading users' tables, and matching rows by identifier."""
+"""Reading users' tables."""
 
-from gcmpc.table.cells import normalise
-from gcmpc.table.columns import DATE, NUMBER, TEXT, Column, Numbers, Reading, Text
+from typing import TYPE_CHECKING
+
 from gcmpc.table.files import read_array, read_table
-from gcmpc.table.frames import as_table
-from gcmpc.table.matching import match_rows
+from gcmpc.table.formats.frames import as_table
+from gcmpc.table.formats.parquet import ParquetFolder
 from gcmpc.table.options import TableOptions
 from gcmpc.table.output import format_csv, write_csv
-from gcmpc.table.parquet import ParquetFolder
 from gcmpc.table.table import Table
+from gcmpc.table.values.cells import normalise
+from gcmpc.table.values.columns import DATE, NUMBER, TEXT, Column, Numbers, Reading, Text
+
+if TYPE_CHECKING:
+    from gcmpc.matching.curve import match_rows
+else:
+
+    def __getattr__(name):
+        """`match_rows` is public under this path, and reading a table needs no network."""
+        if name != "match_rows":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from gcmpc.matching.curve import match_rows
+
+        return match_rows
+
 
 __all__ = [
     "DATE",

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import printable
 from gcmpc.stored import FilePath, reading
-from gcmpc.table.delimited import read_delimited
+from gcmpc.table.formats.delimited import read_delimited
+from gcmpc.table.formats.parquet import ParquetFolder
+from gcmpc.table.formats.workbook import read_workbook
 from gcmpc.table.limits import bad_table, quoted
-from gcmpc.table.numerals import exact_number
 from gcmpc.table.options import TableOptions
-from gcmpc.table.parquet import ParquetFolder
 from gcmpc.table.table import Table
-from gcmpc.table.workbook import read_workbook
+from gcmpc.table.values.numerals import exact_number
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_FORMATS = {

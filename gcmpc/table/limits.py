@@ -49,7 +49,7 @@ def check_size(source: str, *, rows: int = 0, columns: int = 0, file_bytes: int 
     if rows > MAX_ROWS:
         raise past_limit(
             f"{source} has more than {MAX_ROWS:,} rows, the limit for one process",
-            "Save it as a folder of Parquet files, and give --workers or --scheduler.",
+            "Save it as a folder of Parquet files, and give ⟦workers⟧ or ⟦scheduler⟧.",
         )
     if columns > MAX_COLUMNS:
         raise past_limit(
@@ -72,3 +72,10 @@ def long_cell(source: str, place: str) -> InputError:
 
 def no_rows(source: str) -> InputError:
     return bad_table(f"{source} has no rows of data", "Check that the export finished.")
+
+
+def check_held(source: str, rows: int, job: str, hint: str) -> None:
+    """For a job in which the coordinator holds something for every row."""
+    if rows > MAX_ROWS:
+        problem = f"{source} has {rows:,} rows, and the limit for {job} is {MAX_ROWS:,}"
+        raise past_limit(problem, hint)

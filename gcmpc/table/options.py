@@ -25,17 +25,17 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, *get_args(DecimalMark)):
-            raise _bad("decimal mark", self.decimal, "Give --decimal point or --decimal comma.")
+            raise _bad("decimal mark", self.decimal, "Give ⟦decimal point⟧ or ⟦decimal comma⟧.")
         if self.date_order not in (None, *get_args(DateOrder)):
-            raise _bad("date order", self.date_order, "Give --date-order dmy, mdy or ymd.")
+            raise _bad("date order", self.date_order, "Give ⟦date_order dmy⟧, mdy or ymd.")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
-            raise _bad("separator", self.separator, "Give --separator one character, or tab.")
+            raise _bad("separator", self.separator, "Give ⟦separator⟧ one character, or tab.")
         if (self.header_line or 0) < 0:
             raise _bad("header line", self.header_line, "Lines are counted from 1.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, ValueError):
-            hint = "Give --encoding a name such as utf-8, windows-1252 or cp932."
+            hint = "Give ⟦encoding⟧ a name such as utf-8, windows-1252 or cp932."
             raise _bad("encoding", self.encoding, hint) from None
 
 

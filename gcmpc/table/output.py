@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from gcmpc.stored import FilePath, writing
-from gcmpc.table.cells import spell
+from gcmpc.table.values.cells import spell
 
 # A sign is harmless before digits or one word, as in -1, +81 3-1234-5678 and -ve.
 _FORMULA = re.compile(

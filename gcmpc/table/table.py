@@ -5,17 +5,17 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.progress import notices
-from gcmpc.table.cells import MISSING, Cells, Written, normalise
-from gcmpc.table.columns import NUMBER, Column, Numbers, Reading, Text
 from gcmpc.table.limits import LISTED, MAX_CLASSES, bad_table, listed, numbered, quoted
-from gcmpc.table.meaning import Locale, Subject, read_numbers
+from gcmpc.table.values.cells import MISSING, Cells, Written, normalise
+from gcmpc.table.values.columns import NUMBER, Column, Numbers, Reading, Text
+from gcmpc.table.values.meaning import Locale, Subject, read_numbers
 
 Rows: TypeAlias = NDArray[np.integer[Any]] | Sequence[int]
 
@@ -44,6 +44,8 @@ def check_names(names: Sequence[str], where: str) -> None:
 class Table:
     """Columns get their kind when they are asked for, from the rows that the table has then."""
 
+    #: False where only workers read the rows.
+    in_memory: ClassVar[bool] = True
     #: The file's name, for messages.
     source: str
     names: tuple[str, ...]
@@ -125,13 +127,13 @@ class Table:
         if check_classes and len(label.values) == 1:
             raise InputError(
                 f"{about} has only one class, {quoted(label.spellings[0])}",
-                "There is nothing to learn from it. Check that --label names the right column.",
+                "There is nothing to learn from it. Check that ⟦label⟧ names the right column.",
                 kind=Failure.LABEL,
             )
         if check_classes and len(label.values) > MAX_CLASSES:
             raise InputError(
                 f"{about} has {len(label.values):,} classes, and the limit is {MAX_CLASSES}",
-                "Check that --label names the right column. Group amounts into a few ranges.",
+                "Check that ⟦label⟧ names the right column. Group amounts into a few ranges.",
                 kind=Failure.LABEL,
             )
         return label
@@ -146,7 +148,7 @@ class Table:
                 f"{self.source}: the label {quoted(label.name)} holds "
                 f"{listed([quoted(text) for text in label.spellings])}, "
                 "not 1 and 0, true and false, or yes and no",
-                "Name its true value with --positive.",
+                "Name its true value with ⟦positive⟧.",
                 kind=Failure.LABEL,
             )
         return np.array([_TRUTH[value] for value in label.values], bool)[label.codes]

@@ -1,12 +1,5 @@
 """A decision tree over two parties' columns (Kikuchi, Ito, Ushida, Tsuda and Yamaoka)."""
 
-from typing import Any
+from lazy_loader import attach_stub
 
-
-def __getattr__(name: str) -> Any:
-    """Loads on first use, so that showing a model needs neither circuits nor a network."""
-    if name != "TreeClassifier":
-        raise AttributeError(f"module 'gcmpc.tree' has no attribute {name!r}")
-    from gcmpc.tree.classifier import TreeClassifier
-
-    return TreeClassifier
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

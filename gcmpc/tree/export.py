@@ -4,14 +4,14 @@ import msgspec
 import numpy as np
 
 from gcmpc.errors import ProtocolError
+from gcmpc.learning.features import Rule
+from gcmpc.learning.halves import check_halves
+from gcmpc.learning.levels import ROOT
 from gcmpc.session import Session
 from gcmpc.table import Reading
-from gcmpc.tree.counting import ROOT
-from gcmpc.tree.features import Rule
 from gcmpc.tree.model import Model
 from gcmpc.tree.nodes import FRACTION_SCALE, Branch, Leaf, Node
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.using import check_halves
 
 
 class Tests(msgspec.Struct):
@@ -20,7 +20,7 @@ class Tests(msgspec.Struct):
 
 def export(session: Session, model: Model, *, proba: bool = False) -> OpenTree:
     """Both learn every test and each leaf's class, and with `proba` its classes' fractions."""
-    session.agree("tree export", {"--proba": proba})
+    session.agree("tree export", {"⟦proba⟧": proba})
     check_halves(session, model)
     own = [Rule(rule.column, Reading(rule.reading.kind), rule.value) for rule in model.rules]
     leaves = sorted(model.leaves.items())

@@ -1,19 +1,17 @@
 """One party's half of a trained tree."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 
+from gcmpc.learning.classes import Classes, ClassType
+from gcmpc.learning.features import Rule, one_kind_a_column
+from gcmpc.learning.levels import ROOT
+from gcmpc.learning.limits import MAX_DEPTH
+from gcmpc.roles import Role
+from gcmpc.settings import Values
 from gcmpc.stored import Format
-from gcmpc.table.limits import MAX_CLASSES
-from gcmpc.tree.counting import ROOT, Role
-from gcmpc.tree.features import Rule, one_kind_a_column
-from gcmpc.tree.limits import MAX_DEPTH
 from gcmpc.tree.nodes import FRACTION_BITS, Branch, Leaf, Node
-
-Classes: TypeAlias = Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_CLASSES)]
-#: What `TreeClassifier` turns the classes' names back into.
-ClassType: TypeAlias = Literal["str", "int", "float", "bool"]
 
 
 class Split(msgspec.Struct, frozen=True):
@@ -33,10 +31,10 @@ class Model(msgspec.Struct, frozen=True):
     training: bytes
     role: Role
     rows: int
-    settings: dict[str, int | str | None]
+    settings: Values
     classes: Classes
     class_type: ClassType
-    #: The class of a row by A's label and B's, as in `counting.Layout`.
+    #: The class of a row by A's label and B's, as in `levels.Sizes`.
     target: tuple[tuple[int, ...], ...]
     #: This party's own columns.
     label: str | None
@@ -97,4 +95,13 @@ def _check_shape(splits: dict[int, Split], ends: set[int], role: Role) -> None:
         raise ValueError("a test is not its owner's")
 
 
-MODEL_FILE = Format("tree-model", 1, Model)
+def without_dashes(settings: dict[str, Any]) -> dict[str, Any]:
+    """Files of version 1 have the settings under their flags."""
+    return {flag.lstrip("-").replace("-", "_"): value for flag, value in settings.items()}
+
+
+def _from_version_1(old: Any) -> Any:
+    return old | {"settings": without_dashes(old["settings"])}
+
+
+MODEL_FILE = Format("tree-model", 2, Model, [_from_version_1])

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from gcmpc.tree.counting import Role
-from gcmpc.tree.features import Rule
+from gcmpc.learning.features import Rule
+from gcmpc.roles import Role
 
 #: A class's share of a leaf's training rows is kept in millionths.
 FRACTION_SCALE = 10**6

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError
+from gcmpc.learning.classes import Classes
+from gcmpc.learning.features import Rule, note_misfits, one_kind_a_column
+from gcmpc.learning.limits import MAX_DEPTH
+from gcmpc.roles import Role
 from gcmpc.stored import FilePath, check_version, damaged, reading
 from gcmpc.table import DATE, NUMBER, TEXT, Column, Table
 from gcmpc.table.limits import quoted
 from gcmpc.table.table import name_key
 from gcmpc.tree import nodes
-from gcmpc.tree.counting import Role
-from gcmpc.tree.features import Rule, note_misfits, one_kind_a_column
-from gcmpc.tree.limits import MAX_DEPTH
-from gcmpc.tree.model import Classes
 from gcmpc.tree.nodes import Branch, Leaf, Node
-from gcmpc.tree.predictions import Predictions
+from gcmpc.tree.prediction.predictions import Predictions
 
 FORMAT, VERSION = "gcmpc-tree", 1
 MAX_FILE_BYTES = 1 << 28
@@ -95,7 +95,7 @@ class OpenTree:
         if proba and not all(leaf.fractions for leaf in leaves):
             raise InputError(
                 "this tree was exported without its classes' fractions",
-                "Export it again, with --proba from both parties.",
+                "Export it again, with ⟦proba⟧ from both parties.",
             )
         columns = self._columns(table)
         indices = np.zeros(table.rows, np.intp)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.learning.features import feature_of
+from gcmpc.roles import Role
 from gcmpc.table import Column
-from gcmpc.tree.counting import Role
 from gcmpc.tree.criteria import CHILD_SCORES
-from gcmpc.tree.features import feature_of
 from gcmpc.tree.nodes import FRACTION_SCALE, Branch, Leaf, Node
 from gcmpc.tree.settings import Settings
 

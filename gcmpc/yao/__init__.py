@@ -2,6 +2,7 @@
 
 from gcmpc.yao.detached import GarbledCopy, evaluate_copy, garble_copy
 from gcmpc.yao.engine import Engine, estimate_bytes
+from gcmpc.yao.interface import Garbling
 from gcmpc.yao.schemes import DEFAULT_SCHEME, SCHEMES
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "SCHEMES",
     "Engine",
     "GarbledCopy",
+    "Garbling",
     "estimate_bytes",
     "evaluate_copy",
     "garble_copy",

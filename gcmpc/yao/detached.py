@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from gcmpc.circuit import Circuit
-from gcmpc.circuit.encoding import Array
+from gcmpc.circuit.language.encoding import Array
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.yao.evaluator import Evaluator

@@ -11,9 +11,9 @@ from itertools import count
 import numpy as np
 
 from gcmpc.circuit import Circuit
-from gcmpc.circuit.encoding import Array
-from gcmpc.circuit.plan import Plan
-from gcmpc.circuit.words import Words
+from gcmpc.circuit.compile.plan import Plan
+from gcmpc.circuit.compile.words import Words
+from gcmpc.circuit.language.encoding import Array
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.ot import DEFAULT_K, OtReceiver, OtSender
@@ -25,7 +25,7 @@ from gcmpc.yao.transfer import ChosenLabels, OfferedLabels
 
 
 class Engine:
-    """Runs any number of circuits on one channel. The parties must give the same circuits."""
+    """A `Garbling`."""
 
     def __init__(
         self, channel: Channel, role: str, random: Randomness, scheme: str = DEFAULT_SCHEME
@@ -43,7 +43,6 @@ class Engine:
         inputs: Mapping[str, object],
         report: Callable[[float], None] = lambda done: None,
     ) -> dict[str, Array]:
-        """The outputs that this role may see. `report` takes the finished fraction."""
         words = circuit.encode_inputs(inputs, self._role)
         return circuit.decode_outputs(self.run_plan(circuit.plan(), words, report))
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.graph import InputNode
-from gcmpc.circuit.lanes import Selection
-from gcmpc.circuit.words import Words
+from gcmpc.circuit.compile.graph import InputNode
+from gcmpc.circuit.compile.lanes import Selection
+from gcmpc.circuit.compile.words import Words
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.yao.side import Bytes, Labels, LabelSource, Side, packed_bits
 

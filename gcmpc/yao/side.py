@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.circuit.block import Block
-from gcmpc.circuit.execute import Source, execute
-from gcmpc.circuit.graph import InputNode, OutputNode
-from gcmpc.circuit.lanes import Selection
-from gcmpc.circuit.plan import TILE_LANES, Plan
-from gcmpc.circuit.words import Words, unpack
+from gcmpc.circuit.compile.block import Block
+from gcmpc.circuit.compile.execute import Source, execute
+from gcmpc.circuit.compile.graph import InputNode, OutputNode
+from gcmpc.circuit.compile.lanes import Selection
+from gcmpc.circuit.compile.plan import TILE_LANES, Plan
+from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.kernel import backend
 from gcmpc.kernel.randomness import SEED_BYTES
 from gcmpc.yao.schemes import THREE_HALVES, table_bytes

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from gcmpc.circuit.graph import InputNode
-from gcmpc.circuit.lanes import Selection
-from gcmpc.circuit.plan import Plan
-from gcmpc.circuit.words import Words
-from gcmpc.ot import CotReceiver, CotSender
+from gcmpc.circuit.compile.graph import InputNode
+from gcmpc.circuit.compile.lanes import Selection
+from gcmpc.circuit.compile.plan import Plan
+from gcmpc.circuit.compile.words import Words
+from gcmpc.ot import Choosing, Offering
 from gcmpc.ot.softspoken import TILE
 from gcmpc.yao.side import Bytes, Labels, as_wires, packed_bits
 
@@ -32,7 +32,7 @@ def _with_padding(bits: int) -> int:
 
 
 class OfferedLabels:
-    def __init__(self, stream: CotSender) -> None:
+    def __init__(self, stream: Offering) -> None:
         self._stream = stream
 
     def __call__(self, node: InputNode, lanes: Selection) -> Labels:
@@ -41,7 +41,7 @@ class OfferedLabels:
 
 
 class ChosenLabels:
-    def __init__(self, stream: CotReceiver, plan: Plan, inputs: Mapping[str, Words]) -> None:
+    def __init__(self, stream: Choosing, plan: Plan, inputs: Mapping[str, Words]) -> None:
         self._stream = stream
         self._to_choose = _choices(plan, inputs)
         self._chosen: deque[Labels] = deque()

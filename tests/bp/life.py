@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from gcmpc.bp import additive, owner, prediction
+from gcmpc.bp.data.labelled import Labelled
 from gcmpc.bp.files import DTYPES, SHARE
-from gcmpc.bp.labelled import Labelled
 from gcmpc.bp.options import Options
 from gcmpc.bp.training import Trainer
 from tests.support import run_sessions
@@ -35,7 +35,7 @@ def share(folder, scheme="paper", servers=2, data=None):
 def opened(paths):
     """The inputs and targets that share files stand for."""
     shares = [SHARE.load(path) for path in paths]
-    scheme, rows = shares[0].label.layout.scheme, shares[0].label.rows
+    scheme, rows = shares[0].label.blueprint.scheme, shares[0].label.rows
     x, d = (
         [np.frombuffer(getattr(s, part), DTYPES[scheme]).reshape(rows, -1) for s in shares]
         for part in ("inputs", "targets")

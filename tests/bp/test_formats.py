@@ -21,7 +21,7 @@ def test_the_kept_schema_opens():
     assert (schema.label, schema.classes) == ("class", ("no", "yes"))
     assert schema.inputs == ["size", "colour=blue", "colour=red"]
     assert (schema.columns[0].range, schema.columns[0].mean) == ((0, 8), 4)
-    assert schema.digest() == SHARE.load(KEPT / "additive/server1.share").label.layout.schema
+    assert schema.digest() == SHARE.load(KEPT / "additive/server1.share").label.blueprint.schema
 
 
 @pytest.mark.parametrize(

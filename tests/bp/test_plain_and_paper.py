@@ -5,11 +5,11 @@ import pytest
 
 from gcmpc.bp import evaluation, plain
 from gcmpc.bp.folds import make_folds
-from gcmpc.bp.lanes import Plan, Shape, Status, first_weights, mean_errors
 from gcmpc.bp.options import Options
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import Server, play
 from gcmpc.bp.paper.shares import split_product, split_sum
+from gcmpc.bp.tracks import Plan, Shape, Status, first_weights, mean_errors
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Prg
 from tests.bp.life import clouds, labelled
@@ -22,9 +22,9 @@ def seeded(seed=0):
     return Prg(bytes([seed]) * 16)
 
 
-def tables(lanes=1, rows=8):
+def tables(tracks=1, rows=8):
     x, y = clouds(rows)
-    return np.stack([(x + 1) / 8] * lanes), np.stack([np.eye(2)[y]] * lanes)
+    return np.stack([(x + 1) / 8] * tracks), np.stack([np.eye(2)[y]] * tracks)
 
 
 def squared_error(weights, x, d):
@@ -86,8 +86,8 @@ def test_a_paper_update_moves_each_share_down_its_own_gradient():
 
 
 @pytest.mark.parametrize("scheme", ["plain", "paper"])
-def test_each_lane_stops_by_its_own_error_and_never_sees_its_padding(scheme):
-    x, d = tables(lanes=3)
+def test_each_track_stops_by_its_own_error_and_never_sees_its_padding(scheme):
+    x, d = tables(tracks=3)
     d[1] = 0.5 + (np.arange(8) % 4 < 2)[:, None]  # out of a sigmoid's reach
     x[2, 7] = np.nan
     plan = Plan(SHAPE, np.array([8, 8, 7]), 1.0, 40, 0.05)
@@ -98,9 +98,11 @@ def test_each_lane_stops_by_its_own_error_and_never_sees_its_padding(scheme):
         weights = shares.prod(0)
     assert course.status.tolist() == [Status.CONVERGED, Status.UNFINISHED, Status.CONVERGED]
     assert course.updates[1] == 320 > max(course.updates[[0, 2]])
-    for lane, rows in enumerate(plan.rows):
-        errors = [2 * squared_error(weights[:, lane], x[lane, r], d[lane, r]) for r in range(rows)]
-        assert course.errors[lane] == pytest.approx(np.mean(errors))
+    for track, rows in enumerate(plan.rows):
+        errors = [
+            2 * squared_error(weights[:, track], x[track, r], d[track, r]) for r in range(rows)
+        ]
+        assert course.errors[track] == pytest.approx(np.mean(errors))
     residuals = d - plain.outputs(SHAPE, weights, x)
     np.testing.assert_allclose(mean_errors(residuals, plan.rows), course.errors)
 
@@ -120,7 +122,7 @@ def test_server_0_reads_every_label_from_what_it_received():
 
 
 def test_refreshes_change_the_shares_but_neither_the_data_nor_the_weights():
-    x, d = tables(lanes=2)
+    x, d = tables(tracks=2)
     plan = Plan(SHAPE, np.array([8, 8]), 0.1, 10, 0, refresh_every=1)
     *_, b_weights, b_inputs, b_targets = run_paper(plan, x, d, refreshed=False)
     *_, weights, inputs, targets = run_paper(plan, x, d, refreshed=np.array([False, True]))
@@ -146,7 +148,7 @@ def test_simulated_servers_give_the_results_of_linked_ones(monkeypatch):
 
     monkeypatch.setattr(evaluation, "run_servers", in_threads)
     options, refreshed = (
-        Options(3, 1, max_epochs=15, refresh_every=5),
+        Options(hidden=3, rate=1, max_epochs=15, refresh_every=5),
         np.array([True, False, True]),
     )
     linked = evaluation.FoldTrainer(options, 2, random=random).paper(folds, refreshed)
@@ -158,8 +160,8 @@ def test_simulated_servers_give_the_results_of_linked_ones(monkeypatch):
         np.testing.assert_allclose(one.curve, other.curve, rtol=1e-9)
 
 
-def test_a_lane_that_overflows_has_diverged_and_the_others_go_on():
-    x, d = tables(lanes=2)
+def test_a_track_that_overflows_has_diverged_and_the_others_go_on():
+    x, d = tables(tracks=2)
     x[0, :, 0] = np.inf
     course, *_ = run_paper(Plan(SHAPE, np.array([8, 8]), 1.0, 80, 0.05), x, d, servers=2)
     assert course.status.tolist() == [Status.DIVERGED, Status.CONVERGED]

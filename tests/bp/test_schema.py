@@ -3,9 +3,9 @@ import random
 import numpy as np
 import pytest
 
+from gcmpc.bp.data.labelled import Labelled
+from gcmpc.bp.data.schema_file import format_schema, load_schema, parse_schema
 from gcmpc.bp.folds import make_folds
-from gcmpc.bp.labelled import Labelled
-from gcmpc.bp.schema_file import format_schema, load_schema, parse_schema
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import read_table

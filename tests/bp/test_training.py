@@ -9,13 +9,15 @@ import pytest
 from msgspec.structs import replace
 
 from gcmpc.bp import network, training
+from gcmpc.bp.additive.scheme import Additive
+from gcmpc.bp.data.labelled import Labelled
 from gcmpc.bp.files import CHECKPOINT, SHARE
-from gcmpc.bp.joint import JointFile
-from gcmpc.bp.labelled import Labelled
 from gcmpc.bp.limits import MAX_NUMBERS
 from gcmpc.bp.options import Options
+from gcmpc.bp.paper.scheme import Paper
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError
 from gcmpc.session import Session
+from gcmpc.session.saving import JointFile
 from tests.bp.life import QUICK, clouds, labelled, opened, server, share, train
 from tests.sharing.support import all_distinct, looks_uniform
 from tests.support import run_sessions
@@ -147,7 +149,7 @@ def test_settings_are_compared_with_their_defaults_filled_in(tmp_path):
     "settings", [{"hidden": 0}, {"hidden": 2.5}, {"rate": float("nan")}, {"max_epochs": 10**30}]
 )
 def test_senseless_settings_are_refused(settings):
-    with pytest.raises(InputError, match=next(iter(settings))):
+    with pytest.raises(InputError, match=next(iter(settings)).replace("_", "-")):
         Options(**settings)
 
 
@@ -205,7 +207,8 @@ class Crash(BaseException):
 @pytest.fixture
 def crashing(monkeypatch):
     """`crashing(job, n)` is a job that dies just before or after its nth file or confirmation."""
-    monkeypatch.setattr(training, "STEPS_BETWEEN_WRITES", {"additive": 1, "paper": 24})
+    monkeypatch.setattr(Additive, "steps_between_writes", 1)
+    monkeypatch.setattr(Paper, "steps_between_writes", 24)
     state = threading.local()
 
     def tick():
@@ -300,7 +303,8 @@ def interrupted(tmp_path, monkeypatch):
     def interrupted(scheme, **settings):
         paths = share(tmp_path / "shares", scheme)
         with monkeypatch.context() as patch:
-            patch.setattr(training, "STEPS_BETWEEN_WRITES", {"additive": 3, "paper": 100})
+            patch.setattr(Additive, "steps_between_writes", 3)
+            patch.setattr(Paper, "steps_between_writes", 100)
             patch.setattr(training._Run, "_save_model", Mock(side_effect=Crash))
             train(paths, errors=True, checkpoint=tmp_path / "saved", **settings)
         return paths

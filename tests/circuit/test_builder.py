@@ -10,7 +10,8 @@ import pytest
 
 import gcmpc
 from gcmpc import Bit, Circuit, Fixed, InputError, Int, UInt
-from gcmpc.circuit import limits, stats
+from gcmpc.circuit.compile import stats
+from gcmpc.circuit.language import limits
 from tests.circuit.programs import circuit_of, compute, samples
 
 

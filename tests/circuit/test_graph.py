@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from gcmpc.circuit.clear import evaluate
-from gcmpc.circuit.graph import Graph
-from gcmpc.circuit.netlist import ONE, ZERO
-from gcmpc.circuit.plan import Plan
+from gcmpc.circuit.compile.clear import evaluate
+from gcmpc.circuit.compile.graph import Graph
+from gcmpc.circuit.compile.netlist import ONE, ZERO
+from gcmpc.circuit.compile.plan import Plan
 
 
 def add(net, x, y):

@@ -14,7 +14,7 @@ import sys
 import threading
 
 from gcmpc.cli import main
-from gcmpc.net.socket_channel import SocketChannel
+from gcmpc.net.transport.socket_channel import SocketChannel
 from gcmpc.session.connecting import Contacts
 from tests.support import Finished
 
@@ -27,7 +27,12 @@ STRIKES = {
     "cut": lambda channel: socket.socket.shutdown(channel._link._socket, socket.SHUT_RDWR),
     "fill": lambda channel: resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)),
 }
-IMPORTS = ["gcmpc.cli.app", "gcmpc.tree.training", "gcmpc.tree.using", "gcmpc.bp.training"]
+IMPORTS = [
+    "gcmpc.cli.app",
+    "gcmpc.tree.training",
+    "gcmpc.tree.prediction.jobs",
+    "gcmpc.bp.training",
+]
 
 
 class Party:

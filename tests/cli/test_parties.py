@@ -13,7 +13,7 @@ from gcmpc.cli import driver, terminal
 from gcmpc.cli.driver import Seat
 from gcmpc.cli.options import Peers
 from gcmpc.errors import InputError, PeerError
-from gcmpc.net.card import Card
+from gcmpc.net.keys.card import Card
 from gcmpc.progress import no_progress
 from tests.support import ROOT, free_port, make_parties, run_cli, run_clis, run_sessions
 

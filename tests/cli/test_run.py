@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gcmpc import GcmpcError, PeerError
-from gcmpc.cli.program_options import ProgramArguments
-from gcmpc.cli.programs import ListLengths, load
+from gcmpc.cli.programs.loading import ListLengths, load
+from gcmpc.cli.programs.options import ProgramArguments
 from tests.support import ROOT, make_parties, mutations, run_cli, run_clis, run_pair
 
 SCORE = ROOT / "circuits/linear_score.py"

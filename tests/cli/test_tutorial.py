@@ -5,7 +5,7 @@ from tests.support import ROOT, free_port, run_clis
 
 
 def test_the_tutorial_does_what_it_says(tmp_path):
-    text = (ROOT / "docs/tutorial.md").read_text().replace("7701", str(free_port()))
+    text = (ROOT / "docs/guide/tutorial.md").read_text().replace("7701", str(free_port()))
     blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
     (tmp_path / "deal.py").write_text(dict(blocks)["python"])
     (tmp_path / "prices.csv").write_text(dict(blocks)["csv"])

@@ -1,4 +1,4 @@
-"""Follows docs/two-hosts.md on two hosts and a router, made of network namespaces."""
+"""Follows docs/guide/two-hosts.md on two hosts and a router, made of network namespaces."""
 
 import re
 import shlex
@@ -78,7 +78,9 @@ def hosts(tmp_path):
 
 
 def test_the_walk_through(hosts, tmp_path):
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/two-hosts.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```console\n(.*?)```", (ROOT / "docs/guide/two-hosts.md").read_text(), re.S
+    )
     assert len(blocks) == 7
     for block in blocks:
         commands = dict(line.split("$ gcmpc ") for line in block.splitlines())

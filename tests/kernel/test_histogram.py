@@ -7,11 +7,15 @@ from tests.kernel.test_extension import COMPILED, assert_sizes_are_checked, nois
 KEYS = bytes(range(32))
 
 
-def tree_arguments(bin_count, rows, planes, own):
+def values_like(shape, wide):
+    return noise((*shape, 2), np.uint64).view(np.uint64 if wide else np.uint32)
+
+
+def tree_arguments(bin_count, rows, planes, own, wide):
     depth = (bin_count - 1).bit_length()
     return [
         *(KEYS, bin_count, own, noise((depth, rows, 2)), noise((depth - 1, rows, 2))),
-        *(noise((planes, rows, 4), np.uint32), np.zeros((bin_count, planes, 4), np.uint32)),
+        *(values_like((planes, rows), wide), 0 * values_like((bin_count, planes), wide), wide),
     ]
 
 
@@ -19,17 +23,17 @@ def random_bins(bin_count, rows):
     return noise((rows,), np.uint16) % bin_count
 
 
-def pad_arguments(bin_count, rows=96, planes=3):
-    return tree_arguments(bin_count, rows, planes, noise((2,)))
+def pad_arguments(bin_count, rows=96, planes=3, wide=False):
+    return tree_arguments(bin_count, rows, planes, noise((2,)), wide)
 
 
-def unpad_arguments(bin_count, rows=96, planes=3):
-    return tree_arguments(bin_count, rows, planes, random_bins(bin_count, rows))
+def unpad_arguments(bin_count, rows=96, planes=3, wide=False):
+    return tree_arguments(bin_count, rows, planes, random_bins(bin_count, rows), wide)
 
 
-def add_arguments(bin_count, rows=77, planes=3):
-    values = noise((planes, rows, 4), np.uint32)
-    return [random_bins(bin_count, rows), values, noise((bin_count, planes, 4), np.uint32)]
+def add_arguments(bin_count, rows=77, planes=3, wide=False):
+    values = values_like((planes, rows), wide)
+    return [random_bins(bin_count, rows), values, values_like((bin_count, planes), wide), wide]
 
 
 FUNCTIONS = [
@@ -42,8 +46,9 @@ FUNCTIONS = [
 @pytest.mark.parametrize("name", COMPILED)
 @pytest.mark.parametrize("bin_count", [2, 3, 32, 33, 257])
 @pytest.mark.parametrize(("function", "arguments"), FUNCTIONS)
-def test_compiled_loops_give_the_twins_bytes(name, bin_count, function, arguments):
-    compiled, twin = arguments(bin_count), arguments(bin_count)
+@pytest.mark.parametrize("wide", [False, True])
+def test_compiled_loops_give_the_twins_bytes(wide, name, bin_count, function, arguments):
+    compiled, twin = arguments(bin_count, wide=wide), arguments(bin_count, wide=wide)
     getattr(backend(name), function)(*compiled)
     getattr(backend(TWIN), function)(*twin)
     assert all(map(np.array_equal, compiled, twin))
@@ -53,15 +58,15 @@ def test_compiled_loops_give_the_twins_bytes(name, bin_count, function, argument
 @pytest.mark.parametrize("bin_count", [2, 5, 32])
 def test_the_values_reach_their_bins_and_the_owner_cannot_read_them(name, bin_count):
     kernel, bins = backend(name), random_bins(bin_count, 96)
-    _, _, delta, zeros, sums, values, helper = arguments = pad_arguments(bin_count)
+    _, _, delta, zeros, sums, values, helper, _ = arguments = pad_arguments(bin_count)
     plain, owner = values.copy(), np.zeros_like(helper)
     kernel.pad_rows(*arguments)
     off_path = ~bins >> np.arange(len(zeros))[:, None] & 1
     labels = zeros ^ off_path[..., None].astype(np.uint64) * delta
-    kernel.unpad_rows(KEYS, bin_count, bins, labels, sums, values, owner)
+    kernel.unpad_rows(KEYS, bin_count, bins, labels, sums, values, owner, False)
 
     assert len(np.unique((values - plain).view(np.uint64))) == values.size // 2  # all padded anew
-    kernel.add_rows(bins, values, owner)
+    kernel.add_rows(bins, values, owner, False)
     expected = [plain[:, bins == at].sum(axis=1, dtype=np.uint32) for at in range(bin_count)]
     assert np.array_equal(owner + helper, expected)
 

@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from gcmpc.errors import InputError
 from gcmpc.net.address import Address
-from gcmpc.net.card import Card
-from gcmpc.net.identity import Identity
+from gcmpc.net.keys.card import Card
+from gcmpc.net.keys.identity import Identity
 from tests.support import mutations
 
 FORMATS = Path(__file__).parents[1] / "formats"

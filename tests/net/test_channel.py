@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError
-from gcmpc.net import frames
 from gcmpc.net.channel import MAX_MESSAGE_BYTES, SEND_AHEAD_BYTES
-from gcmpc.net.frames import FRAME_BYTES, HEADER
-from gcmpc.net.inbox import INBOX_BYTES, Inbox
-from gcmpc.net.socket_channel import SocketChannel
+from gcmpc.net.transport import frames
+from gcmpc.net.transport.frames import FRAME_BYTES, HEADER
+from gcmpc.net.transport.inbox import INBOX_BYTES, Inbox
+from gcmpc.net.transport.socket_channel import SocketChannel
 from tests.support import mutations, run_mesh, run_pair
 
 

@@ -14,13 +14,13 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from gcmpc.bench.relay import Network, Relay
 from gcmpc.errors import InputError, PeerError
-from gcmpc.net import listener, tls
 from gcmpc.net.address import Address, bind
-from gcmpc.net.card import Card
-from gcmpc.net.identity import Identity
-from gcmpc.net.listener import MAX_UNPROVEN_CALLERS
-from gcmpc.net.meeting import listens_for, meet
-from gcmpc.net.socket_channel import close_all
+from gcmpc.net.keys.card import Card
+from gcmpc.net.keys.identity import Identity
+from gcmpc.net.transport import listener, tls
+from gcmpc.net.transport.listener import MAX_UNPROVEN_CALLERS
+from gcmpc.net.transport.meeting import listens_for, meet
+from gcmpc.net.transport.socket_channel import close_all
 from tests.support import free_port
 
 BOB = Identity.generate("bob")

@@ -4,7 +4,7 @@ import sys
 SCRIPT = """
 import atexit, socket, threading
 atexit.register(lambda: print(threading.active_count()))  # runs after gcmpc's own
-from gcmpc.net.socket_channel import SocketChannel
+from gcmpc.net.transport.socket_channel import SocketChannel
 ends = [SocketChannel(end, "peer") for end in socket.socketpair()]
 print(threading.active_count())
 """

@@ -7,8 +7,8 @@ import pytest
 
 import gcmpc
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
-from gcmpc.net.identity import Identity
-from gcmpc.net.meeting import meet
+from gcmpc.net.keys.identity import Identity
+from gcmpc.net.transport.meeting import meet
 from gcmpc.session.connecting import Greeting
 from gcmpc.session.settings import MAX_SETTINGS, Settings
 from tests.support import free_port, make_parties, mutations, run_sessions

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import gcmpc
-from gcmpc.net import launcher
 from gcmpc.progress import notices
+from gcmpc.session import launcher
 from gcmpc.session.local import launch
 from tests.support import ROOT, assert_ends
 

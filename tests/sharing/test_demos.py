@@ -30,6 +30,8 @@ def test_a_demo_runs(name, last_line):
 
 
 def test_the_manuals_example_prints_what_it_says(tmp_path):
-    example = (ROOT / "docs" / "sharing.md").read_text().split("```")[1].removeprefix("python")
+    example = (
+        (ROOT / "docs/reference/sharing.md").read_text().split("```")[1].removeprefix("python")
+    )
     (tmp_path / "example.py").write_text(example)
     assert example.endswith("# " + output_of(tmp_path / "example.py"))

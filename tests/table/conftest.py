@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from gcmpc.table import Numbers, TableOptions, delimited, read_table
+from gcmpc.table import Numbers, TableOptions, read_table
+from gcmpc.table.formats import delimited
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.table import DATE, NUMBER, TEXT, Numbers, Reading, Text, as_table
-from gcmpc.table.dates import parse_date
-from gcmpc.table.numerals import parse_number
+from gcmpc.table.values.dates import parse_date
+from gcmpc.table.values.numerals import parse_number
 
 
 @pytest.mark.parametrize(

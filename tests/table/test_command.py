@@ -1,7 +1,7 @@
 import pytest
 
 from gcmpc.cli.driver import Seat
-from gcmpc.cli.table_options import TableArguments
+from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import InputError
 from gcmpc.progress import no_progress
 from gcmpc.table import TableOptions

@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from gcmpc.net.interrupts import Interrupted, raise_on_signals
-from gcmpc.table.database import database
+from gcmpc.interrupts import Interrupted, raise_on_signals
+from gcmpc.table.formats.database import database
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import Failure, InputError
-from gcmpc.table import TableOptions, delimited, limits, read_array, read_table
+from gcmpc.table import TableOptions, limits, read_array, read_table
+from gcmpc.table.formats import delimited
 from tests.support import mutations
 
 CLEAN = (

@@ -2,12 +2,14 @@
 
 import shutil
 
+import msgspec
 import numpy as np
 import pytest
 
 from gcmpc.errors import InputError, PeerError
-from gcmpc.tree.checkpoint import CHECKPOINT_FILE, Checkpoint
-from gcmpc.tree.learner import Learner
+from gcmpc.session.saving import JointFile
+from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE
+from gcmpc.tree.growing.learner import Learner
 from tests.support import run_sessions
 from tests.tree.trees import opened, plain_tree, random_tables, settings_of, trainer
 
@@ -22,28 +24,31 @@ def run(folder, tables=TABLES, errors=False, **changes):
 
 
 def crash(folder, role, level, tables=TABLES):
-    """One party dies just before it saves a level, which the other does save."""
-    save = Checkpoint.save
+    """One party dies just before it puts a level in place, which the other does."""
+    commit = JointFile._commit
 
-    def failing(self, levels):
-        if self._saved.role == role and len(levels) == level:
+    def failing(self):
+        if (
+            self.path.stem == f"tree-{role}"
+            and CHECKPOINT_FILE.load(self.next).stamp.count == level
+        ):
             raise KeyboardInterrupt
-        save(self, levels)
+        commit(self)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Checkpoint, "save", failing)
+        patch.setattr(JointFile, "_commit", failing)
         assert all(isinstance(e, BaseException) for e in run(folder, tables, errors=True))
 
 
 @pytest.fixture(scope="module")
 def crashed_once(tmp_path_factory):
-    crash(folder := tmp_path_factory.mktemp("crashed"), "b", 3)
+    crash(folder := tmp_path_factory.mktemp("crashed"), "b", 2)
     return folder
 
 
 @pytest.fixture
 def folder(crashed_once, tmp_path):
-    """A has finished three levels, and B two."""
+    """A has put the second level in place, and B has only its draft."""
     return shutil.copytree(crashed_once, tmp_path / "checkpoint")
 
 
@@ -52,9 +57,9 @@ def grown(monkeypatch):
     """The depths of the levels that are grown."""
     depths, level = set(), Learner._level
 
-    def spy(self, nodes, attempt):
+    def spy(self, nodes):
         depths.add(nodes[0].bit_length() - 1)
-        return level(self, nodes, attempt)
+        return level(self, nodes)
 
     monkeypatch.setattr(Learner, "_level", spy)
     return depths
@@ -67,11 +72,13 @@ def test_it_goes_on_to_the_same_tree(folder, grown):
     assert not list(folder.iterdir())
 
 
-def test_shares_of_two_attempts_do_not_mix(folder):
-    crash(folder, "a", 3)
-    levels = [CHECKPOINT_FILE.load(folder / f"tree-{role}.checkpoint").levels for role in "ab"]
-    assert [len(own) for own in levels] == [3, 3]
+def test_shares_of_two_attempts_do_not_mix(folder, tmp_path, grown):
+    crash(tmp_path / "other", "a", 2)
+    shutil.copy(tmp_path / "other/tree-b.checkpoint", folder)
+    (folder / "tree-b.checkpoint.next").unlink()
+    grown.clear()
     assert opened(run(folder)) == plain_tree(*TABLES, **OPTIONS)
+    assert grown == {0, 1, 2}
 
 
 def test_two_resumptions_share_nothing_random(folder, tmp_path):
@@ -89,7 +96,8 @@ def test_two_resumptions_share_nothing_random(folder, tmp_path):
 
 
 def test_it_starts_again_if_one_checkpoint_is_lost(folder, grown, caplog):
-    (folder / "tree-b.checkpoint").unlink()
+    for path in folder.glob("tree-b.*"):
+        path.unlink()
     assert opened(run(folder)) == plain_tree(*TABLES, **OPTIONS)
     assert grown == {0, 1, 2}
     assert "starts again" in caplog.text
@@ -98,7 +106,7 @@ def test_it_starts_again_if_one_checkpoint_is_lost(folder, grown, caplog):
 def test_changed_settings_are_refused(folder):
     for error in run(folder, min_leaf=2, errors=True):
         assert isinstance(error, InputError)
-        assert "--min-leaf 1, and now it is 2" in error.message
+        assert "--min-leaf was 1, and now it is 2" in error.message
 
 
 @pytest.mark.parametrize("column", ["b_amount", "b_flag", "label"])
@@ -106,8 +114,8 @@ def test_changed_data_is_refused(folder, column):
     changed = TABLES[1] | {column: np.roll(TABLES[1][column], 1)}
     a, b = run(folder, (TABLES[0], changed), errors=True)
     assert (type(a), type(b)) == (PeerError, InputError)
-    assert "the data has changed" in b.message
-    assert len(list(folder.iterdir())) == 2
+    assert "the digest of the rows" in b.message
+    assert len(list(folder.iterdir())) == 3
 
 
 def test_rows_may_be_matched_in_another_order(tmp_path, grown):
@@ -115,11 +123,13 @@ def test_rows_may_be_matched_in_another_order(tmp_path, grown):
     crash(tmp_path, "a", 2, tables)
     grown.clear()
     assert opened(run(tmp_path, tables)) == plain_tree(*TABLES, **OPTIONS)
-    assert grown == {1, 2}
+    assert grown == {2}
 
 
 def test_a_checkpoint_that_cannot_be_is_refused(folder):
-    saved = CHECKPOINT_FILE.load(path := folder / "tree-b.checkpoint")
-    saved.levels[0].owners[1], saved.levels[0].tests[1] = "b", 10**6
-    CHECKPOINT_FILE.save(path, saved, replace=True)
+    saved = CHECKPOINT_FILE.load(path := folder / "tree-b.checkpoint.next")
+    levels = msgspec.msgpack.decode(saved.state)
+    levels[0]["owners"][1], levels[0]["tests"][1] = "b", 10**6
+    state = memoryview(msgspec.msgpack.encode(levels))
+    CHECKPOINT_FILE.save(path, msgspec.structs.replace(saved, state=state), replace=True)
     assert "damaged" in run(folder, errors=True)[1].message

@@ -8,7 +8,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import KFold, cross_val_score
 
 import gcmpc
-from gcmpc.tree import classifier
+from gcmpc.learning import joint_estimator
 from tests.support import run_sessions
 
 X, Y = load_iris(return_X_y=True)
@@ -74,8 +74,11 @@ def test_a_party_with_the_label_alone_gets_sorted_classes_of_its_type(y, classes
 
 
 def test_cloning_says_once_that_the_folds_must_agree(caplog):
-    classifier._note_folds.cache_clear()
-    assert repr(clone(clone(tree(None)))) == "TreeClassifier(max_depth=2, bins=64, engine='ot')"
+    joint_estimator._note_folds.cache_clear()
+    assert (
+        repr(clone(clone(tree(None))))
+        == "TreeClassifier(bins=64, engine='ot', max_depth=2, session=None)"
+    )
     assert caplog.text.count("the same splitter") == 1
 
 

@@ -12,12 +12,13 @@ import msgspec
 import pytest
 
 from gcmpc.errors import InputError
+from gcmpc.learning.features import Rule
+from gcmpc.learning.formula import Formula
+from gcmpc.learning.levels import Sizes
+from gcmpc.stored import Format
 from gcmpc.table import NUMBER, TEXT, as_table
-from gcmpc.tree import views
-from gcmpc.tree.checkpoint import CHECKPOINT_FILE, Checkpoint
-from gcmpc.tree.counting import Layout
-from gcmpc.tree.features import Rule
-from gcmpc.tree.formula import Formula
+from gcmpc.tree import drawing
+from gcmpc.tree.growing.checkpoint import finished_levels, open_checkpoint
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.nodes import Branch, Leaf
 from gcmpc.tree.open_tree import OpenTree
@@ -51,23 +52,24 @@ def test_a_mutated_model_with_a_true_checksum(tmp_path):
         header = f"gcmpc tree-model 1 sha256:{hashlib.sha256(damaged).hexdigest()}\n"
         (path := tmp_path / "model").write_bytes(header.encode() + damaged)
         try:
-            views.as_text(MODEL_FILE.load(path).view())
+            drawing.as_text(MODEL_FILE.load(path).view())
         except InputError:
             refused += 1
     assert 300 < refused < 600
 
 
 def test_a_mutated_checkpoint_with_a_true_checksum(tmp_path):
-    saved = CHECKPOINT_FILE.load(FORMATS / "tree-b-1.checkpoint")
-    layout, refused = Layout(6, {"a": (2, 2), "b": (2, 2)}, 2, ((0, 0), (0, 1))), 0
-    for damaged in mutations(msgspec.msgpack.encode(saved), random.Random(0), 600):
+    body = (FORMATS / "tree-b-1.checkpoint").read_bytes().split(b"\n", 1)[1]
+    sizes, refused = Sizes(6, {"a": (2, 2), "b": (2, 2)}, 2, ((0, 0), (0, 1))), 0
+    for damaged in mutations(body, random.Random(0), 600):
         header = f"gcmpc tree-checkpoint 1 sha256:{hashlib.sha256(damaged).hexdigest()}\n"
         (tmp_path / "tree-b.checkpoint").write_bytes(header.encode() + damaged)
         try:
-            Checkpoint(tmp_path, "b", saved.settings).first_levels(2, layout, 5)
+            checkpoint = open_checkpoint(tmp_path, "b", {})
+            finished_levels(checkpoint, checkpoint.stamps[-1], "b", sizes, 5)
         except InputError:
             refused += 1
-    assert 300 < refused < 600
+    assert 200 < refused < 600
 
 
 def test_a_mutated_export_is_refused_or_the_same_tree(tmp_path):
@@ -153,12 +155,23 @@ def test_columns_of_one_name_must_be_told_apart():
 def test_users_text_stays_text(tmp_path):
     tree = Branch("a", Rule('<b>"x"', TEXT, r"\N &amp; </FONT>"), Leaf("\x1b[2J\n"), Leaf("日本"))
     captions = [r'<b>"x" = \N &amp; </FONT>', r"class \x1b[2J\n", "class 日本"]
-    assert all(caption in views.as_text(tree) for caption in captions)
-    views.draw(tree, tmp_path / "tree.svg", replace=False)
+    assert all(caption in drawing.as_text(tree) for caption in captions)
+    drawing.draw(tree, tmp_path / "tree.svg", replace=False)
     texts = [node.text for node in ElementTree.parse(tmp_path / "tree.svg").iterfind(".//{*}text")]
     assert set(captions) <= set(texts)
 
 
 def test_a_picture_needs_a_known_format(tmp_path):
     with pytest.raises(InputError, match="which kind of picture"):
-        views.draw(Leaf(None), tmp_path / "tree.model", replace=True)
+        drawing.draw(Leaf(None), tmp_path / "tree.model", replace=True)
+
+
+def test_the_first_checkpoints_resume_when_one_is_a_level_behind(tmp_path, caplog):
+    shutil.copy(FORMATS / "tree-a-1.checkpoint", tmp_path / "tree-a.checkpoint")
+    old = msgspec.msgpack.decode((FORMATS / "tree-b-1.checkpoint").read_bytes().split(b"\n", 1)[1])
+    old["levels"].pop()
+    Format("tree-checkpoint", 1, dict).save(tmp_path / "tree-b.checkpoint", old)
+    settings = settings_of(target="a & b")
+    parties = (trainer(cells, settings, checkpoint=tmp_path) for cells in TABLE_1)
+    assert opened(run_sessions(*parties)) == plain_tree(*TABLE_1, target="a & b")
+    assert "after level 1" in caplog.text

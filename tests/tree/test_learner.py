@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from gcmpc.tree import learner, nodes, paillier_counter
-from gcmpc.tree.formula import Formula
+from gcmpc.histogram import paillier
+from gcmpc.learning.formula import Formula
+from gcmpc.tree import nodes
+from gcmpc.tree.growing import learner
 from tests.paillier_support import paillier_key
 from tests.support import run_sessions
 from tests.tree.trees import (
@@ -23,7 +25,7 @@ from tests.tree.trees import (
 @pytest.fixture(autouse=True)
 def one_paillier_key(monkeypatch):
     key = paillier_key()
-    monkeypatch.setattr(paillier_counter, "PrivateKey", lambda bits, random: key)
+    monkeypatch.setattr(paillier, "PrivateKey", lambda bits, random: key)
 
 
 @pytest.mark.parametrize("engine", ["paillier", "ot"])

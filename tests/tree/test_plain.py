@@ -5,10 +5,10 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from gcmpc.errors import InputError
+from gcmpc.learning.features import feature_of
+from gcmpc.learning.formula import Formula
 from gcmpc.table import as_table
-from gcmpc.tree import views
-from gcmpc.tree.features import feature_of
-from gcmpc.tree.formula import Formula
+from gcmpc.tree import drawing
 from tests.tree.trees import TABLE_1, plain_tree
 
 
@@ -57,7 +57,7 @@ def test_bins_stand_for_the_tests(bins):
 def test_the_papers_table():
     """For a & b the target is 011000. b1 <= 0 leaves one row wrong, and every other test two."""
     tree = plain_tree(*TABLE_1, target="a & b")
-    assert views.as_text(tree.root).splitlines() == [
+    assert drawing.as_text(tree.root).splitlines() == [
         "[b] b1 <= 0",
         "├─ yes: [b] b2 <= 0",
         "│  ├─ yes: class 0 (100%)",

@@ -5,12 +5,13 @@ import pytest
 from msgspec import msgpack
 
 from gcmpc.table import as_table
-from gcmpc.tree import choosing, descent, leaves
-from gcmpc.tree.choosing import Contest
 from gcmpc.tree.export import export
-from gcmpc.tree.leaves import share_leaves
+from gcmpc.tree.growing import choice_circuit, leaf_circuit
+from gcmpc.tree.growing.choice_circuit import Contest
+from gcmpc.tree.growing.leaf_circuit import share_leaves
 from gcmpc.tree.model import MODEL_FILE
-from gcmpc.tree.using import Prediction, Scoring
+from gcmpc.tree.prediction import multiplexers
+from gcmpc.tree.prediction.jobs import Prediction, Scoring
 from tests.support import run_sessions
 from tests.tree.trees import TABLE_1, settings_of, train, trainer
 
@@ -21,7 +22,7 @@ def contest(last=False):
 
 def views(yes, totals):
     """The outputs that A and that B may see, for one node."""
-    circuit = choosing.circuit(contest(), 1)
+    circuit = choice_circuit.circuit(contest(), 1)
     inputs = {"a.totals": [totals]} | {f"a.yes{k}": [np.array(yes)[:, k]] for k in (0, 1)}
     inputs |= {f"b{name[1:]}": np.zeros_like(value) for name, value in inputs.items()}
     outputs = {name: value.tolist() for name, value in circuit.evaluate(inputs).items()}
@@ -60,8 +61,8 @@ def assert_every_bit_varies(values, bits):
 def test_the_last_levels_counts_stay_masked():
     yes, totals = np.tile(np.uint64([4, 1]), (20, 5, 1)), np.full((20, 2), 5, np.uint64)
     a, b = run_sessions(
-        lambda session: choosing.choose(session, contest(last=True), yes, totals),
-        lambda session: choosing.choose(session, contest(last=True), 0 * yes, 0 * totals),
+        lambda session: choice_circuit.choose(session, contest(last=True), yes, totals),
+        lambda session: choice_circuit.choose(session, contest(last=True), 0 * yes, 0 * totals),
     )
     a_shares, b_shares = (np.array([choice.yes for choice in own]) for own in (a, b))
     assert ((a_shares + b_shares) % 2**30 == [4, 1]).all()
@@ -76,7 +77,7 @@ def test_leaves_are_shared_under_fresh_masks():
         lambda session: share_leaves(session, counts, 3),
         lambda session: share_leaves(session, 0 * counts, 3),
     )
-    assert {port.party for port in leaves.circuit(1, 5, 3).outputs.values()} == {"b"}
+    assert {port.party for port in leaf_circuit.circuit(1, 5, 3).outputs.values()} == {"b"}
     assert {x.winner ^ y.winner for x, y in zip(a, b, strict=True)} == {1}
     assert {x.fractions[1] ^ y.fractions[1] for x, y in zip(a, b, strict=True)} == {750_000}
     for own in (a, b):
@@ -92,16 +93,16 @@ def models():
 
 @pytest.mark.parametrize("to", ["a", "b"])
 def test_predictions_go_to_their_receiver_alone(models, to):
-    circuit = descent.prediction_circuit(models[0], 6, to, proba=True)
+    circuit = multiplexers.prediction_circuit(models[0], 6, to, proba=True)
     assert {name: port.party for name, port in circuit.outputs.items()} == {
         "class": to,
         "fractions": to,
     }
-    assert list(descent.prediction_circuit(models[0], 6, to, proba=False).outputs) == ["class"]
+    assert list(multiplexers.prediction_circuit(models[0], 6, to, proba=False).outputs) == ["class"]
 
 
 def test_scoring_shows_no_row_and_no_block(models, monkeypatch):
-    monkeypatch.setattr(descent, "_BLOCK_TESTS", 1)
+    monkeypatch.setattr(multiplexers, "_BLOCK_TESTS", 1)
 
     def party(model, cells):
         def play(session):
@@ -116,7 +117,7 @@ def test_scoring_shows_no_row_and_no_block(models, monkeypatch):
     assert a_sees == []
     assert len(b_sees) == 6
     assert min(np.diff(sorted([0, *b_sees]))) > 6
-    assert max(b_sees).bit_length() > descent.TALLY_BITS - 6
+    assert max(b_sees).bit_length() > multiplexers.TALLY_BITS - 6
 
 
 def test_an_export_opens_the_tests_and_the_classes_alone():

@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import GcmpcError, InputError, PeerError
+from gcmpc.learning.rows import TableRows
+from gcmpc.learning.settings import Columns
+from gcmpc.session.saving import save_result
 from gcmpc.table import as_table
-from gcmpc.tree import learner, limits, results
-from gcmpc.tree.choosing import Choice
+from gcmpc.tree import limits
 from gcmpc.tree.export import export
-from gcmpc.tree.rows import TableRows
-from gcmpc.tree.settings import Columns
+from gcmpc.tree.growing import learner
+from gcmpc.tree.growing.choice_circuit import Choice
+from gcmpc.tree.prediction.jobs import Prediction, Scoring
 from gcmpc.tree.training import Training
-from gcmpc.tree.using import Prediction, Scoring
 from tests.support import mutations, run_sessions
 from tests.tree.trees import TABLE_1, opened, settings_of, train, trainer
 
@@ -106,7 +108,7 @@ def test_a_job_past_a_limit_is_refused_before_any_counting(monkeypatch, limit):
 
 @pytest.mark.parametrize(("rows", "notices"), [(300, 0), (300_000, 2)])
 def test_a_long_paillier_job_points_to_the_other_engine(monkeypatch, caplog, rows, notices):
-    monkeypatch.setattr(TableRows, "counter", None)  # the job goes no further
+    monkeypatch.setattr(TableRows, "loader", None)  # the job goes no further
     cells = {"x": np.arange(rows) % 50}
     tables = cells, cells | {"label": np.arange(rows) % 2}
     run_sessions(*(trainer(t, settings_of(engine="paillier")) for t in tables), errors=True)
@@ -115,7 +117,7 @@ def test_a_long_paillier_job_points_to_the_other_engine(monkeypatch, caplog, row
 
 def test_no_file_appears_unless_both_can_be_written(tmp_path):
     def party(path):
-        return lambda s: results.write_together(s, path, b"x", secret=True, replace=False)
+        return lambda s: save_result(s, path, b"x", secret=True, replace=False)
 
     a, b = run_sessions(party(tmp_path / "a"), party(tmp_path / "absent" / "b"), errors=True)
     assert (type(a), type(b)) == (PeerError, InputError)

@@ -6,10 +6,10 @@ import pytest
 
 from gcmpc.errors import InputError, PeerError
 from gcmpc.table import as_table
-from gcmpc.tree import descent
 from gcmpc.tree.export import export
-from gcmpc.tree.predictions import ABSENT
-from gcmpc.tree.using import Prediction, Scoring
+from gcmpc.tree.prediction import multiplexers
+from gcmpc.tree.prediction.jobs import Prediction, Scoring
+from gcmpc.tree.prediction.predictions import ABSENT
 from tests.support import run_sessions
 from tests.tree.trees import TABLE_1, plain_tree, random_tables, train
 
@@ -47,9 +47,9 @@ def test_both_get_the_plain_trees_predictions(models, expected):
 
 
 def test_many_blocks_and_words(models, expected, monkeypatch):
-    monkeypatch.setattr(descent, "_BLOCK_TESTS", 25 * len(models[0].leaves))
-    monkeypatch.setattr(descent, "NODES_A_WORD", 2)
-    monkeypatch.setattr(descent, "_LEAVES_A_WORD", 3)
+    monkeypatch.setattr(multiplexers, "_BLOCK_TESTS", 25 * len(models[0].leaves))
+    monkeypatch.setattr(multiplexers, "NODES_A_WORD", 2)
+    monkeypatch.setattr(multiplexers, "_LEAVES_A_WORD", 3)
     a, b = random_tables(1, classes=3)
     found, _ = run(Prediction, models, (a, b), proba=True)
     assert found.fractions.tolist() == expected.fractions.tolist()

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from gcmpc.learning.features import read_column
+from gcmpc.learning.formula import Formula
+from gcmpc.learning.settings import Columns
 from gcmpc.table import as_table, read_table
 from gcmpc.tree import nodes, plain
 from gcmpc.tree.export import export
-from gcmpc.tree.features import read_column
-from gcmpc.tree.formula import Formula
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.settings import Columns, Settings
+from gcmpc.tree.settings import Settings
 from gcmpc.tree.training import Training
 from tests.support import run_sessions
 
@@ -19,7 +20,7 @@ TABLE_1 = (
 
 
 def settings_of(target=None, engine="ot", **options):
-    return Settings(target=target and Formula.parse(target), engine=engine, **options)
+    return Settings(target=target, engine=engine, **options)
 
 
 def trainer(cells, settings, out=None, checkpoint=None, **columns):
@@ -54,7 +55,10 @@ def plain_tree(a, b, **options):
     }
     if settings.target:
         pairs = zip(a["label"], b["label"], strict=True)
-        classes, target = ("0", "1"), np.array([settings.target(x, y) for x, y in pairs])
+        classes, target = (
+            ("0", "1"),
+            np.array([Formula.parse(settings.target)(x, y) for x, y in pairs]),
+        )
     else:
         label = tables["a" if "label" in a else "b"].text("label")
         classes, target = tuple(label.spellings), label.codes

@@ -8,7 +8,7 @@ import pytest
 
 import gcmpc
 from gcmpc import Circuit, Int, UInt
-from gcmpc.circuit import plan
+from gcmpc.circuit.compile import plan
 from gcmpc.errors import PeerError
 from gcmpc.kernel import available_backends, backend
 from gcmpc.kernel.randomness import Randomness

@@ -8,7 +8,7 @@ import pytest
 
 import gcmpc
 from gcmpc import Circuit, Int, UInt
-from gcmpc.circuit import plan
+from gcmpc.circuit.compile import plan
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.yao import SCHEMES, Engine, side, transfer
 from tests.support import run_pair

@@ -55,7 +55,7 @@ class Settings:
             ("refresh_every", every is None or every >= 0, "at least 0"),
         ]:
             if not valid:
-                raise InputError(f"{name} must be {allowed}, not {getattr(self, name)}")
+                raise InputError(f"⟦{name}⟧ must be {allowed}, not {getattr(self, name)}")
 
 
 @dataclass(frozen=True)

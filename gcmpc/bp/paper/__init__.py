@@ -32,6 +32,6 @@ def warn_of_leak() -> None:
 def diverged(updates: int) -> InputError:
     return InputError(
         f"the training diverged: its weights overflowed within {updates:,} updates",
-        "Train again with a lower --rate.",
+        "Train again with a lower ⟦rate⟧.",
         kind=Failure.DIVERGED,
     )

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.bp.lanes import (
+from gcmpc.bp.paper.shares import chunks, factors_of_one, split_product, split_sum, terms_of_zero
+from gcmpc.bp.tracks import (
     Plan,
     Reals,
     Shape,
@@ -16,12 +17,11 @@ from gcmpc.bp.lanes import (
     pick_rows,
     sigmoid,
 )
-from gcmpc.bp.paper.shares import chunks, factors_of_one, split_product, split_sum, terms_of_zero
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.progress import Progress, no_progress
 
 
-class Link(Protocol):
+class ArrayChannel(Protocol):
     """What server 0 uses of a channel."""
 
     def send_array(self, array: NDArray[Any], /) -> None: ...
@@ -30,16 +30,16 @@ class Link(Protocol):
 
 
 class Coordinator:
-    def __init__(self, servers: Sequence[Link], shape: Shape, random: Randomness) -> None:
+    def __init__(self, servers: Sequence[ArrayChannel], shape: Shape, random: Randomness) -> None:
         self._servers = servers
         self._shape = shape
         self._random = random
 
-    def start(self, lanes: int) -> None:
-        weights = first_weights(self._random, self._shape, lanes)
+    def start(self, tracks: int) -> None:
+        weights = first_weights(self._random, self._shape, tracks)
         self._deal(split_product(weights, len(self._servers), self._random))
 
-    @np.errstate(all="ignore")  # a lane that overflows is reported as diverged
+    @np.errstate(all="ignore")  # a track that overflows is reported as diverged
     def train(
         self,
         plan: Plan,
@@ -47,7 +47,7 @@ class Coordinator:
         progress: Progress = no_progress,
         refreshed: NDArray[np.bool_] | bool = True,
     ) -> WatchedCourse:
-        """Train from `step` on. Lanes that are not `refreshed` follow method B."""
+        """Train from `step` on. Tracks that are not `refreshed` follow method B."""
         course = WatchedCourse(len(plan.rows), step)
         offsets = np.ones((len(self._servers), 2, len(plan.rows)))
         offsets[:, 1] = 0
@@ -67,12 +67,12 @@ class Coordinator:
         return course
 
     @np.errstate(all="ignore")
-    def forward(self, lanes: int, rows: int) -> Reals:
-        """The outputs h[lane, row, s] of rows that the servers hold."""
+    def forward(self, tracks: int, rows: int) -> Reals:
+        """The outputs h[track, row, s] of rows that the servers hold."""
         shape, servers = self._shape, len(self._servers)
-        outputs = np.empty((shape.classes, lanes, rows))
-        for chunk in chunks(shape, lanes, rows):
-            size = (lanes, chunk.stop - chunk.start)
+        outputs = np.empty((shape.classes, tracks, rows))
+        for chunk in chunks(shape, tracks, rows):
+            size = (tracks, chunk.stop - chunk.start)
             wx = self._collect(np.empty((servers, shape.hidden, shape.inputs + 1, *size))).prod(0)
             y = np.ones((shape.hidden + 1, *size))
             y[1:] = sigmoid(wx.sum(1))
@@ -81,16 +81,16 @@ class Coordinator:
             outputs[:, :, chunk] = sigmoid(vy.sum(1))
         return outputs.transpose(1, 2, 0)
 
-    def _update(self, steps: int, lanes: int, rate: float) -> None:
+    def _update(self, steps: int, tracks: int, rate: float) -> None:
         """Steps 3 to 8 of the paper's table 2, `steps` times over."""
         shape, servers = self._shape, len(self._servers)
         add, multiply = np.add.reduce, np.multiply.reduce
-        p = np.empty((shape.weights, lanes))
+        p = np.empty((shape.weights, tracks))
         p1, p2 = shape.layers(p)
         wx_shares, vy_shares = np.empty((servers, *p1.shape)), np.empty((servers, *p2.shape))
-        residual_shares = np.empty((servers, shape.classes, lanes))
-        factors = factors_of_one(self._random, servers, (steps, shape.hidden + 1, lanes))
-        terms = terms_of_zero(self._random, servers, (steps, shape.classes, lanes))
+        residual_shares = np.empty((servers, shape.classes, tracks))
+        factors = factors_of_one(self._random, servers, (steps, shape.hidden + 1, tracks))
+        terms = terms_of_zero(self._random, servers, (steps, shape.classes, tracks))
         to_all = [p] * servers
         for y_shares, h_shares in zip(factors.swapaxes(0, 1), terms.swapaxes(0, 1), strict=True):
             multiply(self._collect(wx_shares), out=p1)
@@ -107,16 +107,16 @@ class Coordinator:
             p1 *= (add(p2[:, 1:]) * (1 - y))[:, None]
             self._deal(to_all)
 
-    def _residuals(self, lanes: int, rows: int) -> Reals:
-        shares = split_sum(self.forward(lanes, rows), len(self._servers), self._random)
+    def _residuals(self, tracks: int, rows: int) -> Reals:
+        shares = split_sum(self.forward(tracks, rows), len(self._servers), self._random)
         self._deal(shares)
         return np.asarray(self._collect(shares).sum(0))
 
     def _refresh(self, old: Reals, refreshed: NDArray[np.bool_] | bool) -> Reals:
-        """Move the shares from one offset to another: [server, factor or term, lane]."""
-        servers, _, lanes = old.shape
-        factors = factors_of_one(self._random, servers, (lanes,))
-        terms = terms_of_zero(self._random, servers, (lanes,))
+        """Move the shares from one offset to another: [server, factor or term, track]."""
+        servers, _, tracks = old.shape
+        factors = factors_of_one(self._random, servers, (tracks,))
+        terms = terms_of_zero(self._random, servers, (tracks,))
         new = np.where(refreshed, np.stack([factors, terms], 1), old)
         self._deal(np.stack([new[:, 0] / old[:, 0], new[:, 1] - old[:, 1]], 1))
         return new

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.bp.lanes import Course, Indices, Plan, Reals, Shape, Status, gather
 from gcmpc.bp.paper.shares import chunks
+from gcmpc.bp.tracks import Course, Indices, Plan, Reals, Shape, Status, gather
 from gcmpc.errors import ProtocolError
 from gcmpc.net.channel import Channel
 from gcmpc.progress import Progress, no_progress
@@ -21,7 +21,7 @@ Script: TypeAlias = Generator[tuple[bool, NDArray[Any]], None, Result]
 SEND, RECEIVE = True, False
 
 
-@np.errstate(all="ignore")  # a lane that overflows is reported as diverged
+@np.errstate(all="ignore")  # a track that overflows is reported as diverged
 def play(script: Script[Result], coordinator: Channel) -> Result:
     send, receive = coordinator.send_array, coordinator.receive_into
     try:
@@ -40,13 +40,13 @@ def _receive(shape: tuple[int, ...], dtype: type = np.float64) -> Script[NDArray
 
 
 class Server:
-    """Tables are shares [lane, row, column], and weights are shares [k, lane]."""
+    """Tables are shares [track, row, column], and weights are shares [k, track]."""
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
 
-    def start(self, lanes: int) -> Script[Reals]:
-        return _receive((self._shape.weights, lanes))
+    def start(self, tracks: int) -> Script[Reals]:
+        return _receive((self._shape.weights, tracks))
 
     def train(
         self,
@@ -63,19 +63,19 @@ class Server:
         """
         course = Course(len(plan.rows), step)
         for start, end in plan.stretches(step):
-            lanes = course.active
-            picks = yield from _receive((end - start, len(lanes)), np.int64)
-            if ((picks < 0) | (picks >= plan.rows[lanes])).any():
+            tracks = course.active
+            picks = yield from _receive((end - start, len(tracks)), np.int64)
+            if ((picks < 0) | (picks >= plan.rows[tracks])).any():
                 raise ProtocolError("server 0 picked a row that does not exist")
-            current = weights.take(lanes, 1)
-            x, d = gather(inputs, lanes, picks, bias=True), gather(targets, lanes, picks)
+            current = weights.take(tracks, 1)
+            x, d = gather(inputs, tracks, picks, bias=True), gather(targets, tracks, picks)
             yield from self._update(current, x, d)
-            weights[:, lanes] = current
+            weights[:, tracks] = current
             if plan.refreshes_at(end):
                 yield from self._refresh(inputs, targets)
             if end % plan.epoch == 0:
-                yield from self._residuals(current, inputs, targets, lanes)
-                status = yield from _receive(lanes.shape, np.uint8)
+                yield from self._residuals(current, inputs, targets, tracks)
+                status = yield from _receive(tracks.shape, np.uint8)
                 if status.max() > max(Status):
                     raise ProtocolError("server 0 gave a verdict that does not exist")
                 course.settle(status, end)
@@ -88,9 +88,9 @@ class Server:
 
     def forward(self, weights: Reals, inputs: Reals) -> Script[None]:
         w, v = self._shape.layers(weights[..., None])
-        lanes, rows, columns = inputs.shape
-        for chunk in chunks(self._shape, lanes, rows):
-            x = np.ones((columns + 1, lanes, chunk.stop - chunk.start))
+        tracks, rows, columns = inputs.shape
+        for chunk in chunks(self._shape, tracks, rows):
+            x = np.ones((columns + 1, tracks, chunk.stop - chunk.start))
             x[1:] = inputs[:, chunk].transpose(2, 0, 1)
             yield SEND, w * x
             y = yield from _receive((v.shape[1], *x.shape[1:]))
@@ -111,10 +111,10 @@ class Server:
             weights += p
 
     def _residuals(
-        self, weights: Reals, inputs: Reals, targets: Reals, lanes: Indices
+        self, weights: Reals, inputs: Reals, targets: Reals, tracks: Indices
     ) -> Script[None]:
-        yield from self.forward(weights, inputs[lanes])
-        d = targets[lanes]
+        yield from self.forward(weights, inputs[tracks])
+        d = targets[tracks]
         h = yield from _receive(d.shape)
         yield SEND, d - h
 

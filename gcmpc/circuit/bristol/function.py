@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from gcmpc.circuit import logic
 from gcmpc.circuit.bristol.reader import GateList, read_gates
-from gcmpc.circuit.graph import Recipe
-from gcmpc.circuit.netlist import ONE, ZERO, Netlist, Word
-from gcmpc.circuit.number_types import UInt
+from gcmpc.circuit.compile.graph import Recipe
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
+from gcmpc.circuit.language import logic
+from gcmpc.circuit.language.number_types import UInt
+from gcmpc.circuit.language.secret import Operand, Secret, to_values
+from gcmpc.circuit.language.value import apply, of_type
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes.words import resized
-from gcmpc.circuit.secret import Operand, Secret, to_values
-from gcmpc.circuit.value import apply, of_type
 from gcmpc.stored import FilePath
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from gcmpc.circuit.bristol.function import BristolCircuit
-from gcmpc.circuit.builder import ROLES, Circuit
-from gcmpc.circuit.number_types import UInt
+from gcmpc.circuit.language.builder import Circuit
+from gcmpc.circuit.language.number_types import UInt
 from gcmpc.errors import Failure, InputError, printable
+from gcmpc.roles import ROLES
 
 #: The elements of a list of inputs. The peer may be the one to give it.
 MAX_RUNS = 1 << 22

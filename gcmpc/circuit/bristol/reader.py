@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from gcmpc.circuit.limits import MAX_BITS
-from gcmpc.circuit.netlist import Literal, Word
+from gcmpc.circuit.compile.netlist import Literal, Word
+from gcmpc.circuit.language.limits import MAX_BITS
 from gcmpc.circuit.origin import ProgramError
 from gcmpc.errors import printable
 from gcmpc.stored import FilePath, reading

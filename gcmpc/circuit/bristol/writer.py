@@ -10,15 +10,15 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.circuit.block import Block
 from gcmpc.circuit.bristol.reader import MAX_WIRES
-from gcmpc.circuit.builder import Circuit, Port
-from gcmpc.circuit.execute import Source, Wires, execute, loaded
-from gcmpc.circuit.graph import InputNode, OutputNode
-from gcmpc.circuit.lanes import Selection
-from gcmpc.circuit.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.block import Block
+from gcmpc.circuit.compile.execute import Source, Wires, execute, loaded
+from gcmpc.circuit.compile.graph import InputNode, OutputNode
+from gcmpc.circuit.compile.lanes import Selection
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.words import Words, unpack
+from gcmpc.circuit.language.builder import Circuit, Port
 from gcmpc.circuit.origin import ProgramError
-from gcmpc.circuit.words import Words, unpack
 from gcmpc.errors import Failure
 from gcmpc.stored import FilePath, writing
 

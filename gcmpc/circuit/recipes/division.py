@@ -1,6 +1,6 @@
 """Restoring division that rounds down. A zero divisor gives the quotient 0 and leaves the rest."""
 
-from gcmpc.circuit.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 from gcmpc.circuit.recipes.sums import majority, negate_if, total, weigh
 from gcmpc.circuit.recipes.words import resized
 

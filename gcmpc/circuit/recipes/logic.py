@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gcmpc.circuit.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 from gcmpc.circuit.recipes.sums import majority
 from gcmpc.circuit.recipes.words import aligned
 

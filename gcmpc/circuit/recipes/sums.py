@@ -9,7 +9,7 @@ Baugh and Wooley's multiplier.
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 
-from gcmpc.circuit.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 
 Weights = defaultdict[Literal, int]
 

@@ -7,7 +7,7 @@ the low bits once, and then one product for each output bit and each monomial of
 from functools import reduce
 from operator import or_
 
-from gcmpc.circuit.netlist import ONE, ZERO, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
 
 
 def read(net: Netlist, index: Word, entries: tuple[int, ...], width: int) -> list[Word]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gcmpc.circuit.netlist import Literal, Word
+from gcmpc.circuit.compile.netlist import Literal, Word
 
 
 def resized(word: Sequence[Literal], width: int) -> Word:

@@ -9,8 +9,14 @@
 #define ROW_MULTIPLE 32 /* whole batches in every instruction set */
 #define MAX_BINS 65536
 
-typedef uint32_t lanes __attribute__((vector_size(sizeof(vec))));
-typedef uint32_t plane __attribute__((vector_size(16)));
+typedef uint32_t vec32 __attribute__((vector_size(sizeof(vec))));
+typedef uint64_t vec64 __attribute__((vector_size(sizeof(vec))));
+typedef uint32_t block32 __attribute__((vector_size(16)));
+typedef uint64_t block64 __attribute__((vector_size(16)));
+
+/* x + y or x - y, for a `vec` or a `block` of 64-bit values if `wide`, and else of 32-bit ones. */
+#define EACH(type, x, op, y) \
+    (wide ? (type)((type##64)(x) op (type##64)(y)) : (type)((type##32)(x) op (type##32)(y)))
 
 typedef struct {
     aes_key tree_key, leaf_key;
@@ -20,7 +26,7 @@ typedef struct {
     const uint8_t *own; /* the helper's Δ, or the owner's bins */
     uint8_t *sums, *values, *histogram;
     vec *nodes;     /* [node][BATCH] */
-    lanes *partial; /* [plane][bin], not yet added over the blocks of a vector */
+    vec *partial;   /* [plane][bin], not yet added over the blocks of a vector */
 } trees;
 
 INLINE unsigned bin_at(const uint8_t *bins, Py_ssize_t row) {
@@ -38,7 +44,9 @@ static bool bins_fit(const Py_buffer *bins, Py_ssize_t count) {
     return require(largest < count, "a bin lies outside the histogram");
 }
 
-INLINE void add_plane(uint8_t *to, plane x) { block_store(to, (block)((plane)block_load(to) + x)); }
+INLINE void add_plane(uint8_t *to, block x, bool wide) {
+    block_store(to, EACH(block, block_load(to), +, x));
+}
 
 /* (low, high) becomes (high, low ^ high). */
 INLINE vec orthomorphism(vec x) {
@@ -95,30 +103,32 @@ INLINE void grow_batch(const trees *job, Py_ssize_t row, bool is_owner) {
 }
 
 /* Expands every leaf to one plane of pads, and adds them up by bin and by row. */
-INLINE void pad_batch(const trees *job, Py_ssize_t row, Py_ssize_t index, bool is_owner) {
+INLINE void pad_batch(const trees *job, Py_ssize_t row, Py_ssize_t index, bool is_owner,
+                      bool wide) {
     const vec counter = vec_broadcast((block){(uint64_t)index, 0});
     const vec *leaves = job->nodes;
-    lanes *partial = job->partial + index * job->bins, totals[BATCH] = {{0}};
+    vec *partial = job->partial + index * job->bins, totals[BATCH] = {{0}};
     for (Py_ssize_t bin = 0; bin < job->bins; bin++, leaves += BATCH) {
         vec x[BATCH];
-        lanes sum = partial[bin];
+        vec sum = partial[bin];
         UNROLL for (int i = 0; i < BATCH; i++) x[i] = leaves[i] ^ counter;
         aes_encrypt(&job->leaf_key, x, BATCH);
         UNROLL for (int i = 0; i < BATCH; i++) {
-            lanes pad = (lanes)(x[i] ^ leaves[i]);
-            totals[i] += pad;
-            sum += pad;
+            vec pad = x[i] ^ leaves[i];
+            totals[i] = EACH(vec, totals[i], +, pad);
+            sum = EACH(vec, sum, +, pad);
         }
         partial[bin] = sum;
     }
     uint8_t *values = job->values + 16 * (index * job->rows + row);
     UNROLL for (int i = 0; i < BATCH; i++) {
-        lanes value = (lanes)vec_load(values + i * sizeof(vec));
-        vec_store(values + i * sizeof(vec), (vec)(is_owner ? value - totals[i] : value + totals[i]));
+        vec value = vec_load(values + i * sizeof(vec));
+        value = is_owner ? EACH(vec, value, -, totals[i]) : EACH(vec, value, +, totals[i]);
+        vec_store(values + i * sizeof(vec), value);
     }
 }
 
-INLINE bool spread(trees *job, bool is_owner) {
+INLINE bool spread(trees *job, bool is_owner, bool wide) {
     size_t node_count = (size_t)BATCH << job->depth, partial_count = job->planes * job->bins;
     job->nodes = aligned_alloc(sizeof(vec), (node_count + partial_count) * sizeof(vec));
     if (!job->nodes) return false;
@@ -127,14 +137,15 @@ INLINE bool spread(trees *job, bool is_owner) {
     for (Py_ssize_t row = 0; row < job->rows; row += BATCH_ROWS) {
         grow_batch(job, row, is_owner);
         for (Py_ssize_t index = 0; index < job->planes; index++)
-            pad_batch(job, row, index, is_owner);
+            pad_batch(job, row, index, is_owner, wide);
     }
     const uint8_t *partial = (const uint8_t *)job->partial;
     for (Py_ssize_t index = 0; index < job->planes; index++)
         for (Py_ssize_t bin = 0; bin < job->bins; bin++)
             for (int part = 0; part < VEC_BLOCKS; part++, partial += 16) {
-                plane pads = (plane)block_load(partial);
-                add_plane(job->histogram + 16 * (bin * job->planes + index), is_owner ? pads : -pads);
+                block pads = block_load(partial), zero = {0};
+                add_plane(job->histogram + 16 * (bin * job->planes + index),
+                          is_owner ? pads : EACH(block, zero, -, pads), wide);
             }
     free(job->nodes);
     return true;
@@ -143,8 +154,9 @@ INLINE bool spread(trees *job, bool is_owner) {
 INLINE PyObject *run_spread(PyObject *args, bool is_owner) {
     Py_buffer keys, own, labels, sums, values, histogram;
     Py_ssize_t bins;
-    if (!PyArg_ParseTuple(args, is_owner ? "y*ny*y*y*w*w*" : "y*ny*y*w*w*w*", &keys, &bins, &own,
-                          &labels, &sums, &values, &histogram))
+    int wide;
+    if (!PyArg_ParseTuple(args, is_owner ? "y*ny*y*y*w*w*p" : "y*ny*y*w*w*w*p", &keys, &bins, &own,
+                          &labels, &sums, &values, &histogram, &wide))
         return NULL;
     bool valid = require(2 <= bins && bins <= MAX_BINS, "the number of bins is out of range");
     int depth = valid ? 32 - __builtin_clz((unsigned)bins - 1) : 1;
@@ -163,7 +175,7 @@ INLINE PyObject *run_spread(PyObject *args, bool is_owner) {
                      .values = values.buf, .histogram = histogram.buf};
         aes_expand(&job.tree_key, keys.buf);
         aes_expand(&job.leaf_key, (const uint8_t *)keys.buf + 16);
-        valid = spread(&job, is_owner);
+        valid = wide ? spread(&job, is_owner, true) : spread(&job, is_owner, false);
         Py_END_ALLOW_THREADS
         if (!valid) PyErr_NoMemory();
     }
@@ -176,7 +188,8 @@ static PyObject *unpad_rows(PyObject *module, PyObject *args) { return run_sprea
 
 static PyObject *add_rows(PyObject *module, PyObject *args) {
     Py_buffer bins, values, histogram;
-    if (!PyArg_ParseTuple(args, "y*y*w*", &bins, &values, &histogram)) return NULL;
+    int wide;
+    if (!PyArg_ParseTuple(args, "y*y*w*p", &bins, &values, &histogram, &wide)) return NULL;
     Py_ssize_t rows = bins.len / 2, planes = rows ? values.len / (16 * rows) : 0;
     bool valid = has_size(&bins, rows, 2, "bins") && has_size(&values, planes, 16 * rows, "values") &&
                  require(planes > 0, "there are no values") &&
@@ -188,7 +201,7 @@ static PyObject *add_rows(PyObject *module, PyObject *args) {
         for (Py_ssize_t index = 0; index < planes; index++) {
             uint8_t *sums = (uint8_t *)histogram.buf + 16 * index;
             for (Py_ssize_t row = 0; row < rows; row++, value += 16)
-                add_plane(sums + 16 * planes * bin_at(row_bins, row), (plane)block_load(value));
+                add_plane(sums + 16 * planes * bin_at(row_bins, row), block_load(value), wide);
         }
         Py_END_ALLOW_THREADS
     }

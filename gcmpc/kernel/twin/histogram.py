@@ -1,20 +1,22 @@
 """Histograms over bins that one party, the owner, keeps secret from the other, the helper.
 
 A row has a tree with a leaf for each bin, and a leaf x expands to the pads π(x ⊕ plane) ⊕ x. A
-plane is four lanes of uint32: `values` is (planes, rows, 4) and `histogram` is (bins, planes, 4).
+plane is one AES block of k values: four of uint32, or if `wide` two of uint64. `values` is
+(planes, rows, k) and `histogram` is (bins, planes, k).
 `labels` is (depth, rows, 2), a correlated OT for each level of each tree, and `sums` is
 (depth - 1, rows, 2). `keys` are two AES keys, the trees' and the leaves'. For the two functions
 with trees, the rows are a multiple of 32.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.kernel.twin.aes import Blocks, permutation
 
-Lanes = NDArray[np.uint32]
+Values = NDArray[Any]
 
 
 def pad_rows(
@@ -23,8 +25,9 @@ def pad_rows(
     delta: Blocks,
     labels: Blocks,
     sums: Blocks,
-    values: Lanes,
-    histogram: Lanes,
+    values: Values,
+    histogram: Values,
+    wide: bool,
 ) -> None:
     """The helper's step. It fills `sums`, adds all of a row's pads to its values, and takes each
     pad from its bin of the histogram.
@@ -33,8 +36,8 @@ def pad_rows(
     for level in range(1, len(labels)):
         nodes, left_sum = _split(keys[:16], nodes)
         sums[level - 1] = left_sum ^ labels[level]
-    for plane, pads in enumerate(_pads(keys[16:], nodes[:bin_count], len(values))):
-        values[plane] += pads.sum(axis=0, dtype=np.uint32)
+    for plane, pads in enumerate(_pads(keys[16:], nodes[:bin_count], len(values), wide)):
+        values[plane] += pads.sum(axis=0, dtype=pads.dtype)
         histogram[:, plane] -= np.einsum("brl->bl", pads)
 
 
@@ -44,8 +47,9 @@ def unpad_rows(
     bins: NDArray[np.uint16],
     labels: Blocks,
     sums: Blocks,
-    values: Lanes,
-    histogram: Lanes,
+    values: Values,
+    histogram: Values,
+    wide: bool,
 ) -> None:
     """The owner's step, with the labels that the opposite of each bin's bits chose. It takes all
     of a row's pads from its values, and adds each pad to its bin of the histogram.
@@ -59,15 +63,15 @@ def unpad_rows(
         nodes, left_sum = _split(keys[:16], nodes)
         error = left_sum ^ labels[level] ^ sums[level - 1]
         nodes.reshape(2, 1 << level, -1, 2)[:, bins % (1 << level), rows] ^= error
-    for plane, pads in enumerate(_pads(keys[16:], nodes[:bin_count], len(values))):
-        values[plane] -= pads.sum(axis=0, dtype=np.uint32)
+    for plane, pads in enumerate(_pads(keys[16:], nodes[:bin_count], len(values), wide)):
+        values[plane] -= pads.sum(axis=0, dtype=pads.dtype)
         histogram[:, plane] += np.einsum("brl->bl", pads)
 
 
-def add_rows(bins: NDArray[np.uint16], values: Lanes, histogram: Lanes) -> None:
+def add_rows(bins: NDArray[np.uint16], values: Values, histogram: Values, wide: bool) -> None:
     """Add each row's values to its bin of the histogram."""
-    for plane, lane in np.ndindex(len(values), 4):
-        np.add.at(histogram[:, plane, lane], bins, values[plane, :, lane])
+    for plane, place in np.ndindex(len(values), 2 if wide else 4):
+        np.add.at(histogram[:, plane, place], bins, values[plane, :, place])
 
 
 def _split(key: bytes, nodes: Blocks) -> tuple[Blocks, Blocks]:
@@ -80,8 +84,8 @@ def _split(key: bytes, nodes: Blocks) -> tuple[Blocks, Blocks]:
     return np.concatenate([left, nodes ^ left]), np.bitwise_xor.reduce(left)
 
 
-def _pads(key: bytes, leaves: Blocks, planes: int) -> Iterator[Lanes]:
+def _pads(key: bytes, leaves: Blocks, planes: int, wide: bool) -> Iterator[Values]:
     encrypt, inputs = permutation(key), leaves.copy()
     for plane in range(planes):
         inputs[..., 0] = leaves[..., 0] ^ plane
-        yield (encrypt(inputs) ^ leaves).view(np.uint32)
+        yield (encrypt(inputs) ^ leaves).view(np.uint64 if wide else np.uint32)

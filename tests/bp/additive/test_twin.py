@@ -70,7 +70,7 @@ def test_each_epoch_takes_every_row_once_in_a_new_order():
     ],
 )
 def test_a_bad_setting_is_refused_by_name(bad):
-    with pytest.raises(InputError, match=next(iter(bad))):
+    with pytest.raises(InputError, match=next(iter(bad)).replace("_", "-")):
         Settings(**bad)
 
 

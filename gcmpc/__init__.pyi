@@ -1,0 +1,35 @@
+from .bp import NetworkClassifier as NetworkClassifier
+from .circuit import (
+    Bit as Bit,
+    Circuit as Circuit,
+    Fixed as Fixed,
+    Int as Int,
+    Secret as Secret,
+    UInt as UInt,
+    argmax as argmax,
+    argmin as argmin,
+    argsort as argsort,
+    broadcast_to as broadcast_to,
+    build as build,
+    concatenate as concatenate,
+    divide as divide,
+    from_bits as from_bits,
+    lookup as lookup,
+    maximum as maximum,
+    minimum as minimum,
+    read_bristol as read_bristol,
+    sort as sort,
+    stack as stack,
+    where as where,
+    write_bristol as write_bristol,
+)
+from .errors import GcmpcError as GcmpcError, InputError as InputError, PeerError as PeerError
+from .session import (
+    Session as Session,
+    connect as connect,
+    run_local as run_local,
+    scalar_product as scalar_product,
+)
+from .tree import TreeClassifier as TreeClassifier
+
+__version__: str

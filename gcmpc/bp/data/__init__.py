@@ -1,0 +1,1 @@
+"""From an owner's table to a network's inputs, under a schema."""

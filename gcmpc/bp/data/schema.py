@@ -1,0 +1,194 @@
+"""The public description of the data, which turns every owner's table into the same numbers."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, TypeAlias
+
+import msgspec
+import numpy as np
+
+from gcmpc.bp.additive import MAX_INPUT
+from gcmpc.bp.limits import MAX_FIGURE, MAX_INPUTS, MAX_TEXT_VALUES, check_limit, check_numbers
+from gcmpc.bp.tracks import Indices, Reals
+from gcmpc.errors import Failure, InputError
+from gcmpc.table import DATE, NUMBER, Reading, Table, Text, normalise
+from gcmpc.table.limits import MAX_CLASSES, bad_table, listed, quoted
+from gcmpc.table.table import name_key
+from gcmpc.table.values.cells import MISSING
+
+SchemeName: TypeAlias = Literal["additive", "paper", "plain"]
+DAY = 86_400
+
+
+class NumberColumn(msgspec.Struct, frozen=True, tag="number"):
+    """Numbers, or dates in seconds since 1970 with an sd in days. A missing one is the mean."""
+
+    name: str
+    range: tuple[float, float]
+    #: What `paper` and `plain` scale to 0 and 1. `additive` scales by the mean and the sd.
+    usual: tuple[float, float]
+    mean: float
+    sd: float
+    dates: bool = False
+
+    def __post_init__(self) -> None:
+        about = f"column {quoted(self.name)}"
+        low, high = self.range
+        if not all(abs(x) <= MAX_FIGURE for x in (low, high, *self.usual, self.mean, self.sd)):
+            raise InputError(f"{about} has a figure beyond ±{MAX_FIGURE:.0e}", "Give a real bound.")
+        for key, (first, second) in (("range", self.range), ("usual", self.usual)):
+            if first > second:
+                raise InputError(f"{about} has its {key} backwards", "Put the lower end first.")
+        if not low <= self.mean <= high:
+            raise InputError(f"{about} has a mean outside its range", "Correct one of them.")
+        if self.sd < 0:
+            raise InputError(f"{about} has a negative sd", "Give 0 for a constant column.")
+
+    @property
+    def reading(self) -> Reading:
+        return DATE if self.dates else NUMBER
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.name]
+
+    def scale(self, scheme: SchemeName) -> tuple[float, float]:
+        """The input is (value − centre) / width. An infinite width makes a constant column 0."""
+        by_spread = self.mean, 2 * self.sd * (DAY if self.dates else 1)
+        by_usual = self.usual[0], self.usual[1] - self.usual[0]
+        centre, width = {"additive": by_spread, "paper": by_usual, "plain": by_usual}[scheme]
+        return centre, width or math.inf
+
+    def read(self, table: Table, clip: bool, out: Reals) -> None:
+        values = table.numbers(self.name, self.reading).values
+        low, high = self.range
+        outside = np.flatnonzero((values < low) | (values > high))
+        if len(outside) and not clip:
+            show = self.reading.show
+            raise bad_table(
+                f"{table.source}: column {quoted(self.name)} is outside the schema's range, "
+                f"{show(low)} to {show(high)}, on {table.place(outside)}: "
+                f"it holds {show(values[outside[0]])}",
+                "Correct the cell, agree on a wider range, or give ⟦clip⟧ to use the nearer end.",
+            )
+        out[:, 0] = values
+
+    @np.errstate(over="ignore")
+    def scaled(self, values: Reals, scheme: SchemeName) -> Reals:
+        centre, width = self.scale(scheme)
+        inputs: Reals = (np.nan_to_num(values.clip(*self.range), nan=self.mean) - centre) / width
+        return inputs.clip(-MAX_INPUT, MAX_INPUT)
+
+
+class TextColumn(msgspec.Struct, frozen=True, tag="text"):
+    """One input of 0 or 1 for each value. A missing cell leaves them all 0."""
+
+    name: str
+    values: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        about = f"column {quoted(self.name)}"
+        hint = "If it is an identifier or free text, leave it out with ⟦ignore⟧."
+        check_limit(f"values in {about}", len(self.values), MAX_TEXT_VALUES, hint)
+        _check_distinct(f"{about} lists the value", self.values, normalise)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [f"{self.name}={value}" for value in self.values]
+
+    def read(self, table: Table, clip: bool, out: Reals) -> None:
+        text = table.text(self.name)
+        positions = text.positions(self.values)
+        missing = np.array([value in MISSING for value in text.values])[text.codes]
+        unknown = np.flatnonzero((positions < 0) & ~missing)
+        if len(unknown) and not clip:
+            raise bad_table(
+                f"{table.source}: column {quoted(self.name)} has a value that the schema does not "
+                f"list, on {_first_of(table, text, unknown)}",
+                "Correct the cell, add the value to the schema, or give ⟦clip⟧ to count it as "
+                "missing.",
+            )
+        known = np.flatnonzero(positions >= 0)
+        out[known, positions[known]] = 1
+
+
+class Schema(msgspec.Struct, frozen=True):
+    label: str
+    classes: tuple[str, ...]
+    columns: tuple[NumberColumn | TextColumn, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.classes) < 2:
+            raise InputError("there are fewer than two classes", "List every class of every owner.")
+        check_limit("classes", len(self.classes), MAX_CLASSES, "Group some of them.")
+        _check_distinct("classes lists", self.classes, normalise)
+        names = [self.label, *(column.name for column in self.columns)]
+        _check_distinct("the label and the columns name", names, name_key)
+        if not self.inputs:
+            raise InputError("no column is left to learn from", "Keep one besides the label.")
+        check_limit("inputs", len(self.inputs), MAX_INPUTS, "Leave out some text columns.")
+
+    @property
+    def inputs(self) -> list[str]:
+        """The name of each of the network's inputs."""
+        return [name for column in self.columns for name in column.inputs]
+
+    def digest(self) -> str:
+        """The same for two files that differ only in comments and layout."""
+        return hashlib.sha256(msgspec.msgpack.encode(self)).hexdigest()[:32]
+
+    def places(self) -> Iterator[tuple[NumberColumn | TextColumn, slice]]:
+        """Each column, with the inputs that it fills."""
+        start = 0
+        for column in self.columns:
+            yield column, slice(start, start := start + len(column.inputs))
+
+    def read(self, table: Table, *, clip: bool = False) -> Reals:
+        """The checked but unscaled inputs [row, j], with NaN for a missing number.
+
+        Columns that the schema does not name are ignored.
+        """
+        check_numbers(table.rows, len(self.inputs) + len(self.classes))
+        values = np.zeros((table.rows, len(self.inputs)))
+        for column, place in self.places():
+            column.read(table, clip, values[:, place])
+        return values
+
+    def scaled(self, values: Reals, scheme: SchemeName) -> Reals:
+        """The network's inputs for what `read` gave."""
+        inputs = values.copy()
+        for column, place in self.places():
+            if isinstance(column, NumberColumn):
+                inputs[:, place] = column.scaled(values[:, place], scheme)
+        return inputs
+
+    def labels(self, table: Table, name: str) -> Indices:
+        """The index of each row's class, which stands in the column `name`."""
+        text = table.labels(name, check_classes=False)
+        positions = text.positions(self.classes)
+        if len(unknown := np.flatnonzero(positions < 0)):
+            raise InputError(
+                f"{table.source}: unknown class on {_first_of(table, text, unknown)}",
+                f"The schema's classes are {listed([quoted(name) for name in self.classes])}. "
+                "Correct the cell, or add the class to every owner's schema.",
+                kind=Failure.LABEL,
+            )
+        return positions.astype(np.int64)
+
+    def targets(self, labels: Indices) -> Reals:
+        """The targets [row, s]: 1 for the row's class, and 0 for the others."""
+        return np.eye(len(self.classes))[labels]
+
+
+def _first_of(table: Table, text: Text, rows: Indices) -> str:
+    return f"{table.place(rows)}: {quoted(text.spellings[text.codes[rows[0]]])}"
+
+
+def _check_distinct(about: str, texts: Iterable[str], key: Callable[[str], str]) -> None:
+    for text, count in Counter(map(key, texts)).items():
+        if count > 1:
+            raise InputError(
+                f"{about} {quoted(text)} twice", "Letter case and outer spaces do not count."
+            )

@@ -1,0 +1,212 @@
+"""The schema as a TOML file, which owners edit by hand."""
+
+import datetime
+import difflib
+import json
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from gcmpc.bp.data.schema import DAY, NumberColumn, Schema, TextColumn
+from gcmpc.bp.limits import MAX_SCHEMA_BYTES
+from gcmpc.errors import Failure, InputError, printable
+from gcmpc.stored import FilePath, check_version, reading, writing
+from gcmpc.table import NUMBER
+from gcmpc.table.limits import quoted
+from gcmpc.table.values.cells import spell
+from gcmpc.table.values.dates import parse_date
+from gcmpc.table.values.numerals import parse_number
+
+_FORMAT = "gcmpc schema"
+_VERSION = 1
+_NUMBER_KEYS = ("name", "type", "range", "usual", "mean", "sd")
+_TEXT_KEYS = ("name", "type", "values")
+_GUIDE = """\
+# Every owner, server and asker sees this file, and all must use the same one. Edit it before any
+# table is shared: a draft's figures and values come from the table that it was made from.
+#
+# A column of type "number" or "date" has
+#   range     the lowest and highest value allowed
+#   mean, sd  how the scheme additive scales it; a missing cell counts as the mean, and an sd of 0
+#             marks a constant column (for dates, the sd is in days)
+#   usual     the two values that the scheme paper scales to 0 and 1
+# Only the range is needed. A column of type "text" lists its values.
+# Columns that are not named here are ignored.
+"""
+
+
+def save_schema(schema: Schema, path: FilePath, *, force: bool = False) -> None:
+    with writing(path, secret=False, replace=force) as file:
+        file.write(format_schema(schema).encode())
+
+
+def format_schema(schema: Schema) -> str:
+    top = {"format": _FORMAT, "version": _VERSION, "label": schema.label, "classes": schema.classes}
+    columns = ("[[column]]\n" + _lines(_fields(column)) for column in schema.columns)
+    return "\n".join([_GUIDE, _lines(top), *columns])
+
+
+def _fields(column: NumberColumn | TextColumn) -> dict[str, object]:
+    if isinstance(column, TextColumn):
+        return {"name": column.name, "type": "text", "values": column.values}
+    portable = column.reading.portable
+    return {
+        "name": column.name,
+        "type": column.reading.kind,
+        "range": [portable(end) for end in column.range],
+        "usual": [portable(end) for end in column.usual],
+        "mean": portable(column.mean),
+        "sd": NUMBER.portable(column.sd),
+    }
+
+
+def _lines(fields: dict[str, object]) -> str:
+    """JSON's strings, numbers and lists are TOML's too, once what is unprintable is escaped."""
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items())
+    return "".join(
+        "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in line) + "\n" for line in lines
+    )
+
+
+def load_schema(source: Schema | FilePath) -> Schema:
+    if isinstance(source, Schema):
+        return source
+    with reading(source) as file:
+        content = file.read(MAX_SCHEMA_BYTES + 1)
+    with _within(str(source)):
+        return parse_schema(content)
+
+
+def parse_schema(content: bytes) -> Schema:
+    if len(content) > MAX_SCHEMA_BYTES:
+        raise InputError(
+            f"it is larger than {MAX_SCHEMA_BYTES:,} bytes, the limit for a schema",
+            "Check which file ⟦schema⟧ names.",
+        )
+    try:
+        document = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text", "Save the schema as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"it is not a schema in TOML: {printable(error, 200)}",
+            'Text goes in straight quotes, "like this", and decimals take a point. '
+            "`gcmpc bp schema` writes a draft.",
+        ) from None
+    top = _keys(document, ("format", "version", "label", "classes", "column", "columns"))
+    if _text(top.get("format", _FORMAT), "format").lower() != _FORMAT:
+        raise InputError(f'its format is not "{_FORMAT}"', "Check which file ⟦schema⟧ names.")
+    version = _number(top.get("version", _VERSION), "version")
+    check_version("it", "schema", int(version), _VERSION)
+    entries = [*_list(top.get("column", []), "column"), *_list(top.get("columns", []), "columns")]
+    return Schema(
+        _text(_needed(top, "label"), "label"),
+        _texts(top, "classes"),
+        tuple(_column(entry, number) for number, entry in enumerate(entries, 1)),
+    )
+
+
+def _column(entry: object, number: int) -> NumberColumn | TextColumn:
+    with _within(f"column {number}"):
+        if not isinstance(entry, dict):
+            raise InputError("it is not a section", "Begin each column with the line [[column]].")
+        fields = _keys(entry, (*_NUMBER_KEYS, *_TEXT_KEYS))
+        name = _text(_needed(fields, "name"), "name")
+    with _within(f"column {quoted(name)}"):
+        kind = _text(fields.get("type", "text" if "values" in fields else "number"), "type").lower()
+        if kind not in ("number", "date", "text"):
+            raise InputError(f"its type is {quoted(kind)}", 'Give "number", "date" or "text".')
+        _keys(fields, _TEXT_KEYS if kind == "text" else _NUMBER_KEYS)
+        values = _texts(fields, "values") if kind == "text" else None
+        figures = _figures(fields, dates=kind == "date") if values is None else {}
+    return NumberColumn(name, **figures) if values is None else TextColumn(name, values)
+
+
+def _figures(fields: dict[str, Any], *, dates: bool) -> dict[str, Any]:
+    read = _date if dates else _number
+
+    def pair(key: str) -> tuple[float, float]:
+        ends = _list(_needed(fields, key), key)
+        if len(ends) != 2:
+            raise InputError(
+                f"{key} has {len(ends)} entries, not 2",
+                f"Write {key} = [0, 12.5], with a decimal point and no thousands separator.",
+            )
+        return read(ends[0], key), read(ends[1], key)
+
+    limits = pair("range")
+    low, high = usual = pair("usual") if "usual" in fields else limits
+    unit = DAY if dates else 1
+    middle = (low + high) // 2 if dates else (low + high) / 2
+    return {
+        "range": limits,
+        "usual": usual,
+        "mean": read(fields["mean"], "mean") if "mean" in fields else middle,
+        "sd": _number(fields["sd"], "sd") if "sd" in fields else (high - low) / 4 / unit,
+        "dates": dates,
+    }
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error.message}", error.hint, kind=Failure.FILE) from None
+
+
+def _keys(section: dict[str, Any], known: Sequence[str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for written, value in section.items():
+        key = written.strip().lower()
+        if key not in known:
+            near = difflib.get_close_matches(key, known, 1)
+            raise InputError(
+                f"the key {quoted(written)} does not belong here",
+                f"Did you mean {near[0]}?" if near else f"Use {', '.join(dict.fromkeys(known))}.",
+            )
+        if key in fields:
+            raise InputError(f"{key} is given in two spellings", "Spell it in one way.")
+        fields[key] = value
+    return fields
+
+
+def _needed(fields: dict[str, Any], key: str) -> Any:
+    if key not in fields:
+        raise InputError(f"{key} is missing", "`gcmpc bp schema` writes a draft with every key.")
+    return fields[key]
+
+
+def _list(value: object, key: str) -> list[object]:
+    if not isinstance(value, list):
+        example = "Begin each with [[column]]." if "column" in key else f"Write {key} = [a, b]."
+        raise InputError(f"{key} is not a list", example)
+    return value
+
+
+def _texts(fields: dict[str, Any], key: str) -> tuple[str, ...]:
+    return tuple(_text(value, key) for value in _list(_needed(fields, key), key))
+
+
+def _text(value: object, key: str) -> str:
+    if isinstance(value, list | dict):
+        raise InputError(f"{key} holds a list or a section", "Give text in quotes.")
+    return str(spell(value)).strip()
+
+
+def _number(value: object, key: str) -> float:
+    text = _text(value, key)
+    if "," in text or (number := parse_number(text, ".")) is None:
+        raise InputError(
+            f"{key} holds {quoted(text)}, which is not a plain number",
+            'Write it as 1234.5. A column of dates needs type = "date".',
+        )
+    return number
+
+
+def _date(value: object, key: str) -> float:
+    text = value.isoformat() if isinstance(value, datetime.date) else _text(value, key)
+    if not text[:4].isdigit() or (seconds := parse_date(text, "ymd")) is None:
+        raise InputError(f"{key} holds {quoted(text)}, not a date", 'Write it as "2024-12-31".')
+    return seconds

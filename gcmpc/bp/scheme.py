@@ -1,0 +1,89 @@
+"""What a scheme of sharing does for the owner, the servers and the asker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+
+from numpy.typing import NDArray
+
+from gcmpc.bp.files import ModelLabel, SharedScheme
+from gcmpc.bp.options import Options
+from gcmpc.bp.roster import Roster
+from gcmpc.bp.tracks import Indices, Reals, Shape
+from gcmpc.kernel.randomness import Randomness
+from gcmpc.session import Session
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Run(Protocol):
+    """One server's training, as its scheme sees it."""
+
+    session: Session
+    roster: Roster
+    options: Options
+    shape: Shape
+    #: The step that it goes on from.
+    start: int
+
+    def open(self, state_size: int) -> tuple[Array | None, Array | None, Array | None]:
+        """This server's inputs, targets and saved state."""
+
+    def pause(
+        self, step: int, epoch: int, state: Array, refreshed: tuple[Array, Array] | None
+    ) -> None:
+        """Write what is due. That depends on the step alone, so all servers write together."""
+
+
+class Learned(NamedTuple):
+    weights: Array
+    steps: int
+    epochs: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The parties of one prediction, and its public facts."""
+
+    asker: str
+    dealer: str
+    servers: list[str]
+    label: ModelLabel
+    rows: int
+
+
+class Scheme(Protocol):
+    name: ClassVar[SharedScheme]
+    #: The least number of steps between two writes of a file. That takes some tenths of a second.
+    steps_between_writes: ClassVar[int]
+
+    def warn(self, panel: Panel | None = None) -> None:
+        """Say what users would not expect it to reveal."""
+
+    def settings(self, options: Options) -> dict[str, Any]:
+        """Every setting that it has, with its default filled in."""
+
+    def split_inputs(
+        self, inputs: Reals, servers: int, random: Randomness, /
+    ) -> Sequence[Array]: ...
+
+    def split_targets(
+        self, targets: Reals, servers: int, random: Randomness, /
+    ) -> Sequence[Array]: ...
+
+    def train(self, run: Run) -> Learned: ...
+
+    def deal(self, session: Session, panel: Panel) -> Array | None:
+        """Server 0's part of a prediction, and what it has for the asker."""
+
+    def answer(self, session: Session, panel: Panel, weights: Array, inputs: Array) -> Array | None:
+        """Any other server's part, and what it has for the asker."""
+
+    def hear(self, session: Session, panel: Panel, dealt: Array | None) -> Indices:
+        """The asker's part: each row's class. `dealt` is its own, if it played server 0."""
+
+    def open(self, shape: Shape, shares: Sequence[Array]) -> tuple[Reals, Reals, Reals, Reals]:
+        """The hidden weights and biases, and the output's, from every server's share."""
+
+    def sigmoid(self, z: Reals) -> Reals: ...

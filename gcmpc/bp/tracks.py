@@ -1,0 +1,154 @@
+"""What `plain` and `paper` have in common: many independent trainings, run side by side.
+
+Each training (a fold of a trial, say) is a track. While a step is computed the tracks are the last
+axis of every array, so that one NumPy call, or one message, serves them all.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.kernel.randomness import Randomness
+from gcmpc.progress import Progress
+
+Reals: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+
+_FIRST_WEIGHT_BOUND = 0.5
+_HISTORY_GROWTH = 1.05
+_MAX_STRETCH = 256  # updates whose rows and randomness are drawn together
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A network's size, not counting the biases."""
+
+    inputs: int
+    hidden: int
+    classes: int
+
+    @property
+    def weights(self) -> int:
+        return self.hidden * (self.inputs + 1) + self.classes * (self.hidden + 1)
+
+    def layers(self, weights: Reals) -> tuple[Reals, Reals]:
+        """Views w[i, j, ...] and v[s, i, ...] of contiguous weights. Column 0 is the bias."""
+        cut, tracks = self.hidden * (self.inputs + 1), weights.shape[1:]
+        return (
+            weights[:cut].reshape(self.hidden, self.inputs + 1, *tracks),
+            weights[cut:].reshape(self.classes, self.hidden + 1, *tracks),
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is public about a training."""
+
+    shape: Shape
+    rows: Indices  # of each track; a shorter track's arrays are padded
+    rate: float
+    max_epochs: int
+    stop_below: float  # no error is below 0
+    refresh_every: int = 0
+
+    @property
+    def epoch(self) -> int:
+        """The updates from one check of the error to the next."""
+        return int(self.rows.max())
+
+    def stretches(self, step: int) -> Iterator[tuple[int, int]]:
+        """Runs of updates from `step` on, which no refresh and no check interrupts."""
+        periods = [period for period in (self.epoch, self.refresh_every) if period]
+        while step < self.max_epochs * self.epoch:
+            end = min(step + _MAX_STRETCH, *((step // period + 1) * period for period in periods))
+            yield step, end
+            step = end
+
+    def refreshes_at(self, step: int) -> bool:
+        return self.refresh_every > 0 and step % self.refresh_every == 0
+
+
+class Status(IntEnum):
+    UNFINISHED = 0
+    CONVERGED = 1
+    DIVERGED = 2
+
+
+class Course:
+    """How far each track has come. A track that has converged or diverged leaves `active`."""
+
+    def __init__(self, tracks: int, step: int = 0) -> None:
+        self.active: Indices = np.arange(tracks)
+        self.status = np.full(tracks, Status.UNFINISHED, np.uint8)
+        self.updates: Indices = np.full(tracks, step)
+
+    def settle(self, status: NDArray[np.uint8], step: int) -> None:
+        self.status[self.active] = status
+        self.updates[self.active] = step
+        self.active = self.active[status == Status.UNFINISHED]
+
+    def report(self, progress: Progress, plan: Plan, step: int, detail: str = "") -> None:
+        """Show how much of the longest possible training is over."""
+        left = (1 - step / (plan.max_epochs * plan.epoch)) * len(self.active) / len(plan.rows)
+        progress(f"Training, epoch {step // plan.epoch:,}{detail}", 1 - left)
+
+
+class WatchedCourse(Course):
+    """The course as seen by the party that knows the errors."""
+
+    def __init__(self, tracks: int, step: int = 0) -> None:
+        super().__init__(tracks, step)
+        self.errors: Reals = np.zeros(tracks)
+        #: The update count and all errors at ever rarer checks. A stopped track keeps its last.
+        self.history: list[tuple[int, Reals]] = []
+
+    def report(self, progress: Progress, plan: Plan, step: int, detail: str = "") -> None:
+        error = f", error {self.errors.mean():.4f}" if self.history else ""
+        super().report(progress, plan, step, detail + error)
+
+    def judge(self, errors: Reals, plan: Plan, step: int) -> NDArray[np.uint8]:
+        """Settle the active tracks by their errors, and return their status."""
+        status = np.where(errors < plan.stop_below, Status.CONVERGED, Status.UNFINISHED)
+        status = np.where(np.isfinite(errors), status, Status.DIVERGED).astype(np.uint8)
+        self.errors[self.active] = errors
+        if not self.history or step >= _HISTORY_GROWTH * self.history[-1][0]:
+            self.history.append((step, self.errors.copy()))
+        self.settle(status, step)
+        return status
+
+
+def uniform(random: Randomness, low: float, high: float, shape: tuple[int, ...]) -> Reals:
+    """Reals strictly between the bounds, and never their midpoint: a weight of 0 stays 0."""
+    return np.asarray(low + (random.array(shape, np.uint32) + 0.5) * ((high - low) / 2**32))
+
+
+def first_weights(random: Randomness, shape: Shape, tracks: int) -> Reals:
+    return uniform(random, -_FIRST_WEIGHT_BOUND, _FIRST_WEIGHT_BOUND, (shape.weights, tracks))
+
+
+def pick_rows(random: Randomness, rows: Indices, steps: int) -> Indices:
+    """A random row of each track for each step."""
+    return (uniform(random, 0, 1, (steps, len(rows))) * rows).astype(np.int64)
+
+
+def gather(table: Reals, tracks: Indices, picks: Indices, *, bias: bool = False) -> Reals:
+    """Picked rows of table[track, row, column] as [step, column, track], after a 1 if `bias`."""
+    rows = np.ones((len(picks), table.shape[2] + bias, len(tracks)))
+    rows[:, bias:] = table[tracks, picks].transpose(0, 2, 1)
+    return rows
+
+
+def sigmoid(z: Reals) -> Reals:
+    """Far below 0 the exponential overflows on the way to the right answer."""
+    denominator: Reals = np.exp(-z) + 1
+    return 1 / denominator
+
+
+def mean_errors(residuals: Reals, rows: Indices) -> Reals:
+    """Each track's mean over its rows of Σ_s (d_s − h_s)², from residuals[track, row, s]."""
+    real = np.arange(residuals.shape[1]) < rows[:, None]
+    return np.asarray(np.square(residuals).sum(2).sum(1, where=real) / rows)

@@ -1,0 +1,121 @@
+"""Running a plan on a back end, which says what a wire is: a bit, a label, a depth or a number."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.circuit.compile.block import Block
+from gcmpc.circuit.compile.graph import ConstantNode, InputNode, OutputNode
+from gcmpc.circuit.compile.lanes import Indices, Selection
+from gcmpc.circuit.compile.plan import Plan, Segment
+from gcmpc.circuit.compile.pruning import Read, Step
+from gcmpc.circuit.compile.words import Words
+
+#: (rows, lanes, ...): the further axes, if any, are the back end's.
+Wires: TypeAlias = NDArray[Any]
+#: Wires, and their lanes to use: a list of them, or the first of a consecutive run.
+Source: TypeAlias = tuple[Wires, Indices | int]
+
+
+class Backend(Protocol):
+    def input(self, node: InputNode, lanes: Selection) -> Wires: ...
+
+    def constant(self, words: Words, width: int) -> Wires: ...
+
+    def apply(
+        self, block: Block, sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int
+    ) -> Wires:
+        """The block's outputs. `wiring` has the source and the row for each of its loads."""
+
+    def output(self, node: OutputNode, start: int, wires: Wires) -> None: ...
+
+
+def take(source: Source, lanes: int) -> Wires:
+    wires, chosen = source
+    return wires[:, chosen : chosen + lanes] if isinstance(chosen, int) else wires[:, chosen]
+
+
+def loaded(sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int) -> list[Wires]:
+    """The lanes of each of a block's loads."""
+    taken = [take(source, lanes) for source in sources]
+    return [taken[source][row] for source, row in wiring.tolist()]
+
+
+def execute(plan: Plan, backend: Backend) -> None:
+    run = _Run(plan, backend)
+    dead_after: dict[Segment, list[Step]] = {}
+    for result, segment in plan.kept_until.items():
+        dead_after.setdefault(segment, []).append(result)
+    for segment in plan.segments:
+        for lanes in segment.chunks():
+            run.chunk(segment, lanes)
+        for result in dead_after.get(segment, ()):
+            del run.kept[result]
+
+
+class _Run:
+    def __init__(self, plan: Plan, backend: Backend) -> None:
+        self.plan = plan
+        self.backend = backend
+        self.kept: dict[Step, Wires] = {}
+
+    def chunk(self, segment: Segment, lanes: Selection) -> dict[Step, Wires]:
+        """Run a segment on some of its lanes, and return the results that it is not done with."""
+        live: dict[Step, Wires] = {}
+        for step in segment.steps:
+            result = self._join(step) if segment.is_join else self._step(step, lanes, live)
+            if result is not None:
+                live[step] = result
+                if step in self.plan.kept_until:
+                    self._keep(step, lanes, result)
+            for read in step.reads:
+                if self.plan.last_reader[read.step] is step:
+                    live.pop(read.step, None)
+        return live
+
+    def _join(self, step: Step) -> Wires:
+        wholes = [(read, Selection(read.lanes.count)) for read in step.reads]
+        parts = [_rows(read, self._source(read, lanes), lanes.count) for read, lanes in wholes]
+        return np.concatenate(parts, axis=1)
+
+    def _step(self, step: Step, lanes: Selection, live: dict[Step, Wires]) -> Wires | None:
+        node = step.node
+        sources = [
+            (live[read.step], 0) if read.step in live else self._source(read, lanes)
+            for read in step.reads
+        ]
+        if step.block:
+            return self.backend.apply(step.block, sources, step.wiring, lanes.count)
+        if isinstance(node, InputNode):
+            return self.backend.input(node, lanes)
+        if isinstance(node, ConstantNode):
+            return self.backend.constant(node.words[lanes.index()], node.width)
+        assert isinstance(node, OutputNode)
+        self.backend.output(node, lanes.start, _rows(step.reads[0], sources[0], lanes.count))
+        return None
+
+    def _source(self, read: Read, places: Selection) -> Source:
+        lanes = read.lanes.part(places)
+        if read.step in self.plan.on_demand:
+            maker = self.plan.on_demand[read.step]
+            parts = [self.chunk(maker, piece)[read.step] for piece in maker.pieces(lanes)]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), 0
+        index = lanes.index()
+        return self.kept[read.step], lanes.start if isinstance(index, slice) else index
+
+    def _keep(self, step: Step, lanes: Selection, result: Wires) -> None:
+        if lanes.count == step.lanes:
+            self.kept[step] = result
+            return
+        if step not in self.kept:
+            self.kept[step] = np.empty((step.rows, step.lanes, *result.shape[2:]), result.dtype)
+        self.kept[step][:, lanes.index()] = result
+
+
+def _rows(read: Read, source: Source, lanes: int) -> Wires:
+    (wires, chosen), first, count = source, min(read.rows, default=0), len(read.rows)
+    if read.rows == tuple(range(first, first + count)):
+        return take((wires[first : first + count], chosen), lanes)
+    return take(source, lanes)[list(read.rows)]

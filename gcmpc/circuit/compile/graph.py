@@ -1,0 +1,269 @@
+"""The one description of a circuit: nodes that each apply a gate list to many lanes.
+
+A node has ports, and each port carries one bit for each lane. Python's work grows with the nodes,
+and only the kernel's grows with the lanes.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+
+from gcmpc.circuit.compile.block import Block, compile_block
+from gcmpc.circuit.compile.lanes import Indices, Selection, all_lanes
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.words import Words, unpack
+
+#: `recipe(net, *words, *args)` writes the gates of one lane, and returns the resulting words.
+Recipe = Callable[..., Sequence[Word]]
+
+
+class Trace:
+    """A recipe's gates for one pattern of operand bits."""
+
+    def __init__(self, net: Netlist, results: Sequence[Sequence[Literal]]) -> None:
+        self.net = net
+        self.ports, self.results = _number_ports(results)
+        self._blocks: dict[int, Block] = {}
+
+    def block(self, ports: int) -> Block:
+        """The gates that the ports in this bit mask need."""
+        if ports not in self._blocks:
+            outputs = [wire for port, wire in enumerate(self.ports) if ports >> port & 1]
+            self._blocks[ports] = compile_block(self.net, outputs)
+        return self._blocks[ports]
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    number: int
+    lanes: int
+    origin: Hashable
+
+
+@dataclass(eq=False, slots=True)
+class Operand:
+    node: Node
+    ports: tuple[int, ...]
+    lanes: Selection
+
+
+@dataclass(eq=False, slots=True)
+class InputNode(Node):
+    name: str
+    owner: str
+    width: int
+
+
+@dataclass(eq=False, slots=True)
+class ConstantNode(Node):
+    words: Words
+    width: int
+
+
+@dataclass(eq=False, slots=True)
+class GateNode(Node):
+    trace: Trace
+    operands: tuple[Operand, ...]  # their ports, one after another, are the trace's inputs
+
+
+@dataclass(eq=False, slots=True)
+class JoinNode(Node):
+    parts: tuple[Operand, ...]  # their lanes, one after another, are this node's
+
+
+@dataclass(eq=False, slots=True)
+class OutputNode(Node):
+    name: str
+    to: str
+    source: Operand
+
+    @property
+    def width(self) -> int:
+        return len(self.source.ports)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Bundle:
+    """An array of words. Re-listing its bits or its lanes costs no gate."""
+
+    node: Node | None  # None only if every bit is constant
+    bits: tuple[Literal, ...]  # port p is the literal 2 * (p + 1)
+    lanes: Indices  # in the array's shape: the node's lane for each element
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.lanes.shape
+
+    def with_bits(self, bits: Sequence[Literal]) -> "Bundle":
+        return Bundle(self.node, tuple(bits), self.lanes)
+
+    def with_lanes(self, lanes: Indices) -> "Bundle":
+        return Bundle(self.node, self.bits, np.asarray(lanes))
+
+
+@dataclass(eq=False)
+class Graph:
+    """`origin` says where in the user's program a new node comes from."""
+
+    origin: Callable[[], Hashable] = lambda: None
+    nodes: list[Node] = field(default_factory=list)
+    _known: dict[Hashable, Node] = field(default_factory=dict)
+
+    def input(self, name: str, owner: str, width: int, shape: tuple[int, ...]) -> Bundle:
+        node = self._add(("input", name), InputNode, prod(shape), name, owner, width)
+        return _whole(node, _port_literals(width), shape)
+
+    def constant(self, words: Words, width: int, shape: tuple[int, ...]) -> Bundle:
+        bits = unpack(words, width)
+        uniform = bits.all(axis=0) | ~bits.any(axis=0)
+        literals = tuple(np.where(uniform, bits.any(axis=0), _port_literals(width)).tolist())
+        if max(literals, default=ONE) <= ONE:
+            return _whole(None, literals, shape)
+        node = self._add((width, words.tobytes()), ConstantNode, len(words), words.copy(), width)
+        return _whole(node, literals, shape)
+
+    def apply(
+        self, recipe: Recipe, *bundles: Bundle, args: tuple[Hashable, ...] = ()
+    ) -> list[Bundle]:
+        """The recipe's results for each element of the broadcast operands."""
+        shapes = {bundle.shape for bundle in bundles}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        sources, wiring = _sources(bundles, shape)
+        ports, pattern = _pattern(wiring, tuple(bundle.bits for bundle in bundles))
+        trace = _trace(recipe, sum(map(len, ports)), pattern, args)
+        node = None
+        if trace.ports:
+            operands = tuple(
+                Operand(source, used, lanes)
+                for (source, lanes), used in zip(sources, ports, strict=True)
+            )
+            node = self._gates(trace, operands, prod(shape))
+        return [_whole(node, bits, shape) for bits in trace.results]
+
+    def concatenate(self, bundles: Sequence[Bundle]) -> Bundle:
+        """The elements of bundles of one width, one after another, as a flat array."""
+        lanes = sum(bundle.lanes.size for bundle in bundles)
+        if len({(bundle.node, bundle.bits) for bundle in bundles}) == 1:
+            return bundles[0].with_lanes(np.concatenate([b.lanes.reshape(-1) for b in bundles]))
+        # A bit that is the same constant in every part stays a constant, and repeats stay repeats.
+        columns = list(zip(*(bundle.bits for bundle in bundles), strict=True))
+        varying = list(dict.fromkeys(c for c in columns if max(c) > ONE or min(c) != max(c)))
+        literal_of = dict(zip(varying, _port_literals(len(varying)), strict=True))
+        bits = tuple(literal_of.get(column, column[0]) for column in columns)
+        if not varying:
+            return _whole(None, bits, (lanes,))
+        parts = tuple(
+            self._plain(bundle.with_bits([column[index] for column in varying]))
+            for index, bundle in enumerate(bundles)
+        )
+        return _whole(self._add(_identity(parts), JoinNode, lanes, parts), bits, (lanes,))
+
+    def output(self, name: str, bundle: Bundle, to: str) -> None:
+        self._add(("output", name), OutputNode, bundle.lanes.size, name, to, self._plain(bundle))
+
+    def _plain(self, bundle: Bundle) -> Operand:
+        """The bundle as ports alone: constant and inverted bits get ports of their own."""
+        lanes = Selection.of(bundle.lanes)
+        if bundle.node is not None and all(bit > ONE and not bit & 1 for bit in bundle.bits):
+            return Operand(bundle.node, tuple(bit // 2 - 1 for bit in bundle.bits), lanes)
+        ports, trace = _copying_trace(bundle.bits)
+        operands = (Operand(bundle.node, ports, lanes),) if bundle.node and ports else ()
+        node = self._gates(trace, operands, lanes.count)
+        return Operand(node, tuple(range(len(bundle.bits))), Selection(lanes.count))
+
+    def _gates(self, trace: Trace, operands: tuple[Operand, ...], lanes: int) -> Node:
+        return self._add((trace, lanes, _identity(operands)), GateNode, lanes, trace, operands)
+
+    def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
+        if key not in self._known:
+            self._known[key] = kind(len(self.nodes), lanes, self.origin(), *fields)
+            self.nodes.append(self._known[key])
+        return self._known[key]
+
+
+def _whole(node: Node | None, bits: tuple[Literal, ...], shape: tuple[int, ...]) -> Bundle:
+    return Bundle(node, bits, all_lanes(prod(shape)).reshape(shape))
+
+
+def _port_literals(count: int) -> tuple[Literal, ...]:
+    return tuple(range(2, 2 * count + 2, 2))
+
+
+def _identity(operands: Sequence[Operand]) -> Hashable:
+    return tuple((operand.node.number, operand.ports, operand.lanes.key) for operand in operands)
+
+
+def _sources(
+    bundles: Sequence[Bundle], shape: tuple[int, ...]
+) -> tuple[list[tuple[Node, Selection]], tuple[int | None, ...]]:
+    """The distinct (node, lanes) that the bundles read, and which of them each bundle reads."""
+    sources: list[tuple[Node, Selection]] = []
+    index_of: dict[Hashable, int] = {}
+    wiring: list[int | None] = []
+    for bundle in bundles:
+        if bundle.node is None or max(bundle.bits, default=ONE) <= ONE:
+            wiring.append(None)
+            continue
+        spread = bundle.lanes if bundle.shape == shape else np.broadcast_to(bundle.lanes, shape)
+        lanes = Selection.of(spread)
+        wiring.append(index_of.setdefault((bundle.node.number, lanes.key), len(sources)))
+        if len(sources) < len(index_of):
+            sources.append((bundle.node, lanes))
+    return sources, tuple(wiring)
+
+
+_Words = tuple[tuple[Literal, ...], ...]
+
+
+@lru_cache(maxsize=4096)
+def _pattern(wiring: tuple[int | None, ...], words: _Words) -> tuple[_Words, _Words]:
+    """The ports read of each source, and the words as literals of a netlist with those inputs."""
+    used: list[dict[Literal, Literal]] = [{} for _ in set(wiring) - {None}]
+    inputs = 0
+    for source, literal_of in enumerate(used):
+        read = (word for wired, word in zip(wiring, words, strict=True) if wired == source)
+        for wire in dict.fromkeys(bit & ~1 for word in read for bit in word if bit > ONE):
+            inputs += 1
+            literal_of[wire] = 2 * inputs
+    pattern = tuple(
+        tuple(
+            bit if source is None or bit <= ONE else used[source][bit & ~1] | bit & 1
+            for bit in word
+        )
+        for source, word in zip(wiring, words, strict=True)
+    )
+    return tuple(tuple(wire // 2 - 1 for wire in wires) for wires in used), pattern
+
+
+@lru_cache(maxsize=1024)
+def _trace(recipe: Recipe, inputs: int, pattern: _Words, args: tuple[Hashable, ...]) -> Trace:
+    net = Netlist(inputs)
+    results = recipe(net, *map(list, pattern), *args)
+    net.finish()
+    return Trace(net, results)
+
+
+@lru_cache(maxsize=1024)
+def _copying_trace(bits: tuple[Literal, ...]) -> tuple[tuple[int, ...], Trace]:
+    ports, (word,) = _pattern((0,), (bits,))
+    trace = Trace(Netlist(len(ports[0])), [])
+    trace.ports = list(word)
+    return ports[0], trace
+
+
+def _number_ports(results: Sequence[Sequence[Literal]]) -> tuple[list[Literal], _Words]:
+    """A port for each distinct wire among the results, and the results in terms of those.
+
+    A port carries its wire as first used, inverted or not. If inversions travelled on into the
+    next operation's pattern, each round of a loop over XORs would be traced anew.
+    """
+    first_use: dict[Literal, Literal] = {}
+    for bit in (bit for word in results for bit in word if bit > ONE):
+        first_use.setdefault(bit & ~1, bit)
+    ports = list(first_use.values())
+    numbered = zip([ZERO, *ports], [ZERO, *_port_literals(len(ports))], strict=True)
+    literal_of = {bit ^ flip: port ^ flip for bit, port in numbered for flip in (0, 1)}
+    return ports, tuple(tuple(literal_of[bit] for bit in word) for word in results)

@@ -1,0 +1,204 @@
+"""The order in which a circuit runs, so that memory follows the live wires."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gcmpc.circuit.compile.graph import ConstantNode, Graph, InputNode, JoinNode, OutputNode
+from gcmpc.circuit.compile.lanes import Selection
+from gcmpc.circuit.compile.pruning import Read, Step, needed_steps
+
+#: The kernel works on so many lanes at once.
+TILE_LANES = 8
+#: A chunk's widest array has about so many wires: few enough for the cache, and enough to hide
+#: Python's cost for each step.
+CHUNK_WIRES = 1 << 15
+#: A result that is read in more pieces is cheaper to make in one go.
+MAX_DEMANDS = 64
+#: How long a chain of segments may run on each other's demand.
+MAX_DEMAND_DEPTH = 4
+
+
+@dataclass(eq=False)
+class Segment:
+    """Steps that feed each other lane for lane, and so run chunk by chunk together."""
+
+    lanes: int
+    steps: dict[Step, None] = field(default_factory=dict)  # an ordered set
+
+    @property
+    def is_join(self) -> bool:
+        """A join's lanes are not its parts' lanes, so it runs whole and alone."""
+        return isinstance(next(iter(self.steps)).node, JoinNode)
+
+    def chunks(self) -> list[Selection]:
+        if self.is_join:
+            return [Selection(self.lanes)]
+        return _cut(self.lanes, self._chunk_lanes())
+
+    def pieces(self, demanded: Selection) -> list[Selection]:
+        """The chunks that make these lanes. A narrow reader asks for many chunks at once."""
+        size = self._chunk_lanes()
+        if demanded.count <= 2 * size:
+            return [demanded]
+        return [demanded.part(places) for places in _cut(demanded.count, size)]
+
+    def _chunk_lanes(self) -> int:
+        widest = max(step.rows for step in self.steps)
+        # An odd number of tiles keeps an array's rows out of each other's cache sets.
+        return TILE_LANES * (CHUNK_WIRES // (TILE_LANES * widest) | 1)
+
+    def takes(self, step: Step) -> bool:
+        return (
+            step.lanes == self.lanes
+            and not (self.is_join or isinstance(step.node, JoinNode))
+            and all(read.is_lane_for_lane or read.step not in self.steps for read in step.reads)
+        )
+
+
+class Plan:
+    """What every back end runs: counting, clear evaluation, garbling and evaluating."""
+
+    def __init__(self, graph: Graph) -> None:
+        segments = _segments(_in_running_order(needed_steps(graph)))
+        self.steps = [step for segment in segments for step in segment.steps]
+        self.last_reader = {read.step: step for step in self.steps for read in step.reads}
+        #: Segments that run only as their one result is read, by that result.
+        self.on_demand = _on_demand(segments)
+        deferred = set(self.on_demand.values())
+        self.segments = [segment for segment in segments if segment not in deferred]
+        #: The results that are kept whole, each with the segment that needs it last.
+        self.kept_until = {
+            result: segment for segment in self.segments for result in self._kept_for(segment)
+        }
+        blocks = [(step.block, step.lanes) for step in self.steps if step.block]
+        self.and_gates = sum(block.and_gates * lanes for block, lanes in blocks)
+        self.xor_gates = sum(block.xor_gates * lanes for block, lanes in blocks)
+        self.outputs = [step.node for step in self.steps if isinstance(step.node, OutputNode)]
+
+    def input_chunks(self, owner: str) -> Iterator[tuple[InputNode, Selection]]:
+        """The pieces of a party's inputs, in the order in which a run asks for them."""
+        for segment in self.segments:
+            for lanes in segment.chunks():
+                yield from self._input_chunks(owner, segment, lanes)
+
+    def _input_chunks(
+        self, owner: str, segment: Segment, lanes: Selection
+    ) -> Iterator[tuple[InputNode, Selection]]:
+        for step in segment.steps:
+            if isinstance(step.node, InputNode) and step.node.owner == owner:
+                yield step.node, lanes
+            for read in step.reads:
+                if read.step in self.on_demand:
+                    maker = self.on_demand[read.step]
+                    for piece in maker.pieces(read.lanes.part(lanes)):
+                        yield from self._input_chunks(owner, maker, piece)
+
+    def _kept_for(self, segment: Segment) -> Iterator[Step]:
+        for result in dict.fromkeys(read.step for step in segment.steps for read in step.reads):
+            if result in self.on_demand:
+                yield from self._kept_for(self.on_demand[result])
+            elif result not in segment.steps:
+                yield result
+
+    @cached_property
+    def digest(self) -> bytes:
+        digest = hashlib.sha256()
+        place = {step: index for index, step in enumerate(self.steps)}
+        for step in self.steps:
+            reads = [(place[read.step], read.rows, read.lanes.key) for read in step.reads]
+            digest.update(repr((step.rows, step.lanes, reads, _description(step))).encode())
+        return digest.digest()
+
+
+def _cut(lanes: int, size: int) -> list[Selection]:
+    return [Selection(min(size, lanes - start), start) for start in range(0, max(lanes, 1), size)]
+
+
+def _description(step: Step) -> object:
+    node = step.node
+    if isinstance(node, InputNode):
+        return "input", node.name, node.owner
+    if isinstance(node, OutputNode):
+        return "output", node.name, node.to
+    if isinstance(node, ConstantNode):
+        return "constant", hashlib.sha256(node.words.tobytes()).digest()
+    return step.block.digest if step.block else "join"
+
+
+def _in_running_order(steps: list[Step]) -> list[Step]:
+    """The program's order, but with inputs as late and outputs as early as they can be."""
+    outputs: dict[Step, list[Step]] = {}
+    for step in steps:
+        if isinstance(step.node, OutputNode):
+            outputs.setdefault(step.reads[0].step, []).append(step)
+
+    ordered: dict[Step, None] = {}
+
+    def place(step: Step) -> None:
+        for read in step.reads:
+            if read.step not in ordered:
+                place(read.step)
+        ordered[step] = None
+        ordered.update(dict.fromkeys(outputs.get(step, ())))
+
+    for step in steps:
+        if not isinstance(step.node, InputNode | ConstantNode) and step not in ordered:
+            place(step)
+    return list(ordered)
+
+
+def _segments(steps: list[Step]) -> list[Segment]:
+    segments: list[Segment] = []
+    for step in steps:
+        last = segments[-1] if segments else None
+        if last and last.takes(step):
+            last.steps[step] = None
+        elif last and step.lanes < last.lanes and all(r.step not in last.steps for r in step.reads):
+            # A small step in the middle of a wide chain goes first, and leaves the chain whole.
+            segments.insert(-1, Segment(step.lanes, {step: None}))
+        else:
+            segments.append(Segment(step.lanes, {step: None}))
+    return segments
+
+
+def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
+    """The wide segments with one result, each lane of which is read once, as by a sum or a slice.
+
+    Making those lanes when they are read saves keeping the result, and repeats no gate.
+    """
+    segment_of = {step: segment for segment in segments for step in segment.steps}
+    readers: dict[Step, list[tuple[Segment, Read]]] = {}
+    for step, segment in segment_of.items():
+        for read in step.reads:
+            readers.setdefault(read.step, []).append((segment, read))
+
+    found: dict[Step, Segment] = {}
+    depth: dict[Segment, int] = {}
+    for segment in reversed(segments):
+        *inner, result = segment.steps
+        outside = readers.get(result, [])
+        chain = 1 + max((depth.get(reader, 0) for reader, _ in outside), default=0)
+        if (
+            0 < len(outside) <= MAX_DEMANDS
+            and chain <= MAX_DEMAND_DEPTH
+            and not any(reader.is_join for reader, _ in outside)
+            and all(step in readers for step in inner)
+            and all(reader is segment for step in inner for reader, _ in readers[step])
+            and len(segment.chunks()) > 1
+            and _is_partition([read.lanes for _, read in outside], result.lanes)
+        ):
+            found[result], depth[segment] = segment, chain
+    return found
+
+
+def _is_partition(parts: list[Selection], lanes: int) -> bool:
+    if sum(part.count for part in parts) != lanes:
+        return False
+    covered = np.zeros(lanes, np.bool_)
+    for part in parts:
+        covered[part.index()] = True
+    return bool(covered.all())

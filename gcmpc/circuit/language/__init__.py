@@ -1,0 +1,1 @@
+"""What a program is written in: `Circuit`, `Secret`, and the operations on secrets."""

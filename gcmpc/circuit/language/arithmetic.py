@@ -1,0 +1,223 @@
+"""Exact arithmetic, element by element."""
+
+import math
+
+import numpy as np
+
+from gcmpc.circuit.compile.netlist import ZERO
+from gcmpc.circuit.language import arranging, limits, logic
+from gcmpc.circuit.language.value import (
+    Value,
+    aligned,
+    apply,
+    common_shape,
+    commuted,
+    integer,
+    rescaled,
+    shifted,
+)
+from gcmpc.circuit.origin import mistake
+from gcmpc.circuit.recipes import division, sums
+
+#: The fewest fraction bits of a quotient from `/`.
+QUOTIENT_FRACTION = 16
+#: Karatsuba's three half-products save gates and share their gate lists. A wrapped product gains
+#: only from the second halving on, so the method starts well above the width at which it stops.
+_KARATSUBA_FROM = 260
+_KARATSUBA_DOWN_TO = 72
+#: A public array multiplies by each of its distinct values in turn, if that takes few gate lists
+#: and the product, which is then held whole, is small.
+_MAX_DISTINCT_FACTORS = 256
+_MAX_GROUPED_ELEMENTS = 1 << 17
+_MODULAR = "Narrow the exponent, or give a modulus: pow(x, n, modulus)."
+
+
+def add(*terms: Value) -> Value:
+    operands = aligned(*terms)
+    [result] = apply(sums.add, *(commuted(*operands) if len(operands) == 2 else operands))
+    low, high = sum(term.low for term in operands), sum(term.high for term in operands)
+    return operands[0].derive(result, low, high, operands[0].fraction)
+
+
+def subtract(a: Value, b: Value) -> Value:
+    a, b = aligned(a, b)
+    [result] = apply(sums.subtract, a, b)
+    return a.derive(result, a.low - b.high, a.high - b.low, a.fraction)
+
+
+def negate(a: Value) -> Value:
+    return subtract(integer(a.graph, 0), a)
+
+
+def absolute(a: Value) -> Value:
+    if a.low >= 0:
+        return a
+    [result] = apply(sums.absolute, a)
+    return a.derive(result, max(-a.high, 0), max(-a.low, a.high), a.fraction)
+
+
+def written_product(a: Value, b: Value) -> Value:
+    """A program's own `*`, which may stand in a loop that never narrows."""
+    _note_product(a, b)
+    return multiply(a, b)
+
+
+def _note_product(a: Value, b: Value) -> None:
+    if a.public is None and b.public is None and isinstance(a.graph, limits.LimitedGraph):
+        a.graph.note_product(len(a.bits), len(b.bits))
+
+
+def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
+    corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
+    low, high = min(corners), max(corners)
+    if a is b:
+        low = max(low, 0)
+    width = max(-low, high).bit_length()
+    limits.check("a product's width in bits", width, limits.MAX_PRODUCT_BITS, limits.NARROW)
+    is_integer = a.fraction is None and b.fraction is None
+    fraction = None if is_integer else a.type.fraction + b.type.fraction
+    if a.public is not None:
+        a, b = b, a
+    if (grouped := _by_distinct_factors(a, b)) is not None:
+        product = grouped.bundle
+    elif min(len(a.bits), len(b.bits)) > halve_past:
+        product = _karatsuba(a, b).bundle
+    else:
+        _check_widths(len(a.bits), len(b.bits))
+        [product] = apply(sums.multiply, *commuted(a, b))
+    return a.derive(product, low, high, fraction)
+
+
+def _check_widths(first: int, second: int) -> None:
+    what = "the product of the operands' widths"
+    limits.check(what, first * second, limits.MAX_BIT_PRODUCTS, limits.NARROW)
+
+
+def _by_distinct_factors(a: Value, b: Value) -> Value | None:
+    """One constant needs an adder for each third bit; varying ones need a whole multiplier."""
+    if b.public is None or b.low == b.high or len(a.bits) <= 2:
+        return None
+    shape = common_shape((a, b))
+    if not 0 < math.prod(shape) <= _MAX_GROUPED_ELEMENTS:
+        return None
+    factors, groups = np.unique(b.public, return_inverse=True)
+    if len(factors) > _MAX_DISTINCT_FACTORS:
+        return None
+    groups = np.broadcast_to(groups.reshape(b.shape), shape).ravel()
+    order = np.argsort(groups, kind="stable")
+    lanes = np.broadcast_to(a.bundle.lanes, shape).ravel()[order]
+    parts = np.split(lanes, np.cumsum(np.bincount(groups))[:-1])
+    products = [
+        multiply(a.with_lanes(part), integer(a.graph, int(factor)))
+        for part, factor in zip(parts, factors, strict=True)
+    ]
+    return arranging.flattened(products)[np.argsort(order).reshape(shape)]
+
+
+def _karatsuba(a: Value, b: Value) -> Value:
+    half = max(len(a.bits), len(b.bits)) // 2
+    (a1, a0), (b1, b0) = _split(a, half), _split(b, half)
+    factors = (a0, b0), (a1, b1), (add(a0, a1), add(b0, b1))
+    low, high, both = (multiply(x, y, _KARATSUBA_DOWN_TO) for x, y in factors)
+    middle = subtract(both, add(low, high))
+    return add(low, shifted(middle, half, None), shifted(high, 2 * half, None))
+
+
+def _split(a: Value, places: int, fraction: int | None = None) -> tuple[Value, Value]:
+    """The stored integer's quotient and remainder by 2**places."""
+    if a.low >= 0 and a.high >> places == 0:
+        return shifted(a, -places, None), shifted(a, 0, fraction)
+    low_bits = [a.bits[min(i, len(a.bits) - 1)] for i in range(places)]
+    rest = a.relisted([*low_bits, ZERO], 0, (1 << places) - 1, fraction)
+    return shifted(a, -places, None), rest
+
+
+def floor_divide(a: Value, b: Value) -> tuple[Value, Value]:
+    """The quotient and the remainder."""
+    if b.public is not None and not b.public.all():
+        raise mistake("division by a public zero")
+    may_be_zero = b.public is None and b.low <= 0 <= b.high
+    a, b = aligned(a, b)
+    return _divide(a, b, may_be_zero)
+
+
+def _divide(a: Value, b: Value, may_be_zero: bool) -> tuple[Value, Value]:
+    if b.low == b.high > 0 and b.low.bit_count() == 1 and not b.shape:
+        return _split(a, b.low.bit_length() - 1, a.fraction)
+    _check_widths(len(a.bits), min(len(a.bits), len(b.bits)))
+    quotient, rest = apply(division.divide, a, b, args=(may_be_zero,))
+
+    divisors = [y for y in (b.low, -1, 1, b.high) if y and b.low <= y <= b.high]
+    quotients = [x // y for x in (a.low, a.high) for y in divisors]
+    largest_rest = min(b.high - 1, a.high) if a.low >= 0 else b.high - 1
+    rests = [min(b.low + 1, 0), max(largest_rest, 0)]
+    if may_be_zero:
+        quotients.append(0)
+        rests += [a.low, a.high]
+    return (
+        a.derive(quotient, min(quotients, default=0), max(quotients, default=0)),
+        a.derive(rest, min(rests), max(rests), a.fraction),
+    )
+
+
+def true_divide(a: Value, b: Value, fraction: int | None = None) -> Value:
+    if fraction is None:
+        secret_fractions = (x.type.fraction for x in (a, b) if x.public is None)
+        fraction = max([QUOTIENT_FRACTION, *secret_fractions])
+    places = fraction - a.type.fraction + b.type.fraction
+    divisor = shifted(b, max(-places, 0), None)
+    divisor.public = b.public  # only whether it is zero matters
+    quotient, _ = floor_divide(shifted(a, max(places, 0), None), divisor)
+    return shifted(quotient, 0, fraction)
+
+
+def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
+    """Square and multiply, from the exponent's highest bit down."""
+    logic.require_integer(exponent, "an exponent")
+    one = integer(base.graph, 1)
+    if exponent.low < 0:
+        if exponent.low != exponent.high or modulus is not None:
+            raise mistake("the exponent can be negative", "Use a UInt, or write 1 / x ** n.")
+        return true_divide(one, power(base, negate(exponent)))
+    if modulus is None:
+        least = (max(-base.low, base.high, 1).bit_length() - 1) * exponent.high
+        limits.check("a power's width in bits", least, limits.MAX_PRODUCT_BITS, _MODULAR)
+        if exponent.low > 1:
+            _note_product(base, base)
+    result = one
+    for place in reversed(range(max(len(exponent.bits) - 1, 1))):
+        wanted = logic.bit(exponent, place)
+        factor = logic.select(wanted, base, one)
+        if exponent.low == exponent.high:
+            factor = base if exponent.low >> place & 1 else one
+        result = _reduced(multiply(_reduced(multiply(result, result), modulus), factor), modulus)
+    return arranging.broadcast(result, common_shape((result, base, exponent)))
+
+
+def _reduced(a: Value, modulus: Value | None) -> Value:
+    return a if modulus is None else floor_divide(a, modulus)[1]
+
+
+def floor(a: Value) -> Value:
+    return rescaled(a, None)
+
+
+def ceil(a: Value) -> Value:
+    return _floor_after(a, integer(a.graph, (1 << a.type.fraction) - 1))
+
+
+def truncate(a: Value) -> Value:
+    negative = logic.bit(a, len(a.bits))
+    return _floor_after(a, multiply(negative, integer(a.graph, (1 << a.type.fraction) - 1)))
+
+
+def nearest(a: Value) -> Value:
+    """The even neighbour on a tie, as Python's `round`."""
+    if not a.fraction:
+        return floor(a)
+    under_half = integer(a.graph, (1 << (a.fraction - 1)) - 1)
+    return _floor_after(a, under_half, logic.bit(a, a.fraction))
+
+
+def _floor_after(a: Value, *offsets: Value) -> Value:
+    return shifted(add(shifted(a, 0, None), *offsets), -a.type.fraction, None)

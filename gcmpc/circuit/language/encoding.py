@@ -1,0 +1,185 @@
+"""Users' numbers to and from `Words`: rows of little-endian bytes, in two's complement."""
+
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Rational, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.circuit.compile.words import Words
+from gcmpc.circuit.language.limits import MAX_BITS
+from gcmpc.circuit.language.number_types import Fixed, NumberType
+from gcmpc.errors import InputError, printable
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+_EXACT_FLOATS = 1 << 53
+_ON_ARRAYS: dict[object, np.ufunc] = {round: np.rint, math.floor: np.floor, math.ceil: np.ceil}
+
+
+def as_numbers(value: object, what: str) -> Array:
+    """An array of finite numbers with every digit kept; big ones stay Python objects."""
+    try:
+        array = np.asarray(value)
+    except InputError:
+        raise
+    except (ValueError, TypeError):
+        raise InputError(f"{what} is not a number, or has rows of different lengths") from None
+    if np.ma.is_masked(value):
+        raise InputError(f"{what} has a missing value")
+    if array.dtype.kind == "f":
+        if not np.isfinite(array).all():
+            raise InputError(
+                f"{what} has a value that is missing or infinite",
+                "No type holds one. For infinity, use a number larger than any other.",
+            )
+        if isinstance(value, np.ndarray) or np.abs(array).max(initial=0) < float(_EXACT_FLOATS):
+            return array.astype(np.float64, copy=False)
+    elif array.dtype.kind in "biu":
+        return array
+    # NumPy turns a list such as [2**63, -1] into floats, so start again from the user's own.
+    array = np.asarray(value, dtype=object)
+    return object_array([_exact(item, what) for item in array.flat], array.shape)
+
+
+def _exact(item: object, what: str) -> int | Fraction:
+    if isinstance(item, np.generic):
+        item = item.item()
+    if isinstance(item, int):
+        return int(item)
+    if isinstance(item, Rational):
+        return Fraction(item)
+    if isinstance(item, Decimal) and item.is_finite() and abs(item.adjusted()) < MAX_BITS // 3:
+        return Fraction(item)
+    if isinstance(item, Real) and math.isfinite(item):
+        return Fraction(float(item))
+    raise InputError(f"{what} holds {printable(repr(item), 40)}, which is not a usable number")
+
+
+def object_array(items: list[Any], shape: Shape) -> Array:
+    return np.array(items, dtype=object).reshape(shape)
+
+
+def is_whole(numbers: Array) -> bool:
+    if numbers.dtype.kind == "f":
+        return bool((numbers == np.floor(numbers)).all())
+    return numbers.dtype.kind != "O" or all(item.denominator == 1 for item in numbers.flat)
+
+
+def scaled(numbers: Array, fraction: int, rounding: Callable[[Any], int] = round) -> Array:
+    """`numbers` * 2**fraction as integers, by `round`, `math.floor` or `math.ceil`."""
+    if numbers.dtype.kind in "biu" and fraction == 0:
+        return numbers
+    if numbers.dtype.kind != "O" and magnitude(numbers) + fraction < 62:
+        if numbers.dtype.kind == "f":
+            return np.asarray(_ON_ARRAYS[rounding](np.ldexp(numbers, fraction)), dtype=np.int64)
+        return np.asarray(numbers.astype(np.int64) << fraction)
+    exact = [
+        item << fraction if type(item) is int else rounding(Fraction(item) * 2**fraction)
+        for item in numbers.ravel().tolist()
+    ]
+    return object_array(exact, numbers.shape)
+
+
+def magnitude(numbers: Array) -> int:
+    """The least e for which every number is below 2**e in size."""
+    extremes = np.array([numbers.min(initial=0), numbers.max(initial=0)], numbers.dtype)
+    largest = max(abs(Fraction(number)) for number in extremes.tolist())
+    guess = largest.numerator.bit_length() - largest.denominator.bit_length()
+    return guess + (largest >= Fraction(2) ** guess)
+
+
+def bounds(integers: Array) -> tuple[int, int]:
+    return (int(integers.min()), int(integers.max())) if integers.size else (0, 0)
+
+
+def pack(integers: Array, bits: int) -> Words:
+    """The low `bits` of each integer."""
+    size = (bits + 7) // 8
+    flat = integers.ravel()
+    if flat.dtype.kind == "O":
+        mask = (1 << bits) - 1
+        data = b"".join((item & mask).to_bytes(size, "little") for item in flat.tolist())
+        return np.frombuffer(data, np.uint8).reshape(len(flat), size).copy()
+    words = np.empty((len(flat), size), np.uint8)
+    words[:, :8] = flat.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :size]
+    if size > 8:
+        words[:, 8:] = np.where(flat < 0, 255, 0)[:, None]
+    words[:, -1] &= 255 >> (-bits % 8)
+    return words
+
+
+def unpack(words: Words, bits: int, signed: bool) -> Array:
+    """int64 where that holds the type, uint64 for `UInt(64)`, and Python integers beyond."""
+    if bits > 64:
+        sign = signed << (bits - 1)
+        mask = (1 << bits) - 1
+        items = [((int.from_bytes(row.tobytes(), "little") & mask) ^ sign) - sign for row in words]
+        return object_array(items, (len(items),))
+    padded = np.zeros((len(words), 8), np.uint8)
+    padded[:, : words.shape[1]] = words
+    top_aligned = padded.view("<u8").ravel() << np.uint64(64 - bits)
+    if signed:
+        return np.asarray(top_aligned.view(np.int64) >> (64 - bits))
+    integers: Array = top_aligned >> np.uint64(64 - bits)
+    return integers if bits == 64 else integers.view(np.int64)
+
+
+def encode(name: str, value: object, number_type: NumberType, shape: Shape) -> Words:
+    what = f"input {printable(name)}"
+    numbers = as_numbers(value, what)
+    if numbers.shape != shape and not (numbers.size == 0 == math.prod(shape)):
+        raise InputError(
+            f"{what} must be {describe_shape(shape)}, and is {describe_shape(numbers.shape)}",
+            "Shapes are part of the program: change the input, or the program's shape.",
+        )
+    return pack(stored(what, numbers, number_type), number_type.bits)
+
+
+def stored(what: str, value: object, number_type: NumberType) -> Array:
+    """The integers that the type stores for these numbers: the nearest, for `Fixed`."""
+    numbers = as_numbers(value, what)
+    if not isinstance(number_type, Fixed) and not is_whole(numbers):
+        raise InputError(
+            f"{what} has the type {number_type}, and holds a number that is not whole",
+            "Round it, or declare the input as Fixed(bits, fraction).",
+        )
+    integers = scaled(numbers, number_type.fraction)
+    low, high = bounds(integers)
+    if low < number_type.low or high > number_type.high:
+        flat = integers.argmin() if low < number_type.low else integers.argmax()
+        at = str([int(i) for i in np.unravel_index(flat, numbers.shape)]) if numbers.shape else ""
+        raise InputError(
+            f"{what}{at} is out of range: {number_type} holds {describe_range(number_type)}",
+            "Check the value, or declare a wider or a signed type.",
+        )
+    return integers
+
+
+def decode(words: Words, number_type: NumberType, shape: Shape) -> Array:
+    integers = unpack(words, number_type.bits, number_type.signed)
+    if not isinstance(number_type, Fixed):
+        return integers.reshape(shape)
+    if integers.dtype.kind != "O":
+        return np.ldexp(integers.astype(np.float64), -number_type.fraction).reshape(shape)
+    scale = 1 << number_type.fraction
+    return np.array([item / scale for item in integers], dtype=np.float64).reshape(shape)
+
+
+def describe_shape(shape: Shape) -> str:
+    if len(shape) > 1:
+        return f"an array of shape {shape}"
+    return f"a list of {shape[0]:,}" if shape else "one number"
+
+
+def describe_range(number_type: NumberType) -> str:
+    top = number_type.bits - number_type.signed - number_type.fraction
+    if number_type.bits > 48 or number_type.fraction > 48:
+        return f"{f'-2**{top}' if number_type.signed else 0} to just under 2**{top}"
+    scale = 1 << number_type.fraction
+    return f"{number_type.low / scale:.15g} to {number_type.high / scale:.15g}"

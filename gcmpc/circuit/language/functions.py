@@ -1,0 +1,112 @@
+"""NumPy's functions for secrets. Each takes secrets, public numbers and arrays, and lists.
+
+Where no operand is secret, most give NumPy's own result, so a loop may start from plain numbers.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from gcmpc.circuit.language import arithmetic, arranging, logic, reductions
+from gcmpc.circuit.language.number_types import Fixed, NumberType, UInt, check_type
+from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value, to_values
+from gcmpc.circuit.language.value import Value
+from gcmpc.circuit.origin import mistake
+
+Arguments = ParamSpec("Arguments")
+
+
+def _or_numpy(function: Callable[Arguments, Secret]) -> Callable[Arguments, Secret]:
+    @wraps(function)
+    def either(*arguments: Any, **options: Any) -> Any:
+        listed = [list(item) if isinstance(item, Iterator) else item for item in arguments]
+        is_secret = next(secrets_in([*listed, *options.values()]), None) is not None
+        chosen: Callable[..., Any] = function if is_secret else getattr(np, function.__name__)
+        return chosen(*listed, **options)
+
+    return either
+
+
+def _array(operand: Operand) -> Secret:
+    return Secret(to_values([operand])[0])
+
+
+@_or_numpy
+def where(condition: Operand, yes: Operand, no: Operand) -> Secret:
+    """`yes` where the condition is not zero, and `no` elsewhere. Both are always computed."""
+    test, first, second = to_values([condition, yes, no])
+    if test.public is None:
+        return Secret(logic.select(test, first, second))
+    mask = np.asarray(condition) != 0  # a public choice only moves elements
+    return Secret(arranging.combined([first, second], lambda lanes: np.where(mask, *lanes)))
+
+
+@_or_numpy
+def minimum(a: Operand, b: Operand) -> Secret:
+    return Secret(logic.order(*to_values([a, b]))[0])
+
+
+@_or_numpy
+def maximum(a: Operand, b: Operand) -> Secret:
+    return Secret(logic.order(*to_values([a, b]))[1])
+
+
+@_or_numpy
+def argmin(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Secret:
+    """The first index of the smallest element."""
+    return _array(a).argmin(axis, keepdims=keepdims)
+
+
+@_or_numpy
+def argmax(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Secret:
+    """The first index of the largest element."""
+    return _array(a).argmax(axis, keepdims=keepdims)
+
+
+@_or_numpy
+def sort(a: Operand, axis: int | None = -1) -> Secret:
+    return _array(a)._along(reductions.ordered, axis)
+
+
+def argsort(a: Operand, axis: int | None = -1) -> Secret:
+    """Equal elements keep their order."""
+    return _array(a).argsort(axis)
+
+
+@_or_numpy
+def stack(arrays: Iterable[Operand], axis: int = 0) -> Secret:
+    return Secret(arranging.stack(to_values(list(arrays)), axis))
+
+
+@_or_numpy
+def concatenate(arrays: Iterable[Operand], axis: int | None = 0) -> Secret:
+    return Secret(arranging.concatenate(to_values(list(arrays)), axis))
+
+
+@_or_numpy
+def broadcast_to(a: Operand, shape: tuple[int, ...]) -> Secret:
+    return Secret(arranging.broadcast(_array(a)._value, shape))
+
+
+def lookup(table: Operand, index: Operand) -> Secret:
+    """`table[index]`, where the table may be public. An index out of range reads 0."""
+    held: Value | None = next(secrets_in([table, index]), None)
+    if held is None:
+        raise mistake("neither the table nor the index is a secret", "Write table[index].")
+    return Secret(to_value(table, held.graph))[index]
+
+
+def divide(a: Operand, b: Operand, fraction: int) -> Secret:
+    """`a / b`, rounded down to so many fraction bits."""
+    dividend, divisor = to_values([a, b])
+    return Secret(arithmetic.true_divide(dividend, divisor, Fixed(1, fraction).fraction))
+
+
+def from_bits(bits: Operand, number_type: NumberType | None = None) -> Secret:
+    """The number whose bits lie along the last axis, or in a list, the lowest first."""
+    if isinstance(bits, Secret):
+        bits = [bits[..., i] for i in range(len(bits.T))]
+    number = logic.join([logic.truth(bit) for bit in to_values(list(bits))])
+    return Secret(logic.reinterpret(number, check_type(number_type or UInt(len(bits)))))

@@ -1,0 +1,89 @@
+"""How large a program may be."""
+
+import math
+from collections.abc import Hashable
+
+from gcmpc.circuit.compile.graph import Bundle, GateNode, Graph, Recipe, Trace
+from gcmpc.circuit.origin import ProgramError, origin
+from gcmpc.errors import Failure
+
+#: The width of one number.
+MAX_BITS = 1 << 20
+#: The width of a product, or of a shift by a secret count.
+MAX_PRODUCT_BITS = 1 << 16
+#: The elements of one array.
+MAX_ELEMENTS = 1 << 28
+#: The two widths of a product or a quotient, multiplied: its gate list is about that long.
+MAX_BIT_PRODUCTS = 1_100_000
+#: The bits of a public table that is read at a secret index.
+MAX_TABLE_BITS = 1 << 22
+#: The operations that one program writes, each on a whole array.
+MAX_OPERATIONS = 1 << 21
+#: The gates of a program's distinct operations, for one element each. Running an operation again,
+#: or on more elements, adds none.
+MAX_DISTINCT_GATES = 1 << 23
+#: One line may multiply its own ever wider result this often, and then for as long as the
+#: operands' widths, multiplied and summed over those rounds, stay within the second limit.
+FREE_WIDENINGS, MAX_WIDENING_PRODUCTS = 5, 1 << 17
+
+NARROW = "Results widen so that they never overflow. Narrow them with x.wrap(UInt(32))."
+
+
+def check(what: str, size: int, limit: int, hint: str) -> None:
+    if size > limit:
+        shown = f"{size:,}" if size < 10**18 else "more than 10^18"
+        raise ProgramError(
+            f"{origin()}: {what} would be {shown}, and the limit is {limit:,}",
+            hint,
+            kind=Failure.LIMIT,
+        )
+
+
+def check_bits(bits: int) -> None:
+    check("a number's width in bits", bits, MAX_BITS, NARROW)
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    check("an array's elements", math.prod(shape), MAX_ELEMENTS, "Run the program on parts.")
+
+
+class LimitedGraph(Graph):
+    """Stops a loop that runs away, such as one whose numbers widen in every round."""
+
+    def __init__(self) -> None:
+        super().__init__(origin)
+        self._traces: set[Trace] = set()
+        self._distinct_gates = 0
+        self._widening: dict[Hashable, tuple[int, int, int]] = {}
+
+    def note_product(self, first: int, second: int) -> None:
+        """Of secrets of these widths. It stops a loop with no `wrap` before that gets costly."""
+        if min(first, second) <= 3:
+            return  # a product with so few bits may be no wider
+        line = origin()
+        last_width, rounds, products = self._widening.get(line, (0, 0, 0))
+        if max(first, second) < last_width - 2:  # a product may be narrower by the two signs
+            rounds = products = 0
+        rounds, products = rounds + 1, products + first * second
+        self._widening[line] = first + second, rounds, products
+        if rounds > FREE_WIDENINGS and products > MAX_WIDENING_PRODUCTS:
+            raise ProgramError(
+                f"{line}: this product has widened {rounds} times in a row, to "
+                f"{first + second - 2:,} bits, which passes the limit for a loop",
+                f"{NARROW} For an exact result, use x ** n or prod().",
+                kind=Failure.LIMIT,
+            )
+
+    def apply(
+        self, recipe: Recipe, *bundles: Bundle, args: tuple[Hashable, ...] = ()
+    ) -> list[Bundle]:
+        hint = "Put the work of a Python loop into arrays, or run the program several times."
+        check("the program's operations", len(self.nodes), MAX_OPERATIONS, hint)
+        results = super().apply(recipe, *bundles, args=args)
+        node = results[0].node
+        if isinstance(node, GateNode) and node.trace not in self._traces:
+            self._traces.add(node.trace)
+            self._distinct_gates += len(node.trace.net.gates)
+            what = "the gates of the program's distinct operations"
+            check(what, self._distinct_gates, MAX_DISTINCT_GATES, NARROW)
+        return results

@@ -1,0 +1,99 @@
+"""The number types. Each is a range of integers, which `Fixed` divides by a power of two."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Integral
+
+from gcmpc.circuit.language import limits
+from gcmpc.circuit.origin import mistake
+
+
+@dataclass(frozen=True, repr=False)
+class NumberType:
+    """`low` and `high` bound the stored integer; the number is that over 2 ** `fraction`."""
+
+    bits: int
+    signed: bool
+    fraction: int = 0
+
+    @property
+    def low(self) -> int:
+        return -(1 << (self.bits - 1)) if self.signed else 0
+
+    @property
+    def high(self) -> int:
+        return (1 << (self.bits - self.signed)) - 1
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.bits})"
+
+
+class UInt(NumberType):
+    """The integers from 0 to 2**bits - 1."""
+
+    def __init__(self, bits: int) -> None:
+        super().__init__(_count(bits, "width", 1), False)
+
+
+class Int(NumberType):
+    """The integers from -2**(bits - 1) to 2**(bits - 1) - 1, in two's complement."""
+
+    def __init__(self, bits: int) -> None:
+        super().__init__(_count(bits, "width", 1), True)
+
+
+class Fixed(NumberType):
+    """An `Int(bits)` over 2**fraction: the sign and the fraction are among the `bits`."""
+
+    def __init__(self, bits: int, fraction: int) -> None:
+        super().__init__(_count(bits, "width", 1), True, _count(fraction, "fraction", 0))
+
+    def __repr__(self) -> str:
+        return f"Fixed({self.bits}, {self.fraction})"
+
+
+class BitType(NumberType):
+    """A truth value. It counts as 0 or 1, and `~` is its negation."""
+
+    def __call__(self) -> "BitType":
+        """`Bit()` is `Bit`, since the other types are written as calls."""
+        return self
+
+    def __repr__(self) -> str:
+        return "Bit"
+
+    def __reduce__(self) -> str:
+        """There is one `Bit`, also in a program that is sent to a child process."""
+        return "Bit"
+
+
+Bit = BitType(1, False)
+
+
+def _count(value: int, what: str, least: int) -> int:
+    if not isinstance(value, int | Integral) or value < least:
+        raise mistake(f"a type's {what} must be a whole number, {least} or more, not {value!r}")
+    limits.check_bits(int(value))
+    return int(value)
+
+
+def check_type(candidate: object) -> NumberType:
+    if not isinstance(candidate, NumberType):
+        raise mistake(
+            f"{getattr(candidate, '__name__', candidate)!r} is not a number type",
+            "Write Bit, UInt(32), Int(32) or Fixed(32, 16), with the widths that you need.",
+        )
+    return candidate
+
+
+def signed_width(low: int, high: int) -> int:
+    """The bits that two's complement needs for every integer from `low` to `high`."""
+    return max(high, ~low, 0).bit_length() + 1
+
+
+@lru_cache(maxsize=1024)
+def narrowest(width: int, negative: bool, fraction: int | None) -> NumberType:
+    """The smallest type for a range of this signed width; an integer type if no `fraction`."""
+    if fraction is not None:
+        return Fixed(width, fraction)
+    return Int(width) if negative else UInt(max(width - 1, 1))

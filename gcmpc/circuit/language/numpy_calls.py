@@ -1,0 +1,115 @@
+"""NumPy's own functions on secrets, so that `np.sum(x)` and `weights * x` work as they read."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gcmpc.circuit.language import arranging, functions
+from gcmpc.circuit.language.numpy_formulas import FORMULAS
+from gcmpc.circuit.language.secret import NUMPY_CALLS, Operand, Secret, to_values
+from gcmpc.circuit.origin import mistake
+
+_OPERATORS = {
+    np.add: ("add", "radd"),
+    np.subtract: ("sub", "rsub"),
+    np.multiply: ("mul", "rmul"),
+    np.true_divide: ("truediv", "rtruediv"),
+    np.floor_divide: ("floordiv", "rfloordiv"),
+    np.remainder: ("mod", "rmod"),
+    np.divmod: ("divmod", "rdivmod"),
+    np.power: ("pow", "rpow"),
+    np.matmul: ("matmul", "rmatmul"),
+    np.bitwise_and: ("and", "rand"),
+    np.bitwise_or: ("or", "ror"),
+    np.bitwise_xor: ("xor", "rxor"),
+    np.left_shift: ("lshift", "rlshift"),
+    np.right_shift: ("rshift", "rrshift"),
+    np.less: ("lt", "gt"),
+    np.greater: ("gt", "lt"),
+    np.less_equal: ("le", "ge"),
+    np.greater_equal: ("ge", "le"),
+    np.equal: ("eq", "eq"),
+    np.not_equal: ("ne", "ne"),
+}
+_METHODS = "sum prod mean min max argmin argmax any all cumsum argsort round copy"
+_MOVES = (
+    "reshape ravel transpose moveaxis swapaxes squeeze expand_dims broadcast_to flip roll tile "
+    "repeat diagonal delete fliplr flipud rot90"
+)
+_JOINS = "stack concatenate hstack vstack dstack column_stack"
+
+
+def _operator(forward: str, reflected: str, a: Operand, b: Operand) -> Any:
+    if isinstance(a, Secret):
+        return getattr(a, f"__{forward}__")(b)
+    return getattr(b, f"__{reflected}__")(a)
+
+
+def _method(name: str, first: Operand, *arguments: Any, **options: Any) -> Any:
+    return getattr(Secret(to_values([first])[0]), name)(*arguments, **options)
+
+
+def _move(function: Callable[..., Any], array: Operand, *arguments: Any, **options: Any) -> Secret:
+    [held] = to_values([array])
+    return Secret(held.with_lanes(function(held.bundle.lanes, *arguments, **options)))
+
+
+def _join(function: Callable[..., Any], arrays: Operand, *arguments: Any, **options: Any) -> Secret:
+    parts = to_values(list(arrays))
+    return Secret(arranging.combined(parts, lambda lanes: function(lanes, *arguments, **options)))
+
+
+def _dot(a: Operand, b: Operand) -> Secret:
+    x, y = map(Secret, to_values([a, b]))
+    if y.ndim > 2:
+        raise mistake("np.dot takes secrets of up to two dimensions", "Write a @ b.")
+    return x @ y if x.ndim and y.ndim else x * y
+
+
+def _clip(a: Operand, a_min: Operand = None, a_max: Operand = None, **bounds: Operand) -> Any:
+    bounds = {"min": a_min, "max": a_max} | bounds
+    held, *_ = to_values([a, *(bound for bound in bounds.values() if bound is not None)])
+    return Secret(held).clip(**bounds)
+
+
+def register() -> None:
+    NUMPY_CALLS.update({getattr(np, formula.__name__): formula for formula in FORMULAS})
+    NUMPY_CALLS.update({ufunc: partial(_operator, *names) for ufunc, names in _OPERATORS.items()})
+    NUMPY_CALLS.update({getattr(np, name): partial(_method, name) for name in _METHODS.split()})
+    for names, adapter in ((_MOVES, _move), (_JOINS, _join)):
+        for function in map(partial(getattr, np), names.split()):
+            NUMPY_CALLS[function] = partial(adapter, function)
+    NUMPY_CALLS.update(
+        {
+            np.where: functions.where,
+            np.minimum: functions.minimum,
+            np.maximum: functions.maximum,
+            np.sort: functions.sort,
+            np.amin: Secret.min,
+            np.amax: Secret.max,
+            np.clip: _clip,
+            np.absolute: abs,
+            np.fabs: abs,
+            np.positive: operator.pos,
+            np.negative: operator.neg,
+            np.invert: operator.invert,
+            np.dot: _dot,
+            np.logical_not: lambda a: a == 0,
+            np.logical_and: lambda a, b: np.not_equal(a, 0) & np.not_equal(b, 0),
+            np.logical_or: lambda a, b: np.not_equal(a, 0) | np.not_equal(b, 0),
+            np.logical_xor: lambda a, b: np.not_equal(a, 0) ^ np.not_equal(b, 0),
+            np.square: lambda x: x * x,
+            np.floor: math.floor,
+            np.ceil: math.ceil,
+            np.trunc: math.trunc,
+            np.rint: round,
+            np.bitwise_count: Secret.bit_count,
+            np.shape: operator.attrgetter("shape"),
+            np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+            np.ndim: operator.attrgetter("ndim"),
+        }
+    )

@@ -1,0 +1,156 @@
+"""Operations along an array's first axis, in a logarithmic number of whole-array steps."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from gcmpc.circuit.language import arithmetic, arranging, logic
+from gcmpc.circuit.language.encoding import Array
+from gcmpc.circuit.language.number_types import Bit
+from gcmpc.circuit.language.value import Value, apply, integer, integers, shifted
+from gcmpc.circuit.origin import mistake
+from gcmpc.circuit.recipes.logic import every
+
+#: Terms that one gate list adds. Full adders reduce 2**k - 1 bits with no half adder, so that
+#: counting n bits takes about n AND gates, where adding pairs takes 2n.
+_TERMS = 15
+
+
+def _fold(rows: Value, combine: Callable[..., Value], fan_in: int) -> Value:
+    while (count := rows.shape[0]) > fan_in:
+        groups, spare = divmod(count, fan_in)
+        parts = [combine(*[rows[i * groups : (i + 1) * groups] for i in range(fan_in)])]
+        if spare:
+            parts.append(_combine_rows(rows[count - spare :], combine)[None])
+        rows = arranging.concatenate(parts)
+    return _combine_rows(rows, combine)
+
+
+def _combine_rows(rows: Value, combine: Callable[..., Value]) -> Value:
+    return combine(*[rows[i] for i in range(rows.shape[0])]) if rows.shape[0] > 1 else rows[0]
+
+
+def _filled(rows: Value, number: int) -> Value:
+    return arranging.broadcast(integer(rows.graph, number), rows.shape[1:])
+
+
+def total(rows: Value) -> Value:
+    count = rows.shape[0]
+    result = _fold(rows, arithmetic.add, _TERMS) if count else _filled(rows, 0)
+    return rows.derive(result.bundle, count * rows.low, count * rows.high, rows.fraction)
+
+
+def product(rows: Value) -> Value:
+    return _fold(rows, arithmetic.multiply, 2) if rows.shape[0] else _filled(rows, 1)
+
+
+def all_(rows: Value) -> Value:
+    if not rows.shape[0]:
+        return _filled(rows, 1).with_type(Bit)
+    return _fold(logic.truth(rows), _every, _TERMS + 1)
+
+
+def _every(*bits: Value) -> Value:
+    return bits[0].derive(apply(every, *bits)[0], 0, 1).with_type(Bit)
+
+
+def any_(rows: Value) -> Value:
+    return logic.invert(all_(logic.invert(logic.truth(rows))))
+
+
+def smallest(rows: Value) -> Value:
+    return _fold(_not_empty(rows), lambda a, b: logic.order(a, b)[0], 2)
+
+
+def largest(rows: Value) -> Value:
+    return _fold(_not_empty(rows), lambda a, b: logic.order(a, b)[1], 2)
+
+
+def index_of_smallest(rows: Value) -> Value:
+    return _tournament(rows, lambda first, second: logic.less(second, first))
+
+
+def index_of_largest(rows: Value) -> Value:
+    return _tournament(rows, logic.less)
+
+
+def _tournament(rows: Value, second_wins: Callable[[Value, Value], Value]) -> Value:
+    """Neighbours meet, so each round's outcome is the next bit of the winner's index."""
+    count = _not_empty(rows).shape[0]
+    index = arranging.broadcast(integer(rows.graph, 0), rows.shape)
+    span = 1
+    while (left := rows.shape[0]) > 1:
+        first, second, bye = slice(0, left - 1, 2), slice(1, left, 2), slice(left & ~1, left)
+        won = second_wins(rows[first], rows[second])
+        later = logic.xor(index[second], integer(rows.graph, span))
+        rows = arranging.concatenate([logic.select(won, rows[second], rows[first]), rows[bye]])
+        index = arranging.concatenate([logic.select(won, later, index[first]), index[bye]])
+        span *= 2
+    return index.derive(index[0].bundle, 0, count - 1)
+
+
+def _not_empty(rows: Value) -> Value:
+    if not rows.shape[0]:
+        raise mistake("an empty array has no smallest or largest element")
+    return rows
+
+
+def running_total(rows: Value) -> Value:
+    """Brent and Kung's prefix sums: under two additions an element."""
+    count = rows.shape[0]
+    if count > 1:
+        odd = running_total(arithmetic.add(rows[0 : count - 1 : 2], rows[1::2]))
+        even = arithmetic.add(odd[: (count - 1) // 2], rows[2::2])
+        places = np.concatenate([[0], np.arange(1, count, 2), np.arange(2, count, 2)])
+        sums = arranging.concatenate([rows[:1], odd, even])[np.argsort(places)]
+    else:
+        sums = rows
+    low, high = min(rows.low, count * rows.low), max(rows.high, count * rows.high)
+    return rows.derive(sums.bundle, low, high, rows.fraction)
+
+
+def ordered(rows: Value) -> Value:
+    count, declared = rows.shape[0], rows.type
+    for lower, distance in _merge_exchange(count):
+        idle = np.ones(count, bool)
+        idle[lower] = idle[lower + distance] = False
+        places = np.concatenate([lower, lower + distance, np.flatnonzero(idle)])
+        inverse = np.empty_like(places)
+        inverse[places] = np.arange(count)
+        exchanged = logic.order(rows[lower], rows[lower + distance])
+        rows = arranging.concatenate([*exchanged, rows[idle]])[inverse]
+    return rows.with_type(declared)
+
+
+def _merge_exchange(count: int) -> Iterator[tuple[Array, int]]:
+    """The rounds of Batcher's network for any count (Knuth, TAOCP volume 3, Algorithm 5.2.2M)."""
+    top = 1 << (count - 1).bit_length() >> 1 if count else 0
+    p = top
+    while p:
+        q, r, distance = top, 0, p
+        while distance:
+            places = np.arange(count - distance)
+            yield places[places & p == r], distance
+            q, r, distance = q // 2, p, q - p
+        p //= 2
+
+
+def ranking(rows: Value) -> Value:
+    """The indices in sorted order: each rides below its element, which also breaks the ties."""
+    count = rows.shape[0]
+    width = max(count - 1, 1).bit_length()
+    indices = integers(rows.graph, np.arange(count).reshape(-1, *[1] * (len(rows.shape) - 1)))
+    keys = ordered(logic.xor(shifted(rows, width, None), indices))
+    return keys.derive(
+        logic.and_(keys, integer(rows.graph, 2**width - 1)).bundle, 0, max(count - 1, 0)
+    )
+
+
+def matrix_product(a: Value, b: Value) -> Value:
+    if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(len(b.shape), 2)]:
+        raise mistake(f"@ cannot multiply the shapes {a.shape} and {b.shape}")
+    if len(b.shape) == 1:
+        return total(arranging.move_axis(arithmetic.multiply(a, b), -1, 0))
+    if len(a.shape) > 1:
+        b = b[..., None, :, :]
+    return total(arranging.move_axis(arithmetic.multiply(a[..., None], b), -2, 0))

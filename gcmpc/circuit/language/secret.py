@@ -1,0 +1,387 @@
+"""The numbers that a program computes with. They behave as NumPy's arrays of Python's integers."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from gcmpc.circuit.compile.graph import Graph
+from gcmpc.circuit.language import arithmetic, arranging, indexing, logic, reductions, value
+from gcmpc.circuit.language.encoding import Shape
+from gcmpc.circuit.language.number_types import Bit, Int, NumberType, UInt, check_type
+from gcmpc.circuit.language.value import Value
+from gcmpc.circuit.origin import mistake, misuse
+
+#: A secret, a public number or array, or a list of either.
+Operand: TypeAlias = Any
+Axes: TypeAlias = int | tuple[int, ...] | None
+_Operator: TypeAlias = Callable[["Secret", Operand], "Secret"]
+
+#: What stands in for each of NumPy's functions. `numpy_calls` fills it.
+NUMPY_CALLS: dict[object, Callable[..., Any]] = {}
+#: The methods of NumPy's arrays that are its functions of the same name.
+_NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "trace", "var")
+#: What to write for the names of NumPy's that a secret lacks.
+_INSTEAD = {
+    name: hint
+    for names, hint in {
+        "sqrt std norm hypot": "Compare or output the square, such as x.var() or (x * x).sum().",
+        "nonzero flatnonzero argwhere unique": "Its length would be secret. Keep a mask instead.",
+        "bincount histogram": "Write (x[:, None] == np.arange(n)).sum(axis=0).",
+        "percentile quantile": "Write gcmpc.sort(x)[k].",
+        "sort": "Write x = gcmpc.sort(x).",
+        "dtype": "Write x.type.",
+        "item tolist": "Nobody knows its value, and c.output reveals it.",
+    }.items()
+    for name in names.split()
+}
+
+
+def _instead(name: str) -> str:
+    general = "Write it with the operators and gcmpc.where, or as a table with gcmpc.lookup."
+    return _INSTEAD.get(name, general)
+
+
+def _binary(operation: Callable[[Value, Value], Value]) -> tuple[_Operator, _Operator]:
+    def forward(self: "Secret", other: Operand) -> "Secret":
+        return Secret(operation(self._value, self._operand(other)))
+
+    def reflected(self: "Secret", other: Operand) -> "Secret":
+        return Secret(operation(self._operand(other), self._value))
+
+    return forward, reflected
+
+
+def _comparison(test: Callable[[Value, Value], Value], *, swap: bool, negate: bool) -> Any:
+    def compare(self: "Secret", other: Operand) -> "Secret":
+        a = self._value
+        if next(secrets_in(other), None) is None:
+            b = value.threshold(a.graph, other, a.type.fraction)
+        else:
+            b = self._operand(other)
+        result = test(b, a) if swap else test(a, b)
+        return Secret(logic.invert(result) if negate else result)
+
+    return compare
+
+
+def _unary(operation: Callable[[Value], Value]) -> Callable[["Secret"], "Secret"]:
+    return lambda self: Secret(operation(self._value))
+
+
+class Secret:
+    """A number, or an array of numbers, that neither party sees."""
+
+    __slots__ = ("_value",)
+
+    def __init__(self, held: Value) -> None:
+        self._value = held
+
+    def _operand(self, other: Operand) -> Value:
+        return to_value(other, self._value.graph, self._value.type.fraction)
+
+    # What both parties know of it
+
+    @property
+    def type(self) -> NumberType:
+        return self._value.type
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise misuse("a single number has no elements", "x.to_bits() is an array of its bits.")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<secret {self.type}{f', shape {self.shape}' if self.shape else ''}>"
+
+    def __deepcopy__(self, _copies: object) -> "Secret":
+        """A secret never changes, and a true copy would belong to a copy of its circuit."""
+        return self
+
+    # Operators
+
+    __add__, __radd__ = _binary(arithmetic.add)
+    __sub__, __rsub__ = _binary(arithmetic.subtract)
+    __mul__, __rmul__ = _binary(arithmetic.written_product)
+    __truediv__, __rtruediv__ = _binary(arithmetic.true_divide)
+    __floordiv__, __rfloordiv__ = _binary(lambda a, b: arithmetic.floor_divide(a, b)[0])
+    __mod__, __rmod__ = _binary(lambda a, b: arithmetic.floor_divide(a, b)[1])
+    __matmul__, __rmatmul__ = _binary(reductions.matrix_product)
+    __and__, __rand__ = _binary(logic.and_)
+    __or__, __ror__ = _binary(logic.or_)
+    __xor__, __rxor__ = _binary(logic.xor)
+    __lshift__, __rlshift__ = _binary(logic.shift_left)
+    __rshift__, __rrshift__ = _binary(logic.shift_right)
+    __lt__: _Operator = _comparison(logic.less, swap=False, negate=False)
+    __gt__: _Operator = _comparison(logic.less, swap=True, negate=False)
+    __le__: _Operator = _comparison(logic.less, swap=True, negate=True)
+    __ge__: _Operator = _comparison(logic.less, swap=False, negate=True)
+    __eq__: _Operator = _comparison(logic.equal, swap=False, negate=False)  # type: ignore[assignment]
+    __ne__: _Operator = _comparison(logic.equal, swap=False, negate=True)  # type: ignore[assignment]
+    __pos__ = _unary(lambda a: a)
+    __neg__ = _unary(arithmetic.negate)
+    __abs__ = _unary(arithmetic.absolute)
+    __invert__ = _unary(logic.invert)
+    __floor__ = _unary(arithmetic.floor)
+    __ceil__ = _unary(arithmetic.ceil)
+    __trunc__ = _unary(arithmetic.truncate)
+
+    def __divmod__(self, other: Operand) -> tuple["Secret", "Secret"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Operand) -> tuple["Secret", "Secret"]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def __pow__(self, exponent: Operand, modulus: Operand = None) -> "Secret":
+        modulo = None if modulus is None else self._operand(modulus)
+        return Secret(arithmetic.power(self._value, self._operand(exponent), modulo))
+
+    def __rpow__(self, base: Operand) -> "Secret":
+        return Secret(arithmetic.power(self._operand(base), self._value))
+
+    def __round__(self, digits: int | None = None) -> "Secret":
+        if digits:
+            raise mistake("round takes no digits for a secret", "Write round(x * 100) for two.")
+        return Secret(arithmetic.nearest(self._value))
+
+    def round(self, decimals: int = 0) -> "Secret":
+        return self.__round__(decimals)
+
+    def clip(self, min: Operand = None, max: Operand = None) -> "Secret":
+        """The nearest number from `min` to `max`; either may be None."""
+        held = self._value if min is None else logic.order(self._value, self._operand(min))[1]
+        return Secret(held if max is None else logic.order(held, self._operand(max))[0])
+
+    # Types and bits
+
+    def wrap(self, number_type: NumberType) -> "Secret":
+        """The number in another type: rounded down to its fraction, and modulo its range."""
+        return Secret(logic.wrap(self._value, check_type(number_type)))
+
+    def astype(self, dtype: Any) -> "Secret":
+        """As NumPy converts, but `int` and `float` have no width, and so never overflow."""
+        if isinstance(dtype, NumberType):
+            return self.wrap(dtype)
+        target = np.dtype(dtype)
+        if target.kind == "b":
+            return self != 0
+        if target.kind == "f":
+            return self * 1.0
+        if target.kind not in "iu":
+            raise mistake(f"a secret cannot become {target}", "Write x.wrap(Int(32)).")
+        whole: Secret = math.trunc(self + 0)  # the sum makes a number of a Bit
+        kind = Int if target.kind == "i" else UInt
+        return whole if dtype is int else whole.wrap(kind(8 * target.itemsize))
+
+    def reinterpret(self, number_type: NumberType) -> "Secret":
+        """The same low bits read as another type, such as a `Fixed` as its stored `Int`."""
+        return Secret(logic.reinterpret(self._value, check_type(number_type)))
+
+    def bit(self, place: int) -> "Secret":
+        """Bit 0 is the lowest. Past the width comes the sign, as in Python."""
+        if operator.index(place) < 0:
+            raise mistake("a bit's place cannot be negative", "The sign is x < 0.")
+        return Secret(logic.bit(self._value, operator.index(place)))
+
+    def to_bits(self) -> "Secret":
+        """The type's bits along a new last axis, the lowest first."""
+        return Secret(
+            arranging.stack([logic.bit(self._value, i) for i in range(self.type.bits)], -1)
+        )
+
+    def bit_count(self) -> "Secret":
+        """The ones in the absolute value, as `int.bit_count`."""
+        logic.require_integer(self._value, "bit_count")
+        return Secret(logic.count_ones(arithmetic.absolute(self._value)))
+
+    # Arrays
+
+    def __getitem__(self, key: Any) -> "Secret":
+        items = key if isinstance(key, tuple) else (key,)
+        if next(secrets_in(items), None) is None:
+            return Secret(self._value[key])
+        return Secret(indexing.at(self._value, tuple(map(_index, items))))
+
+    def __iter__(self) -> Iterator["Secret"]:
+        return (self[i] for i in range(len(self)))
+
+    def _arranged(self, lanes: Any) -> "Secret":
+        return Secret(self._value.with_lanes(lanes))
+
+    def reshape(self, *shape: Any) -> "Secret":
+        return self._arranged(self._value.bundle.lanes.reshape(*shape))
+
+    def transpose(self, *axes: Any) -> "Secret":
+        return self._arranged(self._value.bundle.lanes.transpose(*axes))
+
+    def ravel(self) -> "Secret":
+        return self.reshape(-1)
+
+    def copy(self) -> "Secret":
+        return self
+
+    flatten = ravel
+    T = property(transpose)
+
+    def _reduce(self, fold: Callable[[Value], Value], axis: Axes, keepdims: bool) -> "Secret":
+        axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        lanes = np.moveaxis(self._value.bundle.lanes, axes, range(len(axes)))
+        rows = lanes.reshape(math.prod(lanes.shape[: len(axes)]), *lanes.shape[len(axes) :])
+        result = Secret(fold(self._value.with_lanes(rows)))
+        if keepdims:
+            return result.reshape([1 if i in axes else n for i, n in enumerate(self.shape)])
+        return result
+
+    def _along(self, scan: Callable[[Value], Value], axis: int | None) -> "Secret":
+        if axis is None:
+            return Secret(scan(self.ravel()._value))
+        return Secret(arranging.move_axis(scan(arranging.move_axis(self._value, axis, 0)), 0, axis))
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.total, axis, keepdims)
+
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.product, axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        total = self.sum(axis, keepdims=keepdims)
+        return total / (self.size // total.size if total.size else 1)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.smallest, axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.largest, axis, keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.index_of_smallest, axis, keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.index_of_largest, axis, keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.any_, axis, keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(reductions.all_, axis, keepdims)
+
+    def cumsum(self, axis: int | None = None) -> "Secret":
+        return self._along(reductions.running_total, axis)
+
+    def argsort(self, axis: int | None = -1) -> "Secret":
+        return self._along(reductions.ranking, axis)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise misuse(
+                "NumPy cannot reduce secrets this way, or store them in its own arrays",
+                "For `array += secret`, write `array = array + secret`. For np.add.reduce(x), "
+                "write x.sum(), and for np.subtract.outer(x, y), x[:, None] - y.",
+            )
+        return self.__array_function__(ufunc, (), operands, {})
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function not in NUMPY_CALLS:
+            raise misuse(f"np.{function.__name__} has no circuit", _instead(function.__name__))
+        return NUMPY_CALLS[function](*arguments, **options)
+
+    if not TYPE_CHECKING:  # or every misspelt method would pass the type checker
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _NUMPY_METHODS:
+                return partial(getattr(np, name), self)
+            hint = f". {_INSTEAD[name]}" if name in _INSTEAD else ""
+            raise AttributeError(f"a secret has no attribute {name!r}{hint}")
+
+    # What Python cannot do without the value
+
+    def __bool__(self) -> NoReturn:
+        raise misuse(
+            "Python needs this secret's value here, and nobody knows it",
+            "For `if`, write gcmpc.where(condition, x, y). For `and`, `or` and `not`, write "
+            "&, | and ~; for a < b < c, (a < b) & (b < c). For min, max and sorted, write "
+            "gcmpc.minimum, gcmpc.maximum and gcmpc.sort; for any and all, x.any() and x.all().",
+        )
+
+    def __int__(self) -> NoReturn:
+        raise misuse(
+            "a secret cannot become a Python number",
+            "Compute with it as it is: math.floor(x) and x.wrap(Int(32)) are secret integers, and "
+            "c.output reveals one. Python's loops and sizes need public numbers; for table[i], "
+            "write gcmpc.lookup(table, i).",
+        )
+
+    __index__ = __float__ = __complex__ = __int__
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        raise misuse(
+            "a secret cannot become a NumPy array",
+            "For np.array([x, y]), write gcmpc.stack([x, y]), and for np.sum([x, y]), "
+            "gcmpc.stack([x, y]).sum(). For table[i], write gcmpc.lookup(table, i).",
+        )
+
+    def __contains__(self, item: object) -> NoReturn:
+        raise misuse("`in` needs a value that nobody knows", "Write np.isin(item, array).")
+
+    def __hash__(self) -> NoReturn:
+        raise misuse("a secret cannot be a key", "For table[i], write gcmpc.lookup(table, i).")
+
+    def __setitem__(self, key: object, item: object) -> NoReturn:
+        raise misuse(
+            "a secret array cannot be changed in place",
+            "Make a new one: gcmpc.where(np.arange(len(x)) == i, new, x), or gcmpc.stack(a_list).",
+        )
+
+
+def _index(item: Any) -> Any:
+    if next(secrets_in(item), None) is None:
+        return item
+    [held] = to_values([item])
+    if held.shape and held.type is Bit:
+        raise mistake(
+            "a secret mask would give an array of secret length",
+            "Write gcmpc.where(mask, x, 0), or use mask.wrap(UInt(1)) as indices.",
+        )
+    return held
+
+
+def secrets_in(operand: Operand) -> Iterator[Value]:
+    if isinstance(operand, Secret):
+        yield operand._value
+    elif isinstance(operand, list | tuple):
+        for item in operand:
+            if not isinstance(item, int | float):
+                yield from secrets_in(item)
+
+
+def to_value(operand: Operand, graph: Graph, least_fraction: int = 0) -> Value:
+    if isinstance(operand, Secret):
+        return operand._value
+    if next(secrets_in(operand), None) is None:
+        return value.constant(graph, operand, least_fraction)
+    return arranging.stack(to_values(operand))
+
+
+def to_values(operands: Sequence[Operand]) -> list[Value]:
+    """Operands of which at least one is secret."""
+    held = list(secrets_in(list(operands)))
+    if not held:
+        raise mistake("none of these operands is a secret", "Use NumPy, or c.constant(...).")
+    fraction = max(secret.type.fraction for secret in held)
+    return [to_value(operand, held[0].graph, fraction) for operand in operands]

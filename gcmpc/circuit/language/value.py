@@ -1,0 +1,215 @@
+"""An array of numbers in a circuit, with the range that its elements are known to lie in.
+
+The range is what keeps results exact and narrow: a value has just the bits that it needs.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gcmpc.circuit.compile.graph import Bundle, Graph, Recipe
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal
+from gcmpc.circuit.language import encoding, limits
+from gcmpc.circuit.language.encoding import Array, Shape
+from gcmpc.circuit.language.number_types import Bit, Fixed, NumberType, narrowest, signed_width
+from gcmpc.circuit.origin import mistake
+from gcmpc.circuit.recipes import words
+
+#: The significant bits that are kept of a public float, as in a float32.
+FLOAT_PRECISION = 24
+
+_ONE_LANE = np.zeros((), np.intp)
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    graph: Graph
+    bundle: Bundle  # in two's complement, `signed_width(low, high)` bits wide
+    low: int
+    high: int
+    type: NumberType
+    public: Array | None = None  # the stored integers, if both parties know them
+
+    @property
+    def shape(self) -> Shape:
+        return self.bundle.lanes.shape
+
+    @property
+    def bits(self) -> tuple[Literal, ...]:
+        return self.bundle.bits
+
+    @property
+    def fraction(self) -> int | None:
+        """None for an integer."""
+        return self.type.fraction if isinstance(self.type, Fixed) else None
+
+    def derive(self, bundle: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
+        return make(self.graph, bundle, low, high, fraction)
+
+    def relisted(
+        self, bits: Sequence[Literal], low: int, high: int, fraction: int | None = None
+    ) -> "Value":
+        return make(self.graph, self.bundle.with_bits(bits), low, high, fraction)
+
+    def with_lanes(self, lanes: Array) -> "Value":
+        limits.check_shape(np.shape(lanes))
+        return Value(self.graph, self.bundle.with_lanes(lanes), self.low, self.high, self.type)
+
+    def with_type(self, number_type: NumberType) -> "Value":
+        return Value(self.graph, self.bundle, self.low, self.high, number_type, self.public)
+
+    def __getitem__(self, key: Any) -> "Value":
+        selected = self.with_lanes(self.bundle.lanes[key])
+        if self.public is not None:
+            selected.public = np.asarray(self.public[key], self.public.dtype)
+        return selected
+
+    def declared(self) -> Bundle:
+        """The bits as its type lays them out."""
+        return self.bundle.with_bits(words.resized(self.bits, self.type.bits))
+
+
+def make(graph: Graph, bundle: Bundle, low: int, high: int, fraction: int | None) -> Value:
+    """The caller vouches that the bundle's numbers lie from `low` to `high`."""
+    width = signed_width(low, high)
+    number_type = narrowest(width, low < 0, fraction)
+    if low == high:
+        bits = words.constant(low, width)
+    else:
+        bits = words.resized(bundle.bits, width)
+        bits[-1] = ZERO if low >= 0 else ONE if high < 0 else bits[-1]
+    return Value(graph, bundle.with_bits(bits), low, high, number_type)
+
+
+def of_type(graph: Graph, bundle: Bundle, number_type: NumberType) -> Value:
+    """The inverse of `Value.declared`."""
+    signed = bundle if number_type.signed else bundle.with_bits((*bundle.bits, ZERO))
+    return Value(graph, signed, number_type.low, number_type.high, number_type)
+
+
+def integer(graph: Graph, number: int) -> Value:
+    bundle, number_type, public = _integer(number)
+    return Value(graph, bundle, number, number, number_type, public)
+
+
+@lru_cache(maxsize=1024)
+def _integer(number: int) -> tuple[Bundle, NumberType, Array]:
+    width = signed_width(number, number)
+    number_type = narrowest(width, number < 0, None)
+    bundle = Bundle(None, tuple(words.constant(number, width)), _ONE_LANE)
+    return bundle, number_type, np.array(number, dtype=object)
+
+
+def integers(graph: Graph, stored: Array, fraction: int | None = None) -> Value:
+    low, high = encoding.bounds(stored)
+    width = signed_width(low, high)
+    limits.check_bits(width)
+    bundle = graph.constant(encoding.pack(stored, width), width, stored.shape)
+    value = make(graph, bundle, low, high, fraction)
+    value.public = stored
+    return value.with_type(Bit) if stored.dtype.kind == "b" else value
+
+
+def constant(graph: Graph, public: object, least_fraction: int = 0) -> Value:
+    if type(public) is int:
+        return integer(graph, public)
+    return integers(graph, *stored_form(public, least_fraction))
+
+
+def stored_form(public: object, least_fraction: int = 0) -> tuple[Array, int | None]:
+    """Public numbers as integers and a fraction. Floats are rounded, then lose trailing zeros."""
+    numbers = encoding.as_numbers(public, "a public operand")
+    if numbers.dtype.kind != "f" and encoding.is_whole(numbers):
+        return encoding.scaled(numbers, 0), None
+    fraction = max(FLOAT_PRECISION - encoding.magnitude(numbers), least_fraction)
+    stored = encoding.scaled(numbers, fraction)
+    used = int(np.bitwise_or.reduce(stored.ravel(), initial=0)) | 1 << fraction
+    zeros = (used & -used).bit_length() - 1
+    return np.asarray(stored >> zeros, stored.dtype), fraction - zeros
+
+
+def threshold(graph: Graph, public: object, fraction: int) -> Value:
+    """A short constant that compares with every number of this fraction as `public` does."""
+    if type(public) is int:
+        return integer(graph, public)
+    numbers = encoding.as_numbers(public, "a public operand")
+    if encoding.is_whole(numbers):
+        return integers(graph, encoding.scaled(numbers, 0))
+    below, above = (encoding.scaled(numbers, fraction, to) for to in (math.floor, math.ceil))
+    return integers(graph, np.asarray(below + above, below.dtype), fraction + 1)
+
+
+def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> list[Bundle]:
+    graph = common_graph(operands)
+    common_shape(operands)
+    return graph.apply(recipe, *[operand.bundle for operand in operands], args=args)
+
+
+def common_graph(operands: Sequence[Value]) -> Graph:
+    graph = operands[0].graph
+    for operand in operands:
+        if operand.graph is not graph:
+            raise mistake(
+                "these secrets belong to different circuits",
+                "A secret lasts for one run: declare it as an input of this circuit.",
+            )
+    return graph
+
+
+def common_shape(operands: Sequence[Value]) -> Shape:
+    shapes = {operand.shape for operand in operands} - {()}
+    if len(shapes) < 2:
+        return shapes.pop() if shapes else ()
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(str(operand.shape) for operand in operands)
+        raise mistake(f"the shapes {listed} do not broadcast together") from None
+    limits.check_shape(shape)
+    return shape
+
+
+def rescaled(value: Value, fraction: int | None) -> Value:
+    """The same number with another count of fraction bits, rounded down if that is fewer."""
+    if fraction == value.fraction:
+        return value
+    return shifted(value, (fraction or 0) - value.type.fraction, fraction)
+
+
+def shifted(value: Value, places: int, fraction: int | None) -> Value:
+    """The stored integers times 2**places, rounded down."""
+    bits, low, high = value.bits, value.low, value.high
+    if places < 0:
+        return value.relisted(
+            bits[-places:] or bits[-1:], low >> -places, high >> -places, fraction
+        )
+    limits.check_bits(places)
+    return value.relisted((ZERO,) * places + bits, low << places, high << places, fraction)
+
+
+def aligned(*values: Value) -> Sequence[Value]:
+    """The values with one fraction, the longest among them."""
+    fractions = [value.fraction for value in values if value.fraction is not None]
+    return [rescaled(value, max(fractions)) for value in values] if fractions else values
+
+
+def keep_bit(result: Value, *sources: Value) -> Value:
+    """A choice among truth values and the numbers 0 and 1 is a truth value."""
+    is_bit = any(source.type is Bit for source in sources) and all(
+        source.low >= 0 and source.high <= 1 and source.fraction is None for source in sources
+    )
+    return result.with_type(Bit) if is_bit else result
+
+
+def commuted(a: Value, b: Value) -> tuple[Value, Value]:
+    """One order for a + b and b + a, so that they share their gates."""
+    return (a, b) if _rank(a) <= _rank(b) else (b, a)
+
+
+def _rank(value: Value) -> tuple[int, int, tuple[Literal, ...]]:
+    node, lanes = value.bundle.node, value.bundle.lanes
+    return node.number if node else -1, lanes.item(0) if lanes.size else 0, value.bits

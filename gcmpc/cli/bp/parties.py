@@ -1,0 +1,232 @@
+"""The two `gcmpc bp` commands that talk to peers: which party gets which files, and its job."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gcmpc.bp.parameters import Parameters
+from gcmpc.cli import output, terminal
+from gcmpc.cli.driver import Job, Seat, drive, play_locally
+from gcmpc.cli.options import Peers
+from gcmpc.cli.output import Result
+from gcmpc.cli.table.options import TableArguments
+from gcmpc.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from gcmpc.bp.data.schema import Schema
+    from gcmpc.bp.files import Model
+    from gcmpc.bp.tracks import Indices, Reals
+    from gcmpc.session import Session
+
+
+def train(
+    peers: Peers,
+    training: Parameters,
+    shares: list[Path],
+    models: list[Path],
+    checkpoints: list[Path],
+    scheme: str | None,
+    force: bool,
+) -> None:
+    from msgspec.structs import asdict
+
+    from gcmpc.bp.local import hand_out, server_name
+    from gcmpc.bp.options import Options
+    from gcmpc.bp.training import Trainer
+
+    def job(own: list[Path], model: Path | None, checkpoint: Path | None) -> Job:
+        options = Options.given(training)
+        trainer = Trainer(own, model, options, scheme=scheme, checkpoint=checkpoint, force=force)
+        return lambda session: {**asdict(trainer.run(session)[0]), "model": model}
+
+    def prepare(seat: Seat) -> Job:
+        model = seat.own("--model", models) if shares or models else None
+        return job(shares, model, seat.own_if_given("--checkpoint", checkpoints))
+
+    if not peers.local:
+        drive(peers, prepare, _show_training, local_names=())
+        return
+    servers, files = hand_out(shares)
+    model_of = _local_models(models, servers)
+    checkpoint_of = _one_each("--checkpoint", checkpoints or [None], servers)
+
+    def prepare_local(seat: Seat) -> Job:
+        server = list(files)[seat.index]
+        return job(files[server], model_of[server], checkpoint_of[server])
+
+    with _folder(models[0]) if len(models) == 1 else nullcontext():
+        results = play_locally(peers, prepare_local, [server_name(server) for server in files])
+    written = [result["model"] for result in results.values() if result["model"]]
+    _emit_local(peers, {**results[server_name(1)], "models": written}, results, _show_training)
+
+
+def _one_each(option: str, values: Sequence[Path | None], servers: int) -> list[Path | None]:
+    if len(values) not in (1, servers, servers + 1):
+        raise InputError(
+            f"{option} is given {len(values)} times" if values else f"{option} is missing",
+            f"Under --local, give one folder for all, or one for each of servers 0 to {servers} "
+            "in order. Server 0's may be left out.",
+        )
+    return [*values] * (servers + 1) if len(values) == 1 else [None, *values][-servers - 1 :]
+
+
+def _local_models(models: list[Path], servers: int) -> Sequence[Path | None]:
+    from gcmpc.bp.files import in_folder
+
+    if len(models) == 1:
+        return [in_folder(models[0], server, "model") for server in range(servers + 1)]
+    if len({path.resolve() for path in models}) < len(models):
+        raise InputError("two servers have the same --model", "Give each a file of its own.")
+    return _one_each("--model", models, servers)
+
+
+@contextmanager
+def _folder(path: Path) -> Iterator[None]:
+    """A new folder is taken away again if nothing came into it."""
+    from gcmpc.stored import make_folder
+
+    new = not path.is_dir()
+    make_folder(path)
+    try:
+        yield
+    finally:
+        if new:
+            with suppress(OSError):
+                path.rmdir()
+
+
+def _show_training(result: Result) -> str:
+    ending = {True: " It converged.", False: " It did NOT converge.", None: ""}[result["converged"]]
+    owners = f"{result['owners']:,} owner{'s' * (result['owners'] != 1)}"
+    epochs = f"{result['epochs']:,} epoch{'s' * (result['epochs'] != 1)}"
+    summary = (
+        f"Trained on {result['rows']:,} rows of {owners} under {result['scheme']}: "
+        f"{result['steps']:,} steps, {epochs}.{ending}"
+    )
+    written = filter(None, result.get("models", [result["model"]]))
+    return "\n".join([summary, *(f"Wrote {printable(path)}" for path in written)])
+
+
+def _emit_local(
+    peers: Peers, result: Result, parties: dict[str, Result], show: Callable[[Result], str]
+) -> None:
+    output.emit({**result, "parties": parties}, show, as_json=peers.json)
+    if not peers.json:
+        terminal.say(f"\n{output.cost_table(result['cost'])}")
+
+
+@dataclass(frozen=True)
+class Question:
+    """The options of an asker."""
+
+    table: Path | None
+    reading: TableArguments
+    schema: Path | None
+    out: Path | None
+    identifier: str | None
+    clip: bool
+    scheme: str | None
+    force: bool
+
+    def read(self, known: "Schema | None") -> "tuple[Schema, Reals, Callable[[Indices], Result]]":
+        """The schema, the rows, and what makes the result of their classes."""
+        from gcmpc.bp import load_schema
+        from gcmpc.stored import check_writable
+        from gcmpc.table import read_table, write_csv
+
+        schema = load_schema(self.schema) if self.schema else known
+        if self.table is None or schema is None:
+            raise InputError(
+                f"{'--schema' if self.table else 'the table'} is missing",
+                "The asker gives a table and --schema, and each server gives --model.",
+            )
+        if self.out:
+            check_writable(self.out, replace=self.force)
+        table = read_table(self.table, self.reading.options())
+        values = schema.read(table, clip=self.clip)
+        ids = {}
+        if self.identifier:
+            ids[table.find(self.identifier)] = table.text(self.identifier).written()
+
+        def finish(classes: "Indices") -> Result:
+            names = [schema.classes[index] for index in classes.tolist()]
+            result: Result = {"rows": table.rows, "predictions": names, "out": self.out}
+            with suppress(InputError):  # a table need not hold the true classes
+                result["accuracy"] = float((schema.labels(table, schema.label) == classes).mean())
+            if self.out:
+                write_csv(self.out, {**ids, "prediction": names}, replace=self.force)
+            return result | ({"ids": ids} if ids else {})
+
+        return schema, values, finish
+
+    def job(self, known: "Schema | None" = None) -> Job:
+        from gcmpc.bp.prediction import ask
+
+        schema, values, finish = self.read(known)
+        return lambda session: finish(ask(session, schema, values, self.scheme))
+
+
+def predict(peers: Peers, question: Question, models: list[Path]) -> None:
+    from gcmpc.bp.files import MODEL
+
+    def prepare(seat: Seat) -> Job:
+        if not models:
+            return question.job()
+        if question.table or question.out:
+            raise InputError(
+                "a party either asks, with a table, or answers, with --model",
+                "A server that has a question runs a second command, with a key of its own.",
+            )
+        return _answering(MODEL.load(seat.own("--model", models)), question.scheme)
+
+    if peers.local:
+        _predict_locally(peers, question, models)
+    elif peers.given or len(models) != 1:
+        drive(peers, prepare, _show_prediction, local_names=())
+    else:
+        from gcmpc.bp import Network
+
+        network = Network.load(models[0])
+        schema, values, finish = question.read(network.schema)
+        if schema != network.schema:
+            raise InputError("--schema is not the network's own", "Leave out --schema.")
+        output.emit(finish(network.classify(values)), _show_prediction, as_json=peers.json)
+
+
+def _predict_locally(peers: Peers, question: Question, paths: list[Path]) -> None:
+    from gcmpc.bp.local import ASKER, server_name
+    from gcmpc.bp.network import load_models
+
+    models = load_models(paths)
+    model_of = {server_name(server): model for server, model in models.items()}
+
+    def prepare(seat: Seat) -> Job:
+        if seat.name == ASKER:
+            return question.job(schema)
+        return _answering(model_of[seat.name], question.scheme)
+
+    schema = models[1].schema
+    results = play_locally(peers, prepare, [ASKER, *model_of])
+    _emit_local(peers, results[ASKER], results, _show_prediction)
+
+
+def _answering(model: "Model", scheme: str | None) -> Job:
+    from gcmpc.bp.prediction import answer
+
+    def job(session: "Session") -> Result:
+        return {"server": model.label.server, "rows": answer(session, model, scheme)}
+
+    return job
+
+
+def _show_prediction(result: Result) -> str:
+    from gcmpc.table import format_csv
+
+    if "predictions" not in result:
+        return f"Answered for {result['rows']:,} rows."
+    if not result["out"]:
+        return format_csv({**result.get("ids", {}), "prediction": result["predictions"]})[:-1]
+    score = f" {result['accuracy']:.1%} match the table's label." if "accuracy" in result else ""
+    return f"Wrote {result['rows']:,} predictions to {printable(result['out'])}.{score}"

@@ -1,0 +1,1 @@
+"""The options that the learners on two parties' columns share."""

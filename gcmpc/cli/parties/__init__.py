@@ -1,0 +1,1 @@
+"""`gcmpc keygen` and `gcmpc ping`."""

@@ -1,0 +1,1 @@
+"""`gcmpc run` and `gcmpc circuit`."""

@@ -1,0 +1,1 @@
+"""`gcmpc table`, and the options of every command that reads a table."""

@@ -1,0 +1,132 @@
+"""`gcmpc table`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gcmpc.cli import output
+from gcmpc.cli.options import Json, option_groups
+from gcmpc.cli.output import Result
+from gcmpc.cli.table.options import TableArguments
+from gcmpc.errors import printable
+
+if TYPE_CHECKING:
+    from gcmpc.table import Column
+
+app = typer.Typer()
+
+_EXAMPLES = 4
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+@app.command()
+@option_groups
+def table(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="CSV, TSV, a workbook, Parquet, or a folder of Parquet files."
+        ),
+    ],
+    reading: TableArguments,
+    identifier: Annotated[
+        str | None, typer.Option("--id", metavar="COLUMN", help="Check it as the identifier.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Check it as the label.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Read it as text. May be repeated.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Leave it out. May be repeated.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show how each column of a table is read. Nothing leaves this machine."""
+    from gcmpc.table import TEXT, read_table
+
+    found = read_table(file, reading.options())
+    if identifier is not None:
+        found.identifiers(identifier)
+    if label is not None:
+        found.labels(label)
+    texts = {found.find(n) for n in [identifier, label, *(categorical or ())] if n is not None}
+    ignored = {found.find(name) for name in ignore or ()}
+    columns = [
+        _describe(found.column(name, TEXT if name in texts else None))
+        for name in found.names
+        if name not in ignored
+    ]
+    output.emit({"rows": found.rows, **found.details, "columns": columns}, _show, as_json=json)
+
+
+def _describe(column: "Column") -> dict[str, Any]:
+    import numpy as np
+
+    from gcmpc.table import Text
+
+    about = {"name": column.name, "kind": column.reading.kind}
+    if isinstance(column, Text):
+        counts = np.bincount(column.codes)
+        frequent = np.argsort(-counts, kind="stable")[:_EXAMPLES]
+        return about | {
+            "missing": int(counts[0]) if column.values[0] == "" else 0,
+            "distinct": len(column.values),
+            "most_frequent": [column.spellings[code] for code in frequent],
+        }
+    present = column.values[~np.isnan(column.values)]
+    distinct = np.unique(present)
+    ends = [column.reading.portable(distinct[i]) if len(present) else None for i in (0, -1)]
+    return about | {
+        "missing": len(column.values) - len(present),
+        "distinct": len(distinct),
+        "min": ends[0],
+        "max": ends[1],
+        "decimal": column.reading.decimal,
+        "date_order": column.reading.date_order,
+    }
+
+
+def _show(result: Result) -> str:
+    from rich.cells import cell_len  # East Asian letters are two cells wide
+
+    rows = [["column", "read as", "missing", "distinct", "values"]]
+    rows += [
+        [printable(c["name"], 40), _kind(c), f"{c['missing']:,}", f"{c['distinct']:,}", _values(c)]
+        for c in result["columns"]
+    ]
+    name, kind, missing, distinct = (max(cell_len(row[i]) for row in rows) for i in range(4))
+    lines = [
+        f"{a}{' ' * (name - cell_len(a))}  {b:{kind}}  {c:>{missing}}  {d:>{distinct}}  {e}"
+        for a, b, c, d, e in rows
+    ]
+    return "\n".join([_heading(result), "", *map(str.rstrip, lines)])
+
+
+def _heading(result: Result) -> str:
+    facts = [result["format"]]
+    if "encoding" in result:
+        facts = [f"{result['encoding']} text", f"separator '{printable(result['separator'])}'"]
+    if "sheet" in result:
+        facts.append(f"sheet '{printable(result['sheet'], 40)}'")
+    if result.get("files", 1) > 1:
+        facts.append(f"{result['files']:,} files")
+    if (line := result.get("header_line")) is not None:
+        word = "row" if "sheet" in result else "line"
+        facts.append(f"header on {word} {line}" if line else "no header")
+    return f"{result['rows']:,} row{'s' * (result['rows'] > 1)} ({', '.join(facts)})"
+
+
+def _kind(column: dict[str, Any]) -> str:
+    note = "decimal comma" if column.get("decimal") == "," else None
+    note = note or _ORDERS.get(column.get("date_order") or "")
+    return f"{column['kind']}, {note}" if note else str(column["kind"])
+
+
+def _values(column: dict[str, Any]) -> str:
+    if column["kind"] != "text":
+        return f"{column['min']} to {column['max']}" if column["distinct"] else ""
+    shown = [printable(text, 20) or "(empty)" for text in column["most_frequent"]]
+    return ", ".join(shown + ["…"] * (column["distinct"] > len(shown)))

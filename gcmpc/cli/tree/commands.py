@@ -1,0 +1,201 @@
+"""`gcmpc tree`: train, score, show and export. `predict` has the fifth command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from gcmpc.cli import output
+from gcmpc.cli.driver import Job, Seat, drive
+from gcmpc.cli.learning.cluster import ClusterOptions
+from gcmpc.cli.learning.options import (
+    ColumnOptions,
+    Identifiers,
+    Models,
+    Tables,
+    check_distinct,
+    own_text,
+    shared_or_own,
+)
+from gcmpc.cli.options import Force, Json, Peers, option_groups
+from gcmpc.cli.output import Result
+from gcmpc.cli.table.options import TableArguments
+from gcmpc.cli.tree import predict
+from gcmpc.cli.tree.inputs import is_exported, note_pairing, own_model, own_table
+from gcmpc.errors import printable
+from gcmpc.settings import taken_from
+from gcmpc.tree.settings import Parameters, Settings
+
+if TYPE_CHECKING:
+    from gcmpc.session import Session
+    from gcmpc.tree.nodes import Node
+
+app = typer.Typer(
+    name="tree", help="Train and use a decision tree on two parties' columns.", no_args_is_help=True
+)
+
+
+@app.command()
+@option_groups
+def train(
+    tables: Tables,
+    columns: ColumnOptions,
+    shared: Parameters,
+    reading: TableArguments,
+    spreading: ClusterOptions,
+    peers: Peers,
+    models: Models = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="Keep each finished level here, and go on from it."),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Train a tree. Each party learns its shape, and the tests on its own columns."""
+
+    def prepare(seat: Seat) -> Job:
+        from gcmpc.stored import check_writable
+        from gcmpc.tree.training import Training
+
+        settings, path = taken_from(shared, Settings), seat.own("--model", models)
+        check_distinct("--model", models or (), [*tables, *filter(None, [peers.key])])
+        check_writable(path, replace=force)
+        site = spreading.start(seat, peers.timeout)
+        table = own_table(seat, tables, reading, site)
+        own = columns.columns(seat, table, settings)
+        folder = shared_or_own(seat, "--checkpoint", checkpoint)
+        training = Training(table, own, settings, checkpoint=folder, site=site)
+        note_pairing(seat, own.identifier)
+
+        def job(session: "Session") -> Result:
+            model = training.run(session, path, replace=force)
+            facts = {"rows": model.rows, "classes": model.classes, "role": model.role}
+            return {**facts, **_shape(model.view()), "model": path}
+
+        return job
+
+    drive(peers, prepare, _show_training)
+
+
+app.command()(predict.predict)
+
+
+@app.command()
+@option_groups
+def score(
+    tables: Tables,
+    reading: TableArguments,
+    spreading: ClusterOptions,
+    peers: Peers,
+    models: Models = None,
+    identifiers: Identifiers = None,
+) -> None:
+    """Measure the accuracy on labelled rows. No row's result is revealed."""
+
+    def prepare(seat: Seat) -> Job:
+        from gcmpc.tree.prediction.jobs import Scoring
+
+        model, identifier = own_model(seat, models), own_text(seat, "--id", identifiers)
+        site = spreading.start(seat, peers.timeout)
+        table = own_table(seat, tables, reading, site)
+        scoring = Scoring(model, table, identifier, site=site)
+        note_pairing(seat, identifier)
+
+        def job(session: "Session") -> Result:
+            found = scoring.run(session)
+            return {"accuracy": found.accuracy, "correct": found.right, "rows": found.rows}
+
+        return job
+
+    drive(peers, prepare, "Accuracy {accuracy:.2%}: {correct:,} of {rows:,} rows.".format_map)
+
+
+@app.command()
+def show(
+    model: Annotated[Path, Argument(metavar="FILE", help="A party's model, or an exported tree.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw it as .svg, .png or .pdf.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show this party's view of a tree. The peer's tests and the leaves' classes are hidden."""
+    from gcmpc.tree import drawing, nodes
+    from gcmpc.tree.model import MODEL_FILE
+    from gcmpc.tree.open_tree import OpenTree
+
+    if is_exported(model):
+        opened = OpenTree.load(model)
+        tree, role, classes = opened.root, None, opened.classes
+    else:
+        half = MODEL_FILE.load(model)
+        tree, role, classes = half.view(), half.role, half.classes
+    if out:
+        check_distinct("--out", [out], [model])
+        drawing.draw(tree, out, replace=True)
+
+    def as_text(result: Result) -> str:
+        whose = f"Party {role}'s view of a" if role else "An open"
+        names = ", ".join(printable(name, 60) for name in classes)
+        heading = f"{whose} tree of {_size(result)}. Classes: {names}."
+        return f"{heading}\n{f'Wrote {printable(out)}.' if out else drawing.as_text(tree)}"
+
+    facts = {"role": role, "classes": classes, **_shape(tree), "tree": nodes.as_json(tree)}
+    output.emit(facts, as_text, as_json=json)
+
+
+@app.command()
+@option_groups
+def export(
+    peers: Peers,
+    out: Annotated[list[Path], Option(metavar="FILE", help="Where to write the tree, as JSON.")],
+    models: Models = None,
+    proba: Annotated[
+        bool, Option("--proba", help="Also open each class's share of each leaf's rows.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Open the whole tree to both parties. Either can then predict alone."""
+
+    def prepare(seat: Seat) -> Job:
+        from gcmpc.session.saving import save_result
+        from gcmpc.stored import check_writable
+        from gcmpc.tree import export as opening
+
+        model, path = own_model(seat, models), shared_or_own(seat, "--out", out)
+        if seat.local and len(out) == 1 and seat.index:
+            path = None  # both files would be the same
+        check_distinct("--out", out, [*(models or ()), *filter(None, [peers.key])])
+        if path:
+            check_writable(path, replace=force)
+
+        def job(session: "Session") -> Result:
+            tree = opening.export(session, model, proba=proba)
+            save_result(session, path, tree.encode(), secret=False, replace=force)
+            return {**_shape(tree.root), "out": path}
+
+        return job
+
+    drive(peers, prepare, _show_export)
+
+
+def _shape(tree: "Node") -> Result:
+    from gcmpc.tree import nodes
+
+    return {"nodes": nodes.size(tree), "depth": nodes.depth(tree)}
+
+
+def _size(result: Result) -> str:
+    return f"{result['nodes']:,} node{'s' * (result['nodes'] > 1)} and depth {result['depth']}"
+
+
+def _show_training(result: Result) -> str:
+    return (
+        f"Trained a tree of {_size(result)} on {result['rows']:,} rows. "
+        f"This party's half is in {printable(result['model'])}."
+    )
+
+
+def _show_export(result: Result) -> str:
+    written = f" It is in {printable(result['out'])}." if result["out"] else ""
+    return f"Opened a tree of {_size(result)}.{written}"

@@ -1,0 +1,149 @@
+"""A worker's end of a bridge: a TLS channel of its own to one worker of the peer's.
+
+Each end makes a throw-away key, which never leaves the worker. The cards travel over the
+coordinators' channel. A bridge takes each call once and in turn, so a task that Dask runs again is
+refused, and no mask or pad is ever sent twice.
+"""
+
+import socket
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Any, NamedTuple, NoReturn
+
+import msgspec
+
+from gcmpc.cluster.endpoints import Endpoint, Listening, worker_name
+from gcmpc.cluster.pool import WorkerLostError, held_notices
+from gcmpc.errors import Failure, PeerError, ProtocolError
+from gcmpc.net.address import Address
+from gcmpc.net.keys.card import Card
+from gcmpc.net.keys.identity import Identity
+from gcmpc.net.meter import Figures
+from gcmpc.net.transport.meeting import meet
+from gcmpc.net.transport.socket_channel import SocketChannel
+from gcmpc.net.transport.threads import start_thread
+from gcmpc.roles import Role
+from gcmpc.session.batches import Batch, Load, Work
+
+#: How long the two ends wait for each other. Their tasks start at the same moment.
+MEETING_SECONDS = 10.0
+
+#: The rows are cut into this many equal shards, so this many bridges can work at once.
+MAX_SHARDS = 1024
+
+
+@dataclass(frozen=True, repr=False)
+class Order:
+    step: int
+    work: Work[Any]
+    batches: Sequence[range]
+    #: For those of the batches that are new to the bridge.
+    loads: Mapping[range, Load]
+
+
+class Step(msgspec.Struct):
+    step: int
+    batches: Annotated[list[tuple[int, int]], msgspec.Meta(max_length=MAX_SHARDS)]
+
+
+class Answer(NamedTuple):
+    results: list[Any]  # one for each batch
+    spent: Figures
+    #: What the reading of the rows had to tell the user.
+    notices: list[str]
+
+
+class Bridge:
+    """Dask holds this as a task's result, so it ends with the coordinator's connection."""
+
+    def __init__(self) -> None:
+        self._identity: Identity | None = None
+        self._sockets: list[socket.socket] = []
+        self._channel: SocketChannel | None = None
+        self._batches: dict[range, Batch] = {}
+        #: The one call that is allowed next: a method's name, or an order's number.
+        self._turn: str | int | None = "open"
+        self._lock = threading.Lock()
+        self._rows_done = 0.0
+        self._stopped = False
+
+    def __reduce__(self) -> NoReturn:
+        """Dask would spill it to disk or copy it to another worker, with its seeds."""
+        raise TypeError("a bridge never leaves its worker's memory")
+
+    def open(self, role: Role, listening: Listening | None) -> Endpoint:
+        self._take_turn("open")
+        self._identity = Identity.generate(worker_name(role))
+        card = self._identity.card
+        endpoint = Endpoint(card.text())
+        if listening:
+            self._sockets = listening.bind()
+            address = Address(*self._sockets[0].getsockname()[:2])
+            self._identity = replace(self._identity, card=replace(card, address=address))
+            endpoint = Endpoint(card.text(), listening.offered, address.port)
+        self._turn = "connect"
+        return endpoint
+
+    def connect(self, peer: Card | None, timeout: float) -> bool:
+        """Meet the peer's end, if it has one. Either way, the port is free afterwards."""
+        self._take_turn("connect")
+        assert self._identity
+        if peer is None:
+            for sock in self._sockets:
+                sock.close()
+            return False
+        wait = min(MEETING_SECONDS, timeout)
+        channels = meet(self._identity, [peer], listen=self._sockets, timeout=timeout, wait=wait)
+        self._channel = channels[peer.name]
+        weakref.finalize(self, _hang_up, self._channel).atexit = False
+        self._turn = 0
+        return True
+
+    def run(self, order: Order) -> Answer:
+        self._take_turn(order.step)
+        channel = self._channel
+        assert channel
+        try:
+            channel.meter.reset()
+            step = Step(order.step, [(rows.start, rows.stop) for rows in order.batches])
+            if channel.exchange(step) != step:
+                raise ProtocolError("the peer's worker is on other rows")
+            with held_notices() as notices:
+                for rows, load in order.loads.items():
+                    self._batches[rows] = Batch(channel, load())
+            results, before = [], 0
+            for rows in order.batches:
+                report = partial(self._note, before, len(rows))
+                results.append(order.work(self._batches[rows], report))
+                before += len(rows)
+        except Exception as error:
+            self._batches.clear()
+            channel.close(error)
+            raise
+        self._turn, self._rows_done = order.step + 1, 0
+        return Answer(results, channel.meter.cost(), notices)
+
+    def rows_done(self) -> float:
+        return self._rows_done
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def _take_turn(self, turn: str | int) -> None:
+        with self._lock:
+            if turn != self._turn:
+                raise WorkerLostError("a worker was started again")
+            self._turn = None
+
+    def _note(self, before: int, rows: int, done: float) -> None:
+        if self._stopped:
+            raise PeerError("the job was stopped", kind=Failure.INTERRUPTED)
+        self._rows_done = before + rows * done
+
+
+def _hang_up(channel: SocketChannel) -> None:
+    """In a thread, since Dask lets go of a result in its event loop, which must not wait."""
+    start_thread("bridge", channel.close)

@@ -1,0 +1,246 @@
+"""A party's own Dask cluster as a `Pool`. Nothing here ever hears from the peer."""
+
+import pkgutil
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from ipaddress import ip_address
+from typing import Any, TypeVar
+
+from distributed import Client, Future, KilledWorker, secede
+from distributed.comm.addressing import get_address_host
+
+from gcmpc.cluster.pool import Seat, WorkerLostError, cluster_error, held_notices, wait_for
+from gcmpc.errors import GcmpcError, Spelling, printable
+from gcmpc.progress import notices
+from gcmpc.version import VERSION
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_ROLL_CALL_SECONDS = 2.0
+_RESTART_SECONDS = 5.0  # for a nanny to replace a worker
+_QUEUED_PER_SEAT = 4
+_LEAST_PATIENCE = 10.0  # for a call's answer, however short the time-out
+
+
+class DaskPool:
+    def __init__(self, client: Client, timeout: float) -> None:
+        self._client: Any = client
+        self._timeout, self._patience = timeout, max(timeout, _LEAST_PATIENCE)
+        self._threads: dict[str, int] = {}
+        self._called = self._staffed = time.monotonic()
+        #: Called while waiting. It raises if there is no point in going on.
+        self.check: Callable[[], None] = lambda: None
+        self._roll_call()
+        self._note_exposure()
+
+    def _note_exposure(self) -> None:
+        if any(map(_is_exposed, [self._client.scheduler.address, *self._threads])):
+            notices.warning(
+                "The Dask cluster does not use TLS, so this party's rows and secrets cross its "
+                "network in the clear, and whoever reaches it can run code there."
+            )
+
+    def seats(self, wanted: int = 1) -> list[Seat]:
+        self._roll_call()
+        if not self._threads:
+            notices.warning("The Dask cluster has no worker. Waiting for one.")
+        patience = time.monotonic() + _RESTART_SECONDS
+        while (count := sum(self._threads.values())) < wanted:
+            if count and time.monotonic() > patience:
+                break
+            self._keep_watch()
+            time.sleep(_ROLL_CALL_SECONDS / 8)
+            self._roll_call()
+        return sorted(
+            Seat(thread, worker, _remote_host(worker))
+            for worker, threads in self._threads.items()
+            for thread in range(threads)
+        )
+
+    def workers(self) -> dict[str, int]:
+        """The threads of each worker, as of a moment ago."""
+        if time.monotonic() - self._called > _ROLL_CALL_SECONDS:
+            self._roll_call()
+        return self._threads
+
+    def check_scheduler(self) -> None:
+        if self._client.status != "running":
+            raise _lost_scheduler()
+
+    def submit(self, seat: Seat, function: Callable[..., Any], *arguments: Any) -> "_PinnedTask":
+        values = [a.future if isinstance(a, _PinnedTask) else a for a in arguments]
+        future = self._submit(_beside_the_queue, function, *values, workers=[seat.worker])
+        return _PinnedTask(self, seat.worker, future)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For work that involves no peer, which Dask may therefore repeat as it likes."""
+        window = _QUEUED_PER_SEAT * (sum(self.workers().values()) or len(self.seats()))
+        futures: deque[Future[Any]] = deque()
+        for item in items:
+            futures.append(self._submit(_guarded, partial(function, item)))
+            if len(futures) >= window:
+                yield self._await(futures.popleft())
+        while futures:
+            yield self._await(futures.popleft())
+
+    def _await(self, future: Any) -> Any:
+        while True:
+            while not wait_for([future], self._keep_watch, time.monotonic() + self._timeout):
+                self._refuse_paused_workers()
+            try:
+                return _fetch(future, self._timeout)
+            except TimeoutError:
+                continue  # its worker went with the result, and Dask works it out again
+            except WorkerLostError as error:
+                raise cluster_error(str(error), "See the workers' logs.") from None
+
+    def _refuse_paused_workers(self) -> None:
+        """Dask keeps a paused worker's tasks waiting, and nothing here would free its memory."""
+        with self._scheduler():
+            workers = self._client.sync(
+                self._client.scheduler.identity, callback_timeout=self._patience
+            )["workers"]
+        for worker, details in workers.items():
+            if details["status"] == "paused":
+                raise cluster_error(
+                    f"Dask has paused the worker {worker}, which is near its memory limit",
+                    "Start the workers with --memory-limit 0.",
+                )
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        with self._scheduler(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(
+                function, Spelling.as_flags, *arguments, pure=False, **options
+            )
+
+    def _keep_watch(self) -> None:
+        self.check()
+        if not self.workers() and time.monotonic() - self._staffed > self._timeout:
+            raise cluster_error(
+                f"the Dask cluster has had no worker for {self._timeout:g} s",
+                "Start one with `dask worker ADDRESS`. ⟦timeout⟧ sets this wait.",
+            )
+
+    def _roll_call(self) -> None:
+        with self._scheduler():
+            threads = self._client.nthreads(callback_timeout=self._patience)
+            if new := [worker for worker in threads if worker not in self._threads]:
+                # The standard library's function, since the worker may lack ours.
+                call = pkgutil.resolve_name, "gcmpc.version:VERSION"
+                found = self._client.run(
+                    *call, workers=new, on_error="return", callback_timeout=self._patience
+                )
+                for worker, version in found.items():
+                    _check_version(worker, version)
+        self._threads, self._called = threads, time.monotonic()
+        if threads:
+            self._staffed = self._called
+
+    @contextmanager
+    def _scheduler(self) -> Iterator[None]:
+        self.check_scheduler()
+        try:
+            yield
+        except TimeoutError:
+            raise cluster_error(
+                "the Dask cluster does not answer",
+                "Its scheduler or a worker may be frozen. ⟦timeout⟧ sets this wait.",
+            ) from None
+        except (OSError, CancelledError):
+            raise _lost_scheduler() from None
+
+
+def _lost_scheduler() -> GcmpcError:
+    return cluster_error("lost the Dask scheduler", "Start it again, and then this job.")
+
+
+def _check_version(worker: str, version: object) -> None:
+    if version == VERSION or isinstance(version, OSError):  # gone again, so it does not matter
+        return
+    has = f"gcmpc {printable(version, 40)}" if isinstance(version, str) else "no gcmpc"
+    raise cluster_error(
+        f"the Dask worker {worker} has {has}, and this is gcmpc {VERSION}",
+        "Install the same version of gcmpc on the scheduler and on every worker.",
+    )
+
+
+def _is_exposed(address: str) -> bool:
+    return not address.startswith(("tls://", "wss://")) and _remote_host(address) is not None
+
+
+def _remote_host(worker: str) -> str | None:
+    host = get_address_host(worker)
+    try:
+        local = ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost"
+    return None if local or worker.startswith("inproc") else host
+
+
+@dataclass(frozen=True)
+class _PinnedTask:
+    """Dask would keep such a task until its worker came back, which may be never."""
+
+    pool: DaskPool
+    worker: str
+    future: Any
+
+    def done(self) -> bool:
+        return self.future.done() or self.worker not in self.pool.workers()
+
+    def result(self) -> Any:
+        seconds = 2.0
+        while self.worker in self.pool.workers():
+            try:
+                return _fetch(self.future, seconds)
+            except TimeoutError:
+                self.pool.check()
+                seconds *= 2
+            except WorkerLostError:
+                self.pool.check_scheduler()
+                raise
+        raise WorkerLostError(f"the worker {self.worker} is gone")
+
+
+def _fetch(future: Any, seconds: float) -> Any:
+    try:
+        result = future.result(seconds)
+    except TimeoutError:
+        raise
+    except (KilledWorker, CancelledError, OSError) as error:
+        raise WorkerLostError(f"Dask gave up a task ({type(error).__name__})") from None
+    except Exception as error:
+        raise cluster_error(
+            f"the Dask cluster cannot run a task: {printable(error, 300)}",
+            "Install the same gcmpc and Dask on the scheduler and on every worker.",
+        ) from None
+    if isinstance(result, GcmpcError | WorkerLostError):
+        raise result
+    return result
+
+
+def _beside_the_queue(*arguments: Any) -> Any:
+    secede()  # a task that waits for the peer must not hold a thread that another waits for
+    return _guarded(*arguments)
+
+
+def _guarded(as_flags: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Errors come back as results, since Dask would log a failed task's secret arguments."""
+    Spelling.as_flags = as_flags
+    try:
+        with held_notices():
+            return function(*arguments)
+    except (GcmpcError, WorkerLostError) as error:
+        return error.with_traceback(None)
+    except Exception as error:
+        return cluster_error(
+            f"a worker failed: {printable(repr(error), 300)}", "Check its memory and its disk."
+        )

@@ -1,0 +1,132 @@
+"""Where a party's workers listen, and where they agree to call the peer's."""
+
+import re
+import socket
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Annotated, Self
+
+import msgspec
+
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
+from gcmpc.net.address import Address, bind
+from gcmpc.net.keys.card import Card
+from gcmpc.roles import Role, other
+
+_PORTS = re.compile(r"(?P<host>.*):(?P<first>[0-9]{1,5})(?:-(?P<last>[0-9]{1,5}))?")
+
+
+@dataclass(frozen=True)
+class Listening:
+    """Where workers listen. What is not stated is worked out for each worker, by `at`."""
+
+    #: What the peer is told to dial. None is the address at which it reached the coordinator.
+    offered: str | None = None
+    bound: str | None = None
+    #: Empty for any free port.
+    ports: range = range(0)
+    #: The coordinator's own address, for the workers on its machine.
+    own_host: str = ""
+
+    @classmethod
+    def parse(cls, address: str | None, bound: str | None) -> Self:
+        if bound is not None:
+            bound = _host(bound, "⟦worker_listen⟧", "Write a host alone, such as 10.0.0.5.")
+        if address is None:
+            return cls(bound=bound)
+        hint = (
+            "Write HOST:FIRST-LAST, such as example.org:7710-7719, or :7710-7719 for the "
+            "ports alone."
+        )
+        parts = _PORTS.fullmatch(address.strip())
+        ports = parts and range(int(parts["first"]), int(parts["last"] or parts["first"]) + 1)
+        if not (parts and ports and ports[0] > 0 and ports[-1] < 65536):
+            raise InputError(f"⟦worker_address⟧ cannot be '{printable(address, 80)}'", hint)
+        offered = _host(parts["host"], "⟦worker_address⟧", hint) if parts["host"] else None
+        if offered and _is_wildcard(offered):
+            raise InputError(
+                f"the peer cannot call ⟦worker_address {offered}⟧",
+                f"Give the host that the peer calls, and ⟦worker_listen {offered}⟧.",
+            )
+        return cls(offered, bound, ports)
+
+    def at(self, host: str | None) -> Self:
+        """For a worker on another machine, or with None on the coordinator's."""
+        bound = self.bound or self.offered or host or self.own_host
+        return replace(self, offered=self.offered or host, bound=bound)
+
+    def bind(self) -> list[socket.socket]:
+        assert self.bound
+        *others, last = self.ports or [0]
+        for port in others:
+            with suppress(InputError):
+                return bind(Address(self.bound, port))
+        try:
+            return bind(Address(self.bound, last))
+        except InputError as error:
+            raise InputError(
+                f"a worker {error.message}",
+                "Give ⟦worker_address⟧ free ports. Behind a NAT, give the workers' own address "
+                "with ⟦worker_listen HOST⟧.",
+                kind=Failure.CLUSTER,
+            ) from None
+
+
+class Endpoint(msgspec.Struct):
+    card: str
+    host: str | None = None
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 0
+
+
+def worker_name(role: Role) -> str:
+    return f"worker-{role}"
+
+
+def peer_card(endpoint: Endpoint, own_role: Role, coordinator: str | None) -> Card:
+    """`coordinator` is the IP address of the peer's, or None if the peer's workers dial."""
+    try:
+        card, address = Card.parse(endpoint.card), None
+        if coordinator is not None:
+            address = Address.parse(str(Address(endpoint.host or coordinator, endpoint.port)))
+    except InputError:
+        raise ProtocolError("the peer sent a bad card or address for a worker") from None
+    if address and coordinator:
+        address = _callable(address, coordinator)
+    return replace(card, name=worker_name(other(own_role)), address=address)
+
+
+def _callable(address: Address, coordinator: str) -> Address:
+    """The peer may not turn a worker on the services of its own machine or link. The name is
+    looked up once, so that what is called is what was checked.
+    """
+    hint = "The peer gives ⟦worker_address⟧ with a host that this party can reach."
+    try:
+        host = str(socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0][4][0])
+    except OSError:
+        problem = f"the peer's workers are at {address}, and no such host is known here"
+        raise PeerError(problem, hint, kind=Failure.CLUSTER) from None
+    there, peer = _ip(host), _ip(coordinator)
+    inward = there.is_link_local or (there.is_loopback and not peer.is_loopback)
+    if there != peer and (inward or there.is_unspecified or there.is_multicast):
+        problem = f"the peer's workers claim to be at {address}, which cannot be the peer's"
+        raise PeerError(problem, hint, kind=Failure.CLUSTER)
+    return Address(host, address.port)
+
+
+def _ip(host: str) -> IPv4Address | IPv6Address:
+    address = ip_address(host)
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _is_wildcard(host: str) -> bool:
+    with suppress(ValueError):
+        return _ip(host).is_unspecified
+    return False
+
+
+def _host(text: str, option: str, hint: str) -> str:
+    try:
+        return Address.parse(str(Address(text.strip().strip("[]"), 1))).host
+    except InputError:
+        raise InputError(f"'{printable(text, 80)}' in {option} is not a host", hint) from None

@@ -1,0 +1,101 @@
+"""Where a party's share of the work runs. This module has the pool of a party without workers."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol
+
+from gcmpc.errors import Failure, InputError
+from gcmpc.net.transport.threads import start_thread
+from gcmpc.progress import notices
+
+_LONGEST_NAP = 0.1
+
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
+
+
+class Seat(NamedTuple):
+    """One thread of one worker."""
+
+    thread: int
+    worker: str = "this process"
+    #: Where the worker is, or None for the coordinator's own machine.
+    host: str | None = None
+
+
+class Task(Protocol):
+    def done(self) -> bool: ...
+
+    def result(self) -> Any: ...
+
+
+class WorkerLostError(Exception):
+    """A task's worker is gone, or no longer has what the task needs. Another may try."""
+
+
+def cluster_error(message: str, hint: str) -> InputError:
+    return InputError(message, hint, kind=Failure.CLUSTER)
+
+
+@contextmanager
+def held_notices() -> Iterator[list[str]]:
+    """Collect this thread's notices. They quote cells, and nobody reads a worker's log."""
+    notices.addFilter(_is_shown)
+    held: list[str] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
+def _is_shown(record: logging.LogRecord) -> bool:
+    if (held := _held.get()) is not None:
+        held.append(record.getMessage())
+    return held is None
+
+
+class Pool(Protocol):
+    def seats(self, wanted: int = 1) -> list[Seat]:
+        """All that are there, in order. It waits a little for `wanted`, and long for the first."""
+
+    def submit(self, seat: Seat, function: Callable[..., Any], *arguments: Any) -> Task:
+        """Start a task that does not queue behind the others of this job. An argument that is an
+        earlier task of the same seat stands for its result, which stays on the worker.
+        """
+
+
+def wait_for(
+    tasks: Collection[Task], check: Callable[[], None], deadline: float = math.inf
+) -> bool:
+    """Whether all were done by the deadline. `check` may end the wait by raising."""
+    started = time.monotonic()
+    while not all(task.done() for task in tasks):
+        check()
+        if (now := time.monotonic()) > deadline:
+            return False
+        time.sleep(min(0.002 + (now - started) / 5, _LONGEST_NAP))
+    return True
+
+
+class ThreadPool:
+    def seats(self, wanted: int = 1) -> list[Seat]:
+        return [Seat(thread) for thread in range(os.cpu_count() or 1)]
+
+    def submit(self, seat: Seat, function: Callable[..., Any], *arguments: Any) -> Task:
+        future: Future[Any] = Future()
+        start_thread("bridge", _fulfil, future, function, arguments)
+        return future
+
+
+def _fulfil(future: Future[Any], function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+    try:
+        values = [a.result() if isinstance(a, Future) else a for a in arguments]
+        future.set_result(function(*values))
+    except Exception as error:
+        future.set_exception(error)

@@ -1,0 +1,98 @@
+"""The back end `paillier`: the scalar products of Kikuchi, Ito, Ushida, Tsuda and Yamaoka.
+
+Each party has a key and plays both parts at once. It encrypts its own masks, and sums the peer's
+ciphertexts into its own columns' bins. Unlike in the paper, what is encrypted does not depend on
+the tree, so one ciphertext serves all the tests and many nodes: see `gcmpc.paillier.packing`.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.histogram.masks import PASS_VECTORS, Masks
+from gcmpc.histogram.pieces import BLOCK_VALUES, Bins, blocks, padded_rows, total_bins
+from gcmpc.histogram.streams import Streams, Values
+from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
+from gcmpc.paillier.keys import MIN_KEY_BITS, Modulus, PrivateKey
+from gcmpc.paillier.packing import Packing, Shape, cheapest_packing
+from gcmpc.roles import ROLES, Role, other
+
+_MULTIPLICATION_SECONDS = 6e-6  # modulo N², for a key of 2048 bits
+_SETUP_MULTIPLICATIONS = 50_000  # the primes, and the table of powers
+
+
+def _packings(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> dict[Role, Packing]:
+    """By the owner of the columns. A party may have none."""
+    shapes = {role: Shape(padded_rows(rows), vectors, bins[role], bits) for role in ROLES}
+    return {role: cheapest_packing(shape, key_bits) for role, shape in shapes.items() if shape.bins}
+
+
+def estimate_seconds(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> float:
+    """Roughly how long so many vectors take, with one core for each party."""
+    size = min(vectors, PASS_VECTORS)
+    packings = _packings(bins, rows, bits, size, key_bits)
+    each_pass = max(
+        sum(p.peer_cost if owner == role else p.owner_cost for owner, p in packings.items())
+        for role in ROLES
+    )
+    scale = float((key_bits / MIN_KEY_BITS) ** 1.6)
+    return (_SETUP_MULTIPLICATIONS + vectors / size * each_pass) * _MULTIPLICATION_SECONDS * scale
+
+
+class PaillierBackend:
+    def __init__(
+        self, streams: Streams, bins: Bins, own: NDArray[np.uint16], key_bits: int
+    ) -> None:
+        self._streams, self._bins, self._own = streams, bins, own
+        self._key = PrivateKey(key_bits, streams.random)
+        self._peer_key = streams.channel.exchange(Modulus.of(self._key.public)).checked(key_bits)
+        # The shortest blocks: two are under way at once, well within what a channel allows.
+        self._blocks = blocks(own.shape[1], BLOCK_VALUES)
+
+    def share(self, masks: Masks, passes: list[range], report: Callable[[float], None]) -> Values:
+        streams, role, key = self._streams, self._streams.role, self._key
+        sizes = self._bins, self._own.shape[1], streams.bits
+        packings = [_packings(*sizes, len(part), key.public.bits) for part in passes]
+        shares = [np.zeros((len(part), total_bins(self._bins)), np.uint64) for part in passes]
+        cut = sum(self._bins["a"])
+        place = {"a": slice(0, cut), "b": slice(cut, None)}
+        sending = self._send_blocks(masks, passes, [p.get(other(role)) for p in packings])
+        next(sending, None)  # one block ahead, so that neither party waits for the other's
+        replies = []
+        for index, packing in enumerate(p.get(role) for p in packings):
+            sums = packing and BinnedSums(self._peer_key, packing, streams.random)
+            for done, block in enumerate(self._blocks, index * len(self._blocks)):
+                report(done / (len(passes) * len(self._blocks)))
+                next(sending, None)
+                if packing and sums:
+                    count = packing.ciphertexts(len(block))
+                    ciphertexts = self._peer_key.receive(streams.channel, count)
+                    sums.add_rows(ciphertexts, block.of(self._own))
+            if sums:
+                more, shares[index][:, place[role]] = sums.replies()
+                replies += more
+        theirs = [p[other(role)] for p in packings if other(role) in p]
+        shape = sum(p.replies for p in theirs), key.public.ciphertext_bytes
+        received = streams.channel.exchange_array(self._peer_key.to_array(replies), shape)
+        for part, packed in zip(shares, theirs, strict=False):
+            own, received = (
+                key.public.from_array(received[: packed.replies]),
+                received[packed.replies :],
+            )
+            part[:, place[other(role)]] = owner_shares(key, packed, own)
+        return np.concatenate(shares).astype(streams.dtype)
+
+    def _send_blocks(
+        self, masks: Masks, passes: list[range], packings: list[Packing | None]
+    ) -> Iterator[None]:
+        """Encrypts and sends one more block at each step."""
+        streams, ahead = self._streams, False
+        for vectors, packing in zip(passes, packings, strict=True):
+            for block in self._blocks if packing else ():
+                assert packing
+                values = masks.values(vectors, block) & (1 << streams.bits) - 1
+                ciphertexts = encrypt_rows(self._key, packing, values, streams.random)
+                streams.channel.send_array(self._key.public.to_array(ciphertexts), ahead=ahead)
+                ahead = True
+                yield

@@ -1,0 +1,1 @@
+"""What the learners on two parties' columns have in common."""

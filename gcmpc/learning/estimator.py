@@ -1,0 +1,39 @@
+"""The scikit-learn base of every estimator. Only estimators import scikit-learn.
+
+An estimator is a dataclass, so that it inherits its settings from their one declaration.
+"""
+
+from typing import Any, Self
+
+import sklearn.exceptions
+from sklearn.base import BaseEstimator, clone
+
+from gcmpc.errors import InputError
+
+#: Parameters that stand for a live connection, which a clone shares.
+_LIVE = ("session", "client", "progress")
+
+
+class NotFittedError(InputError, sklearn.exceptions.NotFittedError):
+    """As in scikit-learn, it is both a `ValueError` and an `AttributeError`."""
+
+
+class Estimator(BaseEstimator):
+    def set_params(self, **params: Any) -> Self:
+        """Change settings, as in scikit-learn."""
+        if unknown := params.keys() - self.get_params().keys():
+            raise InputError(f"{type(self).__name__} has no parameter {min(unknown)!r}")
+        super().set_params(**params)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        params = self.get_params(deep=False).items()
+        twin = type(self)(**{n: v if n in _LIVE else clone(v, safe=False) for n, v in params})
+        if hasattr(self, "_metadata_request"):  # from `set_fit_request` and its like
+            twin._metadata_request = clone(self._metadata_request, safe=False)
+        return twin
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

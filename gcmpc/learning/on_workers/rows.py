@@ -1,0 +1,81 @@
+"""Training rows that lie in Parquet files, which only the workers read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gcmpc.cluster.parquet import ParquetTable, Piece
+from gcmpc.learning.features import Feature
+from gcmpc.learning.on_workers.survey import distinct_cells, read_as, survey
+from gcmpc.learning.rows import binned, digested_columns, piece_digest, read_label, whole_digest
+from gcmpc.learning.settings import Binning, Columns, label_is_truth
+from gcmpc.session.batches import Load, Spread
+from gcmpc.table import Table
+from gcmpc.table.limits import bad_table
+
+
+class WorkerRows:
+    def __init__(
+        self, table: ParquetTable, columns: Columns, settings: Binning, spread: Spread
+    ) -> None:
+        self._table, self._columns, self._spread = table, columns, spread
+        self.count = table.rows
+        self.classes: tuple[str, ...] = ()
+        if columns.label is not None:
+            labels, _ = distinct_cells(table, columns.label, spread)
+            self.classes, _ = read_label(labels, columns, settings)
+        features = [
+            survey(table, name, categorical, settings.bins, spread)
+            for name, categorical in columns.tested(table).items()
+        ]
+        self.features: Sequence[Feature] = [feature for feature in features if feature.values]
+        classes = None if label_is_truth(columns, settings) else self.classes
+        self._binning = partial(_Encoding, self.features, columns.label, columns.positive, classes)
+
+    def digest(self) -> bytes:
+        binning, identifier = self._binning(len(self.features)), self._columns.identifier
+        pieces = self._table.pieces(digested_columns(self._table, self.features, self._columns))
+        digests = self._spread(partial(_read_digest, binning, identifier), pieces)
+        return whole_digest(self, digests)
+
+    def loader(self, width: int) -> Callable[[range], Load]:
+        return partial(self._table.load, self._binning(width))
+
+
+@dataclass(frozen=True)
+class _Encoding:
+    features: Sequence[Feature]
+    label: str | None
+    positive: str | None
+    #: None for a label that is true or false.
+    classes: Sequence[str] | None
+    width: int
+    dtype: ClassVar[DTypeLike] = np.uint16
+
+    @property
+    def names(self) -> list[str]:
+        return [*(feature.name for feature in self.features), *filter(None, [self.label])]
+
+    @property
+    def height(self) -> int:
+        return self.width + 1
+
+    def __call__(self, table: Table) -> NDArray[Any]:
+        labels: NDArray[Any] = np.zeros(table.rows, np.uint8)
+        if self.label is not None and self.classes is None:
+            labels = table.truth(self.label, self.positive)
+        elif self.label is not None and self.classes is not None:
+            labels = table.text(self.label).positions(self.classes)
+            if labels.min() < 0:
+                raise bad_table(f"{table.source} changed while it was in use", "Run the job again.")
+        columns = (read_as(table, feature.name, feature.reading) for feature in self.features)
+        return binned(self.features, columns, labels.astype(np.uint8), self.width)
+
+
+def _read_digest(binning: _Encoding, identifier: str | None, piece: Piece) -> bytes:
+    table = piece.read()
+    return piece_digest(binning(table), [] if identifier is None else table.identifiers(identifier))

@@ -1,0 +1,40 @@
+"""A `Site` on a party's own cluster."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from gcmpc.cluster import Cluster
+from gcmpc.cluster.parquet import ParquetTable
+from gcmpc.learning.on_workers.rows import WorkerRows
+from gcmpc.learning.rows import Rows
+from gcmpc.learning.settings import Binning, Columns
+from gcmpc.learning.site import Site
+from gcmpc.session import Session
+from gcmpc.session.batches import Load, Runner
+from gcmpc.stored import FilePath
+from gcmpc.table import Table, TableOptions
+
+
+class ClusterSite(Site):
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.spread = cluster, cluster.spread
+
+    def open_table(self, path: FilePath, options: TableOptions | None = None) -> Table:
+        return self.cluster.open_table(path, options)
+
+    def rows(self, table: Table, columns: Columns, settings: Binning) -> Rows:
+        if isinstance(table, ParquetTable):
+            return WorkerRows(table, columns, settings, self.spread)
+        return super().rows(table, columns, settings)
+
+    @contextmanager
+    def working(self, session: Session) -> Iterator[None]:
+        with self.cluster.working(session):
+            yield
+
+    def crew(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner | None:
+        own = self.cluster.workforce
+        theirs = session.channel.exchange(own)
+        if own.has_workers or theirs.has_workers:
+            return self.cluster.crew(session, theirs, rows, load)
+        return None

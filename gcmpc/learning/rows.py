@@ -1,0 +1,154 @@
+"""One party's training rows, behind the little that the learner asks of them."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import repeat
+from typing import Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import Failure, InputError
+from gcmpc.learning.features import Feature, feature_of, read_column
+from gcmpc.learning.settings import Binning, Columns, label_is_truth
+from gcmpc.progress import notices
+from gcmpc.session.batches import Load, held
+from gcmpc.table import Column, Numbers, Table
+from gcmpc.table.formats.pieces import piece_edges
+from gcmpc.table.limits import listed, quoted
+
+TRUTH_CLASSES = ("0", "1")
+
+
+class Rows(Protocol):
+    """Rows that are paired with the peer's already, wherever they lie."""
+
+    count: int
+    #: The columns that have tests, in the file's order.
+    features: Sequence[Feature]
+    #: The values of this party's label, in order, or none.
+    classes: tuple[str, ...]
+
+    def digest(self) -> bytes:
+        """Changes with the data, but not with the order in which the rows were paired."""
+
+    def loader(self, width: int) -> Callable[[range], Load]:
+        """Any run of rows as (width + 1, rows): each feature's bins, blanks, and the label."""
+
+
+class TableRows:
+    """`Rows` that are in this process's memory."""
+
+    def __init__(self, table: Table, columns: Columns, settings: Binning) -> None:
+        self.count = table.rows
+        self._table, self._parts, self._identifier = table, columns, columns.identifier
+        self.classes, self._labels = read_label(table, columns, settings)
+        self._columns = [read_column(table, *item) for item in columns.tested(table).items()]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # NumPy's sorts and passes release the GIL
+            features = list(pool.map(feature_of, self._columns, repeat(settings.bins)))
+        self._tested = [c for c, f in zip(self._columns, features, strict=True) if f.values]
+        self.features: Sequence[Feature] = [feature for feature in features if feature.values]
+
+    def digest(self) -> bytes:
+        table = self._table
+        if table.details.get("format") == "Parquet":
+            return self._digest_by_pieces()
+        order = slice(None) if table.taken is None else np.argsort(table.taken)
+        digest = hashlib.sha256(msgspec.msgpack.encode((self.features, self.classes)))
+        digest.update(self._labels[order].tobytes())
+        identifiers = [] if self._identifier is None else [table.text(self._identifier)]
+        for column in (*identifiers, *self._columns):
+            if isinstance(column, Numbers):
+                digest.update(column.values[order].tobytes())
+            else:
+                digest.update(msgspec.msgpack.encode(column.values))
+                digest.update(column.codes[order].tobytes())
+        return digest.digest()
+
+    def loader(self, width: int) -> Callable[[range], Load]:
+        values = cache(self._binned)
+        return lambda rows: held(values(width), rows)
+
+    def _binned(self, width: int) -> NDArray[np.uint16]:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return binned(self.features, self._tested, self._labels, width, pool.map)
+
+    def _digest_by_pieces(self) -> bytes:
+        """As workers have it, so that a checkpoint serves with them or without."""
+        table, identifier = self._table, self._identifier
+        rows = np.arange(table.rows) if table.taken is None else table.taken
+        order, values = np.argsort(rows), self._binned(len(self.features))
+        identifiers = None if identifier is None else np.array(table.identifiers(identifier), "O")
+        columns = len(digested_columns(table, self.features, self._parts))
+        digests = (
+            piece_digest(values[:, run], [] if identifiers is None else identifiers[run].tolist())
+            for run in np.split(order, piece_edges(rows[order], columns))
+        )
+        return whole_digest(self, digests)
+
+
+def refuse_hopeless_label(table: Table, columns: Columns, settings: Binning) -> None:
+    """What would fail on any common rows is refused before the matching reveals them."""
+    if columns.label is None:
+        return
+    label = table.text(columns.label)
+    one_class = len(label.values) == 1 and settings.target is None
+    never_true = columns.positive is not None and (label.positions([columns.positive]) < 0).all()
+    if one_class or never_true:
+        read_label(table, columns, settings)
+
+
+def read_label(
+    table: Table, columns: Columns, settings: Binning
+) -> tuple[tuple[str, ...], NDArray[np.uint8]]:
+    if columns.label is None:
+        return (), np.zeros(table.rows, np.uint8)
+    if not label_is_truth(columns, settings):
+        label = table.labels(columns.label)
+        return tuple(label.spellings), label.codes.astype(np.uint8)
+    truth = table.truth(columns.label, columns.positive)
+    about = f"{table.source}: the label {quoted(table.find(columns.label))}"
+    if columns.positive is not None and not truth.any():
+        raise InputError(
+            f"{about} is never {quoted(columns.positive)}, the value of ⟦positive⟧",
+            f"It holds {listed([quoted(v) for v in table.text(columns.label).spellings])}.",
+            kind=Failure.LABEL,
+        )
+    if truth.all() or not truth.any():
+        if settings.target is None:
+            table.labels(columns.label)  # refuses its one class
+        notices.warning(f"{about} is the same in every row.")
+    return TRUTH_CLASSES, truth.astype(np.uint8)
+
+
+def binned(
+    features: Sequence[Feature],
+    columns: Iterable[Column],
+    labels: NDArray[np.uint8],
+    width: int,
+    spread: Callable[..., Iterable[NDArray[np.uint16]]] = map,
+) -> NDArray[np.uint16]:
+    """As `Rows.loader` gives them."""
+    values = np.zeros((width + 1, len(labels)), np.uint16)
+    for index, bins in enumerate(spread(Feature.bins, features, columns)):
+        values[index] = bins
+    values[-1] = labels
+    return values
+
+
+def digested_columns(table: Table, features: Sequence[Feature], columns: Columns) -> list[str]:
+    names = *(feature.name for feature in features), columns.label, columns.identifier
+    return list(dict.fromkeys(table.find(name) for name in names if name is not None))
+
+
+def piece_digest(values: NDArray[np.uint16], identifiers: list[str]) -> bytes:
+    return hashlib.sha256(values.tobytes() + msgspec.msgpack.encode(identifiers)).digest()
+
+
+def whole_digest(rows: Rows, pieces: Iterable[bytes]) -> bytes:
+    summary = rows.features, rows.classes, list(pieces)
+    return hashlib.sha256(msgspec.msgpack.encode(summary)).digest()

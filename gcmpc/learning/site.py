@@ -1,0 +1,45 @@
+"""Where a party's rows are worked on. This is the plain way, which `on_workers.site` wraps."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from gcmpc.learning.rows import Rows, TableRows
+from gcmpc.learning.settings import Binning, Columns
+from gcmpc.session import Session
+from gcmpc.session.batches import InProcess, Load, Runner, Spread, Workforce
+from gcmpc.stored import FilePath
+from gcmpc.table import Table, TableOptions, read_table
+
+
+class Site:
+    """This process. Only a peer that has workers brings the cluster's code into play."""
+
+    def __init__(self) -> None:
+        self.spread: Spread = map
+        self._job = ExitStack()
+
+    def open_table(self, path: FilePath, options: TableOptions | None = None) -> Table:
+        return read_table(path, options)
+
+    def rows(self, table: Table, columns: Columns, settings: Binning) -> Rows:
+        return TableRows(table, columns, settings)
+
+    @contextmanager
+    def working(self, session: Session) -> Iterator[None]:
+        """Around one job."""
+        with self._job:
+            yield
+
+    def crew(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner | None:
+        """None if neither party has workers."""
+        theirs = session.channel.exchange(Workforce(has_workers=False, has_address=False))
+        if not theirs.has_workers:
+            return None
+        from gcmpc.cluster import Cluster
+
+        threads = Cluster()
+        self._job.enter_context(threads.working(session))
+        return threads.crew(session, theirs, rows, load)
+
+    def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner:
+        return self.crew(session, rows, load) or InProcess(session.channel, load(range(rows))())

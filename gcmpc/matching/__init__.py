@@ -1,0 +1,1 @@
+"""Finding the rows that two parties have in common."""

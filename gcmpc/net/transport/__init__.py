@@ -1,0 +1,1 @@
+"""From sockets to a `Channel`: dialling, TLS, frames and heartbeats."""

@@ -1,0 +1,290 @@
+"""Frames over one non-blocking socket, with heartbeats, a time-out, and an orderly end.
+
+The calling thread does the reading and writing, straight from and into its own buffers. A frame
+that comes before it is asked for waits in a bounded inbox. One lock keeps the caller and the
+watching thread from using the socket at once.
+"""
+
+import select
+import socket
+import ssl
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gcmpc.errors import Failure, PeerError
+from gcmpc.net.transport import frames
+from gcmpc.net.transport.frames import FRAME_BYTES, Expected, Frame
+from gcmpc.net.transport.inbox import Inbox
+from gcmpc.net.transport.watch import TICK_SECONDS, Watch
+
+WOULD_BLOCK = (ssl.SSLWantReadError, ssl.SSLWantWriteError, BlockingIOError)
+
+_FRAMES_PER_LOOK = 1024
+_GLANCE_SECONDS = 0.002  # how long a blocked writer waits before it reads its other links
+_NOTICE_SECONDS = 2.0  # how long a party that gives up waits for its notice to be read
+
+
+class Link:
+    def __init__(self, sock: socket.socket, peer: str, timeout: float, watch: Watch) -> None:
+        sock.setblocking(False)
+        self.peer = peer
+        self.closed = False
+        self._socket, self._timeout, self._watch = sock, timeout, watch
+        self._lock = threading.RLock()
+        self._poll = select.poll()
+        self._end: PeerError | None = None  # why nothing more will come
+        self._farewell: Frame | None = None
+        self._unusable = False  # set during a transfer, so that it stays if that is cut short
+        self._peer_finished = self._hung_up = self._waiting = False
+        self._peer_depth = 0
+        self._heard = self._spoke = self._listened = time.monotonic()
+
+        self._outbox: deque[Frame] = deque()
+        self._unsent: deque[memoryview] = deque()  # the rest of the frame that is leaving
+        self._torn = False  # an interrupt has left it unknown how much of that has left
+
+        self._inbox = Inbox(peer, self._take_signal)
+        watch.add(self)
+
+    @property
+    def wait_depth(self) -> int:
+        return self._peer_depth + 1 if self._waiting else 0
+
+    def transfer(self, outgoing: Sequence[Frame], expected: Expected | None) -> None:
+        """Send frames while receiving a payload, and return when both are done."""
+        with self._lock:
+            if self._unusable:
+                raise self._end or PeerError(f"the link to {self.peer} is closed")
+            self._watch.check()
+            self._unusable = True
+            try:
+                self._outbox.extend(outgoing)
+                self._inbox.expect(expected)
+                self._run(bool(outgoing), expected)
+                self._unusable = False
+            finally:
+                self._inbox.expect(None)
+                self._waiting = False
+
+    def tend(self) -> None:
+        """Keep the link alive and notice its end, if the caller is not using it."""
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            if self._end or self._unusable:
+                return
+            if time.monotonic() - self._listened > TICK_SECONDS:
+                self._read_what_has_come()
+                if self._inbox.is_full:
+                    self._heard = time.monotonic()  # it is this party that does not listen
+                self._check_silence()
+            self._beat()
+        finally:
+            self._lock.release()
+
+    def read_ahead(self) -> None:
+        """Move what has come into the inbox, if no other thread is using the link."""
+        if self._lock.acquire(blocking=False):
+            try:
+                if not self._unusable:
+                    self._read_what_has_come()
+            finally:
+                self._lock.release()
+
+    def leave(self, failure: Failure | None) -> None:
+        """Start to end the link: with a goodbye, or with the kind of this party's failure."""
+        with self._lock:
+            if self._farewell:
+                return
+            if failure or self._unusable:
+                code = frames.failure_code(failure or Failure.INTERNAL)
+                self._farewell, self._timeout = Frame(frames.GIVING_UP, code), _NOTICE_SECONDS
+            else:
+                self._farewell = Frame(frames.GOODBYE, 0)
+            self._unusable, self._heard = True, time.monotonic()
+            self._outbox = deque([self._farewell])
+            if self._torn:
+                self._lose()
+            self._write()
+
+    def close(self) -> None:
+        """After `leave`, wait for the peer to hang up, which it does once it has read all.
+
+        Closing first, with a heartbeat unread, would reset the connection and lose what is on
+        its way.
+        """
+        with self._lock:
+            try:
+                while not self._end and time.monotonic() - self._heard < self._timeout:
+                    self._write()
+                    self._drain()
+            finally:
+                self._finish(PeerError(f"the link to {self.peer} is closed"))
+                self.closed = True
+
+    def _drain(self) -> None:
+        if self._end:
+            return
+        try:
+            if not (self._outbox or self._unsent or self._hung_up):
+                self._hung_up = True
+                # A peer that is leaving too reads no frames. SSLSocket's method would drop TLS.
+                socket.socket.shutdown(self._socket, socket.SHUT_WR)
+            if not self._socket.recv(FRAME_BYTES):
+                self._lose()
+            elif self._farewell and self._farewell.tag == frames.GOODBYE:
+                self._heard = time.monotonic()
+        except WOULD_BLOCK:
+            self._sleep(reading=True)
+        except OSError:
+            self._lose()
+
+    def _run(self, sending: bool, expected: Expected | None) -> None:
+        while True:
+            if self._write() and self._inbox.is_full:
+                self._heard = time.monotonic()  # heartbeats cannot be heard, but data is taken
+            if self._is_done(sending, expected):
+                return
+            if self._end:
+                raise self._end
+            got_frame = self._read()
+            self._beat()
+            if self._is_done(sending, expected):
+                return
+            self._watch.check()
+            self._check_silence()
+            if not got_frame and not self._end:
+                self._waiting = True
+                self._sleep(reading=not self._inbox.is_full)
+
+    def _is_done(self, sending: bool, expected: Expected | None) -> bool:
+        if expected and not expected.complete:
+            return False
+        # A peer that has finished needs nothing more, and whether it has yet is a matter of timing.
+        return not sending or self._peer_finished or not (self._outbox or self._unsent)
+
+    def _sleep(self, *, reading: bool) -> None:
+        writing = bool(self._outbox or self._unsent)
+        self._poll.register(self._socket, select.POLLIN * reading | select.POLLOUT * writing)
+        # In a mesh, the peer may not read until a third party has finished writing to this one.
+        others = self._watch.others(self) if writing else []
+        if not self._poll.poll((_GLANCE_SECONDS if others else TICK_SECONDS) * 1000):
+            for link in others:
+                link.read_ahead()
+
+    def _write(self) -> bool:
+        """Write until all is written or the socket is full, and say whether anything left."""
+        if self._end or not (self._unsent or self._outbox):
+            return False
+        send, unsent, wrote = self._socket.send, self._unsent, False
+        self._torn = True
+        try:
+            while unsent or self._outbox:
+                if not unsent:
+                    unsent.extend(self._outbox.popleft().pieces())
+                piece = unsent.popleft()
+                while piece:
+                    piece = piece[send(piece) :]
+                    wrote = True
+        except WOULD_BLOCK:
+            unsent.appendleft(piece)
+        except OSError:
+            unsent.appendleft(piece)
+            self._read_last_words()
+        self._torn = False
+        if wrote:
+            self._spoke = time.monotonic()
+        return wrote
+
+    def _read(self) -> bool:
+        """Read until a frame is whole or the socket is empty, and say which it was."""
+        self._listened = time.monotonic()
+        while not self._end and not self._inbox.is_full and self._fill():
+            self._inbox.advance()
+            if self._inbox.arriving is None:
+                return True
+        return False
+
+    def _fill(self) -> bool:
+        receive, rest = self._socket.recv_into, self._inbox.unread
+        try:
+            while rest and (count := receive(rest)):
+                rest = rest[count:]
+            if rest:
+                self._lose()
+        except WOULD_BLOCK:
+            pass
+        except OSError as error:
+            self._lose(error)
+        if self._inbox.arriving and (not rest or rest is not self._inbox.unread):
+            self._heard, self._peer_depth = time.monotonic(), 0
+        self._inbox.unread = rest
+        return not rest
+
+    def _read_what_has_come(self) -> None:
+        for _ in range(_FRAMES_PER_LOOK):
+            if not self._read():
+                break
+
+    def _read_last_words(self) -> None:
+        """A write failed. What the peer sent before it hung up may say why."""
+        while not self._farewell and self._read():
+            pass
+        self._lose()
+
+    def _take_signal(self, tag: int, number: int) -> None:
+        if tag == frames.HEARTBEAT:
+            self._peer_depth = min(number, 1 << 16)
+            if not self._watch.is_circle(number):
+                self._heard = time.monotonic()
+        elif tag == frames.GOODBYE:
+            self._peer_finished = True
+            hint = "Check that all parties run the same job."
+            self._finish(PeerError(f"{self.peer} finished and left, with work still to do", hint))
+        else:
+            reasons = {frames.failure_code(kind): f": {kind.value}" for kind in Failure}
+            message = f"{self.peer} gave up{reasons.get(number, '')}"
+            self._fail(PeerError(message, f"The details are in {self.peer}'s own message."))
+
+    def _beat(self) -> None:
+        if time.monotonic() - self._spoke >= TICK_SECONDS and not (self._unsent or self._outbox):
+            self._outbox.append(Frame(frames.HEARTBEAT, self._watch.wait_depth()))
+        self._write()
+
+    def _check_silence(self) -> None:
+        if time.monotonic() - self._heard <= self._timeout:
+            return
+        if self._watch.is_circle(self._peer_depth) or self._inbox.is_full:
+            self._fail(self._deadlock())
+        else:
+            hint = "Its process may be frozen, or the link cut. ⟦timeout⟧ sets this wait."
+            self._fail(PeerError(f"{self.peer} has been silent for {self._timeout:g} s", hint))
+
+    def _lose(self, cause: OSError | None = None) -> None:
+        message = f"lost the connection to {self.peer}"
+        if self._watch.is_circle(self._peer_depth):
+            self._fail(self._deadlock())
+        elif isinstance(cause, ssl.SSLError) and "RECORD" in (cause.reason or ""):
+            self._fail(PeerError(f"{message}: its data was altered on the way"))
+        else:
+            self._fail(PeerError(message, "Its process may have died, or the link been cut."))
+
+    def _deadlock(self) -> PeerError:
+        return PeerError(
+            f"this party and {self.peer} are waiting for each other",
+            "Check that all parties take the same steps in the same order.",
+        )
+
+    def _fail(self, error: PeerError) -> None:
+        if not self._end:
+            self._watch.report(error)
+            self._finish(error)
+
+    def _finish(self, reason: PeerError) -> None:
+        self._end = self._end or reason
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # a forked child may hold the socket too
+        self._socket.close()

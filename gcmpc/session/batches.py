@@ -1,0 +1,64 @@
+"""Work that adds over rows, written once: on one batch in this process, or on many by workers."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.net.channel import Channel
+
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+#: Gives the rows of a batch as (values of a row, rows). It is called on the worker.
+Load: TypeAlias = Callable[[], NDArray[Any]]
+
+
+#: Like `map`: the results in order. The function can be pickled, and may hold a secret.
+Spread: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
+
+@dataclass
+class Batch:
+    """A run of rows, and a channel to whatever has the peer's side of the same rows."""
+
+    channel: Channel
+    values: NDArray[Any]
+    #: The work's own, from one order to the next.
+    kept: dict[str, Any] = field(default_factory=dict)
+
+
+class Work(Protocol[Result_co]):
+    def __call__(self, batch: Batch, report: Callable[[float], None]) -> Result_co: ...
+
+
+class Workforce(msgspec.Struct):
+    """What each party says before any work on rows."""
+
+    has_workers: bool
+    has_address: bool
+
+
+class Runner(Protocol):
+    def run(self, work: Work[Result], report: Callable[[float], None]) -> list[Result]:
+        """Do `work` on every row exactly once. The results are in the order of their rows."""
+
+
+class InProcess:
+    """A `Runner` with all the rows in one batch, on the session's own channel."""
+
+    def __init__(self, channel: Channel, values: NDArray[Any]) -> None:
+        self._batch = Batch(channel, values)
+
+    def run(self, work: Work[Result], report: Callable[[float], None]) -> list[Result]:
+        return [work(self._batch, report)]
+
+
+def held(values: NDArray[Any], rows: range) -> Load:
+    """A batch of the (height, rows) that the coordinator has in memory."""
+    return partial(np.asarray, values[:, rows.start : rows.stop])

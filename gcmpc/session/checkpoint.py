@@ -1,0 +1,106 @@
+"""A party's part of a long job's state, saved in step with its peers so that the job can go on.
+
+It holds no key, seed or mask: a resumed job draws all of those afresh.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from gcmpc.errors import Failure, InputError, printable
+from gcmpc.progress import notices
+from gcmpc.session.saving import Confirm, JointFile, Stamp, common_stamp, save_together
+from gcmpc.session.session import Session
+from gcmpc.stored import FilePath, Format, make_folder
+
+_MAX_STAMPS = 64
+
+
+class Saved(Struct, frozen=True, omit_defaults=True):
+    """The body of every checkpoint. The stamp counts finished steps, and `Stamp()` means none."""
+
+    stamp: Stamp
+    #: Each setting, and what stands for the data, as text.
+    job: dict[str, str]
+    state: memoryview
+    #: Steps to which the state can be cut back, in a file that was not saved in step.
+    earlier: Annotated[list[Stamp], Meta(max_length=_MAX_STAMPS - 2)] = []
+
+
+class Resumable(Struct):
+    """The steps that a party can go on from, or None if it keeps no checkpoint."""
+
+    stamps: Annotated[list[Stamp], Meta(max_length=_MAX_STAMPS)] | None
+
+
+_NOTHING = Saved(Stamp(), {}, memoryview(b""))
+
+
+def as_text(job: Mapping[str, object]) -> dict[str, str]:
+    return {name: "not given" if value is None else str(value) for name, value in job.items()}
+
+
+def make_checkpoint_folder(folder: FilePath) -> None:
+    make_folder(folder, "checkpoint folder", "Give ⟦checkpoint⟧ a folder that you can write to.")
+
+
+class Checkpoint:
+    """One party's file in a folder, which the other parties may use too."""
+
+    def __init__(self, path: Path, kind: Format[Saved]) -> None:
+        make_checkpoint_folder(path.parent)
+        self._file = JointFile(path, kind, _NOTHING)
+        self._file.check_writable()
+        self.name = self._file.name
+        self.stamps = [*self._file.versions[0].earlier, *self._file.stamps]
+        self._job: dict[str, str] = {}
+
+    def expect(self, job: Mapping[str, object]) -> None:
+        """Add to what identifies the job, and refuse a file that another job left."""
+        self._job |= as_text(job)
+        for saved in (version for version in self._file.versions if version.stamp.count):
+            for name, value in self._job.items():
+                if (before := saved.job.get(name)) != value:
+                    what = f"⟦{name.replace('-', '_')}⟧" if re.fullmatch(r"\S+", name) else name
+                    raise InputError(
+                        f"{self.name} is of another job: {what} was {printable(before, 80)}, "
+                        f"and now it is {printable(value, 80)}",
+                        "Go back to what the first run had, or empty the folder to start again.",
+                        kind=Failure.DISAGREEMENT,
+                    )
+
+    def open(self, stamp: Stamp) -> memoryview | None:
+        """The state at a step that all parties have, or None at the start."""
+        saved = self._file.settle(stamp)
+        return saved.state if stamp.count else None
+
+    def save(self, stamp: Stamp, state: bytes | memoryview, confirm: Confirm) -> None:
+        save_together([self._file.drafted(Saved(stamp, self._job, memoryview(state)))], confirm)
+
+    def clear(self, confirm: Confirm) -> None:
+        """An empty checkpoint comes first, since files cannot be deleted everywhere at once."""
+        save_together([self._file.drafted(_NOTHING)], confirm)
+        self._file.remove(self._file.path)
+
+    def close(self) -> None:
+        self._file.release()
+
+
+def resume(session: Session, checkpoint: Checkpoint | None, step: str) -> Stamp | None:
+    """The newest step that both of two parties have. None unless both keep a checkpoint."""
+    theirs = session.channel.exchange(Resumable(checkpoint.stamps if checkpoint else None)).stamps
+    if checkpoint is None:
+        return None
+    if theirs is None:
+        notices.warning("The peer gives no ⟦checkpoint⟧, so this training cannot be resumed.")
+        return None
+    offers = [checkpoint.stamps, theirs] if session.role == "a" else [theirs, checkpoint.stamps]
+    stamp = common_stamp(offers) or Stamp()
+    if stamp.count:
+        notices.warning(f"Going on from the checkpoint, after {step} {stamp.count}.")
+    elif checkpoint.stamps[0].count or any(first.count for first in theirs[:1]):
+        notices.warning(f"The two checkpoints have no {step} in common, so the job starts again.")
+    return stamp

@@ -1,0 +1,200 @@
+"""Running functions side by side, each in a fresh interpreter that ends with its parent.
+
+Pickle passes here between a process and its own children, over a private socket pair. It never
+touches a peer's data.
+"""
+
+import logging
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from gcmpc.errors import Failure, GcmpcError, PeerError, Spelling
+from gcmpc.interrupts import raise_on_signals
+from gcmpc.progress import Progress, no_progress, notices
+
+_SETTLE_SECONDS = 3.0  # after one failure, for the others to report theirs
+_EXIT_SECONDS = 5.0  # for a child to clean up before it is killed
+_START_SECONDS = 15.0  # for an interpreter to start on a loaded machine
+_ALIVE_SECONDS = 0.5
+_PROGRESS_SECONDS = 0.1
+
+
+class Parent(logging.Handler):
+    """A child's line to its parent. As a log handler it passes notices on."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+        self._sending = threading.Lock()
+        self._progress_due = 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.tell("notice", record.getMessage())
+
+    def progress(self, task: str, done: float) -> None:
+        if done >= 1 or time.monotonic() > self._progress_due:
+            self._progress_due = time.monotonic() + _PROGRESS_SECONDS
+            self.tell("progress", (task, done))
+
+    def fail(self, error: BaseException) -> None:
+        """Report a failure ahead of the clean-up that follows it. Only the first one counts."""
+        trace = "".join(traceback.format_exception(error))
+        try:
+            error = cloudpickle.loads(cloudpickle.dumps(error))
+        except Exception:
+            error = RuntimeError(repr(error))
+        if not isinstance(error, GcmpcError):
+            error.add_note(f"In the party's process:\n{trace}")
+        self.tell("failure", error)
+
+    def follow(self, finished: threading.Event) -> None:
+        """Show signs of life, and stop this process when the parent hangs up or dies."""
+        while not wait([self._connection], _ALIVE_SECONDS):
+            self.tell("alive", None)
+        if not finished.is_set():
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        time.sleep(_EXIT_SECONDS)
+        os._exit(1)
+
+    def tell(self, what: str, value: object) -> None:
+        data = cloudpickle.dumps((what, value))
+        with self._sending, suppress(OSError):
+            self._connection.send_bytes(data)
+
+
+class Task(NamedTuple):
+    work: Callable[[Parent], Any]
+    descriptors: Sequence[int] = ()  # open files that the child inherits under the same numbers
+
+
+def run_processes(
+    tasks: Mapping[str, Task], progress: Progress = no_progress, timeout: float = math.inf
+) -> list[Any]:
+    """Each task's result, or the error of the party at fault. The first task shows progress.
+
+    A child that is frozen for `timeout` seconds fails. One that is busy never does.
+    """
+    with ExitStack() as stack:
+        children = {_start(task, stack): name for name, task in tasks.items()}
+        for connection, name in children.items():
+            stack.callback(connection.close)  # all are told to stop before any is waited for
+            with suppress(OSError):  # a child that is dead already is found so below
+                connection.send_bytes(cloudpickle.dumps(tasks[name].work))
+        outcomes = _collect(children, progress, max(timeout, _START_SECONDS))
+    in_order = [(name, *outcomes[name]) for name in tasks if name in outcomes]
+    if failures := [(name, value) for name, what, value in in_order if what == "failure"]:
+        name, error = min(failures, key=lambda failure: _innocence(failure[1]))
+        if isinstance(error, GcmpcError):
+            error.message = f"party {name}: {error.message}"
+        raise error
+    return [value for _, _, value in in_order]
+
+
+def _innocence(error: BaseException) -> int:
+    if not isinstance(error, PeerError):
+        return 0
+    return 2 if error.kind is Failure.PEER else 1
+
+
+def _start(task: Task, stack: ExitStack) -> Connection:
+    ours, theirs = Pipe()
+    arguments = theirs.fileno(), Spelling.as_flags
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve{arguments}"],
+            pass_fds=[theirs.fileno(), *task.descriptors],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            process_group=0,  # Ctrl-C reaches the parent alone, which then stops its children
+        )
+    stack.callback(_reap, process)
+    stack.callback(ours.close)
+    return ours
+
+
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    try:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_EXIT_SECONDS)
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _collect(
+    children: Mapping[Connection, str], progress: Progress, timeout: float
+) -> dict[str, tuple[str, Any]]:
+    outcomes: dict[str, tuple[str, Any]] = {}
+    shown: set[str] = set()
+    deadline = math.inf
+    heard = dict.fromkeys(children, time.monotonic())
+    first = next(iter(children))
+    while running := [line for line, name in children.items() if name not in outcomes]:
+        if time.monotonic() > deadline:
+            break
+        ready = wait(running, _ALIVE_SECONDS)
+        for line in running:
+            if line in ready:
+                what, value = _next_report(line)
+                heard[line] = time.monotonic()
+            elif time.monotonic() - heard[line] > timeout:
+                what, value = "failure", PeerError("its process is frozen", kind=Failure.INTERNAL)
+            else:
+                continue
+            if what == "progress" and line is first:
+                progress(*value)
+            elif what == "notice" and value not in shown:
+                shown.add(value)
+                notices.warning("%s", value)
+            elif what in ("result", "failure"):
+                outcomes[children[line]] = what, value
+            if what == "failure":
+                deadline = min(deadline, time.monotonic() + _SETTLE_SECONDS)
+    return outcomes
+
+
+def _next_report(line: Connection) -> tuple[str, Any]:
+    try:
+        what, value = cloudpickle.loads(line.recv_bytes())
+    except (EOFError, OSError):
+        hint = "It may have been killed, or have run out of memory."
+        return "failure", PeerError("its process died", hint, kind=Failure.INTERNAL)
+    if what == "failure" and not isinstance(value, Exception):
+        value = PeerError("its process was stopped", kind=Failure.INTERRUPTED)
+    return what, value
+
+
+def serve(descriptor: int, as_flags: bool) -> None:
+    """The whole life of a child."""
+    Spelling.as_flags = as_flags
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    parent = Parent(connection)
+    notices.addHandler(parent)
+    notices.propagate = False
+    finished = threading.Event()
+    try:
+        try:
+            raise_on_signals()
+            pickled = connection.recv_bytes()
+            threading.Thread(target=parent.follow, args=[finished], daemon=True).start()
+            result = cloudpickle.loads(pickled)(parent)
+            sys.stdout.flush()
+            finished.set()
+            parent.tell("result", result)
+        finally:
+            finished.set()
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    except BaseException as error:
+        parent.fail(error)

@@ -1,0 +1,244 @@
+"""A Parquet file, or a folder of them, whole or by ranges of rows."""
+
+import copy
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gcmpc.errors import printable
+from gcmpc.stored import FilePath, reading
+from gcmpc.table.formats.database import address, database, fetch_array, fetch_written
+from gcmpc.table.limits import (
+    MAX_CELL_CHARACTERS,
+    bad_table,
+    check_size,
+    listed,
+    long_cell,
+    no_rows,
+    quoted,
+)
+from gcmpc.table.options import TableOptions
+from gcmpc.table.table import Table, check_names, name_key
+from gcmpc.table.values.cells import ArrayCells, Cells, Typed, Written, trim
+from gcmpc.table.values.meaning import Locale
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_BATCH_COLUMNS = 32
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+@dataclass(frozen=True)
+class _Part:
+    path: str
+    rows: int
+    #: Each column's position, counted from 1, and its type, by the key of its name.
+    columns: dict[str, tuple[int, str]]
+
+
+class ParquetFolder:
+    """The rows of a folder's Parquet files in the order of their names, or of one file.
+
+    Making it reads only the files' metadata, and it can be sent to a worker.
+    """
+
+    def __init__(self, path: FilePath, options: TableOptions | None = None) -> None:
+        self.source = printable(os.fspath(path))
+        self._options = options or TableOptions()
+        with database() as connection:
+            described = [_describe(connection, file) for file in _files(Path(path))]
+        self.names: tuple[str, ...] = described[0][0]
+        self._parts = [part for _, part in described]
+        for names, part in described[1:]:
+            _check_alike(self._parts[0], part, [*self.names, *names])
+        self.rows = sum(part.rows for part in self._parts)
+        if not self.rows or not self.names:
+            raise no_rows(self.source)
+
+    def narrowed(self, rows: range) -> "ParquetFolder":
+        """A copy that can read only `rows`, and is small however many files there are."""
+        narrow, offset, skipped, parts = copy.copy(self), 0, 0, []
+        for part in self._parts:
+            if offset + part.rows <= rows.start:
+                skipped += part.rows
+            elif offset < rows.stop:
+                parts.append(part)
+            offset += part.rows
+        narrow._parts = [_Part("", skipped, {}), *parts]
+        return narrow
+
+    def read(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        names: Sequence[str] | None = None,
+        threads: int | None = None,
+    ) -> Table:
+        """Rows `start` up to `stop`, of all the columns or of some among `self.names`."""
+        stop = self.rows if stop is None else min(stop, self.rows)
+        start, names = min(start, stop), self.names if names is None else tuple(names)
+        check_size(self.source, rows=stop - start)
+        pieces: dict[str, list[Cells]] = {name: [] for name in names}
+        offset = 0
+        with database(threads) as connection:
+            for part in self._parts:
+                rows = range(max(start - offset, 0), min(stop - offset, part.rows))
+                offset += part.rows
+                for first in range(0, len(names) if rows else 0, _BATCH_COLUMNS):
+                    batch = names[first : first + _BATCH_COLUMNS]
+                    for name, cells in zip(
+                        batch, _read(connection, part, batch, rows), strict=True
+                    ):
+                        pieces[name].append(cells)
+        columns = [_join(pieces.pop(name)) for name in names]
+        return Table(
+            self.source,
+            names,
+            stop - start,
+            columns,
+            Locale.of_cells(self._options, columns),
+            lambda rows: [start + row + 1 for row in rows],
+            "row",
+            details={"format": "Parquet", "files": len(self._parts)},
+        )
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in (".parquet", ".parq", ".pq")
+        and file.is_file()
+        and not any(name.startswith((".", "_")) for name in file.relative_to(path).parts)
+    )
+    if not files:
+        raise bad_table(
+            f"{printable(path)} is a folder with no Parquet files in it",
+            "Give a table's file, or a folder of files whose names end in .parquet.",
+        )
+    for file in files:
+        if "=" in str(folder := file.parent.relative_to(path)):
+            raise bad_table(
+                f"{printable(path)} keeps a column in its folders' names, as in {quoted(folder)}",
+                "Save it without partitioning, so that the files hold every column.",
+            )
+    return files
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[str]:
+    import duckdb
+
+    with reading(path) as file:
+        try:
+            yield address(file)
+        except (duckdb.Error, UnicodeError) as error:
+            cause = printable(re.sub(r"/dev/fd/\d+", "", str(error).partition("\n")[0]), 100)
+            raise bad_table(
+                f"{printable(path)} cannot be read as Parquet ({cause})",
+                "If it is damaged or cut short, export it again.",
+            ) from None
+
+
+def _describe(connection: "DuckDBPyConnection", path: Path) -> tuple[tuple[str, ...], _Part]:
+    source = printable(path)
+    with _opened(str(path)) as file:
+        schema = connection.execute(f"SELECT name, num_children FROM parquet_schema({file})")
+        (_, width), *fields = schema.fetchall()
+        check_size(source, columns=width or 0)
+        if len(fields) == width:  # DuckDB would rename a repeated column
+            check_names([name for name, _ in fields], source)
+        described = connection.execute(f"DESCRIBE FROM read_parquet({file})").fetchall()
+        rows = connection.execute(f"SELECT num_rows FROM parquet_file_metadata({file})").fetchall()
+    kept = {
+        trim(name): (position, kind)
+        for position, (name, kind, *_) in enumerate(described, 1)
+        if not _PANDAS_INDEX.fullmatch(name)
+    }
+    columns = {name_key(name): column for name, column in kept.items()}
+    return tuple(kept), _Part(os.path.abspath(path), max(0, rows[0][0]), columns)
+
+
+def _family(kind: str) -> str:
+    if re.fullmatch(r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d,]+\)", kind):
+        return "numbers"
+    return "dates" if re.fullmatch(r"DATE|TIMESTAMP[A-Z_ ]*", kind) else "text"
+
+
+def _fits_numpy(kind: str) -> bool:
+    return _family(kind) != "text" and not re.search("DECIMAL|HUGE", kind)
+
+
+def _check_alike(first: _Part, other: _Part, names: list[str]) -> None:
+    def family(part: _Part, name: str) -> str | None:
+        column = part.columns.get(name_key(name))
+        return column and _family(column[1])
+
+    if differing := [n for n in dict.fromkeys(names) if family(first, n) != family(other, n)]:
+        raise bad_table(
+            f"the columns of {printable(other.path)} differ from those of {printable(first.path)}: "
+            f"{listed([quoted(name) for name in differing])}",
+            "Give every file in the folder the same columns, of the same types.",
+        )
+
+
+def _read(
+    connection: "DuckDBPyConnection", part: _Part, names: Sequence[str], rows: range
+) -> list[Cells]:
+    columns = [part.columns[name_key(name)] for name in names]
+    selection = ", ".join(f"{_selection(f'#{at}', kind)} AS c{at}" for at, kind in columns)
+    wanted = f"WHERE file_row_number BETWEEN {rows.start} AND {rows.stop - 1}"
+    if "file_row_number" in part.columns:  # it hides DuckDB's own, which is much the quicker way
+        wanted = f"LIMIT {len(rows)} OFFSET {rows.start}"
+    with _opened(part.path) as file:
+        connection.execute(
+            f"CREATE OR REPLACE TABLE t AS SELECT {selection} FROM read_parquet({file}) {wanted}"
+        )
+        if fetch_array(connection, "SELECT count(*) FROM t")[0] != len(rows):
+            raise bad_table(
+                f"{printable(part.path)} is damaged, or changed while it was in use",
+                "Run the job again, or export the file again.",
+            )
+        return [_fetch(connection, f"c{at}", kind, part, rows.start) for at, kind in columns]
+
+
+def _selection(column: str, kind: str) -> str:
+    if _family(kind) == "dates":
+        return f"CASE WHEN isfinite({column}) THEN make_timestamp(epoch_us({column})) END"
+    return column if _fits_numpy(kind) else f"{column}::VARCHAR"
+
+
+def _fetch(
+    connection: "DuckDBPyConnection", column: str, kind: str, part: _Part, start: int
+) -> Cells:
+    if _fits_numpy(kind):
+        return ArrayCells(fetch_array(connection, f"SELECT {column} FROM t"))
+    digits = f"length(trim(replace({column}, '.', ''), '-0'))"
+    inexact = f"SELECT 1 FROM t WHERE {digits} > 15 OR abs({column}::DOUBLE) > 1e15 LIMIT 1"
+    if _family(kind) == "numbers" and not len(fetch_array(connection, inexact)):
+        return ArrayCells(fetch_array(connection, f"SELECT {column}::DOUBLE FROM t"))
+    query = f"SELECT rowid FROM t WHERE length({column}) > {MAX_CELL_CHARACTERS} LIMIT 1"
+    if len(long := fetch_array(connection, query)):
+        raise long_cell(printable(part.path), f"row {start + long[0] + 1}")
+    cells = fetch_written(connection, column)
+    return cells if _family(kind) == "text" else Written(cells.codes, [*map(Typed, cells.texts)])
+
+
+def _join(pieces: list[Cells]) -> Cells:
+    if len(pieces) == 1:
+        return pieces[0]
+    arrays = [piece.array for piece in pieces if isinstance(piece, ArrayCells)]
+    types = {array.dtype for array in arrays}  # mixing them could round large integers
+    if len(arrays) == len(pieces) and len(types) == 1:
+        data, masks = map(np.ma.getdata, arrays), map(np.ma.getmaskarray, arrays)
+        return ArrayCells(np.ma.array(np.concatenate([*data]), mask=np.concatenate([*masks])))
+    return Written.joined([piece.written() for piece in pieces] or [Written.of([])])

@@ -1,0 +1,148 @@
+"""A sheet of a workbook: xlsx, xlsb, xls or ods."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from gcmpc.errors import InputError
+from gcmpc.progress import notices
+from gcmpc.stored import reading
+from gcmpc.table.formats.assembly import assemble
+from gcmpc.table.formats.layout import Record, find_layout, read_head
+from gcmpc.table.limits import (
+    MAX_CELL_CHARACTERS,
+    MAX_SHEET_CELLS,
+    bad_table,
+    check_size,
+    listed,
+    long_cell,
+    no_rows,
+    past_limit,
+    quoted,
+)
+from gcmpc.table.options import TableOptions
+from gcmpc.table.table import Table, name_key
+from gcmpc.table.values.cells import cells_of_values
+from gcmpc.table.values.meaning import Locale
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+_NOTE_ROWS = 10
+# What `zipfile` raises for a damaged archive.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    OverflowError,
+)
+_DIMENSION = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,10})"')
+
+
+def read_workbook(path: str, source: str, options: TableOptions, *, need_header: bool) -> Table:
+    with reading(path) as file:
+        sheet, grid = _load(file, source, options.sheet)
+    head = read_head(_records(grid), source, options.header_line)
+    layout = find_layout(head, source, "row", options.header_line, need_header=need_header)
+    records = list(layout.rows(_records(grid)))
+    for line, row in records:
+        if any(type(cell) is str and len(cell) > MAX_CELL_CHARACTERS for cell in row):
+            raise long_cell(source, f"row {line}")
+    cells = [cells_of_values(column) for column in zip(*(r.cells for r in records), strict=True)]
+    lines = [record.line for record in records]
+    return assemble(
+        layout,
+        len(lines),
+        cells,
+        Locale.of_cells(options, cells),
+        lambda rows: [lines[row] for row in rows],
+        {"format": "workbook", "sheet": sheet},
+    )
+
+
+def _records(grid: list[list[Any]]) -> Iterator[Record]:
+    return (Record(line, row) for line, row in enumerate(grid, 1))
+
+
+def _load(file: BinaryIO, source: str, wanted: str | None) -> tuple[str, list[list[Any]]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        if file.read(2) == b"PK":
+            _check_archive(file, source)
+        file.seek(0)
+        with CalamineWorkbook.from_filelike(file) as book:
+            sheets = [s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+            names = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible]
+            if wanted is not None:
+                names = [_find_sheet([s.name for s in sheets], wanted, source)]
+            sheet = _choose(map(book.get_sheet_by_name, names))
+            if sheet is None:
+                raise no_rows(source)
+            if len(names) > 1:
+                notices.warning(
+                    f"{source}: reading the sheet {quoted(sheet.name)}, of "
+                    f"{listed([quoted(name) for name in names])}. Choose another with ⟦sheet⟧."
+                )
+            last_row, last_column = sheet.end or (0, 0)
+            _check_extent(source, last_row + 1, last_column + 1)
+            return sheet.name, sheet.to_python(skip_empty_area=False)
+    except BaseException as error:
+        # A panic of the library's Rust is no `Exception`, and has no class to import.
+        damaged = isinstance(error, (CalamineError, *_DAMAGE)) and not isinstance(error, InputError)
+        if not damaged and type(error).__name__ != "PanicException":
+            raise
+        raise bad_table(
+            f"{source} is not a workbook that can be read: it is damaged, has a password, or is "
+            "an archive of other files",
+            "Save it again as xlsx with no password, or as CSV.",
+        ) from None
+
+
+def _choose(sheets: Iterable["CalamineSheet"]) -> "CalamineSheet | None":
+    """The first sheet that is more than a page of notes, or else the largest."""
+    largest = None
+    for sheet in sheets:
+        if sheet.width > 1 and sheet.height > _NOTE_ROWS:
+            return sheet
+        if sheet.width * sheet.height > (largest.width * largest.height if largest else 0):
+            largest = sheet
+    return largest
+
+
+def _find_sheet(names: list[str], wanted: str, source: str) -> str:
+    by_key = {str(number): name for number, name in enumerate(names, 1)}
+    by_key |= {name_key(name): name for name in names}
+    if name_key(wanted) not in by_key:
+        raise bad_table(
+            f"{source} has no sheet {quoted(wanted)}",
+            f"Its sheets are {listed([quoted(name) for name in names])}.",
+        )
+    return by_key[name_key(wanted)]
+
+
+def _check_archive(file: BinaryIO, source: str) -> None:
+    """Refuse by the sizes that the archive states, before anything large is unpacked."""
+    with zipfile.ZipFile(file) as archive:
+        check_size(source, file_bytes=sum(member.file_size for member in archive.infolist()))
+        for member in archive.infolist():
+            if member.filename.startswith("xl/worksheets/") and member.filename.endswith(".xml"):
+                with archive.open(member) as sheet:
+                    found = _DIMENSION.search(sheet.read(4096))
+                if found:
+                    columns = sum((c - 64) * 26**i for i, c in enumerate(reversed(found[1])))
+                    _check_extent(source, int(found[2]), columns)
+
+
+def _check_extent(source: str, rows: int, columns: int) -> None:
+    if rows * columns > MAX_SHEET_CELLS:
+        raise past_limit(
+            f"{source} has a sheet of {rows:,} rows by {columns:,} columns, and the limit is "
+            f"{MAX_SHEET_CELLS:,} cells",
+            "Delete stray cells far from the table, or save it as CSV.",
+        )

@@ -1,0 +1,1 @@
+"""What cells mean: texts, numbers and dates."""

@@ -1,0 +1,80 @@
+"""Numbers as people write them: with either decimal mark, groups of digits, signs and money."""
+
+import math
+import re
+import unicodedata
+from decimal import Decimal
+
+from gcmpc.table.options import DecimalMark
+from gcmpc.table.values.cells import Typed, trim
+
+MARKS: tuple[DecimalMark, ...] = (".", ",")
+
+_MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|円)"
+_DRESSED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?:{_MONEY} ?)?(?P<inner>[-(])?"
+    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?P<after>-)?(?: ?(?:(?P<percent>%)|{_MONEY}))?(?P<close>\))?"
+)
+_PLAIN = {
+    mark: re.compile(rf"[-+]?(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+    for mark in MARKS
+}
+_GROUPED = {
+    ".": re.compile(
+        r"(?:[1-9][0-9]{0,2}([,' ])[0-9]{3}(?:\1[0-9]{3})*|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})"
+        r"(?:\.[0-9]*)?"
+    ),
+    ",": re.compile(r"[1-9][0-9]{0,2}([.' ])[0-9]{3}(?:\1[0-9]{3})*(?:,[0-9]*)?"),
+}
+_TYPOGRAPHY = str.maketrans("−–’", "--'")
+_NO_GROUPS = str.maketrans("", "", ".,' ")
+_LONGEST = 400
+
+
+def parse_number(text: str, mark: DecimalMark) -> float | None:
+    """The finite number that `text` is with this decimal mark, if it is one."""
+    bare = _bare(text, "." if isinstance(text, Typed) else mark)
+    return value + 0.0 if bare and math.isfinite(value := float(bare)) else None
+
+
+def exact_number(text: str, nearest: float) -> int | Decimal:
+    """Every digit of a text that `parse_number` read as `nearest`."""
+    bare = next(b for mark in MARKS if (b := _bare(text, mark)) and float(b) == nearest)
+    value = Decimal(bare if nearest else 0)
+    return int(value) if value == value.to_integral_value() else value
+
+
+def _bare(text: str, mark: DecimalMark) -> str | None:
+    """The number as Python writes it."""
+    text = trim(text)
+    if len(text) > _LONGEST:
+        return None
+    digits = _digits(text, mark)
+    return _undress(text, mark) if digits is None and text.strip("0123456789.,") else digits
+
+
+def _digits(text: str, mark: DecimalMark) -> str | None:
+    if _PLAIN[mark].fullmatch(text):
+        return text.replace(",", ".")
+    if _GROUPED[mark].fullmatch(text):
+        whole, _, fraction = text.partition(mark)
+        return f"{whole.translate(_NO_GROUPS)}.{fraction}"
+    return None
+
+
+def _undress(text: str, mark: DecimalMark) -> str | None:
+    # NFKC would turn 10² into 102.
+    if not text.isascii() and any(unicodedata.category(c) == "No" for c in text):
+        return None
+    parts = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY))
+    if parts is None:
+        return None
+    signs = "".join(filter(None, parts.group("open", "sign", "inner", "after", "close")))
+    digits = _digits(parts["digits"], mark)
+    if digits is None or signs not in ("", "+", "-", "()"):
+        return None
+    if parts["percent"]:
+        digits, _, exponent = digits.lower().partition("e")
+        digits += f"e{int(exponent or 0) - 2}"
+    return ("" if signs in ("", "+") else "-") + digits

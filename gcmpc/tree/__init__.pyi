@@ -1,0 +1,1 @@
+from .classifier import TreeClassifier as TreeClassifier

@@ -1,8 +1,0 @@
-"""Spreading a tree's rows over each party's own Dask cluster.
-
-Only `connection` and `dask_pool` import Dask, and they are imported only for a party that has one.
-"""
-
-from gcmpc.tree.cluster.cluster import Cluster
-
-__all__ = ["Cluster"]

@@ -1,0 +1,1 @@
+"""The private training: count each level, choose its tests, and share the leaves."""

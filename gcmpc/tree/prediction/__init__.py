@@ -1,0 +1,1 @@
+"""Using a trained tree with the peer."""

@@ -1,0 +1,51 @@
+"""What bridges send: fresh at each attempt, and of lengths that the rows' values do not change."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from gcmpc import Circuit, UInt
+from gcmpc.learning.levels import ROOT, Sizes
+from gcmpc.session.batches import Batch
+from gcmpc.tree.growing.counter import Counting
+from gcmpc.tree.prediction.paired_rows import _Descending
+from gcmpc.tree.settings import Settings
+from gcmpc.yao import DEFAULT_SCHEME
+from tests.support import run_pair
+
+ROWS = 64
+SIZES = Sizes(ROWS, {"a": (2,), "b": (2,)}, 2, ((0,), (1,)))
+
+
+def counting(role):
+    return Counting(role, SIZES, Settings(engine="ot"), {}, [ROOT])
+
+
+def descending(role):
+    def step(engine, words, labels, report):
+        c = Circuit()
+        a, b = (c.input(name, UInt(1), owner=name, shape=(ROWS,)) for name in "ab")
+        c.output("both", a & b, to="b")
+        return engine.run(c, {role: labels})
+
+    return _Descending(role, DEFAULT_SCHEME, step)
+
+
+def attempt(work, seed):
+    def play(role, channel):
+        values = np.random.default_rng(seed).integers(0, 2, (2, ROWS), np.uint16)
+        values[-1] *= role == "a"
+        work(role)(Batch(channel, values), lambda done: None)
+        return channel
+
+    return run_pair(partial(play, "a"), partial(play, "b"), record=True)
+
+
+@pytest.mark.parametrize("work", [counting, descending])
+def test_a_second_attempt_repeats_no_message_and_other_rows_give_the_same_lengths(work):
+    for first, again, other in zip(*(attempt(work, seed) for seed in (0, 0, 1)), strict=True):
+        arrays = {e.data for e in first.transcript if e.is_array and len(e.data) >= 16}
+        assert arrays
+        assert not arrays & set(again.sent)
+        assert first.lengths == other.lengths
