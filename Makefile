@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal
 
-.PHONY: install demo test lint check-arm check-installs check-sanitizers
+.PHONY: install demo test test-slow test-all lint manual check-privacy check-arm check-installs check-sanitizers
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml setup.py $(wildcard gcmpc/kernel/csrc/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[plot,cluster,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[plot,cluster,onnx,dev]"
 	@# pip would compile on one core, and the libraries' own tests too.
 	$(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib gcmpc || true
 	touch $@
@@ -16,7 +17,18 @@ demo: install
 	$(BIN)/gcmpc demo
 
 test: install
-	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal
+	$(PYTEST) -m "not slow and not privacy"
+
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: test test-slow
+
+check-privacy: install
+	$(PYTEST) -m privacy
+
+manual: install
+	$(BIN)/mkdocs build --strict
 
 lint: install
 	$(BIN)/ruff check .

@@ -73,7 +73,7 @@ def columns_for(schema: Schema | None, x: Any) -> Table:
         return table
     if len(table.names) != len(schema.columns):
         raise bad_table(
-            f"X has {len(table.names)} features, but the schema is expecting "
+            f"X has {len(table.names)} features, but NetworkClassifier is expecting "
             f"{len(schema.columns)} features as input",
             "Give the columns of training, in the same order.",
         )
