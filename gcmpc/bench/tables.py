@@ -15,7 +15,7 @@ from gcmpc.bench.report import Row
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.rows import TableRows
 from gcmpc.learning.settings import Columns
-from gcmpc.matching.curve import match_rows
+from gcmpc.matching import match_rows
 from gcmpc.session import Session
 from gcmpc.session.launcher import Task, run_processes
 from gcmpc.table import limits, read_table

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, PeerError
-from gcmpc.matching.curve import match_rows
+from gcmpc.matching import match_rows
 from gcmpc.session import Session
 from gcmpc.session.batches import Spread
 from gcmpc.table import Table

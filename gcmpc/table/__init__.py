@@ -12,14 +12,14 @@ from gcmpc.table.values.cells import normalise
 from gcmpc.table.values.columns import DATE, NUMBER, TEXT, Column, Numbers, Reading, Text
 
 if TYPE_CHECKING:
-    from gcmpc.matching.curve import match_rows
+    from gcmpc.matching import match_rows
 else:
 
     def __getattr__(name):
         """`match_rows` is public under this path, and reading a table needs no network."""
         if name != "match_rows":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from gcmpc.matching.curve import match_rows
+        from gcmpc.matching import match_rows
 
         return match_rows
 

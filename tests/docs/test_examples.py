@@ -5,8 +5,8 @@
 | Any with `title="NAME"` | It is saved as that file |
 | `python` | It is run, after the page's earlier `python` blocks that have no title |
 | `sh` | It is run by `bash -e`, with this gcmpc on the path |
-| `console` | `$ COMMAND` lines run in turn, and `NAME$ COMMAND` lines at once, as in two terminals |
-| `output`, and the other lines of a `console` | Each line must be printed. `…` stands for any text |
+| `console` | `$ COMMAND` lines run in turn, and `NAME$ COMMAND` lines at once |
+| `output`, and the rest of a `console` | Each line must be printed. `…` stands for any text |
 | `text`, `json`, `toml`, `csv`, `ini` | Nothing: these are not examples |
 
 `<!-- sh: COMMANDS -->` is an `sh` block that readers do not see. In it `$REPO` is the checkout, and
