@@ -28,7 +28,7 @@ check-privacy: install
 	$(PYTEST) -m privacy
 
 manual: install
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,6 +9,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import DTypeLike, NDArray
 
 SEED_BYTES = 16
+#: A secret stream's key, and its first counter. If all streams began at one counter, a single guess
+#: of a key could be tested against all of them.
+STREAM_SEED_BYTES = 2 * SEED_BYTES
 
 
 class Randomness:
@@ -19,7 +22,7 @@ class Randomness:
     def take(self, count: int) -> bytes:
         if count <= self._DIRECT_BYTES:
             return os.urandom(count)
-        return Prg(os.urandom(SEED_BYTES)).take(count)
+        return Prg(os.urandom(STREAM_SEED_BYTES)).take(count)
 
     def seed(self) -> bytes:
         return self.take(SEED_BYTES)
@@ -43,10 +46,14 @@ class Randomness:
 
 
 class Prg(Randomness):
-    """The stream that a seed stands for, where two parties must draw the same values."""
+    """The stream that a seed stands for, where two parties must draw the same values.
+
+    A secret one has `STREAM_SEED_BYTES`. A public one may be a key alone, and then counts from 0.
+    """
 
     def __init__(self, seed: bytes) -> None:
-        self._stream = Cipher(algorithms.AES128(seed), modes.CTR(bytes(16))).encryptor()
+        key, first = seed[:SEED_BYTES], seed[SEED_BYTES:] or bytes(16)
+        self._stream = Cipher(algorithms.AES128(key), modes.CTR(first)).encryptor()
         self._process = os.getpid()
 
     def take(self, count: int) -> bytes:

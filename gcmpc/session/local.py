@@ -37,6 +37,9 @@ def run_local(
     """Run each function of a session as a process of its own, and return their results.
 
     The first has role a. If a party fails, the error of the one at fault is raised here.
+
+    >>> run_local(lambda session: session.role, lambda session: session.role)
+    ['a', 'b']
     """
     preparations = as_preparations(parties, names)
     return launch(preparations, timeout=timeout, garbling=garbling, progress=progress)

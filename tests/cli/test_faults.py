@@ -14,6 +14,8 @@ import pytest
 from tests.cli.faulty import Party
 from tests.support import ROOT, make_parties, run_cli
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("GCMPC_FAULTS", 3)))
 OLD = b"a file from an earlier run"
 

@@ -18,6 +18,8 @@ from gcmpc.cli.app import app
 from gcmpc.cli.driver import drive
 from gcmpc.cli.options import Peers, option_groups
 
+pytestmark = pytest.mark.slow
+
 @app.command()
 @option_groups
 def endless(activity: str, peers: Peers):

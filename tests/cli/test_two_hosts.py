@@ -10,6 +10,8 @@ import pytest
 
 from tests.support import ROOT, finish, start_cli
 
+pytestmark = pytest.mark.slow
+
 HOSTS = "203.0.113.10 lab.example.org\n203.0.113.1 clinic.example.org\n"
 
 ROUTER = """

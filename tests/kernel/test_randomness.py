@@ -54,3 +54,17 @@ def test_no_protocol_draws_from_a_statistical_generator():
     files = [file for name in protocols for file in (package / name).rglob("*.py")]
     assert len(files) > 50
     assert [file.name for file in files if statistical.search(file.read_text())] == []
+
+
+@pytest.mark.parametrize("count", [16, 4096, 4097, 100_000])
+def test_every_bit_that_the_system_gives_changes_a_draw(monkeypatch, count):
+    def drawn(flipped):
+        asked = []
+        monkeypatch.setattr(
+            os, "urandom", lambda size: asked.append(size) or flipped.to_bytes(size, "little")
+        )
+        return Randomness().take(count)[:32], sum(asked)
+
+    bits = 8 * min(count, 32)  # a long draw has a key and a first counter of its own
+    assert 8 * drawn(0)[1] >= bits
+    assert len({drawn(1 << bit)[0] for bit in range(bits)} | {drawn(0)[0]}) == bits + 1

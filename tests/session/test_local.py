@@ -41,6 +41,7 @@ def test_the_error_is_that_of_the_party_at_fault():
 @pytest.mark.parametrize(
     ("fault", "cause"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "is frozen")]
 )
+@pytest.mark.slow
 def test_a_party_that_is_lost_before_the_meeting_is_named(monkeypatch, fault, cause):
     monkeypatch.setattr(launcher, "_START_SECONDS", 6)
     monkeypatch.setattr(launcher, "_EXIT_SECONDS", 1)
