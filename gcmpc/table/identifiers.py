@@ -1,0 +1,178 @@
+"""The rules by which two parties' identifiers are the same, and hints where few of them are."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import Failure, InputError
+from gcmpc.progress import notices
+from gcmpc.table.limits import check_held, quoted
+from gcmpc.table.values.cells import trim
+
+if TYPE_CHECKING:
+    from gcmpc.table.table import Table
+
+IdMatch: TypeAlias = Literal["folded", "exact", "number", "alphanumeric"]
+
+_SAMPLE_ROWS = 2000  # of which a hint is made
+_NUMBER = re.compile(r"([-+]?)([0-9]+)(?:\.([0-9]*)|,00?)?")
+_ROUNDED = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]{2}")
+_MIXED_CASE = re.compile(r"[a-z][0-9]*[A-Z]")
+
+
+class Key(msgspec.Struct, frozen=True):
+    """The columns that identify a row, in order, and the rule by which they are compared."""
+
+    columns: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    match: IdMatch = "folded"
+
+    def __str__(self) -> str:
+        return " + ".join(map(quoted, self.columns))
+
+
+def _folded(text: str) -> str:
+    """Unlike `normalise`, it keeps inner spaces and wide letters as they are."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).casefold())
+
+
+def _number(text: str) -> str:
+    if not (parts := _NUMBER.fullmatch(text)):
+        return _folded(text)
+    digits = f"{parts[2].lstrip('0') or 0}.{parts[3] or ''}".rstrip("0").removesuffix(".")
+    return f"-{digits}" if parts[1] == "-" and digits != "0" else digits
+
+
+def _alphanumeric(text: str) -> str:
+    if (text := _folded(text)).isalnum():
+        return text
+    return "".join(c for c in text if unicodedata.category(c)[0] in "LMN")  # M has India's vowels
+
+
+#: Each rule's form of a trimmed text, and what that leaves out.
+_RULES: dict[IdMatch, tuple[Callable[[str], str], str]] = {
+    "folded": (_folded, "Letter case and outer spaces"),
+    "exact": (str, "Outer spaces"),
+    "number": (_number, "Letter case, outer spaces and a number's leading zeros"),
+    "alphanumeric": (_alphanumeric, "Letter case, spaces and punctuation"),
+}
+
+
+def identifier(cells: Sequence[str], match: IdMatch = "folded") -> str:
+    """One row's identifier, from the texts of its key's columns.
+
+    >>> identifier([" 000123"], "number") == identifier(["123.0"], "number")
+    True
+    """
+    return _joined([_RULES[match][0](trim(cell)) for cell in cells])
+
+
+def identifiers(table: "Table", key: Key, *, repeats: bool = False) -> list[str]:
+    """Each row's identifier, for `match_rows`. None is empty, nor repeated unless `repeats`."""
+    if not table.in_memory:
+        hint = "Pair the rows by position, or use a part of them."
+        check_held(table.source, table.rows, "⟦id⟧", hint)
+    key = Key(tuple(map(table.find, key.columns)), key.match)
+    form, ignored = _RULES[key.match]
+    columns = [written(table, name) for name in key.columns]
+    parts = [list(map(form, column)) for column in columns]
+    for name, column, part in zip(key.columns, columns, parts, strict=True):
+        about = f"{table.source}: the identifier {quoted(name)}"
+        if "" in part:
+            rows = [row for row, text in enumerate(part) if not text]
+            raise InputError(
+                f"{about} is empty on {table.place(rows)}",
+                "Fill it in, or remove those rows."
+                + f" {ignored} do not count." * bool(column[rows[0]]),
+                kind=Failure.IDENTIFIERS,
+            )
+        _note_doubts(about, column, key.match)
+    found = parts[0] if len(parts) == 1 else list(map(_joined, zip(*parts, strict=True)))
+    if not repeats and len(set(found)) < len(found):
+        raise _repeated(table, key, found, columns)
+    return found
+
+
+def written(table: "Table", name: str) -> list[str]:
+    """Each row's own cell, trimmed. `Table.text` would give one spelling for several."""
+    cells = table.cells[table.names.index(table.find(name))].written()
+    codes = cells.codes if table.taken is None else cells.codes[table.taken]
+    return [str(trim(cells.texts[code])) for code in codes.tolist()]
+
+
+def note_matched(table: "Table", key: Key, rows: NDArray[np.intp]) -> None:
+    """Say how many of the table's rows matched, and why if its identifiers suggest a reason."""
+    hint = match_hint(table, key, rows)
+    notices.warning(f"Matched {len(rows):,} of your {table.rows:,} rows. {hint}".rstrip())
+
+
+def match_hint(table: "Table", key: Key, rows: NDArray[np.intp]) -> str:
+    """A rule under which more than these `rows` might match, or nothing."""
+    rest = np.delete(np.arange(table.rows), rows)
+    if not len(rest):
+        return ""
+    few = 2 * len(rows) <= table.rows
+    samples = [table.take(part[:: len(part) // _SAMPLE_ROWS + 1]) for part in (rows, rest)]
+    for name in key.columns:
+        matched, missed = (written(sample, name) for sample in samples)
+        for rule, what, shows in _SIGNS:
+            if rule == key.match or (rule == "folded" and key.match != "exact"):
+                continue
+            found = list(filter(shows, missed))
+            share_of_matched = sum(map(shows, matched)) / max(len(matched), 1)
+            if len(found) / len(missed) > 2 * share_of_matched + 0.1:
+                return (
+                    f"Identifiers such as {quoted(found[0])} found no match. If the peer writes "
+                    f"them {what}, both give ⟦id_match {rule}⟧."
+                )
+        if few and key.match != "number" and all(map(_NUMBER.fullmatch, missed)):
+            return "If the peer writes 123 as 000123 or 123.0, both give ⟦id_match number⟧."
+    return ""
+
+
+_SIGNS: list[tuple[IdMatch, str, Callable[[str], bool]]] = [
+    ("number", "without those zeros", lambda text: _number(text) != _folded(text)),
+    ("alphanumeric", "with other punctuation", lambda text: _alphanumeric(text) != _folded(text)),
+    ("folded", "in another letter case", lambda text: text.lower() != text.upper()),
+]
+
+
+def _joined(parts: Sequence[str]) -> str:
+    """The lengths keep (ab, c) apart from (a, bc)."""
+    return parts[0] if len(parts) == 1 else "".join(f"{len(part)}:{part}" for part in parts)
+
+
+def _note_doubts(about: str, column: list[str], match: IdMatch) -> None:
+    if rounded := next(filter(_ROUNDED.fullmatch, column), None):
+        notices.warning(
+            f"{about} holds {quoted(rounded)}, which looks like a long number that a "
+            "spreadsheet has rounded. If so, export the column as text."
+        )
+    sample = column[:: len(column) // _SAMPLE_ROWS + 1]
+    mixed = list(filter(_MIXED_CASE.search, sample))
+    if match != "exact" and len(mixed) > len(sample) / 20:  # more than the odd McDonald
+        notices.warning(
+            f"{about} mixes upper and lower case, as in {quoted(mixed[0])}, and case does not "
+            "count. If it tells rows apart, both give ⟦id_match exact⟧."
+        )
+
+
+def _repeated(table: "Table", key: Key, found: list[str], columns: list[list[str]]) -> InputError:
+    places: dict[str, list[int]] = {}
+    for row, text in enumerate(found):
+        places.setdefault(text, []).append(row)
+    rows, *others = (rows for rows in places.values() if len(rows) > 1)
+    spellings = [" + ".join(quoted(column[row]) for column in columns) for row in rows]
+    hint = f"Keep one row for each identifier. {_RULES[key.match][1]} do not count"
+    return InputError(
+        f"{table.source}: the identifier {key} repeats: {spellings[0]} is on {table.place(rows)}"
+        + (f", and {len(others):,} more repeat" if others else ""),
+        hint + (", unless both give ⟦id_match exact⟧." if len(set(spellings)) > 1 else "."),
+        kind=Failure.IDENTIFIERS,
+    )
