@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, TypeAlias, TypeVar
+from typing import Any, BinaryIO, ClassVar, Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -26,6 +26,26 @@ _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError)  # as a migr
 _NAMELESS = getattr(os, "O_TMPFILE", 0)
 
 
+class Inputs:
+    """The files that this process never replaces, whatever ⟦force⟧ says.
+
+    The command line starts with those that it names twice, and `reading` adds each that it opens.
+    In a Python program it is None, since saving over a model that was loaded is usual there.
+    Shares and checkpoints, which are rewritten on purpose, go through `saving.JointFile`.
+    """
+
+    protected: ClassVar[set[object] | None] = None
+
+
+def identity(path: FilePath) -> object:
+    """The same for every path and link to one file, or to where one would be."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino, status.st_mtime_ns  # a freed inode is used again
+
+
 @contextmanager
 def reading(path: FilePath) -> Iterator[BinaryIO]:
     """Open a user's file, turning the system's refusals into errors with a hint."""
@@ -37,6 +57,8 @@ def reading(path: FilePath) -> Iterator[BinaryIO]:
             "Check the path and the file's permissions.",
             kind=Failure.FILE,
         ) from None
+    if Inputs.protected is not None:
+        Inputs.protected.add(identity(path))
     with file:
         yield file
 
@@ -52,6 +74,9 @@ def check_writable(path: FilePath, *, replace: bool) -> None:
         problem, hint = "it is a folder", "Give the name of a file."
     elif is_special:
         problem, hint = "it is a device or a pipe", "Give the name of a plain file."
+    elif identity(path) in (Inputs.protected or ()):
+        problem = "this command uses it for another file too"
+        hint = "Give each file a name of its own. An input is never replaced."
     elif os.path.lexists(path) and not replace:
         problem, hint = "it exists already", "Choose another name, or give ⟦force⟧ to replace it."
     elif not path.parent.is_dir():

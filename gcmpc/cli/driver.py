@@ -101,6 +101,7 @@ def drive(
 def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[str, Result]:
     """Each party's result by name, with its `cost`."""
     from gcmpc.session.local import launch
+    from gcmpc.stored import Inputs
 
     for option in ("key", "peer", "role", "listen"):
         if getattr(peers, option):
@@ -109,7 +110,10 @@ def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[s
                 "Leave out one of the two.",
             )
 
+    protected = Inputs.protected
+
     def preparation(name: str, progress: Progress) -> tuple[Job, Literal["a", "b"] | None]:
+        Inputs.protected = protected  # in the party's own process
         seat = Seat(name, names, True, "a" if name == names[0] else "b", progress)
         return partial(_complete, prepare(seat)), seat.role
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from gcmpc.cli import terminal
-from gcmpc.errors import GcmpcError, InputError, Spelling
+from gcmpc.errors import Failure, GcmpcError, InputError, Spelling
 from gcmpc.interrupts import Interrupted, raise_on_signals
 
 
@@ -39,7 +39,12 @@ def _run(arguments: list[str]) -> int:
     import typer
 
     from gcmpc.cli.app import app
+    from gcmpc.cli.guard import guard_inputs
 
+    if sys.stdout is None:
+        hint = "To discard the result, send it to /dev/null."
+        return _refuse(arguments, InputError("standard output is closed", hint, kind=Failure.WRITE))
+    guard_inputs(app)
     try:
         status = app(arguments, prog_name="gcmpc", standalone_mode=False)
     except typer.TyperException as usage:
@@ -48,15 +53,13 @@ def _run(arguments: list[str]) -> int:
             terminal.say(context.get_help())
             return InputError.exit_status
         command = context.command_path if context else "gcmpc"
-        error = InputError(usage.format_message(), f"See `{command} --help`.")
-        terminal.report(error)
-        _tell_peers(arguments, error)
-        return error.exit_status
+        return _refuse(arguments, InputError(usage.format_message(), f"See `{command} --help`."))
     return status if isinstance(status, int) else 0
 
 
-def _tell_peers(arguments: list[str], error: InputError) -> None:
+def _refuse(arguments: list[str], error: InputError) -> int:
     """The command line as a whole is bad, but its key and cards may do to reach the peers."""
+    terminal.report(error)
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--key")
     parser.add_argument("--peer", action="append")
@@ -68,6 +71,7 @@ def _tell_peers(arguments: list[str], error: InputError) -> None:
             from gcmpc.session.connecting import Contacts
 
             tell_peers(Contacts.load(known.key, known.peer, known.listen), error)
+    return error.exit_status
 
 
 def _drop_unwritable_output() -> None:

@@ -6,9 +6,9 @@ from gcmpc.table.files import read_array, read_table
 from gcmpc.table.formats.frames import as_table
 from gcmpc.table.formats.parquet import ParquetFolder
 from gcmpc.table.options import TableOptions
-from gcmpc.table.output import format_csv, write_csv
+from gcmpc.table.output import check_result, encode_table, format_csv, write_csv, write_table
 from gcmpc.table.table import Table
-from gcmpc.table.values.cells import normalise
+from gcmpc.table.values.cells import fold, normalise
 from gcmpc.table.values.columns import DATE, NUMBER, TEXT, Column, Numbers, Reading, Text
 
 if TYPE_CHECKING:
@@ -36,10 +36,14 @@ __all__ = [
     "TableOptions",
     "Text",
     "as_table",
+    "check_result",
+    "encode_table",
+    "fold",
     "format_csv",
     "match_rows",
     "normalise",
     "read_array",
     "read_table",
     "write_csv",
+    "write_table",
 ]

@@ -83,10 +83,10 @@ def _exact(table: Table, name: str) -> NDArray[Any]:
     if set(text.values) <= {"true", "false"}:
         return table.truth(name).astype(int).astype(object)
     column = table.numbers(name)
-    if len(missing := np.flatnonzero(np.isnan(column.values))):
+    if len(missing := np.flatnonzero(~np.isfinite(column.values))):
         raise bad_table(
             f"{table.source}: column {quoted(name)} lacks a number on {table.place(missing)}",
-            "Fill it in.",
+            "Fill in a finite one.",
         )
     nearest = np.empty(len(text.values))
     nearest[text.codes] = column.values

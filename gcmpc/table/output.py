@@ -1,18 +1,37 @@
-"""CSV files of results, which are safe to open in a spreadsheet or print to a terminal."""
+"""Files of results: CSV, TSV, Parquet or xlsx, by the file's name. Text in them stays text."""
 
 import csv
+import gzip
 import io
+import math
 import re
+import tempfile
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeAlias
 
-from gcmpc.stored import FilePath, writing
+import numpy as np
+
+from gcmpc.errors import Failure, InputError, printable
+from gcmpc.stored import FilePath, check_writable, writing
+from gcmpc.table.formats.database import address, database
+from gcmpc.table.formats.parquet import SUFFIXES
 from gcmpc.table.values.cells import spell
+
+Columns: TypeAlias = Mapping[str, Iterable[object]]
 
 # A sign is harmless before digits or one word, as in -1, +81 3-1234-5678 and -ve.
 _FORMULA = re.compile(
     r"\s*(?:[=@＝＠]|[-+－＋](?!(?:[-+]*|[0-9 .,()-]+%?|[0-9.]+[eE][-+][0-9]+|\w+)$))"
 )
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_WRITTEN = re.compile(
+    r"\.(?:xls[bm]?|ods|jsonl?|xml|html?|pdf|np[yz]|pkl|feather|arrow|orc|avro|h5|db|sqlite|sav"
+    r"|dta|rds|zip|bz2|xz|zst|(?:xlsx|parquet|json)\.gz)$"
+)
+_SHEET_ROWS, _SHEET_CHARACTERS = 1_048_575, 32_767
+_DIGITS = 15  # that a double, and so a spreadsheet, keeps
 
 
 def inert(value: object) -> str:
@@ -21,15 +40,113 @@ def inert(value: object) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def format_csv(columns: Mapping[str, Iterable[object]]) -> str:
-    """Columns of equal length as CSV. None is an empty cell."""
+def format_csv(columns: Columns, separator: str = ",") -> str:
+    """Columns of equal length as CSV, safe for a spreadsheet or a terminal. None is an empty cell.
+
+    >>> print(format_csv({"id": ["007", "=1+1"], "n": [None, 2.5]}), end="")
+    id,n
+    007,
+    '=1+1,2.5
+    """
     out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
+    writer = csv.writer(out, delimiter=separator, lineterminator="\n")
     writer.writerow(map(inert, columns))
     writer.writerows(zip(*(map(inert, column) for column in columns.values()), strict=True))
     return out.getvalue()
 
 
-def write_csv(path: FilePath, columns: Mapping[str, Iterable[object]], *, replace: bool) -> None:
+def check_result(path: FilePath, *, replace: bool, rows: int = 0) -> None:
+    """Refuse, before the job, a file that `write_table` would refuse for so many rows."""
+    check_writable(path, replace=replace)
+    _check_format(path, rows)
+
+
+def encode_table(path: FilePath, columns: Columns) -> bytes:
+    """The content of a result file, in the format that its name asks for, or else as CSV."""
+    name = Path(path).name.lower()
+    lists = {key: c.tolist() if isinstance(c, np.ndarray) else [*c] for key, c in columns.items()}
+    _check_format(path, max(map(len, lists.values()), default=0))
+    if name.endswith(SUFFIXES):
+        return _parquet(lists)
+    if name.endswith(".xlsx"):
+        return _workbook(path, lists)
+    data = format_csv(lists, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",").encode()
+    return gzip.compress(data, mtime=0) if name.endswith(".gz") else data
+
+
+def write_table(path: FilePath, columns: Columns, *, replace: bool) -> None:
+    """Write columns whole or not at all, as `encode_table` gives them."""
+    with writing(path, secret=False, replace=replace) as file:
+        file.write(encode_table(path, columns))
+
+
+def write_csv(path: FilePath, columns: Columns, *, replace: bool) -> None:
+    """Write columns as CSV, whatever the file's name."""
     with writing(path, secret=False, replace=replace) as file:
         file.write(format_csv(columns).encode())
+
+
+def _check_format(path: FilePath, rows: int) -> None:
+    name = Path(path).name.lower()
+    if other := _NOT_WRITTEN.search(name):
+        raise _refusal(path, f"results are not written as {other[0]}", ".csv, .xlsx or .parquet")
+    if name.endswith(".xlsx") and rows > _SHEET_ROWS:
+        raise _refusal(path, f"a sheet holds {_SHEET_ROWS:,} rows, not {rows:,}")
+
+
+def _refusal(path: FilePath, problem: str, endings: str = ".csv or .parquet") -> InputError:
+    message = f"cannot write {printable(path)}: {problem}"
+    return InputError(message, f"End its name in {endings}.", kind=Failure.WRITE)
+
+
+def _is_double(value: object) -> bool:
+    """Whether a cell is a number that loses no digit as a double."""
+    if isinstance(value, int | np.integer | Decimal) and not isinstance(value, bool):
+        return len(str(value).lstrip("-").replace(".", "")) <= _DIGITS
+    return isinstance(value, float | np.floating)
+
+
+def _sql_type(column: list[Any]) -> str:
+    present = [value for value in column if value is not None]
+    if present and all(type(n) is int and abs(n) < 2**63 for n in present):
+        return "BIGINT"
+    return "DOUBLE" if present and all(map(_is_double, present)) else "VARCHAR"
+
+
+def _parquet(columns: dict[str, list[Any]]) -> bytes:
+    """Through CSV, since DuckDB takes Python's texts in bulk only from pandas or Arrow."""
+    text = io.StringIO()
+    rows = zip(range(2**62), *(map(spell, column) for column in columns.values()), strict=False)
+    csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+    types = "".join(f", c{i}: '{_sql_type(c)}'" for i, c in enumerate(columns.values()))
+    names = (printable(name).replace('"', '""') or " " for name in columns)
+    selection = ", ".join(f'c{i} AS "{name}"' for i, name in enumerate(names))
+    with (
+        tempfile.TemporaryFile() as source,
+        tempfile.TemporaryDirectory() as folder,
+        database() as connection,
+    ):
+        source.write(text.getvalue().encode(errors="backslashreplace"))
+        connection.sql(
+            f"SELECT {selection} FROM read_csv({address(source)}, columns = {{n: 'BIGINT'{types}}},"
+            " auto_detect = false, header = false, delim = ',', quote = '\"', escape = '\"',"
+            " new_line = '\\n', parallel = false)"
+        ).write_parquet(f"{folder}/result")
+        return Path(folder, "result").read_bytes()
+
+
+def _workbook(path: FilePath, columns: dict[str, list[Any]]) -> bytes:
+    from xlsxwriter import Workbook  # type: ignore[import-untyped]
+
+    out = io.BytesIO()
+    with Workbook(out, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for at, (name, column) in enumerate(columns.items()):
+            for row, value in enumerate([name, *column]):
+                if _is_double(value) and math.isfinite(float(value)):
+                    sheet.write_number(row, at, float(value))
+                elif len(text := spell(value)) > _SHEET_CHARACTERS:
+                    raise _refusal(path, f"a sheet's cell holds {_SHEET_CHARACTERS:,} characters")
+                elif text:
+                    sheet.write_string(row, at, text.encode(errors="backslashreplace").decode())
+    return out.getvalue()

@@ -1,7 +1,6 @@
 """A table's rows and named columns, whatever it was read from."""
 
 import difflib
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,16 +11,14 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.progress import notices
+from gcmpc.table.identifiers import Key, identifiers
 from gcmpc.table.limits import LISTED, MAX_CLASSES, bad_table, listed, numbered, quoted
 from gcmpc.table.values.cells import MISSING, Cells, Written, normalise
 from gcmpc.table.values.columns import NUMBER, Column, Numbers, Reading, Text
 from gcmpc.table.values.meaning import Locale, Subject, read_numbers
+from gcmpc.table.values.numerals import same_value, same_whole
 
 Rows: TypeAlias = NDArray[np.integer[Any]] | Sequence[int]
-
-_ROUNDED = re.compile(r"[0-9][.,][0-9]+e\+[0-9]{2}")
-_TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_TRUTH |= {"1.0": True, "1,0": True, "0.0": False, "0,0": False}
 
 
 def name_key(name: str) -> str:
@@ -98,21 +95,26 @@ class Table:
         assert isinstance(column, Numbers)
         return column
 
-    def text(self, name: str) -> Text:
-        """A column as text, whatever it looks like."""
+    def text(self, name: str, key: Callable[[str], str] = normalise) -> Text:
+        """A column as text, whatever it looks like. Cells with the same `key` are one value."""
         position = self._position(name)
         cells = self.cells[position].written()
         if self.taken is None:
-            return Text.of(self.names[position], cells)
+            return Text.of(self.names[position], cells, key)
         # A value's first spelling is the first in the file, however the rows were reordered.
         order = np.argsort(self.taken)
-        text = Text.of(self.names[position], Written(cells.codes[self.taken[order]], cells.texts))
+        in_order = Written(cells.codes[self.taken[order]], cells.texts)
+        text = Text.of(self.names[position], in_order, key)
         codes = np.empty_like(text.codes)
         codes[order] = text.codes
         return replace(text, codes=codes)
 
     def labels(self, name: str, *, check_classes: bool = True) -> Text:
-        """A column of classes. Scoring turns off the check that they are enough to learn from."""
+        """A column of classes, in which 1 and 1.0 are one.
+
+        Scoring turns off `check_classes`. Then any number of classes will do, and 1 and 1.0 are
+        left for `Text.positions` to find among the model's, which may have both.
+        """
         label = self.text(name)
         about = f"{self.source}: the label {quoted(label.name)}"
         missing = [code for code, value in enumerate(label.values) if value in MISSING]
@@ -120,10 +122,12 @@ class Table:
             rows = np.flatnonzero(np.isin(label.codes, missing))
             raise InputError(
                 f"{about} is missing on {self.place(rows)}",
-                "Fill it in or remove those rows. An empty cell, ?, NA, N/A, NaN and null all "
-                "mean missing, so a class needs another name.",
+                "Fill it in or remove those rows. An empty cell, ?, NA, N/A, NaN, null and #N/A "
+                "all mean missing, so a class needs another name.",
                 kind=Failure.LABEL,
             )
+        if check_classes:
+            label = self._one_spelling(label, about)
         if check_classes and len(label.values) == 1:
             raise InputError(
                 f"{about} has only one class, {quoted(label.spellings[0])}",
@@ -143,7 +147,7 @@ class Table:
         label = self.labels(name, check_classes=False)
         if positive is not None:
             return np.asarray(label.positions([positive]) == 0)
-        if not all(value in _TRUTH for value in label.values):
+        if not all(same_value(value) in (0, 1) for value in label.values):
             raise InputError(
                 f"{self.source}: the label {quoted(label.name)} holds "
                 f"{listed([quoted(text) for text in label.spellings])}, "
@@ -151,35 +155,31 @@ class Table:
                 "Name its true value with ⟦positive⟧.",
                 kind=Failure.LABEL,
             )
-        return np.array([_TRUTH[value] for value in label.values], bool)[label.codes]
+        return np.array([same_value(value) == 1 for value in label.values], bool)[label.codes]
 
     def identifiers(self, name: str) -> list[str]:
         """Each row's identifier, normalised for `match_rows`. None is empty or repeated."""
-        column = self.text(name)
-        about = f"{self.source}: the identifier {quoted(column.name)}"
-        if column.values[:1] == [""]:
-            raise InputError(
-                f"{about} is empty on {self.place(np.flatnonzero(column.codes == 0))}",
-                "Fill it in, or remove those rows.",
-                kind=Failure.IDENTIFIERS,
-            )
-        if len(column.values) < self.rows:
-            repeated = np.bincount(column.codes) > 1
-            code = column.codes[np.argmax(repeated[column.codes])]
-            others = np.count_nonzero(repeated) - 1
-            raise InputError(
-                f"{about} repeats: {quoted(column.spellings[code])} is on "
-                f"{self.place(np.flatnonzero(column.codes == code))}"
-                + (f", and {others:,} more repeat" if others else ""),
-                "Keep one row for each identifier. Letter case and outer spaces do not count.",
-                kind=Failure.IDENTIFIERS,
-            )
-        if rounded := next(filter(_ROUNDED.fullmatch, column.values), None):
-            notices.warning(
-                f"{about} holds {quoted(rounded)}, which looks like a long number that a "
-                "spreadsheet has rounded. If so, export the column as text."
-            )
-        return [column.values[code] for code in column.codes.tolist()]
+        return identifiers(self, Key((name,)))
+
+    def _one_spelling(self, label: Text, about: str) -> Text:
+        """Join the classes that are one whole number, under the spelling that comes first."""
+        if len(set(map(same_value, label.values))) == len(label.values):
+            return label
+        written = self.cells[self._position(label.name)].written()
+        first: dict[object, str] = {}
+        codes = written.codes if self.taken is None else written.codes[np.sort(self.taken)]
+        for code in dict.fromkeys(codes.tolist()):
+            value = normalise(written.texts[code])
+            first.setdefault(same_whole(value), value)
+        seen: dict[object, str] = {}
+        for value in first.values():
+            if (other := seen.setdefault(same_value(value), value)) != value:
+                notices.warning(
+                    f"{about} has {quoted(other)} and {quoted(value)}, which are taken as two "
+                    "classes. If they are one, write them alike."
+                )
+                break
+        return self.text(label.name, lambda text: first[same_whole(normalise(text))])
 
     def _position(self, name: str) -> int:
         index = self._index

@@ -24,7 +24,11 @@ from gcmpc.table.values.numerals import parse_number
         ("-$5", -5, -5),
         ("1 234,50 €", None, 1234.5),
         ("7.3%", 0.073, None),
-        *[(t, None, None) for t in ["inf", "1e999", "1_0", "0x1f", "1-2", "(3", "10²", "1 2", "-"]],
+        ("-Infinity", -np.inf, -np.inf),
+        *[
+            (t, None, None)
+            for t in ["info", "1e999", "1_0", "0x1f", "1-2", "(3", "10²", "1 2", "-"]
+        ],
     ],
 )
 def test_numbers(text, point, comma):

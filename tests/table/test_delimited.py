@@ -124,7 +124,7 @@ def test_another_encoding_is_named_by_option(read):
         ("Rows,3\n\na,b\nx,1\ny,2\nz,3\n", {"a": ["x", "y", "z"], "b": [1, 2, 3]}),
         (",a\nx,u\ny,v\n", {"x0": ["x", "y"], "a": ["u", "v"]}),
         ("a,b\nx,1\ny,2\nTotal,7\n", {"a": ["x", "y", "total"], "b": [1, 2, 7]}),
-        ("a,b\n1_0,1\n2,inf\n3,3\n", {"a": ["1_0", "2", "3"], "b": ["1", "inf", "3"]}),
+        ("a,b\n1_0,1\n2,inf\n3,3\n", {"a": ["1_0", "2", "3"], "b": [1, "inf", 3]}),
         ("a,b\nNA,?\n1,2\n", {"a": [None, 1], "b": [None, 2]}),
     ],
 )

@@ -116,9 +116,8 @@ class _Plan:
             f"{self.column} IS NULL OR list_contains([{_MISSING}], lower(trim({self.column})))"
         )
         other = f"(CASE WHEN {missing} THEN 'nan' ELSE 'inf' END)::DOUBLE"
-        return (
-            f"CASE WHEN {self.foreign} THEN 'inf'::DOUBLE ELSE coalesce({self.number}, {other}) END"
-        )
+        number = f"nullif({self.number}, 'nan'::DOUBLE)"  # only MISSING says what is missing
+        return f"CASE WHEN {self.foreign} THEN 'inf'::DOUBLE ELSE coalesce({number}, {other}) END"
 
     def fetch(self, connection: "DuckDBPyConnection", scan: _Scan) -> Cells:
         if self.number is None:

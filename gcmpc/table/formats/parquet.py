@@ -31,6 +31,7 @@ from gcmpc.table.values.meaning import Locale
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+SUFFIXES = (".parquet", ".parq", ".pq")
 _BATCH_COLUMNS = 32
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
@@ -116,7 +117,7 @@ def _files(path: Path) -> list[Path]:
     files = sorted(
         file
         for file in path.rglob("*")
-        if file.suffix.lower() in (".parquet", ".parq", ".pq")
+        if file.suffix.lower() in SUFFIXES
         and file.is_file()
         and not any(name.startswith((".", "_")) for name in file.relative_to(path).parts)
     )

@@ -12,9 +12,19 @@ from numpy.typing import NDArray
 
 from gcmpc.table.options import DecimalMark
 
+# As Excel, LibreOffice and Google Sheets write them, in the languages whose months are known.
+_SHEET_ERRORS = (
+    "#n/a #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #field! #error! #getting_data "
+    "#nv #wert! #bezug! #zahl! #valeur! #nom? #nombre! #nul! #n/d #¡div/0! #¡valor! #¡ref! "
+    "#¿nombre? #¡num! #valor! #nome? #núm! #valore! #rif! #n/b #deel/0! #waarde! #verw! #naam?"
+)
 #: What stands for a missing number, in normal form.
-MISSING = frozenset({"", "?", "na", "n/a", "nan", "null"})
+MISSING = frozenset({"", "?", "na", "n/a", "nan", "-nan", "+nan", "null", *_SHEET_ERRORS.split()})
 
+_SPACES = "\xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_TO_ASCII = dict.fromkeys(map(ord, _SPACES), ord(" ")) | {
+    code + 0xFEE0: code for code in range(128) if chr(code).isalnum()
+}
 # Fixed-width exports pad with NUL, and joined files carry byte-order marks in their middle.
 _PADDING = "\0\ufeff\u200b"
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a float64 holds exactly
@@ -24,11 +34,26 @@ def trim(text: str) -> str:
     return text.strip().strip(_PADDING).strip()
 
 
-def normalise(text: str) -> str:
-    """The form in which texts are compared and ordered."""
+def fold(text: str) -> str:
+    """A text trimmed, in NFC and case-folded: the form in which identifiers are compared.
+
+    >>> fold(" Straße ")
+    'strasse'
+    """
     if text.isascii():
         return trim(text).lower()
     return unicodedata.normalize("NFC", unicodedata.normalize("NFC", trim(text)).casefold())
+
+
+def normalise(text: str) -> str:
+    """The form in which cells are compared and ordered.
+
+    It is `fold`, with any Unicode space as a space, and full-width letters and digits as ASCII.
+
+    >>> normalise("Ｎｅｗ\\u00a0York")
+    'new york'
+    """
+    return trim(text).lower() if text.isascii() else fold(text.translate(_TO_ASCII))
 
 
 class Typed(str):
@@ -96,7 +121,7 @@ class Cells(Protocol):
 
 @dataclass(frozen=True)
 class Plain:
-    """Finite numbers, or dates in seconds since 1970, with NaN for a missing one."""
+    """Numbers, or dates in seconds since 1970, with NaN for a missing one."""
 
     values: NDArray[np.float64]
     dates: bool = False
@@ -127,7 +152,7 @@ class ArrayCells:
             values = data.astype(np.float64, copy=False)
         if np.ma.is_masked(self.array):
             values = np.where(np.ma.getmaskarray(self.array), np.nan, values)
-        return None if np.isinf(values).any() else Plain(values, dates)
+        return Plain(values, dates)
 
 
 def _widen(short: NDArray[Any]) -> NDArray[np.float64]:

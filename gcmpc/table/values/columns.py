@@ -1,7 +1,8 @@
 """A column that has been read: as numbers, or as text."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypeAlias
@@ -11,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.table.options import DateOrder, DecimalMark
-from gcmpc.table.values.cells import Written, normalise, spell, trim
+from gcmpc.table.values.cells import Written, fold, normalise, spell, trim
 from gcmpc.table.values.dates import EPOCH, parse_date
+from gcmpc.table.values.numerals import same_value, same_whole
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999
 _FIRST_SECOND = -62_135_596_800
@@ -26,15 +28,17 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     date_order: DateOrder | None = None
 
     def portable(self, value: float) -> int | float | str:
-        """A value for JSON, the same however the file spelled it: a number, or an ISO date."""
+        """A value for JSON, the same however the file spelled it: a number, ±inf or a date."""
         if self.kind == "date":
             seconds = min(max(float(value), _FIRST_SECOND), _LAST_SECOND)
             return str(spell(EPOCH + timedelta(seconds=seconds)))
+        if math.isinf(value):
+            return str(float(value))
         return int(value) if float(value).is_integer() and abs(value) < 2**53 else float(value)
 
     def from_portable(self, value: float | str) -> float | None:
         """The inverse of `portable`, or None for what it cannot have given."""
-        if isinstance(value, str):
+        if isinstance(value, str) and value not in ("inf", "-inf"):
             return parse_date(value, "ymd") if self.kind == "date" else None
         return float(value) if self.kind == "number" else None
 
@@ -54,7 +58,7 @@ DATE = Reading("date")
 
 @dataclass(frozen=True)
 class Numbers:
-    """Finite numbers, or dates in seconds since 1970, with NaN for a missing one."""
+    """Numbers, which may be infinite, or dates in seconds since 1970. NaN is a missing one."""
 
     name: str
     values: NDArray[np.float64]
@@ -73,13 +77,14 @@ class Text:
     reading: Reading = TEXT
 
     @classmethod
-    def of(cls, name: str, cells: Written) -> "Text":
+    def of(cls, name: str, cells: Written, key: Callable[[str], str] = normalise) -> "Text":
+        """The column of these cells, in which texts with the same `key` are one value."""
         rows = len(cells.codes)
         first_row = np.full(len(cells.texts), rows)
         np.minimum.at(first_row, cells.codes, np.arange(rows))
         used = np.argsort(first_row)[: np.count_nonzero(first_row < rows)]
         texts = [str(trim(cells.texts[code])) for code in used.tolist()]
-        normal = list(map(normalise, texts))
+        normal = list(map(key, texts))
         first_spelling = dict(zip(reversed(normal), reversed(texts), strict=True))
         values = sorted(first_spelling)
         position = {value: index for index, value in enumerate(values)}
@@ -87,23 +92,29 @@ class Text:
         recode[used] = [position[value] for value in normal]
         return cls(name, recode[cells.codes], values, [first_spelling[v] for v in values])
 
-    def positions(self, known: Iterable[str]) -> NDArray[np.int32]:
+    def positions(self, known: Iterable[str], *, loosely: bool = False) -> NDArray[np.int32]:
         """Each row's index among `known` texts, such as a model's, or -1 for another text.
 
         Failing an exact match, 1.0 finds 1 and 1 finds 1.0: programs save whole numbers both ways.
+        With `loosely`, for which `known` must be all the training's values, a text then finds the
+        same number or truth value if there is just one, as 2 finds 02 and 1 finds TRUE.
         """
-        exact = {normalise(text): index for index, text in enumerate(known)}
-        whole = {_whole(text): index for text, index in exact.items()}
-        found = [exact.get(value, whole.get(_whole(value), -1)) for value in self.values]
-        return np.array(found, np.int32)[self.codes]
+        known = list(known)
+        forms: list[Callable[[str], Hashable]] = [fold, normalise]
+        forms += [lambda text: same_whole(normalise(text))]
+        forms += [lambda text: same_value(normalise(text))] * loosely
+        found = np.full(len(self.values), -1, np.int32)
+        for form in forms:
+            index: dict[Hashable, int] = {}
+            for position, key in enumerate(map(form, known)):
+                index[key] = -1 if key in index and loosely and form is forms[-1] else position
+            for code in np.flatnonzero(found < 0).tolist():
+                found[code] = index.get(form(self.spellings[code]), -1)
+        return found[self.codes]
 
     def written(self) -> list[str]:
         """Each row's text."""
         return [self.spellings[code] for code in self.codes.tolist()]
-
-
-def _whole(text: str) -> str:
-    return text[:-2] if re.fullmatch(r"-?\d+[.,]0", text) else text
 
 
 Column: TypeAlias = Numbers | Text

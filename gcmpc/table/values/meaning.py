@@ -27,7 +27,8 @@ from gcmpc.table.values.numerals import MARKS, parse_number
 SAMPLE_ROWS = 1000
 #: A few stray words are this many cells, or this share of the column.
 _FEW_CELLS, _FEW_SHARE = 3, 0.2
-_STRAY = np.inf  # no cell is read as infinite
+#: While a column's kind is open, infinity marks a stray cell, and this stands for a true infinity.
+_STRAY, _LARGEST = np.inf, np.finfo(np.float64).max
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d]{1,4}|°[CF]?)")
 
 
@@ -66,13 +67,11 @@ class Kind:
         return [c for c, values in self.read(texts).items() if not np.isinf(values).any()]
 
     def _values(self, texts: Sequence[str], convention: str) -> NDArray[np.float64]:
-        parsed = ((self.parse(text, convention), text) for text in texts)
-        return np.array(
-            [
-                value if value is not None else np.nan if normalise(text) in MISSING else _STRAY
-                for value, text in parsed
-            ]
-        )
+        values = np.array([self.parse(text, convention) for text in texts], np.float64)
+        values = values.clip(-_LARGEST, _LARGEST)
+        others = np.flatnonzero(np.isnan(values)).tolist()
+        values[[i for i in others if normalise(texts[i]) not in MISSING]] = _STRAY
+        return values
 
 
 NUMBERS = Kind(
@@ -174,6 +173,7 @@ def read_numbers(
         strays = {c: int(counts[np.isinf(values)].sum()) for c, values in found.items()}
         if fitting := {c: found[c] for c in found if not strays[c]}:
             reading, values = _settle(kind, fitting, written, counts > 0, locale, subject, like)
+            values = np.where(np.abs(values) == _LARGEST, np.copysign(np.inf, values), values)
             return Numbers(subject.name, values[codes], reading)
         _report_strays(kind, found, written, counts, subject, demanded=like is not None)
     if like is None:

@@ -6,7 +6,7 @@ import unicodedata
 from decimal import Decimal
 
 from gcmpc.table.options import DecimalMark
-from gcmpc.table.values.cells import Typed, trim
+from gcmpc.table.values.cells import Typed, normalise, trim
 
 MARKS: tuple[DecimalMark, ...] = (".", ",")
 
@@ -30,12 +30,34 @@ _GROUPED = {
 _TYPOGRAPHY = str.maketrans("−–’", "--'")
 _NO_GROUPS = str.maketrans("", "", ".,' ")
 _LONGEST = 400
+_INFINITE = re.compile(r"(?:\+|([-−]))?(?:inf|infinity|∞)")
+# A comma before three digits may be for thousands.
+_CODE = re.compile(r"[-+]?[0-9]+(?:\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?(?:e[-+]?[0-9]{1,3})?")
+_TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 def parse_number(text: str, mark: DecimalMark) -> float | None:
-    """The finite number that `text` is with this decimal mark, if it is one."""
-    bare = _bare(text, "." if isinstance(text, Typed) else mark)
-    return value + 0.0 if bare and math.isfinite(value := float(bare)) else None
+    """The number that `text` is with this decimal mark, if it is one. 1e999 is none."""
+    if bare := _bare(text, "." if isinstance(text, Typed) else mark):
+        return value + 0.0 if math.isfinite(value := float(bare)) else None
+    if infinite := _INFINITE.fullmatch(normalise(text)):
+        return -math.inf if infinite[1] else math.inf
+    return None
+
+
+def same_value(text: str) -> Decimal | str:
+    """Equal for normalised texts that are one number or truth value, such as 01, 1.0 and true."""
+    if text in _TRUTHS:
+        return Decimal(_TRUTHS[text])
+    return Decimal(text.replace(",", ".")) if _CODE.fullmatch(text) else text
+
+
+def same_whole(text: str) -> Decimal | str:
+    """Equal for normalised texts that are one whole number, such as 1 and 1.0, but not 01."""
+    if not _CODE.fullmatch(text) or re.match(r"[-+]?0[0-9]|[-+]?[0-9]+e[0-9]", text):
+        return text
+    value = Decimal(text.replace(",", "."))
+    return value if value == value.to_integral_value() else text
 
 
 def exact_number(text: str, nearest: float) -> int | Decimal:

@@ -1,0 +1,66 @@
+"""Tells `stored.Inputs` which files a command names, so that none is written over another.
+
+Every parameter of type `Path` counts, and so do PROGRAM and texts such as `NAME=[@]FILE`.
+A new command needs to do nothing.
+"""
+
+import functools
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import typer
+
+#: What a command reads of a folder that it is given.
+_MEMBERS = (".parquet", ".parq", ".pq", ".model", ".share")
+
+
+def guard_inputs(app: typer.Typer) -> None:
+    for command in app.registered_commands:
+        if command.callback:
+            command.callback = _guarded(command.callback)
+    for group in app.registered_groups:
+        if group.typer_instance:
+            guard_inputs(group.typer_instance)
+
+
+def _guarded(run: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(run)
+    def guarded(**values: Any) -> Any:
+        from gcmpc.stored import Inputs, identity
+
+        paths = list(_paths(values.values()))
+        paths += [_file(values["program"])] if "program" in values else []
+        named = Counter(map(identity, paths))
+        named.update({identity(member) for path in paths for member in _members(path)})
+        Inputs.protected = {file for file, times in named.items() if times > 1}
+        return run(**values)
+
+    return guarded
+
+
+def _paths(values: Iterable[object]) -> Iterator[Path]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _paths(value)
+        elif isinstance(value, Path):
+            yield value
+        elif isinstance(value, str) and (file := value.partition("=")[2]):
+            yield _file(file.removeprefix("@"))
+
+
+def _file(text: str) -> Path:
+    """Of a text that may go on with a function or a column, as in FILE.py:FUNCTION."""
+    return Path(text if os.path.exists(text) else re.sub(r"::?[^/:]*$", "", text))
+
+
+def _members(folder: Path) -> list[Path]:
+    """Those in it, and in folders such as year=2024 below it. It may be a user's whole home."""
+    with suppress(OSError):
+        found = [file for file in folder.iterdir() if file.suffix.lower() in _MEMBERS]
+        return found + [file for below in folder.glob("*=*") for file in _members(below)]
+    return []
