@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import ROOT, assert_ends, finish, make_parties
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import os, time
 import numpy as np
@@ -17,8 +19,6 @@ from gcmpc.cli import main
 from gcmpc.cli.app import app
 from gcmpc.cli.driver import drive
 from gcmpc.cli.options import Peers, option_groups
-
-pytestmark = pytest.mark.slow
 
 @app.command()
 @option_groups

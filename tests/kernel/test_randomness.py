@@ -50,8 +50,12 @@ def test_draws_cover_their_ranges():
 def test_no_protocol_draws_from_a_statistical_generator():
     package = Path(gcmpc.__file__).parent
     statistical = re.compile(r"^\s*(import random|from random )|np\.random|numpy\.random", re.M)
-    protocols = "kernel circuit net ot paillier yao sharing bp/additive session table tree".split()  # noqa: SIM905
-    files = [file for name in protocols for file in (package / name).rglob("*.py")]
+    public = ("bench", "demo")  # these make up their own data
+    files = [
+        file
+        for file in package.rglob("*.py")
+        if not set(public) & set(file.relative_to(package).parts)
+    ]
     assert len(files) > 50
     assert [file.name for file in files if statistical.search(file.read_text())] == []
 
