@@ -108,3 +108,20 @@ def test_a_loop_that_inverts_bits_is_traced_once():
 
     assert (evaluate(Plan(graph), values)["z"] == expected).all()
     assert len(traced) == 1
+
+
+@pytest.mark.parametrize("order", ["ascending", "descending", "shuffled"])
+def test_a_join_is_made_as_it_is_read(order):
+    graph, x, y, values = two_inputs(10_001)
+    places = np.arange(20_002)[:: -1 if order == "descending" else 1]
+    if order == "shuffled":
+        np.random.default_rng(1).shuffle(places)
+    joined = graph.concatenate([x, y])
+    halves = [joined.with_lanes(places[start::2]) for start in (0, 1)]
+    graph.output("out", plus(graph, *halves), "both")
+
+    plan = Plan(graph)
+
+    whole = np.concatenate([values["x"], values["y"]])[places]
+    assert any(segment.is_join for segment in plan.on_demand.values())
+    assert (evaluate(plan, values)["out"] == whole[::2] + whole[1::2]).all()

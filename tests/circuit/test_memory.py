@@ -28,3 +28,11 @@ def peak_bytes(move, rounds):
 def test_memory_follows_the_live_wires_and_not_the_length_of_a_loop(move):
     short = peak_bytes(move, 3)
     assert peak_bytes(move, 120) < 1.5 * short
+
+
+@pytest.mark.parametrize("fold", ["sum", "max", "any"])
+def test_a_fold_holds_no_array_whole_that_grows_with_its_input(fold):
+    c = Circuit()
+    x, y = (c.input(name, UInt(8), name, 3_000_017) for name in "ab")
+    c.output("z", getattr(x * y, fold)())
+    assert max(step.rows * step.lanes for step in c.plan().kept_until) < 1 << 16

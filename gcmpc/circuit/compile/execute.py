@@ -65,7 +65,7 @@ class _Run:
         """Run a segment on some of its lanes, and return the results that it is not done with."""
         live: dict[Step, Wires] = {}
         for step in segment.steps:
-            result = self._join(step) if segment.is_join else self._step(step, lanes, live)
+            result = self._join(step, lanes) if segment.is_join else self._step(step, lanes, live)
             if result is not None:
                 live[step] = result
                 if step in self.plan.kept_until:
@@ -75,10 +75,17 @@ class _Run:
                     live.pop(read.step, None)
         return live
 
-    def _join(self, step: Step) -> Wires:
-        wholes = [(read, Selection(read.lanes.count)) for read in step.reads]
-        parts = [_rows(read, self._source(read, lanes), lanes.count) for read, lanes in wholes]
-        return np.concatenate(parts, axis=1)
+    def _join(self, step: Step, lanes: Selection) -> Wires:
+        demands = step.demands(lanes)
+        parts = [_rows(read, self._source(read, own), own.count) for read, own in demands]
+        if len(parts) == 1:
+            return parts[0]
+        joined = np.concatenate(parts, axis=1)
+        if lanes.indices is None and lanes.step > 0:
+            return joined
+        ends = np.cumsum([read.lanes.count for read in step.reads])
+        by_part = np.argsort(np.searchsorted(ends, lanes.array(), "right"), kind="stable")
+        return joined[:, np.argsort(by_part)]
 
     def _step(self, step: Step, lanes: Selection, live: dict[Step, Wires]) -> Wires | None:
         node = step.node

@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Indices: TypeAlias = NDArray[np.intp]
+Indices: TypeAlias = NDArray[np.signedinteger[Any]]
+
+_PIECE = 1 << 16
 
 
 class Selection:
@@ -33,10 +35,10 @@ class Selection:
         flat = lanes.reshape(-1)
         if len(flat) < 2:
             return cls(len(flat), int(flat[0]) if len(flat) else 0)
-        start, step = int(flat[0]), int(flat[1] - flat[0])
-        if flat[-1] == start + step * (len(flat) - 1) and (flat[1:] - flat[:-1] == step).all():
+        start, step = flat.item(0), flat.item(1) - flat.item(0)
+        if flat.item(-1) == start + step * (len(flat) - 1) and _is_evenly_spaced(flat, step):
             return cls(len(flat), start, step)
-        return cls(len(flat), indices=np.ascontiguousarray(flat))  # as the kernel needs them
+        return cls(len(flat), indices=np.ascontiguousarray(flat, np.intp))  # as the kernel needs
 
     def is_all_of(self, lanes: int) -> bool:
         return self.indices is None and self.key == (lanes, 0, 1)
@@ -62,9 +64,14 @@ class Selection:
         return Selection(places.count, start, self.step * places.step)
 
 
+def _is_evenly_spaced(lanes: Indices, step: int) -> bool:
+    pieces = (lanes[start : start + _PIECE + 1] for start in range(0, len(lanes), _PIECE))
+    return all((piece[1:] - piece[:-1] == step).all() for piece in pieces)
+
+
 @lru_cache(maxsize=16)
 def all_lanes(count: int) -> Indices:
     """0 to count − 1. Arrays of one size share it, so a long program's memory stays small."""
-    lanes = np.arange(count)
+    lanes = np.arange(count, dtype=np.int32)
     lanes.flags.writeable = False
     return lanes

@@ -18,7 +18,8 @@ TILE_LANES = 8
 CHUNK_WIRES = 1 << 15
 #: A result that is read in more pieces is cheaper to make in one go.
 MAX_DEMANDS = 64
-#: How long a chain of segments may run on each other's demand.
+#: How long a chain of segments may run on each other's demand. Links that lose a third of the
+#: lanes, as those of a sum do, are not counted: they are few in any case.
 MAX_DEMAND_DEPTH = 4
 
 
@@ -31,22 +32,22 @@ class Segment:
 
     @property
     def is_join(self) -> bool:
-        """A join's lanes are not its parts' lanes, so it runs whole and alone."""
+        """A join's lanes are not its parts' lanes, so it runs alone, and whole or on demand."""
         return isinstance(next(iter(self.steps)).node, JoinNode)
 
     def chunks(self) -> list[Selection]:
         if self.is_join:
             return [Selection(self.lanes)]
-        return _cut(self.lanes, self._chunk_lanes())
+        return _cut(self.lanes, self.chunk_lanes())
 
     def pieces(self, demanded: Selection) -> list[Selection]:
         """The chunks that make these lanes. A narrow reader asks for many chunks at once."""
-        size = self._chunk_lanes()
+        size = self.chunk_lanes()
         if demanded.count <= 2 * size:
             return [demanded]
         return [demanded.part(places) for places in _cut(demanded.count, size)]
 
-    def _chunk_lanes(self) -> int:
+    def chunk_lanes(self) -> int:
         widest = max(step.rows for step in self.steps)
         # An odd number of tiles keeps an array's rows out of each other's cache sets.
         return TILE_LANES * (CHUNK_WIRES // (TILE_LANES * widest) | 1)
@@ -91,10 +92,10 @@ class Plan:
         for step in segment.steps:
             if isinstance(step.node, InputNode) and step.node.owner == owner:
                 yield step.node, lanes
-            for read in step.reads:
+            for read, places in step.demands(lanes):
                 if read.step in self.on_demand:
                     maker = self.on_demand[read.step]
-                    for piece in maker.pieces(read.lanes.part(lanes)):
+                    for piece in maker.pieces(read.lanes.part(places)):
                         yield from self._input_chunks(owner, maker, piece)
 
     def _kept_for(self, segment: Segment) -> Iterator[Step]:
@@ -181,18 +182,28 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
     for segment in reversed(segments):
         *inner, result = segment.steps
         outside = readers.get(result, [])
-        chain = 1 + max((depth.get(reader, 0) for reader, _ in outside), default=0)
+        shrinks = all(_shrinks(segment, reader) for reader, _ in outside)
+        chain = max((depth.get(reader, 0) for reader, _ in outside), default=0)
+        chain += not all(reader.is_join or _shrinks(segment, reader) for reader, _ in outside)
         if (
             0 < len(outside) <= MAX_DEMANDS
             and chain <= MAX_DEMAND_DEPTH
-            and not any(reader.is_join for reader, _ in outside)
+            and not any(
+                reader.is_join and reader not in depth and read.lanes.count > segment.chunk_lanes()
+                for reader, read in outside
+            )
+            and (shrinks or not segment.is_join)
             and all(step in readers for step in inner)
             and all(reader is segment for step in inner for reader, _ in readers[step])
-            and len(segment.chunks()) > 1
+            and segment.lanes > segment.chunk_lanes()
             and _is_partition([read.lanes for _, read in outside], result.lanes)
         ):
             found[result], depth[segment] = segment, chain
     return found
+
+
+def _shrinks(segment: Segment, reader: Segment) -> bool:
+    return 3 * reader.lanes <= 2 * segment.lanes
 
 
 def _is_partition(parts: list[Selection], lanes: int) -> bool:

@@ -50,6 +50,20 @@ class Step:
         """For each load of the block: which of the reads it takes, and which row of that."""
         return _wiring(tuple(read.rows for read in self.reads))
 
+    def demands(self, lanes: Selection) -> list[tuple[Read, Selection]]:
+        """The places in each of its reads that these lanes of the result are made from."""
+        if not isinstance(self.node, JoinNode):
+            return [(read, lanes) for read in self.reads]
+        if lanes.is_all_of(self.lanes):
+            return [(read, Selection(read.lanes.count)) for read in self.reads]
+        wanted, start, found = lanes.array(), 0, []
+        for read in self.reads:
+            own = wanted[(start <= wanted) & (wanted < start + read.lanes.count)]
+            if len(own):
+                found.append((read, Selection.of(own - start)))
+            start += read.lanes.count
+        return found
+
 
 @dataclass(slots=True)
 class _Need:
@@ -67,7 +81,7 @@ class _Need:
         if not self.everywhere:
             if self.marked is None:
                 self.marked = np.zeros(node.lanes, np.bool_)
-            self.marked[lanes.array()] = True
+            self.marked[lanes.index()] = True
 
     def settle(self) -> Indices | None:
         """The lanes to keep, or None for all."""
