@@ -17,7 +17,7 @@ from gcmpc.circuit.language.encoding import Array
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.yao.evaluator import Evaluator
-from gcmpc.yao.garbler import Garbler, new_delta
+from gcmpc.yao.garbler import Garbler, new_delta, new_public_seeds
 from gcmpc.yao.schemes import DEFAULT_SCHEME
 from gcmpc.yao.side import PUBLIC_SEED_BYTES, Bytes, Labels, LabelSource, decoded
 
@@ -30,7 +30,7 @@ def garble_copy(
     circuit: Circuit, inputs: Mapping[str, object], random: Randomness
 ) -> tuple[GarbledCopy, Labels, dict[str, Labels]]:
     """A copy with a's inputs built in, its Δ, and the zero labels (width, lanes, 2) of b's."""
-    delta, seeds = new_delta(random), random.take(PUBLIC_SEED_BYTES)
+    delta, seeds = new_delta(random), new_public_seeds(random)
     zero_labels = {
         name: random.array((port.type.bits, prod(port.shape), 2))
         for name, port in circuit.inputs.items()

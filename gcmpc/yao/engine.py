@@ -18,7 +18,7 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.ot import DEFAULT_K, OtReceiver, OtSender
 from gcmpc.yao.evaluator import Evaluator
-from gcmpc.yao.garbler import Garbler, new_delta
+from gcmpc.yao.garbler import Garbler, new_delta, new_public_seeds
 from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme, table_bytes
 from gcmpc.yao.side import PUBLIC_SEED_BYTES, Side, decoded
 from gcmpc.yao.transfer import ChosenLabels, OfferedLabels
@@ -61,7 +61,7 @@ class Engine:
         return self._reveal(plan, side.run(plan, on_gates))
 
     def _garbler(self, inputs: Mapping[str, Words]) -> Side:
-        delta, seeds = new_delta(self._random), self._random.take(PUBLIC_SEED_BYTES)
+        delta, seeds = new_delta(self._random), new_public_seeds(self._random)
         b_labels = OfferedLabels(self._sender.correlated(delta))
         # The evaluator's choices run ahead of the tables, so reading them is no wait for a reply.
         send = partial(self._channel.send_array, ahead=True)

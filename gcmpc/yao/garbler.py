@@ -8,14 +8,18 @@ import numpy as np
 from gcmpc.circuit.compile.graph import InputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.words import Words
-from gcmpc.kernel.randomness import Randomness
-from gcmpc.yao.side import Bytes, Labels, LabelSource, Side, packed_bits
+from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Randomness
+from gcmpc.yao.side import PUBLIC_SEED_BYTES, Bytes, Labels, LabelSource, Side, packed_bits
 
 
 def new_delta(random: Randomness) -> Labels:
     """Its lowest bit is 1, so that a wire's two labels have different colours."""
     delta: Labels = random.array((2,)) | np.array([1, 0], np.uint64)
     return delta
+
+
+def new_public_seeds(random: Randomness) -> bytes:
+    return random.take(PUBLIC_SEED_BYTES)
 
 
 class Garbler(Side):
@@ -35,7 +39,7 @@ class Garbler(Side):
         self._send_tables = send_tables
         self._inputs = inputs
         self._delta = delta
-        self._dice_seed = random.seed()
+        self._dice_seed = random.take(STREAM_SEED_BYTES)
 
     def input(self, node: InputNode, lanes: Selection) -> Labels:
         labels = super().input(node, lanes)

@@ -14,7 +14,6 @@ from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import TILE_LANES, Plan
 from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.kernel import backend
-from gcmpc.kernel.randomness import SEED_BYTES
 from gcmpc.yao.schemes import THREE_HALVES, table_bytes
 
 Labels: TypeAlias = NDArray[np.uint64]
@@ -23,9 +22,9 @@ Bytes: TypeAlias = NDArray[np.uint8]
 LabelSource: TypeAlias = Callable[[InputNode, Selection], Labels]
 
 #: Two seeds that both parties know: of the hash's keys, and of the labels of a's inputs.
-PUBLIC_SEED_BYTES = 2 * SEED_BYTES
+PUBLIC_SEED_BYTES = 32
 
-#: One kernel call makes one message of about so many AND gates, under an AES key of its own.
+#: One kernel call makes one message of about so many AND gates.
 CALL_GATES = 1 << 15
 #: A block whose whole tile would pass so many AND gates runs one lane for each call.
 MAX_TILE_GATES = 1 << 20
@@ -66,7 +65,7 @@ class Side(ABC):
     ) -> None:
         self.kernel = backend()
         self._scheme = scheme
-        self._key_seed, self._label_seed = public_seeds[:SEED_BYTES], public_seeds[SEED_BYTES:]
+        self._key_seed, self._label_seed = public_seeds[:16], public_seeds[16:]
         self._calls = calls
         self._b_labels = b_labels
         self._labels_drawn = 0

@@ -1,6 +1,7 @@
 """The gate loops: every back end against the twin, and the hashes against their papers."""
 
 import random
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,10 +10,10 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from gcmpc.circuit.compile.block import compile_block
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist
 from gcmpc.kernel import available_backends, backend
-from gcmpc.kernel.twin import half_gates, three_halves
+from gcmpc.kernel.twin import hash_keys, three_halves
 from gcmpc.yao.schemes import HALF_GATES, SCHEMES, THREE_HALVES, table_bytes
 
-SEED, DICE = bytes(range(16)), bytes(range(16, 32))
+SEED, DICE = bytes(range(16)), bytes(range(16, 48))
 DELTA = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 C_KERNELS = available_backends()[:-1]
 
@@ -106,6 +107,32 @@ def test_half_gates_hashes_with_two_calls_and_a_tweak():
     assert number(tables[16:]) == hashed(b, 8) ^ hashed(b ^ delta, 8) ^ a
 
 
+@pytest.mark.parametrize("name", available_backends())
+def test_one_element_of_a_large_operation_changes_its_key_every_32768_gates(name):
+    net, count, call = Netlist(400), 70_000, 9
+    pairs = list(combinations(range(400), 2))[:count]
+    block = compile_block(net, [net.and_(net.input(i), net.input(j)) for i, j in pairs])
+    zeros = labels(400, 1)
+    tables, _ = garble(name, HALF_GATES, block, zeros, call)
+
+    for place, key_number in [(32_767, 0), (32_768, 1), (65_535, 1), (65_536, 2)]:
+        key = aes(SEED, call << 64 | 2 * key_number).to_bytes(16, "little")
+        a, b = (number(zeros[wire]) for wire in pairs[place])
+        tweak = call << 64 | (place // 8 * 2 + 1) * 8 + place % 8
+        first, second = (
+            aes(key, aes(key, x) ^ tweak) ^ aes(key, x) for x in (b, b ^ number(DELTA))
+        )
+        assert number(tables.reshape(2, count, 16)[1, place]) == first ^ second ^ a
+
+
+@pytest.mark.parametrize("name", C_KERNELS)
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_back_ends_change_keys_where_the_twin_does(name, scheme):
+    block, _ = random_block(12, 300, 1)
+    zeros = labels(12, 70_000 // block.and_gates | 7)
+    assert (garble(name, scheme, block, zeros)[0] == garble("numpy", scheme, block, zeros)[0]).all()
+
+
 def times(x, y):
     product = 0
     for bit in range(64):
@@ -145,7 +172,7 @@ def test_no_tweak_repeats_across_gates_lanes_or_calls(scheme, lanes, monkeypatch
     def spy(key):
         return lambda x: seen.append(x.reshape(-1, 2)) or np.zeros_like(x)
 
-    monkeypatch.setattr(three_halves if scheme == THREE_HALVES else half_gates, "permutation", spy)
+    monkeypatch.setattr(hash_keys, "permutation", spy)
     for call in (0, 1):
         tables = np.zeros(table_bytes(scheme, 11 * lanes), np.uint8)
         evaluate("numpy", scheme, block, np.zeros((22, lanes, 2), np.uint64), tables, call)
@@ -177,7 +204,7 @@ def test_the_opened_control_value_is_uniform_whatever_the_values(colours, values
 def test_the_dice_are_secret_and_new_for_each_call(name, monkeypatch):
     """With both colours 0, the evaluator opens the dice themselves."""
     zeros = labels(2, 800) & ~np.array([1, 0], np.uint64)
-    jobs = [(0, DICE), (1, DICE), (0, DICE[::-1])]
+    jobs = [(0, DICE), (1, DICE), (0, SEED + DICE[16:]), (0, DICE[:16] + SEED)]
     tables = [garble(name, THREE_HALVES, and_block(), zeros, *job)[0] for job in jobs]
     opened, combination = [], three_halves._combination
     monkeypatch.setattr(
@@ -186,9 +213,8 @@ def test_the_dice_are_secret_and_new_for_each_call(name, monkeypatch):
     for own, (call, _) in zip(tables, jobs, strict=True):
         evaluate("numpy", THREE_HALVES, and_block(), zeros, own, call)
 
-    first, next_call, other_seed = opened
-    assert np.mean(first == next_call) == pytest.approx(0.5, abs=0.07)
-    assert np.mean(first == other_seed) == pytest.approx(0.5, abs=0.07)
+    for other in opened[1:]:  # the next call, another key, and another start of the counter
+        assert np.mean(opened[0] == other) == pytest.approx(0.5, abs=0.07)
 
 
 @pytest.mark.parametrize("name", available_backends())
@@ -196,6 +222,8 @@ def test_label_helpers(name):
     kernel, out = backend(name), np.zeros((37, 2), np.uint64)
     kernel.expand_labels(SEED, 5, out)
     assert [number(label) for label in out] == [aes(SEED, 5 + i) for i in range(37)]
+    kernel.expand_labels(SEED + (7 << 64 | 2**64 - 9).to_bytes(16, "little"), 5, out)
+    assert list(map(number, out)) == [aes(SEED, 7 << 64 | (i - 4) % 2**64) for i in range(37)]
 
     bits = np.random.default_rng(2).integers(2, size=37, dtype=np.uint8)
     expected = out ^ bits[:, None] * DELTA

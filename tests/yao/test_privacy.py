@@ -6,7 +6,7 @@ import pytest
 from gcmpc import Circuit, UInt
 from gcmpc.kernel import backend
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.yao import SCHEMES, Engine, garble_copy, side
+from gcmpc.yao import SCHEMES, Engine, detached, engine, garble_copy, side
 from gcmpc.yao.garbler import new_delta
 from tests.support import run_pair
 
@@ -20,12 +20,12 @@ def masked(to):
     return c
 
 
-def channels(circuit, x, y, scheme=SCHEMES[0], runs=1, random=Randomness):
+def channels(circuit, x, y, scheme=SCHEMES[0], runs=1):
     def party(role, inputs):
         def play(channel):
-            engine = Engine(channel, role, random(), scheme)
+            garbling = Engine(channel, role, Randomness(), scheme)
             for _ in range(runs):
-                engine.run(circuit, inputs)
+                garbling.run(circuit, inputs)
             return channel
 
         return play
@@ -96,7 +96,7 @@ def test_the_evaluator_never_receives_the_garblers_secrets(garbled):
     assert call["delta"].tobytes()[1:] not in received
 
 
-def test_a_key_garbles_no_more_gates_than_stated(garbled):
+def test_a_long_operation_is_cut_into_numbered_calls(garbled):
     c = Circuit()
     c.output("z", c.input("x", UInt(8), "a", COUNT) * c.input("y", UInt(8), "b", COUNT))
     channels(c, 3, 5)
@@ -113,19 +113,30 @@ def test_every_bit_of_delta_but_its_colour_is_random():
     assert 130 < ones[1:].min() <= ones[1:].max() < 270
 
 
-class SamePublicSeeds(Randomness):
-    def take(self, count):
-        return bytes(count) if count == side.PUBLIC_SEED_BYTES else super().take(count)
+@pytest.fixture
+def same_public_seeds(monkeypatch):
+    for module in (engine, detached):
+        monkeypatch.setattr(module, "new_public_seeds", lambda _: bytes(side.PUBLIC_SEED_BYTES))
 
 
-def test_the_garblers_secrets_do_not_follow_from_the_public_seeds(garbled):
-    channels(masked("b"), 1, 1, runs=2, random=SamePublicSeeds)
-    for _ in range(2):
-        garble_copy(masked("b"), {"x": np.ones(COUNT)}, SamePublicSeeds())
-    distinct = [
-        len({bytes(call[field]) for call in garbled}) for field in ("seed", "dice", "delta")
-    ]
-    assert distinct == [1, 4, 4]
+def test_the_garblers_secrets_do_not_follow_from_the_public_seeds(garbled, same_public_seeds):
+    channels(masked("b"), 1, 1, runs=32)
+    for _ in range(32):
+        garble_copy(masked("b"), {"x": np.ones(COUNT)}, Randomness())
+    assert len({call["seed"] for call in garbled}) == 1
+    for calls in (garbled[:32], garbled[32:]):
+        for field, free_bits in (("dice", 256), ("delta", 127)):
+            drawn = np.array([np.frombuffer(bytes(call[field]), np.uint8) for call in calls])
+            bits = np.unpackbits(drawn, axis=1)
+            assert (bits != bits[0]).any(axis=0).sum() == free_bits
+            assert len(np.unique(drawn[:, -8:], axis=0)) == 32
+
+
+def test_no_call_number_repeats_within_a_copy(garbled):
+    c = Circuit()
+    c.output("z", c.input("x", UInt(8), "a", COUNT) * c.input("y", UInt(8), "b", COUNT))
+    garble_copy(c, {"x": np.ones(COUNT)}, Randomness())
+    assert len({call["call"] for call in garbled}) == len(garbled) > 1
 
 
 def test_each_copy_has_its_own_hash_keys(garbled):
@@ -152,13 +163,13 @@ def test_no_label_of_the_garblers_inputs_comes_twice_or_is_a_hash_key(garbled):
     assert len(np.unique(labels[:, 1])) == len(labels) == 2 + 2 * 64 * COUNT
 
 
-def test_a_copys_labels_for_the_evaluator_are_random_and_its_own():
-    copies = [garble_copy(masked("b"), {"x": np.ones(COUNT)}, SamePublicSeeds()) for _ in range(2)]
+def test_a_copys_labels_for_the_evaluator_are_random_and_its_own(same_public_seeds):
+    copies = [garble_copy(masked("b"), {"x": np.ones(COUNT)}, Randomness()) for _ in range(2)]
     labels = np.stack([zero_labels["y"] for _, _, zero_labels in copies])
     assert len(np.unique(labels)) == labels.size
 
 
-def test_a_large_operation_has_a_key_for_each_element(garbled, monkeypatch):
+def test_a_large_operation_has_a_call_for_each_element(garbled, monkeypatch):
     monkeypatch.setattr(side, "MAX_TILE_GATES", 63)
     c = Circuit()
     c.output("z", c.input("x", UInt(8), "a", 20) & c.input("y", UInt(8), "b", 20))

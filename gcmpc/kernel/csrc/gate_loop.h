@@ -2,6 +2,7 @@
 #include <stdbool.h>
 
 #include "half_gates.h"
+#include "labels.h"
 #include "three_halves.h"
 
 /* One row of labels that the block loads. */
@@ -22,6 +23,14 @@ typedef struct {
     uint8_t *control, *dice; /* three-halves only: a byte for each AND gate, and GROUP to spare */
 } job;
 
+static __attribute__((noinline)) aes_key hash_key(const void *seed, uint64_t call, uint64_t number) {
+    block bytes;
+    aes_key key;
+    expand_blocks(seed, 2 * number, call, &bytes, 1);
+    aes_expand(&key, &bytes);
+    return key;
+}
+
 INLINE void and_group(hasher *h, const group *g, int count, bool three_halves, bool garbling) {
     for (int first = 0; first < count; first += STRIDE) {
         if (three_halves)
@@ -29,7 +38,8 @@ INLINE void and_group(hasher *h, const group *g, int count, bool three_halves, b
         else
             (garbling ? half_gates_garble : half_gates_evaluate)(h, g, first);
     }
-    h->groups++;
+    if (__builtin_expect(++h->groups % KEY_GROUPS == 0, 0))
+        h->key = hash_key(h->seed, h->call, h->groups / KEY_GROUPS);
     if (three_halves) h->group_offset ^= h->carry_offset[__builtin_ctzll(h->groups)];
 }
 

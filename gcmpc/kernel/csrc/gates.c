@@ -49,7 +49,7 @@ static bool check_block(const arguments *a, job *j) {
     for (size_t i = 0; i < j->layer_count; i++) xors += j->layers[2 * i], ands += j->layers[2 * i + 1];
     if (!(require(xors + ands == (uint64_t)a->gates.len / 12, "the layers do not add up") &&
           has_size(&a->out, a->lanes, 4 * a->stores.len, "out") &&
-          require(!ands || (uint64_t)a->lanes <= MAX_AND_GATES / ands, "too many gates for one key")))
+          require(!ands || (uint64_t)a->lanes <= MAX_AND_GATES / ands, "too many gates for one call")))
         return false;
     Py_ssize_t count = j->and_gates = ands * a->lanes;
     return has_size(&a->tables, a->three_halves ? 24 * count + (count + 7) / 8 * 5 : 32 * count, 1,
@@ -90,19 +90,18 @@ static bool find_loads(const arguments *a, const source *sources, Py_ssize_t cou
 }
 
 static void run_job(const arguments *a, job *j, bool garbling) {
-    hasher h = {.call = a->call};
-    block keys[2];
-    expand_blocks(a->seed.buf, 0, a->call, keys, 2);
-    aes_expand(&h.key, &keys[0]);
+    hasher h = {.key = hash_key(a->seed.buf, a->call, 0), .seed = a->seed.buf, .call = a->call};
     if (garbling) h.delta = block_load(a->delta.buf);
     if (!a->three_halves) {
         garbling ? run_lanes(j, &h, false, true) : run_lanes(j, &h, false, false);
         return;
     }
-    three_halves_start(&h, keys[1]);
+    block u;
+    expand_blocks(a->seed.buf, 1, a->call, &u, 1);
+    three_halves_start(&h, u);
     uint8_t *packed = j->tables + 24 * j->and_gates;
     if (garbling) {
-        expand_blocks(a->dice_seed.buf, 0, a->call, j->dice, j->and_gates / 16 + 2);
+        expand_seed(&a->dice_seed, 0, a->call, j->dice, j->and_gates / 16 + 2);
         run_lanes(j, &h, true, true);
         pack_control(j->control, packed, j->and_gates);
     } else {
@@ -158,7 +157,7 @@ static PyObject *garble(PyObject *module, PyObject *args) {
                           &a.tables, &a.out))
         return NULL;
     return finish(&a, has_size(&a.delta, 1, 16, "delta") &&
-                          has_size(&a.dice_seed, 1, 16, "dice_seed") && run_checked(&a, true));
+                          has_size(&a.dice_seed, 1, 32, "dice_seed") && run_checked(&a, true));
 }
 
 static PyObject *evaluate(PyObject *module, PyObject *args) {

@@ -11,6 +11,8 @@
 /* A scheme takes two vectors of gates at a time, which fills the AES pipeline. */
 #define STRIDE (2 * VEC_BLOCKS)
 #define MAX_PLANES 3
+/* The hash gets a new AES key after so many groups. */
+#define KEY_GROUPS 4096
 
 /* One group's labels, and its place in the tables. Every pointer has room for GROUP gates. */
 typedef struct {
@@ -23,6 +25,7 @@ typedef struct {
 
 typedef struct {
     aes_key key;
+    const void *seed; /* of the keys */
     block delta;
     uint64_t call;   /* the upper part of every tweak */
     uint64_t groups; /* those done so far, and the lower part of the next tweak */

@@ -22,6 +22,11 @@ void expand_blocks(const void *seed, uint64_t first, uint64_t high, void *out, s
     }
 }
 
+void expand_seed(const Py_buffer *seed, uint64_t first, uint64_t high, void *out, size_t count) {
+    const block start = seed->len == 32 ? block_load((const uint8_t *)seed->buf + 16) : (block){0};
+    expand_blocks(seed->buf, start[0] + first, start[1] + high, out, count);
+}
+
 bool open_wires(PyObject *wires, Py_buffer *buffer) {
     return PyObject_GetBuffer(wires, buffer, PyBUF_STRIDES) == 0 &&
            require(buffer->ndim == 3 && buffer->itemsize == 8 && buffer->shape[2] == 2 &&
@@ -33,10 +38,11 @@ static PyObject *expand_labels(PyObject *module, PyObject *args) {
     Py_buffer seed, out;
     unsigned long long first;
     if (!PyArg_ParseTuple(args, "y*Kw*", &seed, &first, &out)) return NULL;
-    bool valid = has_size(&seed, 1, 16, "seed") && has_size(&out, out.len / 16, 16, "out");
+    bool valid = has_size(&seed, seed.len == 32 ? 2 : 1, 16, "seed") &&
+                 has_size(&out, out.len / 16, 16, "out");
     if (valid) {
         Py_BEGIN_ALLOW_THREADS
-        expand_blocks(seed.buf, first, 0, out.buf, (size_t)out.len / 16);
+        expand_seed(&seed, first, 0, out.buf, (size_t)out.len / 16);
         Py_END_ALLOW_THREADS
     }
     RELEASE(&seed, &out);

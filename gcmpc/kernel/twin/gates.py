@@ -1,6 +1,6 @@
 """Garbling and evaluating a block of gates on many lanes.
 
-Each call has an AES key of its own, made from the public `seed` and the number `call`, which is
+Each call has AES keys of its own, made from the public `seed` and the number `call`, which is
 also the upper part of its tweaks. The tables list the AND gates tile by tile: while eight lanes are
 left, each gate on those eight, and then each gate on one lane.
 """
@@ -21,7 +21,7 @@ from gcmpc.kernel.twin.three_halves import ThreeHalves
 _GROUP = 8
 
 _Numbers: TypeAlias = NDArray[np.uint32]
-#: Slots, loads, gates, layers and stores, as `gcmpc.circuit.block.Block` describes them.
+#: Slots, loads, gates, layers and stores, as `gcmpc.circuit.compile.block.Block` describes them.
 BlockArrays: TypeAlias = tuple[int, _Numbers, _Numbers, _Numbers, _Numbers]
 #: Labels (rows, lanes, 2) of any strides, each with its lanes to use, or the first of them.
 Sources: TypeAlias = tuple[tuple[Blocks, NDArray[np.intp] | int], ...]

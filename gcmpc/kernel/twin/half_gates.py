@@ -7,8 +7,8 @@ correlation robust. A label's lowest bit is its colour.
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.kernel.twin.aes import Blocks, permutation
-from gcmpc.kernel.twin.labels import expand_blocks
+from gcmpc.kernel.twin.aes import Blocks
+from gcmpc.kernel.twin.hash_keys import keyed_by_place
 
 _GROUP = 8
 
@@ -17,7 +17,7 @@ class HalfGates:
     """The AND gates of one call. `rows` place them in the tables, and `places` tweak them."""
 
     def __init__(self, seed: bytes, call: int, tables: NDArray[np.uint8]) -> None:
-        self._permute = permutation(expand_blocks(seed, 0, call, 1).tobytes())
+        self._permute = keyed_by_place(seed, call)
         self._call = call
         self._planes = tables.view(np.uint64).reshape(2, len(tables) // 32, 2)
 
@@ -40,8 +40,8 @@ class HalfGates:
     def _hash(self, x: Blocks, places: NDArray[np.intp], side: int) -> Blocks:
         tweaks = np.full(x.shape, self._call, np.uint64)
         tweaks[..., 0] = (2 * (places // _GROUP) + side) * _GROUP + places % _GROUP
-        once = self._permute(x)
-        return self._permute(once ^ tweaks) ^ once
+        once = self._permute(x, places)
+        return self._permute(once ^ tweaks, places) ^ once
 
 
 def _if_coloured(labels: Blocks, x: Blocks) -> Blocks:

@@ -9,11 +9,17 @@ from gcmpc.kernel.twin.aes import Blocks, permutation
 def expand_blocks(seed: bytes, first: int, high: int, count: int) -> Blocks:
     counters = np.full((count, 2), high, np.uint64)
     counters[:, 0] = np.arange(count, dtype=np.uint64) + np.uint64(first)
-    return permutation(seed)(counters)
+    if len(seed) != 16:
+        counters += np.frombuffer(seed[16:], np.uint64).reshape(2)
+    return permutation(seed[:16])(counters)
 
 
 def expand_labels(seed: bytes, first: int, out: Blocks) -> None:
-    """Fill `out` with the encryptions under `seed` of the counters from `first` on."""
+    """Fill `out` with the encryptions under `seed` of the counters from `first` on.
+
+    A public seed is a key of 16 bytes. A secret one has 16 more, which are added to each counter's
+    two words, so that one guess of a key cannot be tested against many streams at once.
+    """
     out[...] = expand_blocks(seed, first, 0, out.size // 2).reshape(out.shape)
 
 

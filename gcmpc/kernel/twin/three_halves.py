@@ -12,7 +12,8 @@ plus (j + iω)·(¬πa·ω + ¬πb), for the zero labels' colours π, so the one
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.kernel.twin.aes import Blocks, permutation
+from gcmpc.kernel.twin.aes import Blocks
+from gcmpc.kernel.twin.hash_keys import keyed_by_place
 from gcmpc.kernel.twin.labels import expand_blocks
 
 _CONTROL_BITS = 5
@@ -23,8 +24,8 @@ class ThreeHalves:
     """The AND gates of one call. `rows` place them in the tables, and `places` tweak them."""
 
     def __init__(self, seed: bytes, call: int, tables: NDArray[np.uint8], count: int) -> None:
-        key, u = expand_blocks(seed, 0, call, 2)
-        self._permute = permutation(key.tobytes())
+        (u,) = expand_blocks(seed, 1, call, 1)
+        self._permute = keyed_by_place(seed, call)
         self._call = call % (1 << 32)
         self._powers: list[Blocks] = [u]
         for _ in range(63):
@@ -45,8 +46,8 @@ class ThreeHalves:
         colour_a, colour_b = a[..., :1] & _ONE, b[..., :1] & _ONE
         a, b = a ^ (colour_a * delta), b ^ (colour_b * delta)
         inputs = self._hash_inputs(a, b, places)
-        hashes = self._hash(inputs)
-        steps = hashes ^ self._hash(inputs ^ delta)
+        hashes = self._hash(inputs, places)
+        steps = hashes ^ self._hash(inputs ^ delta, places)
 
         c00 = _pair(dice[rows] & 1, dice[rows] >> 1 & 1)
         c01 = c00 ^ np.concatenate([colour_a ^ colour_b, colour_a ^ _ONE], axis=-1)
@@ -71,7 +72,7 @@ class ThreeHalves:
         control = self._control[rows].astype(np.uint64)
         colours = np.stack([a, b, a ^ b])[..., :1] & _ONE
         table = _pair(self._planes[:, rows], np.moveaxis(control[..., 2:], -1, 0))
-        hashes = self._hash(self._hash_inputs(a, b, places)) ^ (colours * table)
+        hashes = self._hash(self._hash_inputs(a, b, places), places) ^ (colours * table)
         c = (_sums(hashes[..., 1]) ^ control[..., :2]) & _ONE
         return _sums(hashes[..., 0]) ^ _combination(c, a, b)
 
@@ -87,8 +88,8 @@ class ThreeHalves:
             [a ^ offsets, b ^ offsets ^ self._powers[0], a ^ b ^ offsets ^ self._powers[1]]
         )
 
-    def _hash(self, y: Blocks) -> Blocks:
-        return self._permute(y) ^ _doubled(y)
+    def _hash(self, y: Blocks, places: NDArray[np.intp]) -> Blocks:
+        return self._permute(y, places) ^ _doubled(y)
 
 
 def _pair(left: NDArray[np.integer], right: NDArray[np.integer]) -> Blocks:

@@ -1,0 +1,32 @@
+"""The AES keys of the garbling hashes, which change with a gate's place in its call."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.kernel.twin.aes import Blocks, permutation
+from gcmpc.kernel.twin.labels import expand_blocks
+
+#: A search for Δ tests each guess against all the hashes under one key, so these are few.
+KEY_GATES = 1 << 15
+
+
+def keyed_by_place(seed: bytes, call: int) -> Callable[[Blocks, NDArray[np.intp]], Blocks]:
+    """AES of blocks (..., gates, lanes, 2), each under the key of its place (gates, lanes)."""
+
+    @cache
+    def under(number: int) -> Callable[[Blocks], Blocks]:
+        return permutation(expand_blocks(seed, 2 * number, call, 1).tobytes())
+
+    def permute(x: Blocks, places: NDArray[np.intp]) -> Blocks:
+        numbers = places // KEY_GATES
+        if not numbers.any():
+            return under(0)(x)
+        out = np.empty_like(x)
+        for number in np.unique(numbers).tolist():
+            out[..., numbers == number, :] = under(number)(x[..., numbers == number, :])
+        return out
+
+    return permute
