@@ -22,7 +22,13 @@ from gcmpc.yao import DEFAULT_SCHEME, Engine, Garbling
 
 @dataclass(frozen=True)
 class Result:
-    """What this party may see of one run, and what the run cost it."""
+    """What this party may see of one run, and what the run cost it.
+
+    Attributes:
+        outputs: By name: a Python value for a single element, and otherwise a NumPy array.
+        cost: `and_gates`, `bytes_sent`, `bytes_received`, `rounds` and `seconds`, in all and under
+            `phases`.
+    """
 
     outputs: dict[str, Any]
     cost: Cost
@@ -33,7 +39,15 @@ class Confirmation(msgspec.Struct):
 
 
 class Session:
-    """Made by `connect`. Leaving its `with` block on an error tells the peers the error's kind."""
+    """One party's side of a connection, made by `connect` or `run_local`.
+
+    Leaving its `with` block on an error tells the peers the error's kind.
+
+    Attributes:
+        name: This party's name.
+        names: Every party's name, in the order that all of them share.
+        role: "a" or "b".
+    """
 
     def __init__(
         self,
@@ -69,6 +83,7 @@ class Session:
 
     @property
     def engine(self) -> Garbling:
+        """What runs circuits with the one peer."""
         if self._engine is None:
             scheme = self.garbling or DEFAULT_SCHEME
             self._engine = Engine(self.channel, self.role, self.random, scheme)
@@ -97,7 +112,21 @@ class Session:
         /,
         **parameters: Any,
     ) -> Result:
-        """Run a program, or a circuit that is built already, on this party's own inputs."""
+        """Run a program, or a circuit that is built already, on this party's own inputs.
+
+        The parties first compare the circuit and the parameters, and both stop on a difference.
+
+        Examples:
+            >>> import gcmpc
+            >>> def richer(c):
+            ...     a, b = (c.input(role, gcmpc.UInt(32), owner=role) for role in "ab")
+            ...     c.output("a_is_richer", a > b)
+            >>> gcmpc.run_local(
+            ...     lambda session: session.run(richer, {"a": 900}).outputs,
+            ...     lambda session: session.run(richer, {"b": 700}).outputs,
+            ... )[1]
+            {'a_is_richer': 1}
+        """
         if isinstance(program, Circuit):
             if parameters:
                 raise InputError("a circuit that is built already takes no parameters")
@@ -115,6 +144,7 @@ class Session:
         return Result(plain, self.meter.cost().since(before))
 
     def close(self, error: BaseException | None = None) -> None:
+        """Hang up. With an `error`, the peers first hear its kind."""
         atexit.unregister(self.close)
         self.watch.on_failure = None
         close_all(self.channels.values(), error)

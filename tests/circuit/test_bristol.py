@@ -160,3 +160,13 @@ def test_an_export_past_the_limit_leaves_no_file(tmp_path):
     with pytest.raises(InputError, match="the limit is"):
         gcmpc.write_bristol(circuit, tmp_path / "out.txt")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("gate", "expected"),
+    [("OR", [0, 1, 1, 1]), ("NOR", [1, 0, 0, 0]), ("NAND", [1, 1, 1, 0]), ("xnor", [1, 0, 0, 1])],
+)
+def test_the_gates_of_other_toolkits(gate, expected, tmp_path):
+    (tmp_path / "gate.txt").write_text(f"1 3\n1 1 1\n\n2 1 0 1 2 {gate}\n")
+    function = gcmpc.read_bristol(tmp_path / "gate.txt")
+    assert compute(function, (UInt(1), [0, 0, 1, 1]), (UInt(1), [0, 1, 0, 1])) == expected

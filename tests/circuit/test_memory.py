@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from gcmpc import Circuit, UInt
+from gcmpc import Circuit, InputError, UInt
 
 LANES = 6000
 
@@ -36,3 +36,19 @@ def test_a_fold_holds_no_array_whole_that_grows_with_its_input(fold):
     x, y = (c.input(name, UInt(8), name, 3_000_017) for name in "ab")
     c.output("z", getattr(x * y, fold)())
     assert max(step.rows * step.lanes for step in c.plan().kept_until) < 1 << 16
+
+
+@pytest.mark.parametrize(
+    "function",
+    [np.sort, np.argsort, np.median, lambda x: np.tile(x, 99), lambda x: x.repeat(99),
+     lambda x: np.outer(x, x), lambda x: x[x]],
+)  # fmt: skip
+def test_a_program_that_is_too_large_is_refused_before_it_takes_memory(function):
+    x = Circuit().input("x", UInt(32), "a", 10_000_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="the limit is"):
+            function(x)
+        assert tracemalloc.get_traced_memory()[1] < 1e6
+    finally:
+        tracemalloc.stop()

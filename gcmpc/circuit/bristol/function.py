@@ -24,10 +24,12 @@ class BristolCircuit:
 
     @property
     def input_bits(self) -> tuple[int, ...]:
+        """The width of each input."""
         return self._gates.inputs
 
     @property
     def output_bits(self) -> tuple[int, ...]:
+        """The width of each output."""
         return tuple(map(len, self._gates.outputs))
 
     def __repr__(self) -> str:
@@ -67,5 +69,5 @@ class BristolCircuit:
 
 
 def read_bristol(path: FilePath) -> BristolCircuit:
-    """Read Bristol Fashion, or the older Bristol Format."""
+    """Read Bristol Fashion, or the older Bristol Format, as a function of secrets."""
     return BristolCircuit(path, read_gates(path))

@@ -19,7 +19,16 @@ MAX_VALUES = 50_000
 MAX_LINE_CHARACTERS = 1 << 23
 
 _UNSET = -1
-_OPERANDS = {"XOR": 2, "AND": 2, "INV": 1, "NOT": 1, "EQW": 1, "EQ": 1}
+#: Whether each is an AND, with its operands inverted, and with its result inverted.
+_BINARY = {
+    "XOR": (False, 0, 0),
+    "XNOR": (False, 0, 1),
+    "AND": (True, 0, 0),
+    "NAND": (True, 0, 1),
+    "OR": (True, 1, 1),
+    "NOR": (True, 1, 0),
+}
+_OPERANDS = {**dict.fromkeys(_BINARY, 2), "INV": 1, "NOT": 1, "EQW": 1, "EQ": 1}
 _COMMON = {("2", "1", "XOR"), ("2", "1", "AND")}
 _HINT = "A Bristol file has a header of counts, and then lines such as `2 1 0 64 376 XOR`."
 
@@ -160,7 +169,7 @@ class _Reader:
         if kind not in _OPERANDS and kind != "MAND":
             raise self._error(
                 f"unknown gate '{printable(row[-1], 20)}'",
-                "The gates are XOR, AND, INV, EQ, EQW and MAND.",
+                f"The gates are {', '.join(_OPERANDS)} and MAND.",
             )
         numbers = self._numbers(row[:-1])
         results = max((len(numbers) - 2) // 3, 1) if kind == "MAND" else 1
@@ -185,8 +194,10 @@ class _Reader:
         if len(read) == 1:
             return [read[0] ^ (kind != "EQW")]
         half, start = len(read) // 2, self.first_gate + 2 * len(self.gates)
-        self.gates += [(kind != "XOR", a, b) for a, b in zip(read[:half], read[half:], strict=True)]
-        return list(range(start, start + 2 * half, 2))
+        is_and, before, after = _BINARY["AND" if kind == "MAND" else kind]
+        pairs = zip(read[:half], read[half:], strict=True)
+        self.gates += [(is_and, a ^ before, b ^ before) for a, b in pairs]
+        return list(range(start + after, start + 2 * half, 2))
 
     def _check_wire(self, wire: int) -> None:
         if wire >= len(self.literals):

@@ -32,6 +32,7 @@ def widths(ports: Mapping[str, Port]) -> dict[str, int]:
 
 
 def write_bristol(circuit: Circuit, path: FilePath, *, replace: bool = False) -> None:
+    """Write a circuit as Bristol Fashion. An existing file is refused, unless `replace`."""
     inputs, outputs = widths(circuit.inputs), widths(circuit.outputs)
     if not inputs or not outputs:
         raise ProgramError("a Bristol file needs at least one input and one output")

@@ -6,6 +6,7 @@ import numpy as np
 
 from gcmpc.circuit.compile.netlist import ZERO
 from gcmpc.circuit.language import arranging, limits, logic
+from gcmpc.circuit.language.number_types import Fixed
 from gcmpc.circuit.language.value import (
     Value,
     aligned,
@@ -15,6 +16,7 @@ from gcmpc.circuit.language.value import (
     integer,
     rescaled,
     shifted,
+    warn_of_zeros,
 )
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import division, sums
@@ -165,6 +167,10 @@ def true_divide(a: Value, b: Value, fraction: int | None = None) -> Value:
         secret_fractions = (x.type.fraction for x in (a, b) if x.public is None)
         fraction = max([QUOTIENT_FRACTION, *secret_fractions])
     places = fraction - a.type.fraction + b.type.fraction
+    if a.public is not None and b.public is not None and b.public.all():
+        exact = (a.public.astype(object) << max(places, 0)) // b.public.astype(object)
+        kept = np.asarray(exact >> max(-places, 0))
+        warn_of_zeros(a.public, kept, Fixed(fraction + 1, fraction))
     divisor = shifted(b, max(-places, 0), None)
     divisor.public = b.public  # only whether it is zero matters
     quotient, _ = floor_divide(shifted(a, max(places, 0), None), divisor)

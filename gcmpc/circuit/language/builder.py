@@ -35,6 +35,20 @@ class Port:
 
 
 class Circuit:
+    """A two-party program: its inputs, its outputs, and the gates between them.
+
+    A program receives one as its first argument. `inputs` and `outputs` hold what it has
+    declared, by name, each with a `type`, a `shape` and a `party`.
+
+    Examples:
+        >>> from gcmpc import Circuit, UInt
+        >>> c = Circuit()
+        >>> a, b = c.input("a", UInt(8), owner="a"), c.input("b", UInt(8), owner="b")
+        >>> c.output("richer", a > b)
+        >>> c.evaluate({"a": 200, "b": 31})
+        {'richer': array(1)}
+    """
+
     def __init__(self) -> None:
         self.inputs: dict[str, Port] = {}
         self.outputs: dict[str, Port] = {}
@@ -57,6 +71,7 @@ class Circuit:
         if type is None:
             return Secret(to_value(public, self._graph))
         stored = encoding.stored("this constant", public, check_type(type))
+        value.warn_of_zeros(encoding.as_numbers(public, "this constant"), stored, type)
         return Secret(value.integers(self._graph, stored).with_type(type))
 
     def output(self, name: str, result: Operand, to: str = "both") -> None:
@@ -73,6 +88,7 @@ class Circuit:
         self._plan = None
 
     def plan(self) -> Plan:
+        """The order in which the gates run. It is for the engines."""
         if self._plan is None:
             self._plan = Plan(self._graph)
         return self._plan
@@ -88,13 +104,14 @@ class Circuit:
         return self.decode_outputs(clear.evaluate(self.plan(), words))
 
     def encode_inputs(self, values: Mapping[str, object], owner: str | None) -> dict[str, Words]:
-        """`values` must be exactly the inputs of `owner`, or of both if that is None."""
+        """For the engines: the bits of `owner`'s inputs, or of both if that is None."""
         return {
             name: encoding.encode(name, values[name], port.type, port.shape)
             for name, port in self.check_names(values, owner).items()
         }
 
     def check_names(self, values: Collection[str], owner: str | None) -> dict[str, Port]:
+        """The inputs of `owner`, or of both if that is None. `values` must name exactly those."""
         own = {name: port for name, port in self.inputs.items() if owner in (None, port.party)}
         whose = "The inputs" if owner is None else f"Role {owner}'s inputs"
         hint = f"{whose} are: {_listed(own)}."
@@ -113,6 +130,7 @@ class Circuit:
         return own
 
     def decode_outputs(self, words: Mapping[str, Words]) -> dict[str, Array]:
+        """For the engines: the values of those outputs whose bits are given."""
         return {
             name: encoding.decode(words[name], port.type, port.shape)
             for name, port in self.outputs.items()
@@ -121,6 +139,15 @@ class Circuit:
 
 
 def build(program: Program, /, **parameters: Any) -> Circuit:
+    """Call `program(c, **parameters)` on a new circuit, and return the circuit.
+
+    Examples:
+        >>> from gcmpc import UInt, build
+        >>> def total(c, count):
+        ...     c.output("total", c.input("x", UInt(8), owner="a", shape=(count,)).sum())
+        >>> build(total, count=3).evaluate({"x": [200, 100, 7]})
+        {'total': array(307)}
+    """
     circuit = Circuit()
     name = getattr(program, "__name__", "the program")
     signature = inspect.signature(program)

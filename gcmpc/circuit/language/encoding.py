@@ -89,9 +89,29 @@ def scaled(numbers: Array, fraction: int, rounding: Callable[[Any], int] = round
 def magnitude(numbers: Array) -> int:
     """The least e for which every number is below 2**e in size."""
     extremes = np.array([numbers.min(initial=0), numbers.max(initial=0)], numbers.dtype)
-    largest = max(abs(Fraction(number)) for number in extremes.tolist())
-    guess = largest.numerator.bit_length() - largest.denominator.bit_length()
-    return guess + (largest >= Fraction(2) ** guess)
+    return _magnitude(max(abs(Fraction(number)) for number in extremes.tolist()))
+
+
+def _magnitude(size: Fraction) -> int:
+    guess = size.numerator.bit_length() - size.denominator.bit_length()
+    return guess + (size >= Fraction(2) ** guess)
+
+
+def magnitudes(numbers: Array) -> Array:
+    """The `magnitude` of each float or fraction by itself."""
+    if numbers.dtype.kind == "f":
+        return np.asarray(np.frexp(numbers)[1])
+    each = [_magnitude(abs(Fraction(item))) for item in numbers.flat]
+    return np.array(each, int).reshape(numbers.shape)
+
+
+def rounded(numbers: Array, fractions: Array) -> Array:
+    """Each float or fraction to the nearest with its own count of fraction bits."""
+    if numbers.dtype.kind == "f":
+        places = np.minimum(fractions, 53 - magnitudes(numbers))  # a float has no finer ones
+        return np.asarray(np.ldexp(np.rint(np.ldexp(numbers, places)), -places))
+    pairs = zip(numbers.flat, np.ravel(fractions).tolist(), strict=True)
+    return object_array([Fraction(round(x * 2**f), 2**f) for x, f in pairs], numbers.shape)
 
 
 def bounds(integers: Array) -> tuple[int, int]:

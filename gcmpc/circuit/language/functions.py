@@ -35,7 +35,16 @@ def _array(operand: Operand) -> Secret:
 
 @_or_numpy
 def where(condition: Operand, yes: Operand, no: Operand) -> Secret:
-    """`yes` where the condition is not zero, and `no` elsewhere. Both are always computed."""
+    """`yes` where the condition is not zero, and `no` elsewhere. Both are always computed.
+
+    Examples:
+        >>> from gcmpc import Circuit, Int, where
+        >>> c = Circuit()
+        >>> x = c.input("x", Int(8), owner="a", shape=(3,))
+        >>> c.output("y", where(x < 0, 0, x))
+        >>> c.evaluate({"x": [5, -3, 9]})
+        {'y': array([5, 0, 9])}
+    """
     test, first, second = to_values([condition, yes, no])
     if test.public is None:
         return Secret(logic.select(test, first, second))
@@ -45,11 +54,13 @@ def where(condition: Operand, yes: Operand, no: Operand) -> Secret:
 
 @_or_numpy
 def minimum(a: Operand, b: Operand) -> Secret:
+    """The smaller of each pair of elements."""
     return Secret(logic.order(*to_values([a, b]))[0])
 
 
 @_or_numpy
 def maximum(a: Operand, b: Operand) -> Secret:
+    """The larger of each pair of elements."""
     return Secret(logic.order(*to_values([a, b]))[1])
 
 
@@ -67,26 +78,30 @@ def argmax(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Se
 
 @_or_numpy
 def sort(a: Operand, axis: int | None = -1) -> Secret:
+    """The elements in rising order along an axis."""
     return _array(a)._along(reductions.ordered, axis)
 
 
 def argsort(a: Operand, axis: int | None = -1) -> Secret:
-    """Equal elements keep their order."""
+    """The indices that sort the array. Equal elements keep their order."""
     return _array(a).argsort(axis)
 
 
 @_or_numpy
 def stack(arrays: Iterable[Operand], axis: int = 0) -> Secret:
+    """Arrays of one shape, joined along a new axis."""
     return Secret(arranging.stack(to_values(list(arrays)), axis))
 
 
 @_or_numpy
 def concatenate(arrays: Iterable[Operand], axis: int | None = 0) -> Secret:
+    """Arrays joined along an axis that they have."""
     return Secret(arranging.concatenate(to_values(list(arrays)), axis))
 
 
 @_or_numpy
 def broadcast_to(a: Operand, shape: tuple[int, ...]) -> Secret:
+    """The array repeated to fill a shape."""
     return Secret(arranging.broadcast(_array(a)._value, shape))
 
 

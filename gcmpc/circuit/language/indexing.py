@@ -21,6 +21,8 @@ def at(array: Value, key: tuple[Any, ...]) -> Value:
     key = _one_for_each_axis(key, len(array.shape))
     axes = [axis for axis, item in enumerate(key) if isinstance(item, Value)]
     common_graph([array, *(key[axis] for axis in axes)])
+    each = common_shape([key[axis] for axis in axes])
+    limits.check_shape((*each, *_compared(array, axes)))
     index, inside = _flat_index([key[axis] for axis in axes], [array.shape[axis] for axis in axes])
 
     # One row for each value of the flat index, holding what the rest of the key selects.
@@ -46,6 +48,11 @@ def at(array: Value, key: tuple[Any, ...]) -> Value:
     return found.with_lanes(np.moveaxis(found.bundle.lanes, moved, [start + i for i in moved]))
 
 
+def _compared(array: Value, axes: list[int]) -> list[int]:
+    """The multiplexers at the leaves of one index's tree. A public table needs none."""
+    return [] if array.public is not None else [math.prod(array.shape[i] for i in axes) // 2]
+
+
 def _one_for_each_axis(key: tuple[Any, ...], dimensions: int) -> tuple[Any, ...]:
     given = [item for item in key if item is not ...]
     if len(given) > dimensions or len(key) > len(given) + 1:
@@ -64,7 +71,6 @@ def _flat_index(indices: list[Value], sizes: list[int]) -> tuple[Value, Value]:
     """The index into these axes laid end to end, and whether each index was in range."""
     graph = indices[0].graph
     flat, inside = integer(graph, 0), logic.truth(integer(graph, 1))
-    common_shape(indices)
     for index, size in zip(indices, sizes, strict=True):
         logic.require_integer(index, "an index")
         length = integer(graph, size)

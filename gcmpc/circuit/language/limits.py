@@ -13,6 +13,8 @@ MAX_BITS = 1 << 20
 MAX_PRODUCT_BITS = 1 << 16
 #: The elements of one array.
 MAX_ELEMENTS = 1 << 28
+#: A sort's elements times its rounds: the circuit says where each element goes in each round.
+MAX_SORT_MOVES = 1 << 28
 #: The two widths of a product or a quotient, multiplied: its gate list is about that long.
 MAX_BIT_PRODUCTS = 1_100_000
 #: The bits of a public table that is read at a secret index.
@@ -45,6 +47,14 @@ def check_bits(bits: int) -> None:
 
 def check_shape(shape: tuple[int, ...]) -> None:
     check("an array's elements", math.prod(shape), MAX_ELEMENTS, "Run the program on parts.")
+
+
+def check_sort(shape: tuple[int, ...]) -> None:
+    """Along the first axis."""
+    levels = max(shape[0] - 1, 0).bit_length()
+    moves = math.prod(shape) * levels * (levels + 1) // 2
+    hint = "A sort takes a little over a million elements. min, max and sum take far more."
+    check("this sort's elements times its rounds", moves, MAX_SORT_MOVES, hint)
 
 
 class LimitedGraph(Graph):

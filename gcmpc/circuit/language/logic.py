@@ -14,6 +14,7 @@ from gcmpc.circuit.language.value import (
     of_type,
     rescaled,
     shifted,
+    warn_of_zeros,
 )
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import logic, sums, words
@@ -123,6 +124,8 @@ def require_integer(a: Value, operation: str) -> None:
 
 def wrap(a: Value, target: NumberType) -> Value:
     """Round down to the target's fraction, and keep the low bits."""
+    if a.public is not None and (dropped := a.type.fraction - target.fraction) > 0:
+        warn_of_zeros(a.public, a.public.astype(object) >> dropped, target)
     return reinterpret(rescaled(a, target.fraction) if a.fraction or target.fraction else a, target)
 
 

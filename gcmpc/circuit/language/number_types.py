@@ -18,10 +18,12 @@ class NumberType:
 
     @property
     def low(self) -> int:
+        """The least stored integer."""
         return -(1 << (self.bits - 1)) if self.signed else 0
 
     @property
     def high(self) -> int:
+        """The greatest stored integer."""
         return (1 << (self.bits - self.signed)) - 1
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import arranging, functions
+from gcmpc.circuit.language import arranging, functions, limits
 from gcmpc.circuit.language.numpy_formulas import FORMULAS
 from gcmpc.circuit.language.secret import NUMPY_CALLS, Operand, Secret, to_values
 from gcmpc.circuit.origin import mistake
@@ -37,8 +37,8 @@ _OPERATORS = {
 }
 _METHODS = "sum prod mean min max argmin argmax any all cumsum argsort round copy"
 _MOVES = (
-    "reshape ravel transpose moveaxis swapaxes squeeze expand_dims broadcast_to flip roll tile "
-    "repeat diagonal delete fliplr flipud rot90"
+    "reshape ravel transpose moveaxis swapaxes squeeze expand_dims broadcast_to flip roll "
+    "diagonal delete fliplr flipud rot90"
 )
 _JOINS = "stack concatenate hstack vstack dstack column_stack"
 
@@ -56,6 +56,16 @@ def _method(name: str, first: Operand, *arguments: Any, **options: Any) -> Any:
 def _move(function: Callable[..., Any], array: Operand, *arguments: Any, **options: Any) -> Secret:
     [held] = to_values([array])
     return Secret(held.with_lanes(function(held.bundle.lanes, *arguments, **options)))
+
+
+def _tile(array: Secret, reps: Any) -> Secret:
+    limits.check_shape((array.size, *np.ravel(reps).tolist()))
+    return _move(np.tile, array, reps)
+
+
+def _repeat(array: Secret, repeats: Any, axis: int | None = None) -> Secret:
+    limits.check_shape((math.ceil(array.size * np.mean(repeats)) if array.size else 0,))
+    return _move(np.repeat, array, repeats, axis)
 
 
 def _join(function: Callable[..., Any], arrays: Operand, *arguments: Any, **options: Any) -> Secret:
@@ -92,6 +102,8 @@ def register() -> None:
             np.amin: Secret.min,
             np.amax: Secret.max,
             np.clip: _clip,
+            np.tile: _tile,
+            np.repeat: _repeat,
             np.absolute: abs,
             np.fabs: abs,
             np.positive: operator.pos,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gcmpc.circuit.language import arithmetic, arranging, logic
+from gcmpc.circuit.language import arithmetic, arranging, limits, logic
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import Bit
 from gcmpc.circuit.language.value import Value, apply, integer, integers, shifted
@@ -110,6 +110,7 @@ def running_total(rows: Value) -> Value:
 
 
 def ordered(rows: Value) -> Value:
+    limits.check_sort(rows.shape)
     count, declared = rows.shape[0], rows.type
     for lower, distance in _merge_exchange(count):
         idle = np.ones(count, bool)
@@ -137,6 +138,7 @@ def _merge_exchange(count: int) -> Iterator[tuple[Array, int]]:
 
 def ranking(rows: Value) -> Value:
     """The indices in sorted order: each rides below its element, which also breaks the ties."""
+    limits.check_sort(rows.shape)
     count = rows.shape[0]
     width = max(count - 1, 1).bit_length()
     indices = integers(rows.graph, np.arange(count).reshape(-1, *[1] * (len(rows.shape) - 1)))

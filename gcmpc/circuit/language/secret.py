@@ -74,7 +74,19 @@ def _unary(operation: Callable[[Value], Value]) -> Callable[["Secret"], "Secret"
 
 
 class Secret:
-    """A number, or an array of numbers, that neither party sees."""
+    """A value, or an array of values, that neither party sees.
+
+    It has NumPy's operators, indexing and broadcasting, and many of NumPy's functions take it.
+    Results widen, so nothing overflows.
+
+    Examples:
+        >>> from gcmpc import Circuit, UInt
+        >>> x = Circuit().input("x", UInt(8), owner="a", shape=(4,))
+        >>> x * x
+        <secret UInt(16), shape (4,)>
+        >>> (x - 128).sum()
+        <secret Int(10)>
+    """
 
     __slots__ = ("_value",)
 
@@ -88,18 +100,22 @@ class Secret:
 
     @property
     def type(self) -> NumberType:
+        """The type of each element. A result has the narrowest that holds all it can be."""
         return self._value.type
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis, which is public."""
         return self._value.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     def __len__(self) -> int:
@@ -161,6 +177,7 @@ class Secret:
         return Secret(arithmetic.nearest(self._value))
 
     def round(self, decimals: int = 0) -> "Secret":
+        """The nearest whole number, and the even one on a tie. `decimals` must be 0."""
         return self.__round__(decimals)
 
     def clip(self, min: Operand = None, max: Operand = None) -> "Secret":
@@ -225,15 +242,19 @@ class Secret:
         return Secret(self._value.with_lanes(lanes))
 
     def reshape(self, *shape: Any) -> "Secret":
+        """The same elements in another shape."""
         return self._arranged(self._value.bundle.lanes.reshape(*shape))
 
     def transpose(self, *axes: Any) -> "Secret":
+        """The axes reversed, or in the order given. `x.T` reverses them too."""
         return self._arranged(self._value.bundle.lanes.transpose(*axes))
 
     def ravel(self) -> "Secret":
+        """The elements along one axis. `flatten` is the same."""
         return self.reshape(-1)
 
     def copy(self) -> "Secret":
+        """The secret itself, since it never changes."""
         return self
 
     flatten = ravel
@@ -254,37 +275,48 @@ class Secret:
         return Secret(arranging.move_axis(scan(arranging.move_axis(self._value, axis, 0)), 0, axis))
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        """The sum of all elements, or along axes."""
         return self._reduce(reductions.total, axis, keepdims)
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        """The product of all elements, or along axes."""
         return self._reduce(reductions.product, axis, keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        """The sum divided by the count, rounded as `/` rounds."""
         total = self.sum(axis, keepdims=keepdims)
         return total / (self.size // total.size if total.size else 1)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        """The smallest element."""
         return self._reduce(reductions.smallest, axis, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        """The largest element."""
         return self._reduce(reductions.largest, axis, keepdims)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
+        """The first index of the smallest element."""
         return self._reduce(reductions.index_of_smallest, axis, keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
+        """The first index of the largest element."""
         return self._reduce(reductions.index_of_largest, axis, keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        """Whether some element is not zero."""
         return self._reduce(reductions.any_, axis, keepdims)
 
     def all(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+        """Whether no element is zero."""
         return self._reduce(reductions.all_, axis, keepdims)
 
     def cumsum(self, axis: int | None = None) -> "Secret":
+        """The running sums."""
         return self._along(reductions.running_total, axis)
 
     def argsort(self, axis: int | None = -1) -> "Secret":
+        """The indices that sort the array. Equal elements keep their order."""
         return self._along(reductions.ranking, axis)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:

@@ -16,8 +16,10 @@ from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal
 from gcmpc.circuit.language import encoding, limits
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import Bit, Fixed, NumberType, narrowest, signed_width
-from gcmpc.circuit.origin import mistake
+from gcmpc.circuit.origin import mistake, origin
 from gcmpc.circuit.recipes import words
+from gcmpc.errors import printable
+from gcmpc.progress import notices
 
 #: The significant bits that are kept of a public float, as in a float32.
 FLOAT_PRECISION = 24
@@ -121,15 +123,32 @@ def constant(graph: Graph, public: object, least_fraction: int = 0) -> Value:
 
 
 def stored_form(public: object, least_fraction: int = 0) -> tuple[Array, int | None]:
-    """Public numbers as integers and a fraction. Floats are rounded, then lose trailing zeros."""
+    """Public numbers as integers and a fraction.
+
+    Each float is rounded as it would be alone, so none vanishes beside a larger one.
+    """
     numbers = encoding.as_numbers(public, "a public operand")
     if numbers.dtype.kind != "f" and encoding.is_whole(numbers):
         return encoding.scaled(numbers, 0), None
-    fraction = max(FLOAT_PRECISION - encoding.magnitude(numbers), least_fraction)
-    stored = encoding.scaled(numbers, fraction)
+    own = np.maximum(FLOAT_PRECISION - encoding.magnitudes(numbers), least_fraction)
+    fraction = int(own.max(initial=least_fraction))
+    limits.check_bits(fraction)
+    stored = encoding.scaled(encoding.rounded(numbers, own), fraction)
     used = int(np.bitwise_or.reduce(stored.ravel(), initial=0)) | 1 << fraction
     zeros = (used & -used).bit_length() - 1
     return np.asarray(stored >> zeros, stored.dtype), fraction - zeros
+
+
+def warn_of_zeros(before: Array, after: Array, number_type: NumberType) -> None:
+    """For public numbers that the program itself has asked to round."""
+    if lost := np.count_nonzero((before != 0) & (after == 0)):
+        what = "a constant" if lost == 1 else f"{lost:,} constants"
+        notices.warning(
+            "%s: %s became 0 in %s. Give more fraction bits.",
+            printable(origin()),
+            what,
+            number_type,
+        )
 
 
 def threshold(graph: Graph, public: object, fraction: int) -> Value:

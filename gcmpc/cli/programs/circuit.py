@@ -1,7 +1,6 @@
 """`gcmpc circuit`: what one party can do with a program alone."""
 
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,8 +37,11 @@ def evaluate(
 
     loaded = load(program)
     given = loaded.read_inputs(values.split_pairs("--input", inputs), reading.options)
-    result = {"outputs": loaded.circuit_for(given).evaluate(given)}
-    output.emit(result, partial(values.show_outputs, hexadecimal=hexadecimal), as_json=json)
+    circuit = loaded.circuit_for(given)
+    outputs = values.written(
+        circuit.evaluate(given), circuit, hexadecimal=hexadecimal, as_json=json
+    )
+    output.emit({"outputs": outputs}, values.show_outputs, as_json=json)
 
 
 @app.command()

@@ -14,7 +14,9 @@ Inputs = Annotated[
         "or @TABLE:COLUMN.",
     ),
 ]
-Hex = Annotated[bool, Option("--hex", help="Show integers in hexadecimal, except in --json.")]
+Hex = Annotated[
+    bool, Option("--hex", help="Show integers in hexadecimal, at full width, except in --json.")
+]
 
 
 @dataclass(frozen=True)

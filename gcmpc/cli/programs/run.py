@@ -1,6 +1,6 @@
 """`gcmpc run`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -34,12 +34,16 @@ def run(
 ) -> None:
     """Run a two-party program. Each party gives its own inputs and sees only its own outputs."""
     values.allow_wide_integers()
-    show = partial(values.show_outputs, hexadecimal=hexadecimal)
-    drive(peers, partial(_prepare, program, inputs, reading), show)
+    write = partial(values.written, hexadecimal=hexadecimal, as_json=peers.json)
+    drive(peers, partial(_prepare, program, inputs, reading, write), values.show_outputs)
 
 
 def _prepare(
-    program: ProgramArguments, pairs: list[str] | None, reading: TableArguments, seat: Seat
+    program: ProgramArguments,
+    pairs: list[str] | None,
+    reading: TableArguments,
+    write: Callable[..., Result],
+    seat: Seat,
 ) -> Job:
     from gcmpc.cli.programs.loading import load
 
@@ -63,7 +67,7 @@ def _prepare(
         loaded.circuit.check_names(inputs, session.role)  # only the greeting settles the roles
         session.agree("run", {**loaded.settings, "the program's digest": loaded.circuit.digest()})
         circuit = loaded.circuit_with_peer(inputs, session.channel)
-        return {"outputs": session.run(circuit, inputs).outputs}
+        return {"outputs": write(session.run(circuit, inputs).outputs, circuit)}
 
     return job
 

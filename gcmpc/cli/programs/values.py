@@ -12,6 +12,7 @@ from gcmpc.errors import Failure, InputError, printable
 from gcmpc.stored import reading
 
 if TYPE_CHECKING:
+    from gcmpc.circuit import Circuit
     from gcmpc.table import TableOptions
 
 #: Called only for a table, so that other inputs do not wait for the table libraries to load.
@@ -28,17 +29,28 @@ def allow_wide_integers() -> None:
     sys.set_int_max_str_digits(_MAX_DIGITS)
 
 
-def show_outputs(result: Mapping[str, Any], *, hexadecimal: bool) -> str:
-    outputs = result["outputs"].items()
-    lines = [f"{printable(name)} = {_as_text(value, hexadecimal)}" for name, value in outputs]
+def written(
+    outputs: Mapping[str, Any], circuit: "Circuit", *, hexadecimal: bool, as_json: bool
+) -> dict[str, Any]:
+    """The outputs as JSON has them, or each as its text."""
+    if as_json:
+        return dict(outputs)
+    digits = {name: -(-circuit.outputs[name].type.bits // 4) * hexadecimal for name in outputs}
+    return {name: _as_text(value, digits[name]) for name, value in outputs.items()}
+
+
+def show_outputs(result: Mapping[str, Any]) -> str:
+    lines = [f"{printable(name)} = {text}" for name, text in result["outputs"].items()]
     return "\n".join(lines) or "no output goes to this party"
 
 
-def _as_text(value: Any, hexadecimal: bool) -> str:
+def _as_text(value: Any, hex_digits: int) -> str:
     plain = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(plain, list):
-        return f"[{', '.join(_as_text(item, hexadecimal) for item in plain)}]"
-    return hex(plain) if hexadecimal and isinstance(plain, int) else str(plain)
+        return f"[{', '.join(_as_text(item, hex_digits) for item in plain)}]"
+    if hex_digits and isinstance(plain, int):
+        return f"{'-' * (plain < 0)}0x{abs(plain):0{hex_digits}x}"
+    return str(plain)
 
 
 def is_table(text: str) -> bool:
