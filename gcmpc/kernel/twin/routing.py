@@ -1,0 +1,32 @@
+"""Setting the switches of a Beneš network, one level of its recursion at a time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def route_layer(
+    sources: NDArray[np.uint32],
+    half: int,
+    first: NDArray[np.uint8],
+    last: NDArray[np.uint8],
+    inner: NDArray[np.uint32],
+) -> None:
+    """`sources` is (networks, 2 * half): the input that each output is to take.
+
+    Switch i swaps the wires i and i + half. Fills the `first` and `last` layers of switches, each
+    (networks, half), and the sources of the networks between them, (2 * networks, half).
+    """
+    wires = np.arange(2 * half)
+    partner = np.roll(wires, half)
+    targets = np.argsort(sources, axis=1)
+    # The outputs of one loop come through the same inner network. Its lowest switch stays open.
+    step = partner[np.take_along_axis(targets, partner[sources], 1)]
+    lowest = np.broadcast_to(wires % half * 2 + wires // half, sources.shape)
+    for _ in range(half.bit_length()):
+        lowest = np.minimum(lowest, np.take_along_axis(lowest, step, 1))
+        step = np.take_along_axis(step, step, 1)
+    through_lower = lowest & 1
+    last[...] = through_lower[:, :half]
+    first[...] = np.take_along_axis(through_lower, targets[:, :half], 1)
+    switched = np.where(np.tile(last, 2), sources[:, partner], sources)
+    inner[...] = (switched % half).reshape(inner.shape)
