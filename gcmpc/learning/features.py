@@ -6,10 +6,10 @@ test i of a text column in bin i alone. The last bin has the cells that fail eve
 The tests follow from a summary of the column, so its rows may lie in many places.
 """
 
-import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
 
 import msgspec
 import numpy as np
@@ -17,27 +17,31 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import printable
 from gcmpc.learning.limits import MAX_TEXT_TESTS
+from gcmpc.learning.spellings import sense, twins
+from gcmpc.learning.thresholds import Cutting, Ranked, Sorted, Values
 from gcmpc.progress import notices
 from gcmpc.table import TEXT, Column, Numbers, Reading, Table, Text, normalise
 
 _ALL = slice(None)
 _CACHED_ROWS = 1 << 15
-_FEW_ROWS = 5  # so many may all lack a value by chance
 _FEW_THRESHOLDS = 100  # up to here, a pass for each threshold beats a binary search for each cell
 
 
-class Rule(msgspec.Struct, frozen=True):
+class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
     """One test: `column = value` for a text, and `column <= value` for a number or a date."""
 
     column: str
     reading: Reading
     value: float | str
+    #: For a text that is a number or a truth value: whether training had it in another spelling
+    #: too, so that only this one passes. None where that is not known, as in an early model.
+    exact: bool | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.value, str) != (self.reading.kind == "text"):
             raise ValueError("a test's value is not of its column's kind")
-        if not isinstance(self.value, str) and not np.isfinite(self.value):
-            raise ValueError("a threshold is not finite")
+        if not isinstance(self.value, str) and np.isnan(self.value):
+            raise ValueError("a threshold is not a number")
 
     @property
     def op(self) -> str:
@@ -46,27 +50,51 @@ class Rule(msgspec.Struct, frozen=True):
     def holds(self, column: Column, rows: slice | NDArray[np.intp] = _ALL) -> NDArray[np.bool_]:
         if isinstance(column, Numbers):
             return np.less_equal(column.values[rows], self.value)
+        codes = self.codes(column)
+        if len(codes) == 1:
+            return np.equal(column.codes[rows], codes[0])
+        return np.isin(column.codes[rows], codes)
+
+    def codes(self, column: Text) -> list[int]:
+        """Those of a column's values that pass."""
         value = normalise(str(self.value))
         code = bisect_left(column.values, value)
-        if column.values[code : code + 1] == [value]:
-            return np.equal(column.codes[rows], code)
-        return np.equal(replace(column, codes=column.codes[rows]).positions([value]), 0)
+        same = [code] if column.values[code : code + 1] == [value] else []
+        if self.exact or (same and self.exact is None) or (meant := sense(value)) is None:
+            return same
+        return [code for code, other in enumerate(column.values) if sense(other) == meant]
+
+
+class Familiar(msgspec.Struct, frozen=True):
+    """What a column held in training, by which a later one is seen to be unlike it."""
+
+    #: The part of the rows that had one of the `values`, or any number.
+    share: float
+    values: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A column, with its thresholds or the texts that it is tested for."""
+    """A column, with its thresholds or the texts that it is tested for.
+
+    The last threshold may be repeated, as padding.
+    """
 
     name: str
     reading: Reading
     values: tuple[float, ...] | tuple[str, ...]
+    familiar: Familiar
+    #: The numbers and truth values that a text column spells in several ways.
+    twins: frozenset[Decimal] = frozenset()
 
     @property
     def ordered(self) -> bool:
         return self.reading.kind != "text"
 
     def rule(self, index: int) -> Rule:
-        return Rule(self.name, self.reading, self.values[index])
+        value = self.values[index]
+        meant = sense(normalise(value)) if isinstance(value, str) else None
+        return Rule(self.name, self.reading, value, None if meant is None else meant in self.twins)
 
     def bins(self, column: Column) -> NDArray[np.uint16]:
         if isinstance(column, Numbers):
@@ -81,72 +109,40 @@ def one_kind_a_column(rules: Iterable[Rule | None]) -> bool:
     return len(kinds) == len(dict(kinds))
 
 
-def note_misfits(rules: Sequence[Rule], column: Column) -> None:
-    """Point out a column that fails the tests for a reason that the user may not expect."""
-    if isinstance(column, Numbers):
-        rows, empty = len(column.values), bool(np.isnan(column.values).all())
-    else:
-        rows, empty = len(column.codes), column.values == [""] and all(r.value for r in rules)
-        _note_near_misses(rules, column)
-    if empty and rows > _FEW_ROWS:
-        notices.warning(
-            f"The column '{printable(column.name, 60)}' is empty in all {rows:,} rows, "
-            "so they fail every test on it."
-        )
-
-
-def _note_near_misses(rules: Iterable[Rule], column: Text) -> None:
-    """Point out a text that the tests ask for, where the column has only another spelling."""
-    absent = {normalise(str(rule.value)) for rule in rules}.difference(column.values)
-    wanted = {_letters(value): value for value in absent if _letters(value)}
-    for spelling in column.spellings if wanted else ():
-        if (value := wanted.pop(_letters(spelling), None)) is not None:
-            notices.warning(
-                f"The column '{printable(column.name, 60)}' has '{printable(spelling, 60)}' and "
-                f"never '{printable(value, 60)}', which the tree tests for. They do not match."
-            )
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+def familiar_of(features: Iterable[Feature], rules: Iterable[Rule | None]) -> dict[str, Familiar]:
+    """For a model to keep, of the columns that it tests."""
+    tested = {rule.column for rule in rules if rule}
+    return {feature.name: feature.familiar for feature in features if feature.name in tested}
 
 
 def read_column(table: Table, name: str, categorical: bool) -> Column:
     return table.text(name) if categorical else table.column(name)
 
 
-def feature_of(column: Column, bins: int) -> Feature:
+def feature_of(column: Column, bins: int | Cutting) -> Feature:
     """The tests of a column that is in memory whole."""
     if not isinstance(column, Numbers):
-        return text_feature(column.name, column.spellings, np.bincount(column.codes))
-    present = np.sort(column.values)
-    present = present[: np.searchsorted(present, np.nan)]
-    is_new = np.ones(len(present), bool)
-    is_new[1:] = present[1:] != present[:-1]
-    few = np.count_nonzero(is_new) <= bins
-    candidates = present[is_new] if few else present[quantile_ranks(len(present), bins)]
+        return text_feature(column, np.bincount(column.codes))
+    cutting, present = (
+        bins if isinstance(bins, Cutting) else Cutting(bins),
+        Sorted.of(column.values),
+    )
+    smallest = present.smallest(cutting.bins + 1)
     return number_feature(
-        column.name, column.reading, candidates, len(present) < len(column.values)
+        column.name, column.reading, len(column.values), smallest, present, cutting
     )
 
 
-def quantile_ranks(present: int, bins: int) -> list[int]:
-    """Where the thresholds stand among the sorted values, if more than `bins` are distinct."""
-    return [-(-k * present // bins) - 1 for k in range(1, bins + 1)]
-
-
 def number_feature(
-    name: str, reading: Reading, candidates: NDArray[np.float64], has_missing: bool
+    name: str, reading: Reading, rows: int, smallest: Values, present: Ranked, cutting: Cutting
 ) -> Feature:
-    """From the distinct values if there are at most `bins`, or else those at `quantile_ranks`."""
-    thresholds = (np.unique(candidates) + 0.0).tolist()  # the sum turns −0 into 0
-    return Feature(name, reading, tuple(thresholds if has_missing else thresholds[:-1]))
+    thresholds = cutting.thresholds(smallest, present, present.count < rows)
+    return Feature(name, reading, thresholds, Familiar(present.count / rows))
 
 
-def text_feature(name: str, spellings: Sequence[str], counts: NDArray[np.intp]) -> Feature:
-    """From the distinct values in order, and the rows that hold each."""
-    if len(spellings) <= 2:
-        return Feature(name, TEXT, tuple(spellings[:-1]))
+def text_feature(column: Text, counts: NDArray[np.intp]) -> Feature:
+    """From the rows that hold each of the column's values."""
+    name, spellings = column.name, column.spellings
     if len(spellings) > MAX_TEXT_TESTS:
         notices.warning(
             f"The column '{printable(name, 60)}' has {len(spellings):,} different texts, and only "
@@ -154,7 +150,10 @@ def text_feature(name: str, spellings: Sequence[str], counts: NDArray[np.intp]) 
             "⟦id⟧ or ⟦ignore⟧."
         )
     tested = np.sort(np.argsort(-counts, kind="stable")[:MAX_TEXT_TESTS])
-    return Feature(name, TEXT, tuple(spellings[index] for index in tested))
+    known = tuple(spellings[index] for index in tested)
+    familiar = Familiar(float(counts[tested].sum() / counts.sum()), known)
+    values = known if len(known) > 2 else known[:-1]
+    return Feature(name, TEXT, values, familiar, twins(column.values))
 
 
 def _number_bins(

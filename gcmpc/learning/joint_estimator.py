@@ -1,22 +1,27 @@
 """The base of the estimators on two parties' columns: from X, y and ids to a party's table."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache
 from numbers import Integral
-from typing import Any, Generic, NoReturn, Protocol, Self, TypeVar
+from typing import Any, Generic, NoReturn, Protocol, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.estimator import Estimator, NotFittedError
+from gcmpc.learning.folds import current_fold
+from gcmpc.learning.pairing import Ids, Pairing
 from gcmpc.learning.settings import Columns
 from gcmpc.learning.site import Site
-from gcmpc.progress import notices
 from gcmpc.session import Session
+from gcmpc.settings import checked, named
 from gcmpc.stored import FilePath
 from gcmpc.table import Table, as_table
+from gcmpc.table.identifiers import IdMatch, Key, identifiers
 
 # The names under which y and the identifiers join the columns of X.
 LABEL, IDENTIFIER = "(y)", "(ids)"
@@ -39,6 +44,7 @@ class JointEstimator(Estimator, Generic[Model]):
     positive: object = None
     categorical: Iterable[str | int] = ()
     ignore: Iterable[str | int] = ()
+    id_match: IdMatch | None = None
     checkpoint: FilePath | None = None
     client: Any = None
     worker_address: str | None = None
@@ -54,15 +60,36 @@ class JointEstimator(Estimator, Generic[Model]):
         """How many columns this party had in training."""
         return len(self._model.columns)
 
+    def cross_val_score(
+        self, X: Any, y: Any = None, *, ids: Any = None, cv: int = 5, seed: int = 0, **by_row: Any
+    ) -> NDArray[np.float64]:
+        """The `score` on each of `cv` folds, of a fresh model that was fitted on the others.
+
+        Both parties call it. With `ids` the rows are matched once, and the common ones are
+        divided. `seed` shuffles them. Other arguments, with a value for each row, go to `fit`.
+        """
+        cv, seed = checked("cv", cv, range(2, 1 << 32)), checked("seed", seed, range(1 << 32))
+        table, columns = self._training_table(X, y, ids)
+        pairing = Pairing(table, columns.key)
+        self.session.agree("cross_val_score", named({"cv": cv, "seed": seed} | pairing.shared()))
+        rows = np.arange(table.rows)[pairing.pair(self.session, map)[1]]
+        if columns.key:  # the matching's own order differs from run to run
+            rows = np.array(sorted(rows, key=identifiers(table, columns.key).__getitem__))
+        checked("cv", cv, range(2, max(len(rows), 2) + 1))
+        folds = np.random.RandomState(seed).permutation(len(rows)) % cv  # alike in every NumPy
+        scores = []
+        for fold in range(cv):
+            train, test = rows[folds != fold], rows[folds == fold]
+            twin = clone(self)
+            twin.fit(_part(X, train), _part(y, train), **_part(by_row, train))
+            scores.append(twin.score(_part(X, test), _part(y, test)))
+        return np.array(scores)
+
     def __reduce__(self) -> NoReturn:
         raise TypeError(
             f"a {type(self).__name__} holds a live session, so it cannot be pickled or copied. "
             "Use its save and load, or scikit-learn's clone, and leave n_jobs at 1."
         )
-
-    def __sklearn_clone__(self) -> Self:
-        _note_folds()
-        return super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -88,15 +115,29 @@ class JointEstimator(Estimator, Generic[Model]):
         return ClusterSite(Cluster(self.client, address=address, listen=listen, timeout=timeout))
 
     def _training_table(self, data: Any, y: Any, ids: Any) -> tuple[Table, Columns]:
-        features = _as_features(data)
+        features, id_columns = _as_features(data), _id_columns(ids)
         columns = Columns(
             label=None if y is None else LABEL,
             positive=None if self.positive is None else str(self.positive),
-            identifier=None if ids is None else IDENTIFIER,
+            key=Key(tuple(id_columns), self._id_match() or "folded") if id_columns else None,
             ignore=_names(features, self.ignore),
             categorical=_names(features, self.categorical),
         )
-        return _joined(features, {LABEL: y, IDENTIFIER: ids}), columns
+        return _joined(features, {LABEL: y} | id_columns), columns
+
+    def _paired_table(
+        self, data: Any, ids: Any, by_position: bool, extra: dict[str, Any] | None = None
+    ) -> tuple[Table, Ids]:
+        """For a fitted model: the table with the `extra` columns, and how to pair its rows."""
+        id_columns = _id_columns(ids)
+        match = self._id_match() if id_columns else None
+        asked = Ids(tuple(id_columns), match, by_position, _warn)
+        return self._table(data, (extra or {}) | id_columns), asked
+
+    def _id_match(self) -> IdMatch | None:
+        if self.id_match is not None:
+            checked("id_match", self.id_match, get_args(IdMatch))
+        return self.id_match
 
     def _table(self, data: Any, extra: dict[str, Any]) -> Table:
         """Where these columns or the training's have no names, they go by position."""
@@ -114,14 +155,26 @@ class JointEstimator(Estimator, Generic[Model]):
         return _joined(table, extra)
 
 
-@cache
-def _note_folds() -> None:
-    """Once, since nothing in the rows tells that the two parties' folds differ."""
-    notices.warning(
-        "To cross-validate a joint model, both parties give the same splitter, such as "
-        "cv=KFold(5, shuffle=True, random_state=0). With a number or no cv, scikit-learn divides "
-        "the rows by y, and a party without y gets other rows."
-    )
+def _warn(text: str) -> None:
+    if current_fold() is None:  # there, the fit has checked that the rows are in the same order
+        warnings.warn(text, stacklevel=2)
+
+
+def _id_columns(ids: Any) -> dict[str, Table]:
+    """One column, or the several of a key, each under a name that no column of X has."""
+    if ids is None:
+        return {}
+    table = as_table(ids, source="ids")
+    return {
+        f"(ids {n})" if n > 1 else IDENTIFIER: replace(table, names=(name,), cells=[cells])
+        for n, (name, cells) in enumerate(zip(table.names, table.cells, strict=True), 1)
+    }
+
+
+def _part(data: Any, rows: NDArray[np.intp]) -> Any:
+    if isinstance(data, Mapping):
+        return {name: _part(column, rows) for name, column in data.items()}
+    return None if data is None else _safe_indexing(data, rows)
 
 
 def _as_features(data: Any) -> Table:
@@ -136,7 +189,7 @@ def _joined(table: Table, extra: dict[str, Any]) -> Table:
     columns = dict(zip(table.names, table.cells, strict=True))
     for name, values in extra.items():
         if values is not None:
-            what = "ids" if name == IDENTIFIER else "y"
+            what = "ids" if name.startswith("(ids") else "y"
             column = as_table(values, source=what)
             if column.rows != table.rows or len(column.names) != 1:
                 raise InputError(

@@ -7,6 +7,7 @@ import msgspec
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.learning import limits
 from gcmpc.learning.classes import Classes, ClassType
+from gcmpc.learning.folds import Folding, check_fold, current_fold
 from gcmpc.learning.formula import Formula
 from gcmpc.learning.levels import Sizes
 from gcmpc.learning.rows import TRUTH_CLASSES, Rows
@@ -19,6 +20,7 @@ _Tests = Annotated[int, msgspec.Meta(ge=1, le=max(limits.MAX_BINS, limits.MAX_TE
 
 class Labelled(msgspec.Struct):
     has_label: bool
+    folding: Folding | None = None
 
 
 class Outline(msgspec.Struct):
@@ -32,10 +34,13 @@ class Outline(msgspec.Struct):
 
 
 def check_labels(session: Session, columns: Columns, settings: Binning) -> None:
-    """Make sure that there is one target, before a single row is matched."""
-    own = columns.label is not None
+    """Make sure that there is one target and one fold, before a single row is matched."""
+    own, fold = columns.label is not None, current_fold()
     with session.meter.phase("settings"):
-        theirs = session.channel.exchange(Labelled(own)).has_label
+        peer = session.channel.exchange(Labelled(own, fold.told if fold else None))
+        if fold and peer.folding:
+            check_fold(session, fold, peer.folding)
+    theirs = peer.has_label
     if own + theirs != (1 if settings.target is None else 2):
         raise PeerError(
             "both parties give a ⟦label⟧, and no ⟦target⟧ joins them"

@@ -15,13 +15,17 @@ from numpy.typing import NDArray
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.features import Feature, feature_of, read_column
 from gcmpc.learning.settings import Binning, Columns, label_is_truth
+from gcmpc.learning.spellings import number
+from gcmpc.learning.thresholds import Cutting
 from gcmpc.progress import notices
 from gcmpc.session.batches import Load, held
-from gcmpc.table import Column, Numbers, Table
+from gcmpc.table import Column, Numbers, Table, Text
 from gcmpc.table.formats.pieces import piece_edges
+from gcmpc.table.identifiers import Key, identifier, written
 from gcmpc.table.limits import listed, quoted
 
 TRUTH_CLASSES = ("0", "1")
+_MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
 
 
 class Rows(Protocol):
@@ -43,13 +47,15 @@ class Rows(Protocol):
 class TableRows:
     """`Rows` that are in this process's memory."""
 
-    def __init__(self, table: Table, columns: Columns, settings: Binning) -> None:
+    def __init__(
+        self, table: Table, columns: Columns, settings: Binning, cutting: Cutting | None = None
+    ) -> None:
         self.count = table.rows
-        self._table, self._parts, self._identifier = table, columns, columns.identifier
+        self._table, self._parts = table, columns
         self.classes, self._labels = read_label(table, columns, settings)
         self._columns = [read_column(table, *item) for item in columns.tested(table).items()]
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # NumPy's sorts and passes release the GIL
-            features = list(pool.map(feature_of, self._columns, repeat(settings.bins)))
+            features = list(pool.map(feature_of, self._columns, repeat(cutting or settings.bins)))
         self._tested = [c for c, f in zip(self._columns, features, strict=True) if f.values]
         self.features: Sequence[Feature] = [feature for feature in features if feature.values]
 
@@ -58,9 +64,9 @@ class TableRows:
         if table.details.get("format") == "Parquet":
             return self._digest_by_pieces()
         order = slice(None) if table.taken is None else np.argsort(table.taken)
-        digest = hashlib.sha256(msgspec.msgpack.encode((self.features, self.classes)))
+        digest = hashlib.sha256(msgspec.msgpack.encode((_tests(self), self.classes)))
         digest.update(self._labels[order].tobytes())
-        identifiers = [] if self._identifier is None else [table.text(self._identifier)]
+        identifiers = map(table.text, self._parts.identifiers)
         for column in (*identifiers, *self._columns):
             if isinstance(column, Numbers):
                 digest.update(column.values[order].tobytes())
@@ -79,10 +85,10 @@ class TableRows:
 
     def _digest_by_pieces(self) -> bytes:
         """As workers have it, so that a checkpoint serves with them or without."""
-        table, identifier = self._table, self._identifier
+        table, key = self._table, self._parts.key
         rows = np.arange(table.rows) if table.taken is None else table.taken
         order, values = np.argsort(rows), self._binned(len(self.features))
-        identifiers = None if identifier is None else np.array(table.identifiers(identifier), "O")
+        identifiers = None if key is None else np.array(digested_ids(table, key), "O")
         columns = len(digested_columns(table, self.features, self._parts))
         digests = (
             piece_digest(values[:, run], [] if identifiers is None else identifiers[run].tolist())
@@ -109,6 +115,7 @@ def read_label(
         return (), np.zeros(table.rows, np.uint8)
     if not label_is_truth(columns, settings):
         label = table.labels(columns.label)
+        _note_measurement(table, label)
         return tuple(label.spellings), label.codes.astype(np.uint8)
     truth = table.truth(columns.label, columns.positive)
     about = f"{table.source}: the label {quoted(table.find(columns.label))}"
@@ -123,6 +130,17 @@ def read_label(
             table.labels(columns.label)  # refuses its one class
         notices.warning(f"{about} is the same in every row.")
     return TRUTH_CLASSES, truth.astype(np.uint8)
+
+
+def _note_measurement(table: Table, label: Text) -> None:
+    numbers = [n for n in map(number, label.values) if n is not None]
+    most = _MOST_WHOLE_CLASSES if all(n == n.to_integral_value() for n in numbers) else 2
+    if len(numbers) == len(label.values) > most:
+        notices.warning(
+            f"{table.source}: the label {quoted(label.name)} looks like a measurement, and its "
+            f"{len(numbers)} numbers are taken as classes with no order. To predict an amount, "
+            "boost with ⟦objective squared⟧."
+        )
 
 
 def binned(
@@ -141,8 +159,15 @@ def binned(
 
 
 def digested_columns(table: Table, features: Sequence[Feature], columns: Columns) -> list[str]:
-    names = *(feature.name for feature in features), columns.label, columns.identifier
+    names = *(feature.name for feature in features), columns.label, *columns.identifiers
     return list(dict.fromkeys(table.find(name) for name in names if name is not None))
+
+
+def digested_ids(table: Table, key: Key | None) -> list[str]:
+    if key is None:
+        return []
+    columns = (written(table, name) for name in key.columns)
+    return [identifier(cells, key.match) for cells in zip(*columns, strict=True)]
 
 
 def piece_digest(values: NDArray[np.uint16], identifiers: list[str]) -> bytes:
@@ -150,5 +175,10 @@ def piece_digest(values: NDArray[np.uint16], identifiers: list[str]) -> bytes:
 
 
 def whole_digest(rows: Rows, pieces: Iterable[bytes]) -> bytes:
-    summary = rows.features, rows.classes, list(pieces)
+    summary = _tests(rows), rows.classes, list(pieces)
     return hashlib.sha256(msgspec.msgpack.encode(summary)).digest()
+
+
+def _tests(rows: Rows) -> list[dict[str, object]]:
+    """The features as a digest has them. Stored checkpoints depend on this form."""
+    return [{"name": f.name, "reading": f.reading, "values": f.values} for f in rows.features]

@@ -9,6 +9,7 @@ from gcmpc.settings import KEY_BITS, Setting
 
 if TYPE_CHECKING:
     from gcmpc.table import Table
+    from gcmpc.table.identifiers import Key
 
 ENGINES = ("paillier", "ot")
 
@@ -38,9 +39,13 @@ class Columns:
 
     label: str | None = None
     positive: str | None = None
-    identifier: str | None = None
+    key: "Key | None" = None
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+
+    @property
+    def identifiers(self) -> tuple[str, ...]:
+        return () if self.key is None else self.key.columns
 
     def check(self, table: "Table", settings: Binning) -> None:
         if self.label is None and (settings.target is not None or self.positive is not None):
@@ -54,8 +59,8 @@ class Columns:
             table.find(name)
 
     def inputs(self, table: "Table") -> tuple[str, ...]:
-        """The columns other than the label and the identifier."""
-        others = {table.find(name) for name in (self.label, self.identifier) if name is not None}
+        """The columns other than the label and the identifiers."""
+        others = {table.find(name) for name in (self.label, *self.identifiers) if name is not None}
         return tuple(name for name in table.names if name not in others)
 
     def tested(self, table: "Table") -> dict[str, bool]:
@@ -65,7 +70,7 @@ class Columns:
         return {name: name in categorical for name in table.names if name not in untested}
 
     def _untested(self) -> list[str]:
-        return [name for name in (self.label, self.identifier, *self.ignore) if name is not None]
+        return [name for name in (self.label, *self.identifiers, *self.ignore) if name is not None]
 
 
 def label_is_truth(columns: Columns, settings: Binning) -> bool:

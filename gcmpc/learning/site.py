@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from gcmpc.learning.rows import Rows, TableRows
 from gcmpc.learning.settings import Binning, Columns
+from gcmpc.learning.thresholds import Cutting
 from gcmpc.session import Session
 from gcmpc.session.batches import InProcess, Load, Runner, Spread, Workforce
 from gcmpc.stored import FilePath
@@ -21,8 +22,10 @@ class Site:
     def open_table(self, path: FilePath, options: TableOptions | None = None) -> Table:
         return read_table(path, options)
 
-    def rows(self, table: Table, columns: Columns, settings: Binning) -> Rows:
-        return TableRows(table, columns, settings)
+    def rows(
+        self, table: Table, columns: Columns, settings: Binning, cutting: Cutting | None = None
+    ) -> Rows:
+        return TableRows(table, columns, settings, cutting)
 
     @contextmanager
     def working(self, session: Session) -> Iterator[None]:

@@ -63,7 +63,7 @@ class Checkpoint:
         self._job |= as_text(job)
         for saved in (version for version in self._file.versions if version.stamp.count):
             for name, value in self._job.items():
-                if (before := saved.job.get(name)) != value:
+                if (before := saved.job.get(name, "not given")) != value:
                     what = f"⟦{name.replace('-', '_')}⟧" if re.fullmatch(r"\S+", name) else name
                     raise InputError(
                         f"{self.name} is of another job: {what} was {printable(before, 80)}, "
@@ -71,6 +71,14 @@ class Checkpoint:
                         "Go back to what the first run had, or empty the folder to start again.",
                         kind=Failure.DISAGREEMENT,
                     )
+
+    def recall(self, name: str) -> str | None:
+        """What the stored job has under a name."""
+        return next((v.job.get(name) for v in self._file.versions if v.stamp.count), None)
+
+    def amend(self, job: Mapping[str, object]) -> None:
+        """Change what identifies the job from now on, whatever is stored."""
+        self._job |= as_text(job)
 
     def open(self, stamp: Stamp) -> memoryview | None:
         """The state at a step that all parties have, or None at the start."""

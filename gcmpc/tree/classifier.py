@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.classes import class_type_of, typed
-from gcmpc.learning.joint_estimator import IDENTIFIER, LABEL, JointEstimator
+from gcmpc.learning.joint_estimator import LABEL, JointEstimator
 from gcmpc.learning.settings import label_is_truth
 from gcmpc.session import Session
 from gcmpc.settings import taken_from
@@ -50,9 +50,11 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
         self.model_ = job.run(self.session)
         return self
 
-    def predict(self, X: Any, *, ids: Any = None, to: Receiver = "both") -> NDArray[Any] | None:
+    def predict(
+        self, X: Any, *, ids: Any = None, to: Receiver = "both", by_position: bool = False
+    ) -> NDArray[Any] | None:
         """Each row's class, or None for a row that the peer lacks. Only `to` gets an array."""
-        found = self._predict(X, ids, to, proba=False)
+        found = self._predict(X, ids, to, by_position, proba=False)
         if found is None:
             return None
         absent = found.indices == ABSENT
@@ -65,14 +67,15 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
         *,
         ids: Any = None,
         to: Receiver = "both",
+        by_position: bool = False,
     ) -> NDArray[np.float64] | None:
         """Each class's share of the leaf's training rows, in the order of `classes_`."""
-        found = self._predict(X, ids, to, proba=True)
+        found = self._predict(X, ids, to, by_position, proba=True)
         if found is None or found.fractions is None:
             return None
         return found.fractions[:, np.argsort(self._classes)]
 
-    def score(self, X: Any, y: Any = None, *, ids: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """The accuracy. Neither party learns any row's result."""
         model = self._model
         if (y is None) != (model.label is None):
@@ -81,9 +84,8 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
                 "The parties that gave a label in training give y here too.",
                 kind=Failure.LABEL,
             )
-        table = self._table(X, {model.label or LABEL: y, IDENTIFIER: ids})
-        identifier = None if ids is None else IDENTIFIER
-        return Scoring(model, table, identifier, site=self._site()).run(self.session).accuracy
+        table, asked = self._paired_table(X, ids, by_position, {model.label or LABEL: y})
+        return Scoring(model, table, asked, site=self._site()).run(self.session).accuracy
 
     def export(self, *, proba: bool = False) -> OpenTree:
         """Open the whole tree to both parties."""
@@ -97,7 +99,8 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
     def load(cls, session: Session, path: FilePath) -> Self:
         model = MODEL_FILE.load(path)
         settings: dict[str, Any] = model.settings
-        classifier = cls(session, positive=model.positive, **settings)
+        match = model.key.match if model.key and model.key.match != "folded" else None
+        classifier = cls(session, positive=model.positive, id_match=match, **settings)
         classifier.model_ = model
         return classifier
 
@@ -121,8 +124,9 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
         """In the model's order, which is that of their texts."""
         return typed(self._model.classes, self._model.class_type)
 
-    def _predict(self, data: Any, ids: Any, to: Receiver, *, proba: bool) -> Predictions | None:
-        table = self._table(data, {IDENTIFIER: ids})
-        identifier = None if ids is None else IDENTIFIER
-        job = Prediction(self._model, table, identifier, to, proba, site=self._site())
+    def _predict(
+        self, data: Any, ids: Any, to: Receiver, by_position: bool, *, proba: bool
+    ) -> Predictions | None:
+        table, asked = self._paired_table(data, ids, by_position)
+        job = Prediction(self._model, table, asked, to, proba, site=self._site())
         return job.run(self.session)

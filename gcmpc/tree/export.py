@@ -22,7 +22,9 @@ def export(session: Session, model: Model, *, proba: bool = False) -> OpenTree:
     """Both learn every test and each leaf's class, and with `proba` its classes' fractions."""
     session.agree("tree export", {"⟦proba⟧": proba})
     check_halves(session, model)
-    own = [Rule(rule.column, Reading(rule.reading.kind), rule.value) for rule in model.rules]
+    own = [
+        msgspec.structs.replace(rule, reading=Reading(rule.reading.kind)) for rule in model.rules
+    ]
     leaves = sorted(model.leaves.items())
     shares = np.array([[s.winner, *(s.fractions if proba else ())] for _, s in leaves], "<u4")
     with session.meter.phase("opening"):

@@ -4,13 +4,15 @@ from typing import Annotated, Any
 
 import msgspec
 
+from gcmpc.learning.audit import Audit
 from gcmpc.learning.classes import Classes, ClassType
-from gcmpc.learning.features import Rule, one_kind_a_column
+from gcmpc.learning.features import Familiar, Rule, one_kind_a_column
 from gcmpc.learning.levels import ROOT
 from gcmpc.learning.limits import MAX_DEPTH
 from gcmpc.roles import Role
 from gcmpc.settings import Values
 from gcmpc.stored import Format
+from gcmpc.table.identifiers import Key
 from gcmpc.tree.nodes import FRACTION_BITS, Branch, Leaf, Node
 
 
@@ -40,11 +42,14 @@ class Model(msgspec.Struct, frozen=True):
     label: str | None
     label_is_truth: bool
     positive: str | None
-    identifier: str | None
+    key: Key | None
     columns: tuple[str, ...]
     #: By node number.
     splits: dict[int, Split]
     leaves: dict[int, LeafShare]
+    #: A model of version 1 has neither of these.
+    familiar: dict[str, Familiar] = {}
+    audit: Audit | None = None
 
     def __post_init__(self) -> None:
         _check_shape(self.splits, set(self.leaves), self.role)
@@ -101,7 +106,8 @@ def without_dashes(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_1(old: Any) -> Any:
-    return old | {"settings": without_dashes(old["settings"])}
+    key = None if old["identifier"] is None else Key((old["identifier"],))
+    return old | {"settings": without_dashes(old["settings"]), "key": key}
 
 
 MODEL_FILE = Format("tree-model", 2, Model, [_from_version_1])

@@ -12,18 +12,21 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.classes import Classes
-from gcmpc.learning.features import Rule, note_misfits, one_kind_a_column
+from gcmpc.learning.features import Rule, one_kind_a_column
 from gcmpc.learning.limits import MAX_DEPTH
+from gcmpc.learning.misfits import note_misfits
+from gcmpc.learning.spellings import sense
 from gcmpc.roles import Role
 from gcmpc.stored import FilePath, check_version, damaged, reading
-from gcmpc.table import DATE, NUMBER, TEXT, Column, Table
+from gcmpc.table import DATE, NUMBER, TEXT, Column, Table, normalise
 from gcmpc.table.limits import quoted
 from gcmpc.table.table import name_key
 from gcmpc.tree import nodes
 from gcmpc.tree.nodes import Branch, Leaf, Node
 from gcmpc.tree.prediction.predictions import Predictions
 
-FORMAT, VERSION = "gcmpc-tree", 1
+FORMAT, VERSION = "gcmpc-tree", 2
+_INFINITIES = ("inf", "-inf")
 MAX_FILE_BYTES = 1 << 28
 
 
@@ -39,6 +42,7 @@ class _Node(msgspec.Struct):
     column: str | None = None
     op: Literal["=", "<="] | None = None
     value: float | str | None = None
+    exact: bool = False
     yes: "_Node | None" = None
     no: "_Node | None" = None
 
@@ -58,7 +62,7 @@ class OpenTree:
         return {"classes": list(self.classes), "tree": nodes.as_json(self.root)}
 
     def encode(self) -> bytes:
-        header = {"format": FORMAT, "version": VERSION, "sha256": self._digest()}
+        header = {"format": FORMAT, "version": self._version(), "sha256": self._digest()}
         return json.dumps(header | self.as_json(), indent=1).encode() + b"\n"
 
     @classmethod
@@ -83,7 +87,7 @@ class OpenTree:
                 "Use the file from `gcmpc tree export`, or restore it from a copy.",
                 kind=Failure.FILE,
             ) from None
-        root = _read_node(stored.tree, stored.classes, MAX_DEPTH)
+        root = _read_node(stored.tree, stored.classes, MAX_DEPTH, header.version)
         if root is None or not _kinds_agree(root):
             raise damaged(path)
         if (tree := cls(stored.classes, root))._digest() != stored.sha256:
@@ -134,25 +138,35 @@ class OpenTree:
             note_misfits(rules, columns[owner, name])
         return columns
 
+    def _version(self) -> int:
+        """Version 2 has infinite thresholds, and knows of each text test whether it is `exact`."""
+        rules = [n.rule for n in nodes.walk(self.root) if isinstance(n, Branch) and n.rule]
+        infinite = any(not isinstance(r.value, str) and np.isinf(r.value) for r in rules)
+        return 2 if infinite or any(rule.exact is not None for rule in rules) else 1
+
     def _digest(self) -> str:
         """Of the content, so that a change of layout is no damage."""
         return hashlib.sha256(json.dumps(self.as_json(), sort_keys=True).encode()).hexdigest()
 
 
-def _read_node(node: _Node | None, classes: Classes, levels: int) -> Node | None:
+def _read_node(node: _Node | None, classes: Classes, levels: int, version: int) -> Node | None:
     if node is None or levels < 0:
         return None
     if node.name is not None:
         fits = node.name in classes and len(node.proba or classes) == len(classes)
         return Leaf(node.name, node.proba) if fits else None
-    yes, no = (_read_node(child, classes, levels - 1) for child in (node.yes, node.no))
+    yes, no = (_read_node(child, classes, levels - 1, version) for child in (node.yes, node.no))
+    if node.op == "<=" and node.value in _INFINITIES:
+        node.value = float(node.value)
     like = TEXT if node.op == "=" else DATE if isinstance(node.value, str) else NUMBER
     value = node.value if node.value is None or like is TEXT else like.from_portable(node.value)
     if not (yes and no and node.owner and node.op) or node.column is None or value is None:
         return None
     if isinstance(value, str) != (like is TEXT):
         return None
-    return Branch(node.owner, Rule(node.column, like, value), yes, no)
+    has_sense = isinstance(value, str) and sense(normalise(value)) is not None
+    exact = node.exact if has_sense and version > 1 else None
+    return Branch(node.owner, Rule(node.column, like, value, exact), yes, no)
 
 
 def _kinds_agree(root: Node) -> bool:

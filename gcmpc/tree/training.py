@@ -8,13 +8,16 @@ import msgspec
 import numpy as np
 
 from gcmpc.histogram.paillier import estimate_seconds
+from gcmpc.learning import audit
 from gcmpc.learning.classes import ClassType
+from gcmpc.learning.features import familiar_of
 from gcmpc.learning.levels import Sizes
 from gcmpc.learning.outline import check_labels, exchange_outlines, sizes_of
 from gcmpc.learning.pairing import Pairing
 from gcmpc.learning.rows import Rows, refuse_hopeless_label
 from gcmpc.learning.settings import Columns, label_is_truth
 from gcmpc.learning.site import Site
+from gcmpc.learning.thresholds import Cutting
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.session.checkpoint import Checkpoint, make_checkpoint_folder, resume
@@ -23,7 +26,13 @@ from gcmpc.settings import named, values_of
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
 from gcmpc.tree import limits
-from gcmpc.tree.growing.checkpoint import DATA, finished_levels, open_checkpoint
+from gcmpc.tree.growing.checkpoint import (
+    DATA,
+    PLAIN_QUANTILES,
+    THRESHOLDS,
+    finished_levels,
+    open_checkpoint,
+)
 from gcmpc.tree.growing.counter import counted_nodes
 from gcmpc.tree.growing.leaf_circuit import share_leaves
 from gcmpc.tree.growing.learner import Learner, Level
@@ -52,7 +61,7 @@ class Training:
         self._folder, self._class_type = checkpoint, class_type
         self._site = site or Site()
         self._names = columns.inputs(table)
-        self._pairing = Pairing(table, columns.identifier)
+        self._pairing = Pairing(table, columns.key)
         self._rows = self._read(table) if self._pairing.is_ready else None
         if self._rows is None and table.in_memory:
             refuse_hopeless_label(table, columns, settings)
@@ -70,35 +79,59 @@ class Training:
         check_labels(session, self._columns, self._settings)
         with self._site.working(session), closing(checkpoint) if checkpoint else nullcontext():
             common, _ = self._pairing.pair(session, self._site.spread)
-            if (rows := self._rows) is None:
-                with session.meter.phase("binning"):
-                    rows = self._read(common)
-            model = self._learn(session, rows, checkpoint)
+            rows, digest, stamp = self._start(session, common, checkpoint)
+            model = self._learn(session, rows, digest, checkpoint, stamp)
             data = b"" if out is None else MODEL_FILE.encode(model)
             save_result(session, out, data, secret=True, replace=replace)
             if self._resumable:
                 self._resumable.clear(session.confirm)
         return model
 
-    def _learn(self, session: Session, rows: Rows, checkpoint: Checkpoint | None) -> Model:
+    def _start(
+        self, session: Session, common: Table, checkpoint: Checkpoint | None
+    ) -> tuple[Rows, bytes, Stamp | None]:
+        """The paired rows in bins, their digest, and the level from which both parties go on."""
+
+        def read(early: bool) -> tuple[Rows, bytes]:
+            with session.meter.phase("binning"):
+                rows = (None if early else self._rows) or self._read(common, early)
+                return rows, rows.digest()
+
+        early = checkpoint is not None and checkpoint.recall(THRESHOLDS) == PLAIN_QUANTILES
+        rows, digest = read(early)
+        if checkpoint:
+            checkpoint.expect({DATA: digest.hex()})
+        with session.meter.phase("settings"):
+            stamp = resume(session, checkpoint, "level")
+        if checkpoint and early:
+            if stamp and stamp.count:
+                checkpoint.amend({THRESHOLDS: PLAIN_QUANTILES})
+            else:
+                rows, digest = read(early=False)
+                checkpoint.amend({DATA: digest.hex()})
+        return rows, digest, stamp
+
+    def _learn(
+        self,
+        session: Session,
+        rows: Rows,
+        digest: bytes,
+        checkpoint: Checkpoint | None,
+        stamp: Stamp | None,
+    ) -> Model:
         """The protocol, once the parties agree on the settings and the rows are paired."""
         columns, settings, role = self._columns, self._settings, session.role
-        if checkpoint:
-            checkpoint.expect({DATA: rows.digest().hex()})
         with session.meter.phase("settings"):
             outlines = exchange_outlines(session, rows, self._class_type)
             labeller = outlines["a" if outlines["a"].classes else "b"]
             if not any(outline.columns for outline in outlines.values()):
                 notices.warning("No column has two different values, so the tree is one leaf.")
-                outlines["a"].columns.append(
-                    (1, False)
-                )  # a blank column, in which to count the rows
+                outlines["a"].columns.append((1, False))  # a blank, in which to count the rows
                 settings = dataclasses.replace(settings, max_depth=0)
             sizes, ordered = sizes_of(rows.count, outlines, settings)
             limits.check_job(
                 rows.count, sizes.total_bins * sizes.classes, settings.max_depth, settings.min_leaf
             )
-            stamp = resume(session, checkpoint, "level")
         levels: list[Level] = []
         self._resumable = saving = None if stamp is None else checkpoint
         if saving and stamp:
@@ -120,6 +153,7 @@ class Training:
                 session, np.array([*counts.values()], np.uint64), sizes.share_bits
             )
         session.progress("Training", 1.0)
+        splits = _splits(levels, rows)
         return Model(
             training=attempt,
             role=session.role,
@@ -131,14 +165,17 @@ class Training:
             label=columns.label,
             label_is_truth=label_is_truth(columns, settings),
             positive=columns.positive,
-            identifier=columns.identifier,
+            key=columns.key,
             columns=self._names,
-            splits=_splits(levels, rows),
+            splits=splits,
             leaves=dict(zip(counts, leaves, strict=True)),
+            familiar=familiar_of(rows.features, (split.rule for split in splits.values())),
+            audit=audit.record(session, values_of(settings), digest),
         )
 
-    def _read(self, table: Table) -> Rows:
-        rows = self._site.rows(table, self._columns, self._settings)
+    def _read(self, table: Table, plain_quantiles: bool = False) -> Rows:
+        cutting = Cutting(self._settings.bins, plain_quantiles)
+        rows = self._site.rows(table, self._columns, self._settings, cutting)
         if self._settings.criterion == "l3" and len(rows.classes) not in (0, 3):
             raise not_three_classes(f"the label has {len(rows.classes)}")
         return rows

@@ -14,13 +14,17 @@ from gcmpc.learning.on_workers import quantiles
 from gcmpc.learning.on_workers.site import ClusterSite
 from gcmpc.learning.on_workers.survey import distinct_cells, read_as, survey
 from gcmpc.learning.settings import Columns
+from gcmpc.learning.thresholds import Cutting
 from gcmpc.table import ParquetFolder, limits, read_table
 from gcmpc.table.formats import pieces
+from gcmpc.table.identifiers import Key
 from gcmpc.tree.settings import Settings
 
 ROWS = 700
 COLUMNS = {
     "amount": "CASE WHEN i % 11 > 0 THEN sin(i) END",
+    "heavy": "CASE WHEN h % 3 = 0 THEN 50 WHEN h % 3 = 1 AND i > 99 THEN 999 ELSE h % 101 END",
+    "heavy_text": "(CASE WHEN h % 3 > 0 THEN 50 ELSE h % 101 END)::VARCHAR",
     "sorted": "i // 3",
     "few": "(h % 5)::TINYINT",
     "nine": "i * 9 // 700",
@@ -80,7 +84,7 @@ def test_the_tests_and_bins_are_those_of_one_process(folder, name, categorical, 
         whole, spread = whole.take(rows), spread.take(rows)
     column = read_column(whole, name, categorical)
     feature = feature_of(column, 8)
-    assert survey(spread, name, categorical, 8, elsewhere) == feature
+    assert survey(spread, name, categorical, Cutting(8), elsewhere) == feature
     load = spread.load(Binning(feature), range(50, whole.rows))
     assert np.array_equal(load()[0], feature.bins(column)[50:])
 
@@ -109,7 +113,7 @@ def test_a_checkpoints_digest_is_the_same_with_workers_and_without(tmp_path, mat
         cells = f"range AS id, (range + (range = {changed})::INT) % 5 AS x, range % 2 AS y"
         duckdb.sql(f"COPY (SELECT {cells} FROM range(250)) TO '{tmp_path}/t.parquet'")
         tables = read_table(tmp_path), ParquetTable.of(ParquetFolder(tmp_path))
-        columns = Columns(label="y", identifier="id" if matched else None)
+        columns = Columns(label="y", key=Key(("id",)) if matched else None)
         if matched:
             tables = [
                 t.take(np.random.default_rng(int(t is tables[0])).permutation(220)) for t in tables

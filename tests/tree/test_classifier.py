@@ -8,7 +8,6 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import KFold, cross_val_score
 
 import gcmpc
-from gcmpc.learning import joint_estimator
 from tests.support import run_sessions
 
 X, Y = load_iris(return_X_y=True)
@@ -71,15 +70,6 @@ def test_a_party_with_the_label_alone_gets_sorted_classes_of_its_type(y, classes
     for found, predicted, proba in run_sessions(party(nothing, nothing, y), party(X, frame, None)):
         assert found.tolist() == classes
         assert np.mean(predicted == y) == np.mean(found[proba.argmax(axis=1)] == y) == 0.96
-
-
-def test_cloning_says_once_that_the_folds_must_agree(caplog):
-    joint_estimator._note_folds.cache_clear()
-    assert (
-        repr(clone(clone(tree(None))))
-        == "TreeClassifier(bins=64, engine='ot', max_depth=2, session=None)"
-    )
-    assert caplog.text.count("the same splitter") == 1
 
 
 def test_scikit_learns_tools():

@@ -6,6 +6,7 @@ from gcmpc.learning.features import read_column
 from gcmpc.learning.formula import Formula
 from gcmpc.learning.settings import Columns
 from gcmpc.table import as_table, read_table
+from gcmpc.table.identifiers import Key
 from gcmpc.tree import nodes, plain
 from gcmpc.tree.export import export
 from gcmpc.tree.open_tree import OpenTree
@@ -27,7 +28,7 @@ def trainer(cells, settings, out=None, checkpoint=None, **columns):
     """A party that trains on a dict of columns, of which `label` and `id` are what they say."""
     own = Columns(
         label="label" if "label" in cells else None,
-        identifier="id" if "id" in cells else None,
+        key=Key(("id",)) if "id" in cells else None,
         **columns,
     )
     return lambda session: Training(as_table(cells), own, settings, checkpoint=checkpoint).run(

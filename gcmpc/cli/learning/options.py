@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -12,8 +12,10 @@ from gcmpc.errors import Failure, InputError, printable
 from gcmpc.progress import notices
 
 if TYPE_CHECKING:
+    from gcmpc.learning.pairing import Ids
     from gcmpc.learning.settings import Binning, Columns
     from gcmpc.table import Table
+    from gcmpc.table.identifiers import Key
 
 Value = TypeVar("Value")
 
@@ -27,14 +29,64 @@ Models = Annotated[
     list[Path] | None,
     Option("--model", metavar="FILE", help="This party's half of the model. --local takes two."),
 ]
-Identifiers = Annotated[
-    list[str] | None,
-    Option("--id", metavar="COLUMN", help="Match rows by this column, and not by position."),
-]
 
 
 @dataclass(frozen=True)
-class ColumnOptions:
+class KeyOptions:
+    """Under --local a column is both parties', unless it is marked: `a:COLUMN`."""
+
+    identifier: Annotated[
+        list[str] | None,
+        Option(
+            "--id",
+            metavar="COLUMN",
+            help="Match rows by this column, and not by position. Several make one key.",
+        ),
+    ] = None
+    id_match: Annotated[
+        Literal["folded", "exact", "number", "alphanumeric"] | None,
+        Option(
+            help="How identifiers are compared: without letter case (folded, the default), as "
+            "they are, without leading zeros, or without punctuation. Both give the same.",
+            case_sensitive=False,
+        ),
+    ] = None
+
+    def key(self, seat: Seat, table: "Table | None" = None) -> "Key | None":
+        from gcmpc.learning.pairing import needs_id
+        from gcmpc.table.identifiers import Key
+
+        columns = self._id_columns(seat, table)
+        if self.id_match and not columns:
+            raise needs_id()
+        return Key(columns, self.id_match or "folded") if columns else None
+
+    def _id_columns(self, seat: Seat, table: "Table | None") -> tuple[str, ...]:
+        names = seat.mine(self.identifier)
+        # Two with no mark are one for each party, unless this table has both.
+        unmarked = seat.local and len(names) == 2 and names == self.identifier
+        if unmarked and table is not None and not all(name in table for name in names):
+            return (names[seat.index],)
+        return tuple(dict.fromkeys(names))
+
+
+@dataclass(frozen=True)
+class PairingOptions(KeyOptions):
+    """For a command that uses a trained model."""
+
+    by_position: Annotated[
+        bool,
+        Option("--by-position", help="Pair rows by position, though training matched them."),
+    ] = False
+
+    def ids(self, seat: Seat, table: "Table | None" = None) -> "Ids":
+        from gcmpc.learning.pairing import Ids
+
+        return Ids(self._id_columns(seat, table), self.id_match, self.by_position)
+
+
+@dataclass(frozen=True)
+class ColumnOptions(KeyOptions):
     """Under --local, `a:COLUMN` and `b:COLUMN` are one party's."""
 
     label: Annotated[
@@ -45,7 +97,6 @@ class ColumnOptions:
         list[str] | None,
         Option(metavar="VALUE", help="The label's true value. Every other is false."),
     ] = None
-    identifier: Identifiers = None
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave this column out. May be repeated.")
     ] = None
@@ -71,9 +122,19 @@ class ColumnOptions:
         return Columns(
             label,
             positive,
-            own_text(seat, "--id", self.identifier),
+            self.key(seat, table),
             _own_columns(seat, table, "--ignore", self.ignore),
             _own_columns(seat, table, "--categorical", self.categorical),
+        )
+
+
+def note_pairing(seat: Seat, key: "Key | None", ids: "Ids | None" = None) -> None:
+    """For a training's `key`, or a model's with what its user has said."""
+    said = key or (ids and (ids.columns or ids.by_position))
+    if not said and not (seat.local and seat.index):
+        notices.warning(
+            "Rows are paired by position, so both tables must hold the same rows in the same "
+            "order. To match them by an identifier, both give --id COLUMN."
         )
 
 

@@ -11,18 +11,18 @@ from gcmpc.cli.driver import Job, Seat, drive
 from gcmpc.cli.learning.cluster import ClusterOptions
 from gcmpc.cli.learning.options import (
     ColumnOptions,
-    Identifiers,
     Models,
+    PairingOptions,
     Tables,
     check_distinct,
-    own_text,
+    note_pairing,
     shared_or_own,
 )
 from gcmpc.cli.options import Force, Json, Peers, option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.cli.tree import predict
-from gcmpc.cli.tree.inputs import is_exported, note_pairing, own_model, own_table
+from gcmpc.cli.tree.inputs import is_exported, own_model, own_table
 from gcmpc.errors import printable
 from gcmpc.settings import taken_from
 from gcmpc.tree.settings import Parameters, Settings
@@ -66,11 +66,16 @@ def train(
         own = columns.columns(seat, table, settings)
         folder = shared_or_own(seat, "--checkpoint", checkpoint)
         training = Training(table, own, settings, checkpoint=folder, site=site)
-        note_pairing(seat, own.identifier)
+        note_pairing(seat, own.key)
 
         def job(session: "Session") -> Result:
             model = training.run(session, path, replace=force)
-            facts = {"rows": model.rows, "classes": model.classes, "role": model.role}
+            facts = {
+                "rows": model.rows,
+                "own_rows": table.rows,
+                "classes": model.classes,
+                "role": model.role,
+            }
             return {**facts, **_shape(model.view()), "model": path}
 
         return job
@@ -85,22 +90,23 @@ app.command()(predict.predict)
 @option_groups
 def score(
     tables: Tables,
+    pairing: PairingOptions,
     reading: TableArguments,
     spreading: ClusterOptions,
     peers: Peers,
     models: Models = None,
-    identifiers: Identifiers = None,
 ) -> None:
     """Measure the accuracy on labelled rows. No row's result is revealed."""
 
     def prepare(seat: Seat) -> Job:
         from gcmpc.tree.prediction.jobs import Scoring
 
-        model, identifier = own_model(seat, models), own_text(seat, "--id", identifiers)
+        model = own_model(seat, models)
         site = spreading.start(seat, peers.timeout)
         table = own_table(seat, tables, reading, site)
-        scoring = Scoring(model, table, identifier, site=site)
-        note_pairing(seat, identifier)
+        ids = pairing.ids(seat, table)
+        scoring = Scoring(model, table, ids, site=site)
+        note_pairing(seat, model.key, ids)
 
         def job(session: "Session") -> Result:
             found = scoring.run(session)
@@ -124,12 +130,13 @@ def show(
     from gcmpc.tree.model import MODEL_FILE
     from gcmpc.tree.open_tree import OpenTree
 
+    audit = None
     if is_exported(model):
         opened = OpenTree.load(model)
         tree, role, classes = opened.root, None, opened.classes
     else:
         half = MODEL_FILE.load(model)
-        tree, role, classes = half.view(), half.role, half.classes
+        tree, role, classes, audit = half.view(), half.role, half.classes, half.audit
     if out:
         check_distinct("--out", [out], [model])
         drawing.draw(tree, out, replace=True)
@@ -138,10 +145,12 @@ def show(
         whose = f"Party {role}'s view of a" if role else "An open"
         names = ", ".join(printable(name, 60) for name in classes)
         heading = f"{whose} tree of {_size(result)}. Classes: {names}."
-        return f"{heading}\n{f'Wrote {printable(out)}.' if out else drawing.as_text(tree)}"
+        if out:
+            return f"{heading}\nWrote {printable(out)}."
+        return "\n".join([heading, drawing.as_text(tree), *(["", *audit.lines()] if audit else [])])
 
     facts = {"role": role, "classes": classes, **_shape(tree), "tree": nodes.as_json(tree)}
-    output.emit(facts, as_text, as_json=json)
+    output.emit(facts | {"audit": audit}, as_text, as_json=json)
 
 
 @app.command()
@@ -189,9 +198,14 @@ def _size(result: Result) -> str:
     return f"{result['nodes']:,} node{'s' * (result['nodes'] > 1)} and depth {result['depth']}"
 
 
+def _rows(result: Result) -> str:
+    rows, own = result["rows"], result["own_rows"]
+    return f"{rows:,} rows" if rows == own else f"{rows:,} of your {own:,} rows"
+
+
 def _show_training(result: Result) -> str:
     return (
-        f"Trained a tree of {_size(result)} on {result['rows']:,} rows. "
+        f"Trained a tree of {_size(result)} on {_rows(result)}. "
         f"This party's half is in {printable(result['model'])}."
     )
 

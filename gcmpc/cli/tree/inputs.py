@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from gcmpc.cli.driver import Seat
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import Failure, InputError
-from gcmpc.progress import notices
 
 if TYPE_CHECKING:
     from gcmpc.learning.site import Site
@@ -45,11 +44,3 @@ def is_exported(path: Path) -> bool:
 
     with reading(path) as file:
         return file.read(64).lstrip().startswith(b"{")
-
-
-def note_pairing(seat: Seat, identifier: str | None) -> None:
-    if identifier is None and not (seat.local and seat.index):
-        notices.warning(
-            "Rows are paired by position, so both tables must hold the same rows in the same "
-            "order. To match them by an identifier, both give --id COLUMN."
-        )

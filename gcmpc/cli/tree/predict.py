@@ -9,17 +9,17 @@ from gcmpc.cli import output
 from gcmpc.cli.driver import Job, Seat, drive
 from gcmpc.cli.learning.cluster import ClusterOptions
 from gcmpc.cli.learning.options import (
-    Identifiers,
     Models,
+    PairingOptions,
     Tables,
     check_distinct,
-    own_text,
+    note_pairing,
     shared_or_own,
 )
 from gcmpc.cli.options import Force, Peers, option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
-from gcmpc.cli.tree.inputs import is_exported, note_pairing, own_model, own_table
+from gcmpc.cli.tree.inputs import is_exported, own_model, own_table
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.progress import no_progress, notices
 
@@ -32,11 +32,11 @@ if TYPE_CHECKING:
 @option_groups
 def predict(
     tables: Tables,
+    pairing: PairingOptions,
     reading: TableArguments,
     spreading: ClusterOptions,
     peers: Peers,
     models: Models = None,
-    identifiers: Identifiers = None,
     to: Annotated[Literal["both", "a", "b"], Option(help="Who learns the predictions.")] = "both",
     proba: Annotated[
         bool, Option("--proba", help="Add each class's share of the leaf's rows. Both give it.")
@@ -67,17 +67,18 @@ def predict(
         from gcmpc.tree.prediction.jobs import Prediction
 
         path, replace = checked_out(seat)
-        model, identifier = own_model(seat, models), own_text(seat, "--id", identifiers)
+        model = own_model(seat, models)
         site = spreading.start(seat, peers.timeout)
         table = own_table(seat, tables, reading, site)
-        prediction = Prediction(model, table, identifier, to, proba, site=site)
-        note_pairing(seat, identifier)
+        ids = pairing.ids(seat, table)
+        prediction = Prediction(model, table, ids, to, proba, site=site)
+        note_pairing(seat, model.key, ids)
         if path and to not in ("both", model.role):
             notices.warning(f"Only party {to} gets the predictions, so {path} is not written.")
             path = None
 
         def job(session: "Session") -> Result:
-            result, csv = _result(prediction.run(session), table, identifier, path)
+            result, csv = _result(prediction.run(session), table, ids.columns, path)
             save_result(session, path, csv, secret=False, replace=replace)
             if out and "columns" in result:  # under --local, the one file is the other party's
                 del result["columns"]
@@ -99,8 +100,8 @@ def predict(
         if spreading != ClusterOptions():
             notices.warning("An exported tree predicts in this process, with no workers.")
         tree, table = OpenTree.load(model), own_table(seat, tables, reading)
-        identifier = own_text(seat, "--id", identifiers)
-        result, csv = _result(tree.predict(table, proba=proba), table, identifier, path)
+        ids = pairing.ids(seat)
+        result, csv = _result(tree.predict(table, proba=proba), table, ids.columns, path)
         if path:
             with writing(path, secret=False, replace=replace) as file:
                 file.write(csv)
@@ -113,7 +114,7 @@ def predict(
 
 
 def _result(
-    found: "Predictions | None", table: "Table", identifier: str | None, path: Path | None
+    found: "Predictions | None", table: "Table", identifiers: tuple[str, ...], path: Path | None
 ) -> tuple[Result, bytes]:
     """The command's result, and the content of the file if there is one."""
     from gcmpc.table import format_csv
@@ -121,7 +122,7 @@ def _result(
     result: Result = {"rows": table.rows, "unmatched": None, "out": path, "predictions": None}
     if found is None:
         return result, b""
-    columns = found.columns(table, identifier)
+    columns = found.columns(table, identifiers)
     result["unmatched"] = columns["prediction"].count(None)
     if path:
         return result, format_csv(columns).encode()

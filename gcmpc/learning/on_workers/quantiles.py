@@ -6,14 +6,12 @@ probes only inside those brackets. Two passes are usual.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.learning.features import quantile_ranks
-
-Values: TypeAlias = NDArray[np.float64]
+from gcmpc.learning.thresholds import Ranks, Values, quantile_ranks
 
 #: About how many a piece reports in one pass.
 PROBES = 1 << 13
@@ -49,7 +47,7 @@ def closer_probes(present: Values, brackets: Values) -> Probes:
 
 
 def values_at(
-    ranks: Sequence[int], pieces: Sequence[Probes], again: Callable[[Values], Sequence[Probes]]
+    ranks: Ranks, pieces: Sequence[Probes], again: Callable[[Values], Sequence[Probes]]
 ) -> Values:
     """The values at `ranks` of all the pieces together. `again` gives their `closer_probes`."""
     wanted, found = np.array(ranks), []

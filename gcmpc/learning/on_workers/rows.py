@@ -11,16 +11,31 @@ from numpy.typing import DTypeLike, NDArray
 from gcmpc.cluster.parquet import ParquetTable, Piece
 from gcmpc.learning.features import Feature
 from gcmpc.learning.on_workers.survey import distinct_cells, read_as, survey
-from gcmpc.learning.rows import binned, digested_columns, piece_digest, read_label, whole_digest
+from gcmpc.learning.rows import (
+    binned,
+    digested_columns,
+    digested_ids,
+    piece_digest,
+    read_label,
+    whole_digest,
+)
 from gcmpc.learning.settings import Binning, Columns, label_is_truth
+from gcmpc.learning.spellings import positions
+from gcmpc.learning.thresholds import Cutting
 from gcmpc.session.batches import Load, Spread
 from gcmpc.table import Table
+from gcmpc.table.identifiers import Key
 from gcmpc.table.limits import bad_table
 
 
 class WorkerRows:
     def __init__(
-        self, table: ParquetTable, columns: Columns, settings: Binning, spread: Spread
+        self,
+        table: ParquetTable,
+        columns: Columns,
+        settings: Binning,
+        cutting: Cutting,
+        spread: Spread,
     ) -> None:
         self._table, self._columns, self._spread = table, columns, spread
         self.count = table.rows
@@ -29,7 +44,7 @@ class WorkerRows:
             labels, _ = distinct_cells(table, columns.label, spread)
             self.classes, _ = read_label(labels, columns, settings)
         features = [
-            survey(table, name, categorical, settings.bins, spread)
+            survey(table, name, categorical, cutting, spread)
             for name, categorical in columns.tested(table).items()
         ]
         self.features: Sequence[Feature] = [feature for feature in features if feature.values]
@@ -37,9 +52,9 @@ class WorkerRows:
         self._binning = partial(_Encoding, self.features, columns.label, columns.positive, classes)
 
     def digest(self) -> bytes:
-        binning, identifier = self._binning(len(self.features)), self._columns.identifier
+        binning, key = self._binning(len(self.features)), self._columns.key
         pieces = self._table.pieces(digested_columns(self._table, self.features, self._columns))
-        digests = self._spread(partial(_read_digest, binning, identifier), pieces)
+        digests = self._spread(partial(_read_digest, binning, key), pieces)
         return whole_digest(self, digests)
 
     def loader(self, width: int) -> Callable[[range], Load]:
@@ -69,13 +84,13 @@ class _Encoding:
         if self.label is not None and self.classes is None:
             labels = table.truth(self.label, self.positive)
         elif self.label is not None and self.classes is not None:
-            labels = table.text(self.label).positions(self.classes)
+            labels = positions(table.text(self.label), self.classes)
             if labels.min() < 0:
                 raise bad_table(f"{table.source} changed while it was in use", "Run the job again.")
         columns = (read_as(table, feature.name, feature.reading) for feature in self.features)
         return binned(self.features, columns, labels.astype(np.uint8), self.width)
 
 
-def _read_digest(binning: _Encoding, identifier: str | None, piece: Piece) -> bytes:
+def _read_digest(binning: _Encoding, key: Key | None, piece: Piece) -> bytes:
     table = piece.read()
-    return piece_digest(binning(table), [] if identifier is None else table.identifiers(identifier))
+    return piece_digest(binning(table), digested_ids(table, key))

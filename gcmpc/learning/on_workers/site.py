@@ -9,6 +9,7 @@ from gcmpc.learning.on_workers.rows import WorkerRows
 from gcmpc.learning.rows import Rows
 from gcmpc.learning.settings import Binning, Columns
 from gcmpc.learning.site import Site
+from gcmpc.learning.thresholds import Cutting
 from gcmpc.session import Session
 from gcmpc.session.batches import Load, Runner
 from gcmpc.stored import FilePath
@@ -22,10 +23,14 @@ class ClusterSite(Site):
     def open_table(self, path: FilePath, options: TableOptions | None = None) -> Table:
         return self.cluster.open_table(path, options)
 
-    def rows(self, table: Table, columns: Columns, settings: Binning) -> Rows:
+    def rows(
+        self, table: Table, columns: Columns, settings: Binning, cutting: Cutting | None = None
+    ) -> Rows:
         if isinstance(table, ParquetTable):
-            return WorkerRows(table, columns, settings, self.spread)
-        return super().rows(table, columns, settings)
+            return WorkerRows(
+                table, columns, settings, cutting or Cutting(settings.bins), self.spread
+            )
+        return super().rows(table, columns, settings, cutting)
 
     @contextmanager
     def working(self, session: Session) -> Iterator[None]:

@@ -4,7 +4,7 @@ A column that is stored as numbers or dates is summed up by `quantiles`. Of any 
 send each distinct text with its count, and the table's usual rules are applied to those.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,17 +15,16 @@ from gcmpc.cluster.parquet import ParquetTable, Piece
 from gcmpc.learning.features import (
     Feature,
     number_feature,
-    quantile_ranks,
     read_column,
     text_feature,
 )
 from gcmpc.learning.on_workers.quantiles import (
     Probes,
-    Values,
     closer_probes,
     first_probes,
     values_at,
 )
+from gcmpc.learning.thresholds import Cutting, Ranks, Sorted, Values
 from gcmpc.session.batches import Spread
 from gcmpc.table import Column, Numbers, Reading, Table
 from gcmpc.table.values.cells import Typed, Written
@@ -39,28 +38,74 @@ class _Glance(NamedTuple):
     reading: Reading
 
 
+@dataclass(frozen=True)
+class _InPieces:
+    """`Ranked`, by passes of the workers."""
+
+    pieces: list[Piece]
+    probes: list[Probes]
+    spread: Spread
+
+    @property
+    def count(self) -> int:
+        return sum(piece.present for piece in self.probes)
+
+    def at(self, ranks: Ranks) -> Values:
+        return values_at(ranks, self.probes, self._closer)
+
+    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
+        found = self._closer(np.stack([values, values], axis=1))
+        return np.sum([p.below for p in found], axis=0), np.sum([p.up_to for p in found], axis=0)
+
+    def _closer(self, brackets: Values) -> list[Probes]:
+        return list(self.spread(partial(_look_closer, brackets), self.pieces))
+
+
+@dataclass(frozen=True)
+class _Tallied:
+    """`Ranked`, from the distinct values and the cells before each and after the last."""
+
+    values: Values
+    edges: Ranks
+
+    @property
+    def count(self) -> int:
+        return int(self.edges[-1])
+
+    def at(self, ranks: Ranks) -> Values:
+        return self.values[np.searchsorted(self.edges, np.sort(ranks), "right") - 1]
+
+    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
+        places = np.searchsorted(self.values, values)
+        return self.edges[places], self.edges[places + 1]
+
+
 def is_spelled(table: ParquetTable, name: str) -> bool:
     """Whether a column is stored as text, so that what it means depends on all of its rows."""
     cells = table.head.cells[table.names.index(table.find(name))]
     return isinstance(cells, Written) and not isinstance(cells.texts[0], Typed)
 
 
-def survey(table: ParquetTable, name: str, categorical: bool, bins: int, spread: Spread) -> Feature:
+def survey(
+    table: ParquetTable, name: str, categorical: bool, cutting: Cutting, spread: Spread
+) -> Feature:
     if not (categorical or is_spelled(table, name)):
         pieces = table.pieces([name])
-        glances = list(spread(partial(_glance, bins), pieces))
+        glances = list(spread(partial(_glance, cutting.bins), pieces))
         if all(glances):
-            return _from_glances(table, pieces, glances, bins, spread)
+            smallest = np.unique(np.concatenate([glance.distinct for glance in glances]))
+            ranked = _InPieces(pieces, [glance.probes for glance in glances], spread)
+            return number_feature(name, glances[0].reading, table.rows, smallest, ranked, cutting)
     texts, counts = distinct_cells(table, name, spread)
     column = read_column(texts, name, categorical)
     if not isinstance(column, Numbers):
-        return text_feature(name, column.spellings, np.bincount(column.codes, counts).astype(int))
+        return text_feature(column, np.bincount(column.codes, counts).astype(int))
     present = ~np.isnan(column.values)
     values, codes = np.unique(column.values[present], return_inverse=True)
-    if len(values) > bins:
-        up_to = np.cumsum(np.bincount(codes, counts[present]).astype(int))
-        values = values[np.searchsorted(up_to, quantile_ranks(int(up_to[-1]), bins), "right")]
-    return number_feature(name, column.reading, values, not present.all())
+    edges = np.cumsum([0, *np.bincount(codes, counts[present])], dtype=np.intp)
+    return number_feature(
+        name, column.reading, table.rows, values, _Tallied(values, edges), cutting
+    )
 
 
 def distinct_cells(
@@ -90,41 +135,19 @@ def read_as(table: Table, name: str, reading: Reading) -> Column:
     return replace(table, locale=Locale(options, [])).column(name, reading)
 
 
-def _from_glances(
-    table: Table, pieces: list[Piece], glances: list[_Glance], bins: int, spread: Spread
-) -> Feature:
-    probes = [glance.probes for glance in glances]
-    present = sum(piece.present for piece in probes)
-    values = np.unique(np.concatenate([glance.distinct for glance in glances]))
-    if len(values) > bins:
-
-        def again(brackets: Values) -> list[Probes]:
-            return list(spread(partial(_look_closer, brackets), pieces))
-
-        values = values_at(quantile_ranks(present, bins), probes, again)
-    return number_feature(pieces[0].names[0], glances[0].reading, values, present < table.rows)
-
-
-def _present(column: Numbers) -> Values:
-    values = np.sort(column.values)
-    return values[: np.searchsorted(values, np.nan)]
-
-
 def _glance(bins: int, piece: Piece) -> _Glance | None:
-    """None if a cell is not a number after all, as an infinite one is not."""
+    """None if a cell is not a number after all."""
     column = piece.read().column(piece.names[0])
     if not isinstance(column, Numbers):
         return None
-    present = _present(column)
-    rises = np.flatnonzero(present[1:] != present[:-1])[:bins] + 1
-    distinct = np.concatenate([present[:1], present[rises]])
-    return _Glance(first_probes(present, bins), distinct, column.reading)
+    present = Sorted.of(column.values)
+    return _Glance(first_probes(present.cells, bins), present.smallest(bins + 1), column.reading)
 
 
 def _look_closer(brackets: Values, piece: Piece) -> Probes:
     column = piece.read().column(piece.names[0])
     assert isinstance(column, Numbers)
-    return closer_probes(_present(column), brackets)
+    return closer_probes(Sorted.of(column.values).cells, brackets)
 
 
 def _tally(piece: Piece) -> list[tuple[str, int, int]]:

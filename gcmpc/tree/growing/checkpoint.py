@@ -14,11 +14,14 @@ from gcmpc.tree.growing.learner import Level
 from gcmpc.tree.model import without_dashes
 
 DATA = "the digest of the rows, the columns in use and the label"
+#: A job that began in version 1 keeps the thresholds of that time.
+THRESHOLDS, PLAIN_QUANTILES = "the thresholds", "plain quantiles"
 
 
 def _from_version_1(old: Any) -> Saved:
     """Each party saved by itself then, so the peer may be a level behind."""
     job = {**without_dashes(old["settings"]), "role": old["role"], DATA: old["data"].hex()}
+    job[THRESHOLDS] = PLAIN_QUANTILES
     stamps = [Stamp(n, level["attempt"].hex()) for n, level in enumerate(old["levels"], 1)]
     *earlier, stamp = stamps or [Stamp()]
     return Saved(stamp, as_text(job), memoryview(msgspec.msgpack.encode(old["levels"])), earlier)
@@ -29,7 +32,7 @@ CHECKPOINT_FILE = Format("tree-checkpoint", 2, Saved, [_from_version_1])
 
 def open_checkpoint(folder: FilePath, role: Role, settings: dict[str, Any]) -> Checkpoint:
     checkpoint = Checkpoint(Path(folder, f"tree-{role}.checkpoint"), CHECKPOINT_FILE)
-    checkpoint.expect({"role": role, **settings})
+    checkpoint.expect({"role": role, "id_match": None, **settings})
     return checkpoint
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import ProtocolError
 from gcmpc.learning.halves import check_halves
-from gcmpc.learning.pairing import Pairing, Places
+from gcmpc.learning.pairing import Ids, Pairing, Places
 from gcmpc.learning.site import Site
 from gcmpc.session import Session
 from gcmpc.settings import Values, checked, named
@@ -48,7 +48,7 @@ class _Job:
         self,
         model: Model,
         table: Table,
-        identifier: str | None = None,
+        ids: Ids | None = None,
         *,
         site: Site | None = None,
     ) -> None:
@@ -57,7 +57,7 @@ class _Job:
             table.find(rule.column)
         if self._labelled and model.label is not None:
             table.find(model.label)
-        self._pairing = Pairing(table, identifier)
+        self._pairing = Pairing.for_model(table, model.key, ids or Ids())
         self._rows = self._read(table) if self._pairing.is_ready else None
 
     def _meet(self, session: Session, command: str, shared: Values) -> tuple[PairedRows, Places]:
@@ -75,7 +75,7 @@ class Prediction(_Job):
         self,
         model: Model,
         table: Table,
-        identifier: str | None = None,
+        ids: Ids | None = None,
         to: Receiver = "both",
         proba: bool = False,
         *,
@@ -83,7 +83,7 @@ class Prediction(_Job):
     ) -> None:
         checked("to", to, get_args(Receiver))
         check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
-        super().__init__(model, table, identifier, site=site)
+        super().__init__(model, table, ids, site=site)
         self._to: Receiver = to
         self._proba = proba
 

@@ -16,9 +16,9 @@ from gcmpc.circuit.compile.netlist import Netlist, Word
 from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.circuit.recipes.logic import select
 from gcmpc.errors import ProtocolError
-from gcmpc.learning.features import note_misfits
 from gcmpc.learning.levels import ROOT
-from gcmpc.progress import notices
+from gcmpc.learning.misfits import note_misfits
+from gcmpc.learning.spellings import known_labels, known_truth
 from gcmpc.roles import ROLES, Role
 from gcmpc.sharing.two_party import SharingCircuit
 from gcmpc.table import Column, Reading, Table
@@ -54,8 +54,12 @@ class Answers:
         self._rules = model.rules
         readings = {rule.column: rule.reading for rule in self._rules}
         self._columns = {name: read(name, like) for name, like in readings.items()}
+        self._familiar = model.familiar
+
+    def note_misfits(self) -> None:
         for name, column in self._columns.items():
-            note_misfits([rule for rule in self._rules if rule.column == name], column)
+            rules = [rule for rule in self._rules if rule.column == name]
+            note_misfits(rules, column, self._familiar.get(name))
 
     def words(self, block: slice) -> Iterator[NDArray[np.uint32]]:
         for rules in _groups(self._rules, NODES_A_WORD):
@@ -75,14 +79,8 @@ def read_labels(model: Model, table: Table, labelled: bool) -> NDArray[np.uint8]
     if model.label is None or not labelled:
         return np.zeros(table.rows, np.uint8)
     if model.label_is_truth:
-        return table.truth(model.label, model.positive).astype(np.uint8)
-    known = table.labels(model.label, check_classes=False).positions(model.classes)
-    if unknown := np.count_nonzero(known < 0):
-        notices.warning(
-            f"{table.source}: {unknown:,} of {table.rows:,} labels are of no class that the tree "
-            f"knows, and count as wrong. See {table.place(np.flatnonzero(known < 0))}."
-        )
-    return np.where(known < 0, len(model.classes), known).astype(np.uint8)
+        return known_truth(table, model.label, model.positive)
+    return known_labels(table, model.label, model.classes)
 
 
 def predict(

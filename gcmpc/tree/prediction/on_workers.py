@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gcmpc.cluster.parquet import ParquetTable
+from gcmpc.learning.misfits import note_misfits
 from gcmpc.learning.on_workers.survey import distinct_cells, is_spelled, read_as
 from gcmpc.session.batches import Load, Spread
 from gcmpc.table import Reading, Table
@@ -19,7 +20,7 @@ from gcmpc.tree.prediction.multiplexers import NODES_A_WORD, Answers, read_label
 def loader(model: Model, table: Table, spread: Spread, labelled: bool) -> Callable[[range], Load]:
     assert isinstance(table, ParquetTable)
     readings = {rule.column: rule.reading for rule in model.rules}
-    readings = {name: _settled(table, name, like, spread) for name, like in readings.items()}
+    readings = {name: _settled(model, table, name, like, spread) for name, like in readings.items()}
     return partial(table.load, _Answering(model, readings, labelled))
 
 
@@ -46,8 +47,13 @@ class _Answering:
         return answers.stacked(read_labels(self.model, table, self.labelled))
 
 
-def _settled(table: ParquetTable, name: str, like: Reading, spread: Spread) -> Reading:
+def _settled(
+    model: Model, table: ParquetTable, name: str, like: Reading, spread: Spread
+) -> Reading:
     """The decimal mark or date order of numbers that are stored as text, from all the rows."""
-    if like.kind == "text" or not is_spelled(table, name):
+    if like.kind != "text" and not is_spelled(table, name):
         return like
-    return distinct_cells(table, name, spread)[0].column(name, like).reading
+    cells, counts = distinct_cells(table, name, spread)
+    column, rules = cells.column(name, like), [r for r in model.rules if r.column == name]
+    note_misfits(rules, column, model.familiar.get(name), counts)
+    return column.reading

@@ -37,6 +37,7 @@ class PairedRows:
             self._load = loader(model, table, site.spread, labelled)
         else:
             self._answers = Answers(model, table.rows, table.column)
+            self._answers.note_misfits()
             self._labels = read_labels(model, table, labelled)
             values = cache(partial(self._answers.stacked, self._labels))
             self._load = lambda rows: held(values(), rows)

@@ -1,0 +1,90 @@
+"""Where a numeric column is cut, from questions that its sorted values answer wherever they lie."""
+
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values: TypeAlias = NDArray[np.float64]
+Ranks: TypeAlias = NDArray[np.intp]
+
+
+class Ranked(Protocol):
+    """The cells of a column that are not missing, in rising order."""
+
+    @property
+    def count(self) -> int: ...
+
+    def at(self, ranks: Ranks) -> Values:
+        """The values at these ranks, rising."""
+
+    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
+        """For each of these rising values: the cells below it, and those up to it."""
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """`Ranked`, in memory."""
+
+    cells: Values
+
+    @classmethod
+    def of(cls, values: Values) -> "Sorted":
+        cells = np.sort(values)
+        return cls(cells[: np.searchsorted(cells, np.nan)])
+
+    @property
+    def count(self) -> int:
+        return len(self.cells)
+
+    def at(self, ranks: Ranks) -> Values:
+        return self.cells[np.sort(ranks)]
+
+    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
+        return np.searchsorted(self.cells, values), np.searchsorted(self.cells, values, "right")
+
+    def smallest(self, count: int) -> Values:
+        """Distinct values, up to this many."""
+        rises = np.flatnonzero(self.cells[1:] != self.cells[:-1])[: count - 1] + 1
+        return np.concatenate([self.cells[:1], self.cells[rises]])
+
+
+@dataclass(frozen=True)
+class Cutting:
+    bins: int
+    #: As gcmpc 0.1.0 cut, for its checkpoints: at the quantiles alone, and with no padding.
+    plain_quantiles: bool = False
+
+    def thresholds(self, smallest: Values, ranked: Ranked, has_missing: bool) -> tuple[float, ...]:
+        """`smallest` has the distinct values, or at least one more of them than the bins.
+
+        With that many, the last threshold is repeated up to a number that depends on the bins
+        alone, since the peer learns the number. A repeat ties with the first, which wins.
+        """
+        many = len(smallest) > self.bins
+        found = self._among_many(ranked) if many else smallest
+        cuts = (np.unique(found) + 0.0).tolist()  # the sum turns −0 into 0
+        useful = cuts if has_missing else cuts[:-1]
+        if many and not self.plain_quantiles:
+            useful += (useful or cuts)[-1:] * (self.bins - 1 + has_missing - len(useful))
+        return tuple(useful)
+
+    def _among_many(self, ranked: Ranked) -> Values:
+        """A heavy value would swallow quantiles, so it is set apart before they are taken."""
+        quantiles = ranked.at(quantile_ranks(ranked.count, self.bins))
+        values, times = np.unique(quantiles, return_counts=True)
+        suspects = values[times > 1]  # whatever fills more than two bins is two quantiles
+        if self.plain_quantiles or not len(suspects):
+            return quantiles
+        below, up_to = ranked.spans(suspects)
+        heavy = (up_to - below) * self.bins > 2 * ranked.count
+        starts, sizes = below[heavy], (up_to - below)[heavy]
+        ranks = quantile_ranks(ranked.count - int(sizes.sum()), self.bins - 2 * len(sizes))
+        for start, size in zip(starts, sizes, strict=True):
+            ranks[ranks >= start] += size
+        return ranked.at(np.concatenate([ranks, starts, starts[starts > 0] - 1]))
+
+
+def quantile_ranks(count: int, parts: int) -> Ranks:
+    return np.array([-(-k * count // parts) - 1 for k in range(1, parts + 1)], np.intp)
