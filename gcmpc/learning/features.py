@@ -91,6 +91,11 @@ class Feature:
     def ordered(self) -> bool:
         return self.reading.kind != "text"
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a numeric column has missing cells, which then have the last bin."""
+        return self.ordered and self.familiar.share < 1
+
     def rule(self, index: int) -> Rule:
         value = self.values[index]
         meant = sense(normalise(value)) if isinstance(value, str) else None

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import printable
 from gcmpc.learning.features import Familiar, Rule
-from gcmpc.learning.spellings import positions
 from gcmpc.progress import notices
 from gcmpc.table import Column, Numbers, Text
 
@@ -27,9 +26,8 @@ def note_misfits(
         known = ~np.isnan(column.values)
         empty = not known.any()
     else:
-        known = (
-            positions(column, familiar.values if familiar else [str(r.value) for r in rules]) >= 0
-        )
+        values = familiar.values if familiar else [str(rule.value) for rule in rules]
+        known = column.positions(values, loosely=True) >= 0
         empty = column.values == [""] and all(rule.value for rule in rules)
         _note_near_misses(about, rules, column)
     rows = len(known) if counts is None else int(counts.sum())

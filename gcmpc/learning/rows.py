@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.features import Feature, feature_of, read_column
 from gcmpc.learning.settings import Binning, Columns, label_is_truth
-from gcmpc.learning.spellings import number
+from gcmpc.learning.spellings import sense
 from gcmpc.learning.thresholds import Cutting
 from gcmpc.progress import notices
 from gcmpc.session.batches import Load, held
@@ -23,6 +23,7 @@ from gcmpc.table import Column, Numbers, Table, Text
 from gcmpc.table.formats.pieces import piece_edges
 from gcmpc.table.identifiers import Key, identifier, written
 from gcmpc.table.limits import listed, quoted
+from gcmpc.table.values.cells import fold
 
 TRUTH_CLASSES = ("0", "1")
 _MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
@@ -66,7 +67,7 @@ class TableRows:
         order = slice(None) if table.taken is None else np.argsort(table.taken)
         digest = hashlib.sha256(msgspec.msgpack.encode((_tests(self), self.classes)))
         digest.update(self._labels[order].tobytes())
-        identifiers = map(table.text, self._parts.identifiers)
+        identifiers = [table.text(name, fold) for name in self._parts.identifiers]
         for column in (*identifiers, *self._columns):
             if isinstance(column, Numbers):
                 digest.update(column.values[order].tobytes())
@@ -133,7 +134,7 @@ def read_label(
 
 
 def _note_measurement(table: Table, label: Text) -> None:
-    numbers = [n for n in map(number, label.values) if n is not None]
+    numbers = [n for n in map(sense, label.values) if n is not None]
     most = _MOST_WHOLE_CLASSES if all(n == n.to_integral_value() for n in numbers) else 2
     if len(numbers) == len(label.values) > most:
         notices.warning(

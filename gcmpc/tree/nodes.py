@@ -1,6 +1,5 @@
 """A tree as someone sees it. What they may not see is None."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -51,8 +50,6 @@ def as_json(node: Node) -> dict[str, Any]:
     test: dict[str, Any] = {"column": None, "op": None, "value": None}
     if rule := node.rule:
         value = rule.value if isinstance(rule.value, str) else rule.reading.portable(rule.value)
-        if isinstance(value, float) and math.isinf(value):
-            value = str(value)  # JSON has no such number
         test = {"column": rule.column, "op": rule.op, "value": value}
         if rule.exact:
             test["exact"] = True

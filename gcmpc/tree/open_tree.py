@@ -156,9 +156,8 @@ def _read_node(node: _Node | None, classes: Classes, levels: int, version: int) 
         fits = node.name in classes and len(node.proba or classes) == len(classes)
         return Leaf(node.name, node.proba) if fits else None
     yes, no = (_read_node(child, classes, levels - 1, version) for child in (node.yes, node.no))
-    if node.op == "<=" and node.value in _INFINITIES:
-        node.value = float(node.value)
-    like = TEXT if node.op == "=" else DATE if isinstance(node.value, str) else NUMBER
+    is_date = isinstance(node.value, str) and node.value not in _INFINITIES
+    like = TEXT if node.op == "=" else DATE if is_date else NUMBER
     value = node.value if node.value is None or like is TEXT else like.from_portable(node.value)
     if not (yes and no and node.owner and node.op) or node.column is None or value is None:
         return None

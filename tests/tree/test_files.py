@@ -49,7 +49,7 @@ def test_a_mutated_model_with_a_true_checksum(tmp_path):
     body = msgspec.msgpack.encode(MODEL_FILE.load(FORMATS / "tree-b-1.model"))
     refused = 0
     for damaged in mutations(body, random.Random(0), 600):
-        header = f"gcmpc tree-model 1 sha256:{hashlib.sha256(damaged).hexdigest()}\n"
+        header = f"gcmpc tree-model 2 sha256:{hashlib.sha256(damaged).hexdigest()}\n"
         (path := tmp_path / "model").write_bytes(header.encode() + damaged)
         try:
             drawing.as_text(MODEL_FILE.load(path).view())
@@ -90,8 +90,8 @@ def test_an_export_may_be_laid_out_anew_but_not_come_from_a_later_version(tmp_pa
     content = json.loads((FORMATS / "tree-1.json").read_text())
     (path := tmp_path / "tree.json").write_text(json.dumps(content, sort_keys=True))
     assert OpenTree.load(path).classes == ("0", "1")
-    path.write_text(json.dumps(content | {"version": 2, "tree": []}))
-    with pytest.raises(InputError, match="version 2"):
+    path.write_text(json.dumps(content | {"version": 3, "tree": []}))
+    with pytest.raises(InputError, match="version 3"):
         OpenTree.load(path)
 
 
@@ -121,7 +121,7 @@ def test_a_column_of_two_kinds_is_damage(tmp_path):
 def test_another_spelling_of_a_tested_text_is_pointed_out(caplog, cells, noted):
     tree = plain_tree({"city": ["Köln", "Lyon"]}, {"label": ["p", "q"]})
     tree.predict(as_table({"city": cells}))
-    assert ("never 'köln', which the tree tests for" in caplog.text) == noted
+    assert ("never 'Köln', which the model tests for" in caplog.text) == noted
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,11 @@ from gcmpc.cluster.connection import local_client, remote_client
 from gcmpc.cluster.crew import Crew
 from gcmpc.errors import Failure, InputError, PeerError
 from gcmpc.learning.on_workers.site import ClusterSite
+from gcmpc.learning.pairing import Ids
 from gcmpc.learning.settings import Columns
 from gcmpc.table import as_table
 from gcmpc.table.formats import pieces
+from gcmpc.table.identifiers import Key
 from gcmpc.tree.prediction.jobs import Prediction, Scoring
 from gcmpc.tree.training import Training
 from gcmpc.version import VERSION
@@ -37,6 +39,8 @@ from tests.tree.trees import opened, plain_tree, random_tables, settings_of
 
 ROWS = 300
 A, B = random_tables(1, ROWS, classes=3)
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +59,7 @@ def write_parquet(folder, cells, files=2):
 
 def trainer(cluster, table, **options):
     columns = Columns(
-        label="label" if "label" in table else None, identifier="id" if "id" in table else None
+        label="label" if "label" in table else None, key=Key(("id",)) if "id" in table else None
     )
     return lambda session: Training(
         table, columns, settings_of(**options), site=cluster and ClusterSite(cluster)
@@ -120,10 +124,10 @@ def test_rows_matched_by_identifier_are_trained_predicted_and_scored_as_in_one_p
         def play(session):
             model = trainer(cluster, table, max_depth=3)(session)
             found = Prediction(
-                model, table, "id", proba=True, site=cluster and ClusterSite(cluster)
+                model, table, Ids(), proba=True, site=cluster and ClusterSite(cluster)
             ).run(session)
-            score = Scoring(model, table, "id", site=cluster and ClusterSite(cluster)).run(session)
-            return model.view(), found.columns(table, "id"), score
+            score = Scoring(model, table, Ids(), site=cluster and ClusterSite(cluster)).run(session)
+            return model.view(), found.columns(table, ("id",)), score
 
         return play
 

@@ -10,6 +10,7 @@ from gcmpc.learning.rows import TableRows
 from gcmpc.learning.settings import Columns
 from gcmpc.session.saving import save_result
 from gcmpc.table import as_table
+from gcmpc.table.identifiers import Key
 from gcmpc.tree import limits
 from gcmpc.tree.export import export
 from gcmpc.tree.growing import learner
@@ -31,14 +32,14 @@ CELLS = {"x": [1, 2, 3, 4], "y": ["up", "down", "up", "Up"], "same": ["k"] * 4}
         ({"label": "same"}, {}, "only one class"),
         ({"label": "same", "positive": "K"}, {}, "only one class"),
         ({"label": "y", "positive": "left"}, {}, "is never 'left'"),
-        ({"label": "same", "identifier": "x"}, {}, "only one class"),
-        ({"label": "y", "positive": "left", "identifier": "x"}, {}, "is never 'left'"),
+        ({"label": "same", "key": Key(("x",))}, {}, "only one class"),
+        ({"label": "y", "positive": "left", "key": Key(("x",))}, {}, "is never 'left'"),
         ({"label": "y"}, {"target": "a & b"}, "Name its true value with --positive"),
         ({}, {"target": "a & b"}, "--target needs a --label"),
         ({"positive": "up"}, {}, "--positive needs a --label"),
         ({"label": "x"}, {"criterion": "l3"}, "three classes, and the label has 4"),
         ({"label": "y"}, {"criterion": "l3", "target": "a"}, "a formula has two"),
-        ({"identifier": "y"}, {}, "repeats"),
+        ({"key": Key(("y",))}, {}, "repeats"),
         ({}, {"criterion": "chi"}, "--criterion cannot be 'chi'"),
         ({}, {"max_depth": 51}, "--max-depth cannot be 51"),
         ({}, {"max_depth": None}, "--max-depth cannot be None"),
@@ -103,7 +104,7 @@ def test_a_job_past_a_limit_is_refused_before_any_counting(monkeypatch, limit):
 
         return play
 
-    assert run_sessions(*map(party, TABLE_1)) == (["settings"], ["settings"])
+    assert run_sessions(*map(party, TABLE_1)) == (["settings", "binning"],) * 2
 
 
 @pytest.mark.parametrize(("rows", "notices"), [(300, 0), (300_000, 2)])

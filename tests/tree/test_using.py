@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import InputError, PeerError
+from gcmpc.learning.pairing import Ids
 from gcmpc.table import as_table
 from gcmpc.tree.export import export
 from gcmpc.tree.prediction import multiplexers
@@ -71,10 +72,12 @@ def test_each_party_gets_its_own_order_and_gaps(models, expected):
     a["id"] = b["id"] = np.arange(60)
     a_rows, b_rows = np.arange(50), np.arange(59, 4, -1)
     tables = [{n: c[rows] for n, c in t.items()} for t, rows in ((a, a_rows), (b, b_rows))]
-    for found, rows in zip(run(Prediction, models, tables, "id"), (a_rows, b_rows), strict=True):
+    for found, rows in zip(
+        run(Prediction, models, tables, Ids(("id",))), (a_rows, b_rows), strict=True
+    ):
         common = (rows >= 5) & (rows < 50)
         assert found.indices.tolist() == np.where(common, expected.indices[rows], ABSENT).tolist()
-    score, _ = run(Scoring, models, tables, "id")
+    score, _ = run(Scoring, models, tables, Ids(("id",)))
     assert (score.right, score.rows) == (np.sum((expected.indices == b["label"])[5:50]), 45)
 
 

@@ -147,18 +147,6 @@ def shared_or_own(seat: Seat, option: str, values: Sequence[Value] | None) -> Va
     return values[0] if values and len(values) == 1 else seat.own_if_given(option, values)
 
 
-def check_distinct(option: str, outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    """Refuse a file that would be written twice, or written over an input."""
-    paths = [path.resolve() for path in (*outputs, *inputs)]
-    for output in outputs:
-        if paths.count(output.resolve()) > 1:
-            raise InputError(
-                f"{option} names {output}, which this command uses for another file too",
-                "Give each file a name of its own.",
-                kind=Failure.WRITE,
-            )
-
-
 def _own_columns(
     seat: Seat, table: "Table", option: str, values: Sequence[str] | None
 ) -> tuple[str, ...]:

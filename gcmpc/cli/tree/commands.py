@@ -14,7 +14,6 @@ from gcmpc.cli.learning.options import (
     Models,
     PairingOptions,
     Tables,
-    check_distinct,
     note_pairing,
     shared_or_own,
 )
@@ -59,7 +58,6 @@ def train(
         from gcmpc.tree.training import Training
 
         settings, path = taken_from(shared, Settings), seat.own("--model", models)
-        check_distinct("--model", models or (), [*tables, *filter(None, [peers.key])])
         check_writable(path, replace=force)
         site = spreading.start(seat, peers.timeout)
         table = own_table(seat, tables, reading, site)
@@ -138,7 +136,6 @@ def show(
         half = MODEL_FILE.load(model)
         tree, role, classes, audit = half.view(), half.role, half.classes, half.audit
     if out:
-        check_distinct("--out", [out], [model])
         drawing.draw(tree, out, replace=True)
 
     def as_text(result: Result) -> str:
@@ -174,7 +171,6 @@ def export(
         model, path = own_model(seat, models), shared_or_own(seat, "--out", out)
         if seat.local and len(out) == 1 and seat.index:
             path = None  # both files would be the same
-        check_distinct("--out", out, [*(models or ()), *filter(None, [peers.key])])
         if path:
             check_writable(path, replace=force)
 

@@ -12,7 +12,6 @@ from gcmpc.cli.learning.options import (
     Models,
     PairingOptions,
     Tables,
-    check_distinct,
     note_pairing,
     shared_or_own,
 )
@@ -43,7 +42,7 @@ def predict(
     ] = False,
     out: Annotated[
         list[Path] | None,
-        Option(metavar="FILE.csv", help="Write the predictions here, and not to standard output."),
+        Option(metavar="FILE", help="Write the predictions here, as CSV, .xlsx or .parquet."),
     ] = None,
     force: Force = False,
 ) -> None:
@@ -51,19 +50,19 @@ def predict(
 
     def checked_out(seat: Seat) -> tuple[Path | None, bool]:
         """The file to write, and whether it may be replaced."""
-        from gcmpc.stored import check_writable
+        from gcmpc.table import check_result
 
         path = shared_or_own(seat, "--out", out)
         if seat.local and len(out or ()) == 1 and seat.name != ("b" if to == "b" else "a"):
             path = None
-        check_distinct("--out", out or (), [*tables, *(models or ()), *filter(None, [peers.key])])
         replace = force or (path is not None and path.suffix.lower() == ".csv")
         if path:
-            check_writable(path, replace=replace)
+            check_result(path, replace=replace)
         return path, replace
 
     def prepare(seat: Seat) -> Job:
         from gcmpc.session.saving import save_result
+        from gcmpc.table import check_result
         from gcmpc.tree.prediction.jobs import Prediction
 
         path, replace = checked_out(seat)
@@ -76,10 +75,12 @@ def predict(
         if path and to not in ("both", model.role):
             notices.warning(f"Only party {to} gets the predictions, so {path} is not written.")
             path = None
+        if path:
+            check_result(path, replace=replace, rows=table.rows)
 
         def job(session: "Session") -> Result:
-            result, csv = _result(prediction.run(session), table, ids.columns, path)
-            save_result(session, path, csv, secret=False, replace=replace)
+            result, data = _result(prediction.run(session), table, ids.columns, path)
+            save_result(session, path, data, secret=False, replace=replace)
             if out and "columns" in result:  # under --local, the one file is the other party's
                 del result["columns"]
             return result
@@ -101,10 +102,10 @@ def predict(
             notices.warning("An exported tree predicts in this process, with no workers.")
         tree, table = OpenTree.load(model), own_table(seat, tables, reading)
         ids = pairing.ids(seat)
-        result, csv = _result(tree.predict(table, proba=proba), table, ids.columns, path)
+        result, data = _result(tree.predict(table, proba=proba), table, ids.columns, path)
         if path:
             with writing(path, secret=False, replace=replace) as file:
-                file.write(csv)
+                file.write(data)
         return result
 
     if peers.given:
@@ -117,7 +118,7 @@ def _result(
     found: "Predictions | None", table: "Table", identifiers: tuple[str, ...], path: Path | None
 ) -> tuple[Result, bytes]:
     """The command's result, and the content of the file if there is one."""
-    from gcmpc.table import format_csv
+    from gcmpc.table import encode_table
 
     result: Result = {"rows": table.rows, "unmatched": None, "out": path, "predictions": None}
     if found is None:
@@ -125,7 +126,7 @@ def _result(
     columns = found.columns(table, identifiers)
     result["unmatched"] = columns["prediction"].count(None)
     if path:
-        return result, format_csv(columns).encode()
+        return result, encode_table(path, columns)
     return result | {"predictions": columns["prediction"], "columns": columns}, b""
 
 

@@ -20,7 +20,6 @@ from gcmpc.learning.rows import (
     whole_digest,
 )
 from gcmpc.learning.settings import Binning, Columns, label_is_truth
-from gcmpc.learning.spellings import positions
 from gcmpc.learning.thresholds import Cutting
 from gcmpc.session.batches import Load, Spread
 from gcmpc.table import Table
@@ -84,7 +83,7 @@ class _Encoding:
         if self.label is not None and self.classes is None:
             labels = table.truth(self.label, self.positive)
         elif self.label is not None and self.classes is not None:
-            labels = positions(table.text(self.label), self.classes)
+            labels = table.text(self.label).positions(self.classes)
             if labels.min() < 0:
                 raise bad_table(f"{table.source} changed while it was in use", "Run the job again.")
         columns = (read_as(table, feature.name, feature.reading) for feature in self.features)
