@@ -7,6 +7,7 @@ touches a peer's data.
 import logging
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -111,10 +112,12 @@ def _innocence(error: BaseException) -> int:
 def _start(task: Task, stack: ExitStack) -> Connection:
     ours, theirs = Pipe()
     arguments = theirs.fileno(), Spelling.as_flags
+    # As the shell makes them for `<(zcat table.gz)`.
+    pipes = [int(a[8:]) for a in sys.argv if re.fullmatch(r"/dev/fd/\d+", a) and os.path.exists(a)]
     with theirs:
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve{arguments}"],
-            pass_fds=[theirs.fileno(), *task.descriptors],
+            pass_fds=[theirs.fileno(), *task.descriptors, *pipes],
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             process_group=0,  # Ctrl-C reaches the parent alone, which then stops its children
         )

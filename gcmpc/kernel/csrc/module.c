@@ -4,6 +4,9 @@
 #if defined(KERNEL_VAES)
 #define MODULE_NAME "_vaes"
 #define MODULE_INIT PyInit__vaes
+#elif defined(KERNEL_VAES256)
+#define MODULE_NAME "_vaes256"
+#define MODULE_INIT PyInit__vaes256
 #elif defined(KERNEL_AESNI)
 #define MODULE_NAME "_aesni"
 #define MODULE_INIT PyInit__aesni
@@ -17,6 +20,9 @@ extern PyMethodDef histogram_methods[];
 extern PyMethodDef gate_methods[];
 extern PyMethodDef label_methods[];
 extern PyMethodDef packing_methods[];
+extern PyMethodDef routing_methods[];
+extern PyMethodDef cell_methods[];
+extern PyMethodDef oprf_methods[];
 
 static PyMethodDef *const method_tables[] = {
     extension_methods,
@@ -24,6 +30,9 @@ static PyMethodDef *const method_tables[] = {
     gate_methods,
     label_methods,
     packing_methods,
+    routing_methods,
+    cell_methods,
+    oprf_methods,
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = MODULE_NAME, .m_size = 0};

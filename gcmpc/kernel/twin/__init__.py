@@ -4,24 +4,34 @@ It defines and documents the kernel's functions, is their oracle in the tests, a
 where the C kernel cannot run. Arrays are C-contiguous, and a label is two little-endian uint64.
 """
 
+from gcmpc.kernel.twin.cells import fill_cells, peel_cells, place_items, read_cells
 from gcmpc.kernel.twin.extension import ot_choose, ot_extend, ot_hash
 from gcmpc.kernel.twin.gates import evaluate, garble
 from gcmpc.kernel.twin.histogram import add_rows, pad_rows, unpad_rows
 from gcmpc.kernel.twin.labels import add_delta, colours, expand_labels
+from gcmpc.kernel.twin.oprf import add_code, chain_hash
 from gcmpc.kernel.twin.packing import pack_values, unpack_values
+from gcmpc.kernel.twin.routing import route_layer
 
 __all__ = [
+    "add_code",
     "add_delta",
     "add_rows",
+    "chain_hash",
     "colours",
     "evaluate",
     "expand_labels",
+    "fill_cells",
     "garble",
     "ot_choose",
     "ot_extend",
     "ot_hash",
     "pack_values",
     "pad_rows",
+    "peel_cells",
+    "place_items",
+    "read_cells",
+    "route_layer",
     "unpack_values",
     "unpad_rows",
 ]
