@@ -128,7 +128,7 @@ def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[s
 
 def tell_peers(contacts: "Contacts", error: BaseException) -> None:
     with suppress(Interrupted):
-        contacts.tell(error)
+        contacts.tell(terminal.exhaustion(error) or error)
 
 
 def _play(peers: Peers, prepare: Prepare, *, two_parties: bool) -> Result:

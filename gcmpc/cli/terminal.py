@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import time
@@ -9,12 +10,16 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gcmpc.errors import GcmpcError, InputError, printable
+from gcmpc.errors import Failure, GcmpcError, InputError, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
 
 if TYPE_CHECKING:
     from rich.live import Live
+
+# As Python, the system's loader, C++ and DuckDB say it.
+_NO_MEMORY = re.compile("(?i)cannot allocate memory|out of memory|failed to map segment|bad_alloc")
+_NO_THREADS = re.compile("(?i)can't start new thread|resource temporarily unavailable")
 
 
 class ProgressDisplay:
@@ -109,6 +114,19 @@ def show_notices() -> None:
     notices.propagate = False
 
 
+def exhaustion(error: BaseException) -> InputError | None:
+    """The error for the user if the system ran out of memory or threads, however that shows."""
+    if isinstance(error, GcmpcError):
+        return None
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        hint = "Make the job smaller, or free some memory."
+        return InputError("out of memory", hint, kind=Failure.LIMIT)
+    if _NO_THREADS.search(str(error)):
+        hint = "Raise the limits on processes and memory (ulimit -u and -v, or the container's)."
+        return InputError("out of threads or memory", hint, kind=Failure.LIMIT)
+    return None
+
+
 def report(error: BaseException) -> int:
     """Say what went wrong, and return the exit status for it."""
     if isinstance(error.__context__, Interrupted):  # some libraries wrap what interrupts them
@@ -116,8 +134,7 @@ def report(error: BaseException) -> int:
     if isinstance(error, Interrupted):
         say(f"Interrupted by {signal.Signals(error.number).name}.")
         return 128 + error.number
-    if isinstance(error, MemoryError):
-        error = InputError("out of memory", "Make the job smaller, or free some memory.")
+    error = exhaustion(error) or error
     if isinstance(error, GcmpcError):
         say(f"Error: {error}")
         return error.exit_status

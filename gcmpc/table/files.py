@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import printable
 from gcmpc.stored import FilePath, reading
 from gcmpc.table.formats.delimited import read_delimited
 from gcmpc.table.formats.parquet import ParquetFolder
+from gcmpc.table.formats.source import Source
 from gcmpc.table.formats.workbook import read_workbook
 from gcmpc.table.limits import bad_table, quoted
 from gcmpc.table.options import TableOptions
@@ -19,7 +19,8 @@ from gcmpc.table.values.numerals import exact_number
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_FORMATS = {
-    b"\x1f\x8b": "compressed with gzip",
+    b"\x1f\x8b": "compressed twice",
+    b"BZh91AY&SY": "compressed with bzip2",
     b"\xfd7zXZ": "compressed with xz",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"%PDF": "a PDF document",
@@ -35,7 +36,11 @@ _OTHER_FORMATS = {
 
 
 def read_table(path: FilePath, options: TableOptions | None = None) -> Table:
-    """Read a CSV or TSV file, a workbook, a Parquet file, or a folder of Parquet files."""
+    """Read a CSV or TSV file, a workbook, a Parquet file, or a folder of Parquet files.
+
+    The content decides the format. Text may be compressed with gzip, and may come through a pipe.
+    What is skipped or guessed draws a notice, and what is ambiguous raises `InputError`.
+    """
     return _read(os.fspath(path), options or TableOptions(), need_header=True)
 
 
@@ -56,26 +61,31 @@ def is_parquet(path: FilePath) -> bool:
     if not os.path.isfile(path):
         return os.path.isdir(path)
     with reading(path) as file:
-        start = file.read(5)
-    return start.startswith(b"PAR1") and not start[4:].isalnum() and start[4:] not in b",;\t"
+        return _starts_parquet(file.read(5))
+
+
+def _starts_parquet(start: bytes) -> bool:
+    return start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t"
 
 
 def _read(path: str, options: TableOptions, *, need_header: bool) -> Table:
-    source = printable(path)
     if is_parquet(path):
         return ParquetFolder(path, options).read()
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise bad_table(f"{source} is a pipe or a device", "Save the table to a file first.")
-    with reading(path) as file:
-        start = file.read(16)
+    data = Source.of(path)
+    source, start = data.name, data.start()
+    if _starts_parquet(start):
+        raise bad_table(
+            f"{source} is Parquet, which cannot be read from a pipe or through gzip",
+            "Save it as a plain file first.",
+        )
     if start.startswith(_WORKBOOKS):
-        return read_workbook(path, source, options, need_header=need_header)
+        return read_workbook(data, options, need_header=need_header)
     for signature, what in _OTHER_FORMATS.items():
         if start.startswith(signature):
             raise bad_table(
                 f"{source} is {what}, and not a table", "Give a CSV, TSV, xlsx or Parquet file."
             )
-    return read_delimited(path, source, options, need_header=need_header)
+    return read_delimited(data, options, need_header=need_header)
 
 
 def _exact(table: Table, name: str) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from gcmpc.progress import no_progress
 from gcmpc.table import TableOptions
 from tests.support import run_cli
 
-EXPORT = "Kunden\n\nNr;Betrag;Tag;Ort\n007;1.234;01/02/2024;Köln\n7;15;03/02/2024;\x1b[31mköln\n"
+EXPORT = "Kunden der Filialen im Rheinland und in Westfalen, ohne die Zentrale\n\nNr;Betrag;Tag;Ort\n007;1.234;01/02/2024;Köln\n7;15;03/02/2024;\x1b[31mköln\n"
 
 
 def test_the_command_names_the_options_and_then_shows_the_columns(tmp_path):

@@ -1,5 +1,8 @@
 """A party's secret key, with the card that goes with it."""
 
+import os
+import shlex
+import stat
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,8 +14,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gcmpc import stored
+from gcmpc.errors import printable
 from gcmpc.net.address import Address
 from gcmpc.net.keys.card import Card, check_name
+from gcmpc.progress import notices
 
 _BACKDATED = timedelta(days=1)  # for a peer whose clock is behind
 _NO_EXPIRY = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
@@ -46,6 +51,12 @@ class Identity:
         public = x509.load_der_x509_certificate(card.certificate).public_key()
         if len(body.secret) != 32 or _key(body.secret).public_key() != public:
             raise stored.damaged(path)
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_mode & (stat.S_IRGRP | stat.S_IROTH):
+            notices.warning(
+                f"Other users can read the key {printable(path)}, and so pose as {card.name}. "
+                f"Run: chmod 600 {printable(shlex.quote(os.fspath(path)))}"
+            )
         return cls(card, body.secret)
 
     def save(self, stem: stored.FilePath, *, replace: bool = False) -> tuple[Path, Path]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from gcmpc.table.formats.database import address, database, fetch_array, fetch_written
+from gcmpc.table.formats.footer import Footer
 from gcmpc.table.formats.layout import Layout
 from gcmpc.table.limits import MAX_CELL_CHARACTERS
 from gcmpc.table.options import DecimalMark
@@ -146,18 +147,20 @@ def _plan(column: str, locale: Locale, position: int) -> _Plan:
 
 
 def _is_regular(cells: list[Cells], rows: int, layout: Layout) -> bool:
-    """Whether DuckDB began at the right row, found the quoted cells, and kept no empty row."""
-    hollow = np.arange(rows)
+    """Whether DuckDB began at the right row, found the quoted cells, and kept only data."""
+    hollow, last = np.arange(rows), []
     for column, sample in zip(cells, layout.samples, strict=True):
         if plain := column.plain():
+            last.append("" if np.isnan(plain.values[-1]) else "0")
             hollow = hollow[np.isnan(plain.values[hollow])]
             continue
         written = column.written()
         texts = written.texts
+        last.append(texts[written.codes[-1]])
         if [trim(texts[code]) for code in written.codes[: len(sample)].tolist()] != sample:
             return False
         if any(map(_MISREAD.match, texts)):
             return False
         if len(hollow):
             hollow = hollow[np.array([not trim(text) for text in texts])[written.codes[hollow]]]
-    return not len(hollow)
+    return not len(hollow) and not Footer.under(layout.samples).may_hold(last, apart=True)

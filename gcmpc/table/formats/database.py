@@ -31,6 +31,8 @@ def database(threads: int | None = None) -> Iterator["DuckDBPyConnection"]:
         connection.execute("SET enable_progress_bar = false")
         try:
             yield connection
+        except duckdb.OutOfMemoryException as error:
+            raise MemoryError from error
         except RuntimeError as error:
             # DuckDB drops what a signal's handler raises, and its threads go on with the query.
             if str(error) != "Query interrupted":

@@ -4,27 +4,27 @@ Python's `csv` module reads any file, and knows each row's line. A large file go
 first, which is several times faster, and comes back here if anything about it is irregular.
 """
 
+import codecs
 import csv
 import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import InputError
-from gcmpc.stored import reading
 from gcmpc.table.formats import bulk
 from gcmpc.table.formats.assembly import assemble
-from gcmpc.table.formats.dialect import SEPARATOR_LINE, find_encoding, find_separator, survey
+from gcmpc.table.formats.dialect import SEPARATOR_LINE, find_encoding, find_separator
 from gcmpc.table.formats.layout import Layout, Record, find_layout, read_head
-from gcmpc.table.limits import MAX_CELL_CHARACTERS, bad_table, check_size, long_cell
+from gcmpc.table.formats.source import Source
+from gcmpc.table.limits import MAX_CELL_CHARACTERS, bad_table, long_cell
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table
 from gcmpc.table.values.cells import MISSING, Cells, Plain, Written
@@ -42,22 +42,20 @@ _NOT_PLAIN = re.compile(r"[^0-9eE+.\n -]")
 class TextFile:
     """A file that can be read again, for what is seldom needed and costly to keep."""
 
-    path: str
-    source: str
-    stamp: tuple[int, int]
+    data: Source
     encoding: str
     separator: str = ","
 
-    @contextmanager
-    def opened(self) -> Iterator[BinaryIO]:
-        with reading(self.path) as file:
-            if _stamp(file) != self.stamp:
-                raise bad_table(f"{self.source} changed while it was in use", "Run the job again.")
-            yield file
+    @property
+    def source(self) -> str:
+        return self.data.name
 
     @contextmanager
     def text(self, newline: str | None) -> Iterator[io.TextIOWrapper]:
-        with self.opened() as file, io.TextIOWrapper(file, self.encoding, newline=newline) as text:
+        with (
+            self.data.opened() as file,
+            io.TextIOWrapper(file, self.encoding, newline=newline) as text,
+        ):
             try:
                 if text.read(1) != "\ufeff":
                     text.seek(0)
@@ -109,7 +107,7 @@ class TextFile:
             ) from None
 
     def _undecodable(self) -> InputError:
-        with self.opened() as file, io.TextIOWrapper(file, self.encoding, "replace") as text:
+        with self.data.opened() as file, io.TextIOWrapper(file, self.encoding, "replace") as text:
             try:
                 line = next((n for n, line in enumerate(text, 1) if "\ufffd" in line), 1)
             except UnicodeError:  # some decoders refuse the whole stream
@@ -120,17 +118,12 @@ class TextFile:
         )
 
 
-def _stamp(file: BinaryIO) -> tuple[int, int]:
-    status = os.fstat(file.fileno())
-    return status.st_size, status.st_mtime_ns
-
-
 def _is_furniture(number: int, line: str) -> bool:
     return bool(_FENCE.fullmatch(line) or (number == 1 and SEPARATOR_LINE.fullmatch(line)))
 
 
-def read_delimited(path: str, source: str, options: TableOptions, *, need_header: bool) -> Table:
-    file = _identify(path, source, options, need_header)
+def read_delimited(data: Source, options: TableOptions, *, need_header: bool) -> Table:
+    file, source = _identify(data, options, need_header), data.name
     head = read_head(file.records(), source, options.header_line)
     layout = find_layout(head, source, "line", options.header_line, need_header=need_header)
     locale = Locale(options, layout.samples, file.separator)
@@ -141,24 +134,22 @@ def read_delimited(path: str, source: str, options: TableOptions, *, need_header
         return [line_of[row] for row in rows]
 
     read = None
-    if file.encoding == "utf-8" and file.stamp[0] >= BULK_BYTES:
-        read = bulk.read_columns(file.opened, file.separator, layout, locale)
+    if file.encoding == "utf-8" and data.on_disk and data.size >= BULK_BYTES:
+        read = bulk.read_columns(data.opened, file.separator, layout, locale)
     rows, cells = read or _read_columns(file, layout, locale)
     details = {"format": "text", "encoding": file.encoding, "separator": file.separator}
     return assemble(layout, rows, cells, locale, lines, details)
 
 
-def _identify(path: str, source: str, options: TableOptions, need_header: bool) -> TextFile:
-    with reading(path) as raw:
-        stamp = _stamp(raw)
-        check_size(source, file_bytes=stamp[0])
-        sample, (longest, number) = survey(raw, source)
-    encoding = find_encoding(sample, source, options)
-    path = os.path.abspath(path)
-    with TextFile(path, source, stamp, encoding).text(newline=None) as text:
+def _identify(data: Source, options: TableOptions, need_header: bool) -> TextFile:
+    sample, (longest, number) = data.survey()
+    encoding = codecs.lookup(options.encoding or find_encoding(sample, data.name)).name
+    with TextFile(data, encoding).text(newline=None) as text:
         head = text.read(_HEAD_CHARACTERS) + text.readline()
-    separator = find_separator(head, options, need_header=need_header)
-    file = TextFile(path, source, stamp, encoding, separator)
+    separator = options.separator or find_separator(
+        head, data.name, options, need_header=need_header
+    )
+    file = TextFile(data, encoding, separator)
     if not encoding.startswith(("utf-16", "utf-32")):  # whose lines the survey cannot cut out
         file.check_lengths(number, longest.decode(encoding, "replace").splitlines(keepends=True))
     return file

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from gcmpc.progress import notices
+from gcmpc.table.formats.footer import MAX_LINES, Footer
 from gcmpc.table.limits import (
     LISTED,
     MAX_PADDING,
@@ -73,10 +74,8 @@ class Layout:
         """The rows of data, each with as many cells as the header."""
         width, padding = len(self.names), 0
         long, short, hollow, pending = _Lines(), _Lines(), _Lines(), _Lines()
-        for record in records:
+        for record in self._above_footer(records, quiet):
             line, cells = record
-            if line < self.first_line:
-                continue
             if is_empty(cells) and not (width == 1 and cells == [""] and self.word == "line"):
                 if len(cells) == width or width == 1:
                     pending.add(line)
@@ -115,6 +114,34 @@ class Layout:
             notices.warning(
                 f"{self.source}: skipped {hollow.show(self.word)}, where every cell is empty. "
                 "To keep such a row, write NA in a cell."
+            )
+
+    def _above_footer(self, records: Iterable[Record], quiet: bool) -> Iterator[Record]:
+        footer, apart = Footer.under(self.samples), False
+        held: list[Record] = []
+        notes: list[int] = []
+        for record in records:
+            line, cells = record
+            if line < self.first_line:
+                continue
+            if line > self.first_line and (apart or held or not all(cells[1:2] or [""])):
+                if is_empty(cells):
+                    apart = True
+                    if held:
+                        held += [record] * (len(held) < 10 * MAX_LINES)
+                        continue
+                elif len(notes) < MAX_LINES and footer.may_hold(cells, apart=apart):
+                    held.append(record)
+                    notes.append(line)
+                    continue
+                else:
+                    yield from held
+                    held, notes, apart = [], [], False
+            yield record
+        if notes and not quiet:
+            notices.warning(
+                f"{self.source}: skipped {numbered(self.word, notes)} as a note under the table: "
+                f"{quoted(next(filter(None, map(spell, held[0].cells))))}."
             )
 
 
@@ -157,6 +184,8 @@ def find_layout(
             f"Give ⟦header_line 0⟧ if the columns have no names, or ⟦header_line {head[at].line}⟧ "
             "if these are their names.",
         )
+    if header_line is None and named and shape.is_names_below(at):
+        at += 1
     if at:
         notices.warning(
             f"{source}: the table starts on {word} {head[at].line}, and what is above is skipped. "
@@ -164,7 +193,11 @@ def find_layout(
         )
     body = head[at + named :]
     if named and len(body) > 1 and shape.is_units(at + 1):
-        notices.warning(f"{source}: skipped {word} {body.pop(0).line}, which holds units.")
+        line = body.pop(0).line
+        notices.warning(
+            f"{source}: skipped {word} {line}, which holds units. "
+            f"If it holds the columns' names, give ⟦header_line {line}⟧."
+        )
     if not body:
         raise no_rows(source)
     names = head[at].cells if named else [""] * len(head[at].cells)
@@ -231,6 +264,15 @@ class _Shape:
             and any(normalise(unit) not in MISSING for unit in units)
             and not any(map(is_quantity, units))
             and all(map(_UNIT.fullmatch, others))
+        )
+
+    def is_names_below(self, at: int) -> bool:
+        """Whether what passes for units names every column, as the row above it does not."""
+        return (
+            at + 2 < len(self.rows)
+            and self.is_units(at + 1)
+            and all(_cell(self.rows[at + 1], column) for column in self.used)
+            and not all(_cell(self.rows[at], column) for column in self.used)
         )
 
     def _is_title(self, at: int, later: int) -> bool:

@@ -1,13 +1,15 @@
 """A Parquet file, or a folder of them, whole or by ranges of rows."""
 
 import copy
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -25,7 +27,7 @@ from gcmpc.table.limits import (
 )
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names, name_key
-from gcmpc.table.values.cells import ArrayCells, Cells, Typed, Written, trim
+from gcmpc.table.values.cells import ArrayCells, Cells, Typed, Unreadable, Written, trim
 from gcmpc.table.values.meaning import Locale
 
 if TYPE_CHECKING:
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 _BATCH_COLUMNS = 32
+_DECIMAL_DIGITS = 38  # DuckDB rounds or misreads a wider type
+_NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -40,21 +44,22 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 class _Part:
     path: str
     rows: int
-    #: Each column's position, counted from 1, and its type, by the key of its name.
-    columns: dict[str, tuple[int, str]]
+    #: Each column's SQL, such as #3, and its type, by the key of its name.
+    columns: dict[str, tuple[str, str]]
 
 
 class ParquetFolder:
     """The rows of a folder's Parquet files in the order of their names, or of one file.
 
-    Making it reads only the files' metadata, and it can be sent to a worker.
+    Folders such as `year=2024` give a column. Making it reads only the files' metadata,
+    and it can be sent to a worker.
     """
 
     def __init__(self, path: FilePath, options: TableOptions | None = None) -> None:
         self.source = printable(os.fspath(path))
         self._options = options or TableOptions()
         with database() as connection:
-            described = [_describe(connection, file) for file in _files(Path(path))]
+            described = [_describe(connection, file, Path(path)) for file in _files(Path(path))]
         self.names: tuple[str, ...] = described[0][0]
         self._parts = [part for _, part in described]
         for names, part in described[1:]:
@@ -126,12 +131,6 @@ def _files(path: Path) -> list[Path]:
             f"{printable(path)} is a folder with no Parquet files in it",
             "Give a table's file, or a folder of files whose names end in .parquet.",
         )
-    for file in files:
-        if "=" in str(folder := file.parent.relative_to(path)):
-            raise bad_table(
-                f"{printable(path)} keeps a column in its folders' names, as in {quoted(folder)}",
-                "Save it without partitioning, so that the files hold every column.",
-            )
     return files
 
 
@@ -142,6 +141,8 @@ def _opened(path: str) -> Iterator[str]:
     with reading(path) as file:
         try:
             yield address(file)
+        except duckdb.OutOfMemoryException:
+            raise
         except (duckdb.Error, UnicodeError) as error:
             cause = printable(re.sub(r"/dev/fd/\d+", "", str(error).partition("\n")[0]), 100)
             raise bad_table(
@@ -150,23 +151,56 @@ def _opened(path: str) -> Iterator[str]:
             ) from None
 
 
-def _describe(connection: "DuckDBPyConnection", path: Path) -> tuple[tuple[str, ...], _Part]:
+def _describe(
+    connection: "DuckDBPyConnection", path: Path, root: Path
+) -> tuple[tuple[str, ...], _Part]:
     source = printable(path)
     with _opened(str(path)) as file:
-        schema = connection.execute(f"SELECT name, num_children FROM parquet_schema({file})")
-        (_, width), *fields = schema.fetchall()
+        query = f"SELECT name, num_children, precision FROM parquet_schema({file})"
+        (_, width, _), *fields = connection.execute(query).fetchall()
         check_size(source, columns=width or 0)
         if len(fields) == width:  # DuckDB would rename a repeated column
-            check_names([name for name, _ in fields], source)
+            check_names([name for name, *_ in fields], source)
         described = connection.execute(f"DESCRIBE FROM read_parquet({file})").fetchall()
         rows = connection.execute(f"SELECT num_rows FROM parquet_file_metadata({file})").fetchall()
+        query = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'"
+        notes = [note for (note,) in connection.execute(query).fetchall()]
+    too_wide = {name: digits for name, _, digits in fields if (digits or 0) > _DECIMAL_DIGITS}
     kept = {
-        trim(name): (position, kind)
-        for position, (name, kind, *_) in enumerate(described, 1)
+        trim(name): ("NULL", f"DECIMAL({too_wide[name]})") if name in too_wide else (f"#{at}", kind)
+        for at, (name, kind, *_) in enumerate(described, 1)
         if not _PANDAS_INDEX.fullmatch(name)
     }
+    count, stored = max(0, rows[0][0]), set(map(name_key, kept))
+    index = {} if "file_row_number" in stored else _range_index(notes, count)
+    index, folders = (
+        {name: column for name, column in found.items() if name_key(name) not in stored}
+        for found in (index, _partitions(path.relative_to(root).parent))
+    )
+    kept = index | kept | folders
     columns = {name_key(name): column for name, column in kept.items()}
-    return tuple(kept), _Part(os.path.abspath(path), max(0, rows[0][0]), columns)
+    return tuple(kept), _Part(os.path.abspath(path), count, columns)
+
+
+def _range_index(notes: list[bytes], rows: int) -> dict[str, tuple[str, str]]:
+    """Of a named index in even steps, pandas stores only the first value and the step."""
+    with suppress(ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        (index,) = json.loads(notes[0])["index_columns"]
+        steps = range(index["start"], index["stop"], index["step"])
+        if len(steps) == rows and isinstance(index["name"], str):
+            values = f"({steps.start} + {steps.step} * file_row_number)::BIGINT"
+            return {trim(index["name"]): (values, "BIGINT")}
+    return {}
+
+
+def _partitions(folder: Path) -> dict[str, tuple[str, str]]:
+    """The columns that stand in the names of folders, as in year=2024/month=3."""
+    pairs = (part.split("=", 1) for part in folder.parts if "=" in part[1:])
+    cells = {trim(unquote(name)): unquote(v) * (v not in _NO_VALUE) for name, v in pairs}
+    return {
+        name: (f"decode(unhex('{text.encode(errors='replace').hex()}'))", "VARCHAR")
+        for name, text in cells.items()
+    }
 
 
 def _family(kind: str) -> str:
@@ -196,7 +230,7 @@ def _read(
     connection: "DuckDBPyConnection", part: _Part, names: Sequence[str], rows: range
 ) -> list[Cells]:
     columns = [part.columns[name_key(name)] for name in names]
-    selection = ", ".join(f"{_selection(f'#{at}', kind)} AS c{at}" for at, kind in columns)
+    selection = ", ".join(f"{_selection(*column)} AS c{at}" for at, column in enumerate(columns))
     wanted = f"WHERE file_row_number BETWEEN {rows.start} AND {rows.stop - 1}"
     if "file_row_number" in part.columns:  # it hides DuckDB's own, which is much the quicker way
         wanted = f"LIMIT {len(rows)} OFFSET {rows.start}"
@@ -209,12 +243,30 @@ def _read(
                 f"{printable(part.path)} is damaged, or changed while it was in use",
                 "Run the job again, or export the file again.",
             )
-        return [_fetch(connection, f"c{at}", kind, part, rows.start) for at, kind in columns]
+        return [
+            _too_wide(part, name, kind)
+            if sql == "NULL"
+            else _fetch(connection, f"c{at}", kind, part, rows.start)
+            for at, (name, (sql, kind)) in enumerate(zip(names, columns, strict=True))
+        ]
+
+
+def _too_wide(part: _Part, name: str, kind: str) -> Cells:
+    return Unreadable(
+        f"{printable(part.path)}: column {quoted(name)} is a {kind}, "
+        f"and a precision above {_DECIMAL_DIGITS} digits cannot be read exactly",
+        "Export it as text, or with a lower precision.",
+    )
 
 
 def _selection(column: str, kind: str) -> str:
     if _family(kind) == "dates":
+        column += "::TIMESTAMPTZ" * (kind == "TIMESTAMPTZ_NS")  # on which few functions work
         return f"CASE WHEN isfinite({column}) THEN make_timestamp(epoch_us({column})) END"
+    if kind == "BLOB":  # as older writers store text
+        return f"coalesce(try(decode({column})), {column}::VARCHAR)"
+    if kind.startswith("DECIMAL"):
+        return rf"regexp_replace({column}::VARCHAR, '(\.\d*[1-9])0+$|\.0+$', '\1')"
     return column if _fits_numpy(kind) else f"{column}::VARCHAR"
 
 
@@ -235,8 +287,8 @@ def _fetch(
 
 
 def _join(pieces: list[Cells]) -> Cells:
-    if len(pieces) == 1:
-        return pieces[0]
+    if len(pieces) == 1 or any(isinstance(piece, Unreadable) for piece in pieces):
+        return max(pieces, key=lambda piece: isinstance(piece, Unreadable))
     arrays = [piece.array for piece in pieces if isinstance(piece, ArrayCells)]
     types = {array.dtype for array in arrays}  # mixing them could round large integers
     if len(arrays) == len(pieces) and len(types) == 1:

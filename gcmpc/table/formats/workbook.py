@@ -4,13 +4,15 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, BinaryIO
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from gcmpc.errors import InputError
 from gcmpc.progress import notices
-from gcmpc.stored import reading
 from gcmpc.table.formats.assembly import assemble
-from gcmpc.table.formats.layout import Record, find_layout, read_head
+from gcmpc.table.formats.formulas import column_number, unsaved_formulas
+from gcmpc.table.formats.layout import Record, find_layout, is_empty, read_head
+from gcmpc.table.formats.source import Source
 from gcmpc.table.limits import (
     MAX_CELL_CHARACTERS,
     MAX_SHEET_CELLS,
@@ -24,7 +26,7 @@ from gcmpc.table.limits import (
 )
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, name_key
-from gcmpc.table.values.cells import cells_of_values
+from gcmpc.table.values.cells import Unreadable, cells_of_values
 from gcmpc.table.values.meaning import Locale
 
 if TYPE_CHECKING:
@@ -44,18 +46,35 @@ _DAMAGE = (
 _DIMENSION = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,10})"')
 
 
-def read_workbook(path: str, source: str, options: TableOptions, *, need_header: bool) -> Table:
-    with reading(path) as file:
-        sheet, grid = _load(file, source, options.sheet)
+class _Sheet(NamedTuple):
+    name: str
+    grid: list[list[Any]]
+    #: The first and the last row and column of each merged cell.
+    merged: list[tuple[tuple[int, int], tuple[int, int]]]
+    unsaved: list[tuple[int, int]]
+
+
+def read_workbook(data: Source, options: TableOptions, *, need_header: bool) -> Table:
+    source = data.name
+    with data.opened() as file:
+        sheet, grid, merged, unsaved = _load(file, source, options.sheet)
+    for (top, left), (bottom, _) in merged:
+        for row in grid[top + 1 : bottom + 1]:
+            if left < len(row) and not is_empty(row):
+                row[left] = grid[top][left]
     head = read_head(_records(grid), source, options.header_line)
     layout = find_layout(head, source, "row", options.header_line, need_header=need_header)
+    for (top, left), (bottom, right) in merged:  # but not across a title, or a note below
+        for row in grid[max(top, layout.first_line - 1) : bottom + 1]:
+            if not is_empty(row[:left] + row[right + 1 :]):
+                row[left : right + 1] = row[left : left + 1] * len(row[left : right + 1])
     records = list(layout.rows(_records(grid)))
     for line, row in records:
         if any(type(cell) is str and len(cell) > MAX_CELL_CHARACTERS for cell in row):
             raise long_cell(source, f"row {line}")
     cells = [cells_of_values(column) for column in zip(*(r.cells for r in records), strict=True)]
     lines = [record.line for record in records]
-    return assemble(
+    table = assemble(
         layout,
         len(lines),
         cells,
@@ -63,13 +82,22 @@ def read_workbook(path: str, source: str, options: TableOptions, *, need_header:
         lambda rows: [lines[row] for row in rows],
         {"format": "workbook", "sheet": sheet},
     )
+    cells = list(table.cells)
+    for line, column in reversed(unsaved):
+        name = layout.names[column] if column < len(layout.names) else ""
+        if name and name in table and layout.first_line <= line <= table.line(table.rows - 1):
+            cells[table.names.index(table.find(name))] = Unreadable(
+                f"{source}: column {quoted(name)} has a formula with no saved value on row {line}",
+                "Open the workbook in a spreadsheet and save it, which calculates the values.",
+            )
+    return replace(table, cells=cells)
 
 
 def _records(grid: list[list[Any]]) -> Iterator[Record]:
     return (Record(line, row) for line, row in enumerate(grid, 1))
 
 
-def _load(file: BinaryIO, source: str, wanted: str | None) -> tuple[str, list[list[Any]]]:
+def _load(file: BinaryIO, source: str, wanted: str | None) -> _Sheet:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
@@ -91,7 +119,8 @@ def _load(file: BinaryIO, source: str, wanted: str | None) -> tuple[str, list[li
                 )
             last_row, last_column = sheet.end or (0, 0)
             _check_extent(source, last_row + 1, last_column + 1)
-            return sheet.name, sheet.to_python(skip_empty_area=False)
+            grid, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
+            return _Sheet(sheet.name, grid, merged or [], unsaved_formulas(file, sheet.name))
     except BaseException as error:
         # A panic of the library's Rust is no `Exception`, and has no class to import.
         damaged = isinstance(error, (CalamineError, *_DAMAGE)) and not isinstance(error, InputError)
@@ -135,8 +164,7 @@ def _check_archive(file: BinaryIO, source: str) -> None:
                 with archive.open(member) as sheet:
                     found = _DIMENSION.search(sheet.read(4096))
                 if found:
-                    columns = sum((c - 64) * 26**i for i, c in enumerate(reversed(found[1])))
-                    _check_extent(source, int(found[2]), columns)
+                    _check_extent(source, int(found[2]), column_number(found[1]))
 
 
 def _check_extent(source: str, rows: int, columns: int) -> None:

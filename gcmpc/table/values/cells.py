@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.table.limits import bad_table
 from gcmpc.table.options import DecimalMark
 
 # As Excel, LibreOffice and Google Sheets write them, in the languages whose months are known.
@@ -110,6 +111,20 @@ class Written:
 
     def plain(self) -> None:
         return None
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A column that is refused only if somebody asks for it, so that it can be ignored."""
+
+    message: str
+    hint: str
+
+    def written(self) -> NoReturn:
+        raise bad_table(self.message, f"{self.hint} Or leave it out with ⟦ignore⟧.")
+
+    def plain(self) -> NoReturn:
+        self.written()
 
 
 class Cells(Protocol):

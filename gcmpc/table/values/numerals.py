@@ -10,7 +10,7 @@ from gcmpc.table.values.cells import Typed, normalise, trim
 
 MARKS: tuple[DecimalMark, ...] = (".", ",")
 
-_MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|円)"
+_MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|円|Ł)"  # Ł is what Windows-1250 has in the place of £
 _DRESSED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?:{_MONEY} ?)?(?P<inner>[-(])?"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)"
