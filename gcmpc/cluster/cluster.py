@@ -1,12 +1,12 @@
 """A party's workers, if it has any, and the agreement with the peer on how they meet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gcmpc.cluster.crew import Crew
-from gcmpc.cluster.endpoints import Listening
+from gcmpc.cluster.endpoints import Dialling, Listening
 from gcmpc.cluster.parquet import ParquetTable
 from gcmpc.cluster.pool import ThreadPool
 from gcmpc.errors import GcmpcError
@@ -30,7 +30,7 @@ class Cluster:
 
     `address` is HOST:FIRST-LAST, where the peer's workers are to call this party's, and `listen`
     is the host to bind in its place. Without them, workers call in the direction that the
-    coordinators did, on any free port.
+    coordinators did, on any free port. `allow` has the only hosts and networks that they may call.
     """
 
     def __init__(
@@ -39,9 +39,10 @@ class Cluster:
         *,
         address: str | None = None,
         listen: str | None = None,
+        allow: str | Iterable[str] | None = None,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
-        self._listening = Listening.parse(address, listen)
+        self._listening, self._dialling = Listening.parse(address, listen), Dialling(allow)
         self._pool: DaskPool | None = None
         if client is not None:
             from gcmpc.cluster import dask_pool
@@ -92,7 +93,7 @@ class Cluster:
         listens = own.has_address if own.has_address != theirs.has_address else _listened(session)
         listening = replace(self._listening, own_host=session.channel.local_host)
         pool = self._pool or ThreadPool()
-        self._crew = Crew(session, pool, listening if listens else None, rows, load)
+        self._crew = Crew(session, pool, listening if listens else None, rows, load, self._dialling)
         return self._crew
 
 

@@ -17,7 +17,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from gcmpc.cluster.bridge import MAX_SHARDS, Answer, Bridge, Order
-from gcmpc.cluster.endpoints import Endpoint, Listening, peer_card
+from gcmpc.cluster.endpoints import Dialling, Endpoint, Listening, peer_card
 from gcmpc.cluster.pool import Pool, Seat, Task, WorkerLostError, cluster_error, wait_for
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.progress import notices
@@ -75,7 +75,9 @@ class Crew:
         listening: Listening | None,
         rows: int,
         load: Callable[[range], Load],
+        dialling: Dialling | None = None,
     ) -> None:
+        self._dialling = dialling or Dialling()
         self._session, self._pool, self._listening = session, pool, listening
         self._rows, self._load = rows, load
         self._shard_rows = max(MIN_SHARD_ROWS, -(-rows // MAX_SHARDS))
@@ -144,6 +146,9 @@ class Crew:
         theirs = _as_many(channel.exchange(Endpoints(own)).bridges, own)
         host = None if listening else channel.remote_host
         cards = [there and peer_card(there, session.role, host) for there in theirs]
+        for card in cards:
+            if host and card and card.address:
+                self._dialling.check(card.address.host, host)
         # They meet before any rows are sent to them, which takes one party longer than the other.
         calls = {pair: (card, channel.timeout) for pair, card in zip(pairs, cards, strict=True)}
         met = self._at_both_ends(self._ask(Bridge.connect, calls))

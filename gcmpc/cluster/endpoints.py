@@ -2,9 +2,10 @@
 
 import re
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Annotated, Self
 
 import msgspec
@@ -12,6 +13,7 @@ import msgspec
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
 from gcmpc.net.address import Address, bind
 from gcmpc.net.keys.card import Card
+from gcmpc.progress import notices
 from gcmpc.roles import Role, other
 
 _PORTS = re.compile(r"(?P<host>.*):(?P<first>[0-9]{1,5})(?:-(?P<last>[0-9]{1,5}))?")
@@ -71,6 +73,45 @@ class Listening:
                 "with ⟦worker_listen HOST⟧.",
                 kind=Failure.CLUSTER,
             ) from None
+
+
+class Dialling:
+    """Which hosts a party's workers may call: those `allowed`, or with None nearly any."""
+
+    def __init__(self, allowed: str | Iterable[str] | None = None) -> None:
+        self._networks: list[IPv4Network | IPv6Network] | None = None
+        if allowed is not None:
+            texts = (allowed if isinstance(allowed, str) else ",".join(allowed)).split(",")
+            self._networks = [network for text in texts for network in _networks(text.strip())]
+        self._named: set[str] = set()
+
+    def check(self, host: str, coordinator: str) -> None:
+        """Both are IP addresses."""
+        if self._networks is not None and not any(_ip(host) in n for n in self._networks):
+            raise PeerError(
+                f"the peer's workers are at {host}, which ⟦allow_workers⟧ does not permit",
+                "Ask the peer whether that host is its own, and if so add it.",
+                kind=Failure.CLUSTER,
+            )
+        if _ip(host) != _ip(coordinator) and host not in self._named:
+            self._named.add(host)
+            notices.warning(
+                f"The workers call {host}, which the peer has named. The peer itself is at "
+                f"{coordinator}."
+                + " ⟦allow_workers⟧ limits where they may call."
+                * (self._networks is None)
+            )
+
+
+def _networks(text: str) -> list[IPv4Network | IPv6Network]:
+    with suppress(ValueError):
+        return [ip_network(text.strip("[]"), strict=False)]
+    hint = "Write a host, such as workers.example.org, or a network, such as 10.2.0.0/16."
+    try:
+        found = socket.getaddrinfo(_host(text, "⟦allow_workers⟧", hint), None)
+    except OSError:
+        raise InputError(f"no host '{printable(text, 80)}' for ⟦allow_workers⟧", hint) from None
+    return [ip_network(_ip(str(entry[4][0]))) for entry in found]
 
 
 class Endpoint(msgspec.Struct):

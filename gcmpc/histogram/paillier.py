@@ -6,6 +6,7 @@ the tree, so one ciphertext serves all the tests and many nodes: see `gcmpc.pail
 """
 
 from collections.abc import Callable, Iterator
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +23,16 @@ _MULTIPLICATION_SECONDS = 6e-6  # modulo N², for a key of 2048 bits
 _SETUP_MULTIPLICATIONS = 50_000  # the primes, and the table of powers
 
 
-def _packings(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> dict[Role, Packing]:
+def _packings(
+    bins: Bins, rows: int, bits: int, vectors: int, key_bits: int, parts: int = 2
+) -> dict[Role, Packing]:
     """By the owner of the columns. A party may have none."""
     shapes = {role: Shape(padded_rows(rows), vectors, bins[role], bits) for role in ROLES}
-    return {role: cheapest_packing(shape, key_bits) for role, shape in shapes.items() if shape.bins}
+    return {
+        role: cheapest_packing(shape, key_bits, parts)
+        for role, shape in shapes.items()
+        if shape.bins
+    }
 
 
 def estimate_seconds(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> float:
@@ -41,10 +48,14 @@ def estimate_seconds(bins: Bins, rows: int, bits: int, vectors: int, key_bits: i
 
 
 class PaillierBackend:
+    """These rows are at least one in `parts` of the job's, which share its statistical margin."""
+
     def __init__(
-        self, streams: Streams, bins: Bins, own: NDArray[np.uint16], key_bits: int
+        self, streams: Streams, bins: Bins, own: NDArray[np.uint16], key_bits: int, parts: int = 1
     ) -> None:
         self._streams, self._bins, self._own = streams, bins, own
+        # Pass n spends 1 / (n·(n + 1)) of these rows' margin, and those add up to less than 1.
+        self._parts = (parts * n * (n + 1) for n in count(1))
         self._key = PrivateKey(key_bits, streams.random)
         self._peer_key = streams.channel.exchange(Modulus.of(self._key.public)).checked(key_bits)
         # The shortest blocks: two are under way at once, well within what a channel allows.
@@ -53,7 +64,9 @@ class PaillierBackend:
     def share(self, masks: Masks, passes: list[range], report: Callable[[float], None]) -> Values:
         streams, role, key = self._streams, self._streams.role, self._key
         sizes = self._bins, self._own.shape[1], streams.bits
-        packings = [_packings(*sizes, len(part), key.public.bits) for part in passes]
+        packings = [
+            _packings(*sizes, len(part), key.public.bits, next(self._parts)) for part in passes
+        ]
         shares = [np.zeros((len(part), total_bins(self._bins)), np.uint64) for part in passes]
         cut = sum(self._bins["a"])
         place = {"a": slice(0, cut), "b": slice(cut, None)}
@@ -66,8 +79,8 @@ class PaillierBackend:
                 report(done / (len(passes) * len(self._blocks)))
                 next(sending, None)
                 if packing and sums:
-                    count = packing.ciphertexts(len(block))
-                    ciphertexts = self._peer_key.receive(streams.channel, count)
+                    due = packing.ciphertexts(len(block))
+                    ciphertexts = self._peer_key.receive(streams.channel, due)
                     sums.add_rows(ciphertexts, block.of(self._own))
             if sums:
                 more, shares[index][:, place[role]] = sums.replies()

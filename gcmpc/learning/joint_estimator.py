@@ -49,6 +49,7 @@ class JointEstimator(Estimator, Generic[Model]):
     client: Any = None
     worker_address: str | None = None
     worker_listen: str | None = None
+    allow_workers: str | Iterable[str] | None = None
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -105,14 +106,16 @@ class JointEstimator(Estimator, Generic[Model]):
         return model
 
     def _site(self) -> Site:
-        address, listen = self.worker_address, self.worker_listen
-        if self.client is None and address is None and listen is None:
+        address, listen, allow = self.worker_address, self.worker_listen, self.allow_workers
+        if self.client is None and address is None and listen is None and allow is None:
             return Site()
         from gcmpc.cluster import Cluster
         from gcmpc.learning.on_workers.site import ClusterSite
 
         timeout = self.session.channel.timeout
-        return ClusterSite(Cluster(self.client, address=address, listen=listen, timeout=timeout))
+        return ClusterSite(
+            Cluster(self.client, address=address, listen=listen, allow=allow, timeout=timeout)
+        )
 
     def _training_table(self, data: Any, y: Any, ids: Any) -> tuple[Table, Columns]:
         features, id_columns = _as_features(data), _id_columns(ids)

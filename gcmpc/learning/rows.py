@@ -37,6 +37,8 @@ class Rows(Protocol):
     features: Sequence[Feature]
     #: The values of this party's label, in order, or none.
     classes: tuple[str, ...]
+    #: The rows of each of those.
+    class_rows: NDArray[np.intp]
 
     def digest(self) -> bytes:
         """Changes with the data, but not with the order in which the rows were paired."""
@@ -54,6 +56,7 @@ class TableRows:
         self.count = table.rows
         self._table, self._parts = table, columns
         self.classes, self._labels = read_label(table, columns, settings)
+        self.class_rows = np.bincount(self._labels, minlength=len(self.classes))
         self._columns = [read_column(table, *item) for item in columns.tested(table).items()]
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # NumPy's sorts and passes release the GIL
             features = list(pool.map(feature_of, self._columns, repeat(cutting or settings.bins)))
@@ -107,6 +110,25 @@ def refuse_hopeless_label(table: Table, columns: Columns, settings: Binning) -> 
     never_true = columns.positive is not None and (label.positions([columns.positive]) < 0).all()
     if one_class or never_true:
         read_label(table, columns, settings)
+
+
+def refuse_few_rows(common: Table, own_rows: int, columns: Columns, settings: Binning) -> None:
+    """Where the matching has left too little to learn from, the label is not to blame."""
+    one_class = (
+        common.in_memory
+        and columns.label is not None
+        and settings.target is None
+        and common.rows < own_rows
+        and len(common.text(columns.label).values) == 1
+    )
+    if one_class or common.rows == 1 < own_rows:
+        raise InputError(
+            f"only {common.rows:,} of your {own_rows:,} rows matched, which "
+            + ("is too few to learn from" if common.rows == 1 else "are all of one class"),
+            "Check that both give ⟦id⟧ for the same identifier. ⟦id_match⟧ says which spellings "
+            "count as the same.",
+            kind=Failure.IDENTIFIERS,
+        )
 
 
 def read_label(

@@ -87,8 +87,18 @@ class Packing:
         return binning + self.replies * self.slots.key_bits * 1.7
 
 
-def cheapest_packing(shape: Shape, key_bits: int) -> Packing:
-    slots = Slots(key_bits, shape.bits + shape.rows.bit_length())
+def cheapest_packing(shape: Shape, key_bits: int, parts: int = 1) -> Packing:
+    """One whose replies together spend at most one of `parts` of the job's 2^−40."""
+    margin = 0
+    while True:
+        packing = _cheapest(shape, Slots(key_bits, shape.bits + shape.rows.bit_length(), margin))
+        needed = (parts * packing.replies * packing.slots.count - 1).bit_length()
+        if needed <= margin:
+            return packing
+        margin = needed
+
+
+def _cheapest(shape: Shape, slots: Slots) -> Packing:
     packings = [
         Packing(shape, slots, depth, breadth)
         for depth in range(1, (slots.count + 1) // 2 + 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gcmpc.kernel.randomness import Randomness
 
-#: A mask is this much longer than what it hides.
+#: A mask is at least this much longer than what it hides.
 STATISTICAL_BITS = 40
 
 
@@ -13,11 +13,17 @@ STATISTICAL_BITS = 40
 class Slots:
     key_bits: int
     value_bits: int
+    #: Further bits of a mask. Then 2 ** margin slots together hide as well as one does without.
+    margin: int = 0
+
+    @property
+    def mask_bits(self) -> int:
+        return self.value_bits + STATISTICAL_BITS + self.margin
 
     @property
     def width(self) -> int:
         """A value and its mask, and their carry."""
-        return self.value_bits + STATISTICAL_BITS + 1
+        return self.mask_bits + 1
 
     @property
     def count(self) -> int:
@@ -34,4 +40,4 @@ class Slots:
 
     def draw_masks(self, random: Randomness) -> list[int]:
         """A mask for every slot, since those that are not used hold secrets too."""
-        return [random.integer(self.value_bits + STATISTICAL_BITS) for _ in range(self.count)]
+        return [random.integer(self.mask_bits) for _ in range(self.count)]

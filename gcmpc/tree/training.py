@@ -14,7 +14,7 @@ from gcmpc.learning.features import familiar_of
 from gcmpc.learning.levels import Sizes
 from gcmpc.learning.outline import check_labels, exchange_outlines, sizes_of
 from gcmpc.learning.pairing import Pairing
-from gcmpc.learning.rows import Rows, refuse_hopeless_label
+from gcmpc.learning.rows import Rows, refuse_few_rows, refuse_hopeless_label
 from gcmpc.learning.settings import Columns, label_is_truth
 from gcmpc.learning.site import Site
 from gcmpc.learning.thresholds import Cutting
@@ -41,6 +41,8 @@ from gcmpc.tree.settings import Settings, not_three_classes
 
 #: A longer Paillier job is announced, with the faster way.
 LONG_JOB_SECONDS = 180
+#: With a larger share of one class, l2 seldom finds a test that gains anything.
+SKEWED = 0.8
 
 
 class Training:
@@ -60,7 +62,7 @@ class Training:
         self._columns, self._settings = columns, settings
         self._folder, self._class_type = checkpoint, class_type
         self._site = site or Site()
-        self._names = columns.inputs(table)
+        self._names, self._own_rows = columns.inputs(table), table.rows
         self._pairing = Pairing(table, columns.key)
         self._rows = self._read(table) if self._pairing.is_ready else None
         if self._rows is None and table.in_memory:
@@ -79,6 +81,7 @@ class Training:
         check_labels(session, self._columns, self._settings)
         with self._site.working(session), closing(checkpoint) if checkpoint else nullcontext():
             common, _ = self._pairing.pair(session, self._site.spread)
+            refuse_few_rows(common, self._own_rows, self._columns, self._settings)
             rows, digest, stamp = self._start(session, common, checkpoint)
             model = self._learn(session, rows, digest, checkpoint, stamp)
             data = b"" if out is None else MODEL_FILE.encode(model)
@@ -137,6 +140,7 @@ class Training:
         if saving and stamp:
             levels = finished_levels(saving, stamp, role, sizes, settings.max_depth)
         _announce(sizes, settings)
+        _note_skew(rows, settings)
         attempt = hashlib.sha256(outlines["a"].nonce + outlines["b"].nonce).digest()[:16]
 
         with session.meter.phase("set-up"):
@@ -191,6 +195,15 @@ def _announce(sizes: Sizes, settings: Settings) -> None:
         notices.warning(
             f"With the Paillier engine this may take about {time}. "
             "If both parties give ⟦engine ot⟧, they get the same tree much sooner."
+        )
+
+
+def _note_skew(rows: Rows, settings: Settings) -> None:
+    share = rows.class_rows.max() / rows.count
+    if settings.criterion == "l2" and settings.target is None and rows.classes and share > SKEWED:
+        notices.warning(
+            f"{share:.1%} of the rows are of one class. The criterion l2 counts mistakes, so its "
+            "tree may predict that class for everyone. Both give ⟦criterion gini⟧ to learn more."
         )
 
 

@@ -46,6 +46,10 @@ class ClusterOptions:
     worker_listen: Annotated[
         list[str] | None, Option(metavar="HOST", help="Bind this in place of that address's host.")
     ] = None
+    allow_workers: Annotated[
+        list[str] | None,
+        Option(metavar="HOST|NETWORK", help="Call the peer's workers only here. May be repeated."),
+    ] = None
 
     def start(self, seat: Seat, timeout: float) -> "Site":
         """Where this party works. A cluster lasts until the process ends."""
@@ -54,18 +58,23 @@ class ClusterOptions:
         if self == ClusterOptions():
             return Site()
         from gcmpc.cluster import Cluster
-        from gcmpc.cluster.endpoints import Listening
+        from gcmpc.cluster.endpoints import Dialling, Listening
         from gcmpc.learning.on_workers.site import ClusterSite
 
         own = {
             name: own_text(seat, f"--{name.replace('_', '-')}", values)
             for name, values in vars(self).items()
+            if name != "allow_workers"
         }
         tls = own["tls_ca_file"], own["tls_cert"], own["tls_key"]
         address, listen = own["worker_address"], own["worker_listen"]
-        Listening.parse(address, listen)  # refused before a cluster starts
+        allow = seat.mine(self.allow_workers) or None
+        Listening.parse(address, listen)  # both are refused before a cluster starts
+        Dialling(allow)
         client = _client(_count(own["workers"]), own["scheduler"], tls, timeout)
-        return ClusterSite(Cluster(client, address=address, listen=listen, timeout=timeout))
+        return ClusterSite(
+            Cluster(client, address=address, listen=listen, allow=allow, timeout=timeout)
+        )
 
 
 def _count(workers: str | None) -> int:

@@ -108,11 +108,13 @@ def score(
 
         def job(session: "Session") -> Result:
             found = scoring.run(session)
-            return {"accuracy": found.accuracy, "correct": found.right, "rows": found.rows}
+            majority = None if found.majority is None else found.majority / found.rows
+            facts = {"accuracy": found.accuracy, "correct": found.right, "rows": found.rows}
+            return {**facts, "own_rows": table.rows, "majority": majority}
 
         return job
 
-    drive(peers, prepare, "Accuracy {accuracy:.2%}: {correct:,} of {rows:,} rows.".format_map)
+    drive(peers, prepare, _show_score)
 
 
 @app.command()
@@ -204,6 +206,13 @@ def _show_training(result: Result) -> str:
         f"Trained a tree of {_size(result)} on {_rows(result)}. "
         f"This party's half is in {printable(result['model'])}."
     )
+
+
+def _show_score(result: Result) -> str:
+    text = "Accuracy {accuracy:.2%}: {correct:,} of {rows:,} rows.".format_map(result)
+    if result["majority"] is None:
+        return text
+    return f"{text}\nAlways guessing the most frequent class scores {result['majority']:.2%}."
 
 
 def _show_export(result: Result) -> str:

@@ -39,9 +39,11 @@ class WorkerRows:
         self._table, self._columns, self._spread = table, columns, spread
         self.count = table.rows
         self.classes: tuple[str, ...] = ()
+        self.class_rows = np.array([table.rows])
         if columns.label is not None:
-            labels, _ = distinct_cells(table, columns.label, spread)
-            self.classes, _ = read_label(labels, columns, settings)
+            labels, counts = distinct_cells(table, columns.label, spread)
+            self.classes, codes = read_label(labels, columns, settings)
+            self.class_rows = np.bincount(codes, counts, len(self.classes)).astype(np.intp)
         features = [
             survey(table, name, categorical, cutting, spread)
             for name, categorical in columns.tested(table).items()

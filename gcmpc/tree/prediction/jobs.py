@@ -1,6 +1,6 @@
 """One party's side of a prediction and of a scoring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, get_args
 
@@ -33,6 +33,8 @@ class Tally(msgspec.Struct):
 class Score:
     right: int
     rows: int
+    #: For the party that holds the only label: the rows of its most frequent class.
+    majority: int | None = field(default=None, compare=False)
 
     @property
     def accuracy(self) -> float:
@@ -116,8 +118,11 @@ class Scoring(_Job):
             paired, _ = self._meet(session, "tree score", {})
             step, report = partial(_tally, self._model), partial(session.progress, "Scoring")
             with session.meter.phase("scoring"):
-                share = sum(paired.run(session, step, report)) % (1 << TALLY_BITS)
-                return open_score(session, share, paired.count)
+                shares, counts = zip(*paired.run(session, step, report), strict=True)
+                score = open_score(session, sum(shares) % (1 << TALLY_BITS), paired.count)
+        if self._model.label is None or 1 not in np.shape(self._model.target):
+            return score
+        return replace(score, majority=int(np.sum(counts, axis=0)[:-1].max()))
 
 
 def _predict(
@@ -134,8 +139,10 @@ def _predict(
 
 def _tally(
     model: Model, engine: Garbling, words: Words, labels: NDArray[np.uint8], report: Report
-) -> int:
-    return multiplexers.tally(engine, model, words, labels, report)
+) -> tuple[int, NDArray[np.intp]]:
+    """A share of the right predictions, and the rows with each label, the unknown one last."""
+    counts = np.bincount(labels, minlength=len(model.classes) + 1)
+    return multiplexers.tally(engine, model, words, labels, report), counts
 
 
 def open_score(session: Session, share: int, rows: int) -> Score:

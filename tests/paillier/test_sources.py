@@ -1,0 +1,156 @@
+"""Where each secret comes from. One that the peer can compute would still look random."""
+
+import os
+
+import numpy as np
+import pytest
+
+import gcmpc
+from gcmpc.histogram import Histograms, paillier
+from gcmpc.histogram.masks import Masks
+from gcmpc.histogram.pieces import blocks
+from gcmpc.histogram.streams import Streams
+from gcmpc.kernel.randomness import Prg, Randomness
+from gcmpc.paillier import PrivateKey
+from gcmpc.paillier.packing import Shape, cheapest_packing
+from gcmpc.paillier.slots import Slots
+from gcmpc.session import scalar
+from tests.paillier_support import blinding_of, paillier_key
+from tests.support import run_pair, run_sessions
+
+BINS = {"a": (3,), "b": (2,)}
+
+
+class Recorded(Randomness):
+    def __init__(self):
+        self.draws = []
+
+    def take(self, count):
+        data = os.urandom(count)
+        self.draws.append(int.from_bytes(data, "little"))
+        return data
+
+    def gave(self, secret, bits):
+        """Whether these low bits of a secret are those of one draw."""
+        return any((draw ^ secret) % 2**bits == 0 for draw in self.draws)
+
+
+class Flipped(Randomness):
+    """Zeros, but for one bit of each draw."""
+
+    def __init__(self, bit):
+        self.bit = bit
+
+    def take(self, count):
+        return ((1 << self.bit) % 256**count).to_bytes(count, "little")
+
+
+def with_fixed_seeds(then):
+    """Both parties' OT streams and public seeds are the same in every call."""
+
+    def party(role):
+        return lambda channel: then(Streams(channel, role, 32, Prg(role.encode() * 16)))
+
+    return run_pair(party("a"), party("b"))
+
+
+def test_the_masks_follow_from_128_bits_of_the_partys_own_and_no_public_seed():
+    def masks(bit):
+        def draw(streams):
+            streams.random = Flipped(bit)
+            return Masks(streams).values(range(1), blocks(32, 1)[0]).tobytes()
+
+        return draw
+
+    first, second = (with_fixed_seeds(masks(bit)) for bit in (0, 1))
+    assert first[0] != second[0]
+    assert first[1] != second[1]
+    for found in with_fixed_seeds(lambda streams: {masks(bit)(streams) for bit in range(128)}):
+        assert len(found) == 128
+
+
+def test_an_ot_streams_offset_is_the_partys_own_draw():
+    def party(role):
+        def play(channel):
+            delta = Streams(channel, role, 8, random := Recorded()).sender.delta
+            return random.gave(int.from_bytes(delta.tobytes(), "little"), 128)
+
+        return play
+
+    assert run_pair(party("a"), party("b")) == (True, True)
+
+
+def test_the_primes_and_the_base_are_drawn_whole():
+    key = PrivateKey(2048, random := Recorded())
+    forced = 3 << 1022 | 3
+    assert {key.phe.p, key.phe.q} <= {draw | forced for draw in random.draws}
+    assert key._base == -((random.draws[-1] + 1) ** 2) % key.public.n
+
+
+def test_the_masks_of_slots_are_drawn_whole():
+    masks = Slots(2048, 10, margin=7).draw_masks(random := Recorded())
+    assert masks == [draw % 2**57 for draw in random.draws]
+
+
+def test_the_back_end_takes_all_its_secrets_from_the_partys_own_randomness(monkeypatch):
+    sources = []
+
+    def watch(name, result=None):
+        real = result or getattr(paillier, name)
+        monkeypatch.setattr(paillier, name, lambda *a: sources.append(a[-1]) or real(*a))
+
+    key = paillier_key()
+    watch("PrivateKey", lambda *_: key), watch("encrypt_rows"), watch("BinnedSums")
+
+    def prepare(streams):
+        Histograms(streams, BINS, np.zeros((1, 32), np.uint16), "paillier").prepare(1)
+        return streams.random
+
+    assert set(with_fixed_seeds(prepare)) == set(sources)
+    assert len(sources) == 6
+
+
+def test_a_scalar_products_key_mask_and_blinding_are_the_partys_own_draws(monkeypatch):
+    key, given = paillier_key(), []
+    monkeypatch.setattr(scalar, "PrivateKey", lambda bits, random: given.append(random) or key)
+    monkeypatch.setattr(key, "encrypt", lambda value, random: key.public.add_plain(1, value))
+    monkeypatch.setattr(type(key.public), "zero", lambda self, random: self.add_plain(1, 0))
+
+    def play(session):
+        session.random = Recorded()
+        return gcmpc.scalar_product(session, [1], bits=8), session
+
+    (_, a), (share, b) = run_sessions(play, play, record=True)
+    assert given == [a.random]
+    assert b.random.gave(-share - 2**18, 19 + 40)
+    reply = int.from_bytes(b.channel.sent[-1], "little")
+    assert b.random.gave(blinding_of(key, reply) - 1, 2048)
+
+
+def distance(packing):
+    """From uniform, of all the slots of all the replies."""
+    slots = packing.slots
+    return packing.replies * slots.count * 2.0 ** (slots.value_bits - slots.mask_bits)
+
+
+@pytest.mark.parametrize("rows", [32, 10**6, 10**9])
+@pytest.mark.parametrize(("columns", "parts"), [(1, 1), (1000, 1), (20, 1024)])
+def test_a_packing_spends_no_more_than_its_part_of_40_bits(rows, columns, parts):
+    packing = cheapest_packing(Shape(rows, 32, (33,) * columns, 30), 2048, parts)
+    assert 2.0**-43 < parts * distance(packing) <= 2.0**-40
+
+
+def test_all_the_passes_of_a_job_together_keep_40_bits(monkeypatch):
+    key, used, real = paillier_key(), [], paillier.BinnedSums
+    monkeypatch.setattr(paillier, "PrivateKey", lambda *_: key)
+    monkeypatch.setattr(paillier, "BinnedSums", lambda *a: used.append(a[1]) or real(*a))
+
+    def prepare(streams):
+        own = np.zeros((int(streams.role == "a"), 32), np.uint16)
+        made = Histograms(streams, {"a": (2,), "b": ()}, own, "paillier")
+        for _ in range(6):
+            made.tally(4)
+
+    with_fixed_seeds(prepare)
+    assert len(used) == 6
+    assert sum(map(distance, used)) <= 2.0**-40
