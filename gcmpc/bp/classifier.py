@@ -108,6 +108,7 @@ class NetworkClassifier(ClassifierMixin, Parameters, Estimator):
 
     @_also_lower_case
     def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's class."""
         schema = self.schema_
         values = schema.read(columns_for(schema, X), clip=self._clips)
         return self._classes[self._ask(values)]
@@ -235,9 +236,9 @@ class NetworkClassifier(ClassifierMixin, Parameters, Estimator):
         return Labelled.from_arrays(X, y, schema, clip=self.clip)
 
     def _ask(self, values: Reals) -> Indices:
-        ask = partial(prediction.ask, schema=self.schema_, values=values)
+        ask = partial(prediction.ask, schema=self.schema_, values=values, scheme=self.scheme)
         if self.session:
-            answers = ask(self.session, scheme=self.scheme)
+            answers = ask(self.session)
             self.session.confirm()
             return answers
         models = self._trained()

@@ -43,6 +43,7 @@ class Network:
     output_biases: Reals
 
     def predict(self, table: Any, *, clip: bool = False) -> list[str]:
+        """Each row's class, for a data frame, an array or a `Table`."""
         classes = self.classify(self.schema.read(as_table(table), clip=clip))
         return [self.schema.classes[index] for index in classes]
 
@@ -75,6 +76,7 @@ class Network:
 
     @classmethod
     def load(cls, path: FilePath) -> "Network":
+        """Read what `save` or `gcmpc bp reveal` wrote."""
         arrays = _read_arrays(path)
         try:
             check_version(path, "network", int(arrays["version"].item()), _VERSION)

@@ -69,6 +69,11 @@ def _meet(session: Session, own: Question | Answerer, scheme: str | None) -> Pan
     with session.meter.phase("settings"):
         panel = _panel_of({n: m.part for n, m in tell_all(session, Attendance(own)).items()})
     blueprint = panel.label.blueprint
+    if isinstance(own, Question) and blueprint.scheme == "paper" != scheme:
+        raise refusal(
+            "the servers' files are of the scheme paper, which would show them the rows",
+            "No row was sent. If the rows are not private, give ⟦scheme paper⟧.",
+        )
     check_scheme(scheme, blueprint.scheme)
     check_numbers(panel.rows, blueprint.inputs + blueprint.classes)
     scheme_named(blueprint.scheme).warn(panel)

@@ -33,10 +33,12 @@ class Shared:
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis, which is public."""
         return self.elements.shape
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self.elements.size
 
     def __len__(self) -> int:
@@ -79,15 +81,19 @@ class Shared:
 
     @property
     def T(self) -> Shared:  # noqa: N802
+        """The transposed array."""
         return self._rearranged(np.transpose)
 
     def reshape(self, *shape: Any) -> Shared:
+        """The same elements in another shape."""
         return self._rearranged(lambda array: array.reshape(*shape))
 
     def sum(self, axis: int | None = None) -> Shared:
+        """The sum along an axis, or of all elements."""
         return Shared(self.role, self.elements.sum(axis), self.fraction)
 
     def mean(self, axis: int | None = None) -> Shared:
+        """The mean along an axis, or of all elements."""
         return self.sum(axis) / (self.size if axis is None else self.shape[axis])
 
     def _lifted(self, other: Shared | ArrayLike) -> Shared:

@@ -49,6 +49,7 @@ class Party:
 
     @property
     def is_dealer(self) -> bool:
+        """Whether this party deals, and so holds no share."""
         return self.name == self.dealer
 
     def _check_names(self, names: Collection[str]) -> None:

@@ -50,7 +50,11 @@ def check_servers(count: int) -> None:
 
 
 def split(values: ArrayLike, servers: int, random: Randomness | None = None) -> list[Ring]:
-    """One share of `values` for each server. All but one of them together are uniform."""
+    """One share of `values` for each server. All but one of them together are uniform.
+
+    >>> combine(split([1.5, -2], servers=3)).tolist()
+    [1.5, -2.0]
+    """
     check_servers(servers)
     last = encode(values)
     shares = [(random or Randomness()).array(last.shape) for _ in range(servers - 1)]

@@ -63,8 +63,8 @@ def trained(folder, scheme, servers=2, **settings):
     return [model for _, model in results]
 
 
-def asker(data):
-    return lambda session: prediction.ask(session, data.schema, data.values)
+def asker(data, scheme=None):
+    return lambda session: prediction.ask(session, data.schema, data.values, scheme)
 
 
 def answerer(model):

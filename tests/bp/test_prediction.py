@@ -28,7 +28,7 @@ def question():
 @pytest.mark.parametrize("with_server_0", [True, False])
 def test_the_asker_gets_the_classes(models, question, scheme, with_server_0, caplog):
     servers = [answerer(model) for model in reversed(models[scheme][not with_server_0 :])]
-    rows, classes, *_ = run_sessions(servers[0], asker(question), *servers[1:])
+    rows, classes, *_ = run_sessions(servers[0], asker(question, scheme), *servers[1:])
     assert (rows, classes.tolist()) == (10, question.labels.tolist())
     assert ("not private" in caplog.text) == (scheme == "paper")
     assert ("asker deals" in caplog.text) == (scheme == "additive" and not with_server_0)
@@ -69,10 +69,11 @@ def test_parties_that_do_not_belong_together_are_refused_by_name(models, questio
             assert message in result.message
 
 
-def test_an_asker_that_insists_on_additive_sends_nothing_to_paper(models, question):
+@pytest.mark.parametrize("scheme", [None, "additive"])
+def test_an_asker_sends_nothing_to_paper_unless_it_names_it(models, question, scheme):
     def careful(session):
         with pytest.raises(PeerError, match="files are of the scheme paper"):
-            prediction.ask(session, question.schema, question.values, "additive")
+            prediction.ask(session, question.schema, question.values, scheme)
         return [entry for channel in session.channels.values() for entry in channel.transcript]
 
     entries = run_sessions(careful, *map(answerer, models["paper"]), record=True, errors=True)[0]
@@ -160,9 +161,8 @@ def test_a_peers_mutated_labels_end_in_a_result_or_a_refusal(models, question, t
         bad, others = one, [zero, two]
     else:
         one, two = map(answerer, models["paper"][1:])
-        bad, others = (
-            (asker(question), [one, two]) if job == "ask" else (one, [asker(question), two])
-        )
+        asking = asker(question, "paper")
+        bad, others = (asking, [one, two]) if job == "ask" else (one, [asking, two])
     for seed in range(25):
 
         def mutate(index, data, seed=seed):

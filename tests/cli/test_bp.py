@@ -63,7 +63,7 @@ def test_the_scheme_paper_warns_at_every_step(tmp_path):
         for command in [
             f"share {table} --out shares",
             f"train shares --local --model model {quick}",
-            "predict t.csv --local --model model --json",
+            "predict t.csv --local --model model --json --scheme paper",
             f"evaluate {table} --folds 3 --trials 2 {quick}",
         ]
     )

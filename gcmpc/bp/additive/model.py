@@ -20,6 +20,8 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of `train`: the weights, the steps taken, and whether θ stopped it."""
+
     weights: Weights | None  # None at the dealer
     steps: int
     converged: bool  # whether θ stopped it

@@ -23,6 +23,8 @@ _STEPS = 60  # the default number of epochs is the least that gives this many st
 
 @dataclass(frozen=True)
 class Sizes:
+    """The public sizes of a table: its rows, the network's inputs, and the classes."""
+
     rows: int
     features: int
     classes: int
@@ -30,6 +32,8 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Settings:
+    """How to train. None stands for a value that follows from the `Sizes`."""
+
     hidden: int = 10
     rate: float = 4.0  # on the mean gradient; it falls linearly to zero
     momentum: float = 0.75

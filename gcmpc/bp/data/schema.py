@@ -115,6 +115,8 @@ class TextColumn(msgspec.Struct, frozen=True, tag="text"):
 
 
 class Schema(msgspec.Struct, frozen=True):
+    """The label's name, its classes, and how each column becomes the network's inputs."""
+
     label: str
     classes: tuple[str, ...]
     columns: tuple[NumberColumn | TextColumn, ...]

@@ -37,6 +37,7 @@ _GUIDE = """\
 
 
 def save_schema(schema: Schema, path: FilePath, *, force: bool = False) -> None:
+    """Write a schema as TOML, for the owners to edit and agree on."""
     with writing(path, secret=False, replace=force) as file:
         file.write(format_schema(schema).encode())
 
@@ -70,6 +71,7 @@ def _lines(fields: dict[str, object]) -> str:
 
 
 def load_schema(source: Schema | FilePath) -> Schema:
+    """The schema in a TOML file. A `Schema` is returned as it is."""
     if isinstance(source, Schema):
         return source
     with reading(source) as file:

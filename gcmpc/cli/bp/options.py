@@ -23,7 +23,7 @@ Clip = Annotated[
 ]
 ExpectedScheme = Annotated[
     Literal["additive", "paper"] | None,
-    Option(help="Refuse to take part unless the servers' files are of this scheme."),
+    Option(help="Refuse servers of any other scheme. An asker must give paper to ask under it."),
 ]
 
 
