@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.kernel.randomness import SEED_BYTES, Prg, Randomness
+from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Prg, Randomness
 from gcmpc.net.channel import SEND_AHEAD_BYTES, Channel
 from gcmpc.sharing.ring import Ring, Shape, blank
 
@@ -31,7 +31,7 @@ class Dealer:
     def reseed(self) -> None:
         self._streams = []
         for channel in self.channels:
-            seed = self.random.seed()
+            seed = self.random.take(STREAM_SEED_BYTES)
             channel.send_array(np.frombuffer(seed, np.uint8), ahead=True)
             self._streams.append(Prg(seed))
 
@@ -79,12 +79,14 @@ class Server:
 
     def reseed(self) -> None:
         """Replace the seed held with the dealer, and the one held with each other server."""
-        self._stream = Prg(self.dealer.receive_array((SEED_BYTES,), np.uint8).tobytes())
-        halves = {peer: self.random.array((SEED_BYTES,), np.uint8) for peer in self.peers}
+        self._stream = Prg(self.dealer.receive_array((STREAM_SEED_BYTES,), np.uint8).tobytes())
+        halves = {peer: self.random.array((STREAM_SEED_BYTES,), np.uint8) for peer in self.peers}
         for peer, channel in self.peers.items():
             channel.send_array(halves[peer])
         self._pair_streams = {
-            peer: Prg((halves[peer] ^ channel.receive_array((SEED_BYTES,), np.uint8)).tobytes())
+            peer: Prg(
+                (halves[peer] ^ channel.receive_array((STREAM_SEED_BYTES,), np.uint8)).tobytes()
+            )
             for peer, channel in self.peers.items()
         }
 

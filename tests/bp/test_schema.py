@@ -121,7 +121,7 @@ def test_the_same_schema_typed_another_way_is_the_same(old, new):
         ("range = [0", "rnage = [0", "column 1: the key 'rnage'.*\n.*Did you mean range"),
         ("[0, 8]", "[8, 0]", "'size' has its range backwards"),
         ("[0, 8]", "[0, 8,5]", "'size': range has 3 entries"),
-        ("[0, 8]", "[0, inf]", "'size': range holds 'inf'"),
+        ("[0, 8]", "[0, inf]", "'size' has a figure beyond"),
         ("mean = 3", "mean = 9", "'size' has a mean outside its range"),
         ("mean = 3", 'mean = "3,5"', "not a plain number"),
         ("mean = 3", "mean = 3,5", "line 6"),

@@ -13,10 +13,10 @@ from gcmpc.bp.additive import MAX_INPUT
 from gcmpc.bp.limits import MAX_FIGURE, MAX_INPUTS, MAX_TEXT_VALUES, check_limit, check_numbers
 from gcmpc.bp.tracks import Indices, Reals
 from gcmpc.errors import Failure, InputError
-from gcmpc.table import DATE, NUMBER, Reading, Table, Text, normalise
+from gcmpc.table import DATE, NUMBER, Reading, Table, Text
 from gcmpc.table.limits import MAX_CLASSES, bad_table, listed, quoted
 from gcmpc.table.table import name_key
-from gcmpc.table.values.cells import MISSING
+from gcmpc.table.values.cells import MISSING, fold
 
 SchemeName: TypeAlias = Literal["additive", "paper", "plain"]
 DAY = 86_400
@@ -92,15 +92,15 @@ class TextColumn(msgspec.Struct, frozen=True, tag="text"):
         about = f"column {quoted(self.name)}"
         hint = "If it is an identifier or free text, leave it out with ⟦ignore⟧."
         check_limit(f"values in {about}", len(self.values), MAX_TEXT_VALUES, hint)
-        _check_distinct(f"{about} lists the value", self.values, normalise)
+        _check_distinct(f"{about} lists the value", self.values, fold)
 
     @property
     def inputs(self) -> list[str]:
         return [f"{self.name}={value}" for value in self.values]
 
     def read(self, table: Table, clip: bool, out: Reals) -> None:
-        text = table.text(self.name)
-        positions = text.positions(self.values)
+        text = table.text(self.name, fold)
+        positions = text.positions(self.values, loosely=True)
         missing = np.array([value in MISSING for value in text.values])[text.codes]
         unknown = np.flatnonzero((positions < 0) & ~missing)
         if len(unknown) and not clip:
@@ -125,7 +125,7 @@ class Schema(msgspec.Struct, frozen=True):
         if len(self.classes) < 2:
             raise InputError("there are fewer than two classes", "List every class of every owner.")
         check_limit("classes", len(self.classes), MAX_CLASSES, "Group some of them.")
-        _check_distinct("classes lists", self.classes, normalise)
+        _check_distinct("classes lists", self.classes, fold)
         names = [self.label, *(column.name for column in self.columns)]
         _check_distinct("the label and the columns name", names, name_key)
         if not self.inputs:
@@ -169,7 +169,7 @@ class Schema(msgspec.Struct, frozen=True):
     def labels(self, table: Table, name: str) -> Indices:
         """The index of each row's class, which stands in the column `name`."""
         text = table.labels(name, check_classes=False)
-        positions = text.positions(self.classes)
+        positions = text.positions(self.classes, loosely=True)
         if len(unknown := np.flatnonzero(positions < 0)):
             raise InputError(
                 f"{table.source}: unknown class on {_first_of(table, text, unknown)}",

@@ -133,8 +133,7 @@ class Question:
     def read(self, known: "Schema | None") -> "tuple[Schema, Reals, Callable[[Indices], Result]]":
         """The schema, the rows, and what makes the result of their classes."""
         from gcmpc.bp import load_schema
-        from gcmpc.stored import check_writable
-        from gcmpc.table import read_table, write_csv
+        from gcmpc.table import check_result, read_table, write_table
 
         schema = load_schema(self.schema) if self.schema else known
         if self.table is None or schema is None:
@@ -143,7 +142,7 @@ class Question:
                 "The asker gives a table and --schema, and each server gives --model.",
             )
         if self.out:
-            check_writable(self.out, replace=self.force)
+            check_result(self.out, replace=self.force)
         table = read_table(self.table, self.reading.options())
         values = schema.read(table, clip=self.clip)
         ids = {}
@@ -156,7 +155,7 @@ class Question:
             with suppress(InputError):  # a table need not hold the true classes
                 result["accuracy"] = float((schema.labels(table, schema.label) == classes).mean())
             if self.out:
-                write_csv(self.out, {**ids, "prediction": names}, replace=self.force)
+                write_table(self.out, {**ids, "prediction": names}, replace=self.force)
             return result | ({"ids": ids} if ids else {})
 
         return schema, values, finish
