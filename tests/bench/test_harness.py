@@ -23,7 +23,7 @@ def test_the_relay_is_no_faster_than_its_link_and_memory_is_each_party_s_own(par
     a, b = Bench(network=Network.of(delay_ms=200, mbit_per_s=8)).run(party, party)
     assert max(a.cost.seconds, b.cost.seconds) > 0.65  # 0.5 s of bytes and two trips of 0.1 s
     assert a.peak_mb > 150 > b.peak_mb
-    assert b.value == (0, "SSLSocket")
+    assert b.value == (0, "SealedSocket")
 
 
 def test_plain_sockets_and_the_channel_s_limit(party):

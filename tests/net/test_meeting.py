@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from gcmpc.net.keys.identity import Identity
 from gcmpc.net.transport import listener, tls
 from gcmpc.net.transport.listener import MAX_UNPROVEN_CALLERS
 from gcmpc.net.transport.meeting import listens_for, meet
+from gcmpc.net.transport.sealing import SealedSocket
 from gcmpc.net.transport.socket_channel import close_all
 from tests.support import free_port
 
@@ -77,16 +79,39 @@ def test_a_mesh_comes_up_in_any_order(pool, order):
     assert all(future.result() for future in futures)
 
 
-def test_the_link_is_tls_13_with_no_delay(host):
+def test_each_link_is_sealed_under_a_new_secret_from_tls_13_with_no_delay(monkeypatch):
+    begun, begin = [], SealedSocket.__init__
+
+    def spy(self, sock, secret, *, listening):
+        assert (sock.version(), sock.context.verify_mode) == ("TLSv1.3", ssl.CERT_REQUIRED)
+        begun.append((secret, listening))
+        begin(self, sock, secret, listening=listening)
+
     def describe(channel):
         sock = channel._link._socket
         delay_off = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
-        described = sock.version(), sock.context.verify_mode, bool(delay_off)
         channel.exchange_array(SECRET)
-        return described
+        return type(sock), bool(delay_off)
 
-    card, alice = host(part=describe)
-    assert talk(BOB, [card], describe) == alice.result() == ("TLSv1.3", ssl.CERT_REQUIRED, True)
+    monkeypatch.setattr(SealedSocket, "__init__", spy)
+    sockets = bind(Address("127.0.0.1", 0))
+    address = Address(*sockets[0].getsockname())
+    alice = Identity.generate("alice", address)
+    with ThreadPoolExecutor(1) as pool, sockets[0]:
+        for _ in range(4):
+            listening = pool.submit(talk, alice, [BOB.card], describe, listen=[sockets[0].dup()])
+            assert talk(BOB, [alice.card], describe) == listening.result() == (SealedSocket, True)
+    assert len(set(begun)) == 8
+    for half in (slice(16), slice(16, 32)):
+        assert len({secret[half] for secret, _ in begun}) == 4
+
+
+def test_a_listener_of_the_first_release_is_named(host, monkeypatch):
+    monkeypatch.setattr(listener, "tls", SimpleNamespace(**vars(tls) | {"WELCOME": b"gcmpc 1\n"}))
+    monkeypatch.setattr(listener, "SECRET_BYTES", 0)
+    card, _ = host(timeout=1)
+    with pytest.raises(PeerError, match="alice runs a version of gcmpc that cannot talk"):
+        talk(BOB, [card])
 
 
 def forward(listening, target, alter):
@@ -122,7 +147,7 @@ def test_the_network_sees_nothing_and_cannot_alter_anything(host, pool):
         with suppress(PeerError):
             tapped = replace(card, address=Address(*listening.getsockname()))
             talk(BOB, [tapped], lambda channel: channel.send_array(data))
-    with pytest.raises(PeerError, match="lost the connection"):
+    with pytest.raises(PeerError, match="its data was altered on the way"):
         alice.result()
     assert len(seen) > 100_000
     assert b"secret" not in seen

@@ -12,19 +12,19 @@ from gcmpc.session.local import launch
 from tests.support import ROOT, assert_ends
 
 
-def test_each_party_is_a_process_of_its_own_on_tls(caplog):
+def test_each_party_is_a_process_of_its_own_on_sealed_links(caplog):
     def party(session):
         notices.warning("said by all")
         session.progress(session.name, 1.0)
         session.confirm()
-        versions = {channel._link._socket.version() for channel in session.channels.values()}
-        return os.getpid(), session.role, list(session.channels), versions
+        sockets = {type(channel._link._socket).__name__ for channel in session.channels.values()}
+        return os.getpid(), session.role, list(session.channels), sockets
 
     shown = []
     results = gcmpc.run_local(party, party, party, names="zxy", progress=lambda *p: shown.append(p))
-    pids, roles, peers, versions = zip(*results, strict=True)
+    pids, roles, peers, sockets = zip(*results, strict=True)
     assert len({os.getpid(), *pids}) == 4
-    assert (roles, peers[0], versions[0]) == (("a", "b", "b"), ["x", "y"], {"TLSv1.3"})
+    assert (roles, peers[0], sockets[0]) == (("a", "b", "b"), ["x", "y"], {"SealedSocket"})
     assert (shown, caplog.messages) == ([("z", 1.0)], ["said by all"])
     for pid in pids:
         assert_ends(pid)

@@ -7,6 +7,7 @@ from gcmpc.errors import PeerError
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.transport import tls
+from gcmpc.net.transport.sealing import SECRET_BYTES, SealedSocket
 
 _CONNECT_SECONDS = 5.0
 _HANDSHAKE_SECONDS = 30.0
@@ -21,7 +22,7 @@ class Dialer:
         self._own = identity.card
         self._context = tls.context(identity, [card], listening=False)
 
-    def call(self) -> ssl.SSLSocket | None:
+    def call(self) -> SealedSocket | None:
         """One attempt: the connection, or None if it is worth trying again."""
         assert self.card.address
         try:
@@ -30,26 +31,21 @@ class Dialer:
                     return None  # TCP lets a call to an unused local port answer itself
                 plain.settimeout(_HANDSHAKE_SECONDS)
                 sock = self._context.wrap_socket(tls.without_delay(plain))
-            try:
-                self._await_welcome(sock)
-            except BaseException:
-                sock.close()
-                raise
+            with sock:
+                return SealedSocket(sock, self._await_secret(sock), listening=False)
         except ssl.SSLCertVerificationError as error:
             raise self._wrong_certificate(error.verify_message) from None
         except ssl.SSLError:
             self.trouble = "what answers there is not gcmpc"
         except OSError as error:
             self.trouble = (error.strerror or "no answer").lower()
-        else:
-            return sock
         return None
 
-    def _await_welcome(self, sock: ssl.SSLSocket) -> None:
+    def _await_secret(self, sock: ssl.SSLSocket) -> bytes:
         if not tls.holder(sock, [self.card]):
             raise self._wrong_certificate("")
         try:
-            welcome = sock.recv(len(tls.WELCOME))
+            welcome = sock.recv(len(tls.WELCOME) + SECRET_BYTES)
         except ssl.SSLError as error:
             if not tls.is_alert(error):
                 raise
@@ -61,11 +57,13 @@ class Dialer:
             ) from None
         if not welcome:
             raise ConnectionResetError(0, "the connection was closed")
-        if welcome != tls.WELCOME:
+        secret = welcome[len(tls.WELCOME) :]
+        if not welcome.startswith(tls.WELCOME) or len(secret) != SECRET_BYTES:
             raise PeerError(
                 f"{self.card.name} runs a version of gcmpc that cannot talk to this one",
                 "Install the same version on all machines.",
             )
+        return secret
 
     def _wrong_certificate(self, reason: str) -> PeerError:
         if "not yet valid" in reason:

@@ -16,7 +16,7 @@ FRAME_BYTES = 1 << 20
 HEARTBEAT, GOODBYE, GIVING_UP, ARRAY = range(4)
 SIGNALS = (HEARTBEAT, GOODBYE, GIVING_UP)
 
-_RECORD_BYTES = 1 << 14  # what one TLS record holds
+_COPIED_BYTES = 1 << 14  # to copy so much is cheaper than a second write
 
 
 def message_tag(kind: type) -> int:
@@ -38,8 +38,8 @@ class Frame(NamedTuple):
     body: memoryview = memoryview(b"")
 
     def pieces(self) -> list[memoryview]:
-        """What to write. The header shares a record with the body, and the bulk is not copied."""
-        shared = _RECORD_BYTES - HEADER.size
+        """What to write. The header shares a write with the body, and the bulk is not copied."""
+        shared = _COPIED_BYTES - HEADER.size
         first = memoryview(HEADER.pack(self.tag, self.number) + self.body[:shared])
         return [first, self.body[shared:]] if len(self.body) > shared else [first]
 

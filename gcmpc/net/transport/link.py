@@ -7,7 +7,6 @@ watching thread from using the socket at once.
 
 import select
 import socket
-import ssl
 import threading
 import time
 from collections import deque
@@ -16,13 +15,13 @@ from contextlib import suppress
 
 from gcmpc.errors import Failure, PeerError
 from gcmpc.net.transport import frames
-from gcmpc.net.transport.frames import FRAME_BYTES, Expected, Frame
+from gcmpc.net.transport.frames import Expected, Frame
 from gcmpc.net.transport.inbox import Inbox
+from gcmpc.net.transport.sealing import AlteredError
 from gcmpc.net.transport.watch import TICK_SECONDS, Watch
 
-WOULD_BLOCK = (ssl.SSLWantReadError, ssl.SSLWantWriteError, BlockingIOError)
-
 _FRAMES_PER_LOOK = 1024
+_DRAIN_BYTES = 1 << 16
 _GLANCE_SECONDS = 0.002  # how long a blocked writer waits before it reads its other links
 _NOTICE_SECONDS = 2.0  # how long a party that gives up waits for its notice to be read
 
@@ -131,13 +130,15 @@ class Link:
         try:
             if not (self._outbox or self._unsent or self._hung_up):
                 self._hung_up = True
-                # A peer that is leaving too reads no frames. SSLSocket's method would drop TLS.
-                socket.socket.shutdown(self._socket, socket.SHUT_WR)
-            if not self._socket.recv(FRAME_BYTES):
+                self._socket.shutdown(socket.SHUT_WR)  # a peer that is leaving too reads no frames
+            # An interrupt may have torn a record, so a party that gives up discards them unopened.
+            patient = self._farewell and self._farewell.tag == frames.GOODBYE
+            reader = type(self._socket) if patient else socket.socket
+            if not reader.recv_into(self._socket, memoryview(bytearray(_DRAIN_BYTES))):
                 self._lose()
-            elif self._farewell and self._farewell.tag == frames.GOODBYE:
+            elif patient:
                 self._heard = time.monotonic()
-        except WOULD_BLOCK:
+        except BlockingIOError:
             self._sleep(reading=True)
         except OSError:
             self._lose()
@@ -189,7 +190,7 @@ class Link:
                 while piece:
                     piece = piece[send(piece) :]
                     wrote = True
-        except WOULD_BLOCK:
+        except BlockingIOError:
             unsent.appendleft(piece)
         except OSError:
             unsent.appendleft(piece)
@@ -215,7 +216,7 @@ class Link:
                 rest = rest[count:]
             if rest:
                 self._lose()
-        except WOULD_BLOCK:
+        except BlockingIOError:
             pass
         except OSError as error:
             self._lose(error)
@@ -267,7 +268,7 @@ class Link:
         message = f"lost the connection to {self.peer}"
         if self._watch.is_circle(self._peer_depth):
             self._fail(self._deadlock())
-        elif isinstance(cause, ssl.SSLError) and "RECORD" in (cause.reason or ""):
+        elif isinstance(cause, AlteredError):
             self._fail(PeerError(f"{message}: its data was altered on the way"))
         else:
             self._fail(PeerError(message, "Its process may have died, or the link been cut."))

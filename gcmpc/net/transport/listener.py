@@ -1,5 +1,6 @@
 """Answering calls. All handshakes advance side by side, so no stranger can hold up a peer."""
 
+import os
 import selectors
 import socket
 import ssl
@@ -9,6 +10,7 @@ from contextlib import suppress
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.transport import tls
+from gcmpc.net.transport.sealing import SECRET_BYTES, SealedSocket
 from gcmpc.progress import notices
 
 #: Callers that have not proved who they are. Past this many, the one silent longest is dropped.
@@ -32,15 +34,15 @@ class Listener:
             sock.setblocking(False)
             self._selector.register(sock, selectors.EVENT_READ)
 
-    def answer(self, seconds: float) -> Iterator[tuple[Card, ssl.SSLSocket]]:
+    def answer(self, seconds: float) -> Iterator[tuple[Card, SealedSocket]]:
         """Wait up to `seconds` for something to happen, and yield the peers that got through."""
         for key, _ in self._selector.select(seconds):
             sock = key.fileobj
             assert isinstance(sock, socket.socket)
             if not isinstance(sock, ssl.SSLSocket):
                 self._accept(sock)
-            elif sock in self._callers and (card := self._shake_hands(sock)):
-                yield card, sock
+            elif sock in self._callers and (peer := self._shake_hands(sock)):
+                yield peer
 
     def close(self) -> None:
         self._selector.close()
@@ -58,21 +60,21 @@ class Listener:
             self._callers[sock] = False
             self._selector.register(sock, selectors.EVENT_READ)
 
-    def _shake_hands(self, sock: ssl.SSLSocket) -> Card | None:
+    def _shake_hands(self, sock: ssl.SSLSocket) -> tuple[Card, SealedSocket] | None:
         self._callers[sock] = True
         try:
             sock.do_handshake()
             if not (card := tls.holder(sock, self._cards)):
                 raise ssl.SSLCertVerificationError
-            sock.send(tls.WELCOME)
+            secret = os.urandom(SECRET_BYTES)
+            sock.send(tls.WELCOME + secret)
         except ssl.SSLWantReadError:
             return None
         except OSError as error:  # the listener's few hundred bytes never fill a socket
             self._forget(sock).close()
             self._note(error)
             return None
-        self._forget(sock)
-        return card
+        return card, SealedSocket(self._forget(sock), secret, listening=True)
 
     def _forget(self, sock: ssl.SSLSocket) -> ssl.SSLSocket:
         self._selector.unregister(sock)

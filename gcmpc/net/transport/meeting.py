@@ -1,4 +1,4 @@
-"""Bringing up a full mesh of TLS channels, whatever the order in which the parties start."""
+"""Bringing up a full mesh of encrypted channels, whatever the order in which the parties start."""
 
 import queue
 import socket
@@ -15,6 +15,7 @@ from gcmpc.net.keys.identity import Identity
 from gcmpc.net.meter import Meter
 from gcmpc.net.transport.dialer import Dialer
 from gcmpc.net.transport.listener import Listener
+from gcmpc.net.transport.sealing import SealedSocket
 from gcmpc.net.transport.socket_channel import DEFAULT_TIMEOUT, SocketChannel, close_all
 from gcmpc.net.transport.threads import start_thread
 from gcmpc.net.transport.watch import Watch
@@ -197,7 +198,7 @@ class _Meeting:
         finally:
             listener.close()
 
-    def _admit(self, card: Card, sock: socket.socket) -> None:
+    def _admit(self, card: Card, sock: SealedSocket) -> None:
         with self._lock:
             if self._stopped.is_set() or card.name in self.channels:
                 sock.close()

@@ -10,7 +10,8 @@ from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 
 #: The listener's first words. A TLS 1.3 client learns of a refusal only when it reads.
-WELCOME = b"gcmpc 1\n"
+#: The secret of the link's keys follows in the same record, and nothing more goes through TLS.
+WELCOME = b"gcmpc 2\n"
 
 
 def context(identity: Identity, cards: Iterable[Card], *, listening: bool) -> ssl.SSLContext:
