@@ -10,13 +10,15 @@
 
 static PyObject *supported(PyObject *module, PyObject *no_arguments) {
 #if defined(__x86_64__)
-    /* The compiler's test also asks whether the system saves the 512-bit registers. */
+    /* The compiler's test also asks whether the system saves the wide registers. */
     unsigned eax, ebx, ecx, edx;
     int aesni = __builtin_cpu_supports("aes") && __builtin_cpu_supports("sse4.1");
-    int vaes = aesni && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-               __builtin_cpu_supports("avx512vl") &&
-               __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ecx & bit_VAES);
-    if (vaes) return Py_BuildValue("(ss)", "vaes", "aesni");
+    int vaes256 = aesni && __builtin_cpu_supports("avx2") &&
+                  __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ecx & bit_VAES);
+    int vaes = vaes256 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512vl");
+    if (vaes) return Py_BuildValue("(sss)", "vaes", "vaes256", "aesni");
+    if (vaes256) return Py_BuildValue("(ss)", "vaes256", "aesni");
     if (aesni) return Py_BuildValue("(s)", "aesni");
 #elif defined(__aarch64__) && defined(__linux__)
     if (getauxval(AT_HWCAP) & HWCAP_AES) return Py_BuildValue("(s)", "arm");

@@ -3,7 +3,7 @@
 
 #include "vec.h"
 
-#define BATCH (VEC_BLOCKS == 1 ? 8 : 4)
+#define BATCH (VEC_BLOCKS == 4 ? 4 : 8)
 #define BATCH_BLOCKS (BATCH * VEC_BLOCKS)
 
 void expand_blocks(const void *seed, uint64_t first, uint64_t high, void *out, size_t count) {

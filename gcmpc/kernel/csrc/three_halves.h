@@ -31,6 +31,28 @@ INLINE void merge(halves x, vec *out) {
     out[0] = vec_lows(x.l, x.r);
     out[1] = vec_highs(x.l, x.r);
 }
+#endif
+
+/* With two blocks in a vector, `split` lists the gates as 0, 2, 1, 3. Only the tables undo that. */
+#if VEC_BLOCKS == 2
+INLINE vec table_order(vec x) { return (vec)_mm256_permute4x64_epi64((__m256i)x, 0xd8); }
+/* The bits above each word's lowest byte are not cleared: nothing reads them. */
+INLINE vec load_bytes(const uint8_t *from) {
+    int32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return (vec)_mm256_set1_epi32(bytes) >> (vec){0, 16, 8, 24};
+}
+INLINE void store_bytes(uint8_t *to, vec x) {
+    x <<= (vec){0, 16, 8, 24};
+    const block pairs = (block){x[0], x[1]} | (block){x[2], x[3]};
+    const uint32_t bytes = (uint32_t)(pairs[0] | pairs[1]);
+    memcpy(to, &bytes, sizeof bytes);
+}
+#else
+INLINE vec table_order(vec x) { return x; }
+#endif
+
+#if VEC_BLOCKS == 1
 INLINE vec load_bytes(const uint8_t *from) { return (vec){from[0], from[1]}; }
 INLINE void store_bytes(uint8_t *to, vec x) {
     to[0] = (uint8_t)x[0];
@@ -122,9 +144,9 @@ INLINE void three_halves_garble(const hasher *h, const group *g, int first) {
     const halves to10 = plus(plus(times(c10, plus(t, omega(delta))), row00), masked(colour_b, delta));
     const halves to01 = plus(plus(times(c01, plus(t, delta)), row00), masked(colour_a, delta));
 
-    vec_store(g->plane[0] + 8 * first, step[0].l ^ to10.l ^ to10.r ^ b.l ^ delta.r);
-    vec_store(g->plane[1] + 8 * first, step[1].l ^ to01.l ^ to01.r ^ a.r ^ delta.l);
-    vec_store(g->plane[2] + 8 * first, step[2].l ^ to10.r ^ delta.r);
+    vec_store(g->plane[0] + 8 * first, table_order(step[0].l ^ to10.l ^ to10.r ^ b.l ^ delta.r));
+    vec_store(g->plane[1] + 8 * first, table_order(step[1].l ^ to01.l ^ to01.r ^ a.r ^ delta.l));
+    vec_store(g->plane[2] + 8 * first, table_order(step[2].l ^ to10.r ^ delta.r));
     store_bytes(g->control + first,
                 ((hash[0].r ^ hash[2].r ^ c00.l) & 1) | ((hash[1].r ^ hash[2].r ^ c00.r) & 1) << 1 |
                     ((step[0].r ^ ~colour_a) & 1) << 2 | ((step[1].r ^ ~colour_b) & 1) << 3 |
@@ -148,7 +170,7 @@ INLINE void three_halves_evaluate(const hasher *h, const group *g, int first) {
     const vec colour[3] = {spread_lowest_bit(a.l), spread_lowest_bit(b.l), spread_lowest_bit(a.l ^ b.l)};
     const vec control = load_bytes(g->control + first);
     UNROLL for (int k = 0; k < 3; k++) {
-        halves row = {vec_load(g->plane[k] + 8 * first), control >> (2 + k)};
+        halves row = {table_order(vec_load(g->plane[k] + 8 * first)), control >> (2 + k)};
         hash[k] = plus(plus(hash[k], split(y[2 * k], y[2 * k + 1])), masked(colour[k], row));
     }
     const halves c = {spread_lowest_bit(control ^ hash[0].r ^ hash[2].r),

@@ -12,8 +12,10 @@
 #error "The wire format is little-endian"
 #endif
 
-#ifdef KERNEL_VAES
+#if defined(KERNEL_VAES)
 #define VEC_BLOCKS 4
+#elif defined(KERNEL_VAES256)
+#define VEC_BLOCKS 2
 #else
 #define VEC_BLOCKS 1
 #endif
@@ -39,6 +41,15 @@ INLINE vec vec_swap_words(vec x) { return (vec)_mm512_shuffle_epi32((__m512i)x, 
 INLINE vec aes_round(vec x, vec key) { return (vec)_mm512_aesenc_epi128((__m512i)x, (__m512i)key); }
 INLINE vec aes_last_round(vec x, vec key) {
     return (vec)_mm512_aesenclast_epi128((__m512i)x, (__m512i)key);
+}
+#elif defined(KERNEL_VAES256)
+INLINE vec vec_broadcast(block x) { return (vec)_mm256_broadcastsi128_si256((__m128i)x); }
+INLINE vec vec_lows(vec a, vec b) { return (vec)_mm256_unpacklo_epi64((__m256i)a, (__m256i)b); }
+INLINE vec vec_highs(vec a, vec b) { return (vec)_mm256_unpackhi_epi64((__m256i)a, (__m256i)b); }
+INLINE vec vec_swap_words(vec x) { return (vec)_mm256_shuffle_epi32((__m256i)x, 0x4e); }
+INLINE vec aes_round(vec x, vec key) { return (vec)_mm256_aesenc_epi128((__m256i)x, (__m256i)key); }
+INLINE vec aes_last_round(vec x, vec key) {
+    return (vec)_mm256_aesenclast_epi128((__m256i)x, (__m256i)key);
 }
 #else
 INLINE vec vec_broadcast(block x) { return x; }
