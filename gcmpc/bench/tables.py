@@ -1,6 +1,5 @@
-"""Reading a table, refusing one, and matching rows: three parts of `gcmpc bench tree`."""
+"""Reading a table and refusing one: two parts of `gcmpc bench tree`."""
 
-import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -8,15 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nacl import bindings as sodium
-
-from gcmpc.bench.harness import Bench, Part, duration, peak_mb
+from gcmpc.bench.harness import Bench, Part, peak_mb
 from gcmpc.bench.report import Row
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.rows import TableRows
 from gcmpc.learning.settings import Columns
-from gcmpc.matching import match_rows
-from gcmpc.session import Session
 from gcmpc.session.launcher import Task, run_processes
 from gcmpc.table import limits, read_table
 from gcmpc.table.formats.database import address, database
@@ -26,11 +21,9 @@ _REPEATS = 3
 
 
 def parts(rows: int = 1_000_000) -> dict[str, Part]:
-    """Matching runs on a twentieth of `rows`, and on a tenth of that."""
     return {
         "read": partial(read, rows=rows),
         "refuse": refuse,
-        "match": partial(match, rows=max(rows // 20, 100)),
     }
 
 
@@ -61,18 +54,6 @@ def refuse(bench: Bench) -> Iterator[Row]:
             seconds, peak = _alone(bench, partial(_best_time, _refusal, Path(file.name)))
         yield Row(f"refusal past the limit on {limit}", seconds, "s", at_most=2)
         yield Row(f"refusal past the limit on {limit}: peak memory", peak, "MB", at_most=300)
-
-
-def match(bench: Bench, rows: int) -> Iterator[Row]:
-    def seconds(party: Callable[..., object], count: int) -> float:
-        return duration(bench.run(*[partial(party, rows=count)] * 2))
-
-    small, large = seconds(_match, rows // 10), seconds(_match, rows)
-    bare = seconds(_curve_operations, rows)
-    yield Row(f"matching {rows:,} rows with as many", large, "s")
-    yield Row("its bare curve operations, both parties at once", bare, "s")
-    yield Row("matching / bare curve operations", large / bare, "×", at_most=1.5)
-    yield Row(f"matching {rows:,} rows / {rows // 10:,} rows", large / small, "×", at_most=12)
 
 
 def _alone(bench: Bench, job: Callable[[], float]) -> tuple[float, float]:
@@ -114,22 +95,3 @@ def _refusal(path: Path) -> None:
             raise
     else:
         raise AssertionError("a table past the limits was read")
-
-
-def _match(session: Session, rows: int) -> None:
-    first = 0 if session.role == "a" else rows // 5
-    common = match_rows(session, [f"customer-{i:012}" for i in range(first, first + rows)])
-    if len(common) != rows - rows // 5:
-        raise AssertionError("the wrong rows were matched")
-
-
-def _curve_operations(session: Session, rows: int) -> None:
-    """What each party needs for a row: two maps to the curve, their sum, and two products."""
-    uniform, secret = os.urandom(32), os.urandom(32)
-    point = sodium.crypto_scalarmult_base(secret)
-    for _ in range(rows):
-        sodium.crypto_core_ed25519_add(
-            sodium.crypto_core_ed25519_from_uniform(uniform),
-            sodium.crypto_core_ed25519_from_uniform(secret),
-        )
-        sodium.crypto_scalarmult(secret, sodium.crypto_scalarmult(secret, point))

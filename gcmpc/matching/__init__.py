@@ -1,5 +1,6 @@
-"""Finding the rows that two parties have in common."""
+"""Finding the rows that two parties have in common, or lining them up without finding them."""
 
-from gcmpc.matching.curve import match_rows
+from gcmpc.matching.revealed import match_rows
+from gcmpc.matching.union import Alignment, align_rows
 
-__all__ = ["match_rows"]
+__all__ = ["Alignment", "align_rows", "match_rows"]

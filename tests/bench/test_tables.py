@@ -2,8 +2,8 @@ from gcmpc.bench import tables
 from gcmpc.bench.harness import Bench
 
 
-def test_reading_and_matching_report_their_targets():
+def test_reading_reports_its_targets():
     parts = tables.parts(rows=2000)
-    rows = [*parts["read"](Bench()), *parts["match"](Bench())]
-    assert [row.at_most for row in rows if row.at_most] == [3, 1000, 1.5, 12]
+    rows = list(parts["read"](Bench()))
+    assert [row.at_most for row in rows if row.at_most] == [3, 1000]
     assert all(row.value > 0 for row in rows)

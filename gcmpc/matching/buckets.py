@@ -1,0 +1,163 @@
+"""A party's identifiers, hashed into buckets of one public size, and the work on each bucket."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import Failure, InputError
+from gcmpc.kernel.randomness import SEED_BYTES, Randomness
+from gcmpc.kernel.twin.aes import Blocks
+from gcmpc.matching import sizes
+from gcmpc.matching.blocks import sort_order
+from gcmpc.matching.transfers import Transfers
+from gcmpc.progress import Progress
+from gcmpc.session import Session
+from gcmpc.session.batches import Batch, InProcess, Load, Runner, Spread
+from gcmpc.table.limits import MAX_ROWS
+
+Result = TypeVar("Result")
+
+TASK = "Matching rows"
+#: Identifiers in one call of the function that `spread` maps.
+CHUNK_ROWS = 1 << 16
+_HASHING_SHARE = 0.3  # of the progress
+
+
+class Site(Protocol):
+    """Where a party works, as `learning.site.Site` is."""
+
+    def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner: ...
+
+
+class Offer(msgspec.Struct):
+    rows: Annotated[int, msgspec.Meta(ge=0, le=MAX_ROWS)]
+    salt: Annotated[bytes, msgspec.Meta(min_length=SEED_BYTES, max_length=SEED_BYTES)]
+    has_site: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is public, from one party's side."""
+
+    buckets: int
+    capacity: int
+    peer_capacity: int
+    #: Whether this party has fewer rows, or as many and role a. That one takes the heavier part.
+    is_smaller: bool
+
+
+#: One party's side of a protocol: a result for each bucket of (capacity, words) in turn.
+Steps: TypeAlias = Callable[[Transfers, Plan, Iterator[NDArray[np.uint64]]], Iterator[Result]]
+
+
+class Buckets:
+    """Both parties make theirs at once. An item is a salted hash of an identifier.
+
+    `values`, (rows, words), follow the hash's two words in each item. With them an identifier may
+    repeat, and its values add up. Padding has random hashes, which match nothing.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        identifiers: Sequence[str],
+        values: NDArray[np.uint64] | None = None,
+        *,
+        site: Site | None = None,
+        spread: Spread = map,
+        progress: Progress | None = None,
+    ) -> None:
+        if len(identifiers) > MAX_ROWS:
+            raise InputError(
+                f"there are {len(identifiers):,} identifiers, and the limit is {MAX_ROWS:,}",
+                "Match a part of them at a time.",
+                kind=Failure.LIMIT,
+            )
+        self._session, self._progress = session, progress or session.progress
+        own = Offer(len(identifiers), session.random.seed(), site is not None)
+        peer = session.channel.exchange(own)
+        self.own_rows, self.peer_rows = own.rows, peer.rows
+        count = sizes.bucket_count(max(own.rows, peer.rows))
+        is_smaller = own.rows < peer.rows or (own.rows == peer.rows and session.role == "a")
+        capacities = (sizes.capacity(offer.rows, count) for offer in (own, peer))
+        self.plan = Plan(count, next(capacities), next(capacities), is_smaller)
+        self._site = site if peer.has_site and count > 1 else None
+        salt = b"".join(sorted([own.salt, peer.salt]))
+        #: `rows` is (buckets, capacity): each item's row, or -1 for padding. The items of the
+        #: identifiers come in the order of their hashes.
+        self._items, self.rows = self._fill(self._hash(identifiers, salt, spread), values)
+
+    def run(self, steps: Steps[Result]) -> list[Result]:
+        """Each bucket's result, worked out in this process or by workers. `steps` is pickled."""
+
+        def load(span: range) -> Load:
+            first, stop = (-(-row // sizes.BUCKET_ROWS) for row in (span.start, span.stop))
+            return partial(np.asarray, self._items[first:stop])
+
+        def report(done: float) -> None:
+            self._progress(TASK, 1 - (1 - _HASHING_SHARE) * (1 - done))
+
+        session, rows = self._session, max(self.own_rows, self.peer_rows)
+        runner: Runner = InProcess(session.channel, self._items)
+        if self._site:  # its shards are runs of rows, so bucket i counts as row i * BUCKET_ROWS
+            runner = self._site.runner(session, rows, load)
+        batches = runner.run(partial(_work, steps, self.plan), report)
+        return [result for batch in batches for result in batch]
+
+    def _hash(self, identifiers: Sequence[str], salt: bytes, spread: Spread) -> Blocks:
+        starts = range(0, len(identifiers), CHUNK_ROWS)
+        parts = [identifiers[start : start + CHUNK_ROWS] for start in starts]
+        hashes = np.empty((len(identifiers), 2), np.uint64)
+        for start, part in zip(starts, spread(partial(digests, salt), parts), strict=True):
+            self._session.check()
+            hashes[start : start + CHUNK_ROWS] = part
+            self._progress(TASK, _HASHING_SHARE * start / len(identifiers))
+        return hashes
+
+    def _fill(
+        self, hashes: Blocks, values: NDArray[np.uint64] | None
+    ) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
+        plan, order = self.plan, sort_order(hashes).astype(np.int32)
+        edges = [-(-bucket * 2**64 // plan.buckets) for bucket in range(1, plan.buckets)]
+        cuts = np.searchsorted(hashes[:, 0][order], np.array(edges, np.uint64))
+        words = 0 if values is None else values.shape[1]
+        items = np.zeros((plan.buckets, plan.capacity, 2 + words), np.uint64)
+        places = np.full((plan.buckets, plan.capacity), -1, np.int32)
+        for bucket, own_places, rows in zip(items, places, np.split(order, cuts), strict=True):
+            own, is_new = hashes.take(rows, axis=0), np.ones(len(rows), bool)
+            is_new[1:] = (own[1:, 0] != own[:-1, 0]) | (own[1:, 1] != own[:-1, 1])
+            firsts = np.flatnonzero(is_new)
+            if values is None and len(firsts) < len(rows):
+                raise InputError(
+                    "an identifier repeats", "Keep one row for each.", kind=Failure.IDENTIFIERS
+                )
+            if (count := len(firsts)) > plan.capacity:
+                raise sizes.bad_luck()
+            own_places[:count], bucket[:count, :2] = rows[firsts], own.take(firsts, axis=0)
+            bucket[count:, :2] = self._session.random.array((plan.capacity - count, 2))
+            if values is not None:
+                bucket[:count, 2:] = np.add.reduceat(values.take(rows, axis=0), firsts)
+        return items, places
+
+
+def digests(salt: bytes, identifiers: Sequence[str]) -> Blocks:
+    blake = hashlib.blake2s
+    whole = [blake(salt + text.encode("utf-8", "surrogatepass")).digest() for text in identifiers]
+    return np.frombuffer(b"".join(whole), np.uint64).reshape(-1, 4)[:, :2].copy()
+
+
+def _work(
+    steps: Steps[Any], plan: Plan, batch: Batch, report: Callable[[float], None]
+) -> list[Any]:
+    results = []
+    if len(batch.values):
+        for result in steps(Transfers(batch.channel, Randomness()), plan, iter(batch.values)):
+            results.append(result)
+            report(len(results) / len(batch.values))
+    return results

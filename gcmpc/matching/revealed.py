@@ -1,0 +1,125 @@
+"""Matching rows by identifier, where each party learns which of its own are common.
+
+The smaller party asks an oblivious PRF for the tags of its items. The other sends the tags of its
+own, sorted, and is told which of them were found.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import Failure, PeerError, ProtocolError
+from gcmpc.kernel.twin.aes import Blocks
+from gcmpc.matching.blocks import find, sort_order
+from gcmpc.matching.buckets import Buckets, Plan, Site
+from gcmpc.matching.oprf import Asker, KeyHolder
+from gcmpc.matching.sizes import tag_bits
+from gcmpc.matching.transfers import Transfers
+from gcmpc.progress import Progress
+from gcmpc.session import Session
+from gcmpc.session.batches import Spread
+
+#: The buckets that the asker is ahead. Each takes about 1 MB, so a channel can hold them.
+AHEAD = 4
+
+
+def match_rows(
+    session: Session,
+    identifiers: Sequence[str],
+    *,
+    progress: Progress | None = None,
+    spread: Spread = map,
+    site: Site | None = None,
+) -> NDArray[np.intp]:
+    """This party's rows that the peer has too, in an order that the two share and neither chose.
+
+    `identifiers` is as `Table.identifiers` gives it. Each party learns which of its identifiers
+    are common, and how many the other has. It is an error if none is common.
+
+    `spread` maps the hashing of the identifiers. If both parties give a `site`, its workers take
+    the buckets.
+    """
+    rows, peer_rows = common_rows(session, identifiers, progress=progress, spread=spread, site=site)
+    if not len(rows):
+        raise no_common_rows(len(identifiers), peer_rows)
+    return rows
+
+
+def common_rows(
+    session: Session,
+    identifiers: Sequence[str],
+    *,
+    progress: Progress | None = None,
+    spread: Spread = map,
+    site: Site | None = None,
+) -> tuple[NDArray[np.intp], int]:
+    """As `match_rows`, though there may be none, and the peer's number of rows."""
+    with session.meter.phase("matching"):
+        buckets = Buckets(session, identifiers, site=site, spread=spread, progress=progress)
+        found = buckets.run(_ask if buckets.plan.is_smaller else _answer)
+    rows = buckets.rows[np.stack(found)].astype(np.intp)
+    if (rows < 0).any():
+        raise ProtocolError("the peer claims to have an identifier that does not exist")
+    return rows, buckets.peer_rows
+
+
+def no_common_rows(own_rows: int, peer_rows: int) -> PeerError:
+    return PeerError(
+        f"the two tables have no common rows: none of these {own_rows:,} identifiers "
+        f"is among the peer's {peer_rows:,}",
+        "Check that both give ⟦id⟧ for the same identifier, written alike. Identifiers are "
+        "text, so 007 is not 7, unless both give ⟦id_match number⟧.",
+        kind=Failure.IDENTIFIERS,
+    )
+
+
+def _ask(
+    transfers: Transfers, plan: Plan, buckets: Iterator[Blocks]
+) -> Iterator[NDArray[np.bool_]]:
+    channel, asker, size = transfers.channel, Asker(transfers), _tag_bytes(plan)
+    waiting, answers = deque[Blocks](), []
+
+    def settle() -> NDArray[np.bool_]:
+        theirs = np.zeros((plan.peer_capacity, 2), np.uint64)
+        theirs.view(np.uint8)[:, :size] = channel.receive_array((len(theirs), size), np.uint8)
+        places = find(waiting.popleft(), theirs)
+        was_found = np.zeros(len(theirs), bool)
+        was_found[places[places >= 0]] = True
+        answers.append(np.packbits(was_found))
+        return places >= 0
+
+    for index, items in enumerate(buckets):
+        waiting.append(_cut(asker.ask(items, ahead=index > 0), size))
+        if len(waiting) > AHEAD:
+            yield settle()
+    while waiting:
+        yield settle()
+    channel.send_array(np.stack(answers))
+
+
+def _answer(
+    transfers: Transfers, plan: Plan, buckets: Iterator[Blocks]
+) -> Iterator[NDArray[np.bool_]]:
+    """Its results are filled in at the end, when the asker's answer comes."""
+    channel, holder, size = transfers.channel, KeyHolder(transfers), _tag_bytes(plan)
+    sent = []
+    for index, items in enumerate(buckets):
+        tags = _cut(holder.evaluate(items, plan.peer_capacity), size)
+        order = sort_order(tags)
+        channel.send_array(tags.take(order, axis=0).view(np.uint8)[:, :size], ahead=index > 0)
+        sent.append((order.astype(np.int32), np.zeros(plan.capacity, bool)))
+        yield sent[-1][1]
+    answers = channel.receive_array((len(sent), -(-plan.capacity // 8)), np.uint8)
+    for (places, found), answer in zip(sent, answers, strict=True):
+        found[places] = np.unpackbits(answer, count=plan.capacity)
+
+
+def _tag_bytes(plan: Plan) -> int:
+    return max(-(-tag_bits(plan.buckets * plan.capacity * plan.peer_capacity) // 8), 8)
+
+
+def _cut(tags: Blocks, size: int) -> Blocks:
+    tags[:, 1] &= np.uint64((1 << 8 * (size - 8)) - 1)
+    return tags

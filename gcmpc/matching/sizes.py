@@ -1,0 +1,48 @@
+"""The size of every table and tag, from the two row counts alone.
+
+Each keeps one kind of failure rare enough for a whole job to stay under 2^-40.
+`docs/internals/matching.md` has the bounds, and `tests/matching/test_sizes.py` works them out.
+"""
+
+from math import isqrt
+
+import gmpy2
+
+from gcmpc.errors import Failure, InputError
+
+#: The larger table has at most this many identifiers in a bucket, on average.
+BUCKET_ROWS = 1 << 15
+#: The chance of a false match is at most 2 to the minus this.
+FALSE_MATCH_BITS = 42
+
+
+def bucket_count(rows: int) -> int:
+    return max(-(-rows // BUCKET_ROWS), 1)
+
+
+def capacity(rows: int, buckets: int) -> int:
+    """What each of a party's buckets is padded to."""
+    mean = -(-rows // buckets)
+    return max(min(mean + isqrt(80 * mean) + 28, rows), 1)
+
+
+def cuckoo_third(items: int, buckets: int) -> int:
+    """A third of a cuckoo table's bins. A small one fails mostly by four items in three bins."""
+    return max(items * 435 // 1000 + 256, int(gmpy2.iroot(items**4 * buckets << 49, 9)[0]) + 1)
+
+
+def store_third(items: int) -> int:
+    """A third of a store's main cells."""
+    return (items * 5 // 4 + 8 * isqrt(items)) // 3 + 32
+
+
+def tag_bits(comparisons: int) -> int:
+    return FALSE_MATCH_BITS + comparisons.bit_length()
+
+
+def bad_luck() -> InputError:
+    return InputError(
+        "the identifiers did not fit their hash tables, which happens once in 10^12 runs",
+        "Run the job again. Each run hashes them afresh.",
+        kind=Failure.LIMIT,
+    )

@@ -1,0 +1,153 @@
+"""Lining two tables up on the union of their identifiers, with no match revealed.
+
+Private-ID, as Garimella, Mohassel, Rosulek, Sadeghian and Singh (2021) build it from OT. An
+identifier's pseudonym is the XOR of two oblivious PRFs, one of each party's, so a party knows the
+pseudonyms of its own identifiers and no others. The smaller party shuffles the shared bits that
+say which of its items the other has, and opens them to the other alone. That one fetches the
+pseudonyms that it lacks by OT, and sends back the sorted union.
+
+One deviation: the equality tests come before the shuffle, which so moves single bits.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import ProtocolError
+from gcmpc.kernel.twin.aes import Blocks
+from gcmpc.matching.blocks import find, sort_order
+from gcmpc.matching.buckets import Buckets, Plan, Site
+from gcmpc.matching.membership import Helper, Owner
+from gcmpc.matching.oprf import Asker, KeyHolder
+from gcmpc.matching.revealed import no_common_rows
+from gcmpc.matching.shuffle import Bits, permute
+from gcmpc.matching.transfers import Transfers, chunks
+from gcmpc.progress import Progress
+from gcmpc.session import Session
+from gcmpc.session.batches import Spread
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """One party's view of the aligned rows: one for each identifier that either party has."""
+
+    #: For each aligned row, this party's row in its own table, or -1 where it has none.
+    rows: NDArray[np.intp]
+    #: How many aligned rows both parties have. Neither knows which.
+    common: int
+    #: The rows of the peer's table.
+    peer_rows: int
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        """Which aligned rows this party has. A row is common just if both parties' bits are set."""
+        return self.rows >= 0
+
+
+class Common(msgspec.Struct):
+    rows: Annotated[int, msgspec.Meta(ge=0)]
+
+
+def align_rows(
+    session: Session,
+    identifiers: Sequence[str],
+    *,
+    progress: Progress | None = None,
+    spread: Spread = map,
+    site: Site | None = None,
+) -> Alignment:
+    """Line both tables up on the union of their identifiers, in a fresh random order.
+
+    The arguments are those of `match_rows`, and it is an error here too if no row is common.
+    `rows` has the same length for both, own + peer's - common, and holds each of this party's rows
+    once. An identifier that both have stands at the same place for both. Each party learns the
+    other's number of rows and the number of common rows, and not which they are.
+
+    `present` must stay secret, since the peer's own bits would turn it into the matches. So work
+    on the aligned rows has to treat absent rows like present ones in all that the peer can see:
+    fill them with any value, as `column[alignment.rows]` does, and multiply by both bits in secret.
+    """
+    with session.meter.phase("matching"):
+        buckets = Buckets(session, identifiers, site=site, spread=spread, progress=progress)
+        is_real = buckets.rows >= 0
+        if buckets.plan.is_smaller:
+            names, matched, bins = zip(*buckets.run(_own_bins), strict=True)
+            own = np.stack(names)[is_real]
+            starts = np.arange(len(bins))[:, None] * len(matched[0])
+            union = _give(session, buckets, own, np.concatenate(matched), (bins + starts)[is_real])
+        else:
+            names, matched = zip(*buckets.run(_help), strict=True)
+            own = np.stack(names)[is_real]
+            union = _gather(session, buckets, own, np.concatenate(matched))
+    places, rows = find(own, union), np.full(len(union), -1, np.intp)
+    if (places < 0).any():
+        raise ProtocolError("the peer left rows out of the union")
+    rows[places] = buckets.rows[is_real]
+    return Alignment(rows, len(own) + buckets.peer_rows - len(union), buckets.peer_rows)
+
+
+def _own_bins(
+    transfers: Transfers, plan: Plan, buckets: Iterator[Blocks]
+) -> Iterator[tuple[Blocks, Bits, NDArray[np.intp]]]:
+    owner, holder = Owner(transfers, plan), KeyHolder(transfers)
+    for items in buckets:
+        pseudonyms = _pseudonyms(owner.asker, holder, plan, items)
+        shares, bins = owner.share(items, 0)
+        yield pseudonyms, shares.matched, bins
+
+
+def _help(
+    transfers: Transfers, plan: Plan, buckets: Iterator[Blocks]
+) -> Iterator[tuple[Blocks, Bits]]:
+    helper, asker = Helper(transfers, plan), Asker(transfers)
+    for items in buckets:
+        pseudonyms = _pseudonyms(asker, helper.holder, plan, items)
+        yield pseudonyms, helper.share(items, items[:, :0]).matched
+
+
+def _pseudonyms(asker: Asker, holder: KeyHolder, plan: Plan, items: Blocks) -> Blocks:
+    return asker.ask(items) ^ holder.evaluate(items, plan.peer_capacity)
+
+
+def _give(
+    session: Session, buckets: Buckets, own: Blocks, matched: Bits, bins: NDArray[np.intp]
+) -> Blocks:
+    channel, transfers = session.channel, Transfers(session.channel, session.random)
+    # One shuffle over all buckets: the peer knows the bucket of each of its own identifiers.
+    order = sort_order(session.random.array((len(own), 2)))
+    sources = np.concatenate([bins[order], np.delete(np.arange(len(matched)), bins)])
+    channel.send_array(np.packbits(permute(transfers, matched, sources)[: len(own)]))
+    offers = own.take(order, axis=0)
+    for part in chunks(len(own)):
+        if_missing, _ = transfers.offer_keys(part.stop - part.start)
+        offers[part] ^= if_missing[0]
+    channel.send_array(offers)
+    common = channel.receive(Common).rows
+    if common > len(own):
+        raise ProtocolError("the peer counts more common rows than there are")
+    if not common:
+        raise no_common_rows(len(own), buckets.peer_rows)
+    return channel.receive_array((len(own) + buckets.peer_rows - common, 2), np.uint64)
+
+
+def _gather(session: Session, buckets: Buckets, own: Blocks, matched: Bits) -> Blocks:
+    channel, transfers = session.channel, Transfers(session.channel, session.random)
+    count = buckets.peer_rows
+    is_common = permute(transfers, matched, None)[:count]
+    is_common ^= np.unpackbits(channel.receive_array((-(-count // 8),), np.uint8), count=count)
+    theirs = np.empty((count, 2), np.uint64)
+    for part in chunks(count):
+        (theirs[part],) = transfers.choose_keys(is_common[part])
+    theirs ^= channel.receive_array(theirs.shape, np.uint64)
+    common = int(np.count_nonzero(is_common))
+    channel.send(Common(common))
+    if not common:
+        raise no_common_rows(len(own), count)
+    union = np.concatenate([own, theirs[is_common == 0]])
+    union = union.take(sort_order(union), axis=0)
+    channel.send_array(union)
+    return union

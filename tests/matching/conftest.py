@@ -1,0 +1,3 @@
+from tests.matching.support import repeatable, small_buckets
+
+__all__ = ["repeatable", "small_buckets"]
