@@ -90,7 +90,7 @@ def tree(
 ) -> None:
     """Private trees against scikit-learn, by engine and by criterion.
 
-    Parts: scale, engines, criteria, accuracy, predict, slow-link, read, refuse, match, cluster.
+    Parts: scale, engines, criteria, accuracy, predict, slow-link, read, refuse, cluster.
     The part cluster-growth takes ten times the rows, and runs only with --only.
     """
     from gcmpc.bench.tree import draw, parts
