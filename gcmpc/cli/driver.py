@@ -12,6 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from gcmpc.cli import output, terminal
+from gcmpc.cli.log import Entry, check_log, logged
 from gcmpc.cli.options import Peers
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, printable
@@ -91,7 +92,9 @@ def drive(
         cost = next(iter(results.values()))["cost"]
         output.emit(_joined(results), lambda _: _side_by_side(results, show), as_json=peers.json)
     else:
-        result = _play(peers, prepare, two_parties=local_names is None)
+        with logged(peers.log) as entry:
+            result = _play(peers, prepare, entry, two_parties=local_names is None)
+            entry.succeeded(result)
         cost = result["cost"]
         output.emit(result, show, as_json=peers.json)
     if not peers.json:
@@ -117,12 +120,16 @@ def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[s
         seat = Seat(name, names, True, "a" if name == names[0] else "b", progress)
         return partial(_complete, prepare(seat)), seat.role
 
-    results = launch(
-        {name: partial(preparation, name) for name in names},
-        timeout=peers.timeout,
-        garbling=peers.garbling,
-        progress=terminal.progress,
-    )
+    check_log(peers.log)
+    with logged(peers.log) as entry:
+        entry.facts |= {"party": names[0], "local": True}
+        results = launch(
+            {name: partial(preparation, name) for name in names},
+            timeout=peers.timeout,
+            garbling=peers.garbling,
+            progress=terminal.progress,
+        )
+        entry.succeeded(results[0])
     return dict(zip(names, results, strict=True))
 
 
@@ -131,7 +138,7 @@ def tell_peers(contacts: "Contacts", error: BaseException) -> None:
         contacts.tell(terminal.exhaustion(error) or error)
 
 
-def _play(peers: Peers, prepare: Prepare, *, two_parties: bool) -> Result:
+def _play(peers: Peers, prepare: Prepare, entry: Entry, *, two_parties: bool) -> Result:
     from gcmpc.net.address import Address
     from gcmpc.net.transport.watch import stop_on_failure
     from gcmpc.session.connecting import Contacts, check_options
@@ -145,7 +152,9 @@ def _play(peers: Peers, prepare: Prepare, *, two_parties: bool) -> Result:
     contacts = Contacts.load(peers.key, peers.peer)
     name = contacts.identity.card.name
     names = sorted([name, *(card.name for card in contacts.cards)])
+    entry.facts |= {"party": name, "peers": {c.name: c.fingerprint for c in contacts.cards}}
     try:
+        check_log(peers.log)
         if peers.listen:
             contacts = replace(contacts, listen=Address.parse(peers.listen))
         check_options(peers.role, peers.timeout)
@@ -157,6 +166,7 @@ def _play(peers: Peers, prepare: Prepare, *, two_parties: bool) -> Result:
     except PeerError:
         raise
     except Exception as error:
+        entry.failed(error)
         status = terminal.report(error)
         tell_peers(contacts, error)
         raise SystemExit(status) from None

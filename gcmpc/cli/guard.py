@@ -1,7 +1,7 @@
 """Tells `stored.Inputs` which files a command names, so that none is written over another.
 
-Every parameter of type `Path` counts, and so do PROGRAM and texts such as `NAME=[@]FILE`.
-A new command needs to do nothing.
+Every parameter of type `Path` counts, and so do PROGRAM, a cluster's TLS files, and texts such as
+`NAME=[@]FILE`. A new command needs to do nothing. The log learns the command's name here too.
 """
 
 import functools
@@ -15,26 +15,32 @@ from typing import Any
 
 import typer
 
+from gcmpc.cli.log import Entry
+
 #: What a command reads of a folder that it is given.
 _MEMBERS = (".parquet", ".parq", ".pq", ".model", ".share")
 
 
-def guard_inputs(app: typer.Typer) -> None:
+def guard_inputs(app: typer.Typer, *above: str) -> None:
     for command in app.registered_commands:
         if command.callback:
-            command.callback = _guarded(command.callback)
+            name = command.name or command.callback.__name__
+            command.callback = _guarded(command.callback, " ".join([*above, name]))
     for group in app.registered_groups:
-        if group.typer_instance:
-            guard_inputs(group.typer_instance)
+        if below := group.typer_instance:
+            guard_inputs(below, *above, *filter(None, [below.info.name]))
 
 
-def _guarded(run: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(run: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(run)
     def guarded(**values: Any) -> Any:
         from gcmpc.stored import Inputs, identity
 
+        Entry.command = name
         paths = list(_paths(values.values()))
         paths += [_file(values["program"])] if "program" in values else []
+        for marked in (values[key] or () for key in values if key.startswith("tls_")):
+            paths += [Path(re.sub("^[ab]:", "", text)) for text in marked]
         named = Counter(map(identity, paths))
         named.update({identity(member) for path in paths for member in _members(path)})
         Inputs.protected = {file for file, times in named.items() if times > 1}

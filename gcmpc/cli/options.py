@@ -41,6 +41,10 @@ class Peers:
     local: Annotated[
         bool, Option("--local", help="Run every party on this machine, with throw-away keys.")
     ] = False
+    log: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Append a line of JSON about the job. It holds no data."),
+    ] = None
     json: Json = False
 
     @property

@@ -136,7 +136,7 @@ def _parquet(columns: dict[str, list[Any]]) -> bytes:
 
 
 def _workbook(path: FilePath, columns: dict[str, list[Any]]) -> bytes:
-    from xlsxwriter import Workbook  # type: ignore[import-untyped]
+    from xlsxwriter import Workbook
 
     out = io.BytesIO()
     with Workbook(out, {"in_memory": True}) as book:

@@ -7,7 +7,8 @@ from gcmpc.progress import no_progress
 from gcmpc.table import TableOptions
 from tests.support import run_cli
 
-EXPORT = "Kunden der Filialen im Rheinland und in Westfalen, ohne die Zentrale\n\nNr;Betrag;Tag;Ort\n007;1.234;01/02/2024;Köln\n7;15;03/02/2024;\x1b[31mköln\n"
+EXPORT = "Kunden für das Rheinland und für Westfalen, ohne die Zentrale\n\n"
+EXPORT += "Nr;Betrag;Tag;Ort\n007;1.234;01/02/2024;Köln\n7;15;03/02/2024;\x1b[31mköln\n"
 
 
 def test_the_command_names_the_options_and_then_shows_the_columns(tmp_path):
@@ -42,3 +43,11 @@ def test_each_local_party_may_have_its_own_options():
 def test_a_bad_value_names_its_option(name):
     with pytest.raises(InputError, match="--" + name.replace("_", "-")):
         TableArguments(**{name: ["nonsense"]}).options()
+
+
+def test_it_takes_the_column_options_of_training(tmp_path):
+    (tmp_path / "t.csv").write_text("shop,n,y\nA,01,ill\nA,1,well\nB,1,odd\n")
+    options = ["table", "t.csv", "--id=shop", "--id=n", "--label=y", "--positive=ill"]
+    assert run_cli(*options, "--json", cwd=tmp_path).json["rows"] == 3
+    refused = run_cli(*options, "--id-match=number", cwd=tmp_path)
+    assert (refused.status, "repeats" in refused.stderr) == (2, True)

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gcmpc.cli import output
+from gcmpc.cli.driver import Seat
+from gcmpc.cli.learning.options import ColumnOptions
 from gcmpc.cli.options import Json, option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import printable
+from gcmpc.progress import no_progress
 
 if TYPE_CHECKING:
     from gcmpc.table import Column
@@ -30,35 +33,30 @@ def table(
         ),
     ],
     reading: TableArguments,
-    identifier: Annotated[
-        str | None, typer.Option("--id", metavar="COLUMN", help="Check it as the identifier.")
-    ] = None,
-    label: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Check it as the label.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Read it as text. May be repeated.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Leave it out. May be repeated.")
-    ] = None,
+    parts: ColumnOptions,
     json: Json = False,
 ) -> None:
     """Show how each column of a table is read. Nothing leaves this machine."""
-    from gcmpc.table import TEXT, read_table
+    from gcmpc.learning.rows import read_label
+    from gcmpc.table import fold, read_table
+    from gcmpc.table.identifiers import identifiers
+    from gcmpc.tree.settings import Settings
 
-    found = read_table(file, reading.options())
-    if identifier is not None:
-        found.identifiers(identifier)
-    if label is not None:
-        found.labels(label)
-    texts = {found.find(n) for n in [identifier, label, *(categorical or ())] if n is not None}
-    ignored = {found.find(name) for name in ignore or ()}
-    columns = [
-        _describe(found.column(name, TEXT if name in texts else None))
-        for name in found.names
-        if name not in ignored
-    ]
+    found, settings = read_table(file, reading.options()), Settings()
+    own = parts.columns(Seat("a", ["a"], False, None, no_progress), found, settings)
+    own.check(found, settings)
+    if own.key:
+        identifiers(found, own.key)
+    read_label(found, own, settings)
+    shown = {
+        name: found.text(name) if as_text else found.column(name)
+        for name, as_text in own.tested(found).items()
+    }
+    as_is = str if own.key and own.key.match == "exact" else fold
+    shown |= {found.find(name): found.text(name, as_is) for name in own.identifiers}
+    if own.label is not None:
+        shown[found.find(own.label)] = (found.text if own.positive else found.labels)(own.label)
+    columns = [_describe(shown[name]) for name in found.names if name in shown]
     output.emit({"rows": found.rows, **found.details, "columns": columns}, _show, as_json=json)
 
 
