@@ -11,6 +11,7 @@ from setuptools import Extension, setup
 SOURCES = Path("gcmpc/kernel/csrc")
 X86_TARGETS = {
     "vaes": ["-maes", "-mvaes", "-mavx512f", "-mavx512bw", "-mavx512vl"],
+    "vaes256": ["-maes", "-mvaes", "-mavx2"],
     "aesni": ["-maes", "-msse4.1"],
 }
 ARM_TARGETS = {"arm": ["-march=armv8-a+crypto"]}
