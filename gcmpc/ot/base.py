@@ -21,7 +21,7 @@ POINT_BYTES = 32
 
 def send(channel: Channel, count: int, random: Randomness) -> tuple[NDArray[np.uint64], bytes]:
     """Both keys of each transfer, as (2, count, 2), and the digest of the transcript."""
-    secret = _scalar(random)
+    secret = random_scalar(random)
     offer = sodium.crypto_scalarmult_ed25519_base_noclamp(secret)
     _send_points(channel, [offer])
     replies = _receive_points(channel, count)
@@ -30,14 +30,14 @@ def send(channel: Channel, count: int, random: Randomness) -> tuple[NDArray[np.u
     shift = sodium.crypto_scalarmult_ed25519_noclamp(secret, offer)
     if_zero = [sodium.crypto_scalarmult_ed25519_noclamp(secret, reply) for reply in replies]
     if_one = [sodium.crypto_core_ed25519_sub(point, shift) for point in if_zero]
-    return np.stack([_keys(transcript, if_zero), _keys(transcript, if_one)]), transcript
+    return np.stack([hashed_keys(transcript, if_zero), hashed_keys(transcript, if_one)]), transcript
 
 
 def receive(
     channel: Channel, choices: NDArray[np.uint8], random: Randomness
 ) -> tuple[NDArray[np.uint64], bytes]:
     """The key that each bit of `choices` selects, as (count, 2), and the transcript's digest."""
-    secrets = [_scalar(random) for _ in choices]
+    secrets = [random_scalar(random) for _ in choices]
     blinds = [sodium.crypto_scalarmult_ed25519_base_noclamp(secret) for secret in secrets]
     (offer,) = _receive_points(channel, 1)
     # Both candidates are computed, so that the time does not count the ones among the choices.
@@ -49,10 +49,10 @@ def receive(
     transcript = _digest(offer, replies)
 
     shared = [sodium.crypto_scalarmult_ed25519_noclamp(secret, offer) for secret in secrets]
-    return _keys(transcript, shared), transcript
+    return hashed_keys(transcript, shared), transcript
 
 
-def _scalar(random: Randomness) -> bytes:
+def random_scalar(random: Randomness) -> bytes:
     return sodium.crypto_core_ed25519_scalar_reduce(random.take(64))
 
 
@@ -74,7 +74,7 @@ def _digest(offer: bytes, replies: Sequence[bytes]) -> bytes:
     return hashlib.sha256(b"gcmpc base OT" + offer + b"".join(replies)).digest()
 
 
-def _keys(transcript: bytes, points: Sequence[bytes]) -> NDArray[np.uint64]:
+def hashed_keys(transcript: bytes, points: Sequence[bytes]) -> NDArray[np.uint64]:
     keys = b"".join(
         hashlib.sha256(transcript + index.to_bytes(4, "little") + point).digest()[:SEED_BYTES]
         for index, point in enumerate(points)

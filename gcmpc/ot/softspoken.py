@@ -48,7 +48,7 @@ class CotSender:
 
     def extend(self, count: int) -> NDArray[np.uint64]:
         tiles = -(-count // TILE)
-        corrections = self._channel.receive_array(_corrections_shape(tiles, self._k), np.uint8)
+        corrections = self._channel.receive_array(corrections_shape(tiles, self._k), np.uint8)
         labels = np.empty((tiles * TILE, 2), np.uint64)
         key, first = self._nonces.key(), self._nonces.counters(tiles * TILE // LABEL_BITS)
         backend().ot_extend(key, first, self._k, self._seeds, self.delta, corrections, labels)
@@ -77,7 +77,7 @@ class CotReceiver:
         if choices.size < used:
             raise ValueError(f"{choices.size} bytes do not hold {count} choices")
         padded[:used] = choices.reshape(-1)[:used]
-        corrections = np.empty(_corrections_shape(tiles, self._k), np.uint8)
+        corrections = np.empty(corrections_shape(tiles, self._k), np.uint8)
         labels = np.empty((tiles * TILE, 2), np.uint64)
         key, first = self._nonces.key(), self._nonces.counters(tiles * TILE // LABEL_BITS)
         backend().ot_choose(key, first, self._k, self._seeds, padded, corrections, labels)
@@ -85,5 +85,5 @@ class CotReceiver:
         return labels[:count]
 
 
-def _corrections_shape(tiles: int, k: int) -> tuple[int, int, int]:
+def corrections_shape(tiles: int, k: int) -> tuple[int, int, int]:
     return tiles, LABEL_BITS // k, TILE // 8

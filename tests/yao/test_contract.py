@@ -9,10 +9,12 @@ from gcmpc import Circuit, InputError, Int
 from gcmpc.kernel import backends
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.yao import SCHEMES, Engine
+from gcmpc.yao.authenticated import AuthenticatedEngine
 from tests.support import run_pair
 
 #: From a channel, a role and randomness to a `Garbling`.
 IMPLEMENTATIONS = {scheme: partial(Engine, scheme=scheme) for scheme in SCHEMES}
+IMPLEMENTATIONS["authenticated"] = AuthenticatedEngine
 X, Y = [-128, -1, 0, 5, 127], [3, -1, 127, -128, 127]
 
 

@@ -1,4 +1,5 @@
-/* OT extension: the generator, the bit transposition and the hash. twin/extension.py defines them. */
+/* OT extension: the generator, the bit transposition, the hash and the digest of the consistency
+ * check. twin/extension.py defines them. */
 #include "buffers.h"
 #include "vec.h"
 
@@ -12,6 +13,9 @@
 #if defined(KERNEL_VAES)
 INLINE vec zip_low(vec a, vec b) { return (vec)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b); }
 INLINE vec zip_high(vec a, vec b) { return (vec)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b); }
+#elif defined(KERNEL_VAES256)
+INLINE vec zip_low(vec a, vec b) { return (vec)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b); }
+INLINE vec zip_high(vec a, vec b) { return (vec)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b); }
 #elif defined(KERNEL_AESNI)
 INLINE vec zip_low(vec a, vec b) { return (vec)_mm_unpacklo_epi8((__m128i)a, (__m128i)b); }
 INLINE vec zip_high(vec a, vec b) { return (vec)_mm_unpackhi_epi8((__m128i)a, (__m128i)b); }
@@ -201,7 +205,82 @@ static PyObject *ot_hash(PyObject *module, PyObject *args) {
     return none_if(valid);
 }
 
+static PyObject *ot_mark(PyObject *module, PyObject *args) {
+    Py_buffer labels, bits;
+    if (!PyArg_ParseTuple(args, "w*y*", &labels, &bits)) return NULL;
+    const Py_ssize_t bytes = bits.len;
+    bool valid = has_size(&labels, bytes, 8 * 16, "labels");
+    if (valid) {
+        Py_BEGIN_ALLOW_THREADS
+        const uint8_t *packed = bits.buf;
+        uint8_t *label = labels.buf;
+        for (Py_ssize_t i = 0; i < bytes; i++, label += 8 * 16) {
+            const unsigned eight = packed[i];
+            UNROLL for (int bit = 0; bit < 8; bit++)
+                label[16 * bit] = (label[16 * bit] & 0xFE) | (eight >> bit & 1);
+        }
+        Py_END_ALLOW_THREADS
+    }
+    RELEASE(&labels, &bits);
+    return none_if(valid);
+}
+
+#define LINE_BYTES 64 /* four labels, which share their coefficients */
+#define LINE_VECS (LINE_BYTES / (int)sizeof(vec))
+#define DIGEST_LINES 64
+#define DIGITS (DIGEST_LINES / 8)
+
+/* Each byte of a line's coefficients names one of 256 sums to add it to, so that a line costs
+ * eight additions and not 64. */
+static void digest(const aes_key *key, const uint8_t *lines, Py_ssize_t count,
+                   vec (*sums)[256][LINE_VECS], uint8_t *out) {
+    const Py_ssize_t batch = BATCH * sizeof(vec) / DIGITS;
+    for (Py_ssize_t at = 0; at < count; at += batch) {
+        vec coefficients[BATCH];
+        UNROLL for (int i = 0; i < BATCH; i++) coefficients[i] = vec_counters(at / 2 + i * VEC_BLOCKS, 0);
+        aes_encrypt(key, coefficients, BATCH);
+        const uint8_t *digits = (const uint8_t *)coefficients;
+        for (Py_ssize_t line = at; line < at + batch && line < count; line++, digits += DIGITS)
+            UNROLL for (int part = 0; part < LINE_VECS; part++) {
+                const vec x = vec_load(lines + line * LINE_BYTES + part * sizeof(vec));
+                UNROLL for (int i = 0; i < DIGITS; i++) sums[i][digits[i]][part] ^= x;
+            }
+    }
+    for (int i = 0; i < DIGITS; i++)
+        for (int part = 0; part < LINE_VECS; part++)
+            for (int bit = 7; bit >= 0; bit--) {
+                vec total = {0};
+                for (int low = 0; low < 1 << bit; low++) {
+                    total ^= sums[i][low + (1 << bit)][part];
+                    sums[i][low][part] ^= sums[i][low + (1 << bit)][part];
+                }
+                vec_store(out + (8 * i + bit) * LINE_BYTES + part * sizeof(vec), total);
+            }
+}
+
+static PyObject *ot_digest(PyObject *module, PyObject *args) {
+    Py_buffer seed, labels, out;
+    if (!PyArg_ParseTuple(args, "y*y*w*", &seed, &labels, &out)) return NULL;
+    uint8_t *scratch = PyMem_Calloc(DIGITS * 256 + 1, LINE_BYTES);
+    bool valid = (scratch || PyErr_NoMemory()) && has_size(&seed, 1, 16, "seed") &&
+                 has_size(&labels, labels.len / LINE_BYTES, LINE_BYTES, "labels") &&
+                 has_size(&out, DIGEST_LINES, LINE_BYTES, "out");
+    if (valid) {
+        Py_BEGIN_ALLOW_THREADS
+        aes_key key;
+        aes_expand(&key, seed.buf);
+        void *aligned = scratch + -(uintptr_t)scratch % LINE_BYTES;
+        digest(&key, labels.buf, labels.len / LINE_BYTES, aligned, out.buf);
+        Py_END_ALLOW_THREADS
+    }
+    PyMem_Free(scratch);
+    RELEASE(&seed, &labels, &out);
+    return none_if(valid);
+}
+
 PyMethodDef extension_methods[] = {
+    {"ot_digest", ot_digest, METH_VARARGS, NULL},
+    {"ot_mark", ot_mark, METH_VARARGS, NULL},
     {"ot_choose", ot_choose, METH_VARARGS, NULL},
     {"ot_extend", ot_extend, METH_VARARGS, NULL},
     {"ot_hash", ot_hash, METH_VARARGS, NULL},

@@ -15,6 +15,7 @@
 #define MODULE_INIT PyInit__arm
 #endif
 
+extern PyMethodDef authenticated_methods[];
 extern PyMethodDef extension_methods[];
 extern PyMethodDef histogram_methods[];
 extern PyMethodDef gate_methods[];
@@ -25,6 +26,7 @@ extern PyMethodDef cell_methods[];
 extern PyMethodDef oprf_methods[];
 
 static PyMethodDef *const method_tables[] = {
+    authenticated_methods,
     extension_methods,
     histogram_methods,
     gate_methods,

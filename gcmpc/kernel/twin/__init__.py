@@ -4,8 +4,15 @@ It defines and documents the kernel's functions, is their oracle in the tests, a
 where the C kernel cannot run. Arrays are C-contiguous, and a label is two little-endian uint64.
 """
 
+from gcmpc.kernel.twin.authenticated import (
+    evaluate_shares,
+    garble_shares,
+    merge_triples,
+    offer_triples,
+    select_rows,
+)
 from gcmpc.kernel.twin.cells import fill_cells, peel_cells, place_items, read_cells
-from gcmpc.kernel.twin.extension import ot_choose, ot_extend, ot_hash
+from gcmpc.kernel.twin.extension import ot_choose, ot_digest, ot_extend, ot_hash, ot_mark
 from gcmpc.kernel.twin.gates import evaluate, garble
 from gcmpc.kernel.twin.histogram import add_rows, pad_rows, unpad_rows
 from gcmpc.kernel.twin.labels import add_delta, colours, expand_labels
@@ -20,18 +27,25 @@ __all__ = [
     "chain_hash",
     "colours",
     "evaluate",
+    "evaluate_shares",
     "expand_labels",
     "fill_cells",
     "garble",
+    "garble_shares",
+    "merge_triples",
+    "offer_triples",
     "ot_choose",
+    "ot_digest",
     "ot_extend",
     "ot_hash",
+    "ot_mark",
     "pack_values",
     "pad_rows",
     "peel_cells",
     "place_items",
     "read_cells",
     "route_layer",
+    "select_rows",
     "unpack_values",
     "unpad_rows",
 ]

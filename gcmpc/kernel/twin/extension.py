@@ -1,4 +1,4 @@
-"""OT extension: the generator, the bit transposition and the hash.
+"""OT extension: the generator, the bit transposition, the hash and the check's digest.
 
 `seeds` is (128 / k, 2^k, 2): a tree of seeds for each k bits of Δ. OTs come in tiles of 512, and
 `corrections` is (tiles, 128 / k, 64) bytes. Each 128 OTs take one counter, from `first` on.
@@ -49,6 +49,23 @@ def ot_hash(key: bytes, first: int, blocks: Blocks, out: Blocks) -> None:
     inner = encrypt(blocks)
     for word, hashes in enumerate(out):
         hashes[...] = encrypt(inner ^ counters(first, len(blocks), word)) ^ inner
+
+
+def ot_mark(labels: Blocks, bits: NDArray[np.uint8]) -> None:
+    """Replace each label's lowest bit by one of the packed `bits`."""
+    labels[:, 0] = labels[:, 0] & ~np.uint64(1) | np.unpackbits(bits, bitorder="little")
+
+
+def ot_digest(seed: bytes, labels: Blocks, out: Blocks) -> None:
+    """A random matrix of 64 rows times the labels, which are taken in lines of four.
+
+    `out` is (256, 2). Its line j sums the lines i for which bit j is set in word i of AES in
+    counter mode.
+    """
+    lines = labels.reshape(-1, 8)
+    words = permutation(seed)(counters(0, -(-len(lines) // 2))).reshape(-1)[: len(lines)]
+    for j, line in enumerate(out.reshape(64, 8)):
+        line[...] = np.bitwise_xor.reduce(lines[words >> j & 1 == 1], axis=0)
 
 
 def counters(first: int, count: int, high: int = 0) -> Blocks:

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from gcmpc import Circuit, UInt
+from gcmpc.circuit.compile import plan
+from gcmpc.kernel import backends
+from gcmpc.yao.authenticated import AuthenticatedEngine, gates, inputs, triples
+from tests.support import run_pair
+from tests.yao.authenticated.cheater import Seeded
+from tests.yao.test_random_programs import Program
+
+
+def run(circuit, values):
+    def party(role):
+        return lambda channel: (
+            AuthenticatedEngine(channel, role, Seeded(role, 0)).run(circuit, values[role]),
+            channel.meter.cost(),
+        )
+
+    return dict(zip("ab", run_pair(party("a"), party("b")), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_programs_match_numpy(seed, monkeypatch):
+    if seed % 2:  # so small that blocks and inputs are cut everywhere
+        monkeypatch.setattr(plan, "CHUNK_WIRES", 64)
+        monkeypatch.setattr(triples, "BATCH_GATES", 700)
+        monkeypatch.setattr(triples, "CALL_GATES", 300)
+        monkeypatch.setattr(gates, "CALL_GATES", 50)
+        monkeypatch.setattr(inputs, "BATCH_BITS", 100)
+    program = Program(seed)
+    for role, (outputs, _) in run(program.circuit, program.inputs).items():
+        program.check(outputs, (role, "both"))
+
+
+def test_a_circuit_needs_no_and_gate_and_no_input():
+    c = Circuit()
+    c.output("flipped", c.input("x", UInt(8), "a") ^ 255, to="b")
+    c.output("seven", c.constant(7), to="a")
+    results = run(c, {"a": {"x": 5}, "b": {}})
+    assert (results["a"][0], results["b"][0]) == ({"seven": 7}, {"flipped": 250})
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(backends.backend_name() == backends.TWIN, reason="too slow on the twin")
+def test_full_batches_cost_under_200_bytes_a_gate():
+    c, (x, y) = Circuit(), np.random.default_rng(0).integers(1 << 32, size=(2, 34_000))
+    c.output("z", c.input("x", UInt(32), "a", len(x)) + c.input("y", UInt(32), "b", len(y)), "b")
+    outputs, cost = run(c, {"a": {"x": x}, "b": {"y": y}})["b"]
+    assert np.array_equal(outputs["z"], x + y)
+    assert cost.and_gates > 2 * triples.BATCH_GATES
+    assert cost.bytes_sent + cost.bytes_received < 200 * cost.and_gates
