@@ -13,13 +13,21 @@ DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Each setting is found from the file where it is None."""
+    """How to read a table. Each setting is found from the file where it is None.
+
+    Attributes:
+        decimal: The decimal mark, "." or ",", where 1,234 leaves it open.
+        date_order: "dmy", "mdy" or "ymd", where 01/02/03 leaves it open.
+        encoding: Any that Python knows, such as "cp1250".
+        separator: The character between fields.
+        header_line: The line of the column names, counted from 1. With 0 the file has none.
+        sheet: A workbook's sheet, by its name or by its number from 1.
+    """
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     encoding: str | None = None
     separator: str | None = None
-    #: The line of the column names, counted from 1. With 0 the file has none.
     header_line: int | None = None
     sheet: str | None = None
 

@@ -39,7 +39,15 @@ def check_names(names: Sequence[str], where: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns get their kind when they are asked for, from the rows that the table has then."""
+    """Rows and named columns, from `read_table` or `as_table`.
+
+    Columns get their kind when they are asked for, from the rows that the table has then.
+
+    >>> from gcmpc.table import as_table
+    >>> table = as_table({"City": ["Bonn", "BONN", "Ulm"], "size": ["1", "NA", "2.5"]})
+    >>> table.text("city").spellings, table.column("size").values.tolist()
+    (['Bonn', 'Ulm'], [1.0, nan, 2.5])
+    """
 
     #: False where only workers read the rows.
     in_memory: ClassVar[bool] = True
@@ -74,6 +82,7 @@ class Table:
         return replace(self, rows=len(rows), taken=self._in_source(rows))
 
     def line(self, row: int) -> int:
+        """The line of the file on which a row, counted from 0, begins."""
         return self.lines(self._in_source([row]).tolist())[0]
 
     def place(self, rows: Rows) -> str:
