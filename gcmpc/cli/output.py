@@ -1,7 +1,10 @@
 """Standard output: a command's result, as text or as one JSON object."""
 
 import json
+import os
+import re
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 from gcmpc.cli import terminal
@@ -14,7 +17,14 @@ Show: TypeAlias = Callable[[Result], str]
 
 
 def emit(result: Result, show: Show, *, as_json: bool) -> None:
-    write(json.dumps(result, default=_plain) if as_json else show(result))
+    write(_json(result) if as_json else show(result))
+
+
+def _json(result: Result) -> str:
+    """A `Decimal` becomes a number with all its digits, which `json` has no way to write."""
+    mark = os.urandom(16).hex()
+    text = json.dumps(result, default=lambda v: f"{mark}{v:f}" if type(v) is Decimal else _plain(v))
+    return re.sub(f'"{mark}([-0-9.]+)"', r"\1", text)
 
 
 def write(text: str) -> None:

@@ -25,6 +25,7 @@ Columns: TypeAlias = Mapping[str, Iterable[object]]
 _FORMULA = re.compile(
     r"\s*(?:[=@＝＠]|[-+－＋](?!(?:[-+]*|[0-9 .,()-]+%?|[0-9.]+[eE][-+][0-9]+|\w+)$))"
 )
+_SIGNS = frozenset(" =@+-＝＠＋－")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NOT_WRITTEN = re.compile(
     r"\.(?:xls[bm]?|ods|jsonl?|xml|html?|pdf|np[yz]|pkl|feather|arrow|orc|avro|h5|db|sqlite|sav"
@@ -40,6 +41,14 @@ def inert(value: object) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
+def _inert_column(column: Iterable[object]) -> Iterable[str]:
+    """Most columns need no change, which one look at all their text shows."""
+    texts = [cell if type(cell) is str else spell(cell) for cell in column]
+    if "".join(texts).isprintable() and _SIGNS.isdisjoint({text[:1] for text in texts}):
+        return texts
+    return map(inert, texts)
+
+
 def format_csv(columns: Columns, separator: str = ",") -> str:
     """Columns of equal length as CSV, safe for a spreadsheet or a terminal. None is an empty cell.
 
@@ -51,7 +60,7 @@ def format_csv(columns: Columns, separator: str = ",") -> str:
     out = io.StringIO()
     writer = csv.writer(out, delimiter=separator, lineterminator="\n")
     writer.writerow(map(inert, columns))
-    writer.writerows(zip(*(map(inert, column) for column in columns.values()), strict=True))
+    writer.writerows(zip(*map(_inert_column, columns.values()), strict=True))
     return out.getvalue()
 
 

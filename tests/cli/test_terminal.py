@@ -1,10 +1,11 @@
 import io
 import sys
+from decimal import Decimal
 
 import duckdb
 import pytest
 
-from gcmpc.cli import terminal
+from gcmpc.cli import output, terminal
 from gcmpc.table.formats.database import database
 
 
@@ -44,3 +45,8 @@ def test_an_exhausted_system_is_status_2(error, said, capsys):
 def test_duckdb_out_of_memory():
     with pytest.raises(MemoryError), database() as connection:
         connection.execute("SET memory_limit = '2MB'; CREATE TABLE t AS FROM range(10000000)")
+
+
+def test_json_keeps_every_digit_of_a_decimal(capsys):
+    output.emit({"sum": Decimal("-12345678901234567890.10"), "text": "1.5"}, str, as_json=True)
+    assert capsys.readouterr().out == '{"sum": -12345678901234567890.10, "text": "1.5"}\n'
