@@ -31,6 +31,7 @@ def table_1(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_from_two_exports_to_predictions(tmp_path):
     (tmp_path / "shop.csv").write_text(SHOP)
     (tmp_path / "bank.csv").write_text(BANK)
@@ -80,6 +81,7 @@ def test_from_two_exports_to_predictions(tmp_path):
     assert alone.stdout == "prediction\n'=1+1\nfine\n"
 
 
+@pytest.mark.slow
 def test_local_scoring_and_prediction(table_1):
     local = ["a.csv", "b.csv", "--local", *HALVES]
     score = run_cli("tree", "score", *local, "--json", cwd=table_1)
@@ -91,6 +93,7 @@ def test_local_scoring_and_prediction(table_1):
     assert (table_1 / "out.csv").read_text().split() == ["prediction", *"011000"]
 
 
+@pytest.mark.slow
 def test_the_peer_hears_only_the_kind_of_a_failure(table_1):
     alice, bob = make_parties(table_1)
     a, b = run_clis(
@@ -133,6 +136,7 @@ def test_the_demos_boards_are_the_public_tables(shared):
     assert public == {b: "positive" if has_won(b, "x") else "negative" for b in final_boards()}
 
 
+@pytest.mark.slow
 def test_the_demo():
     finished = run_cli("demo", "--engine=ot")
     assert finished.status == 0
@@ -140,6 +144,7 @@ def test_the_demo():
         assert part in finished.stdout
 
 
+@pytest.mark.slow
 def test_the_socket_demo(tmp_path):
     make_parties(tmp_path)
     script = [sys.executable, ROOT / "protocols" / "decision_tree.py"]
