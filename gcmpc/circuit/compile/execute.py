@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.graph import ConstantNode, InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Indices, Selection
-from gcmpc.circuit.compile.plan import Plan, Segment
+from gcmpc.circuit.compile.plan import Plan, Segment, chunk_lanes
 from gcmpc.circuit.compile.pruning import Read, Step
 from gcmpc.circuit.compile.words import Words
 
@@ -93,6 +93,8 @@ class _Run:
             (live[read.step], 0) if read.step in live else self._source(read, lanes)
             for read in step.reads
         ]
+        if step.network:
+            return self._sort(step, _rows(step.reads[0], sources[0], step.lanes))
         if step.block:
             return self.backend.apply(step.block, sources, step.wiring, lanes.count)
         if isinstance(node, InputNode):
@@ -102,6 +104,19 @@ class _Run:
         assert isinstance(node, OutputNode)
         self.backend.output(node, lanes.start, _rows(step.reads[0], sources[0], lanes.count))
         return None
+
+    def _sort(self, step: Step, unsorted: Wires) -> Wires:
+        assert step.block
+        assert step.network
+        # Each lane's wires lie together, so that a comparator touches two stretches of memory.
+        by_lane = np.array(unsorted.swapaxes(0, 1), order="C")
+        wires, wiring, items = by_lane.swapaxes(0, 1), step.wiring, _as_items(by_lane)
+        size = chunk_lanes(2 * step.rows)
+        for lower, upper in step.network.pairs(size):
+            sources = (wires, lower), (wires, upper)
+            out = _as_items(self.backend.apply(step.block, sources, wiring, len(lower)))
+            items[lower], items[upper] = out[: step.rows].T, out[step.rows :].T
+        return wires
 
     def _source(self, read: Read, places: Selection) -> Source:
         lanes = read.lanes.part(places)
@@ -119,6 +134,14 @@ class _Run:
         if step not in self.kept:
             self.kept[step] = np.empty((step.rows, step.lanes, *result.shape[2:]), result.dtype)
         self.kept[step][:, lanes.index()] = result
+
+
+def _as_items(wires: Wires) -> Wires:
+    """With the back end's axes as one item, which NumPy moves several times faster."""
+    if wires.ndim == 2:
+        return wires
+    flat = np.ascontiguousarray(wires).reshape(*wires.shape[:2], -1)
+    return flat.view(f"V{flat.shape[2] * flat.itemsize}")[..., 0]
 
 
 def _rows(read: Read, source: Source, lanes: int) -> Wires:

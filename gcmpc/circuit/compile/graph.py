@@ -75,6 +75,13 @@ class JoinNode(Node):
 
 
 @dataclass(eq=False, slots=True)
+class SortNode(Node):
+    trace: Trace  # a comparator: from the ports of two lanes to those of the lower and the upper
+    source: Operand
+    count: int  # the lanes are so many rows, and each column of them is sorted
+
+
+@dataclass(eq=False, slots=True)
 class OutputNode(Node):
     name: str
     to: str
@@ -160,6 +167,19 @@ class Graph:
             for index, bundle in enumerate(bundles)
         )
         return _whole(self._add(_identity(parts), JoinNode, lanes, parts), bits, (lanes,))
+
+    def sort(self, order: Recipe, bundle: Bundle) -> Bundle:
+        """The words sorted along the first axis. `order(net, x, y)` returns both, lower first."""
+        varying = list(dict.fromkeys(bit for bit in bundle.bits if bit > ONE))
+        if not varying or bundle.shape[0] < 2 or not bundle.lanes.size:
+            return bundle
+        literal_of = dict(zip(varying, _port_literals(len(varying)), strict=True))
+        bits = tuple(literal_of.get(bit, bit) for bit in bundle.bits)
+        source, trace = self._plain(bundle.with_bits(varying)), _comparator(order, bits)
+        count = bundle.shape[0]
+        key = trace, count, _identity([source])
+        node = self._add(key, SortNode, bundle.lanes.size, trace, source, count)
+        return _whole(node, bits, bundle.shape)
 
     def output(self, name: str, bundle: Bundle, to: str) -> None:
         self._add(("output", name), OutputNode, bundle.lanes.size, name, to, self._plain(bundle))
@@ -252,6 +272,19 @@ def _copying_trace(bits: tuple[Literal, ...]) -> tuple[tuple[int, ...], Trace]:
     trace = Trace(Netlist(len(ports[0])), [])
     trace.ports = list(word)
     return ports[0], trace
+
+
+@lru_cache(maxsize=64)
+def _comparator(order: Recipe, bits: tuple[Literal, ...]) -> Trace:
+    """For two words of this pattern. It only exchanges them, so its results have it too."""
+    ports = max(bits) // 2
+    net = Netlist(2 * ports)
+    results = order(net, list(bits), [bit if bit <= ONE else bit + 2 * ports for bit in bits])
+    net.finish()
+    places = [bits.index(literal) for literal in _port_literals(ports)]
+    trace = Trace(net, [])
+    trace.ports = [word[place] for word in results for place in places]
+    return trace
 
 
 def _number_ports(results: Sequence[Sequence[Literal]]) -> tuple[list[Literal], _Words]:

@@ -7,7 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from gcmpc.circuit.compile.graph import ConstantNode, Graph, InputNode, JoinNode, OutputNode
+from gcmpc.circuit.compile.graph import (
+    ConstantNode,
+    Graph,
+    InputNode,
+    JoinNode,
+    OutputNode,
+    SortNode,
+)
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.pruning import Read, Step, needed_steps
 
@@ -23,6 +30,11 @@ MAX_DEMANDS = 64
 MAX_DEMAND_DEPTH = 4
 
 
+def chunk_lanes(rows: int) -> int:
+    # An odd number of tiles keeps an array's rows out of each other's cache sets.
+    return TILE_LANES * (CHUNK_WIRES // (TILE_LANES * rows) | 1)
+
+
 @dataclass(eq=False)
 class Segment:
     """Steps that feed each other lane for lane, and so run chunk by chunk together."""
@@ -35,8 +47,13 @@ class Segment:
         """A join's lanes are not its parts' lanes, so it runs alone, and whole or on demand."""
         return isinstance(next(iter(self.steps)).node, JoinNode)
 
+    @property
+    def is_sort(self) -> bool:
+        """A sort runs alone and whole."""
+        return next(iter(self.steps)).network is not None
+
     def chunks(self) -> list[Selection]:
-        if self.is_join:
+        if self.is_join or self.is_sort:
             return [Selection(self.lanes)]
         return _cut(self.lanes, self.chunk_lanes())
 
@@ -48,14 +65,12 @@ class Segment:
         return [demanded.part(places) for places in _cut(demanded.count, size)]
 
     def chunk_lanes(self) -> int:
-        widest = max(step.rows for step in self.steps)
-        # An odd number of tiles keeps an array's rows out of each other's cache sets.
-        return TILE_LANES * (CHUNK_WIRES // (TILE_LANES * widest) | 1)
+        return chunk_lanes(max(step.rows for step in self.steps))
 
     def takes(self, step: Step) -> bool:
         return (
             step.lanes == self.lanes
-            and not (self.is_join or isinstance(step.node, JoinNode))
+            and not (self.is_join or self.is_sort or isinstance(step.node, JoinNode | SortNode))
             and all(read.is_lane_for_lane or read.step not in self.steps for read in step.reads)
         )
 
@@ -75,7 +90,7 @@ class Plan:
         self.kept_until = {
             result: segment for segment in self.segments for result in self._kept_for(segment)
         }
-        blocks = [(step.block, step.lanes) for step in self.steps if step.block]
+        blocks = [(step.block, step.runs) for step in self.steps if step.block]
         self.and_gates = sum(block.and_gates * lanes for block, lanes in blocks)
         self.xor_gates = sum(block.xor_gates * lanes for block, lanes in blocks)
         self.outputs = [step.node for step in self.steps if isinstance(step.node, OutputNode)]
@@ -127,6 +142,8 @@ def _description(step: Step) -> object:
         return "output", node.name, node.to
     if isinstance(node, ConstantNode):
         return "constant", hashlib.sha256(node.words.tobytes()).digest()
+    if step.block and step.network:
+        return "sort", step.block.digest, step.network.description
     return step.block.digest if step.block else "join"
 
 
@@ -187,6 +204,7 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
         chain += not all(reader.is_join or _shrinks(segment, reader) for reader, _ in outside)
         if (
             0 < len(outside) <= MAX_DEMANDS
+            and not segment.is_sort
             and chain <= MAX_DEMAND_DEPTH
             and not any(
                 reader.is_join and reader not in depth and read.lanes.count > segment.chunk_lanes()

@@ -16,8 +16,10 @@ from gcmpc.circuit.compile.graph import (
     Node,
     Operand,
     OutputNode,
+    SortNode,
 )
 from gcmpc.circuit.compile.lanes import Indices, Selection
+from gcmpc.circuit.compile.sorting import SortingNetwork
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +42,12 @@ class Step:
     lanes: int
     reads: tuple[Read, ...] = ()
     block: Block | None = None
+    network: SortingNetwork | None = None  # which applies the block to pairs of lanes
+
+    @property
+    def runs(self) -> int:
+        """How often its block runs."""
+        return self.network.comparators if self.network else self.lanes
 
     @property
     def origin(self) -> object:
@@ -48,6 +56,9 @@ class Step:
     @property
     def wiring(self) -> NDArray[np.uint32]:
         """For each load of the block: which of the reads it takes, and which row of that."""
+        if self.network:
+            assert self.block
+            return np.stack(np.divmod(self.block.loads[:, 0], self.rows), axis=1)
         return _wiring(tuple(read.rows for read in self.reads))
 
     def demands(self, lanes: Selection) -> list[tuple[Read, Selection]]:
@@ -77,7 +88,7 @@ class _Need:
     def add(self, operand: Operand) -> None:
         node, lanes = operand.node, operand.lanes
         self.ports |= _mask(operand.ports)
-        self.everywhere |= lanes.is_all_of(node.lanes) or not isinstance(node, GateNode | JoinNode)
+        self.everywhere |= lanes.is_all_of(node.lanes) or isinstance(node, InputNode | ConstantNode)
         if not self.everywhere:
             if self.marked is None:
                 self.marked = np.zeros(node.lanes, np.bool_)
@@ -118,6 +129,12 @@ def _prune(node: Node, need: _Need) -> tuple[Step, list[Operand]]:
         return Step(node, node.width, node.lanes), [node.source]
 
     kept = need.settle()
+    if isinstance(node, SortNode):
+        width = len(node.source.ports)
+        need.ports, need.rank = (1 << width) - 1, None
+        network = SortingNetwork(node.count, node.lanes // node.count, kept)
+        block = node.trace.block((1 << 2 * width) - 1)
+        return Step(node, width, node.lanes, block=block, network=network), [node.source]
     step = Step(node, need.ports.bit_count(), node.lanes if kept is None else len(kept))
     if isinstance(node, JoinNode):
         return step, _join_operands(node, need.ports, kept)

@@ -40,8 +40,8 @@ def gates_by_line(plan: Plan) -> list[Line]:
     xors: Counter[Origin] = Counter()
     for step in plan.steps:
         if step.block and isinstance(step.origin, Origin):
-            ands[step.origin] += step.block.and_gates * step.lanes
-            xors[step.origin] += step.block.xor_gates * step.lanes
+            ands[step.origin] += step.block.and_gates * step.runs
+            xors[step.origin] += step.block.xor_gates * step.runs
     return [
         Line(at.file, at.line, linecache.getline(*at).strip(), ands[at], xors[at])
         for at in sorted(ands + xors)
