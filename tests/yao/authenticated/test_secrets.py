@@ -48,17 +48,25 @@ def test_triples_are_products_and_carry_their_macs(gates):
 
 
 @pytest.mark.parametrize("role", "ab")
-def test_a_partys_delta_and_shares_are_its_own(role):
-    def secrets(ots):
-        batch = triples.make_batch(ots, 2048)
-        masks = [shares(batch.masks)] if ots.role == "a" else []
-        return ots.delta, np.packbits([*shares(batch.macs), *masks], axis=1)
-
-    runs = [both(secrets, varying(role, seed))[role == "b"] for seed in range(1, 17)]
-    deltas = np.array([delta for delta, _ in runs])
+def test_every_free_bit_of_delta_varies(role):
+    runs = [both(lambda ots: ots.delta, varying(role, seed)) for seed in range(1, 17)]
+    deltas = np.array(runs)[:, int(role == "b")]
     assert np.unpackbits(np.bitwise_or.reduce(deltas ^ deltas[0]).view(np.uint8)).sum() == 127
-    for kind in np.array([bits for _, bits in runs]).swapaxes(0, 1):
-        assert_uniform((kind[1:] ^ kind[0]).tobytes())
+
+
+@pytest.mark.parametrize("role", "ab")
+def test_a_partys_shares_follow_from_nothing_that_the_peer_knows(role, monkeypatch):
+    monkeypatch.setattr(triples, "_merge", lambda *_: None)  # whose coins would stir them
+
+    def secrets(ots):
+        if ots.role == role:
+            ots.random = Randomness()
+        batch = triples.make_batch(ots, 4096)
+        x, y, z = shares(batch.macs)  # a's z is then corrected, to make the product
+        return np.packbits([x, y, shares(batch.masks) if ots.role == "a" else z], axis=1)
+
+    for kind in both(secrets)[role == "b"] ^ both(secrets)[role == "b"]:
+        assert_uniform(kind.tobytes())
 
 
 @pytest.mark.parametrize("role", "ab")
@@ -92,7 +100,7 @@ def test_the_ot_checks_challenge_is_the_tossed_one(monkeypatch):
 def test_the_ot_check_hides_the_choices():
     def digest_bits(ots):
         for _ in range(32):
-            ots.authenticate(np.zeros(125, np.uint8), 1000, 1000, "")
+            ots.authenticate(np.zeros(95, np.uint8), 760, 760, "")  # with few OTs to spare
             yield np.frombuffer(ots.channel.sent[-1], np.uint64)[::2] & 1
 
     bits, _ = both(lambda ots: list(digest_bits(ots)), record=True)
