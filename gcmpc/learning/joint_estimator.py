@@ -16,7 +16,7 @@ from gcmpc.learning.estimator import Estimator, NotFittedError
 from gcmpc.learning.folds import current_fold
 from gcmpc.learning.pairing import Ids, Pairing
 from gcmpc.learning.settings import Columns
-from gcmpc.learning.site import Site
+from gcmpc.learning.site import Site, site_for
 from gcmpc.session import Session
 from gcmpc.settings import checked, named
 from gcmpc.stored import FilePath
@@ -73,7 +73,7 @@ class JointEstimator(Estimator, Generic[Model]):
         table, columns = self._training_table(X, y, ids)
         pairing = Pairing(table, columns.key)
         self.session.agree("cross_val_score", named({"cv": cv, "seed": seed} | pairing.shared()))
-        rows = np.arange(table.rows)[pairing.pair(self.session, map)[1]]
+        rows = np.arange(table.rows)[pairing.pair(self.session, Site())[1]]
         if columns.key:  # the matching's own order differs from run to run
             rows = np.array(sorted(rows, key=identifiers(table, columns.key).__getitem__))
         checked("cv", cv, range(2, max(len(rows), 2) + 1))
@@ -106,16 +106,8 @@ class JointEstimator(Estimator, Generic[Model]):
         return model
 
     def _site(self) -> Site:
-        address, listen, allow = self.worker_address, self.worker_listen, self.allow_workers
-        if self.client is None and address is None and listen is None and allow is None:
-            return Site()
-        from gcmpc.cluster import Cluster
-        from gcmpc.learning.on_workers.site import ClusterSite
-
-        timeout = self.session.channel.timeout
-        return ClusterSite(
-            Cluster(self.client, address=address, listen=listen, allow=allow, timeout=timeout)
-        )
+        where = self.worker_address, self.worker_listen, self.allow_workers
+        return site_for(self.session, self.client, *where)
 
     def _training_table(self, data: Any, y: Any, ids: Any) -> tuple[Table, Columns]:
         features, id_columns = _as_features(data), _id_columns(ids)

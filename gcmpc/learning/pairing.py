@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError, PeerError, spelled
+from gcmpc.learning.site import Site
 from gcmpc.matching import match_rows
 from gcmpc.progress import notices
 from gcmpc.session import Session
-from gcmpc.session.batches import Spread
 from gcmpc.session.settings import disagreement
 from gcmpc.settings import Values
 from gcmpc.table import Table
@@ -73,14 +73,14 @@ class Pairing:
         match = {} if self._key.match == "folded" else {"id_match": self._key.match}
         return {"id": _given(len(self._key.columns)), **match}
 
-    def pair(self, session: Session, spread: Spread) -> tuple[Table, Places]:
+    def pair(self, session: Session, site: Site) -> tuple[Table, Places]:
         """The common rows in the order that both parties share, and their places in the table."""
         table, key = self._table, self._key
         if key is None or self._identifiers is None:
             pair_by_position(session, table.rows)
             return table, slice(None)
         try:
-            rows = match_rows(session, self._identifiers, spread=spread)
+            rows = match_rows(session, self._identifiers, site=site)
         except PeerError as error:
             if error.kind is Failure.IDENTIFIERS:
                 hint = spelled(match_hint(table, key, np.zeros(0, np.intp)))
@@ -112,7 +112,7 @@ class _AsTrained(Pairing):
     def shared(self) -> Values:
         return {}
 
-    def pair(self, session: Session, spread: Spread) -> tuple[Table, Places]:
+    def pair(self, session: Session, site: Site) -> tuple[Table, Places]:
         with session.meter.phase("settings"):
             own, theirs = self._stance, session.channel.exchange(self._stance)
         _check_stances(session, own, theirs)
@@ -135,7 +135,7 @@ class _AsTrained(Pairing):
                     "same order. Both give ⟦id⟧ to match them, or ⟦by_position⟧ if that is meant."
                 )
             )
-        return super().pair(session, spread)
+        return super().pair(session, site)
 
 
 def needs_id() -> InputError:

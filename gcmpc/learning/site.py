@@ -1,7 +1,8 @@
 """Where a party's rows are worked on. This is the plain way, which `on_workers.site` wraps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from gcmpc.learning.rows import Rows, TableRows
 from gcmpc.learning.settings import Binning, Columns
@@ -46,3 +47,22 @@ class Site:
 
     def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner:
         return self.crew(session, rows, load) or InProcess(session.channel, load(range(rows))())
+
+
+def site_for(
+    session: Session,
+    client: Any = None,
+    address: str | None = None,
+    listen: str | None = None,
+    allow: str | Iterable[str] | None = None,
+) -> Site:
+    """This process, or the workers of a Dask `client`. The rest is as for `Cluster`."""
+    if client is None and address is None and listen is None and allow is None:
+        return Site()
+    from gcmpc.cluster import Cluster
+    from gcmpc.learning.on_workers.site import ClusterSite
+
+    timeout = session.channel.timeout
+    return ClusterSite(
+        Cluster(client, address=address, listen=listen, allow=allow, timeout=timeout)
+    )

@@ -32,10 +32,17 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
     has none. With `ids`, one for each row, rows are matched by identifier and not by position.
     The settings are those of `gcmpc tree train`. `client` is a Dask client of this party's own.
+
+    >>> import gcmpc
+    >>> def party(session):
+    ...     X, y = ([[30], [40], [50]], None) if session.role == "a" else ([[0]] * 3, [0, 0, 1])
+    ...     return gcmpc.TreeClassifier(session, engine="ot").fit(X, y).predict(X).tolist()
+    >>> gcmpc.run_local(party, party)[0]
+    [0, 0, 1]
     """
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
-        """Train with the peer."""
+        """Train with the peer. `ids` has a value for each row, or several columns of them."""
         settings = taken_from(self, Settings)
         table, columns = self._training_table(X, y, ids)
         class_type = "int" if label_is_truth(columns, settings) else class_type_of(y)
@@ -53,7 +60,10 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
     def predict(
         self, X: Any, *, ids: Any = None, to: Receiver = "both", by_position: bool = False
     ) -> NDArray[Any] | None:
-        """Each row's class, or None for a row that the peer lacks. Only `to` gets an array."""
+        """Each row's class, or None for a row that the peer lacks. Only `to` gets an array.
+
+        Leaving out `ids` after a fit with them draws a warning, unless `by_position`.
+        """
         found = self._predict(X, ids, to, by_position, proba=False)
         if found is None:
             return None
@@ -88,7 +98,7 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
         return Scoring(model, table, asked, site=self._site()).run(self.session).accuracy
 
     def export(self, *, proba: bool = False) -> OpenTree:
-        """Open the whole tree to both parties."""
+        """Open the whole tree to both parties, and with `proba` the leaves' fractions too."""
         return export(self.session, self._model, proba=proba)
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
@@ -97,6 +107,7 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
 
     @classmethod
     def load(cls, session: Session, path: FilePath) -> Self:
+        """A fitted classifier, from the file of `save` or of `gcmpc tree train`."""
         model = MODEL_FILE.load(path)
         settings: dict[str, Any] = model.settings
         match = model.key.match if model.key and model.key.match != "folded" else None
@@ -109,9 +120,11 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
         return drawing.as_text(self._model.view())
 
     def get_depth(self) -> int:
+        """The most tests on a path."""
         return nodes.depth(self._model.view())
 
     def get_n_leaves(self) -> int:
+        """How many leaves the tree has."""
         return len(self._model.leaves)
 
     @property

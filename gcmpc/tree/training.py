@@ -80,7 +80,7 @@ class Training:
             checkpoint = open_checkpoint(self._folder, session.role, shared)
         check_labels(session, self._columns, self._settings)
         with self._site.working(session), closing(checkpoint) if checkpoint else nullcontext():
-            common, _ = self._pairing.pair(session, self._site.spread)
+            common, _ = self._pairing.pair(session, self._site)
             refuse_few_rows(common, self._own_rows, self._columns, self._settings)
             rows, digest, stamp = self._start(session, common, checkpoint)
             model = self._learn(session, rows, digest, checkpoint, stamp)

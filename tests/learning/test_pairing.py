@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 import gcmpc
 from gcmpc.errors import InputError, PeerError
 from gcmpc.learning.pairing import Ids, Pairing
+from gcmpc.learning.site import Site
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from tests.support import run_sessions
@@ -23,7 +24,7 @@ def pair(a, b, a_ids=None, b_ids=None):
     def party(cells, ids):
         def play(session):
             pairing = Pairing.for_model(as_table(cells), KEY, ids or Ids())
-            return pairing.pair(session, map)[0].text("x").written()
+            return pairing.pair(session, Site())[0].text("x").written()
 
         return play
 

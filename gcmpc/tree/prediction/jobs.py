@@ -65,7 +65,7 @@ class _Job:
     def _meet(self, session: Session, command: str, shared: Values) -> tuple[PairedRows, Places]:
         session.agree(command, named(shared | self._pairing.shared()))
         check_halves(session, self._model)
-        common, places = self._pairing.pair(session, self._site.spread)
+        common, places = self._pairing.pair(session, self._site)
         return self._rows or self._read(common), places
 
     def _read(self, table: Table) -> PairedRows:
