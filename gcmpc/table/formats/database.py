@@ -1,5 +1,6 @@
 """DuckDB, kept to the one open file that it is given."""
 
+import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from gcmpc.table.values.cells import Written
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_TIGHT_BYTES = 4 << 30
+
 
 @contextmanager
 def database(threads: int | None = None) -> Iterator["DuckDBPyConnection"]:
@@ -25,6 +28,8 @@ def database(threads: int | None = None) -> Iterator["DuckDBPyConnection"]:
         "enable_external_file_cache": False,  # it goes by name, and `address` repeats
         "temp_directory": "",  # private rows never spill to disk
     }
+    if 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < _TIGHT_BYTES:
+        threads = 1  # a thread that finds no memory for its own variables aborts the process
     if threads:
         settings["threads"] = threads
     with duckdb.connect(config=settings) as connection:
