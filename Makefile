@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal
 
-.PHONY: install demo test test-slow test-all lint manual check-privacy check-arm check-installs check-sanitizers
+.PHONY: install demo test test-slow test-all lint manual check-privacy check-arm check-installs check-lowest check-sanitizers
 
 install: .venv/installed
 
@@ -36,5 +36,5 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-check-arm check-installs check-sanitizers: check-%: install
+check-arm check-installs check-lowest check-sanitizers: check-%: install
 	.ci/$*
