@@ -11,6 +11,7 @@ from gcmpc.circuit.language.functions import (
     concatenate,
     divide,
     from_bits,
+    from_bytes,
     lookup,
     maximum,
     minimum,
@@ -18,18 +19,24 @@ from gcmpc.circuit.language.functions import (
     stack,
     where,
 )
-from gcmpc.circuit.language.number_types import Bit, Fixed, Int, NumberType, UInt
+from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, Int, NumberType, UInt
 from gcmpc.circuit.language.secret import Secret
+from gcmpc.circuit.language.share import Share
+from gcmpc.circuit.language.stats import Stats
 
 __all__ = [
     "Bit",
     "BristolCircuit",
+    "Bytes",
     "Circuit",
     "Fixed",
+    "Float",
     "Int",
     "NumberType",
     "Program",
     "Secret",
+    "Share",
+    "Stats",
     "UInt",
     "argmax",
     "argmin",
@@ -39,6 +46,7 @@ __all__ = [
     "concatenate",
     "divide",
     "from_bits",
+    "from_bytes",
     "lookup",
     "maximum",
     "minimum",

@@ -4,11 +4,12 @@ import atexit
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import msgspec
 
-from gcmpc.circuit import Circuit, build
+from gcmpc.circuit import Circuit, Share, build
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.keys.card import Card
@@ -16,7 +17,8 @@ from gcmpc.net.meter import Cost
 from gcmpc.net.transport.socket_channel import SocketChannel, close_all
 from gcmpc.progress import Progress, no_progress
 from gcmpc.roles import Role
-from gcmpc.session import settings as shared_settings
+from gcmpc.session import kept, settings as shared_settings
+from gcmpc.sharing.two_party import run_on_shares
 from gcmpc.yao import DEFAULT_SCHEME, Engine, Garbling
 
 
@@ -26,6 +28,7 @@ class Result:
 
     Attributes:
         outputs: By name: a Python value for a single element, and otherwise a NumPy array.
+            A shared one is a `Share`.
         cost: `and_gates`, `bytes_sent`, `bytes_received`, `rounds` and `seconds`, in all and under
             `phases`.
     """
@@ -135,13 +138,27 @@ class Session:
             circuit = build(program, **parameters)
             parameters = _defaults(program) | parameters
         inputs = inputs or {}
-        circuit.encode_inputs(inputs, self.role)  # refuses bad inputs before anything is sent
+        bare = kept.bare_inputs(circuit, self.role, inputs)  # refuses before anything is sent
         before = self.meter.cost()
         self.agree("run", {**parameters, "the circuit's digest": circuit.digest()})
         with self.meter.phase("circuit"):
-            outputs = self.engine.run(circuit, inputs, lambda done: self.progress("circuit", done))
-        plain = {name: v.item() if v.ndim == 0 else v for name, v in outputs.items()}
-        return Result(plain, self.meter.cost().since(before))
+            run = kept.meet(circuit, self.channel, self.role, inputs)
+            report = partial(self.progress, "circuit")
+            outputs = run_on_shares(circuit, self.engine, self.role, bare, report)
+        return Result(
+            kept.outputs(circuit, self.role, run, outputs), self.meter.cost().since(before)
+        )
+
+    def keep(self, shares: Mapping[kept.File, Share], *, replace: bool = False) -> None:
+        """Write each share to its file, in step with the peer, which calls this too.
+
+        No file appears before both parties have written all theirs. `Share.load` reads one.
+        """
+        from gcmpc.session.saving import save_together  # which imports this module
+
+        with self.meter.phase("saving"):
+            save_together(kept.drafts(shares, replace), self.confirm)
+            self.confirm()
 
     def close(self, error: BaseException | None = None) -> None:
         """Hang up. With an `error`, the peers first hear its kind."""

@@ -33,7 +33,7 @@ def garbled(circuit, inputs):
         return session.engine.run(circuit, own)
 
     a, b = run_sessions(party, party)
-    assert a["y"].tolist() == b["y"].tolist()
+    np.testing.assert_array_equal(a["y"], b["y"])
     return b
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from gcmpc import GcmpcError, InputError
 from gcmpc.cli.app import app
+from gcmpc.cli.programs.loading import load
+from gcmpc.cli.programs.options import ProgramArguments
 from tests.support import ROOT, mutations
 
 SUM_COMPARE = f"{ROOT}/circuits/sum_compare.py:sum_compare"
@@ -182,3 +184,54 @@ def test_bad_options(circuit, tmp_path, arguments, message):
     (tmp_path / "and.txt").write_text("1 3\n2 1 1\n1 1\n2 1 0 1 2 AND\n")
     with pytest.raises(InputError, match=message):
         circuit("eval", *arguments)
+
+
+def through(circuit, kind, shape, value, *options):
+    with open("same.py", "w") as file:
+        file.write("from gcmpc.circuit import *\ndef same(c):\n")
+        file.write(f"    c.output('y', c.input('x', {kind}, 'a', {shape}))\n")
+    return circuit("eval", "same.py", f"--input=x={value}", *options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "value", "text", "in_json"),
+    [
+        ("UInt(128)", (), "0xff", "0x" + "ff".zfill(32), 255),
+        ("Int(9)", 2, "[-5,0]", "[-0x005, 0x000]", [-5, 0]),
+        ("Bytes(2)", (), "0x00ff", "0x00ff", "0x00ff"),
+        ("Bytes(2)", (), "7", "0x3700", "0x3700"),
+        (
+            "Bytes(4)",
+            2,
+            '[0x00000001,"a0x1"]',
+            "[0x00000001, 0x61307831]",
+            ["0x00000001", "0x61307831"],
+        ),
+        ("Float(32)", 3, '[0.5,"NaN",-Infinity]', "[0.5, nan, -inf]", [0.5, "NaN", "-Infinity"]),
+        ("Float(32)", (), "0.1", "0.1", float(np.float32(0.1))),
+    ],
+)
+def test_how_values_are_written(circuit, kind, shape, value, text, in_json):
+    assert through(circuit, kind, shape, value, "--hex") == f"y = {text}\n"
+    assert through(circuit, kind, shape, value, "--json")["outputs"] == {"y": in_json}
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("t.csv:name", "id,name\n1, Zoë\n2,007\n3,zoë\n".encode()),
+        ("t.json", '["Zoë", 0x30303700, "zoë"]'.encode()),
+        ("t.bin", "Zoë007\0zoë".encode()),
+    ],
+)
+def test_text_and_bytes_from_a_file(circuit, tmp_path, file, content):
+    (tmp_path / file.partition(":")[0]).write_bytes(content)
+    assert (
+        through(circuit, "Bytes(4)", 3, f"@{file}") == "y = [0x5a6fc3ab, 0x30303700, 0x7a6fc3ab]\n"
+    )
+
+
+def test_stats_in_python_are_what_the_command_prints(circuit):
+    stats = load(ProgramArguments(SUM_COMPARE)).circuit.stats()
+    assert f"{stats!r}\n" == circuit("stats", SUM_COMPARE)
+    assert stats.and_gates == stats["and_gates"] == 61

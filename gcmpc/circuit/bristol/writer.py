@@ -17,7 +17,8 @@ from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 from gcmpc.circuit.compile.words import Words, unpack
-from gcmpc.circuit.language.builder import Circuit, Port
+from gcmpc.circuit.language.builder import Circuit
+from gcmpc.circuit.language.ports import Port
 from gcmpc.circuit.origin import ProgramError
 from gcmpc.errors import Failure
 from gcmpc.stored import FilePath, writing
@@ -33,6 +34,11 @@ def widths(ports: Mapping[str, Port]) -> dict[str, int]:
 
 def write_bristol(circuit: Circuit, path: FilePath, *, replace: bool = False) -> None:
     """Write a circuit as Bristol Fashion. An existing file is refused, unless `replace`."""
+    if circuit._drawn or circuit._entering:
+        raise ProgramError(
+            "a Bristol file has no shared or random values",
+            "Declare an input for each party, and XOR the two.",
+        )
     inputs, outputs = widths(circuit.inputs), widths(circuit.outputs)
     if not inputs or not outputs:
         raise ProgramError("a Bristol file needs at least one input and one output")

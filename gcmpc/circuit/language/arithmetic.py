@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gcmpc.circuit.compile.netlist import ZERO
-from gcmpc.circuit.language import arranging, limits, logic
-from gcmpc.circuit.language.number_types import Fixed
+from gcmpc.circuit.language import arranging, floats, limits, logic
+from gcmpc.circuit.language.number_types import Bytes, Fixed, Int
 from gcmpc.circuit.language.value import (
     Value,
     aligned,
@@ -14,6 +14,7 @@ from gcmpc.circuit.language.value import (
     common_shape,
     commuted,
     integer,
+    require_number,
     rescaled,
     shifted,
     warn_of_zeros,
@@ -35,24 +36,36 @@ _MODULAR = "Narrow the exponent, or give a modulus: pow(x, n, modulus)."
 
 
 def add(*terms: Value) -> Value:
+    if floats.among(*terms):
+        return floats.add(*terms)
     operands = aligned(*terms)
     [result] = apply(sums.add, *(commuted(*operands) if len(operands) == 2 else operands))
     low, high = sum(term.low for term in operands), sum(term.high for term in operands)
     return operands[0].derive(result, low, high, operands[0].fraction)
 
 
+def written_sum(a: Value, b: Value) -> Value:
+    """A program's own `+`, which also joins bytes."""
+    is_bytes = isinstance(a.type, Bytes) or isinstance(b.type, Bytes)
+    return logic.join_bytes(a, b) if is_bytes else add(a, b)
+
+
 def subtract(a: Value, b: Value) -> Value:
+    if floats.among(a, b):
+        return floats.subtract(a, b)
     a, b = aligned(a, b)
     [result] = apply(sums.subtract, a, b)
     return a.derive(result, a.low - b.high, a.high - b.low, a.fraction)
 
 
 def negate(a: Value) -> Value:
-    return subtract(integer(a.graph, 0), a)
+    return floats.negate(a) if floats.among(a) else subtract(integer(a.graph, 0), a)
 
 
 def absolute(a: Value) -> Value:
-    if a.low >= 0:
+    if floats.among(a):
+        return floats.absolute(a)
+    if require_number(a).low >= 0:
         return a
     [result] = apply(sums.absolute, a)
     return a.derive(result, max(-a.high, 0), max(-a.low, a.high), a.fraction)
@@ -65,11 +78,16 @@ def written_product(a: Value, b: Value) -> Value:
 
 
 def _note_product(a: Value, b: Value) -> None:
+    if floats.among(a, b):
+        return
     if a.public is None and b.public is None and isinstance(a.graph, limits.LimitedGraph):
         a.graph.note_product(len(a.bits), len(b.bits))
 
 
 def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
+    if floats.among(a, b):
+        return floats.multiply(a, b)
+    a, b = require_number(a), require_number(b)
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
     low, high = min(corners), max(corners)
     if a is b:
@@ -136,6 +154,7 @@ def _split(a: Value, places: int, fraction: int | None = None) -> tuple[Value, V
 
 def floor_divide(a: Value, b: Value) -> tuple[Value, Value]:
     """The quotient and the remainder."""
+    a, b = require_number(a), require_number(b)
     if b.public is not None and not b.public.all():
         raise mistake("division by a public zero")
     may_be_zero = b.public is None and b.low <= 0 <= b.high
@@ -163,6 +182,8 @@ def _divide(a: Value, b: Value, may_be_zero: bool) -> tuple[Value, Value]:
 
 
 def true_divide(a: Value, b: Value, fraction: int | None = None) -> Value:
+    if floats.among(a, b) and fraction is None:
+        return floats.divide(a, b)
     if fraction is None:
         secret_fractions = (x.type.fraction for x in (a, b) if x.public is None)
         fraction = max([QUOTIENT_FRACTION, *secret_fractions])
@@ -185,7 +206,7 @@ def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
         if exponent.low != exponent.high or modulus is not None:
             raise mistake("the exponent can be negative", "Use a UInt, or write 1 / x ** n.")
         return true_divide(one, power(base, negate(exponent)))
-    if modulus is None:
+    if modulus is None and not floats.among(base):
         least = (max(-base.low, base.high, 1).bit_length() - 1) * exponent.high
         limits.check("a power's width in bits", least, limits.MAX_PRODUCT_BITS, _MODULAR)
         if exponent.low > 1:
@@ -205,24 +226,40 @@ def _reduced(a: Value, modulus: Value | None) -> Value:
 
 
 def floor(a: Value) -> Value:
-    return rescaled(a, None)
+    return rescaled(require_number(floats.exact(a)), None)
 
 
 def ceil(a: Value) -> Value:
+    if floats.among(a):
+        return negate(floor(negate(a)))
     return _floor_after(a, integer(a.graph, (1 << a.type.fraction) - 1))
 
 
 def truncate(a: Value) -> Value:
+    if floats.among(a):
+        size = floor(absolute(a))
+        return logic.select(logic.bit(a, a.type.bits - 1), negate(size), size)
     negative = logic.bit(a, len(a.bits))
     return _floor_after(a, multiply(negative, integer(a.graph, (1 << a.type.fraction) - 1)))
 
 
 def nearest(a: Value) -> Value:
     """The even neighbour on a tie, as Python's `round`."""
+    a = floats.exact(a)
     if not a.fraction:
         return floor(a)
     under_half = integer(a.graph, (1 << (a.fraction - 1)) - 1)
     return _floor_after(a, under_half, logic.bit(a, a.fraction))
+
+
+def whole_float(a: Value, whole: Value) -> Value:
+    """What `a` was rounded to, as NumPy gives it: a float for a float, with its sign."""
+    if not floats.among(a):
+        return whole
+    precision = np.finfo(f"f{a.type.bits // 8}").nmant + 1
+    size = floats.convert(absolute(logic.wrap(whole, Int(precision + 1))), a.type)
+    signed = logic.select(logic.bit(a, a.type.bits - 1), negate(size), size)
+    return logic.select(logic.less(absolute(a), integer(a.graph, 1 << precision - 1)), signed, a)
 
 
 def _floor_after(a: Value, *offsets: Value) -> Value:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gcmpc.circuit.language import limits
+from gcmpc.circuit.language import limits, logic
 from gcmpc.circuit.language.encoding import Array, Shape
-from gcmpc.circuit.language.value import Value, aligned, common_graph, keep_bit
+from gcmpc.circuit.language.value import Value, aligned, common_graph, keep_bit, raw
 from gcmpc.circuit.recipes.words import resized
 
 
@@ -14,6 +14,9 @@ def flattened(parts: Sequence[Value]) -> Value:
     """The elements of all the parts, one after another."""
     graph = common_graph(parts)
     limits.check_shape((sum(part.bundle.lanes.size for part in parts),))
+    if any(part.type.is_coded for part in parts):
+        parts = logic.alike(*parts)
+        return flattened(list(map(raw, parts))).with_type(parts[0].type)
     parts = aligned(*[part for part in parts if part.bundle.lanes.size] or parts[:1])
     width = max(len(part.bits) for part in parts)
     bundle = graph.concatenate([part.bundle.with_bits(resized(part.bits, width)) for part in parts])

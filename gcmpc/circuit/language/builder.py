@@ -5,7 +5,6 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,23 +14,16 @@ from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language import encoding, limits, value
 from gcmpc.circuit.language.encoding import Array, Shape
-from gcmpc.circuit.language.number_types import NumberType, check_type
+from gcmpc.circuit.language.number_types import Float, NumberType, UInt, check_type
+from gcmpc.circuit.language.ports import SHARED, Port
 from gcmpc.circuit.language.secret import Operand, Secret, to_value
+from gcmpc.circuit.language.stats import Stats, measure
 from gcmpc.circuit.origin import ProgramError, mistake
 from gcmpc.errors import InputError, printable
 from gcmpc.roles import ROLES
 
 #: `program(c, **parameters)` declares inputs and outputs on the circuit that it is given.
 Program: TypeAlias = Callable[..., object]
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input and its owner, or an output and who sees it: "a", "b" or "both"."""
-
-    type: NumberType
-    shape: Shape
-    party: str
 
 
 class Circuit:
@@ -52,40 +44,104 @@ class Circuit:
     def __init__(self) -> None:
         self.inputs: dict[str, Port] = {}
         self.outputs: dict[str, Port] = {}
+        # What an engine sees: each party's half of a share, and each mask, is a port of its own.
+        self._wired_in: dict[str, Port] = {}
+        self._wired_out: dict[str, Port] = {}
+        self._drawn: dict[str, Port] = {}  # the inputs that are fresh randomness in each run
+        self._entering: dict[str, int] = {}  # the shares' widths
+        self._leaving: list[str] = []
         self._graph = limits.LimitedGraph()
         self._plan: Plan | None = None
+
+    def __repr__(self) -> str:
+        return f"<circuit from {_listed(self.inputs)} to {_listed(self.outputs)}>"
 
     def input(
         self, name: str, type: NumberType, owner: str, shape: int | Sequence[int] = ()
     ) -> Secret:
-        """A number, or an array of this shape, that only role `owner` knows."""
+        """A value, or an array of this shape, that only role `owner` knows.
+
+        With `owner="shared"` neither knows it: each gives its `Share` from an earlier run.
+        """
         _check_name(name, "input", self.inputs)
-        if owner not in ROLES:
-            raise mistake(f"the owner of {name} is {owner!r}", 'Write owner="a" or owner="b".')
-        port = self.inputs[name] = Port(check_type(type), _as_shape(shape), owner)
-        bundle = self._graph.input(name, owner, type.bits, port.shape)
-        return Secret(value.of_type(self._graph, bundle, type))
+        if owner not in (*ROLES, SHARED):
+            raise mistake(f"the owner of {name} is {owner!r}", 'Write owner="a", "b" or "shared".')
+        port = Port(check_type(type), _as_shape(shape), owner)
+        if owner == SHARED:
+            secret = self._enter(name, type.bits, port.shape, bitwise=True).reinterpret(type)
+        else:
+            secret = self._wire_in(name, port)
+        self.inputs[name] = port
+        return secret
 
     def constant(self, public: object, type: NumberType | None = None) -> Secret:
-        """A number or an array that both know. With a type, it is rounded as an input is."""
+        """A value or an array that both know. With a type, it is rounded as an input is."""
         if type is None:
             return Secret(to_value(public, self._graph))
-        stored = encoding.stored("this constant", public, check_type(type))
-        value.warn_of_zeros(encoding.as_numbers(public, "this constant"), stored, type)
-        return Secret(value.integers(self._graph, stored).with_type(type))
+        return Secret(value.typed(self._graph, public, check_type(type)))
+
+    def random(self, type: NumberType, shape: int | Sequence[int] = ()) -> Secret:
+        """Uniform over the type, fresh in each run, and known to neither party.
+
+        A `Float` is uniform from 0 to just under 1.
+        """
+        if isinstance(check_type(type), Float):
+            digits = 24 if type.bits == 32 else 53
+            return (self.random(UInt(digits), shape) * 0.5**digits).wrap(type)
+        name, word = f"random {len(self._drawn)}", UInt(type.bits)
+        a, b = (self._draw(f"{role}.{name}", Port(word, _as_shape(shape), role)) for role in ROLES)
+        return (a ^ b).reinterpret(type)
 
     def output(self, name: str, result: Operand, to: str = "both") -> None:
-        """Reveal a number or an array to role "a", to role "b", or to "both"."""
+        """Reveal a value or an array to role "a", to role "b", or to "both".
+
+        With `to="shared"` nobody sees it: each party gets a `Share` for a later run.
+        """
         _check_name(name, "output", self.outputs)
-        if to not in (*ROLES, "both"):
-            raise mistake(f"the output {name} goes to {to!r}", 'Write to="a", "b" or "both".')
+        if to not in (*ROLES, "both", SHARED):
+            hint = 'Write to="a", "b", "both" or "shared".'
+            raise mistake(f"the output {name} goes to {to!r}", hint)
         held = to_value(result, self._graph)
         value.common_graph([value.integer(self._graph, 0), held])
+        if to == SHARED:
+            bits = held.type.bits
+            self._leave(name, Secret(held).reinterpret(UInt(bits)), bits, bitwise=True)
+        else:
+            self._wire_out(name, held, to)
+        self.outputs[name] = Port(held.type, held.shape, to)
+
+    def _wire_in(self, name: str, port: Port) -> Secret:
+        _check_name(name, "input", self._wired_in)
+        self._wired_in[name] = port
+        bundle = self._graph.input(name, port.party, port.type.bits, port.shape)
+        return Secret(value.of_type(self._graph, bundle, port.type))
+
+    def _wire_out(self, name: str, held: value.Value, to: str) -> None:
+        _check_name(name, "output", self._wired_out)
         if held.fraction is not None and held.type.bits - held.fraction >= sys.float_info.max_exp:
             raise mistake(f"{held.type} is too large for a float", "Output math.floor(x).")
-        self.outputs[name] = Port(held.type, held.shape, to)
+        self._wired_out[name] = Port(held.type, held.shape, to)
         self._graph.output(name, held.declared(), to)
         self._plan = None
+
+    def _draw(self, name: str, port: Port) -> Secret:
+        self._drawn[name] = port
+        return self._wire_in(name, port)
+
+    def _enter(self, name: str, bits: int, shape: Shape = (), *, bitwise: bool = False) -> Secret:
+        """The number that the parties' shares stand for, as a `UInt(bits)`."""
+        self._entering[name] = bits
+        word, shape = UInt(bits), _as_shape(shape)
+        a, b = (self._wire_in(f"{role}.{name}", Port(word, shape, role)) for role in ROLES)
+        return a ^ b if bitwise else (a + b).wrap(word)
+
+    def _leave(self, name: str, secret: Secret, bits: int, *, bitwise: bool = False) -> None:
+        """Give out fresh shares. A's is uniform, and B gets the rest."""
+        self._leaving.append(name)
+        word = UInt(bits)
+        own = self._draw(f"{name}.share", Port(word, secret.shape, "a"))
+        rest = secret.wrap(word) ^ own if bitwise else secret - own
+        self._wire_out(name, rest.wrap(word)._value, "b")
 
     def plan(self) -> Plan:
         """The order in which the gates run. It is for the engines."""
@@ -98,44 +154,70 @@ class Circuit:
         ports = repr((self.inputs, self.outputs)).encode()
         return hashlib.sha256(self.plan().digest + ports).digest()
 
+    def stats(self) -> Stats:
+        """The gates, the depth, the bytes of a run, and the lines that the gates come from."""
+        return measure(self.plan(), self.digest().hex(), self.inputs, self.outputs)
+
     def evaluate(self, inputs: Mapping[str, object]) -> dict[str, Array]:
-        """All the outputs from both parties' inputs, in the clear."""
-        words = self.encode_inputs(inputs, None)
-        return self.decode_outputs(clear.evaluate(self.plan(), words))
+        """All the outputs from both parties' inputs, in the clear. Shared ones are plain values."""
+        wired = dict(inputs)
+        for name, port in self.check_names(inputs, None).items():
+            if port.party == SHARED:
+                words = encoding.encode(name, wired.pop(name), port.type, port.shape)
+                whole = encoding.decode(words, UInt(port.type.bits), port.shape)
+                wired |= {f"a.{name}": whole, f"b.{name}": np.zeros(port.shape, int)}
+        kept = {name: port for name, port in self.outputs.items() if port.party == SHARED}
+        wired |= {f"{name}.share": np.zeros(port.shape, int) for name, port in kept.items()}
+        return _decoded(clear.evaluate(self.plan(), self.encode_inputs(wired, None)), self.outputs)
 
     def encode_inputs(self, values: Mapping[str, object], owner: str | None) -> dict[str, Words]:
         """For the engines: the bits of `owner`'s inputs, or of both if that is None."""
+        given = {
+            name: encoding.uniform(port.type.bits, port.shape)
+            for name, port in self._drawn.items()
+            if owner in (None, port.party) and name not in values
+        } | dict(values)
         return {
-            name: encoding.encode(name, values[name], port.type, port.shape)
-            for name, port in self.check_names(values, owner).items()
+            name: encoding.encode(name, given[name], port.type, port.shape)
+            for name, port in _own_ports(self._wired_in, given, owner).items()
         }
 
     def check_names(self, values: Collection[str], owner: str | None) -> dict[str, Port]:
-        """The inputs of `owner`, or of both if that is None. `values` must name exactly those."""
-        own = {name: port for name, port in self.inputs.items() if owner in (None, port.party)}
-        whose = "The inputs" if owner is None else f"Role {owner}'s inputs"
-        hint = f"{whose} are: {_listed(own)}."
-        for name in values:
-            if name not in self.inputs:
-                raise InputError(f"the program has no input {printable(name, 60)}", hint)
-            if name not in own:
-                raise InputError(
-                    f"input {printable(name)} belongs to role {self.inputs[name].party}, "
-                    f"and this party has role {owner}",
-                    f"{hint} The first name in order has role a, unless ⟦role⟧ says otherwise.",
-                )
-        for name in own:
-            if name not in values:
-                raise InputError(f"input {printable(name)} is missing", hint)
-        return own
+        """The inputs that `owner` gives, or both if that is None. `values` must name just those."""
+        return _own_ports(self.inputs, values, owner)
 
     def decode_outputs(self, words: Mapping[str, Words]) -> dict[str, Array]:
         """For the engines: the values of those outputs whose bits are given."""
-        return {
-            name: encoding.decode(words[name], port.type, port.shape)
-            for name, port in self.outputs.items()
-            if name in words
-        }
+        return _decoded(words, self._wired_out)
+
+
+def _decoded(words: Mapping[str, Words], ports: Mapping[str, Port]) -> dict[str, Array]:
+    return {
+        name: encoding.decode(words[name], port.type, port.shape)
+        for name, port in ports.items()
+        if name in words
+    }
+
+
+def _own_ports(
+    ports: Mapping[str, Port], values: Collection[str], owner: str | None
+) -> dict[str, Port]:
+    own = {name: p for name, p in ports.items() if not owner or p.party in (owner, SHARED)}
+    whose = "The inputs" if owner is None else f"Role {owner}'s inputs"
+    hint = f"{whose} are: {_listed(own)}."
+    for name in values:
+        if name not in ports:
+            raise InputError(f"the program has no input {printable(name, 60)}", hint)
+        if name not in own:
+            raise InputError(
+                f"input {printable(name)} belongs to role {ports[name].party}, "
+                f"and this party has role {owner}",
+                f"{hint} The first name in order has role a, unless ⟦role⟧ says otherwise.",
+            )
+    for name in own:
+        if name not in values:
+            raise InputError(f"input {printable(name)} is missing", hint)
+    return own
 
 
 def build(program: Program, /, **parameters: Any) -> Circuit:

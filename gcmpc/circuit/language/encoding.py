@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Rational, Real
@@ -11,14 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit.compile.words import Words
+from gcmpc.circuit.language.byte_strings import strings
 from gcmpc.circuit.language.limits import MAX_BITS
-from gcmpc.circuit.language.number_types import Fixed, NumberType
+from gcmpc.circuit.language.number_types import Bytes, Fixed, Float, NumberType
 from gcmpc.errors import InputError, printable
+from gcmpc.kernel.randomness import Randomness
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 _EXACT_FLOATS = 1 << 53
+_PIECE = 1 << 16
 _ON_ARRAYS: dict[object, np.ufunc] = {round: np.rint, math.floor: np.floor, math.ceil: np.ceil}
 
 
@@ -36,7 +40,7 @@ def as_numbers(value: object, what: str) -> Array:
         if not np.isfinite(array).all():
             raise InputError(
                 f"{what} has a value that is missing or infinite",
-                "No type holds one. For infinity, use a number larger than any other.",
+                "Only a Float holds one. For infinity, use a number larger than any other.",
             )
         if isinstance(value, np.ndarray) or np.abs(array).max(initial=0) < float(_EXACT_FLOATS):
             return array.astype(np.float64, copy=False)
@@ -127,7 +131,9 @@ def pack(integers: Array, bits: int) -> Words:
         data = b"".join((item & mask).to_bytes(size, "little") for item in flat.tolist())
         return np.frombuffer(data, np.uint8).reshape(len(flat), size).copy()
     words = np.empty((len(flat), size), np.uint8)
-    words[:, :8] = flat.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :size]
+    for start in range(0, len(flat), _PIECE):  # or a narrow array would take 8 bytes an element
+        piece = flat[start : start + _PIECE].astype("<u8").view(np.uint8).reshape(-1, 8)
+        words[start : start + _PIECE, :8] = piece[:, :size]
     if size > 8:
         words[:, 8:] = np.where(flat < 0, 255, 0)[:, None]
     words[:, -1] &= 255 >> (-bits % 8)
@@ -150,9 +156,46 @@ def unpack(words: Words, bits: int, signed: bool) -> Array:
     return integers if bits == 64 else integers.view(np.int64)
 
 
+def as_values(value: object, what: str, number_type: NumberType) -> Array:
+    """The array that a user gives for this type."""
+    if isinstance(number_type, Bytes):
+        return strings(what, value, number_type.bits // 8)
+    return as_floats(value, what) if isinstance(number_type, Float) else as_numbers(value, what)
+
+
+def as_floats(value: object, what: str) -> Array:
+    """As `as_numbers`, but with infinities and NaN. Integers stay so, to be rounded just once."""
+    with suppress(ValueError, TypeError, OverflowError):
+        array = np.asarray(value)
+        if array.dtype.kind == "O" and all(isinstance(x, Real | Decimal) for x in array.flat):
+            array = array.astype(np.float64)
+        if array.dtype.kind == "f" and not np.ma.is_masked(value):
+            return array
+    numbers = as_numbers(value, what)
+    if numbers.dtype.kind == "O":
+        raise InputError(f"{what} is out of range for a Float", "Check the value.")
+    return numbers
+
+
+def _codes(what: str, values: Array, number_type: NumberType) -> Array:
+    if isinstance(number_type, Bytes):
+        return object_array([int.from_bytes(item) for item in values.flat], values.shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        floats = values.astype(f"f{number_type.bits // 8}")
+    if (np.isinf(floats) & np.isfinite(values)).any():
+        raise InputError(f"{what} is out of range for {number_type}", "Declare it as Float(64).")
+    return floats.view(f"u{number_type.bits // 8}")
+
+
+def uniform(bits: int, shape: Shape) -> Array:
+    """Fresh secret randomness, as integers of this width."""
+    words = Randomness().array((math.prod(shape), -(-bits // 8)), np.uint8)
+    return unpack(words, bits, False).reshape(shape)
+
+
 def encode(name: str, value: object, number_type: NumberType, shape: Shape) -> Words:
     what = f"input {printable(name)}"
-    numbers = as_numbers(value, what)
+    numbers = as_values(value, what, number_type)
     if numbers.shape != shape and not (numbers.size == 0 == math.prod(shape)):
         raise InputError(
             f"{what} must be {describe_shape(shape)}, and is {describe_shape(numbers.shape)}",
@@ -163,7 +206,9 @@ def encode(name: str, value: object, number_type: NumberType, shape: Shape) -> W
 
 def stored(what: str, value: object, number_type: NumberType) -> Array:
     """The integers that the type stores for these numbers: the nearest, for `Fixed`."""
-    numbers = as_numbers(value, what)
+    numbers = as_values(value, what, number_type)
+    if number_type.is_coded:
+        return _codes(what, numbers, number_type)
     if not isinstance(number_type, Fixed) and not is_whole(numbers):
         raise InputError(
             f"{what} has the type {number_type}, and holds a number that is not whole",
@@ -182,6 +227,10 @@ def stored(what: str, value: object, number_type: NumberType) -> Array:
 
 
 def decode(words: Words, number_type: NumberType, shape: Shape) -> Array:
+    if isinstance(number_type, Bytes):
+        return object_array([row.tobytes() for row in words[:, ::-1]], shape)
+    if isinstance(number_type, Float):
+        return np.ascontiguousarray(words).view(f"<f{number_type.bits // 8}").reshape(shape)
     integers = unpack(words, number_type.bits, number_type.signed)
     if not isinstance(number_type, Fixed):
         return integers.reshape(shape)

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from gcmpc.circuit.language import arithmetic, arranging, logic, reductions
-from gcmpc.circuit.language.number_types import Fixed, NumberType, UInt, check_type
+from gcmpc.circuit.language.number_types import Bytes, Fixed, NumberType, UInt, check_type
 from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value, to_values
 from gcmpc.circuit.language.value import Value
 from gcmpc.circuit.origin import mistake
@@ -125,3 +125,14 @@ def from_bits(bits: Operand, number_type: NumberType | None = None) -> Secret:
         bits = [bits[..., i] for i in range(len(bits.T))]
     number = logic.join([logic.truth(bit) for bit in to_values(list(bits))])
     return Secret(logic.reinterpret(number, check_type(number_type or UInt(len(bits)))))
+
+
+def from_bytes(array: Operand) -> Secret:
+    """The `Bytes` whose bytes lie along the last axis, as numbers from 0 to 255."""
+    [held] = to_values([array])
+    if not held.shape or not held.shape[-1] or held.low < 0 or held.high > 255:
+        raise mistake(
+            "from_bytes takes an array of numbers from 0 to 255", "Narrow it with x.wrap(UInt(8))."
+        )
+    single = logic.wrap(held, Bytes(1))
+    return Secret(logic.join_bytes(*(single[..., i] for i in range(held.shape[-1]))))

@@ -11,13 +11,15 @@ import numpy as np
 
 from gcmpc.circuit.language import arithmetic, arranging, encoding, limits, logic
 from gcmpc.circuit.language.number_types import UInt
-from gcmpc.circuit.language.value import Value, common_graph, common_shape, integer
+from gcmpc.circuit.language.value import Value, common_graph, common_shape, integer, raw
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import tables
 
 
 def at(array: Value, key: tuple[Any, ...]) -> Value:
     """`array[key]`, where the key has secret indices among integers, slices and `...`."""
+    if array.type.is_coded:
+        return at(raw(array), key).with_type(array.type)
     key = _one_for_each_axis(key, len(array.shape))
     axes = [axis for axis, item in enumerate(key) if isinstance(item, Value)]
     common_graph([array, *(key[axis] for axis in axes)])

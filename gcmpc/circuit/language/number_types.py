@@ -1,8 +1,10 @@
-"""The number types. Each is a range of integers, which `Fixed` divides by a power of two."""
+"""The types. Each is a range of integers, which `Fixed` divides by a power of two, and which are
+only a code for `Float` and `Bytes`."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
+from typing import ClassVar
 
 from gcmpc.circuit.language import limits
 from gcmpc.circuit.origin import mistake
@@ -15,6 +17,8 @@ class NumberType:
     bits: int
     signed: bool
     fraction: int = 0
+    #: Whether the stored integer is a code, on which integers' arithmetic means nothing.
+    is_coded: ClassVar[bool] = False
 
     @property
     def low(self) -> int:
@@ -54,6 +58,29 @@ class Fixed(NumberType):
         return f"Fixed({self.bits}, {self.fraction})"
 
 
+class Float(NumberType):
+    """An IEEE 754 float of 32 or 64 bits, as NumPy's `float32` and `float64`."""
+
+    is_coded = True
+
+    def __init__(self, bits: int) -> None:
+        if bits not in (32, 64):
+            raise mistake(f"a Float has 32 or 64 bits, not {bits!r}")
+        super().__init__(int(bits), False)
+
+
+class Bytes(NumberType):
+    """A string of exactly `size` bytes. Its values are `bytes`, and text is padded with zeros."""
+
+    is_coded = True
+
+    def __init__(self, size: int) -> None:
+        super().__init__(_count(8 * _count(size, "size", 1), "width", 8), False)
+
+    def __repr__(self) -> str:
+        return f"Bytes({self.bits // 8})"
+
+
 class BitType(NumberType):
     """A truth value. It counts as 0 or 1, and `~` is its negation."""
 
@@ -83,7 +110,7 @@ def check_type(candidate: object) -> NumberType:
     if not isinstance(candidate, NumberType):
         raise mistake(
             f"{getattr(candidate, '__name__', candidate)!r} is not a number type",
-            "Write Bit, UInt(32), Int(32) or Fixed(32, 16), with the widths that you need.",
+            "Write Bit, UInt(32), Int(32), Fixed(32, 16), Float(32) or Bytes(16), for example.",
         )
     return candidate
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import arranging, functions, limits
+from gcmpc.circuit.language import arithmetic, arranging, functions, limits
 from gcmpc.circuit.language.numpy_formulas import FORMULAS
 from gcmpc.circuit.language.secret import NUMPY_CALLS, Operand, Secret, to_values
 from gcmpc.circuit.origin import mistake
@@ -73,6 +73,10 @@ def _join(function: Callable[..., Any], arrays: Operand, *arguments: Any, **opti
     return Secret(arranging.combined(parts, lambda lanes: function(lanes, *arguments, **options)))
 
 
+def _whole(rounding: Callable[[Any], Any], x: Secret) -> Secret:
+    return Secret(arithmetic.whole_float(x._value, rounding(x)._value))
+
+
 def _dot(a: Operand, b: Operand) -> Secret:
     x, y = map(Secret, to_values([a, b]))
     if y.ndim > 2:
@@ -115,10 +119,10 @@ def register() -> None:
             np.logical_or: lambda a, b: np.not_equal(a, 0) | np.not_equal(b, 0),
             np.logical_xor: lambda a, b: np.not_equal(a, 0) ^ np.not_equal(b, 0),
             np.square: lambda x: x * x,
-            np.floor: math.floor,
-            np.ceil: math.ceil,
-            np.trunc: math.trunc,
-            np.rint: round,
+            np.floor: partial(_whole, math.floor),
+            np.ceil: partial(_whole, math.ceil),
+            np.trunc: partial(_whole, math.trunc),
+            np.rint: Secret.round,
             np.bitwise_count: Secret.bit_count,
             np.shape: operator.attrgetter("shape"),
             np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gcmpc.circuit.language import arithmetic, arranging, limits, logic
+from gcmpc.circuit.language import arithmetic, arranging, floats, limits, logic
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import Bit
-from gcmpc.circuit.language.value import Value, apply, integer, integers, shifted
+from gcmpc.circuit.language.value import Value, apply, integer, integers, raw, shifted
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes.logic import every
 
@@ -36,6 +36,8 @@ def _filled(rows: Value, number: int) -> Value:
 
 def total(rows: Value) -> Value:
     count = rows.shape[0]
+    if floats.among(rows):  # in pairs, which keeps the rounding errors small
+        return _fold(rows, floats.add, 2) if count else floats.convert(_filled(rows, 0), rows.type)
     result = _fold(rows, arithmetic.add, _TERMS) if count else _filled(rows, 0)
     return rows.derive(result.bundle, count * rows.low, count * rows.high, rows.fraction)
 
@@ -67,11 +69,13 @@ def largest(rows: Value) -> Value:
 
 
 def index_of_smallest(rows: Value) -> Value:
-    return _tournament(rows, lambda first, second: logic.less(second, first))
+    if floats.among(rows):  # NaN wins both ways, as in NumPy
+        return index_of_largest(floats.negate(rows))
+    return _tournament(raw(rows), lambda first, second: logic.less(second, first))
 
 
 def index_of_largest(rows: Value) -> Value:
-    return _tournament(rows, logic.less)
+    return _tournament(floats.ordinal(rows), logic.less)
 
 
 def _tournament(rows: Value, second_wins: Callable[[Value, Value], Value]) -> Value:
@@ -105,6 +109,8 @@ def running_total(rows: Value) -> Value:
         sums = arranging.concatenate([rows[:1], odd, even])[np.argsort(places)]
     else:
         sums = rows
+    if floats.among(rows):
+        return sums
     low, high = min(rows.low, count * rows.low), max(rows.high, count * rows.high)
     return rows.derive(sums.bundle, low, high, rows.fraction)
 

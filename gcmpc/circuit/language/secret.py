@@ -12,9 +12,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from gcmpc.circuit.compile.graph import Graph
 from gcmpc.circuit.language import arithmetic, arranging, indexing, logic, reductions, value
 from gcmpc.circuit.language.encoding import Shape
-from gcmpc.circuit.language.number_types import Bit, Int, NumberType, UInt, check_type
+from gcmpc.circuit.language.number_types import Bit, Bytes, Float, Int, NumberType, UInt, check_type
 from gcmpc.circuit.language.value import Value
 from gcmpc.circuit.origin import mistake, misuse
+from gcmpc.circuit.recipes.words import in_pieces
 
 #: A secret, a public number or array, or a list of either.
 Operand: TypeAlias = Any
@@ -56,10 +57,12 @@ def _binary(operation: Callable[[Value, Value], Value]) -> tuple[_Operator, _Ope
     return forward, reflected
 
 
-def _comparison(test: Callable[[Value, Value], Value], *, swap: bool, negate: bool) -> Any:
+def _comparison(
+    test: Callable[[Value, Value], Value], *, swap: bool = False, negate: bool = False
+) -> Any:
     def compare(self: "Secret", other: Operand) -> "Secret":
         a = self._value
-        if next(secrets_in(other), None) is None:
+        if next(secrets_in(other), None) is None and not a.type.is_coded:
             b = value.threshold(a.graph, other, a.type.fraction)
         else:
             b = self._operand(other)
@@ -94,7 +97,7 @@ class Secret:
         self._value = held
 
     def _operand(self, other: Operand) -> Value:
-        return to_value(other, self._value.graph, self._value.type.fraction)
+        return to_value(other, self._value.graph, self._value.type)
 
     # What both parties know of it
 
@@ -132,7 +135,7 @@ class Secret:
 
     # Operators
 
-    __add__, __radd__ = _binary(arithmetic.add)
+    __add__, __radd__ = _binary(arithmetic.written_sum)
     __sub__, __rsub__ = _binary(arithmetic.subtract)
     __mul__, __rmul__ = _binary(arithmetic.written_product)
     __truediv__, __rtruediv__ = _binary(arithmetic.true_divide)
@@ -144,12 +147,12 @@ class Secret:
     __xor__, __rxor__ = _binary(logic.xor)
     __lshift__, __rlshift__ = _binary(logic.shift_left)
     __rshift__, __rrshift__ = _binary(logic.shift_right)
-    __lt__: _Operator = _comparison(logic.less, swap=False, negate=False)
-    __gt__: _Operator = _comparison(logic.less, swap=True, negate=False)
-    __le__: _Operator = _comparison(logic.less, swap=True, negate=True)
-    __ge__: _Operator = _comparison(logic.less, swap=False, negate=True)
-    __eq__: _Operator = _comparison(logic.equal, swap=False, negate=False)  # type: ignore[assignment]
-    __ne__: _Operator = _comparison(logic.equal, swap=False, negate=True)  # type: ignore[assignment]
+    __lt__: _Operator = _comparison(logic.less)
+    __gt__: _Operator = _comparison(logic.less, swap=True)
+    __le__: _Operator = _comparison(logic.at_most)
+    __ge__: _Operator = _comparison(logic.at_most, swap=True)
+    __eq__: _Operator = _comparison(logic.equal)  # type: ignore[assignment]
+    __ne__: _Operator = _comparison(logic.equal, negate=True)  # type: ignore[assignment]
     __pos__ = _unary(lambda a: a)
     __neg__ = _unary(arithmetic.negate)
     __abs__ = _unary(arithmetic.absolute)
@@ -178,7 +181,8 @@ class Secret:
 
     def round(self, decimals: int = 0) -> "Secret":
         """The nearest whole number, and the even one on a tie. `decimals` must be 0."""
-        return self.__round__(decimals)
+        whole = self.__round__(decimals)
+        return Secret(arithmetic.whole_float(self._value, whole._value))
 
     def clip(self, min: Operand = None, max: Operand = None) -> "Secret":
         """The nearest number from `min` to `max`; either may be None."""
@@ -199,10 +203,11 @@ class Secret:
         if target.kind == "b":
             return self != 0
         if target.kind == "f":
-            return self * 1.0
+            is_float = isinstance(self.type, Float)
+            return self.wrap(Float(8 * target.itemsize)) if is_float else self * 1.0
         if target.kind not in "iu":
             raise mistake(f"a secret cannot become {target}", "Write x.wrap(Int(32)).")
-        whole: Secret = math.trunc(self + 0)  # the sum makes a number of a Bit
+        whole: Secret = math.trunc(self + 0 if self.type is Bit else self)
         kind = Int if target.kind == "i" else UInt
         return whole if dtype is int else whole.wrap(kind(8 * target.itemsize))
 
@@ -221,6 +226,14 @@ class Secret:
         return Secret(
             arranging.stack([logic.bit(self._value, i) for i in range(self.type.bits)], -1)
         )
+
+    def to_bytes(self) -> "Secret":
+        """The bytes of `Bytes`, as `UInt(8)` along a new last axis."""
+        if not isinstance(self.type, Bytes):
+            raise mistake(f"to_bytes takes Bytes, not {self.type}", "Write x.wrap(Bytes(4)) first.")
+        held = self._value
+        parts = map(held.bundle.with_bits, in_pieces(list(held.declared().bits), 8))
+        return Secret(arranging.stack([value.of_type(held.graph, x, UInt(8)) for x in parts], -1))
 
     def bit_count(self) -> "Secret":
         """The ones in the absolute value, as `int.bit_count`."""
@@ -402,11 +415,11 @@ def secrets_in(operand: Operand) -> Iterator[Value]:
                 yield from secrets_in(item)
 
 
-def to_value(operand: Operand, graph: Graph, least_fraction: int = 0) -> Value:
+def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
     if isinstance(operand, Secret):
         return operand._value
     if next(secrets_in(operand), None) is None:
-        return value.constant(graph, operand, least_fraction)
+        return value.constant(graph, operand, beside)
     return arranging.stack(to_values(operand))
 
 
@@ -415,5 +428,6 @@ def to_values(operands: Sequence[Operand]) -> list[Value]:
     held = list(secrets_in(list(operands)))
     if not held:
         raise mistake("none of these operands is a secret", "Use NumPy, or c.constant(...).")
-    fraction = max(secret.type.fraction for secret in held)
-    return [to_value(operand, held[0].graph, fraction) for operand in operands]
+    types = (secret.type for secret in held)
+    finest = max(types, key=lambda own: (own.is_coded * own.bits, own.fraction))
+    return [to_value(operand, held[0].graph, finest) for operand in operands]

@@ -13,9 +13,18 @@ import numpy as np
 
 from gcmpc.circuit.compile.graph import Bundle, Graph, Recipe
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal
-from gcmpc.circuit.language import encoding, limits
+from gcmpc.circuit.language import byte_strings, encoding, limits
 from gcmpc.circuit.language.encoding import Array, Shape
-from gcmpc.circuit.language.number_types import Bit, Fixed, NumberType, narrowest, signed_width
+from gcmpc.circuit.language.number_types import (
+    Bit,
+    Bytes,
+    Fixed,
+    Float,
+    NumberType,
+    UInt,
+    narrowest,
+    signed_width,
+)
 from gcmpc.circuit.origin import mistake, origin
 from gcmpc.circuit.recipes import words
 from gcmpc.errors import printable
@@ -50,12 +59,12 @@ class Value:
         return self.type.fraction if isinstance(self.type, Fixed) else None
 
     def derive(self, bundle: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
-        return make(self.graph, bundle, low, high, fraction)
+        return make(require_number(self).graph, bundle, low, high, fraction)
 
     def relisted(
         self, bits: Sequence[Literal], low: int, high: int, fraction: int | None = None
     ) -> "Value":
-        return make(self.graph, self.bundle.with_bits(bits), low, high, fraction)
+        return self.derive(self.bundle.with_bits(bits), low, high, fraction)
 
     def with_lanes(self, lanes: Array) -> "Value":
         limits.check_shape(np.shape(lanes))
@@ -73,6 +82,23 @@ class Value:
     def declared(self) -> Bundle:
         """The bits as its type lays them out."""
         return self.bundle.with_bits(words.resized(self.bits, self.type.bits))
+
+
+def require_number(value: Value) -> Value:
+    """Every operation on integers passes here, so none can take a code for its number."""
+    if not value.type.is_coded:
+        return value
+    hint = (
+        f"x.wrap(UInt({value.type.bits})) is its big-endian number, and x.to_bytes() its bytes."
+        if isinstance(value.type, Bytes)
+        else "Convert it first, as in x.wrap(Fixed(32, 16)) or math.floor(x)."
+    )
+    raise mistake(f"this operation does not take {value.type}", hint)
+
+
+def raw(value: Value) -> Value:
+    """A code as the unsigned integer that it is. Any other value stays as it is."""
+    return value.with_type(UInt(value.type.bits)) if value.type.is_coded else value
 
 
 def make(graph: Graph, bundle: Bundle, low: int, high: int, fraction: int | None) -> Value:
@@ -116,10 +142,30 @@ def integers(graph: Graph, stored: Array, fraction: int | None = None) -> Value:
     return value.with_type(Bit) if stored.dtype.kind == "b" else value
 
 
-def constant(graph: Graph, public: object, least_fraction: int = 0) -> Value:
+def constant(graph: Graph, public: object, beside: NumberType = Bit) -> Value:
+    """A public operand, in the form that suits a secret of the other type."""
     if type(public) is int:
         return integer(graph, public)
-    return integers(graph, *stored_form(public, least_fraction))
+    if byte_strings.is_string(public):
+        is_text = isinstance(beside, Bytes) and not isinstance(public, bytes | bytearray)
+        strings = byte_strings.strings("a public operand", public, is_text * beside.bits // 8)
+        return typed(graph, strings, Bytes(len(strings.flat[0])))
+    if isinstance(beside, Float):
+        floats = encoding.as_floats(public, "a public operand")
+        own = np.result_type(f"f{beside.bits // 8}", public if type(public) is float else floats)
+        return typed(graph, floats, Float(min(8 * own.itemsize, 64)))
+    return integers(graph, *stored_form(public, beside.fraction))
+
+
+def typed(graph: Graph, public: object, number_type: NumberType) -> Value:
+    """A constant that is rounded as an input of this type is."""
+    given = encoding.as_values(public, "this constant", number_type)
+    stored = encoding.stored("this constant", given, number_type)
+    if isinstance(number_type, Float):
+        warn_of_zeros(given, stored.view(f"f{stored.itemsize}"), number_type)
+    elif isinstance(number_type, Fixed):
+        warn_of_zeros(given, stored, number_type)
+    return integers(graph, stored).with_type(number_type)
 
 
 def stored_form(public: object, least_fraction: int = 0) -> tuple[Array, int | None]:
@@ -144,7 +190,7 @@ def warn_of_zeros(before: Array, after: Array, number_type: NumberType) -> None:
     if lost := np.count_nonzero((before != 0) & (after == 0)):
         what = "a constant" if lost == 1 else f"{lost:,} constants"
         notices.warning(
-            "%s: %s became 0 in %s. Give more fraction bits.",
+            "%s: %s became 0 in %s. Use a finer type.",
             printable(origin()),
             what,
             number_type,
@@ -165,7 +211,7 @@ def threshold(graph: Graph, public: object, fraction: int) -> Value:
 def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> list[Bundle]:
     graph = common_graph(operands)
     common_shape(operands)
-    return graph.apply(recipe, *[operand.bundle for operand in operands], args=args)
+    return graph.apply(recipe, *[require_number(operand).bundle for operand in operands], args=args)
 
 
 def common_graph(operands: Sequence[Value]) -> Graph:

@@ -1,10 +1,11 @@
 """Comparisons, selections, bitwise operations and shifts."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 from gcmpc.circuit.recipes.sums import majority
-from gcmpc.circuit.recipes.words import aligned
+from gcmpc.circuit.recipes.words import aligned, in_one, resized
 
 
 def all_of(net: Netlist, bits: Sequence[Literal]) -> Literal:
@@ -64,6 +65,12 @@ def xor(net: Netlist, a: Word, b: Word) -> list[Word]:
 
 def join(net: Netlist, *bits: Word) -> list[Word]:
     return [[*(bit[0] for bit in bits), ZERO]]
+
+
+def abut(net: Netlist, *arguments: Any) -> list[Word]:
+    """Words, the highest first, and then their widths. The result has no sign bit."""
+    *words, widths = arguments
+    return [in_one(list(map(resized, words, widths)))]
 
 
 def shift_left(net: Netlist, a: Word, count: Word) -> list[Word]:

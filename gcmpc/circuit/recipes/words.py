@@ -17,3 +17,12 @@ def aligned(a: Word, b: Word) -> tuple[Word, Word]:
 
 def constant(number: int, width: int) -> Word:
     return [(number >> i) & 1 for i in range(width)]
+
+
+def in_pieces(word: Word, width: int) -> list[Word]:
+    """The highest piece first, as bytes are written."""
+    return [word[stop - width : stop] for stop in range(len(word), 0, -width)]
+
+
+def in_one(pieces: Sequence[Word]) -> Word:
+    return [bit for piece in reversed(pieces) for bit in piece]

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from gcmpc.circuit import Circuit, Program, build, read_bristol
+from gcmpc.circuit import Bytes, Circuit, Program, build, read_bristol
 from gcmpc.circuit.bristol.program import MAX_RUNS, SAME_LENGTH, BristolProgram, describe_lengths
 from gcmpc.circuit.bristol.reader import MAX_VALUES
-from gcmpc.circuit.language.encoding import Array, as_numbers
+from gcmpc.circuit.language.encoding import Array, as_values
 from gcmpc.circuit.language.source import load_program, running
 from gcmpc.cli.programs import values
 from gcmpc.cli.programs.options import ProgramArguments
@@ -38,10 +38,14 @@ class Loaded:
     def read_inputs(self, texts: Mapping[str, str], options: values.GetOptions) -> dict[str, Array]:
         inputs = {}
         for name, text in texts.items():
-            array = as_numbers(values.parse_input(name, text, options), f"input {printable(name)}")
-            port = self.circuit.inputs.get(name)
+            if name not in self.circuit.inputs:
+                self.circuit.check_names([name], None)  # which refuses it
+            port = self.circuit.inputs[name]
+            size = port.type.bits // 8 if isinstance(port.type, Bytes) else 0
+            given = values.parse_input(name, text, options, size)
+            array = as_values(given, f"input {printable(name)}", port.type)
             # A table does not tell one column from one row, nor one cell from one number.
-            if port and values.is_table(text) and _long_axes(port.shape) == _long_axes(array.shape):
+            if values.is_table(text) and _long_axes(port.shape) == _long_axes(array.shape):
                 array = array.reshape(port.shape)
             inputs[name] = array
         return inputs

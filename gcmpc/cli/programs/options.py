@@ -10,8 +10,15 @@ Inputs = Annotated[
     Option(
         "--input",
         metavar="NAME=VALUE",
-        help="A number (-5, 0x1f, 2.5), a JSON list, @FILE (.npy, .json or a table), "
-        "or @TABLE:COLUMN.",
+        help="A number (-5, 0x1f, 2.5), bytes (0x00ff or text), a JSON list, "
+        "@FILE (.npy, .json, .bin, a table or a kept share), or @TABLE:COLUMN.",
+    ),
+]
+Keep = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=FILE",
+        help="Store this party's half of a shared output. With --local: twice, a's first.",
     ),
 ]
 Hex = Annotated[

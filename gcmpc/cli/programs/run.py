@@ -1,19 +1,21 @@
 """`gcmpc run`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import typer
 
 from gcmpc.cli.driver import Job, Seat, drive
-from gcmpc.cli.options import Peers, option_groups
+from gcmpc.cli.options import Force, Peers, option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.programs import values
-from gcmpc.cli.programs.options import Hex, Inputs, ProgramArguments
+from gcmpc.cli.programs.options import Hex, Inputs, Keep, ProgramArguments
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import printable
 from gcmpc.progress import notices
+from gcmpc.roles import ROLES, Role
 
 if TYPE_CHECKING:
     from gcmpc.circuit import Circuit
@@ -28,33 +30,43 @@ def run(
     program: ProgramArguments,
     *,
     inputs: Inputs = None,
+    keep: Keep = None,
+    force: Force = False,
     hexadecimal: Hex = False,
     peers: Peers,
     reading: TableArguments,
 ) -> None:
     """Run a two-party program. Each party gives its own inputs and sees only its own outputs."""
     values.allow_wide_integers()
-    write = partial(values.written, hexadecimal=hexadecimal, as_json=peers.json)
-    drive(peers, partial(_prepare, program, inputs, reading, write), values.show_outputs)
+    request = _Request(program, inputs or [], keep or [], force, hexadecimal, peers.json, reading)
+    drive(peers, partial(_prepare, request), values.show_outputs)
 
 
-def _prepare(
-    program: ProgramArguments,
-    pairs: list[str] | None,
-    reading: TableArguments,
-    write: Callable[..., Result],
-    seat: Seat,
-) -> Job:
+@dataclass(frozen=True)
+class _Request:
+    program: ProgramArguments
+    inputs: list[str]
+    keep: list[str]
+    force: bool
+    hexadecimal: bool
+    json: bool
+    reading: TableArguments
+
+
+def _prepare(request: _Request, seat: Seat) -> Job:
     from gcmpc.cli.programs.loading import load
+    from gcmpc.cli.programs.shares import files_to_keep, read_shares
+    from gcmpc.session.kept import bare_inputs
 
-    loaded = load(program)
-    texts = values.split_pairs("--input", pairs)
+    loaded = load(request.program)
+    shares, texts = read_shares(loaded.circuit, request.inputs, seat)
     if seat.local:
         others = {name for name, port in loaded.circuit.inputs.items() if port.party != seat.role}
         texts = {name: text for name, text in texts.items() if name not in others}
-    inputs = loaded.read_inputs(texts, partial(reading.options, seat))
+    inputs = loaded.read_inputs(texts, partial(request.reading.options, seat))
     role = seat.role or _expected_role(loaded.circuit, inputs, seat)
-    loaded.circuit_for(inputs).encode_inputs(inputs, role)
+    bare_inputs(loaded.circuit_for(inputs), role, {**inputs, **shares})
+    files = files_to_keep(loaded.circuit, request.keep, seat, replace=request.force)
     if role != (seat.role or "ab"[seat.index]):
         notices.warning(
             "role %s's inputs are %s, and this party's name gives it the other role. "
@@ -64,16 +76,25 @@ def _prepare(
         )
 
     def job(session: "Session") -> Result:
-        loaded.circuit.check_names(inputs, session.role)  # only the greeting settles the roles
+        loaded.circuit.check_names(
+            [*inputs, *shares], session.role
+        )  # the greeting settled the roles
         session.agree("run", {**loaded.settings, "the program's digest": loaded.circuit.digest()})
         circuit = loaded.circuit_with_peer(inputs, session.channel)
-        return {"outputs": write(session.run(circuit, inputs).outputs, circuit)}
+        outputs = session.run(circuit, {**inputs, **shares}).outputs
+        result: Result = {}
+        if files:
+            halves = {file: outputs.pop(name) for name, file in files.items()}
+            session.keep(halves, replace=request.force)
+            result["kept"] = {name: str(file) for name, file in files.items()}
+        form = {"hexadecimal": request.hexadecimal, "as_json": request.json}
+        return {"outputs": values.written(outputs, circuit, **form), **result}
 
     return job
 
 
-def _expected_role(circuit: "Circuit", inputs: Mapping[str, object], seat: Seat) -> str:
+def _expected_role(circuit: "Circuit", inputs: Mapping[str, object], seat: Seat) -> Role:
     """The peer's --role may yet turn the roles round, so the other role's inputs can be right."""
-    by_name, other = "ab"[seat.index], "ba"[seat.index]
+    by_name, other = ROLES[seat.index], ROLES[1 - seat.index]
     theirs = {name for name, port in circuit.inputs.items() if port.party == other}
     return other if inputs.keys() == theirs and circuit.inputs else by_name

@@ -1,6 +1,7 @@
 """A program's values as text: numbers, JSON lists, and @FILE."""
 
 import json
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +13,7 @@ from gcmpc.errors import Failure, InputError, printable
 from gcmpc.stored import reading
 
 if TYPE_CHECKING:
-    from gcmpc.circuit import Circuit
+    from gcmpc.circuit import Circuit, NumberType
     from gcmpc.table import TableOptions
 
 #: Called only for a table, so that other inputs do not wait for the table libraries to load.
@@ -20,9 +21,11 @@ GetOptions: TypeAlias = Callable[[], "TableOptions"]
 
 _MAX_DIGITS = 400_000  # enough for the widest type
 _BASED = r"[+-]?0(?:[xX][0-9a-fA-F_]+|[bB][01_]+|[oO][0-7_]+)"
-_QUOTED_NUMBER = re.compile(rf'"({_BASED}|-?[0-9][0-9.eE+-]*)"')
+_QUOTED_NUMBER = re.compile(rf'"({_BASED}|-?[0-9][0-9.eE+-]*|NaN|-?Infinity)"')
 _BASED_IN_JSON = re.compile(rf'(?<![\w."]){_BASED}')
+_TEXT_OR_HEXADECIMAL = re.compile(r'("(?:[^"\\]|\\.)*")|(0[xX]\w+)')
 _FORMS = "A value is a number (-5, 0x1f, 2.5), a JSON list ([3,9]) or @FILE."
+_STRING_FORMS = 'Bytes are 0x00ff, text, a JSON list ([0x00ff,"text"]) or @FILE.'
 
 
 def allow_wide_integers() -> None:
@@ -34,27 +37,47 @@ def written(
 ) -> dict[str, Any]:
     """The outputs as JSON has them, or each as its text."""
     if as_json:
-        return dict(outputs)
-    digits = {name: -(-circuit.outputs[name].type.bits // 4) * hexadecimal for name in outputs}
-    return {name: _as_text(value, digits[name]) for name, value in outputs.items()}
+        return {name: _as_json(value) for name, value in outputs.items()}
+    return {
+        name: _as_text(value, circuit.outputs[name].type, hexadecimal)
+        for name, value in outputs.items()
+    }
 
 
 def show_outputs(result: Mapping[str, Any]) -> str:
     lines = [f"{printable(name)} = {text}" for name, text in result["outputs"].items()]
+    kept = result.get("kept", {}).items()
+    lines += [f"{printable(name)} is kept in {printable(file)}" for name, file in kept]
     return "\n".join(lines) or "no output goes to this party"
 
 
-def _as_text(value: Any, hex_digits: int) -> str:
+def _as_json(value: Any) -> Any:
+    """JSON has no bytes, infinities or NaN, so those are text."""
     plain = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(plain, list):
-        return f"[{', '.join(_as_text(item, hex_digits) for item in plain)}]"
-    if hex_digits and isinstance(plain, int):
-        return f"{'-' * (plain < 0)}0x{abs(plain):0{hex_digits}x}"
-    return str(plain)
+        return plain if value is not plain and value.dtype.kind in "iu" else [*map(_as_json, plain)]
+    if isinstance(plain, float) and not math.isfinite(plain):
+        return json.dumps(plain)
+    return f"0x{plain.hex()}" if isinstance(plain, bytes) else plain
+
+
+def _as_text(value: Any, number_type: "NumberType", hexadecimal: bool) -> str:
+    import numpy as np
+
+    def text(item: Any) -> str:
+        if isinstance(item, list):
+            return f"[{', '.join(map(text, item))}]"
+        if isinstance(item, bytes):
+            return f"0x{item.hex()}"
+        if hexadecimal and isinstance(item, int):
+            return f"{'-' * (item < 0)}0x{abs(item):0{-(-number_type.bits // 4)}x}"
+        return str(np.float32(item) if number_type.is_coded and number_type.bits == 32 else item)
+
+    return text(value.tolist() if hasattr(value, "tolist") else value)
 
 
 def is_table(text: str) -> bool:
-    return text.startswith("@") and not text.lower().endswith((".json", ".npy"))
+    return text.startswith("@") and not text.lower().endswith((".json", ".npy", ".bin"))
 
 
 def split_pairs(option: str, pairs: Iterable[str] | None) -> dict[str, str]:
@@ -80,18 +103,22 @@ def parse_setting(text: str) -> Any:
         return text
 
 
-def parse_input(name: str, text: str, table_options: GetOptions) -> Any:
+def parse_input(name: str, text: str, table_options: GetOptions, size: int = 0) -> Any:
+    """With a `size`, the input is strings of so many bytes."""
     if text.startswith("@"):
         try:
-            return _read_file(Path(text[1:]).expanduser(), table_options)
+            return _read_file(Path(text[1:]).expanduser(), table_options, size)
         except InputError as error:
             message = f"input {printable(name)}: {error.message}"
             raise InputError(message, error.hint, kind=error.kind) from None
     try:
+        if size:
+            return _json_strings(text) if text.startswith(("[", '"')) else text
         return _literal(text)
     except ValueError:
         raise InputError(
-            f"input {printable(name)} is '{printable(text, 40)}', which is not a value", _FORMS
+            f"input {printable(name)} is '{printable(text, 40)}', which is not a value",
+            _STRING_FORMS if size else _FORMS,
         ) from None
 
 
@@ -111,23 +138,46 @@ def _literal(text: str) -> Any:
 def _json(text: str) -> Any:
     """JSON, in which a number may also stand in quotes, or be written as 0x1f."""
     text = _QUOTED_NUMBER.sub(r"\1", text)
+    return _loads(_BASED_IN_JSON.sub(lambda match: str(int(match[0], 0)), text))
+
+
+def _json_strings(text: str) -> Any:
+    """JSON, in which 0x00ff needs no quotes."""
+    return _loads(_TEXT_OR_HEXADECIMAL.sub(lambda match: match[1] or f'"{match[2]}"', text))
+
+
+def _loads(text: str) -> Any:
     try:
-        return json.loads(_BASED_IN_JSON.sub(lambda match: str(int(match[0], 0)), text))
+        return json.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
-def _read_file(path: Path, table_options: GetOptions) -> Any:
+def _read_texts(path: Path, options: "TableOptions", columns: list[str] | None = None) -> Any:
+    """The cells below a header as they are written, without the spaces around them."""
+    import numpy as np
+
+    from gcmpc.table import read_table
+
+    table = read_table(path, options)
+    names = map(table.find, columns or table.names)
+    cells = [table.cells[table.names.index(name)].written() for name in names]
+    arrays = [np.array([text.strip() for text in each.texts], object)[each.codes] for each in cells]
+    return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=1)
+
+
+def _read_file(path: Path, table_options: GetOptions, size: int) -> Any:
     import numpy as np
 
     if is_table(f"@{path}"):
         from gcmpc.table import read_array
 
+        read = _read_texts if size else read_array
         name, colon, columns = path.name.partition(":")
         if colon and not path.exists():
-            return read_array(path.parent / name, table_options(), columns.split(","))
+            return read(path.parent / name, table_options(), columns.split(","))
         try:
-            return read_array(path, table_options())
+            return read(path, table_options())
         except InputError as error:
             if error.kind is not Failure.TABLE:
                 raise
@@ -138,12 +188,17 @@ def _read_file(path: Path, table_options: GetOptions) -> Any:
         try:
             if kind == ".json":
                 data = file.read()
-                return _json(data.decode(json.detect_encoding(data)))
+                return (_json_strings if size else _json)(data.decode(json.detect_encoding(data)))
+            if kind == ".bin":
+                if not size or not (data := file.read()) or len(data) % size:
+                    raise ValueError("its size must be a multiple of that of the input's Bytes")
+                return data if len(data) == size else np.frombuffer(data, f"S{size}")
             # Mapping it first checks the header's shape against the file's size.
             return np.array(np.lib.format.open_memmap(path, mode="r"))
         except (ValueError, OSError, OverflowError, TypeError, SyntaxError, TokenError) as error:
+            content = "bytes" if size else "numbers"
             raise InputError(
-                f"{path} is not a {kind} file of numbers: {printable(error, 200)}",
-                "It should hold one number, or one array of numbers.",
+                f"{path} is not a {kind} file of {content}: {printable(error, 200)}",
+                "It should hold one value, or one array of values.",
                 kind=Failure.FILE,
             ) from None

@@ -1,0 +1,88 @@
+"""The functions of `gcmpc.crypto`."""
+
+from gcmpc.circuit.language.number_types import Bytes
+from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value
+from gcmpc.circuit.language.value import Value, apply, constant, of_type, raw
+from gcmpc.circuit.origin import mistake
+from gcmpc.circuit.recipes import aes, sha256 as sha
+from gcmpc.circuit.recipes.words import resized
+
+_BLOCK = 64  # SHA-256's, in bytes
+
+
+def aes128(key: Operand, block: Operand) -> Secret:
+    """One block of 16 bytes, encrypted under a key of 16. Blocks share a key's schedule."""
+    return _aes(key, block, 16)
+
+
+def aes256(key: Operand, block: Operand) -> Secret:
+    """One block of 16 bytes, encrypted under a key of 32. Blocks share a key's schedule."""
+    return _aes(key, block, 32)
+
+
+def sha256(data: Operand) -> Secret:
+    """The digest of all the bytes that the type has, a text's padding included."""
+    return _digest(*_strings(data=data))
+
+
+def hmac_sha256(key: Operand, data: Operand) -> Secret:
+    """The tag of RFC 2104, for a key and data of any sizes."""
+    key, data = _strings(key=key, data=data)
+    if _size(key) > _BLOCK:
+        key = _digest(key)
+    if _size(key) < _BLOCK:
+        key += bytes(_BLOCK - _size(key))
+    return _digest(_digest(data, key ^ b"\x36" * _BLOCK), key ^ b"\x5c" * _BLOCK)
+
+
+def _strings(**operands: Operand) -> list[Secret]:
+    held = next(secrets_in(list(operands.values())), None)
+    if held is None:
+        raise mistake("none of these operands is a secret", "Use hashlib, or c.constant(...).")
+    values = [to_value(operand, held.graph) for operand in operands.values()]
+    for name, value in zip(operands, values, strict=True):
+        if not isinstance(value.type, Bytes):
+            raise mistake(
+                f"the {name} must be Bytes, and is {value.type}",
+                "x.wrap(Bytes(16)) has an integer's bytes, the highest first.",
+            )
+    return list(map(Secret, values))
+
+
+def _size(data: Secret) -> int:
+    return data.type.bits // 8
+
+
+def _aes(key: Operand, block: Operand, size: int) -> Secret:
+    key, block = _strings(key=key, block=block)
+    if (_size(key), _size(block)) != (size, 16):
+        raise mistake(
+            f"aes{8 * size} takes a key of Bytes({size}) and a block of Bytes(16), "
+            f"not {key.type} and {block.type}",
+            "Pad a short block, as in x + bytes(8), and give a long one as an array of blocks.",
+        )
+    graph = key._value.graph
+    schedule = apply(aes.round_keys, raw(key._value), args=(8 * size,))
+    first, *keys = (of_type(graph, bundle, Bytes(16)) for bundle in schedule)
+    state: Value = (block ^ Secret(first))._value
+    for round_key in keys:
+        [bundle] = apply(
+            aes.cipher_round, raw(state), raw(round_key), args=(round_key is keys[-1],)
+        )
+        state = of_type(graph, bundle, Bytes(16))
+    return Secret(state)
+
+
+def _digest(data: Secret, first_block: Secret | None = None) -> Secret:
+    """A first block stands apart, so that an array of data can share its gates."""
+    size = _size(data) + _BLOCK * (first_block is not None)
+    padded = (data + (b"\x80" + bytes(-(size + 9) % _BLOCK) + (8 * size).to_bytes(8)))._value
+    bits, step = resized(padded.bits, padded.type.bits), 8 * _BLOCK
+    blocks = [] if first_block is None else [first_block._value]
+    for stop in range(len(bits), 0, -step):
+        part = padded.bundle.with_bits(bits[stop - step : stop])
+        blocks.append(of_type(padded.graph, part, Bytes(_BLOCK)))
+    state = constant(padded.graph, sha.FIRST_STATE)
+    for block in blocks:
+        state = of_type(padded.graph, apply(sha.compress, raw(state), raw(block))[0], Bytes(32))
+    return Secret(state)

@@ -1,0 +1,72 @@
+"""Steps on unsigned words, which have no sign bit, for floats and for roots and logarithms."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.recipes.logic import all_of
+from gcmpc.circuit.recipes.sums import Weights, accumulate, majority, total
+
+
+def any_of(net: Netlist, bits: Sequence[Literal]) -> Literal:
+    return all_of(net, [bit ^ 1 for bit in bits]) ^ 1
+
+
+def masked(net: Netlist, word: Word, keep: Literal) -> Word:
+    return [net.and_(bit, keep) for bit in word]
+
+
+def either(net: Netlist, condition: Literal, yes: Word, no: Word) -> Word:
+    """As wide as `no`."""
+    return [net.mux(condition, x, y) for x, y in zip([*yes, *[ZERO] * len(no)], no, strict=False)]
+
+
+def tally(
+    net: Netlist, width: int, plus: Sequence[Word], minus: Sequence[Word] = (), offset: int = 0
+) -> Word:
+    """Sums and differences, in two's complement."""
+    weights: Weights = defaultdict(int, {ONE: offset})
+    for words, factor in ((plus, 1), (minus, -1)):
+        for word in words:
+            accumulate(weights, [*word, ZERO], factor)
+    return total(net, weights, width)
+
+
+def normalised(net: Netlist, word: Word) -> list[Word]:
+    """The word shifted up until its top bit is 1, and by how many places."""
+    places: Word = []
+    for stage in reversed(range((len(word) - 1).bit_length())):
+        places.insert(0, any_of(net, word[-(1 << stage) :]) ^ 1)
+        word = either(net, places[0], [ZERO] * (1 << stage) + word, word)
+    return [word, places]
+
+
+def shifted_down(net: Netlist, word: Word, places: Word) -> Word:
+    """Bit 0 is sticky: it becomes 1 if any 1 is shifted to it or past it."""
+    stages = len(word).bit_length()
+    too_far = any_of(net, places[stages:])
+    for stage, bit in enumerate(places[:stages]):
+        cut = (1 << stage) + 1
+        word = either(net, net.or_(bit, too_far), [any_of(net, word[:cut]), *word[cut:]], word)
+    return word
+
+
+def reduced(net: Netlist, rest: Word, amount: Word) -> tuple[Literal, Word]:
+    """Whether the amount, which is no wider, fits into the rest; and the rest less it if so."""
+    borrow, changes = ZERO, []
+    for x, y in zip(rest, [*amount, *[ZERO] * len(rest)], strict=False):
+        changes.append(net.xor(y, borrow))
+        borrow = majority(net, x ^ 1, y, borrow)
+    return borrow ^ 1, list(map(net.xor, rest, masked(net, changes, borrow ^ 1)))
+
+
+def square_root(net: Netlist, word: Word) -> list[Word]:
+    """The root, rounded down, and what remains."""
+    word = word + [ZERO] * (len(word) % 2)
+    root: Word = []
+    rest: Word = []
+    for place in reversed(range(0, len(word), 2)):
+        fits, rest = reduced(net, word[place : place + 2] + rest, [ONE, ZERO, *root])
+        root = [fits, *root]
+        rest = rest[: len(root) + 1]
+    return [root, rest]
