@@ -19,9 +19,11 @@ from gcmpc.circuit.language.functions import (
     stack,
     where,
 )
+from gcmpc.circuit.language.mathematics import sigmoid
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, Int, NumberType, UInt
 from gcmpc.circuit.language.secret import Secret
 from gcmpc.circuit.language.share import Share
+from gcmpc.circuit.language.statistics import quantile
 from gcmpc.circuit.language.stats import Stats
 
 __all__ = [
@@ -50,7 +52,9 @@ __all__ = [
     "lookup",
     "maximum",
     "minimum",
+    "quantile",
     "read_bristol",
+    "sigmoid",
     "sort",
     "stack",
     "where",

@@ -34,6 +34,14 @@ def has_shares(circuit: Circuit) -> bool:
     return any(p.party == SHARED for p in (*circuit.inputs.values(), *circuit.outputs.values()))
 
 
+def refuse_shares(circuit: Circuit) -> None:
+    if has_shares(circuit):
+        raise InputError(
+            "a kept share carries no authentication, so ⟦malicious⟧ cannot use one",
+            'Leave out ⟦malicious⟧, or the inputs and outputs that are "shared".',
+        )
+
+
 def bare_inputs(circuit: Circuit, role: Role, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """This party's inputs, checked, with each `Share` as its integers."""
     bare = dict(inputs)

@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 
-from gcmpc.circuit import Circuit, Share, build
-from gcmpc.errors import InputError
+from gcmpc.circuit import Circuit, Program, Share, build
+from gcmpc.errors import InputError, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.keys.card import Card
 from gcmpc.net.meter import Cost
@@ -20,6 +21,7 @@ from gcmpc.roles import Role
 from gcmpc.session import kept, settings as shared_settings
 from gcmpc.sharing.two_party import run_on_shares
 from gcmpc.yao import DEFAULT_SCHEME, Engine, Garbling
+from gcmpc.yao.authenticated import AuthenticatedEngine
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,9 @@ class Session:
 
         The parties first compare the circuit and the parameters, and both stop on a difference.
 
+        With `malicious=True` from both parties, the outputs stay right and the inputs private even
+        if the peer cheats. A caught cheat raises `PeerError` and closes the session.
+
         Examples:
             >>> import gcmpc
             >>> def richer(c):
@@ -130,6 +135,7 @@ class Session:
             ... )[1]
             {'a_is_richer': 1}
         """
+        malicious = _asks_for_malicious(program, parameters)
         if isinstance(program, Circuit):
             if parameters:
                 raise InputError("a circuit that is built already takes no parameters")
@@ -138,16 +144,29 @@ class Session:
             circuit = build(program, **parameters)
             parameters = _defaults(program) | parameters
         inputs = inputs or {}
+        if malicious:
+            kept.refuse_shares(circuit)
         bare = kept.bare_inputs(circuit, self.role, inputs)  # refuses before anything is sent
         before = self.meter.cost()
-        self.agree("run", {**parameters, "the circuit's digest": circuit.digest()})
+        mode = {"⟦malicious⟧": malicious or None}
+        self.agree("run", {**parameters, **mode, "the circuit's digest": circuit.digest()})
         with self.meter.phase("circuit"):
             run = kept.meet(circuit, self.channel, self.role, inputs)
-            report = partial(self.progress, "circuit")
-            outputs = run_on_shares(circuit, self.engine, self.role, bare, report)
+            outputs = self._compute(circuit, bare, malicious)
         return Result(
             kept.outputs(circuit, self.role, run, outputs), self.meter.cost().since(before)
         )
+
+    def _compute(self, circuit: Circuit, bare: dict[str, Any], malicious: bool) -> dict[str, Any]:
+        report = partial(self.progress, "circuit")
+        if not malicious:
+            return run_on_shares(circuit, self.engine, self.role, bare, report)
+        try:
+            engine = AuthenticatedEngine(self.channel, self.role, self.random)
+            return engine.run(circuit, bare, report)
+        except BaseException as error:
+            self.close(error)  # a cheater gets no second try, even if the caller goes on
+            raise
 
     def keep(self, shares: Mapping[kept.File, Share], *, replace: bool = False) -> None:
         """Write each share to its file, in step with the peer, which calls this too.
@@ -171,6 +190,20 @@ class Session:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.close(error)
+
+
+def _asks_for_malicious(program: Program | Circuit, parameters: dict[str, Any]) -> bool:
+    """Takes `malicious` out of the parameters, unless the program has one of that name.
+
+    Such a program still gets its value, and True also turns the mode on: it is never off unasked.
+    """
+    value = parameters.get("malicious", False)
+    named = () if isinstance(program, Circuit) else inspect.signature(program).parameters.values()
+    if any(p.name == "malicious" or p.kind is p.VAR_KEYWORD for p in named):
+        return isinstance(value, int | np.bool_) and bool(value == 1)
+    if not isinstance(parameters.pop("malicious", False), bool | np.bool_):
+        raise InputError(f"⟦malicious⟧ is {printable(repr(value), 40)}", "Give True or False.")
+    return bool(value)
 
 
 def _defaults(program: Callable[..., object]) -> dict[str, Any]:

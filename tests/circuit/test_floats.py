@@ -58,7 +58,8 @@ def test_operators(name, bits):
 @both_widths
 @pytest.mark.parametrize(
     "text",
-    ["-x", "abs(x)", "np.floor(x)", "np.ceil(x)", "np.trunc(x)", "np.rint(x)", "x.astype('f4')",
+    ["np.sqrt(x)", "x**2", "x**-1", "np.sign(x)+0.0", "np.isnan(x)", "np.isinf(x)",
+     "-x", "abs(x)", "np.floor(x)", "np.ceil(x)", "np.trunc(x)", "np.rint(x)", "x.astype('f4')",
      "x.astype('f8')", "x*0.1", "1/x", "x+x", "x>0.1", "x+np.float64(0.1)",
      "x.astype(bool)", "np.where(x>1,x,np.inf)"],
 )  # fmt: skip

@@ -103,14 +103,9 @@ def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
     elif min(len(a.bits), len(b.bits)) > halve_past:
         product = _karatsuba(a, b).bundle
     else:
-        _check_widths(len(a.bits), len(b.bits))
+        limits.check_widths(len(a.bits), len(b.bits))
         [product] = apply(sums.multiply, *commuted(a, b))
     return a.derive(product, low, high, fraction)
-
-
-def _check_widths(first: int, second: int) -> None:
-    what = "the product of the operands' widths"
-    limits.check(what, first * second, limits.MAX_BIT_PRODUCTS, limits.NARROW)
 
 
 def _by_distinct_factors(a: Value, b: Value) -> Value | None:
@@ -165,7 +160,7 @@ def floor_divide(a: Value, b: Value) -> tuple[Value, Value]:
 def _divide(a: Value, b: Value, may_be_zero: bool) -> tuple[Value, Value]:
     if b.low == b.high > 0 and b.low.bit_count() == 1 and not b.shape:
         return _split(a, b.low.bit_length() - 1, a.fraction)
-    _check_widths(len(a.bits), min(len(a.bits), len(b.bits)))
+    limits.check_widths(len(a.bits), min(len(a.bits), len(b.bits)))
     quotient, rest = apply(division.divide, a, b, args=(may_be_zero,))
 
     divisors = [y for y in (b.low, -1, 1, b.high) if y and b.low <= y <= b.high]

@@ -5,13 +5,20 @@ Where no operand is secret, most give NumPy's own result, so a loop may start fr
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, overload
 
 import numpy as np
 
-from gcmpc.circuit.language import arithmetic, arranging, logic, reductions
+from gcmpc.circuit.language import arithmetic, arranging, logic, sorting
 from gcmpc.circuit.language.number_types import Bytes, Fixed, NumberType, UInt, check_type
-from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value, to_values
+from gcmpc.circuit.language.secret import (
+    Operand,
+    Secret,
+    is_secret,
+    secrets_in,
+    to_value,
+    to_values,
+)
 from gcmpc.circuit.language.value import Value
 from gcmpc.circuit.origin import mistake
 
@@ -22,8 +29,8 @@ def _or_numpy(function: Callable[Arguments, Secret]) -> Callable[Arguments, Secr
     @wraps(function)
     def either(*arguments: Any, **options: Any) -> Any:
         listed = [list(item) if isinstance(item, Iterator) else item for item in arguments]
-        is_secret = next(secrets_in([*listed, *options.values()]), None) is not None
-        chosen: Callable[..., Any] = function if is_secret else getattr(np, function.__name__)
+        has_secret = is_secret([*listed, *options.values()])
+        chosen: Callable[..., Any] = function if has_secret else getattr(np, function.__name__)
         return chosen(*listed, **options)
 
     return either
@@ -76,10 +83,45 @@ def argmax(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Se
     return _array(a).argmax(axis, keepdims=keepdims)
 
 
-@_or_numpy
-def sort(a: Operand, axis: int | None = -1) -> Secret:
-    """The elements in rising order along an axis."""
-    return _array(a)._along(reductions.ordered, axis)
+@overload
+def sort(a: Operand, axis: int | None = -1) -> Secret: ...
+@overload
+def sort(a: Secret, axis: int | None = -1, *, key: Operand) -> Secret: ...
+@overload
+def sort(a: Operand, axis: int | None = -1, *, key: Operand) -> Any: ...
+def sort(a: Operand, axis: int | None = -1, *, key: Operand = None) -> Any:
+    """The elements in rising order along an axis, or with a `key` the rows in its order.
+
+    The key has one element for each row, and rows with equal keys keep their order. With a key,
+    `a` may be a tuple of arrays, which share one sort and come back as a tuple.
+
+    Examples:
+        >>> from gcmpc import Circuit, UInt, sort
+        >>> c = Circuit()
+        >>> rows = c.input("rows", UInt(8), owner="a", shape=(3, 2))
+        >>> c.output("y", sort(rows, key=rows[:, 1]))
+        >>> c.evaluate({"rows": [[1, 9], [2, 4], [3, 4]]})["y"].tolist()
+        [[2, 4], [3, 4], [1, 9]]
+    """
+    a = list(a) if isinstance(a, Iterator) else a
+    held = next(secrets_in([a, key]), None)
+    if key is None:
+        return np.sort(a, axis) if held is None else _array(a)._along(sorting.ordered, axis)
+    if axis not in (-1, 0) or callable(key):
+        raise mistake("a key is an array that sorts the rows", "Write sort(x, key=x[:, 0]).")
+    arrays = a if isinstance(a, tuple) else (a,)
+    if held is None:
+        results = [np.asarray(array)[np.argsort(key, kind="stable")] for array in arrays]
+    else:
+        key = key if is_secret(key) else ranks(key)
+        *values, keys = (to_value(operand, held.graph) for operand in (*arrays, key))
+        results = [*map(Secret, sorting.by_keys(values, [keys]))]  # type: ignore[list-item]
+    return tuple(results) if isinstance(a, tuple) else results[0]
+
+
+def ranks(public: Any) -> Any:
+    """Small integers that sort as these do, so that no float is rounded."""
+    return np.unique(public, return_inverse=True)[1].reshape(np.shape(public))
 
 
 def argsort(a: Operand, axis: int | None = -1) -> Secret:

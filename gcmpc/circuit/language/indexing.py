@@ -5,49 +5,83 @@ error without giving itself away, so it reads 0.
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import arithmetic, arranging, encoding, limits, logic
+from gcmpc.circuit.language import arithmetic, arranging, encoding, limits, logic, sorting
+from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import UInt
 from gcmpc.circuit.language.value import Value, common_graph, common_shape, integer, raw
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import tables
 
 
-def at(array: Value, key: tuple[Any, ...]) -> Value:
-    """`array[key]`, where the key has secret indices among integers, slices and `...`."""
-    if array.type.is_coded:
-        return at(raw(array), key).with_type(array.type)
+@dataclass(frozen=True)
+class Located:
+    """What a key selects, in which secret indices stand among integers, slices and `...`."""
+
+    indices: list[Value]
+    index: Value  # into their axes laid end to end
+    inside: Value  # whether each of them is in range
+    places: Array  # in the flat array: one row for each value of `index`
+    start: int  # where the indices' axes go in the result
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.index.shape)
+
+    def arranged(self, lanes: Array) -> Array:
+        """From the indices' axes first, to NumPy's order."""
+        moved = range(len(self.index.shape))
+        return np.moveaxis(lanes, moved, [self.start + i for i in moved])
+
+    def unarranged(self, lanes: Array) -> Array:
+        moved = range(len(self.index.shape))
+        return np.moveaxis(lanes, [self.start + i for i in moved], moved)
+
+
+def locate(array: Value, key: tuple[Any, ...]) -> Located:
     key = _one_for_each_axis(key, len(array.shape))
     axes = [axis for axis, item in enumerate(key) if isinstance(item, Value)]
-    common_graph([array, *(key[axis] for axis in axes)])
-    each = common_shape([key[axis] for axis in axes])
-    limits.check_shape((*each, *_compared(array, axes)))
-    index, inside = _flat_index([key[axis] for axis in axes], [array.shape[axis] for axis in axes])
+    indices = [key[axis] for axis in axes]
+    common_graph([array, *indices])
+    if len(indices) > 1 or not sorting.keys_of(indices[0]):
+        limits.check_shape((*common_shape(indices), *_compared(array, axes)))
+    index, inside = _flat_index(indices, [array.shape[axis] for axis in axes])
 
-    # One row for each value of the flat index, holding what the rest of the key selects.
     rest = tuple(item for item in key if not isinstance(item, Value))
     places = np.arange(math.prod(array.shape)).reshape(array.shape)
     places = np.moveaxis(places, axes, range(len(axes)))[(slice(None),) * len(axes) + rest]
     count = math.prod(places.shape[: len(axes)])
     if not count:
-        raise mistake("an empty array has no element to look up")
-    rows = array[np.unravel_index(places.reshape(count, *places.shape[len(axes) :]), array.shape)]
-
-    spread = (..., *[None] * (len(rows.shape) - 1))
-    found = (
-        _from_public(rows, index) if rows.public is not None else _from_secret(rows, index[spread])
-    )
-    found = logic.select(inside[spread], found, integer(array.graph, 0))
-    found = arranging.broadcast(found, index.shape + rows.shape[1:]).with_type(array.type)
+        raise mistake("an empty array has no element at any index")
 
     # NumPy puts the indices' axes in their place if they are neighbours, and otherwise first.
     advanced = [axis for axis, item in enumerate(key) if not isinstance(item, slice)]
     start = advanced[0] if advanced[-1] - advanced[0] < len(advanced) else 0
-    moved = range(len(index.shape))
-    return found.with_lanes(np.moveaxis(found.bundle.lanes, moved, [start + i for i in moved]))
+    return Located(indices, index, inside, places.reshape(count, *places.shape[len(axes) :]), start)
+
+
+def at(array: Value, key: tuple[Any, ...]) -> Value:
+    """`array[key]`."""
+    located = locate(array, key)
+    rows = raw(array)[np.unravel_index(located.places, array.shape)]
+    found = None
+    if len(located.indices) == 1 and rows.public is None:
+        found = sorting.through_ranking(rows, *located.indices)
+    found = (found or _looked_up(rows, located.index, located.inside)).with_type(array.type)
+    return found.with_lanes(located.arranged(found.bundle.lanes))
+
+
+def _looked_up(rows: Value, index: Value, inside: Value) -> Value:
+    spread = (..., *[None] * (len(rows.shape) - 1))
+    found = (
+        _from_public(rows, index) if rows.public is not None else from_secret(rows, index[spread])
+    )
+    found = logic.select(inside[spread], found, integer(rows.graph, 0))
+    return arranging.broadcast(found, index.shape + rows.shape[1:])
 
 
 def _compared(array: Value, axes: list[int]) -> list[int]:
@@ -88,8 +122,11 @@ def _flat_index(indices: list[Value], sizes: list[int]) -> tuple[Value, Value]:
     return logic.wrap(flat, UInt(max(math.prod(sizes) - 1, 1).bit_length())), inside
 
 
-def _from_secret(rows: Value, index: Value) -> Value:
-    """A tree of multiplexers, with the index's lowest bit at the leaves."""
+def from_secret(rows: Value, index: Value) -> Value:
+    """A tree of multiplexers, with the index's lowest bit at the leaves.
+
+    The index, which must be in range, broadcasts against a row.
+    """
     extra = len(index.shape) - len(rows.shape) + 1
     rows = rows[: index.high + 1][(slice(None), *[None] * extra)]
     place = 0

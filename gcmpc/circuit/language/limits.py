@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from typing import Any
 
 from gcmpc.circuit.compile.graph import Bundle, GateNode, Graph, Recipe, Trace
 from gcmpc.circuit.origin import ProgramError, origin
@@ -13,10 +14,12 @@ MAX_BITS = 1 << 20
 MAX_PRODUCT_BITS = 1 << 16
 #: The elements of one array.
 MAX_ELEMENTS = 1 << 28
-#: A sort's elements times its rounds: the circuit says where each element goes in each round.
+#: A sort's elements times its rounds. Past this it would hold gigabytes and send hundreds.
 MAX_SORT_MOVES = 1 << 28
 #: The two widths of a product or a quotient, multiplied: its gate list is about that long.
 MAX_BIT_PRODUCTS = 1_100_000
+#: The bits of an exponential, a logarithm or a power whose exponent is not whole.
+MAX_FUNCTION_BITS = 512
 #: The bits of a public table that is read at a secret index.
 MAX_TABLE_BITS = 1 << 22
 #: The operations that one program writes, each on a whole array.
@@ -45,6 +48,10 @@ def check_bits(bits: int) -> None:
     check("a number's width in bits", bits, MAX_BITS, NARROW)
 
 
+def check_widths(first: int, second: int) -> None:
+    check("the product of the operands' widths", first * second, MAX_BIT_PRODUCTS, NARROW)
+
+
 def check_shape(shape: tuple[int, ...]) -> None:
     check("an array's elements", math.prod(shape), MAX_ELEMENTS, "Run the program on parts.")
 
@@ -64,6 +71,8 @@ class LimitedGraph(Graph):
         super().__init__(origin)
         self._traces: set[Trace] = set()
         self._distinct_gates = 0
+        #: The keys behind each result of argsort, by its wires.
+        self.rankings: dict[Hashable, tuple[Any, ...]] = {}
         self._widening: dict[Hashable, tuple[int, int, int]] = {}
 
     def note_product(self, first: int, second: int) -> None:

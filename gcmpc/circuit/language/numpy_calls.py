@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import arithmetic, arranging, functions, limits
+from gcmpc.circuit.language import arithmetic, arranging, functions, limits, mathematics, statistics
 from gcmpc.circuit.language.numpy_formulas import FORMULAS
 from gcmpc.circuit.language.secret import NUMPY_CALLS, Operand, Secret, to_values
 from gcmpc.circuit.origin import mistake
@@ -35,11 +35,13 @@ _OPERATORS = {
     np.equal: ("eq", "eq"),
     np.not_equal: ("ne", "ne"),
 }
-_METHODS = "sum prod mean min max argmin argmax any all cumsum argsort round copy"
+_METHODS = "sum prod mean min max argmin argmax any all cumsum round copy"
 _MOVES = (
     "reshape ravel transpose moveaxis swapaxes squeeze expand_dims broadcast_to flip roll "
     "diagonal delete fliplr flipud rot90"
 )
+_MATHEMATICS = "sqrt exp log tanh"
+_STATISTICS = "average var std hypot median quantile percentile bincount"
 _JOINS = "stack concatenate hstack vstack dstack column_stack"
 
 
@@ -94,6 +96,8 @@ def register() -> None:
     NUMPY_CALLS.update({getattr(np, formula.__name__): formula for formula in FORMULAS})
     NUMPY_CALLS.update({ufunc: partial(_operator, *names) for ufunc, names in _OPERATORS.items()})
     NUMPY_CALLS.update({getattr(np, name): partial(_method, name) for name in _METHODS.split()})
+    for names, module in ((_MATHEMATICS, mathematics), (_STATISTICS, statistics)):
+        NUMPY_CALLS.update({getattr(np, name): getattr(module, name) for name in names.split()})
     for names, adapter in ((_MOVES, _move), (_JOINS, _join)):
         for function in map(partial(getattr, np), names.split()):
             NUMPY_CALLS[function] = partial(adapter, function)
@@ -102,7 +106,15 @@ def register() -> None:
             np.where: functions.where,
             np.minimum: functions.minimum,
             np.maximum: functions.maximum,
-            np.sort: functions.sort,
+            np.sort: lambda a, axis=-1, kind=None, stable=None: functions.sort(a, axis),
+            np.argsort: lambda a, axis=-1, kind=None, stable=None: functions.argsort(a, axis),
+            np.linalg.norm: statistics.norm,
+            np.float_power: mathematics.power,
+            np.exp2: lambda x: mathematics.power(2, x),
+            np.log2: lambda x: mathematics.log(x, 2),
+            np.log10: lambda x: mathematics.log(x, 10),
+            np.log1p: lambda x: mathematics.log(x + 1),
+            np.expm1: lambda x: mathematics.exp(x) - 1,
             np.amin: Secret.min,
             np.amax: Secret.max,
             np.clip: _clip,

@@ -5,9 +5,18 @@ from typing import Literal
 
 import numpy as np
 
-from gcmpc.circuit.language.functions import broadcast_to, concatenate, sort, where
-from gcmpc.circuit.language.number_types import Bit
-from gcmpc.circuit.language.secret import Axes, Operand, Secret, secrets_in, to_values
+from gcmpc.circuit.language import sorting
+from gcmpc.circuit.language.functions import broadcast_to, concatenate, ranks, where
+from gcmpc.circuit.language.number_types import Bit, Float
+from gcmpc.circuit.language.secret import (
+    Axes,
+    Operand,
+    Secret,
+    is_secret,
+    secrets_in,
+    to_value,
+    to_values,
+)
 from gcmpc.circuit.origin import mistake
 
 
@@ -20,7 +29,8 @@ def count_nonzero(a: Secret, axis: Axes = None, *, keepdims: bool = False) -> Se
 
 
 def sign(x: Secret) -> Secret:
-    return (x != 0) - 2 * (x < 0)
+    whole = (x != 0) - 2 * (x < 0)
+    return where(isnan(x), x, whole) if isinstance(x.type, Float) else whole
 
 
 def ptp(a: Secret, axis: Axes = None, *, keepdims: bool = False) -> Secret:
@@ -34,30 +44,25 @@ def diff(a: Secret, n: int = 1, axis: int = -1) -> Secret:
     return a
 
 
-def median(a: Secret, axis: int | None = None) -> Secret:
-    ordered, axis = sort(a, axis), axis or 0
-    count = ordered.shape[axis]
-    upper = take(ordered, count // 2, axis)
-    return upper if count % 2 else (take(ordered, count // 2 - 1, axis) + upper) * 0.5
+def isnan(x: Secret) -> Secret:
+    return x != x
 
 
-def average(a: Operand, axis: int | None = None, weights: Operand = None) -> Secret:
-    if weights is None:
-        return _secrets(a)[0].mean(axis)
-    a, weights = _secrets(a, weights)
-    if weights.shape != a.shape:
-        if axis is None or weights.shape != (a.shape[axis],):
-            raise mistake(f"weights of shape {weights.shape} do not fit the shape {a.shape}")
-        a, axis = a.transpose([*np.delete(np.arange(a.ndim), axis), axis]), -1
-    total: Secret = (a * weights).sum(axis) / weights.sum(axis)
-    return total
+def isfinite(x: Secret) -> Secret:
+    return abs(x) < np.inf if isinstance(x.type, Float) else x == x
 
 
-def var(a: Secret, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Secret:
-    """From the exact sums, so that only the last division rounds."""
-    total, squares = (x.sum(axis, keepdims=keepdims) for x in (a, a * a))
-    count = a.size // max(total.size, 1)
-    return (count * squares - total * total) / (count * (count - ddof))
+def isinf(x: Secret) -> Secret:
+    return ~(isfinite(x) | isnan(x))
+
+
+def lexsort(keys: Operand) -> Secret:
+    """The last key decides first."""
+    graph = next(secrets_in(keys)).graph
+    columns = [to_value(key if is_secret(key) else ranks(key), graph) for key in list(keys)[::-1]]
+    if len({column.shape for column in columns}) > 1 or len(columns[0].shape) != 1:
+        raise mistake("lexsort takes flat arrays of one length")
+    return Secret(sorting.ranking(*columns))
 
 
 def outer(a: Operand, b: Operand) -> Secret:
@@ -88,8 +93,7 @@ def searchsorted(a: Operand, v: Operand, side: Literal["left", "right"] = "left"
 
 def _array(operand: Operand) -> Operand:
     """Public floats stay as they are, so that comparisons with them are exact."""
-    is_public = next(secrets_in(operand), None) is None
-    return np.asarray(operand) if is_public else _secrets(operand)[0]
+    return _secrets(operand)[0] if is_secret(operand) else np.asarray(operand)
 
 
 def select(
@@ -128,6 +132,19 @@ def ones_like(a: Secret) -> Secret:
 
 
 FORMULAS = (
-    *(count_nonzero, sign, ptp, diff, median, average, var, outer, trace, array_equal, isin),
+    *(
+        count_nonzero,
+        sign,
+        ptp,
+        diff,
+        isnan,
+        isfinite,
+        isinf,
+        lexsort,
+        outer,
+        trace,
+        array_equal,
+        isin,
+    ),
     *(searchsorted, select, take, append, split, full_like, zeros_like, ones_like),
 )

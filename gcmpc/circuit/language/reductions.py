@@ -1,13 +1,12 @@
 """Operations along an array's first axis, in a logarithmic number of whole-array steps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from gcmpc.circuit.language import arithmetic, arranging, floats, limits, logic
-from gcmpc.circuit.language.encoding import Array
+from gcmpc.circuit.language import arithmetic, arranging, floats, logic
 from gcmpc.circuit.language.number_types import Bit
-from gcmpc.circuit.language.value import Value, apply, integer, integers, raw, shifted
+from gcmpc.circuit.language.value import Value, apply, integer, raw
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes.logic import every
 
@@ -113,45 +112,6 @@ def running_total(rows: Value) -> Value:
         return sums
     low, high = min(rows.low, count * rows.low), max(rows.high, count * rows.high)
     return rows.derive(sums.bundle, low, high, rows.fraction)
-
-
-def ordered(rows: Value) -> Value:
-    limits.check_sort(rows.shape)
-    count, declared = rows.shape[0], rows.type
-    for lower, distance in _merge_exchange(count):
-        idle = np.ones(count, bool)
-        idle[lower] = idle[lower + distance] = False
-        places = np.concatenate([lower, lower + distance, np.flatnonzero(idle)])
-        inverse = np.empty_like(places)
-        inverse[places] = np.arange(count)
-        exchanged = logic.order(rows[lower], rows[lower + distance])
-        rows = arranging.concatenate([*exchanged, rows[idle]])[inverse]
-    return rows.with_type(declared)
-
-
-def _merge_exchange(count: int) -> Iterator[tuple[Array, int]]:
-    """The rounds of Batcher's network for any count (Knuth, TAOCP volume 3, Algorithm 5.2.2M)."""
-    top = 1 << (count - 1).bit_length() >> 1 if count else 0
-    p = top
-    while p:
-        q, r, distance = top, 0, p
-        while distance:
-            places = np.arange(count - distance)
-            yield places[places & p == r], distance
-            q, r, distance = q // 2, p, q - p
-        p //= 2
-
-
-def ranking(rows: Value) -> Value:
-    """The indices in sorted order: each rides below its element, which also breaks the ties."""
-    limits.check_sort(rows.shape)
-    count = rows.shape[0]
-    width = max(count - 1, 1).bit_length()
-    indices = integers(rows.graph, np.arange(count).reshape(-1, *[1] * (len(rows.shape) - 1)))
-    keys = ordered(logic.xor(shifted(rows, width, None), indices))
-    return keys.derive(
-        logic.and_(keys, integer(rows.graph, 2**width - 1)).bundle, 0, max(count - 1, 0)
-    )
 
 
 def matrix_product(a: Value, b: Value) -> Value:

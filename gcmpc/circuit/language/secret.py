@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -10,7 +11,17 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gcmpc.circuit.compile.graph import Graph
-from gcmpc.circuit.language import arithmetic, arranging, indexing, logic, reductions, value
+from gcmpc.circuit.language import (
+    arithmetic,
+    arranging,
+    encoding,
+    indexing,
+    logic,
+    reductions,
+    sorting,
+    updating,
+    value,
+)
 from gcmpc.circuit.language.encoding import Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Float, Int, NumberType, UInt, check_type
 from gcmpc.circuit.language.value import Value
@@ -25,18 +36,21 @@ _Operator: TypeAlias = Callable[["Secret", Operand], "Secret"]
 #: What stands in for each of NumPy's functions. `numpy_calls` fills it.
 NUMPY_CALLS: dict[object, Callable[..., Any]] = {}
 #: The methods of NumPy's arrays that are its functions of the same name.
-_NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "trace", "var")
+_NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "trace")
 #: What to write for the names of NumPy's that a secret lacks.
 _INSTEAD = {
     name: hint
     for names, hint in {
-        "sqrt std norm hypot": "Compare or output the square, such as x.var() or (x * x).sum().",
         "nonzero flatnonzero argwhere unique": "Its length would be secret. Keep a mask instead.",
-        "bincount histogram": "Write (x[:, None] == np.arange(n)).sum(axis=0).",
-        "percentile quantile": "Write gcmpc.sort(x)[k].",
+        "intersect1d setdiff1d union1d setxor1d": "`gcmpc join` counts and sums over two parties' "
+        "common identifiers, and `gcmpc match` finds them. For short arrays, np.isin is a mask.",
+        "histogram": "Write np.bincount(np.searchsorted(edges, x), minlength=len(edges) + 1).",
+        "put putmask place": "Write x = x.at[i].set(value), or gcmpc.where(mask, value, x).",
+        "partition argpartition": "Write gcmpc.sort(x)[:k]: the rest costs no gates.",
+        "take_along_axis": "For rows by a key, write gcmpc.sort(x, key=k).",
         "sort": "Write x = gcmpc.sort(x).",
         "dtype": "Write x.type.",
-        "item tolist": "Nobody knows its value, and c.output reveals it.",
+        "item tolist hex decode": "Nobody knows its value, and c.output reveals it.",
     }.items()
     for name in names.split()
 }
@@ -62,7 +76,7 @@ def _comparison(
 ) -> Any:
     def compare(self: "Secret", other: Operand) -> "Secret":
         a = self._value
-        if next(secrets_in(other), None) is None and not a.type.is_coded:
+        if not is_secret(other) and not a.type.is_coded:
             b = value.threshold(a.graph, other, a.type.fraction)
         else:
             b = self._operand(other)
@@ -168,11 +182,12 @@ class Secret:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __pow__(self, exponent: Operand, modulus: Operand = None) -> "Secret":
-        modulo = None if modulus is None else self._operand(modulus)
-        return Secret(arithmetic.power(self._value, self._operand(exponent), modulo))
+        if modulus is None:
+            return _power(self, exponent)
+        return Secret(arithmetic.power(*to_values([self, exponent, modulus])))
 
     def __rpow__(self, base: Operand) -> "Secret":
-        return Secret(arithmetic.power(self._operand(base), self._value))
+        return _power(base, self)
 
     def __round__(self, digits: int | None = None) -> "Secret":
         if digits:
@@ -244,9 +259,23 @@ class Secret:
 
     def __getitem__(self, key: Any) -> "Secret":
         items = key if isinstance(key, tuple) else (key,)
-        if next(secrets_in(items), None) is None:
+        if not is_secret(items):
             return Secret(self._value[key])
         return Secret(indexing.at(self._value, tuple(map(_index, items))))
+
+    @property
+    def at(self) -> "_At":
+        """`x.at[i].set(v)` and `x.at[i].add(v)` give a changed copy. `i` may be secret.
+
+        Examples:
+            >>> from gcmpc import Circuit, UInt
+            >>> c = Circuit()
+            >>> i = c.input("i", UInt(2), owner="a")
+            >>> c.output("y", c.constant([5, 5, 5]).at[i].add(2))
+            >>> c.evaluate({"i": 1})
+            {'y': array([5, 7, 5])}
+        """
+        return _At(self)
 
     def __iter__(self) -> Iterator["Secret"]:
         return (self[i] for i in range(len(self)))
@@ -287,26 +316,61 @@ class Secret:
             return Secret(scan(self.ravel()._value))
         return Secret(arranging.move_axis(scan(arranging.move_axis(self._value, axis, 0)), 0, axis))
 
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
-        """The sum of all elements, or along axes."""
-        return self._reduce(reductions.total, axis, keepdims)
+    def _only(self, where: Operand, otherwise: Operand) -> "Secret":
+        return self if where is None else _call(np.where, where, self, otherwise)
 
-    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+    def sum(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
+        """The sum of all elements, or along axes.
+
+        `where` marks the elements to take, here and in the other reductions. It may be secret,
+        and it and the array broadcast against each other.
+        """
+        return self._only(where, 0)._reduce(reductions.total, axis, keepdims)
+
+    def prod(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """The product of all elements, or along axes."""
-        return self._reduce(reductions.product, axis, keepdims)
+        return self._only(where, 1)._reduce(reductions.product, axis, keepdims)
 
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+    def mean(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """The sum divided by the count, rounded as `/` rounds."""
-        total = self.sum(axis, keepdims=keepdims)
-        return total / (self.size // total.size if total.size else 1)
+        total = self.sum(axis, keepdims=keepdims, where=where)
+        return total / (marked(self, where, axis, keepdims) if total.size else 1)
 
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
-        """The smallest element."""
-        return self._reduce(reductions.smallest, axis, keepdims)
+    def min(
+        self,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: Operand = None,
+        where: Operand = None,
+    ) -> "Secret":
+        """The smallest of the elements and `initial`, which `where` needs."""
+        chosen = self._only(where, _initial(initial, where))
+        return chosen._reduce(reductions.smallest, axis, keepdims).clip(max=initial)
 
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
-        """The largest element."""
-        return self._reduce(reductions.largest, axis, keepdims)
+    def max(
+        self,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: Operand = None,
+        where: Operand = None,
+    ) -> "Secret":
+        """The largest of the elements and `initial`, which `where` needs."""
+        chosen = self._only(where, _initial(initial, where))
+        return chosen._reduce(reductions.largest, axis, keepdims).clip(min=initial)
+
+    def var(
+        self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
+    ) -> "Secret":
+        """The variance, from exact sums, so that only the last division rounds."""
+        return _call(np.var, self, axis, ddof=ddof, keepdims=keepdims, where=where)
+
+    def std(
+        self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
+    ) -> "Secret":
+        """The standard deviation, rounded down as `/` rounds."""
+        return _call(np.std, self, axis, ddof=ddof, keepdims=keepdims, where=where)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
         """The first index of the smallest element."""
@@ -316,13 +380,13 @@ class Secret:
         """The first index of the largest element."""
         return self._reduce(reductions.index_of_largest, axis, keepdims)
 
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+    def any(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """Whether some element is not zero."""
-        return self._reduce(reductions.any_, axis, keepdims)
+        return self._only(where, 0)._reduce(reductions.any_, axis, keepdims)
 
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> "Secret":
+    def all(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """Whether no element is zero."""
-        return self._reduce(reductions.all_, axis, keepdims)
+        return self._only(where, 1)._reduce(reductions.all_, axis, keepdims)
 
     def cumsum(self, axis: int | None = None) -> "Secret":
         """The running sums."""
@@ -330,7 +394,7 @@ class Secret:
 
     def argsort(self, axis: int | None = -1) -> "Secret":
         """The indices that sort the array. Equal elements keep their order."""
-        return self._along(reductions.ranking, axis)
+        return self._along(sorting.ranking, axis)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options:
@@ -390,12 +454,66 @@ class Secret:
     def __setitem__(self, key: object, item: object) -> NoReturn:
         raise misuse(
             "a secret array cannot be changed in place",
-            "Make a new one: gcmpc.where(np.arange(len(x)) == i, new, x), or gcmpc.stack(a_list).",
+            "Make a new one: x = x.at[i].set(new), gcmpc.where(mask, new, x) or gcmpc.stack(a_list).",
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _At:
+    array: Secret
+    key: tuple[Any, ...] = ()
+
+    def __getitem__(self, key: Any) -> "_At":
+        return _At(self.array, tuple(map(_index, key if isinstance(key, tuple) else (key,))))
+
+    def set(self, new: Operand) -> Secret:
+        return self._updated(new, adding=False)
+
+    def add(self, amount: Operand) -> Secret:
+        return self._updated(amount, adding=True)
+
+    def _updated(self, operand: Operand, *, adding: bool) -> Secret:
+        array, new = to_values([self.array, operand])
+        return Secret(updating.updated(array, self.key, new, adding=adding))
+
+
+def _call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Secret:
+    """What stands in for it, which lies in a module above this one."""
+    result: Secret = NUMPY_CALLS[function](*arguments, **options)
+    return result
+
+
+def _power(base: Operand, exponent: Operand) -> Secret:
+    if not is_secret(exponent):
+        numbers = encoding.as_numbers(exponent, "an exponent")
+        if not encoding.is_whole(numbers) or (numbers.size > 1 and (numbers < 0).any()):
+            return _call(np.float_power, base, exponent)
+        whole = value.integers(to_values([base])[0].graph, encoding.scaled(numbers, 0))
+        exponent = Secret(whole)
+    x, n = to_values([base, exponent])
+    if n.fraction is not None:
+        return _call(np.float_power, base, exponent)
+    return Secret(arithmetic.power(x, n))
+
+
+def marked(array: Secret, where: Operand, axis: Axes, keepdims: bool) -> Any:
+    """How many elements a reduction takes: an `int`, or with `where` a secret."""
+    if where is None:
+        axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
+        return math.prod(array.shape[i] for i in axes)
+    held, mask = to_values([array, where])
+    marks = arranging.broadcast(logic.truth(mask), value.common_shape([held, mask]))
+    return Secret(marks).sum(axis, keepdims=keepdims)
+
+
+def _initial(initial: Operand, where: Operand) -> Operand:
+    if initial is None and where is not None:
+        raise mistake("where= may leave no element", "Give initial= too, as in NumPy.")
+    return initial
+
+
 def _index(item: Any) -> Any:
-    if next(secrets_in(item), None) is None:
+    if not is_secret(item):
         return item
     [held] = to_values([item])
     if held.shape and held.type is Bit:
@@ -415,10 +533,14 @@ def secrets_in(operand: Operand) -> Iterator[Value]:
                 yield from secrets_in(item)
 
 
+def is_secret(operand: Operand) -> bool:
+    return next(secrets_in(operand), None) is not None
+
+
 def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
     if isinstance(operand, Secret):
         return operand._value
-    if next(secrets_in(operand), None) is None:
+    if not is_secret(operand):
         return value.constant(graph, operand, beside)
     return arranging.stack(to_values(operand))
 

@@ -47,8 +47,17 @@ def select(net: Netlist, condition: Word, yes: Word, no: Word) -> list[Word]:
 def order(net: Netlist, a: Word, b: Word) -> list[Word]:
     """The smaller and the larger, which share one multiplexer."""
     a, b = aligned(a, b)
-    [smaller] = select(net, [is_less(net, b, a)], b, a)
-    return [smaller, [net.xor(net.xor(x, y), z) for x, y, z in zip(a, b, smaller, strict=True)]]
+    return _exchanged(net, is_less(net, b, a), a, b)
+
+
+def _exchanged(net: Netlist, condition: Literal, a: Word, b: Word) -> list[Word]:
+    [first] = select(net, [condition], b, a)
+    return [first, [net.xor(net.xor(x, y), z) for x, y, z in zip(a, b, first, strict=True)]]
+
+
+def order_by_top(net: Netlist, a: Word, b: Word, bits: int) -> list[Word]:
+    """As `order`, for words with no sign bit, of which only the top bits are compared."""
+    return _exchanged(net, is_less(net, [*b[-bits:], ZERO], [*a[-bits:], ZERO]), a, b)
 
 
 def and_(net: Netlist, a: Word, b: Word) -> list[Word]:

@@ -21,6 +21,10 @@ Keep = Annotated[
         help="Store this party's half of a shared output. With --local: twice, a's first.",
     ),
 ]
+Malicious = Annotated[
+    bool,
+    Option("--malicious", help="Stay right and private even if the peer cheats. Both give it."),
+]
 Hex = Annotated[
     bool, Option("--hex", help="Show integers in hexadecimal, at full width, except in --json.")
 ]

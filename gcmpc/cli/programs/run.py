@@ -11,7 +11,7 @@ from gcmpc.cli.driver import Job, Seat, drive
 from gcmpc.cli.options import Force, Peers, option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.programs import values
-from gcmpc.cli.programs.options import Hex, Inputs, Keep, ProgramArguments
+from gcmpc.cli.programs.options import Hex, Inputs, Keep, Malicious, ProgramArguments
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import printable
 from gcmpc.progress import notices
@@ -32,13 +32,16 @@ def run(
     inputs: Inputs = None,
     keep: Keep = None,
     force: Force = False,
+    malicious: Malicious = False,
     hexadecimal: Hex = False,
     peers: Peers,
     reading: TableArguments,
 ) -> None:
     """Run a two-party program. Each party gives its own inputs and sees only its own outputs."""
     values.allow_wide_integers()
-    request = _Request(program, inputs or [], keep or [], force, hexadecimal, peers.json, reading)
+    request = _Request(
+        program, inputs or [], keep or [], force, malicious, hexadecimal, peers.json, reading
+    )
     drive(peers, partial(_prepare, request), values.show_outputs)
 
 
@@ -48,6 +51,7 @@ class _Request:
     inputs: list[str]
     keep: list[str]
     force: bool
+    malicious: bool
     hexadecimal: bool
     json: bool
     reading: TableArguments
@@ -56,9 +60,11 @@ class _Request:
 def _prepare(request: _Request, seat: Seat) -> Job:
     from gcmpc.cli.programs.loading import load
     from gcmpc.cli.programs.shares import files_to_keep, read_shares
-    from gcmpc.session.kept import bare_inputs
+    from gcmpc.session.kept import bare_inputs, refuse_shares
 
     loaded = load(request.program)
+    if request.malicious:
+        refuse_shares(loaded.circuit)
     shares, texts = read_shares(loaded.circuit, request.inputs, seat)
     if seat.local:
         others = {name for name, port in loaded.circuit.inputs.items() if port.party != seat.role}
@@ -79,9 +85,10 @@ def _prepare(request: _Request, seat: Seat) -> Job:
         loaded.circuit.check_names(
             [*inputs, *shares], session.role
         )  # the greeting settled the roles
-        session.agree("run", {**loaded.settings, "the program's digest": loaded.circuit.digest()})
+        settings = {**loaded.settings, "⟦malicious⟧": request.malicious or None}
+        session.agree("run", {**settings, "the program's digest": loaded.circuit.digest()})
         circuit = loaded.circuit_with_peer(inputs, session.channel)
-        outputs = session.run(circuit, {**inputs, **shares}).outputs
+        outputs = session.run(circuit, {**inputs, **shares}, malicious=request.malicious).outputs
         result: Result = {}
         if files:
             halves = {file: outputs.pop(name) for name, file in files.items()}

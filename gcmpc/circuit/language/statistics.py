@@ -1,0 +1,178 @@
+"""NumPy's statistics on secrets. Each has NumPy's name."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gcmpc.circuit.language import (
+    arranging,
+    functions,
+    indexing,
+    logic,
+    mathematics,
+    updating,
+    value,
+)
+from gcmpc.circuit.language.arithmetic import QUOTIENT_FRACTION
+from gcmpc.circuit.language.functions import broadcast_to, divide, maximum, sort, stack
+from gcmpc.circuit.language.number_types import Float
+from gcmpc.circuit.language.secret import Axes, Operand, Secret, marked, to_values
+from gcmpc.circuit.origin import mistake
+
+
+def _secrets(*operands: Operand) -> list[Secret]:
+    return [Secret(held) for held in to_values(operands)]
+
+
+def average(a: Operand, axis: int | None = None, weights: Operand = None) -> Secret:
+    if weights is None:
+        return _secrets(a)[0].mean(axis)
+    a, weights = _secrets(a, weights)
+    if weights.shape != a.shape:
+        if axis is None or weights.shape != (a.shape[axis],):
+            raise mistake(f"weights of shape {weights.shape} do not fit the shape {a.shape}")
+        a, axis = a.transpose([*np.delete(np.arange(a.ndim), axis), axis]), -1
+    total: Secret = (a * weights).sum(axis) / weights.sum(axis)
+    return total
+
+
+def _spread(a: Secret, axis: Axes, ddof: int, keepdims: bool, where: Operand) -> list[Any]:
+    """The variance as a quotient. But for floats, its two terms are exact."""
+    count = marked(a, where, axis, keepdims)
+    if isinstance(a.type, Float):
+        apart = a - a.mean(axis, keepdims=True, where=where)
+        squares = (apart * apart).sum(axis, keepdims=keepdims, where=where)
+        return [squares, np.maximum(count - ddof, 0)]
+    total, squares = (x.sum(axis, keepdims=keepdims, where=where) for x in (a, a * a))
+    return [count * squares - total * total, count * (count - ddof)]
+
+
+def var(
+    a: Secret, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
+) -> Secret:
+    above, below = _spread(a, axis, ddof, keepdims, where)
+    result: Secret = above / below
+    return result
+
+
+def std(
+    a: Secret, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
+) -> Secret:
+    above, below = _spread(a, axis, ddof, keepdims, where)
+    fraction = max(a.type.fraction, QUOTIENT_FRACTION)
+    square = above / below if isinstance(a.type, Float) else divide(above, below, 2 * fraction)
+    return mathematics.sqrt(square, fraction)
+
+
+def norm(
+    x: Secret, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
+) -> Secret:
+    is_vector = isinstance(axis, int) or (axis is None and x.ndim == 1)
+    if ord is None or ord == (2 if is_vector else "fro"):
+        fraction = max(x.type.fraction, QUOTIENT_FRACTION)
+        return mathematics.sqrt((x * x).sum(axis, keepdims=keepdims), fraction)
+    if not is_vector or ord not in (1, np.inf):
+        raise mistake(f"this norm has no circuit for ord={ord!r}", "A vector's takes 1, 2 or inf.")
+    return (Secret.sum if ord == 1 else Secret.max)(abs(x), axis, keepdims=keepdims)
+
+
+def hypot(x1: Operand, x2: Operand) -> Secret:
+    sides = _secrets(x1, x2)
+    shape = value.common_shape(to_values(sides))
+    return norm(stack([broadcast_to(x, shape) for x in sides]), axis=0)
+
+
+def median(a: Secret, axis: int | None = None) -> Secret:
+    ordered = _first(sort(a, axis), axis)
+    count = len(ordered)
+    upper = ordered[count // 2]
+    return _or_nan(upper if count % 2 else (ordered[count // 2 - 1] + upper) * 0.5, ordered[-1])
+
+
+def _first(a: Secret, axis: int | None) -> Secret:
+    return a.ravel() if axis is None else Secret(arranging.move_axis(a._value, axis, 0))
+
+
+def _or_nan(result: Secret, last: Secret) -> Secret:
+    return functions.where(last != last, last, result) if isinstance(last.type, Float) else result
+
+
+def quantile(
+    a: Operand, q: Any, axis: int | None = None, *, method: str = "linear", where: Operand = None
+) -> Secret:
+    """As `np.quantile`, among the elements that `where` marks. With none marked it gives 0.
+
+    `q` is public. `method` is "linear", "lower" or "higher".
+
+    Examples:
+        >>> from gcmpc import Circuit, UInt, quantile
+        >>> c = Circuit()
+        >>> x = c.input("x", UInt(8), owner="a", shape=(5,))
+        >>> c.output("y", quantile(x, [0.25, 0.5], where=x < 100))
+        >>> c.evaluate({"x": [10, 200, 40, 20, 30]})
+        {'y': array([17.5, 25. ])}
+    """
+    return _quantiles(a, q, 1, axis, method, where)
+
+
+def percentile(a: Secret, q: Any, axis: int | None = None, *, method: str = "linear") -> Secret:
+    return _quantiles(a, q, 100, axis, method, None)
+
+
+def _quantiles(
+    a: Operand, q: Any, top: int, axis: int | None, method: str, where: Operand
+) -> Secret:
+    levels = np.asarray(q, float)
+    if method not in ("linear", "lower", "higher") or not ((levels >= 0) & (levels <= top)).all():
+        raise mistake(f'q must be from 0 to {top}, and the method "linear", "lower" or "higher"')
+    a = _secrets(a, *[where] * (where is not None))[0]
+    count, held = marked(a, where, axis, False), a._value
+    if where is not None:  # those that are left out go last
+        high = value.integer(held.graph, held.high)
+        last = (
+            np.inf if isinstance(a.type, Float) else Secret(value.shifted(high, 0, held.fraction))
+        )
+        a = functions.where(where, a, last)
+    ordered = _first(sort(a, axis), axis)
+    if not len(ordered) or not levels.size:
+        raise mistake("a quantile needs an element, and a level")
+    found = [_quantile(ordered, count, _simplest(x) / top, method) for x in levels.ravel().tolist()]
+    result = _or_nan(stack(found).reshape(levels.shape + ordered.shape[1:]), ordered[-1])
+    return result if where is None else functions.where(count == 0, 0, result)
+
+
+def _simplest(level: float) -> Fraction:
+    """0.1 is a tenth, which takes fewer gates than the float."""
+    simple = Fraction(level).limit_denominator()
+    return simple if float(simple) == level else Fraction(level)
+
+
+def _quantile(ordered: Secret, count: Any, level: Fraction, method: str) -> Secret:
+    last = max(count - 1, 0) if isinstance(count, int) else maximum(count - 1, 0)
+    below, rest = divmod(last * level.numerator, level.denominator)
+    lower, upper = (_element(ordered, place) for place in (below, below + (rest != 0)))
+    if method != "linear":
+        return lower if method == "lower" else upper
+    if isinstance(ordered.type, Float):
+        return functions.where(rest == 0, lower, lower + (upper - lower) * rest / level.denominator)
+    fraction = max(ordered.type.fraction, QUOTIENT_FRACTION)
+    return lower + divide((upper - lower) * rest, level.denominator, fraction)
+
+
+def _element(rows: Secret, place: Secret | int) -> Secret:
+    if isinstance(place, int):
+        return rows[place]
+    return Secret(indexing.from_secret(rows._value, place._value))
+
+
+def bincount(x: Operand, weights: Operand = None, minlength: int = 0) -> Secret:
+    """Its length cannot follow the values: it is `minlength`, or else all that `x` can be."""
+    groups, *terms = to_values([x, *[weights] * (weights is not None)])
+    if len(groups.shape) != 1 or any(term.shape != groups.shape for term in terms):
+        raise mistake("bincount takes a flat array, and weights of the same shape")
+    logic.require_integer(groups, "a group")
+    count = minlength or max(groups.high + 1, 1)
+    inside = (Secret(groups) >= 0) & (Secret(groups) < count)
+    hot = updating.one_hot(groups, inside._value, count)
+    return Secret(updating.totals(hot, *terms)) if terms else Secret(hot).sum(axis=1)
