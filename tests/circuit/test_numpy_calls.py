@@ -34,7 +34,7 @@ EXPRESSIONS = """
     np.hypot(x, 3); abs(x) ** 0.5; f.std(); np.std(m, 1, ddof=1, keepdims=True); np.exp2(f); 2 ** f
     np.quantile(m, [0.3, 1], axis=1); np.percentile(f, 45); np.quantile(x, 0.5, method="higher")
     x.sum(where=y > 1); np.mean(f, where=x > 0); m.prod(0, where=p[:, None]); x.var(where=y != 1)
-    x.min(initial=4, where=x > 4); np.max(x, initial=20); x.all(where=y > 1); np.any(x, where=y == 1)
+    x.min(initial=4, where=x > 4); np.max(x, initial=20); x.all(where=y > 1); np.any(x, where=y < 2)
     np.sum(x, where=[True, False] * 3); np.isnan(f); np.isfinite(x); np.log1p(m); np.log2(m + 1)
 """
 

@@ -6,7 +6,7 @@ import pytest
 import gcmpc
 from gcmpc import Bit, Fixed, InputError, Int, PeerError, UInt
 from gcmpc.circuit import Bytes, Float, Share
-from tests.support import run_cli, run_sessions
+from tests.support import ROOT, run_cli, run_sessions
 
 VALUES = [
     (Bit, [0, 1]),
@@ -122,6 +122,21 @@ def test_random_values_fill_their_range(kind, low, high):
     x, _ = run_sessions(party, party)
     assert (x.min(), x.max()) == pytest.approx((low, high), abs=0.01)
     assert x.mean() == pytest.approx((low + high) / 2, abs=(high - low) / 25)
+
+
+def test_the_stored_samples_still_open():
+    halves = [Share.load(ROOT / f"tests/formats/kept-{role}-1.share") for role in "ab"]
+    assert opened(halves, Fixed(12, 4), (2,))[0].tolist() == [-1.5, 3]
+
+
+def test_a_run_against_a_cheater_refuses_shares_and_takes_random_values():
+    def party(session):
+        with pytest.raises(InputError, match="no authentication"):
+            session.run(lambda c: c.output("x", c.random(Bit), to="shared"), malicious=True)
+        return session.run(lambda c: c.output("x", c.random(Bytes(8))), malicious=True).outputs
+
+    a, b = run_sessions(party, party)
+    assert a == b != {"x": bytes(8)}
 
 
 def test_no_file_appears_unless_both_can_write(tmp_path):

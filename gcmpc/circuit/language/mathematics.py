@@ -11,9 +11,9 @@ from functools import cache
 import gmpy2
 import numpy as np
 
+from gcmpc.circuit.compile.graph import Recipe
 from gcmpc.circuit.language import arithmetic, floats, limits, value
 from gcmpc.circuit.language.arithmetic import QUOTIENT_FRACTION
-from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.circuit.language.functions import minimum, where
 from gcmpc.circuit.language.number_types import Fixed, Float, UInt
 from gcmpc.circuit.language.secret import (
@@ -55,6 +55,13 @@ def _times(x: Secret, y: Secret) -> Secret:
     return Secret(arithmetic.multiply(x._value, y._value))
 
 
+def _on_bits(recipe: Recipe, x: Secret) -> list[Secret]:
+    """All the bits of an unsigned type go in, and unsigned words come out."""
+    graph = x._value.graph
+    words = graph.apply(recipe, x._value.declared())
+    return [Secret(value.of_type(graph, word, UInt(len(word.bits)))) for word in words]
+
+
 def _bounds(x: Secret) -> tuple[Fraction, Fraction]:
     held, unit = value.require_number(x._value), 1 << x.type.fraction
     return Fraction(held.low, unit), Fraction(held.high, unit)
@@ -86,13 +93,13 @@ def sqrt(x: Secret, fraction: int | None = None) -> Secret:
     limits.check_widths(square.type.bits // 2, square.type.bits // 2)
     most = max(square._value.high, 0)
     square = where(square < 0, 0, square).wrap(UInt(most.bit_length() or 1))
-    root = elementwise(digits.square_root, [square])[0]._value
+    root = _on_bits(digits.square_root, square)[0]._value
     return Secret(root.derive(root.bundle, 0, math.isqrt(most), fraction))
 
 
 def _exp(x: Secret, fraction: int, most_whole_bits: int) -> Secret:
     """The stored integer. e**x is 2**k times e**rest, for a rest below ln 2."""
-    largest = max(_bounds(x)[1], 0)
+    largest = max(_bounds(x)[1], Fraction(0))
     whole = min(math.ceil(largest * Fraction(145, 100)), most_whole_bits)
     bits = _with_guard(whole + fraction)
     scaled = _integer(x.clip(-fraction - 2, whole), bits)
@@ -118,7 +125,7 @@ def _log(x: Secret, fraction: int) -> Secret:
     stored = _integer(x, x.type.fraction)
     width = max(stored._value.high, 1).bit_length()
     bits = _with_guard(fraction + (width + x.type.fraction).bit_length())
-    top, zeros = elementwise(digits.normalised, [stored.wrap(UInt(width + 1))])
+    top, zeros = _on_bits(digits.normalised, stored.wrap(UInt(width + 1)))
     number = top << bits >> width + 1
     terms = [(width + 1 - x.type.fraction - zeros) * _ln(2, bits)]
     for i in range(1, (bits + 1) // 2 + 1):

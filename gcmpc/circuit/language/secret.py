@@ -454,7 +454,7 @@ class Secret:
     def __setitem__(self, key: object, item: object) -> NoReturn:
         raise misuse(
             "a secret array cannot be changed in place",
-            "Make a new one: x = x.at[i].set(new), gcmpc.where(mask, new, x) or gcmpc.stack(a_list).",
+            "Make a new one: x = x.at[i].set(new), or gcmpc.where(mask, new, x).",
         )
 
 

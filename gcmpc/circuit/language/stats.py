@@ -76,11 +76,19 @@ class Stats(Mapping[str, Any]):
 
 
 def measure(plan: Plan, digest: str, inputs: dict[str, Port], outputs: dict[str, Port]) -> Stats:
-    from gcmpc.yao import estimate_bytes  # the engine, which stands above, knows what it sends
-
     figures = plan.and_gates, plan.xor_gates, and_depth(plan), estimate_bytes(plan), digest
     declared = ports.as_json(inputs, "owner"), ports.as_json(outputs, "to")
     return Stats(*figures, *declared, [asdict(line) for line in gates_by_line(plan)])
+
+
+def estimate_bytes(plan: Plan) -> int:
+    """Both directions of a run with the default scheme, without framing and set-up."""
+    tables = 24 * plan.and_gates + 5 * -(-plan.and_gates // 8)
+    transfers = 4 * sum(lanes.count * node.width for node, lanes in plan.input_chunks("b"))
+    revealed = sum(
+        node.lanes * -(-node.width // 8) * (1 + (node.to == "both")) for node in plan.outputs
+    )
+    return tables + transfers + revealed
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

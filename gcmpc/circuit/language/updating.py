@@ -43,10 +43,11 @@ def updated(array: Value, key: tuple[Any, ...], new: Value, *, adding: bool) -> 
         places = np.asarray(np.arange(math.prod(array.shape)).reshape(array.shape)[key])
         new = _spread(new, places.shape)
         places, new = places.ravel(), new.with_lanes(new.bundle.lanes.reshape(-1))
-        while places.size:
+        if not adding:
+            flat = _replaced(flat, places, new)
+        while adding and places.size:
             _, first = np.unique(places, return_index=True)
-            values = arithmetic.add(flat[places[first]], new[first]) if adding else new[first]
-            flat = _replaced(flat, places[first], values)
+            flat = _replaced(flat, places[first], arithmetic.add(flat[places[first]], new[first]))
             later = np.delete(np.arange(places.size), first)
             places, new = places[later], new[later]
     return flat.with_lanes(flat.bundle.lanes.reshape(array.shape))
