@@ -190,6 +190,11 @@ def test_formulas_with_no_saved_value(writer, tmp_path):
             table.column("v")
 
 
+def test_a_workbook_escapes_control_characters(tmp_path):
+    write_table(tmp_path / "t.xlsx", {"k": [1], "v": ["a\rb"]}, replace=False)
+    assert read_table(tmp_path / "t.xlsx").text("v").written() == ["a\rb"]
+
+
 def test_columns_in_the_names_of_folders(tmp_path, contents):
     rows = (
         "FROM (VALUES (1, 2023, 'Köln/Süd'), (2, 2024, NULL), (3, 2024, 'O''N')) t(k, year, city)"
