@@ -1,7 +1,7 @@
 """Oblivious transfers over one channel, and the two things that matching makes of them."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gcmpc.kernel.randomness import SEED_BYTES, Randomness
 from gcmpc.kernel.twin.aes import Blocks
 from gcmpc.net.channel import Channel
-from gcmpc.ot import Choosing, Offering, OtReceiver, OtSender
+from gcmpc.ot import OtReceiver, OtSender
 from gcmpc.ot.hashing import Nonces
 
 #: Transfers in one message, whose labels stay in the cache.
@@ -24,24 +24,19 @@ class Transfers:
         self.channel, self.random = channel, random
         seed = random.array((SEED_BYTES,), np.uint8)
         self.nonces = Nonces((seed ^ channel.exchange_array(seed)).tobytes())
-
-    @cached_property
-    def _sender(self) -> Offering:
-        return OtSender(self.channel, self.random).correlated(self.random.array((2,)))
-
-    @cached_property
-    def _receiver(self) -> Choosing:
-        return OtReceiver(self.channel, self.random).correlated()
+        # Not `cached_property`, whose one lock for all instances would deadlock two bridges.
+        self._sender = cache(lambda: OtSender(channel, random).correlated(random.array((2,))))
+        self._receiver = cache(lambda: OtReceiver(channel, random).correlated())
 
     def choose_keys(self, bits: NDArray[Any], width: int = 1) -> Blocks:
         """Of each transfer's two random keys, the one that its bit names: (width, bits, 2)."""
-        labels = self._receiver.choose(np.packbits(bits, bitorder="little"), len(bits))
+        labels = self._receiver().choose(np.packbits(bits, bitorder="little"), len(bits))
         return self.nonces.hash(labels, width=width)[0]
 
     def offer_keys(self, count: int, width: int = 1) -> list[Blocks]:
         """Both keys of each transfer."""
-        zeros = self._sender.extend(count)
-        return self.nonces.hash(zeros, self._sender.ones(zeros), width=width)
+        zeros = self._sender().extend(count)
+        return self.nonces.hash(zeros, self._sender().ones(zeros), width=width)
 
     def choose_products(self, bits: NDArray[np.uint8], vectors: int, dtype: Any) -> NDArray[Any]:
         """Additive shares, (vectors, bits), of the bits times the peer's values (Gilboa, 1999)."""
