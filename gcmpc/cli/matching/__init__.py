@@ -1,0 +1,1 @@
+"""`gcmpc match` and `gcmpc join`."""

@@ -1,0 +1,81 @@
+"""A column of decimal numbers as 64-bit words whose sums are exact.
+
+There are two forms only, so that the peer learns no more of a column's digits than which it takes.
+"""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.table import Table
+from gcmpc.table.limits import bad_table, quoted
+from gcmpc.table.values.numerals import exact_number
+
+#: A word holds so many bits of a wide amount, which leaves room for the sum of all rows.
+WORD_BITS = 35
+_DOUBLE_DIGITS = 15  # two decimals that are no longer never share a double
+
+
+@dataclass(frozen=True)
+class Form:
+    """An amount is a whole number of units of 10^-places, in words of which the lowest is first."""
+
+    places: int
+    words: int
+
+    def value(self, units: int) -> int | Decimal:
+        whole, fraction = divmod(abs(units), 10**self.places)
+        text = f"{'-' * (units < 0)}{whole}.{fraction:0{self.places}}".rstrip("0")
+        return Decimal(text) if fraction else int(text[:-1])
+
+
+NARROW, WIDE = Form(places=6, words=1), Form(places=36, words=6)
+_NARROW_TOTAL, _WIDE_DIGITS = 9e12, 27
+
+
+def form_of(is_wide: bool) -> Form:
+    return WIDE if is_wide else NARROW
+
+
+def as_words(table: Table, name: str) -> NDArray[np.uint64]:
+    """(rows, the words of the column's form), in two's complement. A gap counts as 0."""
+    numbers = np.nan_to_num(table.numbers(name).values, posinf=np.inf, neginf=-np.inf)
+    cells = table.cells[table.names.index(table.find(name))].written()
+    codes = cells.codes if table.taken is None else cells.codes[table.taken]
+
+    def refuse(rows: NDArray[np.bool_], problem: str, hint: str) -> None:
+        if rows.any():
+            place = table.place(np.flatnonzero(rows))
+            raise bad_table(f"{table.source}: column {quoted(name)} {problem} on {place}", hint)
+
+    refuse(
+        np.abs(numbers) >= 10.0**_WIDE_DIGITS,
+        "is too large to sum",
+        f"Give finite amounts under 10^{_WIDE_DIGITS}.",
+    )
+    nearest = np.zeros(len(cells.texts))
+    nearest[codes] = numbers
+    # Nearly every cell's double gives its digits away. The others' texts are read again.
+    units = np.round(nearest * 10**NARROW.places)
+    is_short = np.fromiter(map(len, cells.texts), int, len(nearest)) <= _DOUBLE_DIGITS
+    is_clear = (
+        is_short & (np.abs(units) < 10**_DOUBLE_DIGITS) & (units / 10**NARROW.places == nearest)
+    )
+    others = np.flatnonzero(~is_clear & (nearest != 0)).tolist()
+    exact = [Fraction(exact_number(cells.texts[at], nearest[at])) for at in others]
+    whole = np.where(is_clear, units, 0).astype(np.int64)
+    fits = all(10**NARROW.places % value.denominator == 0 for value in exact)
+    if fits and np.abs(numbers).sum() < _NARROW_TOTAL:
+        whole[others] = [int(value * 10**NARROW.places) for value in exact]
+        return whole[codes, None].view(np.uint64)
+    too_fine = np.zeros(len(nearest), bool)
+    too_fine[others] = [10**WIDE.places % value.denominator != 0 for value in exact]
+    refuse(too_fine[codes], f"has more than {WIDE.places} decimal places", "Round it first.")
+    wide = whole.astype(object) * 10 ** (WIDE.places - NARROW.places)
+    wide[others] = [int(value * 10**WIDE.places) for value in exact]
+    words = [wide >> WORD_BITS * word for word in range(WIDE.words)]
+    words[:-1] = [word & (1 << WORD_BITS) - 1 for word in words[:-1]]
+    return np.stack([word.astype(np.int64) for word in words], axis=1)[codes].view(np.uint64)

@@ -1,0 +1,3 @@
+from tests.matching.support import small_buckets
+
+__all__ = ["small_buckets"]
