@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 import pytest
 
+import gcmpc
 from gcmpc.bp import Network, files, load_schema
 from gcmpc.errors import InputError
 from gcmpc.net.keys.card import Card
@@ -25,6 +26,7 @@ SAMPLES = {
     "tree-model": ("tree-a-1.model", MODEL_FILE.load),
     "tree-checkpoint": ("tree-a-1.checkpoint", CHECKPOINT_FILE.load),
     "gcmpc-tree": ("tree-1.json", OpenTree.load),
+    "kept-share": ("kept-a-1.share", gcmpc.Share.load),
     "gcmpc schema": ("bp/schema.toml", load_schema),
     "share": ("bp/additive/server1.share", files.SHARE.load),
     "network-model": ("bp/additive/server1.model", files.MODEL.load),
