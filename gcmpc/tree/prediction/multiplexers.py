@@ -4,7 +4,7 @@ Each owner puts in one bit for each of its nodes and each row, and multiplexers 
 leaves, whose values exist only inside the circuit. Nobody learns which leaf a row reaches.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -56,10 +56,10 @@ class Answers:
         self._columns = {name: read(name, like) for name, like in readings.items()}
         self._familiar = model.familiar
 
-    def note_misfits(self) -> None:
-        for name, column in self._columns.items():
+    def note_misfits(self, names: Iterable[str] | None = None) -> None:
+        for name in self._columns if names is None else names:
             rules = [rule for rule in self._rules if rule.column == name]
-            note_misfits(rules, column, self._familiar.get(name))
+            note_misfits(rules, self._columns[name], self._familiar.get(name))
 
     def words(self, block: slice) -> Iterator[NDArray[np.uint32]]:
         for rules in _groups(self._rules, NODES_A_WORD):

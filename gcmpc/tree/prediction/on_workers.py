@@ -20,14 +20,20 @@ from gcmpc.tree.prediction.multiplexers import NODES_A_WORD, Answers, read_label
 def loader(model: Model, table: Table, spread: Spread, labelled: bool) -> Callable[[range], Load]:
     assert isinstance(table, ParquetTable)
     readings = {rule.column: rule.reading for rule in model.rules}
-    readings = {name: _settled(model, table, name, like, spread) for name, like in readings.items()}
-    return partial(table.load, _Answering(model, readings, labelled))
+    numbers = [
+        n for n, like in readings.items() if like.kind != "text" and not is_spelled(table, n)
+    ]
+    for name in [name for name in readings if name not in numbers]:
+        readings[name] = _settled(model, table, name, readings[name], spread)
+    return partial(table.load, _Answering(model, readings, numbers, labelled))
 
 
 @dataclass(frozen=True)
 class _Answering:
     model: Model
     readings: dict[str, Reading]
+    #: The columns that are stored as numbers, whose cells the coordinator has not seen.
+    numbers: list[str]
     labelled: bool
     dtype: ClassVar[DTypeLike] = np.uint32
 
@@ -44,15 +50,14 @@ class _Answering:
         answers = Answers(
             self.model, table.rows, lambda name, _: read_as(table, name, self.readings[name])
         )
+        answers.note_misfits(self.numbers)
         return answers.stacked(read_labels(self.model, table, self.labelled))
 
 
 def _settled(
     model: Model, table: ParquetTable, name: str, like: Reading, spread: Spread
 ) -> Reading:
-    """The decimal mark or date order of numbers that are stored as text, from all the rows."""
-    if like.kind != "text" and not is_spelled(table, name):
-        return like
+    """A column's decimal mark or date order, and its notices, from all the rows."""
     cells, counts = distinct_cells(table, name, spread)
     column, rules = cells.column(name, like), [r for r in model.rules if r.column == name]
     note_misfits(rules, column, model.familiar.get(name), counts)
