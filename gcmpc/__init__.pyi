@@ -32,6 +32,7 @@ from .circuit import (
     write_bristol as write_bristol,
 )
 from .errors import GcmpcError as GcmpcError, InputError as InputError, PeerError as PeerError
+from .joining import Group as Group, join as join, match as match
 from .session import (
     Session as Session,
     connect as connect,

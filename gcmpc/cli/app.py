@@ -13,6 +13,7 @@ COMMAND_MODULES = [
     "demo.commands",
     "parties.keygen",
     "parties.ping",
+    "matching.commands",
     "tree.commands",
     "table.commands",
     "programs.run",

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from gcmpc.cli.bench.match import match
 from gcmpc.cli.bench.running import BenchOptions, run_benchmark
 from gcmpc.cli.options import option_groups
 
@@ -107,3 +108,6 @@ def paillier(options: BenchOptions) -> None:
     from gcmpc.bench.paillier import PARTS
 
     run_benchmark(options, PARTS)
+
+
+app.command()(match)
