@@ -26,7 +26,7 @@ class Histograms:
 
     `own` is (columns, rows): the bin of each of this party's cells. `engine` is ot or paillier.
     Values and sums are additive shares modulo 2 ** `streams.bits`. Sums add over rows, so the
-    rows may be any shard of a table.
+    rows may be any shard of a table: one that has at least one in `parts` of the job's rows.
     """
 
     def __init__(
@@ -36,12 +36,13 @@ class Histograms:
         own: NDArray[np.uint16],
         engine: str,
         key_bits: int = MIN_KEY_BITS,
+        parts: int = 1,
     ) -> None:
         self.streams, self.bins, self.own = streams, bins, own
         self._backend: Backend = (
             OtBackend(streams, bins, own)
             if engine == "ot"
-            else PaillierBackend(streams, bins, own, key_bits)
+            else PaillierBackend(streams, bins, own, key_bits, parts)
         )
         self._masks = Masks(streams)
         self._taken = 0

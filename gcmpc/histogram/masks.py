@@ -8,9 +8,10 @@ import numpy as np
 from gcmpc.histogram.pieces import Block
 from gcmpc.histogram.streams import Streams, Values
 from gcmpc.kernel.backends import backend
+from gcmpc.kernel.randomness import STREAM_SEED_BYTES
 
 #: More vectors than this are prepared in several passes, which bounds a message.
-PASS_VECTORS = 128
+PASS_VECTORS = 256
 #: Each vector's own stretch of the generator: more than there can be rows.
 _VECTOR_COUNTERS = 1 << 32
 
@@ -19,7 +20,7 @@ class Masks:
     """One party's secret: endless numbered vectors, each with a value for every row."""
 
     def __init__(self, streams: Streams) -> None:
-        self._seed, self._streams = streams.random.seed(), streams
+        self._seed, self._streams = streams.random.take(STREAM_SEED_BYTES), streams
 
     def values(self, vectors: range, block: Block) -> Values:
         """As (vectors, rows). They are drawn again in place of being stored."""

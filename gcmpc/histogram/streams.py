@@ -1,5 +1,6 @@
 """What protocols on shared values need: an OT stream each way, and shares on the wire."""
 
+from copy import copy
 from math import prod
 from typing import Any, TypeAlias
 
@@ -29,14 +30,8 @@ class Streams:
     receiver: Choosing
 
     def __init__(self, channel: Channel, role: Role, bits: int, random: Randomness) -> None:
-        if not 1 <= bits <= 64:
-            raise ValueError(f"a share has 1 to 64 bits, not {bits}")
-        self.channel, self.role, self.bits, self.random = channel, role, bits, random
-        self.wide = bits > 32
-        self.dtype = np.dtype(np.uint64 if self.wide else np.uint32)
-        #: The values in a plane, which is one AES block.
-        self.plane = LABEL_BYTES // self.dtype.itemsize
-        self._nibbles = -(-bits // 4)
+        self.channel, self.role, self.random = channel, role, random
+        self._set_bits(bits)
         delta = random.array((2,))
         if role == "a":
             self.sender = OtSender(channel, random).correlated(delta)
@@ -46,6 +41,21 @@ class Streams:
             self.sender = OtSender(channel, random).correlated(delta)
         seed = random.array((SEED_BYTES,), np.uint8)
         self.nonces = Nonces((seed ^ channel.exchange_array(seed)).tobytes())
+
+    def modulo(self, bits: int) -> "Streams":
+        """The same streams, for shares of another width."""
+        other = copy(self)
+        other._set_bits(bits)
+        return other
+
+    def _set_bits(self, bits: int) -> None:
+        if not 1 <= bits <= 64:
+            raise ValueError(f"a share has 1 to 64 bits, not {bits}")
+        self.bits, self.wide = bits, bits > 32
+        self.dtype = np.dtype(np.uint64 if self.wide else np.uint32)
+        #: The values in a plane, which is one AES block.
+        self.plane = LABEL_BYTES // self.dtype.itemsize
+        self._nibbles = -(-bits // 4)
 
     def traffic(self, block: Block, *, ots: int, values: int, labels: int = 0) -> int:
         """The bytes of a job that sends so many of each for every row."""
@@ -57,7 +67,10 @@ class Streams:
         return self.receiver.choose(packed, bits.size, ahead=ahead)
 
     def send(self, values: Values, *, ahead: bool) -> None:
-        """Any multiple of 32 values, in whole nibbles."""
+        """Any multiple of 32 values, in whole nibbles or as single bits."""
+        if self.bits == 1:
+            self.channel.send_array(np.packbits(values.astype(np.uint8) & 1), ahead=ahead)
+            return
         packed = np.empty((self._nibbles, values.size // 8), np.uint32)
         backend().pack_values(values.astype(np.uint32, copy=False), packed[:8])
         if self.wide:
@@ -65,6 +78,9 @@ class Streams:
         self.channel.send_array(packed, ahead=ahead)
 
     def receive(self, shape: tuple[int, ...]) -> Values:
+        if self.bits == 1:
+            bits = np.unpackbits(self.channel.receive_array((prod(shape) // 8,), np.uint8))
+            return bits.reshape(shape).astype(self.dtype)
         packed = self.channel.receive_array((self._nibbles, prod(shape) // 8), np.uint32)
         low = np.empty(shape, np.uint32)
         backend().unpack_values(packed[:8], low)
@@ -87,5 +103,5 @@ class Streams:
     def pads(self, nonces: Nonces, count: int, *labels: NDArray[np.uint64]) -> list[Values]:
         """Each array of labels, hashed to (count, labels) values."""
         hashes = [h.view(self.dtype) for h in nonces.hash(*labels, width=self.planes(count))]
-        places = [divmod(index, self.plane) for index in range(count)]
-        return [np.stack([planes[plane, :, at] for plane, at in places]) for planes in hashes]
+        by_value = (np.ascontiguousarray(planes[..., :count].swapaxes(1, 2)) for planes in hashes)
+        return [values.reshape(-1, len(labels[0]))[:count] for values in by_value]

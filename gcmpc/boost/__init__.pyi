@@ -1,0 +1,2 @@
+from .estimators import BoostClassifier as BoostClassifier, BoostRegressor as BoostRegressor
+from .open_model import OpenModel as OpenModel

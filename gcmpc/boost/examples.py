@@ -1,0 +1,178 @@
+"""One party's training rows: the bins and labels of any learner, and what boosting adds."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.boost import sampling
+from gcmpc.boost.arithmetic import Integers, Units
+from gcmpc.boost.settings import DIRECTIONS, Private, Settings
+from gcmpc.errors import Failure, InputError, printable
+from gcmpc.learning.rows import Rows
+from gcmpc.learning.settings import Columns
+from gcmpc.learning.site import Site
+from gcmpc.session.batches import Load
+from gcmpc.table import Table
+from gcmpc.table.identifiers import identifiers
+from gcmpc.table.limits import quoted
+
+_LARGEST = 1e150
+
+
+@dataclass(frozen=True)
+class Examples:
+    rows: Rows
+    lots: sampling.Lots
+    #: For each column with tests: 1 if it is monotone up, −1 if down, and else 0.
+    directions: Integers
+    #: A regression's label.
+    amounts: NDArray[np.float64] | None
+    weights: NDArray[np.float64] | None
+    #: This party's private mask at the root, where it hides which of the rows it has. Both parties
+    #: give one or neither does, and a row counts where both have 1.
+    present: NDArray[np.bool_] | None = None
+
+    @classmethod
+    def read(
+        cls, table: Table, columns: Columns, private: Private, settings: Settings, site: Site
+    ) -> "Examples":
+        """From rows that are paired already."""
+        amounts, weights = read_amounts(table, columns, private, settings)
+        untested = [private.weight, None if amounts is None else columns.label]
+        columns = replace(columns, ignore=(*columns.ignore, *filter(None, untested)))
+        rows = site.rows(
+            table, columns if amounts is None else replace(columns, label=None), settings
+        )
+        names = table.rows if columns.key is None else identifiers(table, columns.key)
+        directions = _directions(table, rows, private)
+        return cls(rows, sampling.lots_of(names, settings.seed), directions, amounts, weights)
+
+    @property
+    def units(self) -> Units | None:
+        return None if self.amounts is None else Units.of(self.amounts)
+
+    def digest(self) -> bytes:
+        """As `Rows.digest`, whatever the order of the rows."""
+        digest = hashlib.sha256(self.rows.digest() + self.directions.tobytes())
+        for values in (self.amounts, self.weights):
+            if values is not None:
+                digest.update(values[np.lexsort((values, self.lots))].tobytes())
+        return digest.digest()
+
+    def loader(self, weights: Integers | None) -> Callable[[range], Load]:
+        """For `Shard.of`, with the weights as whole numbers."""
+        more = np.zeros((6, self.rows.count), np.uint16)
+        more[0] = True if self.present is None else self.present
+        more[1] = 0 if weights is None else weights
+        more[2:4] = _halves(self.lots)
+        if self.amounts is not None and self.units:
+            more[4:] = _halves(self.units.whole(self.amounts))
+        load = self.rows.loader(len(self.rows.features))
+        return lambda rows: partial(_stacked, load(rows), more[:, rows.start : rows.stop])
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Any run of a party's rows."""
+
+    bins: NDArray[np.uint16]  # (columns, rows)
+    #: Each row's class, or its scaled label, or 0.
+    labels: NDArray[np.int32]
+    present: NDArray[np.bool_]
+    weights: NDArray[np.uint16]
+    lots: sampling.Lots
+
+    @classmethod
+    def of(cls, values: NDArray[np.uint16]) -> "Shard":
+        classes, present, weights = values[-7:-4]
+        lots, amounts = (values[at].astype(np.uint32) << 16 | values[at + 1] for at in (-4, -2))
+        return cls(values[:-7], amounts.view(np.int32) + classes, present != 0, weights, lots)
+
+
+def check_private(table: Table, columns: Columns, private: Private, settings: Settings) -> None:
+    """What can be refused from the names alone."""
+    if settings.objective == "squared" and columns.positive is not None:
+        raise InputError(
+            "⟦positive⟧ names a class, and a regression has none",
+            "Leave it out.",
+            kind=Failure.LABEL,
+        )
+    if private.weight is not None and columns.label is None:
+        raise InputError(
+            "⟦weight⟧ needs a ⟦label⟧", "The label's holder gives the weights.", kind=Failure.LABEL
+        )
+    weight = None if private.weight is None else table.find(private.weight)
+    if weight and weight not in columns.inputs(table):
+        raise InputError(
+            f"⟦weight⟧ names {quoted(weight)}, which is the label or the identifier",
+            "Give a column of its own.",
+        )
+    for name, direction in private.monotone.items():
+        if direction not in DIRECTIONS:
+            raise InputError(
+                f"⟦monotone⟧ cannot be '{printable(direction, 40)}' for {quoted(name)}",
+                "Give up or down.",
+            )
+        if table.find(name) == weight or table.find(name) not in columns.tested(table):
+            raise InputError(
+                f"⟦monotone⟧ names {quoted(name)}, which has no tests",
+                "Name a numeric column that is not ignored, the label, a weight or an identifier.",
+            )
+
+
+def read_amounts(
+    table: Table, columns: Columns, private: Private, settings: Settings
+) -> tuple[NDArray[np.float64] | None, NDArray[np.float64] | None]:
+    """A regression's label, and the weights."""
+    label = columns.label if settings.objective == "squared" else None
+    amounts = None if label is None else numbers(table, label, "label")
+    if private.weight is None:
+        return amounts, None
+    weights = numbers(table, private.weight, "weight")
+    if weights.min() < 0 or not weights.any():
+        below = np.flatnonzero(weights < 0)
+        raise InputError(
+            f"{table.source}: the weight {quoted(table.find(private.weight))} is "
+            + (f"negative on {table.place(below)}" if len(below) else "0 in every row"),
+            "A weight says how many times a row counts, and 0 leaves it out.",
+            kind=Failure.LABEL,
+        )
+    return amounts, weights
+
+
+def numbers(table: Table, name: str, what: str) -> NDArray[np.float64]:
+    values = table.numbers(name).values
+    for bad, problem in ((np.isnan(values), "missing"), (abs(values) > _LARGEST, "too large")):
+        if bad.any():
+            raise InputError(
+                f"{table.source}: the {what} {quoted(table.find(name))} is {problem} on "
+                f"{table.place(np.flatnonzero(bad))}",
+                "Give a finite number there, or remove those rows.",
+                kind=Failure.LABEL,
+            )
+    return values
+
+
+def _directions(table: Table, rows: Rows, private: Private) -> Integers:
+    signs = {table.find(name): 1 if way == "up" else -1 for name, way in private.monotone.items()}
+    for feature in rows.features:
+        if feature.name in signs and not feature.ordered:
+            raise InputError(
+                f"⟦monotone⟧ names {quoted(feature.name)}, which is text",
+                "Only numbers and dates have an order. `gcmpc table` shows how a column is read.",
+                kind=Failure.TABLE,
+            )
+    return np.array([signs.get(feature.name, 0) for feature in rows.features], np.int64)
+
+
+def _halves(numbers: NDArray[Any]) -> NDArray[Any]:
+    return np.stack([numbers >> 16 & 0xFFFF, numbers & 0xFFFF])
+
+
+def _stacked(load: Load, more: NDArray[np.uint16]) -> NDArray[np.uint16]:
+    return np.concatenate([load(), more])

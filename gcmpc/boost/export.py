@@ -1,0 +1,51 @@
+"""Opening the whole model, when both parties agree."""
+
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from gcmpc.boost.model import Model
+from gcmpc.boost.open_model import OpenModel, OpenTree, Test
+from gcmpc.boost.prediction import signed, units_for
+from gcmpc.errors import ProtocolError
+from gcmpc.learning.halves import check_halves
+from gcmpc.session import Session
+
+
+class Tests(msgspec.Struct):
+    tests: list[Test]
+    #: For each of the party's nodes that splits, the place of its test.
+    places: list[Annotated[int, msgspec.Meta(ge=0)]]
+
+
+def export(session: Session, model: Model) -> OpenModel:
+    """Both learn the leaves, and the test of every node that splits."""
+    session.agree("boost export", {})
+    check_halves(session, model)
+    inner, outputs = len(model.trees[0].tests), len(model.base)
+    shares = np.array([*model.base, *(v for t in model.trees for v in t.values[inner:])], np.uint64)
+    with session.meter.phase("opening"):
+        units = units_for(session, model, "both")
+        values = signed(shares + session.channel.exchange_array(shares), model.scale.score_bits)
+        leaves = values[outputs:].reshape(len(model.trees), -1)
+        below = (leaves.reshape(len(leaves), 1 << level, -1) for level in range(model.depth))
+        splits = np.concatenate([np.ptp(part, axis=2) > 0 for part in below], axis=1)
+        tests = np.array([[-1 if at is None else at for at in t.tests] for t in model.trees])
+        is_own, is_theirs = splits & (tests >= 0), splits & (tests < 0)
+        used, places = np.unique(tests[is_own], return_inverse=True)
+        own = Tests([Test.of(model.role, model.questions[at]) for at in used], places.tolist())
+        theirs = session.channel.exchange(own)
+    unfit = ProtocolError("the peer's half of the model does not fit this one")
+    if len(theirs.places) != is_theirs.sum() or max(theirs.places, default=-1) >= len(theirs.tests):
+        raise unfit
+    sides = [(is_own, own), (is_theirs, theirs)][:: 1 if model.role == "a" else -1]
+    joined = np.full(tests.shape, None)
+    for (nodes, side), first in zip(sides, (0, len(sides[0][1].tests)), strict=True):
+        joined[nodes] = [first + place for place in side.places]
+    trees = map(OpenTree, map(tuple, joined.tolist()), map(tuple, leaves.tolist()))
+    every = (*sides[0][1].tests, *sides[1][1].tests)
+    try:
+        return OpenModel(model.classes, units, (*values[:outputs].tolist(),), every, (*trees,))
+    except ValueError:
+        raise unfit from None

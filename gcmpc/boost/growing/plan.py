@@ -1,0 +1,111 @@
+"""All that both parties know of a training, and how they come to know it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+
+from gcmpc.boost.arithmetic import Scale
+from gcmpc.boost.candidates import Shape, spans
+from gcmpc.boost.examples import Examples
+from gcmpc.boost.settings import Settings
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
+from gcmpc.histogram import Bins
+from gcmpc.learning import limits
+from gcmpc.learning.outline import Outline, sizes_of
+from gcmpc.learning.truth import Target
+from gcmpc.roles import ROLES, Role, other
+from gcmpc.session import Session
+
+MAX_TESTS = 1 << 16
+#: The nodes of all trees, which a model's file holds, and the sums of the widest level.
+MAX_NODES, MAX_LEVEL_SUMS = 1 << 21, 1 << 25
+
+
+class Extras(msgspec.Struct):
+    """What boosting tells of a table, beyond its `Outline`."""
+
+    gaps: Annotated[list[bool], msgspec.Meta(max_length=limits.MAX_COUNTS)]
+    has_label: bool
+    has_weights: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    role: Role
+    settings: Settings
+    rows: int
+    shapes: Mapping[Role, tuple[Shape, ...]]
+    scale: Scale
+    #: For regression it only says whose the label is.
+    target: Target
+    weigher: Role | None
+    #: Whether each party alone knows which rows it has, and so which of its rows are held out.
+    private_masks: bool
+
+    @property
+    def bins(self) -> Bins:
+        return {role: tuple(s.tests + 1 for s in shapes) for role, shapes in self.shapes.items()}
+
+    @property
+    def columns(self) -> tuple[Shape, ...]:
+        return self.shapes["a"] + self.shapes["b"]
+
+    @property
+    def vectors(self) -> int:
+        """Of one round of trees: two for each node that is counted."""
+        return self.scale.outputs << self.settings.max_depth
+
+
+def agree_on_plan(
+    session: Session, examples: Examples, outlines: dict[Role, Outline], settings: Settings
+) -> Plan:
+    role, rows = session.role, examples.rows
+    has_label = bool(rows.classes) or examples.amounts is not None
+    own = Extras([f.has_gaps for f in rows.features], has_label, examples.weights is not None)
+    extras = {role: own, other(role): session.channel.exchange(own)}
+    if any(len(extras[r].gaps) != len(outlines[r].columns) for r in ROLES):
+        raise ProtocolError("the peer told of gaps in another number of columns")
+    shapes = {
+        r: tuple(
+            Shape(tests, ordered, ordered and gaps)
+            for (tests, ordered), gaps in zip(outlines[r].columns, extras[r].gaps, strict=True)
+        )
+        for r in ROLES
+    }
+    weighers = [r for r in ROLES if extras[r].has_weights]
+    if len(weighers) > 1:
+        raise PeerError(
+            "both parties give a ⟦weight⟧", "Only one of them does.", kind=Failure.DISAGREEMENT
+        )
+    target: Target
+    if settings.objective == "squared":
+        classes, target = 0, ((0,), (0,)) if extras["a"].has_label else ((0, 0),)
+    else:
+        sizes, _ = sizes_of(rows.count, outlines, settings)
+        classes, target = sizes.classes, sizes.target
+    scale = Scale.of(settings, rows.count, classes, bool(weighers))
+    weigher = weighers[0] if weighers else None
+    plan = Plan(
+        role, settings, rows.count, shapes, scale, target, weigher, examples.present is not None
+    )
+    _check_limits(plan)
+    return plan
+
+
+def _check_limits(plan: Plan) -> None:
+    if not plan.columns:
+        raise InputError(
+            "no column of either party has two different values",
+            "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
+            kind=Failure.TABLE,
+        )
+    bins = sum(shape.tests + 1 for shape in plan.columns)
+    fewer = "Use fewer ⟦bins⟧, or ⟦ignore⟧ some columns."
+    limits.check_size("rows", plan.rows, limits.MAX_ROWS, "Train on a part of them.")
+    limits.check_size("bins", bins, MAX_TESTS, fewer)
+    limits.check_size("tests", len(spans(plan.columns)), MAX_TESTS, fewer)
+    shallower = "Use a lower ⟦max_depth⟧, or fewer ⟦trees⟧, ⟦bins⟧ or classes."
+    limits.check_size("nodes", 2 * plan.vectors * plan.settings.trees, MAX_NODES, shallower)
+    limits.check_size("sums in a level", plan.vectors * bins, MAX_LEVEL_SUMS, shallower)

@@ -1,0 +1,91 @@
+"""The small circuits: the base scores, a tree's values and gains, and what training reveals.
+
+They follow `plain._base` and `plain._values`. Sums and values enter and leave as shares.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gcmpc.boost.arithmetic import BASE_CAP, Scale
+from gcmpc.circuit import Bit, Int, Secret, UInt, concatenate, maximum, minimum, stack, where
+from gcmpc.learning.logarithm import log_ratio
+from gcmpc.learning.metrics import entered_total
+from gcmpc.roles import ROLES, Role
+from gcmpc.sharing.two_party import SharingCircuit
+
+#: The fraction bits of a column's share of the gain.
+IMPORTANCE_FRACTION = 20
+
+
+def base_circuit(scale: Scale) -> SharingCircuit:
+    """From the rows' weight, and each output's weighted label."""
+    c, count = SharingCircuit(), UInt(scale.sum_bits)
+    sums = c.enter("sums", count.bits, (1 + scale.outputs,))
+    total, labels = sums[:1], sums[1:]
+    if scale.is_regression:
+        base = labels.wrap(Int(count.bits)) // total
+    else:
+        others = (total - labels).wrap(count) if scale.outputs == 1 else total
+        base = log_ratio(labels, others).clip(-BASE_CAP, BASE_CAP)
+    c.leave("base", base, 64)
+    return c
+
+
+@lru_cache(maxsize=4)
+def tree_circuit(scale: Scale, depth: int) -> SharingCircuit:
+    """For each output: every node's value, and every inner node's gain."""
+    c, bits = SharingCircuit(), scale.sum_bits
+    inner, nodes = (scale.outputs, (1 << depth) - 1), (scale.outputs, (2 << depth) - 1)
+    slopes = c.enter("slopes", bits - 1, nodes).wrap(Int(bits - 1))
+    best = (slopes << scale.quotient_shift) // c.enter("weights", bits - 1, nodes)
+    best = best.clip(-scale.cap, scale.cap)
+    worth = slopes * best
+    gains = worth[:, 1::2] + worth[:, 2::2] - worth[:, : inner[1]]
+    may_split = (c.enter("eligible", 1, inner, bitwise=True) == 1) & (gains > 0)
+    up, down = (
+        c.input(f"a.{way}", Bit, "a", inner) ^ c.input(f"b.{way}", Bit, "b", inner)
+        for way in ("up", "down")
+    )
+
+    values = [best[:, :1]]
+    splits: list[Secret] = []
+    low, high = (c.constant(np.full((scale.outputs, 1), x)) for x in (-scale.cap, scale.cap))
+    for level in range(depth):
+        here = np.s_[:, (1 << level) - 1 : (2 << level) - 1]
+        alive = may_split[here] & _paired(splits[-1], splits[-1]) if splits else may_split[here]
+        yes, no = (minimum(maximum(best[:, side::2][here], low), high) for side in (1, 2))
+        middle = yes + no >> 1
+        low = _paired(where(down[here], middle, low), where(up[here], middle, low))
+        high = _paired(where(up[here], middle, high), where(down[here], middle, high))
+        values.append(_paired(*(where(alive, side, values[-1]) for side in (yes, no))))
+        splits.append(alive)
+    c.leave("values", scale.shrunk(concatenate(values, axis=1)), 64)
+    c.leave("gains", where(concatenate(splits, axis=1), gains >> scale.gain_shift, 0), 64)
+    return c
+
+
+@lru_cache(maxsize=4)
+def improvement_circuit(places: int) -> SharingCircuit:
+    """The one bit of early stopping."""
+    c = SharingCircuit()
+    c.output("better", entered_total(c, "loss", places) < entered_total(c, "least", places))
+    return c
+
+
+def importance_circuit(columns: dict[Role, int]) -> SharingCircuit:
+    """Each party learns its own columns' shares of the total gain, and the peer's as one."""
+    c = SharingCircuit()
+    gains = c.enter("gains", 64, (sum(columns.values()),))
+    total = gains.sum().wrap(UInt(64))
+    parts = {"a": gains[: columns["a"]], "b": gains[columns["a"] :]}
+    for role in ROLES:
+        own = parts[role]
+        sums = concatenate([own, (total - own.sum()).wrap(UInt(64))[None]])
+        c.output(role, (sums << IMPORTANCE_FRACTION) // total, to=role)
+    return c
+
+
+def _paired(yes: Secret, no: Secret) -> Secret:
+    """A level's children, in order."""
+    return stack([yes, no], axis=2).reshape(len(yes), -1)

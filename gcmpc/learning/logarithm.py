@@ -1,0 +1,71 @@
+"""Logarithms in fixed point, from the leading 1 and a table: in the clear, and as gates."""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.circuit import Secret
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
+from gcmpc.circuit.language.elementwise import elementwise
+from gcmpc.circuit.recipes import logic, tables
+
+
+class Precision(NamedTuple):
+    """A logarithm reads so many bits after the leading 1, and has so many fraction bits."""
+
+    mantissa: int
+    fraction: int
+
+
+#: The fraction bits of `log_ratio`.
+RATIO_FRACTION = 10
+_OF_RATIOS = Precision(10, RATIO_FRACTION + 2)
+_LN_2 = round(math.log(2) * (1 << 16))
+
+
+def log2(numbers: NDArray[Any], precision: Precision) -> NDArray[np.int64]:
+    """Of whole numbers of any size, whose lowest bit counts as 1."""
+    numbers = numbers.astype(object) | 1
+    exponents = np.frompyfunc(int.bit_length, 1, 1)(numbers) - 1
+    mantissas = (numbers << precision.mantissa >> exponents).astype(np.int64)
+    fractions = np.array(_table(precision))[mantissas - (1 << precision.mantissa)]
+    return np.asarray((exponents.astype(np.int64) << precision.fraction) + fractions)
+
+
+def log2_gates(net: Netlist, number: Word, precision: Precision) -> Word:
+    """`log2` plus a constant that depends on the width alone. No word has a sign bit."""
+    number, exponent = [ONE, *number[1:]], []
+    for stage in reversed(range((len(number) - 1).bit_length())):  # moves the leading 1 to the top
+        step = 1 << stage
+        moves = logic.all_of(net, [bit ^ 1 for bit in number[-step:]])
+        exponent.append(moves ^ 1)
+        [number] = logic.select(net, [moves], [ZERO] * step + number[:-step], number)
+    mantissa = ([ZERO] * precision.mantissa + number[:-1])[-precision.mantissa :]
+    [fraction] = tables.read(net, mantissa, _table(precision), precision.fraction)
+    return fraction + exponent[::-1]
+
+
+def log_ratio(x: Any, y: Any) -> Any:
+    """ln(x / y), of arrays or of unsigned secrets of one width. A zero counts as 2^−10."""
+    x, y = (_log(number << _OF_RATIOS.mantissa) for number in (x, y))
+    return (x - y) * _LN_2 >> 16 + _OF_RATIOS.fraction - RATIO_FRACTION
+
+
+def _log(number: Any) -> Any:
+    if isinstance(number, Secret):
+        return elementwise(_log_recipe, [number])[0]
+    return log2(number, _OF_RATIOS)
+
+
+def _log_recipe(net: Netlist, words: list[Word]) -> list[Word]:
+    return [log2_gates(net, words[0], _OF_RATIOS)]
+
+
+@cache
+def _table(precision: Precision) -> tuple[int, ...]:
+    size = 1 << precision.mantissa
+    logs = np.log2(1 + np.arange(size) / size) * (1 << precision.fraction)
+    return tuple(np.rint(logs).astype(int).tolist())

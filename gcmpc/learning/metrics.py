@@ -1,0 +1,259 @@
+"""A model's metrics, from shares of each row's score. Only the metrics are opened.
+
+The AUC needs the scores' histogram by class, where nobody knows a row's bin. The bins divide the
+range of the scores, which stays shared too.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.circuit import Int, Secret, UInt, concatenate, stack, where
+from gcmpc.errors import InputError
+from gcmpc.histogram.products import Bits, Products
+from gcmpc.histogram.streams import Values
+from gcmpc.roles import Role
+from gcmpc.session import Session
+from gcmpc.session.batches import Batch, Runner
+from gcmpc.sharing.two_party import SharingCircuit
+
+Receiver: TypeAlias = Literal["a", "b", "both"]
+Report: TypeAlias = Callable[[float], None]
+Shares: TypeAlias = NDArray[np.uint64]
+
+#: The fraction bits of a row's log loss, and of its probability.
+LOSS_FRACTION = CHANCE_FRACTION = 16
+#: A curve has up to so many points, and each stands for at least so many rows.
+CURVE_POINTS = CURVE_ROWS = 20
+
+_RESULT_BITS = 24
+_SPREAD_VALUES = 1 << 22
+
+
+class Point(msgspec.Struct, frozen=True):
+    """The rows with the highest scores: how many, how many are positive, and how many should be."""
+
+    rows: int
+    positives: int
+    expected: float
+
+
+class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
+    rows: Annotated[int, msgspec.Meta(ge=0)]
+    accuracy: float | None = None
+    log_loss: float | None = None
+    auc: float | None = None
+    ks: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    curve: tuple[Point, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        """Those that the model has."""
+        found: dict[str, Any] = msgspec.to_builtins(self)
+        return found
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """Shares of each row's log-odds, which have a bit to spare, and of its class."""
+
+    odds: Values
+    bits: int
+    positive: Bits
+    #: Its probability, if a curve is wanted.
+    chances: Values | None
+
+
+@dataclass(frozen=True)
+class Rated:
+    """What a model makes of a batch's rows."""
+
+    #: This party's private mask. A row counts where both have 1.
+    counted: Bits
+    #: Shares of (places, rows) modulo 2^64, by name. Place i counts 2^i times.
+    terms: dict[str, Values]
+    ranked: Ranked | None = None
+
+
+#: It goes to the workers, so it must pickle.
+Rate: TypeAlias = Callable[[Products, Batch, Report], Rated]
+
+
+def check_curve(classes: Sequence[str]) -> None:
+    if len(classes) != 2:
+        raise InputError(
+            f"⟦plot⟧ needs two classes, and the model has {len(classes) or 'none'}", "Leave it out."
+        )
+
+
+def totals(products: Products, counted: Bits, terms: Values) -> Shares:
+    return np.asarray(products.masked(counted, terms).sum(axis=1), np.uint64)
+
+
+def entered_total(c: SharingCircuit, name: str, places: int) -> Secret:
+    weights = np.array([1 << place for place in range(places)], object)
+    return (c.enter(name, 64, (places,)) * weights).sum()
+
+
+def measure(
+    session: Session, runner: Runner, rate: Rate, rows: int, to: Receiver, unit: float = 1.0
+) -> Metrics | None:
+    """None for the party that is not to see them. A regression's errors are in `unit`s."""
+    parts = runner.run(_Summing(session.role, rate), lambda x: session.progress("Scoring", x))
+    sums = {name: np.sum([part.sums[name] for part in parts], axis=0) for name in parts[0].sums}
+    c = SharingCircuit()
+    for name, shares in sums.items():
+        c.output(name, entered_total(c, name, len(shares)), to=to)
+    if odds_bits := parts[0].odds_bits:
+        bin_bits = min(max(24 - rows.bit_length(), 9), 12, odds_bits - 1)
+        extremes = np.stack([part.extremes for part in parts])
+        low, shift = _range(session, extremes, odds_bits, bin_bits)
+        binning = _Binning(session.role, rate, low, shift, bin_bits, rows.bit_length())
+        histograms = runner.run(binning, lambda x: session.progress("Ranking", x))
+        sums |= dict(zip(("counts", "chances"), np.sum(histograms, axis=0), strict=False))
+        _ranking_outputs(c, bin_bits, rows.bit_length(), "chances" in sums, to)
+    found = c.run(session.engine, session.role, sums)
+    return _metrics(found, unit) if found else None
+
+
+@dataclass(frozen=True)
+class _Sums:
+    sums: dict[str, Shares]
+    #: The highest log-odds, and the negative of the lowest.
+    extremes: Shares
+    odds_bits: int = 0
+
+
+@dataclass(frozen=True)
+class _Summing:
+    role: Role
+    rate: Rate
+
+    def __call__(self, batch: Batch, report: Report) -> _Sums:
+        products = Products.of(batch, self.role)
+        rated = batch.kept["rated"] = self.rate(products, batch, report)
+        terms = {"rows": products.public(np.ones((1, len(rated.counted)), int)), **rated.terms}
+        sums = {name: totals(products, rated.counted, values) for name, values in terms.items()}
+        if (ranked := rated.ranked) is None:
+            return _Sums(sums, np.zeros(2, np.uint64))
+        ring = products.modulo(ranked.bits)
+        # A batch may have no rows to score. Then 0 widens the range, which does no harm.
+        odds = ring.ring(ranked.odds) if len(ranked.odds) else ring.ring([0])
+        extremes = ring.largest(np.stack([odds, -odds], axis=1))
+        return _Sums(sums, extremes.astype(np.uint64), ranked.bits)
+
+
+def _range(session: Session, extremes: Shares, bits: int, bin_bits: int) -> tuple[int, int]:
+    """Shares of the lowest log-odds, and bitwise ones of the shift that makes the bins."""
+    c = SharingCircuit()
+    high, negated = c.enter("extremes", bits, extremes.shape).wrap(Int(bits)).max(axis=0)
+    limits = [1 << width for width in range(bin_bits, bits)]
+    c.leave("low", -negated, bits)
+    c.leave("shift", (high + negated >= np.array(limits)).sum(), 8, bitwise=True)
+    found = c.run(session.engine, session.role, {"extremes": extremes})
+    return int(found["low"]), int(found["shift"])
+
+
+@dataclass(frozen=True)
+class _Binning:
+    """Shares of (rows and perhaps chances, 2 · bins), with the positive rows in the second half."""
+
+    role: Role
+    rate: Rate
+    low: int
+    shift: int
+    bin_bits: int
+    row_bits: int
+
+    def __call__(self, batch: Batch, report: Report) -> Shares:
+        products = Products.of(batch, self.role)
+        rated = batch.kept.get("rated") or self.rate(products, batch, lambda done: None)
+        assert rated.ranked
+        index = np.vstack([self._bins(products, rated.ranked), rated.ranked.positive])
+        lines = [products.public(np.ones(len(rated.counted), int))]
+        lines += [] if rated.ranked.chances is None else [rated.ranked.chances]
+        ring = products.modulo(self.row_bits + (len(lines) - 1) * CHANCE_FRACTION)
+        values = ring.masked(rated.counted, np.stack(lines))
+        sums = np.zeros(len(lines) << len(index), np.uint64)
+        step = _SPREAD_VALUES // len(sums)
+        for start in range(0, values.shape[1], step):
+            report(start / values.shape[1])
+            spread = values[:, start : start + step]
+            for bits in index[:, start : start + step]:  # each bit doubles the places
+                moved = ring.selected(bits, spread)
+                spread = np.concatenate([spread - moved, moved])
+            sums += spread.sum(axis=1, dtype=np.uint64)
+        report(1.0)
+        return sums.reshape(-1, len(lines)).T
+
+    def _bins(self, products: Products, ranked: Ranked) -> Bits:
+        ring = products.modulo(ranked.bits)
+        digits = ring.digits(ring.ring(ranked.odds) - ring.ring(self.low))
+        for stage in reversed(range((ranked.bits - self.bin_bits).bit_length())):
+            moved = np.pad(digits[1 << stage :], ((0, 1 << stage), (0, 0)))[: len(digits)]
+            kept = slice(self.bin_bits + (1 << stage) - 1)
+            digits, moved = digits[kept], moved[kept]
+            digits ^= ring.both(np.full(digits.shape, self.shift >> stage & 1 != 0), digits ^ moved)
+        return digits[: self.bin_bits]
+
+
+def _ranking_outputs(c: SharingCircuit, bin_bits: int, bits: int, curve: bool, to: str) -> None:
+    count = UInt(bits)
+    # From the highest scores down.
+    negatives, positives = c.enter("counts", bits, (2 << bin_bits,)).reshape(2, -1)[:, ::-1]
+    false, true = negatives.cumsum().wrap(count), positives.cumsum().wrap(count)
+    pairs = false[-1] * true[-1]
+    ordered = (negatives * ((true << 1) - positives)).sum().wrap(UInt(2 * bits))
+    gap = abs(true * false[-1] - false * true[-1]).max()
+    c.output("both_classes", pairs != 0, to=to)
+    c.output("auc", (ordered << _RESULT_BITS - 1) // pairs, to=to)
+    c.output("ks", (gap << _RESULT_BITS) // pairs, to=to)
+    if curve:
+        width = UInt(bits + CHANCE_FRACTION)
+        chances = c.enter("chances", width.bits, (2 << bin_bits,)).reshape(2, -1)[:, ::-1]
+        sums = (false + true).wrap(count), true, chances.sum(axis=0).cumsum().wrap(width)
+        c.output("curve", _points(stack(sums)), to=to)
+
+
+def _points(sums: Secret) -> Secret:
+    """From running (rows, positives, chances). A point too near to the last, or the end, is 0."""
+    rows, total = sums[0], sums[0, -1]
+    passed = rows * CURVE_POINTS >= total * np.arange(1, CURVE_POINTS)[:, None]
+    first = concatenate([passed[:, :1], passed[:, 1:] ^ passed[:, :-1]], axis=1)
+    candidates = where(first[:, None], sums, 0).sum(axis=2).wrap(sums.type)
+    points, last = [], total * 0
+    for point in candidates:
+        kept = (point[0] - last >= CURVE_ROWS) & (total - point[0] >= CURVE_ROWS)
+        points.append(where(kept, point, 0))
+        last = where(kept, point[0], last)
+    return stack([*points, where(total >= CURVE_ROWS, sums[:, -1], 0)])
+
+
+def _metrics(found: dict[str, NDArray[Any]], unit: float) -> Metrics:
+    rows = int(found["rows"])
+
+    def mean(name: str, scale: float = 1.0) -> float | None:
+        return int(found[name]) / rows * scale if name in found and rows else None
+
+    def ranking(name: str) -> float | None:
+        return (
+            round(int(found[name]) / (1 << _RESULT_BITS), 6) if found.get("both_classes") else None
+        )
+
+    squares = mean("squares")
+    points = found["curve"].tolist() if "curve" in found else []
+    return Metrics(
+        rows,
+        accuracy=int(found["right"]) / rows if "right" in found and rows else None,
+        log_loss=mean("loss", 2.0**-LOSS_FRACTION),
+        auc=ranking("auc"),
+        ks=ranking("ks"),
+        rmse=None if squares is None else squares**0.5 * unit,
+        mae=mean("errors", unit),
+        curve=tuple(Point(n, true, p / (1 << CHANCE_FRACTION)) for n, true, p in points if n),
+    )

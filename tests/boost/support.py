@@ -1,0 +1,107 @@
+"""Small tables for boosting, the two parties' runs on them, and the plain twin's."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gcmpc.boost import plain
+from gcmpc.boost.arithmetic import Penalties, Scale, whole_weights
+from gcmpc.boost.candidates import Shape
+from gcmpc.boost.examples import Examples, Shard
+from gcmpc.boost.settings import Private, Settings
+from gcmpc.boost.training import Training
+from gcmpc.learning.answers import Question
+from gcmpc.learning.leaves import NO_BIN
+from gcmpc.learning.settings import Columns
+from gcmpc.learning.site import Site
+from gcmpc.table import as_table
+from tests.support import run_sessions
+
+SMALL = {"trees": 3, "max_depth": 2, "bins": 6}
+
+
+def tables(rows=200, classes=2, seed=0):
+    """A has numbers with gaps and text, and B numbers and the label `y`. 0 classes: regression."""
+    random = np.random.default_rng(seed)
+    u, v, w = random.standard_normal((3, rows))
+    kind, gaps = random.integers(3, size=rows), random.random(rows) < 0.2
+    signal = np.where(gaps, -2, u) + (kind == 1) + v * w + v + random.standard_normal(rows) / 2
+    y = np.round(np.exp(signal / 2) * 1e6, 2)
+    if classes:
+        y = np.searchsorted(np.quantile(signal, np.arange(1, classes) / classes), signal)
+    a = {"u": np.where(gaps, np.nan, u), "kind": np.array(["red", "green", "blue"])[kind]}
+    return a, {"v": v, "w": w, "y": y}
+
+
+def columns_of(data, **more):
+    return Columns(label="y" if "y" in data else None, **more)
+
+
+def trainings(a, b, settings, private=(None, None), **more):
+    pairs = zip((a, b), private, strict=True)
+    return [Training(as_table(d), columns_of(d, **more), settings, own) for d, own in pairs]
+
+
+def train(a, b, private=(None, None), **settings):
+    """Both parties' outcomes."""
+    return run_sessions(
+        *(job.run for job in trainings(a, b, Settings(**SMALL | settings), private))
+    )
+
+
+def use(kind, models, a, b, **options):
+    def party(model, data, session):
+        return kind(model, as_table(data), **options).run(session)
+
+    return run_sessions(*(partial(party, m, d) for m, d in zip(models, (a, b), strict=True)))
+
+
+def twin(a, b, private=(None, None), present=True, key=None, **settings):
+    """The plain twin's forest on the joined table, in the form of `opened`, and its scores."""
+    settings = Settings(**SMALL | settings)
+    own = [own or Private() for own in private]
+    merged = Private(own[0].weight or own[1].weight, {**own[0].monotone, **own[1].monotone})
+    examples = Examples.read(as_table(a | b), Columns("y", key=key), merged, settings, Site())
+    rows, features = examples.rows.count, examples.rows.features
+    scale = Scale.of(settings, rows, len(examples.rows.classes), merged.weight is not None)
+    weights, unit = (None, 1.0)
+    if merged.weight:
+        weights, unit = whole_weights(examples.weights, settings, scale, rows)
+    shard = Shard.of(examples.loader(weights)(range(rows))())
+    data = plain.Data(
+        [Shape.of(feature) for feature in features],
+        shard.bins,
+        shard.labels.astype(np.int64),
+        shard.lots,
+        Penalties.of(settings, scale, unit),
+        examples.directions,
+        present=present,
+    )
+    forest = plain.train(
+        data if weights is None else replace(data, weights=weights), settings, scale
+    )
+    trees = [
+        (
+            [Question(features[t.column].rule(t.last), t.also != NO_BIN) for t in tree.tests],
+            tree.values.tolist(),
+        )
+        for tree in forest.trees
+    ]
+    return (forest.base.tolist(), trees), forest
+
+
+def opened(a, b):
+    """The base scores, and each tree's tests and values, from the two halves."""
+
+    def added(x, y):
+        return (np.array(x, np.uint64) + np.array(y, np.uint64)).view(np.int64).tolist()
+
+    def tests(x, y):
+        assert all((i is None) != (j is None) for i, j in zip(x, y, strict=True))
+        return [b.questions[j] if i is None else a.questions[i] for i, j in zip(x, y, strict=True)]
+
+    pairs = zip(a.trees, b.trees, strict=True)
+    return added(a.base, b.base), [
+        (tests(x.tests, y.tests), added(x.values, y.values)) for x, y in pairs
+    ]
