@@ -37,12 +37,13 @@ def scalar_product(
     vector's length and `bits`, a bound of this party's choice: every |element| < 2 ** bits. It
     defaults to half of what the key has room for, about 1,000. A smaller one is quicker.
 
-    >>> import gcmpc
-    >>> def party(session):
-    ...     vector = [3, -1, 4] if session.role == "a" else [2, 7, 1]
-    ...     return gcmpc.scalar_product(session, vector, bits=8)
-    >>> sum(gcmpc.run_local(party, party))
-    3
+    Examples:
+        >>> import gcmpc
+        >>> def party(session):
+        ...     vector = [3, -1, 4] if session.role == "a" else [2, 7, 1]
+        ...     return gcmpc.scalar_product(session, vector, bits=8)
+        >>> sum(gcmpc.run_local(party, party))
+        3
     """
     check_key_bits(key_bits)
     values = _integers(vector)

@@ -33,12 +33,13 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
     has none. With `ids`, one for each row, rows are matched by identifier and not by position.
     The settings are those of `gcmpc tree train`. `client` is a Dask client of this party's own.
 
-    >>> import gcmpc
-    >>> def party(session):
-    ...     X, y = ([[30], [40], [50]], None) if session.role == "a" else ([[0]] * 3, [0, 0, 1])
-    ...     return gcmpc.TreeClassifier(session, engine="ot").fit(X, y).predict(X).tolist()
-    >>> gcmpc.run_local(party, party)[0]
-    [0, 0, 1]
+    Examples:
+        >>> import gcmpc
+        >>> def party(session):
+        ...     X, y = ([30, 40, 50], None) if session.role == "a" else ([0, 0, 0], [0, 0, 1])
+        ...     return gcmpc.TreeClassifier(session, engine="ot").fit(X, y).predict(X).tolist()
+        >>> gcmpc.run_local(party, party)
+        ([0, 0, 1], [0, 0, 1])
     """
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
