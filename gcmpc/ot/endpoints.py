@@ -17,6 +17,29 @@ from gcmpc.ot.softspoken import DEFAULT_K, KS, LABEL_BITS, CotReceiver, CotSende
 
 
 class OtSender:
+    """The offering side of correlated OT, for semi-honest parties. The peer makes an `OtReceiver`.
+
+    Both make their calls in the same order and with the same counts. Labels are correlated, so
+    hash them before using them as keys.
+
+    Args:
+        channel: A session's `channel`.
+        random: That session's `random`.
+
+    Examples:
+        >>> import numpy as np, gcmpc
+        >>> def offer(session):
+        ...     delta = session.random.array((2,))
+        ...     stream = OtSender(session.channel, session.random).correlated(delta)
+        ...     return stream.ones(stream.extend(8))
+        >>> def choose(session):
+        ...     stream = OtReceiver(session.channel, session.random).correlated()
+        ...     return stream.choose(np.array([0b101], np.uint8), 8)
+        >>> ones, chosen = gcmpc.run_local(offer, choose)
+        >>> (ones == chosen).all(axis=1).nonzero()[0].tolist()
+        [0, 2]
+    """
+
     def __init__(self, channel: Channel, random: Randomness) -> None:
         self._channel = channel
         self._random = random
@@ -28,7 +51,10 @@ class OtSender:
         return CotReceiver(self._channel, keys, DEFAULT_K, nonces.branch()), nonces
 
     def correlated(self, delta: NDArray[np.uint64], k: int = DEFAULT_K) -> CotSender:
-        """A new stream whose two labels differ by `delta`, a uint64 array (2,)."""
+        """A new stream whose two labels differ by `delta`, a uint64 array (2,).
+
+        `k` is 1, 2 or 4, the same on both sides. An OT costs 16 / k bytes.
+        """
         _check_k(k)
         delta = np.array(delta, np.uint64).reshape(2)
         source, nonces = self._source
@@ -38,6 +64,13 @@ class OtSender:
 
 
 class OtReceiver:
+    """The choosing side of correlated OT, for semi-honest parties. The peer makes an `OtSender`.
+
+    Args:
+        channel: A session's `channel`.
+        random: That session's `random`.
+    """
+
     def __init__(self, channel: Channel, random: Randomness) -> None:
         self._channel = channel
         self._random = random
@@ -50,7 +83,7 @@ class OtReceiver:
         return CotSender(self._channel, delta, keys, DEFAULT_K, nonces.branch()), nonces
 
     def correlated(self, k: int = DEFAULT_K) -> CotReceiver:
-        """A new stream, under the Δ that the sender gives to its `correlated`."""
+        """A new stream, under the Δ and with the `k` that the sender gives to its `correlated`."""
         _check_k(k)
         source, nonces = self._source
         zeros = source.extend(LABEL_BITS)

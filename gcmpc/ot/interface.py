@@ -19,6 +19,8 @@ class Offering(Protocol):
 
 
 class Choosing(Protocol):
+    """The side of a stream that gets one label of each transfer."""
+
     def choose(
         self, choices: NDArray[np.uint8], count: int, *, ahead: bool = False
     ) -> NDArray[np.uint64]:

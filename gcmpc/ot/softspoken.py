@@ -30,7 +30,7 @@ def seed_choices(delta: NDArray[np.uint64]) -> NDArray[np.uint8]:
 
 
 class CotSender:
-    """An `Offering`. `keys` are those that `seed_choices(delta)` chose."""
+    """The side of a stream that holds Δ. `OtSender.correlated` makes it."""
 
     def __init__(
         self,
@@ -40,13 +40,16 @@ class CotSender:
         k: int,
         nonces: Nonces,
     ) -> None:
+        # `keys` are those that `seed_choices(delta)` chose.
         self.delta = delta
+        """What the two labels of every OT differ by, as a uint64 array (2,)."""
         self._channel = channel
         self._k = k
         self._nonces = nonces
         self._seeds = seeds.receive(channel, keys, 1 - seed_choices(delta).reshape(-1, k), nonces)
 
     def extend(self, count: int) -> NDArray[np.uint64]:
+        """The zero labels of the next `count` OTs, as (count, 2)."""
         tiles = -(-count // TILE)
         corrections = self._channel.receive_array(corrections_shape(tiles, self._k), np.uint8)
         labels = np.empty((tiles * TILE, 2), np.uint64)
@@ -55,23 +58,29 @@ class CotSender:
         return labels[:count]
 
     def ones(self, zeros: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """The other label of each OT."""
         labels = zeros.copy()
         backend().add_delta(labels, np.full(-(-len(labels) // 8), 0xFF, np.uint8), self.delta)
         return labels
 
 
 class CotReceiver:
-    """A `Choosing`. `keys` are both keys of each seeding OT."""
+    """The side of a stream that chooses. `OtReceiver.correlated` makes it."""
 
     def __init__(self, channel: Channel, keys: NDArray[np.uint64], k: int, nonces: Nonces) -> None:
         self._channel = channel
         self._k = k
         self._nonces = nonces
-        self._seeds = seeds.send(channel, keys, k, nonces)
+        self._seeds = seeds.send(channel, keys, k, nonces)  # from both keys of each seeding OT
 
     def choose(
         self, choices: NDArray[np.uint8], count: int, *, ahead: bool = False
     ) -> NDArray[np.uint64]:
+        """The label zero ⊕ choice·Δ of each of the next `count` OTs, as (count, 2).
+
+        `choices` are bits, packed with the lowest first. With `ahead`, the message does not count
+        as the start of a round.
+        """
         tiles, used = -(-count // TILE), -(-count // 8)
         padded = np.zeros(tiles * TILE // 8, np.uint8)
         if choices.size < used:
