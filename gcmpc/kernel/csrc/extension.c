@@ -107,6 +107,10 @@ INLINE void extend_with(const extension *job, int k, bool is_receiver) {
         vec choices = is_receiver ? vec_load(job->choices + at) : (vec){0};
         for (int start = 0; start < trees; start += group_trees) {
             vec streams[GROUP];
+            /* The transposition's scattered stores would otherwise wait for their cache lines. */
+            const int tree_bytes = k * (int)sizeof(vec);
+            UNROLL for (int i = 0; i < group_trees * tree_bytes; i += 64)
+                __builtin_prefetch(job->labels + at * 8 * 16 + start * tree_bytes + i, 1);
             UNROLL for (int i = 0; i < GROUP; i += BATCH)
                 expand_batch(&job->key, job->seeds + 16 * ((start << k) + i), counters, streams + i);
             UNROLL for (int i = 0; i < group_trees; i++) {
@@ -240,11 +244,16 @@ static void digest(const aes_key *key, const uint8_t *lines, Py_ssize_t count,
         UNROLL for (int i = 0; i < BATCH; i++) coefficients[i] = vec_counters(at / 2 + i * VEC_BLOCKS, 0);
         aes_encrypt(key, coefficients, BATCH);
         const uint8_t *digits = (const uint8_t *)coefficients;
-        for (Py_ssize_t line = at; line < at + batch && line < count; line++, digits += DIGITS)
-            UNROLL for (int part = 0; part < LINE_VECS; part++) {
-                const vec x = vec_load(lines + line * LINE_BYTES + part * sizeof(vec));
-                UNROLL for (int i = 0; i < DIGITS; i++) sums[i][digits[i]][part] ^= x;
+        for (Py_ssize_t line = at; line < at + batch && line < count; line++, digits += DIGITS) {
+            const uint8_t *from = lines + line * LINE_BYTES;
+            __builtin_prefetch((const void *)((uintptr_t)from + 32 * LINE_BYTES));
+            vec x[LINE_VECS];
+            UNROLL for (int part = 0; part < LINE_VECS; part++) x[part] = vec_load(from + part * sizeof(vec));
+            UNROLL for (int i = 0; i < DIGITS; i++) {
+                vec *sum = sums[i][digits[i]];
+                UNROLL for (int part = 0; part < LINE_VECS; part++) sum[part] ^= x[part];
             }
+        }
     }
     for (int i = 0; i < DIGITS; i++)
         for (int part = 0; part < LINE_VECS; part++)
