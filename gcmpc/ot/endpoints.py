@@ -4,8 +4,6 @@ The 128 base OTs seed one long-lived stream in the opposite direction. Each new 
 own 128 seeding OTs from that one, hashed, at the cost of a round trip and no curve operation.
 """
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,9 +41,9 @@ class OtSender:
     def __init__(self, channel: Channel, random: Randomness) -> None:
         self._channel = channel
         self._random = random
+        self._source: tuple[CotReceiver, Nonces] | None = None
 
-    @cached_property
-    def _source(self) -> tuple[CotReceiver, Nonces]:
+    def _start(self) -> tuple[CotReceiver, Nonces]:
         keys, transcript = base.send(self._channel, LABEL_BITS, self._random)
         nonces = Nonces(transcript)
         return CotReceiver(self._channel, keys, DEFAULT_K, nonces.branch()), nonces
@@ -57,7 +55,7 @@ class OtSender:
         """
         _check_k(k)
         delta = np.array(delta, np.uint64).reshape(2)
-        source, nonces = self._source
+        source, nonces = self._source = self._source or self._start()
         labels = source.choose(np.packbits(seed_choices(delta), bitorder="little"), LABEL_BITS)
         (keys,) = nonces.hash(labels)
         return CotSender(self._channel, delta, keys[0], k, nonces.branch())
@@ -74,9 +72,9 @@ class OtReceiver:
     def __init__(self, channel: Channel, random: Randomness) -> None:
         self._channel = channel
         self._random = random
+        self._source: tuple[CotSender, Nonces] | None = None
 
-    @cached_property
-    def _source(self) -> tuple[CotSender, Nonces]:
+    def _start(self) -> tuple[CotSender, Nonces]:
         delta = self._random.array((2,))
         keys, transcript = base.receive(self._channel, seed_choices(delta), self._random)
         nonces = Nonces(transcript)
@@ -85,7 +83,7 @@ class OtReceiver:
     def correlated(self, k: int = DEFAULT_K) -> CotReceiver:
         """A new stream, under the Δ and with the `k` that the sender gives to its `correlated`."""
         _check_k(k)
-        source, nonces = self._source
+        source, nonces = self._source = self._source or self._start()
         zeros = source.extend(LABEL_BITS)
         keys = np.concatenate(nonces.hash(zeros, source.ones(zeros)))
         return CotReceiver(self._channel, keys, k, nonces.branch())

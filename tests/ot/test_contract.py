@@ -1,5 +1,7 @@
 """What `gcmpc.ot.interface` promises, for every implementation on every kernel."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -64,3 +66,19 @@ def test_the_transcript_shows_neither_choices_nor_delta(transfer):
     assert runs[0][-1].lengths == runs[1][-1].lengths
     assert_uniform(np.array([zeros for zeros, *_ in runs]).tobytes())
     assert_uniform(b"".join(entry.data for *_, channel in runs for entry in channel.transcript))
+
+
+@pytest.mark.parametrize("waits", [0, 1])
+def test_a_set_up_that_waits_for_its_peer_holds_up_no_other(waits):
+    """Python 3.11's `cached_property` would: it has one lock for all instances."""
+    start = (
+        lambda channel: OtSender(channel, RANDOM).correlated(RANDOM.array((2,))),
+        lambda channel: OtReceiver(channel, RANDOM).correlated(),
+    )
+
+    def late(channel):
+        time.sleep(0.1)
+        run_pair(*start, timeout=5)
+        start[1 - waits](channel)
+
+    run_pair(start[waits], late, timeout=5)
