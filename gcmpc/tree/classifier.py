@@ -39,7 +39,7 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
         ...     X, y = ([30, 40, 50], None) if session.role == "a" else ([0, 0, 0], [0, 0, 1])
         ...     return gcmpc.TreeClassifier(session, engine="ot").fit(X, y).predict(X).tolist()
         >>> gcmpc.run_local(party, party)
-        ([0, 0, 1], [0, 0, 1])
+        [[0, 0, 1], [0, 0, 1]]
     """
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:

@@ -1,5 +1,6 @@
 """What bridges send: fresh at each attempt, and of lengths that the rows' values do not change."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from gcmpc import Circuit, UInt
 from gcmpc.learning.levels import ROOT, Sizes
 from gcmpc.session.batches import Batch
+from gcmpc.tree.growing import counter
 from gcmpc.tree.growing.counter import Counting
 from gcmpc.tree.prediction.paired_rows import _Descending
 from gcmpc.tree.settings import Settings
@@ -49,3 +51,10 @@ def test_a_second_attempt_repeats_no_message_and_other_rows_give_the_same_length
         assert arrays
         assert not arrays & set(again.sent)
         assert first.lengths == other.lengths
+
+
+def test_a_batch_spends_only_its_part_of_pailliers_statistical_margin(monkeypatch):
+    given, real = [], counter.Histograms
+    monkeypatch.setattr(counter, "Histograms", lambda *a: given.append(a[-1]) or real(*a))
+    attempt(lambda role: replace(counting(role), sizes=replace(SIZES, rows=2 * ROWS + 1)), 0)
+    assert given == [3, 3]

@@ -72,8 +72,9 @@ class Counter:
     ) -> None:
         self._classes, self._rows = sizes.classes, len(shard.labels)
         self._streams = streams = Streams(channel, role, sizes.share_bits, Randomness())
+        parts = -(-sizes.rows // max(self._rows, 1))
         self._histograms = Histograms(
-            streams, sizes.bins, shard.bins, settings.engine, settings.key_bits
+            streams, sizes.bins, shard.bins, settings.engine, settings.key_bits, parts
         )
         self._indicators = Indicators(streams, sizes, shard)
         nodes = min(counted_nodes(settings.max_depth), NODES_AHEAD)
