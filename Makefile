@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml setup.py $(wildcard gcmpc/kernel/csrc/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[plot,cluster,onnx,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[plot,cluster,onnx,serve,dev]"
 	@# pip would compile on one core, and the libraries' own tests too.
 	$(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib gcmpc || true
 	touch $@

@@ -1,4 +1,5 @@
 from . import crypto as crypto
+from .boost import BoostClassifier as BoostClassifier, BoostRegressor as BoostRegressor
 from .bp import NetworkClassifier as NetworkClassifier
 from .circuit import (
     Bit as Bit,

@@ -14,6 +14,7 @@ _IN_PYTHON = {
     "id": "ids",
     "label": "y",
     "peer": "peers",
+    "weight": "sample_weight",
     "workers": "client",
     "scheduler": "client",
     "force": "force=True",

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from gcmpc.errors import InputError, printable
 
 Group = TypeVar("Group")
-Values: TypeAlias = dict[str, int | float | str | None]
+Values: TypeAlias = dict[str, bool | int | float | str | None]
 
 #: The sizes of a Paillier key.
 KEY_BITS = range(2048, 8193, 16)

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 import gcmpc
+from gcmpc.boost.growing.checkpoint import CHECKPOINT_FILE as BOOST_CHECKPOINT
+from gcmpc.boost.model import MODEL_FILE as BOOST_MODEL
+from gcmpc.boost.open_model import OpenModel
 from gcmpc.bp import Network, files, load_schema
 from gcmpc.errors import InputError
 from gcmpc.net.keys.card import Card
@@ -27,6 +30,9 @@ SAMPLES = {
     "tree-checkpoint": ("tree-a-1.checkpoint", CHECKPOINT_FILE.load),
     "gcmpc-tree": ("tree-1.json", OpenTree.load),
     "kept-share": ("kept-a-1.share", gcmpc.Share.load),
+    "boost-model": ("boost-a-1.model", BOOST_MODEL.load),
+    "boost-checkpoint": ("boost-a-1.checkpoint", BOOST_CHECKPOINT.load),
+    "gcmpc-boost": ("boost-1.json", OpenModel.load),
     "gcmpc schema": ("bp/schema.toml", load_schema),
     "share": ("bp/additive/server1.share", files.SHARE.load),
     "network-model": ("bp/additive/server1.model", files.MODEL.load),

@@ -14,6 +14,7 @@ COMMAND_MODULES = [
     "parties.keygen",
     "parties.ping",
     "matching.commands",
+    "boost.commands",
     "tree.commands",
     "table.commands",
     "programs.run",
