@@ -101,4 +101,12 @@ def _layers(net: Netlist, outputs: Sequence[Literal]) -> list[tuple[list[_Gate],
                 layers.append(([], []))
             if needed[2 * wire + 1]:
                 layers[depth + is_and][0].append((2 * wire, 1, 2 * wire + 1))
-    return layers
+    return [(_independent_first(xors), ands) for xors, ands in layers]
+
+
+def _independent_first(gates: list[_Gate]) -> list[_Gate]:
+    """Gates that follow each other should not wait for each other."""
+    depths: dict[Literal, int] = {}
+    for left, right, result in gates:
+        depths[result] = 1 + max(depths.get(left, 0), depths.get(right, 0))
+    return sorted(gates, key=lambda gate: depths[gate[2]])

@@ -56,15 +56,12 @@ INLINE void narrow_group(const job *j, hasher *h, const uint32_t *gate, int coun
     const int planes = three_halves ? 3 : 2, bytes = three_halves ? 8 : 16;
     block left[GROUP], right[GROUP], spare[MAX_PLANES][GROUP];
     UNROLL for (int v = 0; v < GROUP; v += VEC_BLOCKS) {
-        union {
-            vec whole;
-            block part[VEC_BLOCKS];
-        } a, b;
+        block a[VEC_BLOCKS], b[VEC_BLOCKS];
         UNROLL for (int i = 0; i < VEC_BLOCKS; i++) {
             const uint32_t *wires = gate + 3 * (v + i < count ? v + i : 0);
-            a.part[i] = j->slots[wires[0]], b.part[i] = j->slots[wires[1]];
+            a[i] = j->slots[wires[0]], b[i] = j->slots[wires[1]];
         }
-        vec_store(left + v, a.whole), vec_store(right + v, b.whole);
+        vec_store(left + v, vec_join(a)), vec_store(right + v, vec_join(b));
     }
     group real = {left, right, left};
     find_tables(j, &real, done, three_halves);
@@ -85,6 +82,12 @@ INLINE void prefetch_rows(const job *j, size_t lane, size_t turn) {
     UNROLL for (size_t row = 2 * turn; row < 2 * turn + 2; row++) {
         if (row >= j->load_count) break;
         const load *in = j->loads + row;
+        if (in->lanes) {
+            if (lane + 2 * GROUP > j->lanes) break;
+            UNROLL for (int i = 0; i < GROUP; i += 4)
+                __builtin_prefetch(in->first + in->lanes[lane + GROUP + row % 4 + i] * in->stride);
+            continue;
+        }
         /* Where a lane's labels lie together, four rows share each cache line. */
         const size_t next = lane + GROUP + (in->stride == sizeof(block) ? 0 : row % 4);
         UNROLL for (int i = 0; i < GROUP; i += 4)

@@ -65,6 +65,19 @@ INLINE vec aes_last_round(vec x, vec key) {
 }
 #endif
 
+/* Joins blocks in registers. A wide load of narrow stores would wait for them to reach the cache. */
+INLINE vec vec_join(const block *x) {
+#if defined(KERNEL_VAES)
+    const __m256i low = _mm256_set_m128i((__m128i)x[1], (__m128i)x[0]);
+    const __m256i high = _mm256_set_m128i((__m128i)x[3], (__m128i)x[2]);
+    return (vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+#elif defined(KERNEL_VAES256)
+    return (vec)_mm256_set_m128i((__m128i)x[1], (__m128i)x[0]);
+#else
+    return x[0];
+#endif
+}
+
 INLINE block block_load(const void *from) {
     block x;
     memcpy(&x, from, sizeof x);
