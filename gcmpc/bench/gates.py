@@ -8,14 +8,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 import numpy as np
 
-from gcmpc.bench import workloads
+from gcmpc.bench import malicious, workloads
 from gcmpc.bench.harness import Bench, Measured, Part
-from gcmpc.bench.link import channel_limit
+from gcmpc.bench.relay import Network
 from gcmpc.bench.report import Row
 from gcmpc.bench.workloads import Workload
 from gcmpc.circuit import read_bristol
@@ -26,8 +27,6 @@ from gcmpc.yao import SCHEMES
 from gcmpc.yao.garbler import Garbler, new_delta
 from gcmpc.yao.side import PUBLIC_SEED_BYTES
 
-#: The channel's limit is stated in gates of this size, which is that of half-gates.
-LIMIT_GATE_BYTES = 32
 MILLION = 1_000_000
 
 _REPEATS = 3  # of a job in one process, of which the fastest counts
@@ -49,7 +48,7 @@ class _Run:
         cost = parties[0].cost.phases["run"]
         seconds = max(party.cost.phases["run"].seconds for party in parties)
         self.gates_per_second = cost.and_gates / seconds
-        self.bytes_per_second = (cost.bytes_sent + cost.bytes_received) / seconds
+        self.sent_per_second = cost.bytes_sent / seconds
         self.table_bytes = cost.bytes_sent / cost.and_gates
         self.peak_mb = max(party.peak_mb for party in parties)
         self._name = work.name
@@ -58,43 +57,38 @@ class _Run:
         return Row(self._name + note, self.gates_per_second / MILLION, "million/s")
 
 
-def _arrays(bench: Bench) -> list[tuple[Workload, float | None]]:
-    """Each with its target as a share of the channel's limit. A slow link gets smaller ones."""
+def _arrays(bench: Bench) -> list[Workload]:
+    """A slow link gets smaller ones."""
     scale = 128 if bench.network else 1
-    works: list[tuple[Workload, float | None]] = [
-        (workloads.add(MILLION // scale), None),
-        (workloads.compare(MILLION // scale), None),
-        (workloads.multiply(65_536 // scale), 1 / 3),
+    works = [
+        workloads.add(MILLION // scale),
+        workloads.compare(MILLION // scale),
+        workloads.multiply(65_536 // scale),
     ]
     if bench.data:
-        works.append((workloads.aes(bench.data, 8192 // scale), 0.6))
-        works.append((workloads.sha256(bench.data, 2048 // scale), 0.6))
+        works.append(workloads.aes(bench.data, 8192 // scale))
+        works.append(workloads.sha256(bench.data, 2048 // scale))
     return works
 
 
 def arrays(bench: Bench) -> Iterator[Row]:
-    limit = channel_limit()
-    yield Row("the channel's limit: Python's ssl on loopback", limit / MILLION, "MB/s")
-    for work, target in _arrays(bench):
+    for work in _arrays(bench):
         run = _Run(bench.run, work)
-        yield run.rate(", with TLS")
-        share = run.gates_per_second * LIMIT_GATE_BYTES / limit
-        yield Row(
-            f"{work.name}: gates / the limit's gates of 32 bytes", share, "×", at_least=target
-        )
-        least = 1 / 3 if "compare" in work.name else None
-        yield Row(f"{work.name}: bytes / the limit", run.bytes_per_second / limit, "×", least)
+        yield run.rate(", encrypted")
+        if not bench.network:
+            share = run.gates_per_second / _Run(bench.run_plain, work).gates_per_second
+            yield Row(f"{work.name}: encrypted / unencrypted", share, "×", at_least=0.8)
 
 
 def plain(bench: Bench) -> Iterator[Row]:
-    for work, _ in _arrays(bench):
-        yield _Run(bench.run_plain, work).rate(", without TLS")
+    for work in _arrays(bench):
+        yield _Run(bench.run_plain, work).rate(", unencrypted")
 
 
 def narrow(bench: Bench) -> Iterator[Row]:
-    yield _Run(bench.run, workloads.sorting(4096)).rate(", with TLS")
+    yield _Run(bench.run, workloads.sorting(256 if bench.network else 16_384)).rate(", encrypted")
     if bench.data:
-        yield _Run(bench.run, workloads.sha256_chain(bench.data, 100)).rate(", with TLS")
+        yield _Run(bench.run, workloads.sha256_chain(bench.data, 100)).rate(", encrypted")
 
 
 def schemes(bench: Bench) -> Iterator[Row]:
@@ -102,8 +96,8 @@ def schemes(bench: Bench) -> Iterator[Row]:
     works += [workloads.sha256_chain(bench.data, 100)] if bench.data else []
     for scheme, most_bytes in zip(SCHEMES, (25, None), strict=True):
         runs = [_Run(partial(bench.run, garbling=scheme), work) for work in works]
-        yield from (run.rate(f", {scheme}, with TLS") for run in runs)
-        yield _Run(partial(bench.run_plain, garbling=scheme), works[0]).rate(f", {scheme}, without")
+        yield from (run.rate(f", {scheme}, encrypted") for run in runs)
+        yield _Run(partial(bench.run_plain, garbling=scheme), works[0]).rate(f", {scheme}, unencrypted")
         yield Row(f"{scheme}: sent for each gate", runs[0].table_bytes, "bytes", at_most=most_bytes)
 
 
@@ -160,6 +154,7 @@ def _timed(figure: str, action: Callable[[], object]) -> Row:
 
 def start_up(bench: Bench) -> Iterator[Row]:
     yield _timed("building a comparison of a million elements", workloads.compare(MILLION).circuit)
+    yield _timed("building a sort of a million elements", workloads.sorting(MILLION).circuit)
     if bench.data:
         path = workloads.bristol_file(bench.data, "sha256.txt")
         yield _timed("reading sha256.txt", partial(read_bristol, path))
@@ -172,6 +167,14 @@ def slow_link(bench: Bench) -> Iterator[Row]:
     yield from bench.slow_link("a large circuit", lambda on: on.run(party, party), max_rounds=10)
 
 
+def long_link(bench: Bench) -> Iterator[Row]:
+    network = bench.network or Network.of(delay_ms=50, mbit_per_s=1000)
+    for work in (workloads.compare(MILLION // 2), workloads.multiply(16_384)):
+        share = _Run(replace(bench, network=network).run, work).sent_per_second
+        share /= network.bytes_per_second
+        yield Row(f"{work.name}: tables / the link's bandwidth", share, "×", at_least=0.85)
+
+
 PARTS: dict[str, Part] = {
     "arrays": arrays,
     "plain": plain,
@@ -181,4 +184,6 @@ PARTS: dict[str, Part] = {
     "memory": memory,
     "start-up": start_up,
     "slow-link": slow_link,
+    "long-link": long_link,
+    **malicious.PARTS,
 }

@@ -1,4 +1,4 @@
-"""`gcmpc bench link`: the channel's limit, and how near gcmpc's own channel comes to it."""
+"""`gcmpc bench link`: gcmpc's channel beside Python's `ssl` and beside plain TCP."""
 
 import socket
 import time
@@ -71,10 +71,10 @@ def bandwidth(bench: Bench) -> Iterator[Row]:
         b.cost.bytes_received / b.cost.seconds
         for _, b in (bench.run(stream, stream), bench.run_plain(stream, stream))
     )
-    yield Row("the channel's limit: Python's ssl on loopback", limit / 1e6, "MB/s")
+    yield Row("Python's ssl on loopback", limit / 1e6, "MB/s")
     yield Row("gcmpc's channel", encrypted / 1e6, "MB/s")
-    yield Row("gcmpc's channel without TLS", plain / 1e6, "MB/s")
-    yield Row("gcmpc's channel / the channel's limit", encrypted / limit, "×")
+    yield Row("gcmpc's channel, unencrypted", plain / 1e6, "MB/s")
+    yield Row("gcmpc's channel / Python's ssl", encrypted / limit, "×")
 
 
 def delay(bench: Bench) -> Iterator[Row]:

@@ -57,7 +57,7 @@ def plain(bench: Bench) -> Iterator[Row]:
     for k in KS:
         parties, is_default = _transfer(bench.run_plain, k, _CALLS), k == DEFAULT_K
         rate, traffic = _rate(parties, _CALLS), sum(party.cost.bytes_sent for party in parties)
-        yield Row(f"{_name(k)}, without TLS", rate / 1e6, "million/s")
+        yield Row(f"{_name(k)}, unencrypted", rate / 1e6, "million/s")
         each, limit = traffic / (_CALLS * _CALL_OTS), MAX_BYTES_EACH if is_default else None
         yield Row(f"{_name(k)}: traffic for each OT", each, "bytes", at_most=limit)
 
@@ -66,7 +66,7 @@ def tls(bench: Bench) -> Iterator[Row]:
     calls = _SLOW_CALLS if bench.network else _CALLS // 2
     for k in KS:
         rate = _rate(_transfer(bench.run, k, calls), calls)
-        yield Row(f"{_name(k)}, with TLS", rate / 1e6, "million/s")
+        yield Row(f"{_name(k)}, encrypted", rate / 1e6, "million/s")
 
 
 def _open_streams(count: int, session: Session) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ Job: TypeAlias = Iterator[None]
 MAX_STEPS = 4
 
 #: What may be on its way before a party waits for an answer. One party can be two such windows
-#: ahead of the other.
+#: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 50 ms.
 WINDOW_BYTES = SEND_AHEAD_BYTES // 4
 MAX_LAG = 256
 

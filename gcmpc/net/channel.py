@@ -13,7 +13,7 @@ Message = TypeVar("Message", bound=msgspec.Struct)
 MAX_MESSAGE_BYTES = 16 << 20
 
 #: A party may send this much while its peer is sending too, without a deadlock.
-SEND_AHEAD_BYTES = 16 << 20
+SEND_AHEAD_BYTES = 32 << 20
 
 
 class Channel(Protocol):

@@ -15,7 +15,8 @@ from gcmpc.yao.side import Bytes, Labels, as_wires, packed_bits
 
 #: The evaluator chooses so many OTs ahead of its need, so the garbler never waits a round trip.
 #: No call is larger, so under twice as many are ever unread, and the two sends cannot deadlock.
-WINDOW_BITS = 1 << 18
+#: At one gate for each, their tables fill 1 Gbit/s for 100 ms.
+WINDOW_BITS = 1 << 19
 
 
 def _call_sizes(bits: int) -> list[int]:

@@ -92,9 +92,9 @@ class OutputNode(Node):
         return len(self.source.ports)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Bundle:
-    """An array of words. Re-listing its bits or its lanes costs no gate."""
+    """An array of words. Re-listing its bits or its lanes costs no gate. It never changes."""
 
     node: Node | None  # None only if every bit is constant
     bits: tuple[Literal, ...]  # port p is the literal 2 * (p + 1)
@@ -136,19 +136,15 @@ class Graph:
         self, recipe: Recipe, *bundles: Bundle, args: tuple[Hashable, ...] = ()
     ) -> list[Bundle]:
         """The recipe's results for each element of the broadcast operands."""
-        shapes = {bundle.shape for bundle in bundles}
+        shapes = {bundle.lanes.shape for bundle in bundles}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         sources, wiring = _sources(bundles, shape)
-        ports, pattern = _pattern(wiring, tuple(bundle.bits for bundle in bundles))
-        trace = _trace(recipe, sum(map(len, ports)), pattern, args)
-        node = None
+        ports, trace = _wired_trace(recipe, wiring, tuple([b.bits for b in bundles]), args)
+        node, lanes = None, all_lanes(shape)
         if trace.ports:
-            operands = tuple(
-                Operand(source, used, lanes)
-                for (source, lanes), used in zip(sources, ports, strict=True)
-            )
-            node = self._gates(trace, operands, prod(shape))
-        return [_whole(node, bits, shape) for bits in trace.results]
+            operands = [Operand(n, used, at) for (n, at), used in zip(sources, ports, strict=True)]
+            node = self._gates(trace, tuple(operands), lanes.size)
+        return [Bundle(node, bits, lanes) for bits in trace.results]
 
     def concatenate(self, bundles: Sequence[Bundle]) -> Bundle:
         """The elements of bundles of one width, one after another, as a flat array."""
@@ -198,14 +194,15 @@ class Graph:
         return self._add((trace, lanes, _identity(operands)), GateNode, lanes, trace, operands)
 
     def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
-        if key not in self._known:
-            self._known[key] = kind(len(self.nodes), lanes, self.origin(), *fields)
-            self.nodes.append(self._known[key])
-        return self._known[key]
+        node = self._known.get(key)
+        if node is None:
+            node = self._known[key] = kind(len(self.nodes), lanes, self.origin(), *fields)
+            self.nodes.append(node)
+        return node
 
 
 def _whole(node: Node | None, bits: tuple[Literal, ...], shape: tuple[int, ...]) -> Bundle:
-    return Bundle(node, bits, all_lanes(prod(shape)).reshape(shape))
+    return Bundle(node, bits, all_lanes(shape))
 
 
 def _port_literals(count: int) -> tuple[Literal, ...]:
@@ -213,7 +210,7 @@ def _port_literals(count: int) -> tuple[Literal, ...]:
 
 
 def _identity(operands: Sequence[Operand]) -> Hashable:
-    return tuple((operand.node.number, operand.ports, operand.lanes.key) for operand in operands)
+    return tuple([(operand.node.number, operand.ports, operand.lanes.key) for operand in operands])
 
 
 def _sources(
@@ -224,11 +221,11 @@ def _sources(
     index_of: dict[Hashable, int] = {}
     wiring: list[int | None] = []
     for bundle in bundles:
-        if bundle.node is None or max(bundle.bits, default=ONE) <= ONE:
+        if bundle.node is None or not bundle.bits or max(bundle.bits) <= ONE:
             wiring.append(None)
             continue
-        spread = bundle.lanes if bundle.shape == shape else np.broadcast_to(bundle.lanes, shape)
-        lanes = Selection.of(spread)
+        own = bundle.lanes
+        lanes = Selection.of(own if own.shape == shape else np.broadcast_to(own, shape))
         wiring.append(index_of.setdefault((bundle.node.number, lanes.key), len(sources)))
         if len(sources) < len(index_of):
             sources.append((bundle.node, lanes))
@@ -238,7 +235,14 @@ def _sources(
 _Words = tuple[tuple[Literal, ...], ...]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
+def _wired_trace(
+    recipe: Recipe, wiring: tuple[int | None, ...], words: _Words, args: tuple[Hashable, ...]
+) -> tuple[_Words, Trace]:
+    ports, pattern = _pattern(wiring, words)
+    return ports, _trace(recipe, sum(map(len, ports)), pattern, args)
+
+
 def _pattern(wiring: tuple[int | None, ...], words: _Words) -> tuple[_Words, _Words]:
     """The ports read of each source, and the words as literals of a netlist with those inputs."""
     used: list[dict[Literal, Literal]] = [{} for _ in set(wiring) - {None}]

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Hashable
 from functools import lru_cache
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,32 +17,33 @@ _PIECE = 1 << 16
 class Selection:
     """A list of lanes. Most are evenly spaced, and those are kept and taken without a copy."""
 
-    __slots__ = ("count", "indices", "start", "step")
+    __slots__ = ("_key", "count", "indices", "start", "step")
 
     def __init__(self, count: int, start: int = 0, step: int = 1, indices: Indices | None = None):
         self.count = count
         self.start = start if count else 0
         self.step = step if count > 1 else 1
         self.indices = indices
+        self._key: Hashable = (count, self.start, self.step) if indices is None else None
 
     @property
     def key(self) -> Hashable:
-        if self.indices is None:
-            return self.count, self.start, self.step
-        return hashlib.sha256(self.indices.astype("<i8", copy=False).tobytes()).hexdigest()
+        if self._key is None:
+            self._key = hashlib.sha256(self.array().astype("<i8").tobytes()).hexdigest()
+        return self._key
 
     @classmethod
     def of(cls, lanes: Indices) -> "Selection":
+        if lanes.size < 2:
+            return _one_lane(lanes.item()) if lanes.size else cls(0)
         flat = lanes.reshape(-1)
-        if len(flat) < 2:
-            return cls(len(flat), int(flat[0]) if len(flat) else 0)
         start, step = flat.item(0), flat.item(1) - flat.item(0)
         if flat.item(-1) == start + step * (len(flat) - 1) and _is_evenly_spaced(flat, step):
             return cls(len(flat), start, step)
         return cls(len(flat), indices=np.ascontiguousarray(flat, np.intp))  # as the kernel needs
 
     def is_all_of(self, lanes: int) -> bool:
-        return self.indices is None and self.key == (lanes, 0, 1)
+        return self._key == (lanes, 0, 1)
 
     def array(self) -> Indices:
         if self.indices is None:
@@ -64,14 +66,19 @@ class Selection:
         return Selection(places.count, start, self.step * places.step)
 
 
+@lru_cache(maxsize=4096)
+def _one_lane(lane: int) -> Selection:
+    return Selection(1, lane)
+
+
 def _is_evenly_spaced(lanes: Indices, step: int) -> bool:
     pieces = (lanes[start : start + _PIECE + 1] for start in range(0, len(lanes), _PIECE))
     return all((piece[1:] - piece[:-1] == step).all() for piece in pieces)
 
 
 @lru_cache(maxsize=16)
-def all_lanes(count: int) -> Indices:
-    """0 to count − 1. Arrays of one size share it, so a long program's memory stays small."""
-    lanes = np.arange(count, dtype=np.int32)
+def all_lanes(shape: tuple[int, ...]) -> Indices:
+    """0, 1, 2 and so on. Arrays of one shape share it, so a long program's memory stays small."""
+    lanes = np.arange(prod(shape), dtype=np.int32).reshape(shape)
     lanes.flags.writeable = False
     return lanes

@@ -29,6 +29,8 @@ MAX_DEMANDS = 64
 #: lanes, as those of a sum do, are not counted: they are few in any case.
 MAX_DEMAND_DEPTH = 4
 
+_ALONE = JoinNode | SortNode
+
 
 def chunk_lanes(rows: int) -> int:
     # An odd number of tiles keeps an array's rows out of each other's cache sets.
@@ -52,8 +54,12 @@ class Segment:
         """A sort runs alone and whole."""
         return next(iter(self.steps)).network is not None
 
+    @cached_property
+    def _runs_alone(self) -> bool:
+        return self.is_join or self.is_sort
+
     def chunks(self) -> list[Selection]:
-        if self.is_join or self.is_sort:
+        if self._runs_alone:
             return [Selection(self.lanes)]
         return _cut(self.lanes, self.chunk_lanes())
 
@@ -70,7 +76,7 @@ class Segment:
     def takes(self, step: Step) -> bool:
         return (
             step.lanes == self.lanes
-            and not (self.is_join or self.is_sort or isinstance(step.node, JoinNode | SortNode))
+            and not (self._runs_alone or isinstance(step.node, _ALONE))
             and all(read.is_lane_for_lane or read.step not in self.steps for read in step.reads)
         )
 
@@ -161,10 +167,11 @@ def _in_running_order(steps: list[Step]) -> list[Step]:
             if read.step not in ordered:
                 place(read.step)
         ordered[step] = None
-        ordered.update(dict.fromkeys(outputs.get(step, ())))
+        if step in outputs:
+            ordered.update(dict.fromkeys(outputs[step]))
 
     for step in steps:
-        if not isinstance(step.node, InputNode | ConstantNode) and step not in ordered:
+        if step not in ordered and not isinstance(step.node, InputNode | ConstantNode):
             place(step)
     return list(ordered)
 
@@ -188,6 +195,8 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
 
     Making those lanes when they are read saves keeping the result, and repeats no gate.
     """
+    if all(segment.lanes <= TILE_LANES for segment in segments):
+        return {}
     segment_of = {step: segment for segment in segments for step in segment.steps}
     readers: dict[Step, list[tuple[Segment, Read]]] = {}
     for step, segment in segment_of.items():

@@ -22,6 +22,9 @@ from gcmpc.circuit.compile.lanes import Indices, Selection
 from gcmpc.circuit.compile.sorting import SortingNetwork
 
 
+_UNPRUNED = InputNode | ConstantNode
+
+
 @dataclass(eq=False, slots=True)
 class Read:
     step: "Step"
@@ -88,7 +91,7 @@ class _Need:
     def add(self, operand: Operand) -> None:
         node, lanes = operand.node, operand.lanes
         self.ports |= _mask(operand.ports)
-        self.everywhere |= lanes.is_all_of(node.lanes) or isinstance(node, InputNode | ConstantNode)
+        self.everywhere |= lanes.is_all_of(node.lanes) or isinstance(node, _UNPRUNED)
         if not self.everywhere:
             if self.marked is None:
                 self.marked = np.zeros(node.lanes, np.bool_)
@@ -113,16 +116,18 @@ def needed_steps(graph: Graph) -> list[Step]:
             step, operands = _prune(node, needs[node])
             found.append((step, operands))
             for operand in operands:
-                needs.setdefault(operand.node, _Need()).add(operand)
+                if operand.node not in needs:
+                    needs[operand.node] = _Need()
+                needs[operand.node].add(operand)
 
     step_of = {step.node: step for step, _ in reversed(found)}
     for step, operands in found:
-        step.reads = tuple(_read(op, step_of[op.node], needs[op.node]) for op in operands)
+        step.reads = tuple([_read(op, step_of[op.node], needs[op.node]) for op in operands])
     return list(step_of.values())
 
 
 def _prune(node: Node, need: _Need) -> tuple[Step, list[Operand]]:
-    if isinstance(node, InputNode | ConstantNode):
+    if isinstance(node, _UNPRUNED):
         need.ports = (1 << node.width) - 1
         return Step(node, node.width, node.lanes), []
     if isinstance(node, OutputNode):
@@ -140,9 +145,11 @@ def _prune(node: Node, need: _Need) -> tuple[Step, list[Operand]]:
         return step, _join_operands(node, need.ports, kept)
     assert isinstance(node, GateNode)
     step.block = node.trace.block(need.ports)
-    loaded = _loaded_ports(step.block, tuple(operand.ports for operand in node.operands))
+    loaded = _loaded_ports(step.block, tuple([operand.ports for operand in node.operands]))
     return step, [
-        Operand(operand.node, ports, _keep(operand.lanes, kept))
+        operand
+        if kept is None and ports == operand.ports
+        else Operand(operand.node, ports, _keep(operand.lanes, kept))
         for operand, ports in zip(node.operands, loaded, strict=True)
         if ports
     ]
