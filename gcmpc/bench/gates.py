@@ -97,7 +97,9 @@ def schemes(bench: Bench) -> Iterator[Row]:
     for scheme, most_bytes in zip(SCHEMES, (25, None), strict=True):
         runs = [_Run(partial(bench.run, garbling=scheme), work) for work in works]
         yield from (run.rate(f", {scheme}, encrypted") for run in runs)
-        yield _Run(partial(bench.run_plain, garbling=scheme), works[0]).rate(f", {scheme}, unencrypted")
+        yield _Run(partial(bench.run_plain, garbling=scheme), works[0]).rate(
+            f", {scheme}, unencrypted"
+        )
         yield Row(f"{scheme}: sent for each gate", runs[0].table_bytes, "bytes", at_most=most_bytes)
 
 

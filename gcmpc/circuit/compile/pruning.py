@@ -21,7 +21,6 @@ from gcmpc.circuit.compile.graph import (
 from gcmpc.circuit.compile.lanes import Indices, Selection
 from gcmpc.circuit.compile.sorting import SortingNetwork
 
-
 _UNPRUNED = InputNode | ConstantNode
 
 
