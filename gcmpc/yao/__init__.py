@@ -1,7 +1,7 @@
 """Yao's protocol: garbling and evaluating a circuit."""
 
 from gcmpc.yao.detached import GarbledCopy, evaluate_copy, garble_copy
-from gcmpc.yao.engine import Engine, estimate_bytes
+from gcmpc.yao.engine import Engine
 from gcmpc.yao.interface import Garbling
 from gcmpc.yao.schemes import DEFAULT_SCHEME, SCHEMES
 
@@ -11,7 +11,6 @@ __all__ = [
     "Engine",
     "GarbledCopy",
     "Garbling",
-    "estimate_bytes",
     "evaluate_copy",
     "garble_copy",
 ]

@@ -16,10 +16,10 @@ from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
-from gcmpc.ot import DEFAULT_K, OtReceiver, OtSender
+from gcmpc.ot import OtReceiver, OtSender
 from gcmpc.yao.evaluator import Evaluator
 from gcmpc.yao.garbler import Garbler, new_delta, new_public_seeds
-from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme, table_bytes
+from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme
 from gcmpc.yao.side import PUBLIC_SEED_BYTES, Side, decoded
 from gcmpc.yao.transfer import ChosenLabels, OfferedLabels
 
@@ -97,12 +97,3 @@ class Engine:
             self._channel.send_array(sent)
         parts = zip(mine, np.split(received, np.cumsum(sizes)), strict=False)
         return {node.name: decoded(node, colours[node.name], part) for node, part in parts}
-
-
-def estimate_bytes(plan: Plan, scheme: str = DEFAULT_SCHEME) -> int:
-    """Both directions' bytes for tables, OT and outputs, without framing and set-up."""
-    chosen = sum(lanes.count * node.width for node, lanes in plan.input_chunks("b"))
-    revealed = sum(
-        node.lanes * -(-node.width // 8) * (1 + (node.to == "both")) for node in plan.outputs
-    )
-    return table_bytes(scheme, plan.and_gates) + chosen * 16 // DEFAULT_K + revealed

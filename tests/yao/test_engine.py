@@ -9,10 +9,11 @@ import pytest
 import gcmpc
 from gcmpc import Circuit, Int, UInt
 from gcmpc.circuit.compile import plan
+from gcmpc.circuit.language.stats import estimate_bytes
 from gcmpc.errors import PeerError
 from gcmpc.kernel import available_backends, backend
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.yao import SCHEMES, Engine, estimate_bytes, evaluate_copy, garble_copy, side, transfer
+from gcmpc.yao import SCHEMES, Engine, evaluate_copy, garble_copy, side, transfer
 from tests.support import run_pair
 
 
