@@ -73,6 +73,8 @@ def test_every_format_is_on_the_page_and_has_a_sample():
 def test_the_sample_opens_and_a_newer_version_is_named(load, name):
     assert load(name, sample(name))
     later = re.sub(rb'(^gcmpc \S+|"version":|\nversion =) 1', rb"\1 99", sample(name), count=1)
+    if name == "gcmpc-boost":
+        later = sample(name).replace(b'"version": "1"', b'"version": "99"')
     if name == "gcmpc network":
         later = weights_with(version=99)
     with pytest.raises(InputError, match=f"version 99, .* up to {VERSIONS[name]}\nHint: Upgrade"):
