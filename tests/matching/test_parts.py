@@ -14,6 +14,12 @@ from tests.matching.support import looks_uniform, on_transfers, run_transfers
 from tests.support import run_pair
 
 
+def twice(repeatable, known, secret):
+    """The second party's results, where it draws afresh only after its part of the public seed."""
+    parties = repeatable(on_transfers(known)), repeatable(on_transfers(secret), 1)
+    return [run_pair(*parties)[1] for _ in range(2)]
+
+
 def test_blocks_that_share_a_first_word_are_sorted_and_found():
     blocks = np.array([[5, 2], [9, 0], [5, 1], [1, 7]], np.uint64)
     ordered = blocks[sort_order(blocks)]
@@ -59,15 +65,13 @@ def test_the_prf_agrees_at_the_askers_items_and_is_new_each_time():
 
 
 def test_the_prf_is_unknown_elsewhere_whatever_the_asker_knows(repeatable):
-    """All that the asker draws is fixed, and so is the holder's part of the public seed."""
     items = noise((200, 2))
 
     def hold(transfers):
         holder = KeyHolder(transfers)
         return holder._deltas, holder.evaluate(items, 100)
 
-    ask = on_transfers(lambda transfers: Asker(transfers).ask(items[:100]))
-    runs = [run_pair(repeatable(ask), repeatable(on_transfers(hold), 1))[1] for _ in range(2)]
+    runs = twice(repeatable, lambda transfers: Asker(transfers).ask(items[:100]), hold)
     (delta, values), (other_delta, other_values) = runs
     assert (delta.view(np.uint16) != other_delta.view(np.uint16)).sum() >= 45
     assert looks_uniform(values[100:] ^ other_values[100:])
@@ -129,3 +133,22 @@ def test_shuffled_shares_are_those_of_the_shuffled_bits_at_every_size():
     for own, theirs, plain, order in zip(a, b, bits, sources, strict=True):
         assert np.array_equal(own ^ theirs, plain[order])
     assert looks_uniform(np.packbits(a[-1]))
+
+
+def test_the_key_that_is_not_chosen_is_unknown_to_the_chooser(repeatable):
+    def offer(transfers):
+        transfers.offer_keys(8)
+        return transfers._sender().delta.view(np.uint8)
+
+    first, second = twice(repeatable, lambda t: t.choose_keys(np.zeros(8, np.uint8)), offer)
+    assert (first != second).sum() >= 12
+
+
+def test_the_helpers_targets_and_masks_are_its_own(repeatable):
+    items, plan = noise((10, 2)), Plan(1, 10, 10, True)
+    first, second = twice(
+        repeatable,
+        lambda t: Owner(t, plan).share(items, 2),
+        lambda t: Helper(t, plan).share(items, items).values,
+    )
+    assert looks_uniform(first ^ second)
