@@ -9,8 +9,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import gcmpc
-from gcmpc import Circuit, InputError, UInt, crypto
-from gcmpc.circuit import Bytes, from_bytes
+from gcmpc import Bytes, Circuit, InputError, UInt, crypto, from_bytes
 from tests.circuit.programs import and_gates, circuit_of, compute
 
 PLAIN = "0x00112233445566778899aabbccddeeff"

@@ -6,12 +6,12 @@ import operator
 import numpy as np
 import pytest
 
-from gcmpc import Circuit, Fixed, InputError, Int, UInt
-from gcmpc.circuit import Float
+from gcmpc import Circuit, Fixed, Float, InputError, Int, UInt
 from tests.circuit.programs import and_gates, circuit_of, garbled, samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 both_widths = pytest.mark.parametrize("bits", [32, 64])
+wide_is_slow = pytest.mark.parametrize("bits", [32, pytest.param(64, marks=pytest.mark.slow)])
 
 
 def edges(bits):
@@ -55,7 +55,7 @@ def test_operators(name, bits):
     assert_as_numpy(getattr(operator, name), *operands(bits))
 
 
-@both_widths
+@wide_is_slow
 @pytest.mark.parametrize(
     "text",
     ["np.sqrt(x)", "x**2", "x**-1", "np.sign(x)+0.0", "np.isnan(x)", "np.isinf(x)",
@@ -92,7 +92,7 @@ def test_from_other_numbers(kind, bits):
     np.testing.assert_array_equal(c.evaluate({"x0": stored})["y"], exact.astype(f"f{bits // 8}"))
 
 
-@both_widths
+@wide_is_slow
 @pytest.mark.parametrize("rounding", [math.floor, math.ceil, math.trunc, round])
 def test_to_integers(rounding, bits):
     x = operands(bits, 50)[0]

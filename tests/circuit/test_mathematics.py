@@ -6,8 +6,7 @@ import gmpy2
 import numpy as np
 import pytest
 
-from gcmpc import Fixed, Int, UInt
-from gcmpc.circuit import sigmoid
+from gcmpc import Fixed, Int, UInt, sigmoid
 from tests.circuit.programs import circuit_of, compute, samples
 
 TYPES = [Fixed(10, 5), Fixed(32, 16), UInt(1), Int(7), Fixed(6, 20)]
@@ -19,7 +18,7 @@ def positive(function):
 
 
 def raised(x, y):
-    return x**y if x > 0 else y == 0
+    return x**y if x > 0 or (x < 0 and y == int(y)) else y == 0
 
 
 FUNCTIONS = {
@@ -52,7 +51,8 @@ def assert_within_two_units(function, expected, kinds, stored, ceiling=None):
     with gmpy2.context(precision=200):
         for result, *xs in zip(results, *stored, strict=True):
             numbers = [gmpy2.mpfr(x) / 2**kind.fraction for x, kind in zip(xs, kinds, strict=True)]
-            exact = min(expected(*numbers), ceiling or gmpy2.inf())
+            most = ceiling or gmpy2.inf()
+            exact = max(min(expected(*numbers), most), -most)
             assert abs(result - exact * unit) < 2, numbers
 
 
@@ -76,6 +76,7 @@ def test_functions(text, kind):
 def test_a_secret_to_a_secret_power():
     kinds = Fixed(16, 8), Fixed(10, 6)
     x, y = (samples(kind, 30) for kind in kinds)
+    y += [-192, -128, 64, 128, 448]  # whole, so that a negative base has a power
     stored = [i for i in x for _ in y], y * len(x)
     assert_within_two_units(pow, raised, kinds, stored, 2**32)
 

@@ -36,6 +36,8 @@ EXPRESSIONS = """
     x.sum(where=y > 1); np.mean(f, where=x > 0); m.prod(0, where=p[:, None]); x.var(where=y != 1)
     x.min(initial=4, where=x > 4); np.max(x, initial=20); x.all(where=y > 1); np.any(x, where=y < 2)
     np.sum(x, where=[True, False] * 3); np.isnan(f); np.isfinite(x); np.log1p(m); np.log2(m + 1)
+    np.median(m, (0, 1)); np.median(m, 1, keepdims=True); np.quantile(m, [0.2], 0, keepdims=True)
+    x ** np.array([0.5, 1, 2, 3, 1, 2]); (-2) ** (m * 1.0); np.lexsort((y, x))
 """
 
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import gcmpc
-from gcmpc import Fixed, Int, UInt
-from gcmpc.circuit import Bytes, Float, quantile
+from gcmpc import Bytes, Fixed, Float, Int, UInt, quantile
 from tests.circuit.programs import and_gates, compute
 
 RNG = np.random.default_rng(5)

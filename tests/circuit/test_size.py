@@ -1,11 +1,14 @@
 """AND gates, which are what a circuit costs."""
 
+import re
+
 import numpy as np
 import pytest
 
 import gcmpc
-from gcmpc import Bit, Int, UInt
+from gcmpc import Bit, Int, UInt, crypto
 from tests.circuit.programs import and_gates, circuit_of
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize("word", [UInt(32), Int(32)])
@@ -102,3 +105,26 @@ def test_results_are_as_narrow_as_is_exact(function, expected):
 def test_a_wrapped_product_costs_no_more_than_the_schoolbook_one(bits):
     word = UInt(bits)
     assert and_gates(lambda x, y: (x * y).wrap(word), word, word) <= bits * bits - bits + 1
+
+
+def documented():
+    """The reference's rows: an expression, then its types and its gates, or its gates on floats."""
+    page = (ROOT / "docs/reference/programs.md").read_text()
+    for text, first, gates in re.findall(r"^\| `(.+)` \| (.+) \| ([\d,]+) \|$", page, re.M):
+        is_floats = first[-1].isdigit()
+        yield from [(text, "Float(32)", first)] * is_floats
+        yield text, "Float(64)" if is_floats else first, gates
+
+
+@pytest.mark.slow
+def test_the_reference_has_the_true_counts():
+    names = {"np": np, "crypto": crypto, **vars(gcmpc.circuit)}
+    rows = list(documented())
+    assert len(rows) > 80
+    for text, types, gates in rows:
+        declared = [
+            (eval(kind, names), int(count.replace(",", "")) if count else ())
+            for count, _, kind in (part.rpartition(" × ") for part in types.split("; "))
+        ]
+        function = eval(f"lambda x, y: {text}", names)
+        assert f"{and_gates(function, *(declared * 2)[:2]):,}" == gates, (text, types)

@@ -1,11 +1,12 @@
 """Secrets that are kept between runs, and `c.random`."""
 
+import os
+
 import numpy as np
 import pytest
 
 import gcmpc
-from gcmpc import Bit, Fixed, InputError, Int, PeerError, UInt
-from gcmpc.circuit import Bytes, Float, Share
+from gcmpc import Bit, Bytes, Fixed, Float, InputError, Int, PeerError, Share, UInt
 from tests.support import ROOT, run_cli, run_sessions
 
 VALUES = [
@@ -93,6 +94,17 @@ def test_each_half_is_uniform_and_fresh():
     first, second = (stored(UInt(72), [0] * 600, None) for _ in range(2))
     for role in (0, 1):
         assert_uniform(*(half._words for run in (first, second) for half in run[role].values()))
+
+
+def test_masks_are_the_systems_own_randomness(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(os, "urandom", lambda n, own=os.urandom: drawn.append(own(n)) or drawn[-1])
+    a, _ = stored(Bytes(40), bytes(40))
+    assert a._words.tobytes() in drawn
+
+
+def test_role_a_is_shown_nothing_of_a_kept_secret():
+    assert {node.to for node in gcmpc.build(store, kind=Bit).plan().outputs} == {"b"}
 
 
 def dice(c):

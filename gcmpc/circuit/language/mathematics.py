@@ -185,6 +185,12 @@ def power(base: Operand, exponent: Operand) -> Secret:
     x, y = (Secret(to_value(operand, held[0].graph, _FINE)) for operand in (base, exponent))
     fraction, whole = _fraction(*secrets), _most_whole_bits(*secrets)
 
+    negative, is_whole = x < 0, math.floor(y) == y
+    has_sign = y._value.public is None or np.any(
+        y._value.public.astype(object) % (1 << y.type.fraction) == 0
+    )
+    x = where(is_whole, abs(x), x) if has_sign else x
+
     unit = Fraction(1, 1 << x.type.fraction)
     sizes = [max(bound, unit) for bound in _bounds(x)]
     logs = [Fraction(math.log2(size.numerator) - math.log2(size.denominator)) for size in sizes]
@@ -194,4 +200,5 @@ def power(base: Operand, exponent: Operand) -> Secret:
     largest = math.ceil(max(map(abs, _bounds(y))))
     product = _times(y, _log(x, fraction + whole + largest.bit_length() + 2))
     result = where((x > 0) | (y == 0), _exp(product, fraction, whole), 0)
-    return _fixed(result, fraction)
+    is_turned = negative & math.floor(y).bit(0)
+    return _fixed(where(is_turned, -result, result) if has_sign else result, fraction)

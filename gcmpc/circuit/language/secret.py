@@ -442,7 +442,8 @@ class Secret:
         raise misuse(
             "a secret cannot become a NumPy array",
             "For np.array([x, y]), write gcmpc.stack([x, y]), and for np.sum([x, y]), "
-            "gcmpc.stack([x, y]).sum(). For table[i], write gcmpc.lookup(table, i).",
+            "gcmpc.stack([x, y]).sum(). For table[i], write gcmpc.lookup(table, i). "
+            "np.lexsort takes a tuple of keys, not a list.",
         )
 
     def __contains__(self, item: object) -> NoReturn:

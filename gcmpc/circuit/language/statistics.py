@@ -1,23 +1,17 @@
 """NumPy's statistics on secrets. Each has NumPy's name."""
 
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import (
-    arranging,
-    functions,
-    indexing,
-    logic,
-    mathematics,
-    updating,
-    value,
-)
+from gcmpc.circuit.language import functions, indexing, logic, mathematics, sorting, updating, value
 from gcmpc.circuit.language.arithmetic import QUOTIENT_FRACTION
-from gcmpc.circuit.language.functions import broadcast_to, divide, maximum, sort, stack
+from gcmpc.circuit.language.functions import broadcast_to, divide, maximum, stack
 from gcmpc.circuit.language.number_types import Float
 from gcmpc.circuit.language.secret import Axes, Operand, Secret, marked, to_values
+from gcmpc.circuit.language.value import Value
 from gcmpc.circuit.origin import mistake
 
 
@@ -83,15 +77,14 @@ def hypot(x1: Operand, x2: Operand) -> Secret:
     return norm(stack([broadcast_to(x, shape) for x in sides]), axis=0)
 
 
-def median(a: Secret, axis: int | None = None) -> Secret:
-    ordered = _first(sort(a, axis), axis)
-    count = len(ordered)
-    upper = ordered[count // 2]
-    return _or_nan(upper if count % 2 else (ordered[count // 2 - 1] + upper) * 0.5, ordered[-1])
+def median(a: Secret, axis: Axes = None, *, keepdims: bool = False) -> Secret:
+    def middle(rows: Value) -> Value:
+        ordered, count = Secret(sorting.ordered(rows)), rows.shape[0]
+        upper = ordered[count // 2]
+        found = upper if count % 2 else (ordered[count // 2 - 1] + upper) * 0.5
+        return _or_nan(found, ordered[-1])._value
 
-
-def _first(a: Secret, axis: int | None) -> Secret:
-    return a.ravel() if axis is None else Secret(arranging.move_axis(a._value, axis, 0))
+    return a._reduce(middle, axis, keepdims)
 
 
 def _or_nan(result: Secret, last: Secret) -> Secret:
@@ -99,7 +92,13 @@ def _or_nan(result: Secret, last: Secret) -> Secret:
 
 
 def quantile(
-    a: Operand, q: Any, axis: int | None = None, *, method: str = "linear", where: Operand = None
+    a: Operand,
+    q: Any,
+    axis: Axes = None,
+    *,
+    method: str = "linear",
+    keepdims: bool = False,
+    where: Operand = None,
 ) -> Secret:
     """As `np.quantile`, among the elements that `where` marks. With none marked it gives 0.
 
@@ -113,33 +112,30 @@ def quantile(
         >>> c.evaluate({"x": [10, 200, 40, 20, 30]})
         {'y': array([17.5, 25. ])}
     """
-    return _quantiles(a, q, 1, axis, method, where)
-
-
-def percentile(a: Secret, q: Any, axis: int | None = None, *, method: str = "linear") -> Secret:
-    return _quantiles(a, q, 100, axis, method, None)
-
-
-def _quantiles(
-    a: Operand, q: Any, top: int, axis: int | None, method: str, where: Operand
-) -> Secret:
     levels = np.asarray(q, float)
-    if method not in ("linear", "lower", "higher") or not ((levels >= 0) & (levels <= top)).all():
-        raise mistake(f'q must be from 0 to {top}, and the method "linear", "lower" or "higher"')
-    a = _secrets(a, *[where] * (where is not None))[0]
-    count, held = marked(a, where, axis, False), a._value
+    if not (levels.size and ((levels >= 0) & (levels <= 1)).all()):
+        raise mistake("a quantile's q must be from 0 to 1, and a percentile's from 0 to 100")
+    if method not in ("linear", "lower", "higher"):
+        raise mistake(f"the method is {method!r}", 'Write "linear", "lower" or "higher".')
+    array = _secrets(a, *[where] * (where is not None))[0]
+    count, held = marked(array, where, axis, False), array._value
     if where is not None:  # those that are left out go last
-        high = value.integer(held.graph, held.high)
-        last = (
-            np.inf if isinstance(a.type, Float) else Secret(value.shifted(high, 0, held.fraction))
-        )
-        a = functions.where(where, a, last)
-    ordered = _first(sort(a, axis), axis)
-    if not len(ordered) or not levels.size:
-        raise mistake("a quantile needs an element, and a level")
-    found = [_quantile(ordered, count, _simplest(x) / top, method) for x in levels.ravel().tolist()]
-    result = _or_nan(stack(found).reshape(levels.shape + ordered.shape[1:]), ordered[-1])
-    return result if where is None else functions.where(count == 0, 0, result)
+        last = Secret(value.shifted(value.integer(held.graph, held.high), 0, held.fraction))
+        array = functions.where(where, array, np.inf if isinstance(held.type, Float) else last)
+
+    def at_level(level: float, rows: Value) -> Value:
+        if not rows.shape[0]:
+            raise mistake("an empty array has no quantile")
+        ordered = Secret(sorting.ordered(rows))
+        found = _or_nan(_quantile(ordered, count, _simplest(level), method), ordered[-1])
+        return (found if where is None else functions.where(count == 0, 0, found))._value
+
+    each = [array._reduce(partial(at_level, x), axis, keepdims) for x in levels.ravel().tolist()]
+    return stack(each).reshape(levels.shape + each[0].shape)
+
+
+def percentile(a: Secret, q: Any, axis: Axes = None, **options: Any) -> Secret:
+    return quantile(a, np.divide(q, 100), axis, **options)
 
 
 def _simplest(level: float) -> Fraction:
