@@ -1,8 +1,8 @@
-"""Fixed-point arrays in additive shares among servers, with a dealer."""
+"""Fixed-point arrays in additive shares among servers, with a dealer or between two alone."""
 
 from gcmpc.sharing.array import Shared, concatenate
-from gcmpc.sharing.dealt_circuits import garbled
-from gcmpc.sharing.functions import argmax, outside, sigmoid
+from gcmpc.sharing.circuits import garbled
+from gcmpc.sharing.functions import argmax, outside, relu, sigmoid
 from gcmpc.sharing.party import Party
 from gcmpc.sharing.ring import Ring, combine, split
 
@@ -15,6 +15,7 @@ __all__ = [
     "concatenate",
     "garbled",
     "outside",
+    "relu",
     "sigmoid",
     "split",
 ]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gcmpc.sharing.pair import Pair
 from gcmpc.sharing.ring import Ring, Shape, blank
 from gcmpc.sharing.roles import Dealer, Member
 
@@ -56,7 +57,7 @@ def multiply(role: Member, product: np.ufunc, x: Masked, y: Masked, shape: Shape
     return result
 
 
-def divide(role: Member, shares: Sequence[Ring], divisor: int) -> list[Ring]:
+def divide(role: Member | Pair, shares: Sequence[Ring], divisor: int) -> list[Ring]:
     """Shares of x / divisor for each array, in one round.
 
     For a power of two and -2^62 <= x < 2^62 the result is the quotient rounded down or up, at
@@ -66,6 +67,8 @@ def divide(role: Member, shares: Sequence[Ring], divisor: int) -> list[Ring]:
     lift = -(-(2**62) // divisor)  # x + lift * divisor is not negative, and its top bit is 0
 
     def protocol(x: Ring) -> tuple[Ring]:
+        if isinstance(role, Pair):
+            return (role.divide(x, divisor),)
         r = role.draw(x.shape)
         r_quotient, r_top = role.deal((2, x.size), lambda: np.stack([r // divisor, r >> 63]))
         if isinstance(role, Dealer):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
+from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from gcmpc.errors import InputError
 from gcmpc.sharing import arithmetic
 from gcmpc.sharing.arithmetic import Masked
+from gcmpc.sharing.pair import Digits, Pair
 from gcmpc.sharing.ring import FRACTION, MAX_VALUE, Ring, Shape, encode
 from gcmpc.sharing.roles import Member
 
@@ -25,11 +27,18 @@ class Shared:
 
     __array_ufunc__ = None  # so that `ndarray @ shared` comes here
 
-    def __init__(self, role: Member, share: Ring, fraction: int = FRACTION) -> None:
+    def __init__(self, role: Member | Pair, share: Ring, fraction: int = FRACTION) -> None:
         self.role = role
         self.elements = np.asarray(share)
         self.fraction = fraction
+        self.digits: Digits | None = None
         self._masked: Masked | None = None
+
+    def with_digits(self, digits: Digits | None) -> Shared:
+        """This array, whose products without a dealer go by these bits of it."""
+        result = Shared(self.role, self.elements, self.fraction)
+        result.digits = digits
+        return result
 
     @property
     def shape(self) -> Shape:
@@ -61,6 +70,12 @@ class Shared:
         _round(self)
         return self
 
+    def prepared(self, *others: Shared) -> Shared:
+        """This array. With a dealer, it and `others` get their masks now, in one round."""
+        if not isinstance(self.role, Pair):
+            _mask(self.role, self, *others)
+        return self
+
     def to_share(self) -> Ring:
         """This server's share, for `Party.from_share` or `combine`. Every party calls it."""
         return self.role.rerandomise(self.rounded().elements)
@@ -69,11 +84,19 @@ class Shared:
         """Add a share of zero, and forget the kept mask."""
         self.elements = self.role.rerandomise(self.elements)
         self._masked = None
+        if self.digits and isinstance(self.role, Pair):
+            self.digits = self.role.refreshed(self.digits)
+
+    def _mapped(self, linear: Callable[[Ring], Ring]) -> Shared:
+        result = Shared(self.role, linear(self.elements), self.fraction)
+        if self._masked:
+            result._masked = Masked(linear(self._masked.opened), linear(self._masked.mask))
+        return result
 
     def _rearranged(self, move: Callable[[Ring], Ring]) -> Shared:
-        result = Shared(self.role, move(self.elements), self.fraction)
-        if self._masked:
-            result._masked = Masked(move(self._masked.opened), move(self._masked.mask))
+        result = self._mapped(move)
+        if self.digits:
+            result.digits = replace(self.digits, words=np.asarray(move(self.digits.words)))
         return result
 
     def __getitem__(self, index: Any) -> Shared:
@@ -90,7 +113,48 @@ class Shared:
 
     def sum(self, axis: int | None = None) -> Shared:
         """The sum along an axis, or of all elements."""
-        return Shared(self.role, self.elements.sum(axis), self.fraction)
+        return self._mapped(lambda array: np.asarray(array.sum(axis)))
+
+    def max(self, axis: int | None = None) -> Shared:
+        """The largest element along an axis, or of all."""
+        rest = (
+            self.reshape(-1)
+            if axis is None
+            else self._rearranged(lambda a: np.moveaxis(a, axis, 0))
+        )
+        if not len(rest):
+            raise InputError("an empty array has no largest element")
+        rest = rest.rounded()
+        while half := len(rest) // 2:
+            x, y = rest[:half], rest[half : 2 * half]
+            rest = concatenate([(y + (x > y) * (x - y)).rounded(), rest[2 * half :]])
+        return rest[0]
+
+    def min(self, axis: int | None = None) -> Shared:
+        """The smallest element along an axis, or of all."""
+        return -(-self).max(axis)
+
+    def __abs__(self) -> Shared:
+        return self - 2 * ((self.rounded() < 0) * self)
+
+    def __pow__(self, exponent: int) -> Shared:
+        if not isinstance(exponent, Real) or not float(exponent).is_integer():
+            raise InputError(
+                "a shared array's exponent must be a public whole number",
+                "For another function, write a circuit and pass it to garbled().",
+            )
+        count = abs(int(exponent))
+        if count < 2:
+            return (
+                self._lifted(np.ones(self.shape))
+                if not count
+                else self
+                if exponent > 0
+                else 1 / self
+            )
+        base = self if exponent > 0 else 1 / self
+        root = base ** (count // 2)
+        return root * root * base if count % 2 else root * root
 
     def mean(self, axis: int | None = None) -> Shared:
         """The mean along an axis, or of all elements."""
@@ -131,7 +195,9 @@ class Shared:
         if not isinstance(other, Shared):
             return self._times_public(other, product)
         shape = _product_shape(product, self.shape, other.shape)
-        x, y = _mask(self, other)
+        if isinstance(self.role, Pair):
+            return _by_transfers(self.role, product, self, other, shape)
+        x, y = _mask(self.role, self, other)
         return Shared(self.role, arithmetic.multiply(self.role, product, x, y, shape), 2 * FRACTION)
 
     def __mul__(self, other: Shared | ArrayLike) -> Shared:
@@ -145,14 +211,23 @@ class Shared:
     def __rmatmul__(self, other: ArrayLike) -> Shared:
         return self._times_public(other, lambda mine, public: public @ mine)
 
-    def __truediv__(self, divisor: int) -> Shared:
-        if not isinstance(divisor, Integral) or not 0 < divisor < MAX_VALUE:
-            raise InputError(
-                f"a shared array divides only by a public whole number from 1 to {MAX_VALUE - 1:,}",
-                "Multiply by the inverse of any other public number.",
-            )
-        scale = int(divisor) << (self.fraction - FRACTION)
-        return Shared(self.role, *arithmetic.divide(self.role, [self.elements], scale))
+    def __truediv__(self, divisor: Shared | ArrayLike) -> Shared:
+        if isinstance(divisor, Shared):
+            from gcmpc.sharing.functions import quotient
+
+            return quotient(self, divisor)
+        if isinstance(divisor, Integral) and 0 < int(divisor) < MAX_VALUE:
+            scale = int(divisor) << (self.fraction - FRACTION)
+            return Shared(self.role, arithmetic.divide(self.role, [self.elements], scale)[0])
+        # The inverse is taken 16 bits at a time, so that a large quotient is as exact as a small.
+        *upper, last = _pieces_of_inverse(divisor)
+        total = self * last
+        for piece in reversed(upper):
+            total = self * piece + total / 2**FRACTION
+        return total
+
+    def __rtruediv__(self, other: ArrayLike) -> Shared:
+        return self._lifted(other) / self
 
     def _below(self, other: Shared | ArrayLike) -> Shared:
         from gcmpc.sharing.functions import is_negative
@@ -192,6 +267,42 @@ def concatenate(values: Sequence[Shared], axis: int | None = 0) -> Shared:
     return Shared(values[0].role, np.concatenate(elements, axis), fraction)
 
 
+def _pieces_of_inverse(divisor: Any) -> list[NDArray[np.float64]]:
+    try:
+        size = np.abs(np.asarray(divisor, np.float64))
+    except (TypeError, ValueError, OverflowError):
+        size = np.zeros(())
+    if not np.all((size > 1 / MAX_VALUE) & np.isfinite(size)):
+        raise InputError(f"a public divisor must be a finite number beyond ±1/{MAX_VALUE:,}")
+    pieces: list[NDArray[np.float64]] = []
+    rest = 1 / np.asarray(divisor, np.float64)
+    while not pieces or (len(pieces) < 3 and rest.any()):
+        pieces.append(np.rint(rest * 2**FRACTION) / 2**FRACTION)
+        rest = (rest - pieces[-1]) * 2**FRACTION
+    return pieces
+
+
+def _by_transfers(role: Pair, product: np.ufunc, x: Shared, y: Shared, shape: Shape) -> Shared:
+    """The operand with the fewest bits chooses."""
+    swap = y.digits is not None and (not x.digits or y.digits.transfers < x.digits.transfers)
+    turn = swap and product is np.matmul
+    if turn:
+        x, y = x._rearranged(_turned), y._rearranged(_turned)
+        both = len(x.shape) > 1 and len(y.shape) > 1
+        shape = (*shape[:-2], *shape[:-3:-1]) if both else shape
+    if swap:
+        x, y = y, x
+    if not x.digits or (x.digits.kind.fraction and not x.digits.coarse):
+        _round(x, y)
+    digits = x.digits or Digits.of_share(x.elements)
+    result = Shared(role, *role.multiply(product, digits, y.elements, y.fraction, shape))
+    return result._rearranged(_turned) if turn and both else result
+
+
+def _turned(array: Ring) -> Ring:
+    return array.swapaxes(-1, -2) if array.ndim > 1 else array
+
+
 def _product_shape(product: np.ufunc, x: Shape, y: Shape) -> Shape:
     if product is np.multiply:
         return np.broadcast_shapes(x, y)
@@ -213,11 +324,11 @@ def _round(*values: Shared) -> None:
         value.elements, value.fraction = elements, FRACTION
 
 
-def _mask(*values: Shared) -> list[Masked]:
+def _mask(role: Member, *values: Shared) -> list[Masked]:
     """Each array's kept mask. Those that have none are opened together."""
     _round(*values)
     new = [value for value in _distinct(values) if not value._masked]
-    opened = arithmetic.mask(values[0].role, [value.elements for value in new])
+    opened = arithmetic.mask(role, [value.elements for value in new])
     for value, masked in zip(new, opened, strict=True):
         value._masked = masked
     return [value._masked for value in values if value._masked]

@@ -6,11 +6,13 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gcmpc.circuit import NumberType
 from gcmpc.errors import InputError, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.sharing.array import Shared
-from gcmpc.sharing.ring import Ring, Shape, blank, check_servers, decode, encode
+from gcmpc.sharing.pair import Digits, Pair
+from gcmpc.sharing.ring import FRACTION, Ring, Shape, blank, check_servers, decode, encode
 from gcmpc.sharing.roles import Dealer, Member, Server
 
 
@@ -28,18 +30,31 @@ class Mesh(Protocol):
 
 
 class Party:
-    """The dealer, or one of the servers. All of them make the same calls in the same order."""
+    """The dealer, or one of the servers. All of them make the same calls in the same order.
 
-    def __init__(self, session: Mesh, dealer: str) -> None:
+    Without a `dealer`, the session has just two parties, and their products come from OT.
+    """
+
+    def __init__(self, session: Mesh, dealer: str | None = None) -> None:
         self.name = session.name
         self.dealer = dealer
         self._channels = channels = session.channels
-        self._check_names([dealer])
+        #: Every party's name, the dealer's too.
+        self.names = sorted([self.name, *channels])
+        self._check_names([] if dealer is None else [dealer])
         self.servers = sorted({self.name, *channels} - {dealer})
         check_servers(len(self.servers))
         self.meter = next(iter(channels.values())).meter
-        self.role: Member
-        if self.is_dealer:
+        self.role: Member | Pair
+        if dealer is None:
+            if len(self.servers) != 2:
+                raise InputError(
+                    f"without a dealer there must be 2 servers, not {len(self.servers)}",
+                    "Name one party as the dealer.",
+                )
+            [channel] = channels.values()
+            self.role = Pair(self.servers.index(self.name), channel, session.random)
+        elif self.is_dealer:
             self.role = Dealer([channels[name] for name in self.servers], session.random)
         else:
             peers = {i: channels[name] for i, name in enumerate(self.servers) if name != self.name}
@@ -53,23 +68,34 @@ class Party:
         return self.name == self.dealer
 
     def _check_names(self, names: Collection[str]) -> None:
-        everyone = sorted([self.name, *self._channels])
         for name in names:
-            if name not in everyone:
+            if name not in self.names:
                 raise InputError(
                     f"no party is called '{printable(name)}'",
-                    f"The parties are {printable(', '.join(everyone))}.",
+                    f"The parties are {printable(', '.join(self.names))}.",
                 )
 
-    def input(self, values: ArrayLike | None, owner: str, shape: Shape) -> Shared:
-        """Share an array of `owner`'s. Only its shape is public; the others pass None."""
+    def input(
+        self, values: ArrayLike | None, owner: str, shape: Shape, kind: NumberType | None = None
+    ) -> Shared:
+        """Share an array of `owner`'s. Only its shape is public; the others pass None.
+
+        The array is rounded to `kind`, and must fit. Without a dealer, a product with it then
+        costs in proportion to that type's bits.
+        """
         self._check_names([owner])
         if (values is not None) != (owner == self.name):
             raise InputError(f"this input is for {printable(owner)} to give, and for nobody else")
         elements = blank(shape) if values is None else _shaped(encode(values), shape)
-        if owner == self.dealer:
+        if kind:
+            words = _words(elements, kind)
+            elements = np.left_shift(words, FRACTION - kind.fraction)
+        if owner == self.dealer and not isinstance(self.role, Pair):
             elements = self.role.deal(shape, lambda: elements)
-        return Shared(self.role, self.role.rerandomise(elements))
+        shared = Shared(self.role, self.role.rerandomise(elements))
+        if kind and isinstance(self.role, Pair):
+            shared.digits = Digits(words, kind, (self.servers.index(owner),))
+        return shared
 
     def constant(self, values: ArrayLike) -> Shared:
         """An array that every party knows."""
@@ -119,6 +145,16 @@ class Party:
         self.role.reseed()
         for value in values:
             value.refresh()
+
+
+def _words(elements: Ring, kind: NumberType) -> Ring:
+    """The nearest numbers of a type, as whole multiples of its last place."""
+    if kind.fraction > FRACTION or kind.bits - kind.fraction > 64 - FRACTION:
+        raise InputError(f"a shared array cannot hold {kind}")
+    whole = np.rint(decode(elements) * 2**kind.fraction).astype(np.int64)
+    if np.any((whole >> (kind.bits - kind.signed)) + (whole < 0) * kind.signed):
+        raise InputError(f"the array has a number that does not fit in {kind}")
+    return np.asarray(whole).view(np.uint64)
 
 
 def _shaped(elements: Ring, shape: Shape) -> Ring:

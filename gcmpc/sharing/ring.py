@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gcmpc.circuit import NumberType
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 
@@ -34,6 +35,16 @@ def encode(values: ArrayLike) -> Ring:
 
 def decode(elements: Ring, fraction: int = FRACTION) -> NDArray[np.float64]:
     return np.asarray(np.asarray(elements).view(np.int64) / 2.0**fraction)
+
+
+def places(kind: NumberType, fraction: int) -> Ring:
+    """What each bit of a type is worth, as an element with this many fraction bits."""
+    values: Ring = np.left_shift(
+        1, np.arange(kind.bits, dtype=np.uint64) + (fraction - kind.fraction)
+    )
+    if kind.signed:
+        values[-1:] = -values[-1:]
+    return values
 
 
 def blank(shape: Shape) -> Ring:

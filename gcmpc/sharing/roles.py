@@ -63,23 +63,18 @@ class Dealer:
         return share
 
 
-class Server:
+class Holder:
     """One of the servers that hold shares. `peers` are the others, by their index."""
 
-    def __init__(
-        self, index: int, dealer: Channel, peers: dict[int, Channel], random: Randomness
-    ) -> None:
+    def __init__(self, index: int, peers: dict[int, Channel], random: Randomness) -> None:
         self.index = index
-        self.dealer = dealer
         self.peers = peers
         self.random = random
         self.servers = len(peers) + 1
-        self.turn = 0
         self.reseed()
 
     def reseed(self) -> None:
-        """Replace the seed held with the dealer, and the one held with each other server."""
-        self._stream = Prg(self.dealer.receive_array((STREAM_SEED_BYTES,), np.uint8).tobytes())
+        """Replace the seed held with each other server."""
         halves = {peer: self.random.array((STREAM_SEED_BYTES,), np.uint8) for peer in self.peers}
         for peer, channel in self.peers.items():
             channel.send_array(halves[peer])
@@ -90,19 +85,7 @@ class Server:
             for peer, channel in self.peers.items()
         }
 
-    def draw(self, shape: Shape) -> Ring:
-        """This server's share of a fresh uniform array that the dealer knows."""
-        return self._stream.array(shape)
-
-    def deal(
-        self, shape: Shape, value: Callable[[], Ring], to: int = -1, remove: np.ufunc = np.subtract
-    ) -> Ring:
-        """This server's share of what `value()` gives at the dealer."""
-        if self.index == to % self.servers:
-            return self.dealer.receive_array(shape, np.uint64)
-        return self._stream.array(shape)
-
-    def open(self, share: NDArray[Any]) -> NDArray[Any]:
+    def open(self, share: NDArray[Any], join: np.ufunc = np.add) -> NDArray[Any]:
         """The sum of all servers' shares, in one round unless they are very large."""
         total = share.flatten()
         step = _PIECE_BYTES // total.itemsize
@@ -111,7 +94,7 @@ class Server:
             for channel in self.peers.values():
                 channel.send_array(piece)
             for channel in self.peers.values():
-                piece += channel.receive_array(piece.shape, piece.dtype)
+                join(piece, channel.receive_array(piece.shape, piece.dtype), out=piece)
         return total.reshape(share.shape)
 
     def constant(self, value: Ring) -> Ring:
@@ -128,6 +111,34 @@ class Server:
                 piece = fresh[start : start + step]
                 apply(piece, stream.array(piece.shape), out=piece)
         return fresh.reshape(share.shape)
+
+
+class Server(Holder):
+    """A holder that has a dealer."""
+
+    def __init__(
+        self, index: int, dealer: Channel, peers: dict[int, Channel], random: Randomness
+    ) -> None:
+        self.dealer = dealer
+        self.turn = 0
+        super().__init__(index, peers, random)
+
+    def reseed(self) -> None:
+        """Replace the seed held with the dealer too."""
+        self._stream = Prg(self.dealer.receive_array((STREAM_SEED_BYTES,), np.uint8).tobytes())
+        super().reseed()
+
+    def draw(self, shape: Shape) -> Ring:
+        """This server's share of a fresh uniform array that the dealer knows."""
+        return self._stream.array(shape)
+
+    def deal(
+        self, shape: Shape, value: Callable[[], Ring], to: int = -1, remove: np.ufunc = np.subtract
+    ) -> Ring:
+        """This server's share of what `value()` gives at the dealer."""
+        if self.index == to % self.servers:
+            return self.dealer.receive_array(shape, np.uint64)
+        return self._stream.array(shape)
 
 
 Member: TypeAlias = Dealer | Server

@@ -8,9 +8,16 @@ from gcmpc.sharing import Party
 from gcmpc.sharing.roles import Server
 from tests.support import run_sessions
 
+PAIR = "pair"
+
 
 def run(program, servers=3, *, dealer_random=None, **options):
-    """`program(party)` at the dealer "0" and the servers "1", "2"...; the results in that order."""
+    """`program(party)` at the dealer "0" and the servers "1", "2"...; the results in that order.
+
+    With `servers=PAIR`, two servers run it alone.
+    """
+    if servers == PAIR:
+        return run_sessions(*[lambda session: program(Party(session))] * 2, names="12", **options)
 
     def play(session):
         if dealer_random and session.name == "0":

@@ -3,7 +3,7 @@ import pytest
 
 from gcmpc import InputError
 from gcmpc.sharing import combine, concatenate, split
-from tests.sharing.support import compute, own, run, secret
+from tests.sharing.support import PAIR, compute, own, run, secret
 
 UNIT = 2.0**-16
 numbers = np.random.default_rng(1)
@@ -24,13 +24,20 @@ EXPRESSIONS = {
     "mean": lambda x, y, w: (x * y).mean(axis=1) + y.mean() + x.sum(1) / 7,
     "fancy": lambda x, y, w: x[[3, 0, 0]].T @ w,
     "empty": lambda x, y, w: x[:0] @ w / 3,
+    "abs": lambda x, y, w: abs(x * y) + abs(x[0, 0]),
+    "powers": lambda x, y, w: x**3 + y**0 + x**1 - (abs(y) + 2) ** -2,
+    "max": lambda x, y, w: (x * y).max(axis=1) + x.max() - y.T.min(0),
+    "by a float": lambda x, y, w: x * y / 0.3 + x / -2 + y / np.array([1.5, 1e9, -7]),
+    "by a secret": lambda x, y, w: x / (y[0] * y[0] + 1) + 2 / (abs(y) + 1),
+    "bits choose": lambda x, y, w: y @ (x > 0).T @ y[:, 0] + (y * y)[0] @ (x < y).T,
 }
 
 
+@pytest.mark.parametrize("servers", [3, PAIR])
 @pytest.mark.parametrize("name", EXPRESSIONS)
-def test_agrees_with_numpy(name):
+def test_agrees_with_numpy(name, servers):
     expected = EXPRESSIONS[name](X, Y, W)
-    result = compute(EXPRESSIONS[name], X, Y, W)
+    result = compute(EXPRESSIONS[name], X, Y, W, servers=servers)
     assert result.shape == np.shape(expected)
     np.testing.assert_allclose(result, expected, atol=16 * UNIT, rtol=0)
 
@@ -44,6 +51,21 @@ def test_any_number_of_servers(servers):
 def test_a_mean_of_large_numbers_keeps_its_digits():
     salaries = np.array([51_000_000, 64_000_001, 99_000_000])
     assert compute(lambda x: x.mean(), salaries) == pytest.approx(salaries.mean(), abs=2 * UNIT)
+
+
+@pytest.mark.parametrize("servers", [2, PAIR])
+def test_large_numbers_keep_their_digits(servers):
+    x = np.array([1e9, -1e9, 12345.5])
+
+    def results(x):
+        return concatenate(
+            [x / 3.3, x / (0 * x + 7), x / (0 * x), abs(x), x.max().reshape(1), x / 3]
+        )
+
+    expected = np.concatenate([x / 3.3, x / 7, 0 * x, abs(x), [1e9], x / 3])
+    np.testing.assert_allclose(
+        compute(results, x, servers=servers), expected, atol=4 * UNIT, rtol=0
+    )
 
 
 def test_a_kept_mask_saves_the_round():
@@ -86,8 +108,9 @@ def test_stored_shares_go_in_and_come_out():
         (lambda party: bool(secret(party, 1)), "cannot steer"),
         (lambda party: np.asarray(secret(party, X)), "cannot read"),
         (lambda party: secret(party, X) @ secret(party, Y), "no matrix product"),
-        (lambda party: secret(party, X) / 0.5, "whole number"),
-        (lambda party: secret(party, X) / secret(party, Y), "whole number"),
+        (lambda party: secret(party, X) / 0, "public divisor"),
+        (lambda party: secret(party, X) ** 0.5, "whole number"),
+        (lambda party: secret(party, X)[:0].max(), "empty"),
         (lambda party: secret(party, X, owner="eve"), "no party is called 'eve'"),
         (lambda party: party.reveal(secret(party, X), to="eve"), "no party is called 'eve'"),
         (lambda party: party.input(X, "1", X.shape), "for 1 to give"),

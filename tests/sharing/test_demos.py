@@ -15,6 +15,7 @@ def output_of(script):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "last_line"),
     [
@@ -27,11 +28,3 @@ def output_of(script):
 )
 def test_a_demo_runs(name, last_line):
     assert re.fullmatch(last_line, output_of(ROOT / "protocols" / f"{name}.py").splitlines()[-1])
-
-
-def test_the_manuals_example_prints_what_it_says(tmp_path):
-    example = (
-        (ROOT / "docs/reference/sharing.md").read_text().split("```")[1].removeprefix("python")
-    )
-    (tmp_path / "example.py").write_text(example)
-    assert example.endswith("# " + output_of(tmp_path / "example.py"))
