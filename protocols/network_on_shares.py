@@ -14,7 +14,7 @@ from gcmpc.sharing import Party, split
 
 KNOWN = additive.Sizes(rows=150, features=2, classes=3)
 NEW = additive.Sizes(rows=60, features=2, classes=3)
-SETTINGS = additive.Settings()
+SETTINGS = additive.Settings(max_epochs=12)
 
 
 def server(inputs, targets, new_inputs, session):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gcmpc.bench import bp_digits
 from gcmpc.bench.bp_accuracy import GENERATED, PUBLISHED, Accuracy, generated, load
 from gcmpc.bench.harness import Bench, Measured, Part, duration
 from gcmpc.bench.report import Row
@@ -35,19 +36,24 @@ def parts(accuracy: Accuracy) -> dict[str, Part]:
     timed: dict[str, Part] = {
         "speed": partial(speed, accuracy.max_updates),
         "scale": scale,
+        "digits": partial(bp_digits.training, False),
+        "no-dealer": partial(bp_digits.training, True),
+        "infer": bp_digits.infer,
+        "defaults": bp_digits.defaults,
         "slow-link": slow_link,
     }
     return {**timed, "additive": accuracy.additive, **table5}
 
 
 def default_parts(public_tables: bool) -> list[str]:
-    return ["speed", "scale", "additive", *(PUBLISHED if public_tables else [GENERATED])]
+    timed = "speed", "scale", "digits", "no-dealer", "infer"
+    return [*timed, "defaults", "additive", *(PUBLISHED if public_tables else [GENERATED])]
 
 
 def speed(max_updates: int, bench: Bench) -> Iterator[Row]:
     name = "iris" if bench.data else GENERATED
     data = load(bench, name)
-    runs = _train(data, "additive", Options(), bench)
+    runs = _train(data, "additive", Options(hidden=10, max_epochs=12), bench)
     seconds = duration(runs)
     yield Row(f"{name}, additive, {_report(runs).steps} steps", seconds, "s", at_most=2)
     yield Row(
@@ -71,7 +77,7 @@ def scale(bench: Bench) -> Iterator[Row]:
     else:
         name, whole = GENERATED, generated(_ADULT_ROWS * 3 // 2, _ADULT_INPUTS, 2)
         data, test = _rows(whole, slice(_ADULT_ROWS)), _rows(whole, slice(_ADULT_ROWS, None))
-    rows, options = len(data.labels), Options(max_epochs=1, batch=_ADULT_BATCH)
+    rows, options = len(data.labels), Options(hidden=10, max_epochs=1, batch=_ADULT_BATCH)
     tenth = duration(_train(_rows(data, slice(rows // 10)), "additive", options, bench))
     runs = _train(data, "additive", options, bench)
     yield Row(f"{name}: one pass over {rows // 10:,} rows", tenth, "s")

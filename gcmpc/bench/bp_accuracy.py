@@ -10,6 +10,7 @@ import numpy as np
 from gcmpc.bench.harness import Bench
 from gcmpc.bench.report import Row, draw_rows
 from gcmpc.bp import additive
+from gcmpc.bp.additive.model import Layers
 from gcmpc.bp.data.labelled import Labelled
 from gcmpc.bp.evaluation import FoldTrainer
 from gcmpc.bp.folds import Fold, Outcome, make_folds, summarise
@@ -116,8 +117,9 @@ class Accuracy:
         for name in PUBLISHED if bench.data else [GENERATED]:
             data = load(bench, name)
             folds = make_folds(data, _FOLDS, self.trials, random)
-            sizes = additive.Sizes(1, len(data.schema.inputs), len(data.schema.classes))
-            starts = [additive.twin.initial_weights(sizes, options.hidden, random) for _ in folds]
+            sizes = additive.Sizes(folds[0].size, len(data.schema.inputs), len(data.schema.classes))
+            hidden = options.additive().widths(sizes)[1:-1]
+            starts = [additive.twin.initial_weights(sizes, hidden, random) for _ in folds]
             trainer = FoldTrainer(options, progress=bench.progress)
             shared = summarise(folds, trainer.additive(folds, starts))
             clear = summarise(folds, [*map(_in_floating_point, folds, starts)])
@@ -163,7 +165,7 @@ def _theta(name: str) -> float:
     return PUBLISHED[name].theta if name in PUBLISHED else _GENERATED_THETA
 
 
-def _in_floating_point(fold: Fold, start: additive.Weights) -> Outcome:
+def _in_floating_point(fold: Fold, start: Layers) -> Outcome:
     inputs, targets = fold.inputs("additive"), fold.targets()
     trained = additive.twin.train(
         inputs[: fold.size], targets[: fold.size], Options().additive(), start

@@ -10,18 +10,19 @@ from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from gcmpc.bp import additive, plain
+from gcmpc.bp.additive.model import Layers
 from gcmpc.bp.data.labelled import Labelled
 from gcmpc.bp.folds import Errors, Fold, Outcome, make_folds, summarise
-from gcmpc.bp.limits import check_servers
+from gcmpc.bp.limits import check_servers, count_servers
 from gcmpc.bp.local import run_servers, server_name
-from gcmpc.bp.options import Options
+from gcmpc.bp.options import Options, shape_of
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import Script, Server, Simulated, play
 from gcmpc.bp.paper.shares import split_product, split_sum
-from gcmpc.bp.roster import channels_to
+from gcmpc.bp.roster import channels_to, check_no_dealer
 from gcmpc.bp.schemes import scheme_named
 from gcmpc.bp.tracks import Plan, Reals, Shape, Status, WatchedCourse
-from gcmpc.errors import Failure, PeerError
+from gcmpc.errors import Failure, GcmpcError, InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.meter import Cost, Figures
 from gcmpc.progress import Progress, no_progress, notices
@@ -37,18 +38,24 @@ def evaluate(
     scheme: str,
     options: Options,
     *,
-    servers: int = 3,
+    servers: int | None = None,
+    no_dealer: bool = False,
     folds: int = 5,
     trials: int = 1,
     progress: Progress = no_progress,
 ) -> tuple[Errors, Cost]:
     """The errors, and server 1's cost."""
     shared = None if scheme == "plain" else scheme_named(scheme)
-    theta = (shared.settings(options) if shared else options.paper())["stop_below"]
+    theta = options.stop_below if scheme == "additive" else options.paper()["stop_below"]
+    servers = count_servers(servers, no_dealer)
     check_servers(servers)
+    if no_dealer:
+        check_no_dealer(scheme, servers)
+    if options.holdout:
+        raise InputError("the folds hold rows out already", "Leave out ⟦holdout⟧.")
     if shared:
         shared.warn()
-    trainer = FoldTrainer(options, servers, progress)
+    trainer = FoldTrainer(options, servers, progress, no_dealer=no_dealer)
     made = make_folds(data, folds, trials, trainer.random)
     learn = getattr(trainer, scheme)
     at_once = max(1, _NUMBERS_AT_ONCE // data.values.size)
@@ -69,6 +76,7 @@ class FoldTrainer:
     servers: int = 3
     progress: Progress = no_progress
     random: Randomness = field(default_factory=Randomness)
+    no_dealer: bool = False
     _costs: list[Cost] = field(default_factory=list)
 
     @property
@@ -118,13 +126,15 @@ class FoldTrainer:
         return _outcomes(course, coordinator.forward(len(folds), inputs.shape[1]))
 
     def additive(
-        self, folds: Sequence[Fold], starts: Sequence[additive.Weights] | None = None
+        self, folds: Sequence[Fold], starts: Sequence[Layers] | None = None
     ) -> list[Outcome]:
         """One fold after another. `starts` are first weights, to compare with floating point."""
-        shape, settings = self._shape(folds), self.options.additive()
+        schema = folds[0].data.schema
+        inputs, classes = len(schema.inputs), len(schema.classes)
+        settings = self.options.additive(additive.Sizes(folds[0].size, inputs, classes))
         jobs: list[list[_Job]] = [[] for _ in range(self.servers + 1)]
         for index, fold in enumerate(folds):
-            sizes = additive.Sizes(fold.size, shape.inputs, shape.classes)
+            sizes = additive.Sizes(fold.size, inputs, classes)
             tables = [fold.inputs("additive"), fold.targets()[: fold.size]]
             tables += [np.concatenate(starts[index], axis=None)] if starts else []
             shares = zip(
@@ -132,15 +142,15 @@ class FoldTrainer:
             )
             for own, tables_of_server in zip(jobs, [(), *shares], strict=True):
                 own.append(_Job(sizes, len(fold.order), bool(starts), *tables_of_server))
-        _, *results = run_servers(
-            [partial(_run_jobs, own, settings) for own in jobs], self.progress
-        )
+        dealer = None if self.no_dealer else server_name(0)
+        parties = [partial(_run_jobs, own, settings, dealer) for own in jobs]
+        results = run_servers(parties, self.progress, self.no_dealer)[-self.servers :]
         self._costs.append(results[0][1])
-        return [_read(fold, shape) for fold in zip(*(done for done, _ in results), strict=True)]
+        return [_read(fold, classes) for fold in zip(*(done for done, _ in results), strict=True)]
 
     def _shape(self, folds: Sequence[Fold]) -> Shape:
         schema = folds[0].data.schema
-        return self.options.shape(len(schema.inputs), len(schema.classes))
+        return shape_of(len(schema.inputs), len(schema.classes), self.options.paper())
 
     def _tracks(self, folds: Sequence[Fold]) -> tuple[Plan, Reals, Reals]:
         plan = self.options.plan(self._shape(folds), np.array([fold.size for fold in folds]))
@@ -197,9 +207,9 @@ class _Job:
 
 
 def _run_jobs(
-    jobs: Sequence[_Job], settings: additive.Settings, session: Session
+    jobs: Sequence[_Job], settings: additive.Settings, dealer: str | None, session: Session
 ) -> tuple[list[tuple[int, bool, Array | None]], Cost]:
-    party = additive.Party(session, server_name(0))
+    party = additive.Party(session, dealer)
     done: list[tuple[int, bool, Array | None]] = []
     for job in jobs:
         sizes = job.sizes
@@ -213,17 +223,24 @@ def _run_jobs(
         )
         every = additive.Sizes(job.all_rows, sizes.features, sizes.classes)
         with session.meter.phase("predicting"):
-            answers = additive.predict(party, job.inputs, trained.weights, every, settings.hidden)
+            answers = additive.predict(
+                party,
+                job.inputs,
+                trained.weights,
+                every,
+                settings.widths(sizes)[1:-1],
+                activation=settings.activation,
+            )
         done.append((trained.steps, trained.converged, answers))
     return done, session.meter.cost()
 
 
-def _read(results: Sequence[tuple[int, bool, Array]], shape: Shape) -> Outcome:
+def _read(results: Sequence[tuple[int, bool, Array]], count: int) -> Outcome:
     steps, converged, _ = results[0]
     try:
-        classes = additive.read_answers([answers for *_, answers in results], shape.classes)
-    except PeerError as error:
-        if error.kind is not Failure.DIVERGED:
+        classes = additive.read_answers([answers for *_, answers in results], count)
+    except GcmpcError as error:
+        if error.kind not in (Failure.DIVERGED, Failure.LIMIT):
             raise
         return Outcome(None, steps, False)
     return Outcome(classes, steps, converged)

@@ -1,6 +1,7 @@
 """What servers store: shares, models and checkpoints. A label is the public part of a file."""
 
 from collections.abc import Iterable
+from math import ceil
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -8,17 +9,20 @@ import numpy as np
 from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
+from gcmpc.bp.additive.network import Link
+from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.limits import MAX_HIDDEN, MAX_INPUTS, MAX_NUMBERS, MAX_SERVERS, MAX_WEIGHTS
 from gcmpc.bp.tracks import Shape
 from gcmpc.errors import Failure, InputError
 from gcmpc.session.checkpoint import Saved
 from gcmpc.session.saving import Id, Stamp
-from gcmpc.stored import FilePath, Format
+from gcmpc.stored import FilePath, Format, reading
 from gcmpc.table.limits import MAX_CLASSES
 
 SharedScheme: TypeAlias = Literal["additive", "paper"]
 Rows: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_NUMBERS)]
+Units: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_HIDDEN)]
 
 #: Shares are elements modulo 2^64, or reals. Both take 8 bytes.
 DTYPES: dict[SharedScheme, np.dtype[Any]] = {"additive": np.dtype("<u8"), "paper": np.dtype("<f8")}
@@ -71,16 +75,22 @@ class ModelLabel(Struct, frozen=True):
     blueprint: Blueprint = field(name="layout")
     training: Id
     server: int
-    hidden: Annotated[int, Meta(ge=1, le=MAX_HIDDEN)]
+    hidden: Units
     #: Whether the error fell below θ, or None if no θ was given.
     converged: bool | None
+    inner: Annotated[tuple[Units, ...], Meta(max_length=MAX_LAYERS - 1)] = ()
+    activation: Activation = "sigmoid"
+    link: Link = "sigmoid"
+    #: Whether two servers trained it alone. They then predict alone too.
+    no_dealer: bool = False
 
     def __post_init__(self) -> None:
         _require(0 <= self.server <= self.blueprint.servers and self.shape.weights <= MAX_WEIGHTS)
+        _require(self.blueprint.scheme == "additive" or not (self.inner or self.no_dealer))
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.blueprint.inputs, self.hidden, self.blueprint.classes)
+        return Shape(self.blueprint.inputs, self.hidden, self.blueprint.classes, self.inner)
 
 
 class Model(Struct, frozen=True):
@@ -100,9 +110,22 @@ class Model(Struct, frozen=True):
         return np.frombuffer(self.weights, DTYPES[self.label.blueprint.scheme])
 
 
+def _with_first_defaults(saved: Any) -> Any:
+    """Version 1 left out the batch and the epochs that were not given, and had sigmoids only."""
+    job = saved["job"]
+    if "batch" not in job:  # it is empty, or of the scheme `paper`
+        return saved
+    rows = int(job["the data"].split()[0].replace(",", ""))
+    if job["batch"] == "not given":
+        job["batch"] = str(min(max(32, rows // 100), 128))
+    if job["max-epochs"] == "not given":
+        job["max-epochs"] = str(ceil(60 / max(1, ceil(rows / max(1, int(job["batch"]))))))
+    return saved | {"job": job | {"activation": "sigmoid", "holdout": "not given"}}
+
+
 SHARE = Format("share", 1, Share)
-MODEL = Format("network-model", 1, Model)
-CHECKPOINT = Format("network-checkpoint", 1, Saved)
+MODEL = Format("network-model", 2, Model, [lambda model: model])  # the new fields have defaults
+CHECKPOINT = Format("network-checkpoint", 2, Saved, [_with_first_defaults])
 
 
 def _require(holds: bool) -> None:
@@ -117,6 +140,14 @@ def as_bytes(array: NDArray[Any]) -> memoryview:
 
 def in_folder(folder: FilePath, server: int, suffix: str) -> Path:
     return Path(folder, f"server{server}.{suffix}")
+
+
+def starts_with(path: Path, header: str) -> bool:
+    """For telling a stored file from a table. It takes nothing from a pipe."""
+    if not path.is_file():
+        return False
+    with reading(path) as file:
+        return file.read(len(header)) == header.encode()
 
 
 def expand(paths: Iterable[FilePath] | FilePath, suffix: str) -> list[Path]:

@@ -26,6 +26,10 @@ def check_limit(what: str, found: int, limit: int, hint: str) -> None:
         )
 
 
+def count_servers(given: int | None, no_dealer: bool) -> int:
+    return given if given is not None else 2 if no_dealer else 3
+
+
 def check_servers(servers: int) -> None:
     if servers < 2:
         raise InputError(

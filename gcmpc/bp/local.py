@@ -17,10 +17,12 @@ def server_name(server: int) -> str:
     return f"server{server}"
 
 
-def run_servers(servers: Sequence[Callable[[Session], Any]], progress: Progress) -> list[Any]:
-    """Run servers 0 to Q, and return their results."""
-    names = [server_name(server) for server in range(len(servers))]
-    return run_local(*servers, names=names, progress=progress)
+def run_servers(
+    servers: Sequence[Callable[[Session], Any]], progress: Progress, no_dealer: bool = False
+) -> list[Any]:
+    """Run servers 0 to Q, or all but the first of them, and return their results."""
+    names = [server_name(server) for server in range(no_dealer, len(servers))]
+    return run_local(*servers[no_dealer:], names=names, progress=progress)
 
 
 def hand_out(shares: Sequence[FilePath] | FilePath) -> tuple[int, dict[int, list[Path]]]:

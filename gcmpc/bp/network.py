@@ -4,11 +4,14 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from tokenize import TokenError
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
+from gcmpc.bp.additive.network import Link, probabilities
+from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
 from gcmpc.bp.data.schema import NumberColumn, Schema
 from gcmpc.bp.data.schema_file import format_schema, parse_schema
 from gcmpc.bp.files import MODEL, Model, SharedScheme, expand
@@ -22,7 +25,7 @@ from gcmpc.stored import FilePath, check_version, damaged, reading, writing
 from gcmpc.table import as_table
 
 _FORMAT = "gcmpc network"
-_VERSION = 1
+_VERSION = 2
 _LAYERS = ("hidden_weights", "hidden_biases", "output_weights", "output_biases")
 _MAX_UNPACKED_BYTES = 8 * MAX_WEIGHTS + 256 * MAX_SCHEMA_BYTES
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, MemoryError)
@@ -33,6 +36,9 @@ _BAD_HEADER = (ValueError, TypeError, OverflowError, SyntaxError, TokenError)
 class Network:
     """The class is the largest of σ(x @ hidden_weights + hidden_biases) @ output_weights +
     output_biases, where x is a row as the schema scales it.
+
+    Each of the `inner` layers, as weights and biases, comes between those two. σ is the
+    `activation`, and the `link` makes probabilities of the scores.
     """
 
     scheme: SharedScheme
@@ -41,18 +47,31 @@ class Network:
     hidden_biases: Reals
     output_weights: Reals
     output_biases: Reals
+    inner: tuple[tuple[Reals, Reals], ...] = ()
+    activation: Activation = "sigmoid"
+    link: Link = "sigmoid"
 
     def predict(self, table: Any, *, clip: bool = False) -> list[str]:
         """Each row's class, for a data frame, an array or a `Table`."""
         classes = self.classify(self.schema.read(as_table(table), clip=clip))
         return [self.schema.classes[index] for index in classes]
 
-    @np.errstate(all="ignore")
+    def predict_proba(self, table: Any, *, clip: bool = False) -> Reals:
+        """Each row's probability of each class, in the schema's order."""
+        return probabilities(self.scores(self.schema.read(as_table(table), clip=clip)), self.link)
+
     def classify(self, values: Reals) -> Indices:
         """The index of the class of each row that the schema has read."""
-        x = self.schema.scaled(values, self.scheme)
-        y = scheme_named(self.scheme).sigmoid(x @ self.hidden_weights + self.hidden_biases)
-        return np.asarray((y @ self.output_weights + self.output_biases).argmax(1), np.int64)
+        return np.asarray(self.scores(values).argmax(1), np.int64)
+
+    @np.errstate(all="ignore")
+    def scores(self, values: Reals) -> Reals:
+        """The output layer's sums for each row that the schema has read."""
+        y, sigmoid = self.schema.scaled(values, self.scheme), scheme_named(self.scheme).sigmoid
+        for weights, biases in [(self.hidden_weights, self.hidden_biases), *self.inner]:
+            z = y @ weights + biases
+            y = sigmoid(z) if self.activation == "sigmoid" else np.maximum(z, 0)
+        return np.asarray(y @ self.output_weights + self.output_biases)
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write an .npz file, with all that NumPy alone needs to use the network."""
@@ -60,6 +79,9 @@ class Network:
         for column, place in self.schema.places():
             if isinstance(column, NumberColumn):
                 scales[place] = column.scale(self.scheme)
+        layers = {name: getattr(self, name) for name in _LAYERS}
+        for number, layer in enumerate(self.inner, 1):
+            layers |= zip(_inner_names(number), layer, strict=True)
         with writing(path, secret=True, replace=force) as file:
             np.savez(
                 file,
@@ -71,7 +93,9 @@ class Network:
                 centres=scales[:, 0],
                 widths=scales[:, 1],
                 classes=self.schema.classes,
-                **{name: getattr(self, name) for name in _LAYERS},
+                activation=self.activation,
+                link=self.link,
+                **layers,
             )
 
     @classmethod
@@ -81,15 +105,27 @@ class Network:
         try:
             check_version(path, "network", int(arrays["version"].item()), _VERSION)
             schema = parse_schema(str(arrays["schema"]).encode())
-            w, b, v, c = layers = [arrays[name].astype(np.float64) for name in _LAYERS]
-            expected = (len(schema.inputs), len(b)), (len(b),), (len(b), len(schema.classes))
-            if (w.shape, b.shape, v.shape) != expected or c.shape != v.shape[1:]:
+            numbers = [n for n in range(1, MAX_LAYERS) if _inner_names(n)[0] in arrays]
+            names = [_LAYERS[:2], *map(_inner_names, numbers), _LAYERS[2:]]
+            layers = [
+                (arrays[w].astype(np.float64), arrays[b].astype(np.float64)) for w, b in names
+            ]
+            widths = len(schema.inputs), *(len(b) for _, b in layers[:-1]), len(schema.classes)
+            expected = [((inputs, units), (units,)) for inputs, units in pairwise(widths)]
+            kinds: Any = [str(arrays.get(name, "sigmoid")) for name in ("activation", "link")]
+            known = kinds[0] in get_args(Activation) and kinds[1] in get_args(Link)
+            if not known or [(w.shape, b.shape) for w, b in layers] != expected:
                 raise damaged(path)
-            return cls(scheme_named(str(arrays["scheme"])).name, schema, *layers)
+            scheme = scheme_named(str(arrays["scheme"])).name
+            return cls(scheme, schema, *layers[0], *layers[-1], tuple(layers[1:-1]), *kinds)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, OverflowError):
             raise damaged(path) from None
+
+
+def _inner_names(number: int) -> tuple[str, str]:
+    return f"inner_weights_{number}", f"inner_biases_{number}"
 
 
 def _read_arrays(path: FilePath) -> dict[str, Any]:
@@ -138,7 +174,9 @@ def reveal(models: Mapping[int, Model]) -> Network:
     shares = [model.share for server, model in models.items() if server]
     scheme = scheme_named(label.blueprint.scheme)
     scheme.warn()
-    layers = scheme.open(label.shape, shares)
+    first, *inner, last = ((w[:-1], w[-1]) for w in scheme.open(label.shape, shares))
     if label.converged is False:
         notices.warning("This model's training did not converge.")
-    return Network(label.blueprint.scheme, schema, *layers)
+    return Network(
+        label.blueprint.scheme, schema, *first, *last, tuple(inner), label.activation, label.link
+    )

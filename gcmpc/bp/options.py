@@ -1,10 +1,12 @@
 """The settings of a training as a user gives them, and each scheme's defaults for the rest."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 from gcmpc.bp import additive
+from gcmpc.bp.additive.settings import as_layers
 from gcmpc.bp.limits import MAX_COUNT, MAX_HIDDEN, MAX_WEIGHTS, check_limit
 from gcmpc.bp.parameters import Parameters
 from gcmpc.bp.tracks import Indices, Plan, Shape
@@ -12,8 +14,17 @@ from gcmpc.errors import InputError, printable
 from gcmpc.settings import taken_from
 
 #: The paper's settings. Its θ is 0.03 for two of its data sets, and 0.04 for the other two.
-_PAPER = {"rate": 0.01, "max_epochs": 50_000, "stop_below": 0.04, "refresh_every": 100}
-_REALS = ("rate", "momentum", "stop_below")
+_PAPER = {
+    "hidden": 10,
+    "rate": 0.01,
+    "max_epochs": 50_000,
+    "stop_below": 0.04,
+    "refresh_every": 100,
+}
+_REALS = ("rate", "momentum", "stop_below", "holdout")
+
+#: How a checkpoint writes a setting of None.
+NOT_GIVEN = "not given"
 
 
 @dataclass
@@ -26,21 +37,34 @@ class Options(Parameters):
 
     def __post_init__(self) -> None:
         for name, value in self._given().items():
-            real = name in _REALS
-            is_number = isinstance(value, Real if real else Integral)
-            if not is_number or abs(value) > MAX_COUNT:
-                raise InputError(
-                    f"⟦{name}⟧ is {printable(repr(value), 40)}",
-                    f"Give a {'' if real else 'whole '}number of at most {MAX_COUNT:,}.",
-                )
-            setattr(self, name, float(value) if real else int(value))
-        check_limit("hidden units", self.hidden, MAX_HIDDEN, "Give a smaller ⟦hidden⟧.")
+            if name == "hidden":
+                self.hidden = _units(value)
+            elif name != "activation":
+                setattr(self, name, _number(name, value))
         self.additive()  # its bounds hold for every scheme
 
-    def additive(self) -> additive.Settings:
-        given = self._given()
-        given["stop_below"] = self.stop_below or None
-        return additive.Settings(**given)
+    def resumed(self, saved: Mapping[str, str]) -> "Options":
+        """With the settings that are not given taken from a checkpoint's texts."""
+        found: dict[str, Any] = {}
+        for name in asdict(self).keys() - self._given().keys():
+            if (text := saved.get(name.replace("_", "-"), NOT_GIVEN)) != NOT_GIVEN:
+                read = str if name in ("hidden", "activation") else float if name in _REALS else int
+                try:
+                    found[name] = read(text)
+                except ValueError:
+                    raise InputError(f"the checkpoint's ⟦{name}⟧ is no number") from None
+        return replace(self, **found)
+
+    def additive(self, sizes: additive.Sizes | None = None) -> additive.Settings:
+        """With `sizes`, every default is filled in."""
+        never = {"stop_below": self.stop_below or None, "holdout": self.holdout or None}
+        given: dict[str, Any] = {"hidden": None} | self._given() | never
+        settings = additive.Settings(**given)
+        if sizes is None:
+            return settings
+        inputs, hidden, *inner, classes = settings.widths(sizes)
+        _checked(Shape(inputs, hidden, classes, tuple(inner)))
+        return settings.suited(sizes)
 
     def plan(self, shape: Shape, rows: Indices) -> Plan:
         return Plan(shape, rows, **{k: v for k, v in self.paper().items() if k != "hidden"})
@@ -48,17 +72,54 @@ class Options(Parameters):
     def paper(self) -> dict[str, Any]:
         """Every setting of `paper` and `plain`, with its default filled in."""
         given = self._given()
-        if foreign := sorted(given.keys() - {"hidden", *_PAPER}):
+        if given.pop("activation", "sigmoid") != "sigmoid" or isinstance(self.hidden, tuple):
             raise InputError(
-                f"the schemes paper and plain have no {foreign[0]}: they take one row at a time",
-                f"Leave out ⟦{foreign[0]}⟧.",
+                "the schemes paper and plain have one hidden layer of sigmoid units",
+                "Give one number as ⟦hidden⟧, and leave out ⟦activation⟧.",
+            )
+        if foreign := sorted(given.keys() - _PAPER.keys()):
+            raise InputError(
+                f"the schemes paper and plain have no {foreign[0]}", f"Leave out ⟦{foreign[0]}⟧."
             )
         return _PAPER | given
 
-    def shape(self, inputs: int, classes: int) -> Shape:
-        shape = Shape(inputs, self.hidden, classes)
-        check_limit("weights", shape.weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
-        return shape
-
     def _given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def as_text(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As the parties compare them, and as a checkpoint keeps them."""
+    units = ",".join(map(str, as_layers(settings["hidden"] or ())))
+    return {name.replace("_", "-"): v for name, v in {**settings, "hidden": units}.items()}
+
+
+def shape_of(inputs: int, classes: int, settings: Mapping[str, Any]) -> Shape:
+    hidden, *inner = as_layers(settings["hidden"])
+    return _checked(Shape(inputs, hidden, classes, tuple(inner)))
+
+
+def _checked(shape: Shape) -> Shape:
+    check_limit("weights", shape.weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
+    return shape
+
+
+def _number(name: str, value: Any) -> int | float:
+    real = name in _REALS
+    is_number = issubclass(type(value), Real if real else Integral)
+    if not is_number or abs(value) > MAX_COUNT:
+        raise InputError(
+            f"⟦{name}⟧ is {printable(repr(value), 40)}",
+            f"Give a {'' if real else 'whole '}number of at most {MAX_COUNT:,}.",
+        )
+    return float(value) if real else int(value)
+
+
+def _units(given: Any) -> int | tuple[int, ...]:
+    if isinstance(given, str):
+        parts = [part.strip() for part in given.split(",")]
+        given = [int(part) if part.isdecimal() and len(part) < 20 else part for part in parts]
+    layers = [
+        int(_number("hidden", n)) for n in (given if isinstance(given, Iterable) else [given])
+    ]
+    check_limit("hidden units", max(layers, default=0), MAX_HIDDEN, "Give a smaller ⟦hidden⟧.")
+    return layers[0] if len(layers) == 1 else tuple(layers)

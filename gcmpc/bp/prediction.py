@@ -1,16 +1,26 @@
 """An asker puts rows to the servers that hold a model. Its side and theirs stand side by side.
 
-Server 0 deals, or under `paper` coordinates. If it does not attend, the asker takes its place.
+Server 0 deals, or under `paper` coordinates. If it does not attend, the asker takes its place,
+unless the two servers work with no dealer.
 """
 
 from collections.abc import Mapping
 
 from msgspec import Struct
 
+from gcmpc.bp.additive.prediction import Answers
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.files import DTYPES, Model, ModelLabel, Rows
 from gcmpc.bp.limits import check_numbers
-from gcmpc.bp.roster import channels_to, check_scheme, common_training, in_order, refusal, tell_all
+from gcmpc.bp.roster import (
+    channels_to,
+    check_no_dealer,
+    check_scheme,
+    common_training,
+    in_order,
+    refusal,
+    tell_all,
+)
 from gcmpc.bp.scheme import Panel
 from gcmpc.bp.schemes import scheme_named
 from gcmpc.bp.tracks import Indices, Reals
@@ -23,6 +33,7 @@ from gcmpc.session.saving import Id
 class Question(Struct, tag=True):
     schema: Id
     rows: Rows
+    proba: bool = False
 
 
 class Answerer(Struct, tag=True):
@@ -31,11 +42,25 @@ class Answerer(Struct, tag=True):
 
 class Attendance(Struct):
     part: Question | Answerer
+    no_dealer: bool = False
 
 
 def ask(session: Session, schema: Schema, values: Reals, scheme: str | None = None) -> Indices:
     """The index of the class of each row that `schema` has read."""
-    panel = _meet(session, Question(schema.digest(), len(values)), scheme)
+    return inquire(session, schema, values, scheme).classes
+
+
+def inquire(
+    session: Session,
+    schema: Schema,
+    values: Reals,
+    scheme: str | None = None,
+    *,
+    proba: bool = False,
+    no_dealer: bool = False,
+) -> Answers:
+    """`ask`, with the probabilities if they are wanted."""
+    panel = _meet(session, Question(schema.digest(), len(values), proba), scheme, no_dealer)
     blueprint = panel.label.blueprint
     if not blueprint.fits(schema):
         raise ProtocolError("the servers' model does not have the size of its schema")
@@ -48,10 +73,14 @@ def ask(session: Session, schema: Schema, values: Reals, scheme: str | None = No
         return chosen.hear(session, panel, dealt)
 
 
-def answer(session: Session, model: Model, scheme: str | None = None) -> int:
+def answer(
+    session: Session, model: Model, scheme: str | None = None, *, no_dealer: bool = False
+) -> int:
     """Serve one `ask` with this server's model. Returns the number of rows asked about."""
-    panel = _meet(session, Answerer(model.label), scheme)
+    panel = _meet(session, Answerer(model.label), scheme, no_dealer)
     asker, chosen = session.channels[panel.asker], scheme_named(model.label.blueprint.scheme)
+    if panel.proba:
+        notices.warning("The asker gets each row's probabilities, and not only its class.")
     with session.meter.phase("predicting"):
         if model.label.server:
             blueprint = model.label.blueprint
@@ -64,10 +93,13 @@ def answer(session: Session, model: Model, scheme: str | None = None) -> int:
     return panel.rows
 
 
-def _meet(session: Session, own: Question | Answerer, scheme: str | None) -> Panel:
+def _meet(session: Session, own: Question | Answerer, scheme: str | None, no_dealer: bool) -> Panel:
     session.agree("bp predict", {})
     with session.meter.phase("settings"):
-        panel = _panel_of({n: m.part for n, m in tell_all(session, Attendance(own)).items()})
+        heard = tell_all(session, Attendance(own, no_dealer))
+    panel = _panel_of(
+        {n: m.part for n, m in heard.items()}, any(m.no_dealer for m in heard.values())
+    )
     blueprint = panel.label.blueprint
     if isinstance(own, Question) and blueprint.scheme == "paper" != scheme:
         raise refusal(
@@ -75,6 +107,8 @@ def _meet(session: Session, own: Question | Answerer, scheme: str | None) -> Pan
             "No row was sent. If the rows are not private, give ⟦scheme paper⟧.",
         )
     check_scheme(scheme, blueprint.scheme)
+    if panel.proba and blueprint.scheme == "paper":
+        raise refusal("the scheme paper gives no probabilities", "Ask for the classes alone.")
     check_numbers(panel.rows, blueprint.inputs + blueprint.classes)
     scheme_named(blueprint.scheme).warn(panel)
     if panel.label.converged is False:
@@ -82,7 +116,7 @@ def _meet(session: Session, own: Question | Answerer, scheme: str | None) -> Pan
     return panel
 
 
-def _panel_of(parts: Mapping[str, Question | Answerer]) -> Panel:
+def _panel_of(parts: Mapping[str, Question | Answerer], no_dealer: bool) -> Panel:
     questions = {name: part for name, part in parts.items() if isinstance(part, Question)}
     labels = {name: part.label for name, part in parts.items() if isinstance(part, Answerer)}
     if len(questions) != 1:
@@ -99,4 +133,9 @@ def _panel_of(parts: Mapping[str, Question | Answerer]) -> Panel:
             "Ask with the schema that the owners shared their tables under. Comments may differ.",
         )
     dealer = next((name for name in labels if name not in servers), asker)
-    return Panel(asker, dealer, servers, label, question.rows)
+    if no_dealer or label.no_dealer:
+        check_no_dealer(label.blueprint.scheme, label.blueprint.servers, refusal)
+        if dealer != asker:
+            raise refusal(f"⟦no_dealer⟧ is given, and {dealer} is server 0", "Leave it out.")
+        return Panel(asker, None, servers, label, question.rows, question.proba)
+    return Panel(asker, dealer, servers, label, question.rows, question.proba)

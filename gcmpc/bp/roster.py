@@ -4,12 +4,13 @@ Names and the order of starting play no part: a server's number comes from its f
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from gcmpc.bp.files import Blueprint, ModelLabel, ShareLabel
 from gcmpc.bp.limits import MAX_SHARE_FILES
@@ -33,11 +34,13 @@ class Holding(Struct):
     nonce: Id
     shares: Annotated[list[Offer], Meta(max_length=MAX_SHARE_FILES)]
     checkpoints: Stamps | None
+    #: The settings in its checkpoint.
+    saved: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
 class Roster:
-    """`names[q]` is server q. `stamps` has the version of each sharing that all servers hold."""
+    """`names` are in order. `stamps` has the version of each sharing that all servers hold."""
 
     names: list[str]
     blueprint: Blueprint
@@ -45,6 +48,18 @@ class Roster:
     stamps: dict[str, Stamp]
     checkpoint: Stamp | None
     run: str
+
+    @property
+    def holders(self) -> list[str]:
+        """Servers 1 to Q."""
+        return self.names[-self.blueprint.servers :]
+
+    @property
+    def dealer(self) -> str | None:
+        return self.names[0] if len(self.names) > self.blueprint.servers else None
+
+    def number(self, name: str) -> int:
+        return self.holders.index(name) + 1 if name in self.holders else 0
 
 
 def tell_all(session: Session, own: Message) -> dict[str, Message]:
@@ -72,7 +87,7 @@ def own_fault() -> Iterator[None]:
         raise InputError(error.message, error.hint, kind=Failure.FILE) from None
 
 
-def roster_of(holdings: Mapping[str, Holding]) -> Roster:
+def roster_of(holdings: Mapping[str, Holding], no_dealer: bool = False) -> Roster:
     servers = {name: holding for name, holding in holdings.items() if holding.shares}
     if not servers:
         raise refusal("no party has a share", "Give each server but server 0 its share files.")
@@ -84,10 +99,16 @@ def roster_of(holdings: Mapping[str, Holding]) -> Roster:
         raise ProtocolError("a party claims to be several servers")
     names = in_order({name: own[0] for name, own in labels.items()}, "share")
     empty = [name for name in holdings if name not in servers]
-    if len(empty) != 1:
+    if no_dealer:
+        hint = "Leave out ⟦no_dealer⟧, or run only the two servers that have shares."
+        check_no_dealer(blueprint.scheme, blueprint.servers, refusal)
+        if empty:
+            raise refusal(f"⟦no_dealer⟧ is given, and {empty[0]} has no share", hint)
+    elif len(empty) != 1:
         raise refusal(
             f"{' and '.join(empty)} have no share" if empty else "server 0 is missing",
-            f"Beside the {blueprint.servers} servers with shares, one party has none: server 0.",
+            f"Beside the {blueprint.servers} servers with shares, one party has none: server 0."
+            + " Or both give ⟦no_dealer⟧." * (blueprint.servers == 2 and not empty),
         )
     _check_sharings(labels)
     offers = {n: {o.label.sharing: o.stamps for o in servers[n].shares} for n in names}
@@ -147,10 +168,7 @@ def in_order(labels: Mapping[str, Label], what: str) -> list[str]:
 def common_training(labels: Mapping[str, ModelLabel]) -> ModelLabel:
     (first, label), *others = labels.items()
     for name, other in others:
-        if other.training != label.training or (other.blueprint, other.hidden) != (
-            label.blueprint,
-            label.hidden,
-        ):
+        if replace(other, server=label.server) != label:
             raise refusal(
                 f"the models of {first} and {name} come from different trainings",
                 "Use the files that one training wrote. If it was cut off while the servers wrote "
@@ -214,4 +232,14 @@ def check_scheme(expected: str | None, found: str) -> None:
         raise refusal(
             f"⟦scheme⟧ is {expected} here, and the servers' files are of the scheme {found}",
             "The scheme is chosen when a table is shared.",
+        )
+
+
+def check_no_dealer(
+    scheme: str, servers: int, error: Callable[[str, str], Exception] = InputError
+) -> None:
+    if (scheme, servers) != ("additive", 2):
+        raise error(
+            f"⟦no_dealer⟧ is for 2 servers under additive, and here are {servers} under {scheme}",
+            "Share the tables with ⟦servers 2⟧, or leave out ⟦no_dealer⟧.",
         )

@@ -6,10 +6,14 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
+from gcmpc.bp.additive import Sizes
+from gcmpc.bp.additive.model import Layers
+from gcmpc.bp.additive.network import Link
+from gcmpc.bp.additive.prediction import Answers
 from gcmpc.bp.files import ModelLabel, SharedScheme
 from gcmpc.bp.options import Options
 from gcmpc.bp.roster import Roster
-from gcmpc.bp.tracks import Indices, Reals, Shape
+from gcmpc.bp.tracks import Reals, Shape
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.session import Session
 
@@ -40,6 +44,7 @@ class Learned(NamedTuple):
     steps: int
     epochs: int
     converged: bool
+    accuracy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,21 +52,27 @@ class Panel:
     """The parties of one prediction, and its public facts."""
 
     asker: str
-    dealer: str
+    dealer: str | None
     servers: list[str]
     label: ModelLabel
     rows: int
+    proba: bool = False
+
+    @property
+    def link(self) -> Link | None:
+        return self.label.link if self.proba else None
 
 
 class Scheme(Protocol):
     name: ClassVar[SharedScheme]
+    link: ClassVar[Link]
     #: The least number of steps between two writes of a file. That takes some tenths of a second.
     steps_between_writes: ClassVar[int]
 
     def warn(self, panel: Panel | None = None) -> None:
         """Say what users would not expect it to reveal."""
 
-    def settings(self, options: Options) -> dict[str, Any]:
+    def settings(self, options: Options, sizes: Sizes) -> dict[str, Any]:
         """Every setting that it has, with its default filled in."""
 
     def split_inputs(
@@ -80,10 +91,10 @@ class Scheme(Protocol):
     def answer(self, session: Session, panel: Panel, weights: Array, inputs: Array) -> Array | None:
         """Any other server's part, and what it has for the asker."""
 
-    def hear(self, session: Session, panel: Panel, dealt: Array | None) -> Indices:
+    def hear(self, session: Session, panel: Panel, dealt: Array | None) -> Answers:
         """The asker's part: each row's class. `dealt` is its own, if it played server 0."""
 
-    def open(self, shape: Shape, shares: Sequence[Array]) -> tuple[Reals, Reals, Reals, Reals]:
-        """The hidden weights and biases, and the output's, from every server's share."""
+    def open(self, shape: Shape, shares: Sequence[Array]) -> Layers:
+        """Each layer's weights, with the biases as the last row, from every server's share."""
 
     def sigmoid(self, z: Reals) -> Reals: ...

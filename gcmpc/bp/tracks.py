@@ -7,6 +7,7 @@ axis of every array, so that one NumPy call, or one message, serves them all.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -30,10 +31,16 @@ class Shape:
     inputs: int
     hidden: int
     classes: int
+    #: The further hidden layers, which only `additive` has.
+    inner: tuple[int, ...] = ()
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return self.inputs, self.hidden, *self.inner, self.classes
 
     @property
     def weights(self) -> int:
-        return self.hidden * (self.inputs + 1) + self.classes * (self.hidden + 1)
+        return sum((inputs + 1) * units for inputs, units in pairwise(self.widths))
 
     def layers(self, weights: Reals) -> tuple[Reals, Reals]:
         """Views w[i, j, ...] and v[s, i, ...] of contiguous weights. Column 0 is the bias."""

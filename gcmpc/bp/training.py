@@ -3,15 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from gcmpc.bp.additive import Sizes
 from gcmpc.bp.files import CHECKPOINT, DTYPES, MODEL, Model, ModelLabel, as_bytes, in_folder
 from gcmpc.bp.limits import check_numbers
-from gcmpc.bp.options import Options
+from gcmpc.bp.options import Options, as_text, shape_of
 from gcmpc.bp.roster import Holding, channels_to, check_scheme, roster_of, tell_all
 from gcmpc.bp.schemes import scheme_named
 from gcmpc.bp.store import ShareStore
@@ -23,6 +25,13 @@ from gcmpc.session.saving import Stamp, save_together
 from gcmpc.stored import FilePath, check_writable, damaged, drafted
 
 Array = NDArray[Any]
+
+
+class Holdout(Struct, frozen=True):
+    """How the model does on the rows that were kept back."""
+
+    rows: int
+    accuracy: float
 
 
 class Report(Struct, frozen=True):
@@ -38,6 +47,9 @@ class Report(Struct, frozen=True):
     resumed_from: int
     #: Whether the error fell below θ, or None if there was no θ.
     converged: bool | None
+    hidden: tuple[int, ...] = ()
+    #: Server 0 does not learn it.
+    holdout: Holdout | None = None
 
 
 class Prepared(Struct):
@@ -58,12 +70,13 @@ class Trainer:
         scheme: str | None = None,
         checkpoint: FilePath | None = None,
         force: bool = False,
+        no_dealer: bool = False,
     ) -> None:
         if model is not None:
             check_writable(model, replace=force)
         self.model, self.options, self.scheme, self.force = model, options, scheme, force
         self.shares = ShareStore(shares) if shares else None
-        self.checkpoint = None
+        self.no_dealer, self.checkpoint = no_dealer, None
         if self.shares and checkpoint is not None:
             self.checkpoint = Checkpoint(
                 in_folder(checkpoint, self.shares.server, "checkpoint"), CHECKPOINT
@@ -80,25 +93,29 @@ class _Run:
     """A `scheme.Run`."""
 
     def __init__(self, own: Trainer, session: Session) -> None:
-        self.own, self.session, self.options = own, session, own.options
-        session.agree("bp train", {})
+        self.own, self.session = own, session
+        session.agree("bp train", {"no-dealer": "given" if own.no_dealer else "not given"})
         offers = own.shares.offers() if own.shares else []
-        holding = Holding(
-            session.random.seed().hex(), offers, own.checkpoint.stamps if own.checkpoint else None
-        )
+        holding = Holding(session.random.seed().hex(), offers, None)
+        if checkpoint := own.checkpoint:
+            saved = {name: checkpoint.recall(name) for name in as_text(asdict(own.options))}
+            holding.checkpoints = checkpoint.stamps
+            holding.saved = {name: text for name, text in saved.items() if text}
         with session.meter.phase("settings"):
-            self.roster = roster = roster_of(tell_all(session, holding))
+            holdings = tell_all(session, holding)
+        self.roster = roster = roster_of(holdings, own.no_dealer)
         self.scheme = scheme_named(roster.blueprint.scheme)
         check_scheme(own.scheme, self.scheme.name)
         self.scheme.warn()
-        self.settings = {
-            k.replace("_", "-"): v for k, v in self.scheme.settings(own.options).items()
-        }
+        self.start = roster.checkpoint.count if roster.checkpoint else 0
+        self.options = own.options.resumed(holdings[roster.holders[0]].saved if self.start else {})
+        sizes = Sizes(roster.rows, roster.blueprint.inputs, roster.blueprint.classes)
+        settings = self.scheme.settings(self.options, sizes)
+        self.settings = as_text(settings)
         # A party that told its peers different nonces would have them stamp their shares apart.
         session.agree("bp train", {**self.settings, "the run's identifier": roster.run})
-        check_numbers(roster.rows, roster.blueprint.inputs + roster.blueprint.classes)
-        self.shape: Shape = own.options.shape(roster.blueprint.inputs, roster.blueprint.classes)
-        self.start = roster.checkpoint.count if roster.checkpoint else 0
+        check_numbers(sizes.rows, sizes.features + sizes.classes)
+        self.shape: Shape = shape_of(sizes.features, sizes.classes, settings)
         self.gap = self.scheme.steps_between_writes
         self._checkpointed_at = self._rewritten_at = self.start
         self._unwritten: tuple[Array, Array] | None = None
@@ -123,7 +140,7 @@ class _Run:
         roster = self.roster
         report = Report(
             self.scheme.name,
-            roster.names.index(self.session.name),
+            roster.number(self.session.name),
             roster.blueprint.servers,
             len(roster.stamps),
             roster.rows,
@@ -131,6 +148,8 @@ class _Run:
             trained.epochs,
             self.start,
             converged,
+            self.shape.widths[1:-1],
+            holdout_of(self.options, roster.rows, trained.accuracy),
         )
         return report, model
 
@@ -169,8 +188,18 @@ class _Run:
 
     def _save_model(self, weights: Array, converged: bool | None) -> Model:
         roster, shares = self.roster, self.own.shares
-        server = roster.names.index(self.session.name)
-        label = ModelLabel(roster.blueprint, roster.run, server, self.shape.hidden, converged)
+        server = roster.number(self.session.name)
+        label = ModelLabel(
+            roster.blueprint,
+            roster.run,
+            server,
+            self.shape.hidden,
+            converged,
+            self.shape.inner,
+            self.settings.get("activation", "sigmoid"),
+            self.scheme.link,
+            self.own.no_dealer,
+        )
         model = Model(label, shares.schema if shares else None, weights.tobytes())
         path, force = self.own.model, self.own.force
         drafts = [drafted(path, MODEL.encode(model), secret=True, replace=force)] if path else []
@@ -179,18 +208,27 @@ class _Run:
 
     def _confirm(self) -> None:
         """Among the servers with shares. Server 0 may be far ahead, and hears nothing."""
-        others = channels_to(self.session, self.roster.names[1:])
+        others = channels_to(self.session, self.roster.holders)
         for channel in others:
             channel.send(Prepared())
         for channel in others:
             channel.receive(Prepared)
 
 
+def holdout_of(options: Options, rows: int, accuracy: float | None) -> Holdout | None:
+    if accuracy is None:
+        return None
+    if not accuracy:
+        notices.warning("No held-out row gets its class. A training that diverged scores so too.")
+    return Holdout(options.additive().held_out(rows), accuracy)
+
+
 def train_in_memory(
     options: Options,
+    no_dealer: bool,
     checkpoint: FilePath | None,
     shares: Sequence[FilePath] | FilePath,
     session: Session,
 ) -> tuple[Report, Model]:
     """One server's training, which writes no model."""
-    return Trainer(shares, None, options, checkpoint=checkpoint).run(session)
+    return Trainer(shares, None, options, checkpoint=checkpoint, no_dealer=no_dealer).run(session)

@@ -1,14 +1,17 @@
 import hashlib
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from gcmpc.bp import Network, load_schema, network
+from gcmpc.bp import Network, NetworkClassifier, load_schema, network
 from gcmpc.bp.files import CHECKPOINT, MODEL, SHARE
 from gcmpc.errors import InputError
-from tests.bp.life import opened
+from gcmpc.table import as_table
+from tests.bp.life import opened, train
 from tests.support import mutations
 
 # From the rows (0, red, no), (2, blue, no), (6, red, yes) and (8, missing, yes), on two servers.
@@ -39,6 +42,31 @@ def test_the_kept_checkpoint_and_weights_open():
     assert (checkpoint.stamp.count, checkpoint.job["hidden"]) == (500, "2")
     assert checkpoint.state.nbytes == 8 * (2 * 4 + 2 * 3)
     assert Network.load(KEPT / "network.npz").predict(ROWS) == ["no", "yes"]
+
+
+def test_the_kept_files_of_a_deep_network_open():
+    for kept in (
+        Network.load(KEPT / "network-2.npz"),
+        network.reveal(network.load_models(KEPT / "deep-2")),
+    ):
+        assert (kept.predict(ROWS), kept.activation, len(kept.inner)) == (["no", "yes"], "relu", 1)
+        np.testing.assert_allclose(kept.predict_proba(ROWS), np.eye(2), atol=0.4)
+    assert CHECKPOINT.load(KEPT / "server1-2.checkpoint").job["hidden"] == "6,4"
+
+
+def test_a_released_checkpoint_goes_on_under_the_released_defaults(tmp_path):
+    """Release 0.1.0 wrote it at step 32 of 60, with no setting given."""
+    shutil.copytree(KEPT / "interrupted-1", tmp_path, dirs_exist_ok=True)
+    results = train(sorted(tmp_path.glob("*.share")), checkpoint=tmp_path)
+    assert {(r.resumed_from, r.steps, r.hidden) for r, _ in results} == {(32, 60, (10,))}
+    assert network.reveal({r.server: model for r, model in results}).predict(ROWS) == ["no", "yes"]
+
+
+def test_a_released_model_gives_probabilities():
+    loaded = NetworkClassifier.load(KEPT / "additive")
+    opened = loaded.reveal()
+    each = expit(opened.scores(opened.schema.read(as_table(ROWS))))
+    np.testing.assert_allclose(loaded.predict_proba(ROWS), each / each.sum(1)[:, None], atol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -117,3 +117,25 @@ def test_when_a_server_is_killed_the_others_stop_and_the_training_can_go_on(tmp_
     assert all(0 < report["resumed_from"] < report["steps"] == 1200 for report in reports)
     assert SHARE.load(paths[0]).stamp.count > 1
     np.testing.assert_allclose(np.hstack(opened(paths)), truth, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_two_servers_alone_train_a_deep_network_and_give_probabilities(tmp_path):
+    write_table(tmp_path / "t.csv")
+    table = "t.csv --label class --ignore id"
+    deep = "--no-dealer --hidden 6,4 --activation relu --max-epochs 12"
+    _, trained, asked, _, clear, evaluated = (
+        run_cli("bp", *command.split(), "--json", cwd=tmp_path).json
+        for command in [
+            f"share {table} --servers 2 --out shares",
+            f"train shares --local --model model {deep} --holdout 0.25",
+            "predict t.csv --local --model model --proba",
+            "reveal model --out w.npz",
+            "predict t.csv --model w.npz --proba",
+            f"evaluate {table} --folds 2 {deep}",
+        ]
+    )
+    assert ([*trained["parties"]], trained["holdout"]["rows"]) == (["server1", "server2"], 6)
+    assert asked["parties"]["asker"]["cost"]["and_gates"] == 0  # it does not deal
+    assert asked["columns"]["proba_q"] == pytest.approx(clear["columns"]["proba_q"], abs=0.01)
+    assert (evaluated["servers"], evaluated["trainings"]) == (2, 2)

@@ -1,8 +1,8 @@
-"""The scheme `additive`: products from triples, and the sigmoid as a garbled circuit."""
+"""The scheme `additive`: a network on the shared arrays of `gcmpc.sharing`."""
 
 from gcmpc.bp.additive import twin
 from gcmpc.bp.additive.model import State, Trained, Weights, check_inputs, check_weights
-from gcmpc.bp.additive.prediction import predict, read_answers
+from gcmpc.bp.additive.prediction import predict, read_answers, read_probabilities
 from gcmpc.bp.additive.settings import MAX_INPUT, Schedule, Settings, Sizes
 from gcmpc.bp.additive.training import OnPause, train
 from gcmpc.sharing import Party, combine, split
@@ -22,6 +22,7 @@ __all__ = [
     "combine",
     "predict",
     "read_answers",
+    "read_probabilities",
     "split",
     "train",
     "twin",

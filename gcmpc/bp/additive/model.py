@@ -1,7 +1,8 @@
 """What a training leaves behind, and what it goes on from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +19,22 @@ class Weights(NamedTuple):
     output: NDArray[Any]  # (hidden units + 1, classes)
 
 
+#: `Weights`, or for a deeper network a plain tuple with a matrix for each layer.
+Layers: TypeAlias = tuple[NDArray[Any], ...]
+
+
+def as_weights(layers: Sequence[NDArray[Any]]) -> Layers:
+    return Weights(*layers) if len(layers) == 2 else tuple(layers)
+
+
 @dataclass(frozen=True)
 class Trained:
     """The result of `train`: the weights, the steps taken, and whether θ stopped it."""
 
-    weights: Weights | None  # None at the dealer
+    weights: Layers | None  # None at the dealer
     steps: int
     converged: bool  # whether θ stopped it
+    accuracy: float | None = None  # on the held-out rows; None at the dealer
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,15 @@ def diverged(error: type[GcmpcError]) -> GcmpcError:
     )
 
 
-def check_weights(weights: Weights) -> None:
+def overflowed(rows: NDArray[np.intp]) -> InputError:
+    return InputError(
+        f"{len(rows):,} of the rows, first row {rows[0] + 1:,}, would overflow in the network",
+        "Look there for a number that is far larger than those that the model was trained on.",
+        kind=Failure.LIMIT,
+    )
+
+
+def check_weights(weights: Layers) -> None:
     """Refuse opened weights that come from a training that diverged."""
     if not all(np.all((layer >= -MAX_WEIGHT) & (layer < MAX_WEIGHT)) for layer in weights):
         raise diverged(InputError)

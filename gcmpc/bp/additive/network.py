@@ -1,21 +1,128 @@
-"""The parts of the network on shares that training and prediction have in common."""
+"""A network's answers on shares. Unlike a training's steps, these never overflow unseen."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate, pairwise
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcmpc import sharing
-from gcmpc.bp.additive.settings import MAX_INPUT, MAX_WEIGHT
-from gcmpc.sharing import Party, Shared
+from gcmpc.bp.additive.settings import MAX_INPUT, MAX_WEIGHT, Activation
+from gcmpc.circuit import Fixed, Secret, UInt, maximum
+from gcmpc.errors import ProtocolError
+from gcmpc.sharing import Shared
+from gcmpc.sharing.circuits import Function
+from gcmpc.sharing.functions import each, holding
+from gcmpc.sharing.pair import Pair
+from gcmpc.sharing.ring import FRACTION, MAX_VALUE
+
+#: How scores become probabilities: by softmax, or each by a sigmoid and then divided by their sum.
+Link: TypeAlias = Literal["softmax", "sigmoid"]
+
+#: A row's class where a value passed its limit.
+OVERFLOW = -1
+_MAX_LOG_ODDS = 16
+_WHOLE = Fixed(64 - FRACTION, FRACTION)  # all that a product can hold
 
 
-def with_ones(party: Party, x: Shared) -> Shared:
-    return sharing.concatenate([x, party.constant(np.ones((len(x), 1)))], axis=1)
-
-
-def hidden_layer(party: Party, x: Shared, w: Shared) -> Shared:
-    """The hidden units' values, and a last column of ones. `x` has its ones already."""
-    return with_ones(party, sharing.sigmoid(x @ w, bound=len(w) * MAX_INPUT * MAX_WEIGHT))
+def times(columns: Sequence[Shared], matrix: Shared) -> Shared:
+    """The product of a table, which comes in blocks of columns, with a matrix's first rows."""
+    ends = pairwise(accumulate((block.shape[1] for block in columns), initial=0))
+    first, *rest = (x @ matrix[start:end] for x, (start, end) in zip(columns, ends, strict=True))
+    return sum(rest, first)
 
 
 def count_diverged(weights: Shared) -> Shared:
     """How many weights are too large for the circuits to have been given whole sums."""
     return sharing.outside(weights, MAX_WEIGHT).sum()
+
+
+@cache
+def _limited_gates(bits: int, rectify: bool) -> Function:
+    def gates(z: Secret) -> Secret:
+        word = z.reinterpret(UInt(z.type.bits))
+        negative, high = z < 0, word >> (bits + FRACTION)
+        beyond = (high != 0) & (
+            ~negative if rectify else high != 2 ** (z.type.bits - bits - FRACTION) - 1
+        )
+        y = (maximum(z, 0) if rectify else z).wrap(Fixed(bits + 1 + FRACTION, FRACTION))
+        return cast(Secret, np.concatenate([y, beyond.any(axis=1)[:, None]], axis=1))
+
+    return gates
+
+
+def limited(z: Shared, bits: int, *, rectify: bool = False) -> tuple[Shared, Shared]:
+    """z or its ReLU within ±2^bits, and for each row 1 if a value was beyond that, else 0."""
+    both = sharing.garbled(_limited_gates(bits, rectify), z, _WHOLE)
+    return both[:, :-1], both[:, -1]
+
+
+def _identity_gates(x: Secret) -> Secret:
+    return x
+
+
+def _few_bits(x: Shared) -> Shared:
+    if x.digits or not isinstance(x.role, Pair):
+        return x
+    return each(_identity_gates, x, holding(MAX_INPUT, 10))
+
+
+def answer(
+    columns: Sequence[Shared], layers: Sequence[Shared], activation: Activation, link: Link | None
+) -> Shared:
+    """For each row its class, and with a `link` what `probabilities` needs."""
+    z = times([*map(_few_bits, columns)], layers[0]) + layers[0][-1]
+    bound, faults = len(layers[0]) * MAX_INPUT * MAX_WEIGHT, None
+    for layer in layers[1:]:
+        if activation == "sigmoid":
+            y, bound = sharing.sigmoid(z, bound), len(layer) * MAX_WEIGHT
+        else:
+            bits = (MAX_VALUE // (len(layer) * MAX_WEIGHT)).bit_length() - 1
+            (y, beyond), bound = limited(z, bits, rectify=True), MAX_VALUE
+            faults = beyond if faults is None else faults + beyond
+        z = y @ layer[:-1] + layer[-1]
+    return withheld(decide(z, bound, link), faults)
+
+
+@cache
+def _odds_gates(link: Link) -> Function:
+    def gates(rows: Secret) -> Secret:
+        scores = rows - rows.max(axis=1)[:, None] if link == "softmax" else rows
+        return scores.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+
+    return gates
+
+
+def decide(scores: Shared, bound: float, link: Link | None) -> Shared:
+    """The log-odds are opened in place of the probabilities, which say just the same."""
+    if link is None:
+        return sharing.argmax(scores, bound)[:, None]
+    odds = sharing.garbled(_odds_gates(link), scores.rounded(), holding(bound, FRACTION))
+    return sharing.concatenate([sharing.argmax(scores, bound)[:, None], odds], axis=1)
+
+
+def withheld(answers: Shared, faults: Shared | None) -> Shared:
+    """A row with a fault has `OVERFLOW` in every place."""
+    if faults is None:
+        return answers
+    sound = sharing.garbled(_none_gates, faults, UInt(8))
+    return sound[:, None] * (answers - OVERFLOW) + OVERFLOW
+
+
+def _none_gates(count: Secret) -> Secret:
+    return count == 0
+
+
+def read_classes(column: NDArray[np.float64], classes: int) -> NDArray[np.intp]:
+    """The first column of opened answers, in which `OVERFLOW` may stand."""
+    if not np.isin(column, np.arange(OVERFLOW, classes)).all():
+        raise ProtocolError("the answer has a class that does not exist")
+    return column.astype(np.intp)
+
+
+def probabilities(scores: NDArray[np.float64], link: Link) -> NDArray[np.float64]:
+    logs = scores if link == "softmax" else -np.logaddexp(0, -scores)
+    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))

@@ -1,20 +1,23 @@
 """`additive` as a `Scheme`."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc.bp import additive
+from gcmpc.bp.additive import recipe
+from gcmpc.bp.additive.model import Layers
+from gcmpc.bp.additive.network import Link
+from gcmpc.bp.additive.prediction import Answers, read_opened
 from gcmpc.bp.files import SharedScheme
 from gcmpc.bp.options import Options
 from gcmpc.bp.roster import channels_to
 from gcmpc.bp.scheme import Array, Learned, Panel, Run
-from gcmpc.bp.tracks import Indices, Reals, Shape
-from gcmpc.errors import Failure, PeerError
+from gcmpc.bp.tracks import Shape
+from gcmpc.errors import Failure, GcmpcError, PeerError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.progress import notices
@@ -23,6 +26,7 @@ from gcmpc.session import Session
 
 class Additive:
     name: ClassVar[SharedScheme] = "additive"
+    link: ClassVar[Link] = "softmax"
     steps_between_writes: ClassVar[int] = 32
     split_inputs = split_targets = staticmethod(additive.split)
     sigmoid = staticmethod(additive.twin.sigmoid)
@@ -34,8 +38,8 @@ class Additive:
                 "server, the asker could read the weights."
             )
 
-    def settings(self, options: Options) -> dict[str, Any]:
-        return asdict(options.additive())
+    def settings(self, options: Options, sizes: additive.Sizes) -> dict[str, Any]:
+        return asdict(options.additive(sizes))
 
     def train(self, run: Run) -> Learned:
         settings, count = run.options.additive(), run.shape.weights
@@ -49,7 +53,7 @@ class Additive:
             run.pause(state.step, epoch, np.concatenate(shares), (x, d) if refreshed else None)
 
         trained = additive.train(
-            additive.Party(run.session, dealer=run.roster.names[0]),
+            additive.Party(run.session, dealer=run.roster.dealer),
             inputs,
             targets,
             sizes,
@@ -60,7 +64,9 @@ class Additive:
             pause_every=self.steps_between_writes if run.roster.checkpoint else 0,
         )
         weights = np.concatenate(trained.weights or [[]], axis=None)
-        return Learned(weights, trained.steps, trained.steps // epoch, trained.converged)
+        return Learned(
+            weights, trained.steps, trained.steps // epoch, trained.converged, trained.accuracy
+        )
 
     def deal(self, session: Session, panel: Panel) -> Array | None:
         return self.answer(session, panel, None, None)
@@ -70,26 +76,41 @@ class Additive:
     ) -> Array | None:
         party, shape = _party_among(session, panel.dealer, panel.servers), panel.label.shape
         sizes = additive.Sizes(panel.rows, shape.inputs, shape.classes)
-        layers = None if weights is None else _layers(shape, weights)
-        return additive.predict(party, inputs, layers, sizes, shape.hidden, session.progress)
+        return additive.predict(
+            party,
+            inputs,
+            None if weights is None else tuple(recipe.cut(weights, shape.widths)),
+            sizes,
+            shape.widths[1:-1],
+            session.progress,
+            activation=panel.label.activation,
+            link=panel.link,
+        )
 
-    def hear(self, session: Session, panel: Panel, dealt: Array | None) -> Indices:
-        servers = channels_to(session, panel.servers)
-        answers = [server.receive_array((panel.rows + 1,), np.uint64) for server in servers]
-        try:
-            return additive.read_answers(answers, panel.label.shape.classes)
-        except PeerError as error:
-            if error.kind is Failure.DIVERGED:
-                # That depends on the data, so the servers must see the end of any other prediction.
-                with suppress(PeerError):
-                    session.confirm()
-                session.close()
-            raise
+    def hear(self, session: Session, panel: Panel, dealt: Array | None) -> Answers:
+        classes, servers = panel.label.shape.classes, channels_to(session, panel.servers)
+        size = 1 + panel.rows * (1 + classes * panel.proba)
+        opened = additive.combine([server.receive_array((size,), np.uint64) for server in servers])
+        with kept_quiet(session):
+            return read_opened(opened, classes, panel.link)
 
-    def open(self, shape: Shape, shares: Sequence[Array]) -> tuple[Reals, Reals, Reals, Reals]:
-        w, v = weights = _layers(shape, additive.combine(shares))
-        additive.check_weights(weights)
-        return w[:-1], w[-1], v[:-1], v[-1]
+    def open(self, shape: Shape, shares: Sequence[Array]) -> Layers:
+        layers = tuple(recipe.cut(additive.combine(shares), shape.widths))
+        additive.check_weights(layers)
+        return layers
+
+
+@contextmanager
+def kept_quiet(session: Session) -> Iterator[None]:
+    """A divergence or an overflow depends on the data, so the peers must see the usual end."""
+    try:
+        yield
+    except GcmpcError as error:
+        if error.kind in (Failure.DIVERGED, Failure.LIMIT):
+            with suppress(PeerError):
+                session.confirm()
+            session.close()
+        raise
 
 
 @dataclass(frozen=True)
@@ -99,13 +120,9 @@ class _Mesh:
     random: Randomness
 
 
-def _party_among(session: Session, dealer: str, servers: Sequence[str]) -> additive.Party:
+def _party_among(session: Session, dealer: str | None, servers: Sequence[str]) -> additive.Party:
     """This party in a computation on shares that leaves the session's other parties out."""
-    channels = {name: session.channels[name] for name in (dealer, *servers) if name != session.name}
+    channels = {
+        name: session.channels[name] for name in (dealer, *servers) if name and name != session.name
+    }
     return additive.Party(_Mesh(session.name, channels, session.random), dealer)
-
-
-def _layers(shape: Shape, weights: NDArray[Any]) -> additive.Weights:
-    """The flat weights as two matrices."""
-    w, v = np.split(weights, [(shape.inputs + 1) * shape.hidden])
-    return additive.Weights(w.reshape(-1, shape.hidden), v.reshape(-1, shape.classes))

@@ -1,13 +1,14 @@
 """The public facts of a training: its sizes, its settings, and the steps that follow from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, printable
 from gcmpc.kernel.randomness import SEED_BYTES, Prg
 
 # With these three, no unit's sum can leave the range of a shared number.
@@ -18,7 +19,14 @@ MAX_UNITS = 2**14 - 1  # inputs, or hidden units
 MAX_CLASSES = 2048  # the circuit that picks a row's class must fit in one message
 MAX_BATCH = 4096
 MAX_RATE = 1000
-_STEPS = 60  # the default number of epochs is the least that gives this many steps
+MAX_LAYERS = 8  # hidden ones
+
+Activation: TypeAlias = Literal["sigmoid", "relu"]
+Hidden: TypeAlias = int | tuple[int, ...]
+
+
+def as_layers(hidden: Hidden) -> tuple[int, ...]:
+    return tuple(hidden) if isinstance(hidden, tuple | list) else (hidden,)
 
 
 @dataclass(frozen=True)
@@ -34,13 +42,15 @@ class Sizes:
 class Settings:
     """How to train. None stands for a value that follows from the `Sizes`."""
 
-    hidden: int = 10
+    hidden: Hidden | None = 10  # the units of one layer, or of each
     rate: float = 4.0  # on the mean gradient; it falls linearly to zero
-    momentum: float = 0.75
+    momentum: float = 0.9
     batch: int | None = None  # None: to suit the number of rows
     max_epochs: int | None = None  # None: to suit the number of rows
     stop_below: float | None = None  # θ
     refresh_every: int | None = None  # steps; None: once an epoch; 0: never
+    activation: Activation = "sigmoid"
+    holdout: float | None = None  # the part of the rows that only tests the model
 
     def __post_init__(self) -> None:
         batch, epochs, theta, every = (
@@ -49,8 +59,12 @@ class Settings:
             self.stop_below,
             self.refresh_every,
         )
+        layers = (1,) if self.hidden is None else as_layers(self.hidden)
         for name, valid, allowed in [
-            ("hidden", 1 <= self.hidden <= MAX_UNITS, f"from 1 to {MAX_UNITS:,}"),
+            ("hidden", 1 <= len(layers) <= MAX_LAYERS, f"1 to {MAX_LAYERS} layers"),
+            ("hidden", all(1 <= n <= MAX_UNITS for n in layers), f"from 1 to {MAX_UNITS:,}"),
+            ("activation", self.activation in get_args(Activation), "sigmoid or relu"),
+            ("holdout", self.holdout is None or 0 < self.holdout < 1, "above 0 and below 1"),
             ("rate", 0 < self.rate <= MAX_RATE, f"above 0 and at most {MAX_RATE:,}"),
             ("momentum", 0 <= self.momentum < 1, "at least 0 and below 1"),
             ("batch", batch is None or 1 <= batch <= MAX_BATCH, f"from 1 to {MAX_BATCH:,}"),
@@ -59,7 +73,29 @@ class Settings:
             ("refresh_every", every is None or every >= 0, "at least 0"),
         ]:
             if not valid:
-                raise InputError(f"⟦{name}⟧ must be {allowed}, not {getattr(self, name)}")
+                raise InputError(
+                    f"⟦{name}⟧ must be {allowed}, not {printable(getattr(self, name), 40)}"
+                )
+
+    def suited(self, sizes: Sizes) -> "Settings":
+        """These settings, with the hidden units, the batch and the epochs filled in."""
+        rows = max(1, sizes.rows - self.held_out(sizes.rows))
+        batch = self.batch or min(max(32, rows // 25), 128)
+        steps = min(max(200, rows * 2 // 3), 600 + 60 * sizes.classes, 2000)
+        return replace(
+            self,
+            hidden=self.hidden or (32 if rows < 1000 else 64),
+            batch=batch,
+            max_epochs=self.max_epochs or ceil(steps / ceil(rows / batch)),
+        )
+
+    def held_out(self, rows: int) -> int:
+        """How many of these rows only test the model."""
+        return max(1, round(rows * self.holdout)) if self.holdout else 0
+
+    def widths(self, sizes: Sizes) -> tuple[int, ...]:
+        """The inputs, each hidden layer's units, and the classes."""
+        return sizes.features, *as_layers(self.suited(sizes).hidden or ()), sizes.classes
 
 
 @dataclass(frozen=True)
@@ -67,6 +103,7 @@ class Step:
     number: int  # from 1
     rows: NDArray[np.intp]
     rate: float
+    decay: float  # the part of each weight that it loses
     ends_epoch: bool
     refreshes: bool
 
@@ -83,11 +120,17 @@ class Schedule:
                 "Leave out text columns with very many values.",
                 kind=Failure.LIMIT,
             )
-        self._rows = sizes.rows
-        self._settings = settings
-        batch = settings.batch or min(max(32, sizes.rows // 100), 128)
-        self.steps_per_epoch = ceil(sizes.rows / batch)
-        self.epochs = settings.max_epochs or ceil(_STEPS / self.steps_per_epoch)
+        held = settings.held_out(sizes.rows)
+        if held >= sizes.rows:
+            raise InputError("⟦holdout⟧ leaves no row to train on", "Give a smaller part.")
+        self._settings = settings = settings.suited(sizes)
+        assert settings.batch
+        assert settings.max_epochs
+        order = _order(-1, sizes.rows) if held else np.arange(sizes.rows)
+        #: The rows that only test the model, and those that train it.
+        self.held_out, self.rows = order[:held], order[held:]
+        self.steps_per_epoch = ceil(len(self.rows) / settings.batch)
+        self.epochs = settings.max_epochs
         self.steps = self.epochs * self.steps_per_epoch
 
     def after(self, done: int) -> Iterator[Step]:
@@ -95,10 +138,15 @@ class Schedule:
         per_epoch, every = self.steps_per_epoch, self._settings.refresh_every
         every = per_epoch if every is None else every
         for epoch in range(done // per_epoch, self.epochs):
-            # The order is public. AES makes it the same under every version of NumPy.
-            order = Prg(epoch.to_bytes(SEED_BYTES, "little")).permutation(self._rows)
+            order = self.rows[_order(epoch, len(self.rows))]
             for number, rows in enumerate(np.array_split(order, per_epoch), epoch * per_epoch + 1):
                 if number > done:
                     rate = self._settings.rate * (1 - (number - 1) / self.steps)
                     refreshes = every > 0 and number % every == 0
-                    yield Step(number, rows, rate, number % per_epoch == 0, refreshes)
+                    decay = min(rate / (8 * len(self.rows)), 0.01)
+                    yield Step(number, rows, rate, decay, number % per_epoch == 0, refreshes)
+
+
+def _order(epoch: int, rows: int) -> NDArray[np.intp]:
+    """It is public. AES makes it the same under every version of NumPy."""
+    return Prg(epoch.to_bytes(SEED_BYTES, "little", signed=True)).permutation(rows)

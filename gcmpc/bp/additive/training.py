@@ -1,22 +1,30 @@
 """Back-propagation on additive shares. The dealer and every server run this same code.
 
 The roles are those of Miyajima, Shigei, Miyajima and Shiratori; the arithmetic is not, as theirs
-shows the data to server 0. Unlike theirs, the output's delta is d - h, and steps take batches,
-with momentum and a falling rate. `twin.py` is the same training in the clear.
+shows the data to server 0. Unlike theirs, the outputs are a softmax with the cross-entropy, and
+steps take batches, with momentum and a falling rate. `twin.py` is the same training in the clear.
 """
 
-from collections.abc import Callable
-from math import prod
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from gcmpc import sharing
-from gcmpc.bp.additive.model import State, Trained, Weights
-from gcmpc.bp.additive.network import count_diverged, hidden_layer, with_ones
-from gcmpc.bp.additive.settings import MAX_WEIGHT, Schedule, Settings, Sizes
+from gcmpc.bp.additive import recipe
+from gcmpc.bp.additive.model import State, Trained, as_weights
+from gcmpc.bp.additive.network import answer, count_diverged, times
+from gcmpc.bp.additive.settings import MAX_CLASSES, MAX_INPUT, Schedule, Settings, Sizes, Step
+from gcmpc.circuit import Fixed, Secret
 from gcmpc.progress import Progress, no_progress
-from gcmpc.sharing import Party, Ring, Shared
+from gcmpc.sharing import Party, Ring, Shared, coarse
+from gcmpc.sharing.functions import holding
+
+#: The few bits that values keep where there is no dealer, since there a product costs by the bit.
+INPUT = Fixed(11, 7)
+_MISS, _SLOPE, _UNIT, _BLAME = Fixed(11, 9), Fixed(9, 8), Fixed(13, 6), Fixed(14, 10)
+
+_ROWS_AT_ONCE = 1024
 
 #: Called on each server, not on the dealer, with its shares of inputs, targets and state, and
 #: whether they have just been refreshed.
@@ -26,50 +34,72 @@ OnPause: TypeAlias = Callable[[Ring, Ring, State, bool], None]
 class _Learner:
     """The weights and their velocity, each as one flat array so that a step updates it at once."""
 
-    def __init__(self, party: Party, sizes: Sizes, settings: Settings, state: State | None) -> None:
-        self.party = party
-        self.settings = settings
-        self._shapes = (sizes.features + 1, settings.hidden), (settings.hidden + 1, sizes.classes)
-        count = sum(map(prod, self._shapes))
+    def __init__(
+        self, party: Party, mean: Shared, sizes: Sizes, settings: Settings, state: State | None
+    ) -> None:
+        self.party, self.mean, self.settings = party, mean, settings
+        self._widths = widths = settings.widths(sizes)
+        self._rates = recipe.rates(widths, settings.activation)
+        flat = self._rates.shape
         if state:
-            self.weights = party.from_share(state.weights, (count,))
-            self.velocity = party.from_share(state.velocity, (count,))
+            plain = party.from_share(state.weights, flat)
+            self.weights = sharing.concatenate(self._shifted(plain, 1), axis=None).rounded()
+            self.velocity = party.from_share(state.velocity, flat)
             self.error = party.from_share(state.error, (1,))
         else:
-            output_biases = party.constant(np.zeros(sizes.classes))
-            self.weights = sharing.concatenate(
-                [party.uniform((count - sizes.classes,)), output_biases]
-            )
-            self.velocity = party.constant(np.zeros(count))
+            self.weights = party.uniform(flat) * recipe.spreads(widths, settings.activation)
+            self.velocity = party.constant(np.zeros(flat))
             self.error = party.constant([0])
 
-    def layers(self) -> tuple[Shared, Shared]:
-        w_shape, v_shape = self._shapes
-        cut = prod(w_shape)
-        return self.weights[:cut].reshape(w_shape), self.weights[cut:].reshape(v_shape)
+    def _shifted(self, weights: Shared, sign: int) -> list[Shared]:
+        """The layers of the centred network from the plain one's weights, or with -1 back."""
+        layers = recipe.cut(weights.rounded(), self._widths)
+        centre = recipe.CENTRE[self.settings.activation]
+        offsets = [self.mean @ layers[0][:-1], *(centre * w[:-1].sum(0) for w in layers[1:])]
+        pairs = zip(layers, offsets, strict=True)
+        return [sharing.concatenate([w[:-1], w[-1:] + sign * offset]) for w, offset in pairs]
 
-    def learn(self, inputs: Shared, d: Shared, rate: float) -> None:
-        w, v = self.layers()
-        x = with_ones(self.party, inputs)
-        y = hidden_layer(self.party, x, w)
-        miss = d - sharing.sigmoid(y @ v, bound=len(v) * MAX_WEIGHT)
-        units = y[:, :-1]
-        blame = (miss @ v[:-1].T) * (units - units * units)
-        gradient = sharing.concatenate([x.T @ blame, y.T @ miss], axis=None) / len(x)
-        self.velocity = (self.settings.momentum * self.velocity + gradient).rounded()
-        self.weights = (self.weights + rate * self.velocity).rounded()
+    def plain(self) -> Shared:
+        return sharing.concatenate(self._shifted(self.weights, -1), axis=None).rounded()
+
+    def _activate(self, z: Shared) -> tuple[Shared, Shared]:
+        """The units' values, and their slopes."""
+        if self.settings.activation == "relu":
+            on = coarse.step(z)
+            return coarse.narrow(on * z, _UNIT, coarse.LIMIT), on
+        y = coarse.centred_sigmoid(z)
+        return y, coarse.narrow(0.25 - y * y, _SLOPE)
+
+    def learn(self, columns: Sequence[Shared], d: Shared, step: Step) -> None:
+        first, *later = recipe.cut(self.weights.prepared(*columns, self.mean), self._widths)
+        z, units = times(columns, first) - self.mean @ first[:-1] + first[-1], []
+        for w in later:
+            units.append(self._activate(z))
+            z = units[-1][0] @ w[:-1] + w[-1]
+        blame = coarse.narrow(d - coarse.softmax(z), _MISS)
         if self.settings.stop_below:
-            self.error += (miss * miss).sum()
+            self.error += (blame * blame).sum()
+        gradient: list[Shared] = []
+        for (y, slope), w in zip(reversed(units), reversed(later), strict=True):
+            blame = coarse.narrow(blame, _BLAME, coarse.LIMIT)
+            gradient[:0] = y.T @ blame, blame.sum(0)
+            blame = slope * (blame @ w[:-1].T)
+        raw = sharing.concatenate([x.T @ blame for x in columns])
+        total = blame.sum(0)[None]
+        gradient[:0] = raw - self.mean.T @ total, total
+        carried = self.settings.momentum * len(d) * self.velocity
+        self.velocity = (carried + sharing.concatenate(gradient, axis=None)) / len(d)
+        moved = step.rate * self._rates * self.velocity
+        self.weights = ((1 - step.decay) * self.weights + moved).rounded()
 
     def converged(self, rows: int, theta: float) -> bool:
         """Tell every party one bit: the epoch's error is below θ, and no weight has diverged."""
-        faults = count_diverged(self.weights) + (self.error / rows >= theta)
+        faults = count_diverged(self.plain()) + (self.error / rows >= theta)
         self.error = self.party.constant([0])
-        everyone = [self.party.dealer, *self.party.servers]
-        return bool(self.party.reveal(faults < 1, to=everyone))
+        return bool(self.party.reveal(faults < 1, to=self.party.names))
 
     def state(self, step: int) -> State:
-        return State(step, self.weights.to_share(), self.velocity.to_share(), self.error.to_share())
+        return State(step, self.plain().to_share(), self.velocity.to_share(), self.error.to_share())
 
 
 def train(
@@ -89,28 +119,82 @@ def train(
     `pause_every` and the step of `resume`. Training pauses at each refresh, and besides every
     `pause_every` steps.
     """
-    schedule = Schedule(sizes, settings)
+    Schedule(sizes, settings)  # refuses bad sizes
     x = party.from_share(inputs, (sizes.rows, sizes.features))
     d = party.from_share(targets, (sizes.rows, sizes.classes))
+
+    def pause(learner: _Learner, step: Step) -> None:
+        if step.refreshes or (pause_every and step.number % pause_every == 0):
+            with party.meter.phase("saving"):
+                state = learner.state(step.number)
+                if on_pause and not party.is_dealer:
+                    on_pause(x.elements, d.elements, state, step.refreshes)
+
+    return train_on(party, [x], d, settings, progress, resume, pause)
+
+
+def train_on(
+    party: Party,
+    table: Sequence[Shared],
+    d: Shared,
+    settings: Settings,
+    progress: Progress,
+    resume: State | None = None,
+    after_step: Callable[[_Learner, Step], None] = lambda learner, step: None,
+) -> Trained:
+    """`train`, for inputs that are shared already, in blocks of columns."""
+    sizes = Sizes(len(d), sum(block.shape[1] for block in table), d.shape[1])
+    schedule = Schedule(sizes, settings)
     with party.meter.phase("start"):
-        learner = _Learner(party, sizes, settings, resume)
+        columns = [coarse.narrow(block, INPUT, MAX_INPUT) for block in table]
+        totals = [block.sum(0) - block[schedule.held_out].sum(0) for block in columns]
+        mean = coarse.narrow(sharing.concatenate(totals)[None] / len(schedule.rows), INPUT)
+        learner = _Learner(party, mean, sizes, settings, resume)
+    kept = {id(each): each for each in (*table, *columns, d, mean)}.values()
     done, converged = resume.step if resume else 0, False
     for step in schedule.after(done):
         with party.meter.phase("steps"):
-            learner.learn(x[step.rows], d[step.rows], step.rate)
+            learner.learn([block[step.rows] for block in columns], d[step.rows], step)
         done = step.number
         progress("Training", done / schedule.steps)
         if step.ends_epoch and settings.stop_below:
             with party.meter.phase("stopping"):
-                if converged := learner.converged(sizes.rows, settings.stop_below):
+                if converged := learner.converged(len(schedule.rows), settings.stop_below):
                     break
         if step.refreshes:
             with party.meter.phase("refresh"):
-                party.refresh(x, d, learner.weights, learner.velocity, learner.error)
-        if step.refreshes or (pause_every and done % pause_every == 0):
-            with party.meter.phase("saving"):
-                state = learner.state(done)
-                if on_pause and not party.is_dealer:
-                    on_pause(x.elements, d.elements, state, step.refreshes)
-    weights = Weights(*(layer.to_share() for layer in learner.layers()))
-    return Trained(None if party.is_dealer else weights, done, converged)
+                party.refresh(*kept, learner.weights, learner.velocity, learner.error)
+        after_step(learner, step)
+    with party.meter.phase("steps"):
+        weights, accuracy = learner.plain(), None
+    if settings.holdout:
+        with party.meter.phase("holdout"):
+            held = [block[schedule.held_out] for block in (*table, d)]
+            accuracy = _accuracy(
+                party, held[:-1], held[-1], weights, settings.widths(sizes), settings
+            )
+    layers = as_weights(recipe.cut(weights.to_share(), settings.widths(sizes)))
+    return Trained(None if party.is_dealer else layers, done, converged, accuracy)
+
+
+def _zero_gates(x: Secret) -> Secret:
+    return x == 0
+
+
+def _accuracy(
+    party: Party,
+    columns: Sequence[Shared],
+    d: Shared,
+    weights: Shared,
+    widths: Sequence[int],
+    settings: Settings,
+) -> float | None:
+    """Open to the servers how many rows get their class. None do if the model has diverged."""
+    right = party.constant(0)
+    for start in range(0, len(d), _ROWS_AT_ONCE):
+        *x, wanted = (block[start : start + _ROWS_AT_ONCE] for block in (*columns, d))
+        classes = answer(x, recipe.cut(weights, widths), settings.activation, None)[:, 0]
+        gaps = classes - wanted @ np.arange(d.shape[1])
+        right += sharing.garbled(_zero_gates, gaps, holding(MAX_CLASSES, 0)).sum()
+    count = party.reveal((count_diverged(weights) < 1) * right)
+    return None if count is None else float(count) / len(d)

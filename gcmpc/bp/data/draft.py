@@ -26,15 +26,18 @@ def draft_schema(
     """A schema that fits `table`, and tells whoever reads it about the table's values."""
     left_out, as_text = set(map(table.find, ignore)), set(map(table.find, categorical))
     columns = (
-        table.text(name) if name in as_text else table.column(name)
+        draft_column(table.text(name) if name in as_text else table.column(name))
         for name in table.names
         if name not in left_out
     )
     draft = Schema(
         labels.name,
         tuple(labels.spellings),
-        tuple(_numbers(c) if isinstance(c, Numbers) else _text(c) for c in columns),
+        tuple(columns),
     )
+    for column in draft.columns:
+        if isinstance(column, TextColumn):
+            _note_many(column, table.rows)
     return parse_schema(format_schema(draft).encode())  # exactly what its file will say
 
 
@@ -49,17 +52,21 @@ def rescale(schema: Schema, values: Reals) -> Schema:
     return replace(schema, columns=tuple(columns))
 
 
-def _text(column: Text) -> TextColumn:
+def draft_column(column: Numbers | Text) -> NumberColumn | TextColumn:
+    if isinstance(column, Numbers):
+        return _numbers(column)
     pairs = zip(column.values, column.spellings, strict=True)
-    listed = TextColumn(column.name, tuple(text for value, text in pairs if value not in MISSING))
-    count, rows = len(listed.values), len(column.codes)
+    return TextColumn(column.name, tuple(text for value, text in pairs if value not in MISSING))
+
+
+def _note_many(column: TextColumn, rows: int) -> None:
+    count = len(column.values)
     if count > max(_FEW_VALUES, rows / 2):
         notices.warning(
             f"The column {quoted(column.name)} has {count:,} different texts in {rows:,} rows. The "
             "schema lists them all, and every server reads it. If the column names the rows, "
             "leave it out with ⟦ignore⟧."
         )
-    return listed
 
 
 def _numbers(column: Numbers) -> NumberColumn:

@@ -5,6 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gcmpc.bp.additive import Sizes
+from gcmpc.bp.additive.model import Layers
+from gcmpc.bp.additive.network import Link
+from gcmpc.bp.additive.prediction import Answers
 from gcmpc.bp.files import SharedScheme
 from gcmpc.bp.options import Options
 from gcmpc.bp.paper import diverged, warn_of_leak
@@ -13,7 +17,7 @@ from gcmpc.bp.paper.server import Server, play
 from gcmpc.bp.paper.shares import split_product, split_sum
 from gcmpc.bp.roster import channels_to
 from gcmpc.bp.scheme import Array, Learned, Panel, Run
-from gcmpc.bp.tracks import Course, Indices, Reals, Shape, Status, sigmoid
+from gcmpc.bp.tracks import Course, Reals, Shape, Status, sigmoid
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.session import Session
@@ -21,13 +25,14 @@ from gcmpc.session import Session
 
 class Paper:
     name: ClassVar[SharedScheme] = "paper"
+    link: ClassVar[Link] = "sigmoid"
     steps_between_writes: ClassVar[int] = 500
     sigmoid = staticmethod(sigmoid)
 
     def warn(self, panel: Panel | None = None) -> None:
         warn_of_leak()
 
-    def settings(self, options: Options) -> dict[str, Any]:
+    def settings(self, options: Options, sizes: Sizes) -> dict[str, Any]:
         return options.paper()
 
     def split_inputs(self, inputs: Reals, servers: int, random: Randomness) -> Sequence[Array]:
@@ -71,16 +76,16 @@ class Paper:
 
     def answer(self, session: Session, panel: Panel, weights: Array, inputs: Array) -> Array | None:
         script = Server(panel.label.shape).forward(weights[:, None], inputs[None])
-        play(script, session.channels[panel.dealer])
+        play(script, session.channels[str(panel.dealer)])
         return None
 
-    def hear(self, session: Session, panel: Panel, dealt: Array | None) -> Indices:
+    def hear(self, session: Session, panel: Panel, dealt: Array | None) -> Answers:
         if dealt is None:
-            dealt = session.channels[panel.dealer].receive_array((panel.rows,), np.int64)
+            dealt = session.channels[str(panel.dealer)].receive_array((panel.rows,), np.int64)
         if not np.isin(dealt, range(panel.label.shape.classes)).all():
             raise ProtocolError("server 0 answered with a class that does not exist")
-        return dealt
+        return Answers(dealt)
 
-    def open(self, shape: Shape, shares: Sequence[Array]) -> tuple[Reals, Reals, Reals, Reals]:
+    def open(self, shape: Shape, shares: Sequence[Array]) -> Layers:
         w, v = shape.layers(np.prod(shares, axis=0))
-        return w[:, 1:].T, w[:, 0], v[:, 1:].T, v[:, 0]
+        return np.roll(w.T, -1, axis=0), np.roll(v.T, -1, axis=0)

@@ -9,12 +9,23 @@ from typer import Argument, Option
 
 from gcmpc.bp.parameters import Parameters
 from gcmpc.cli import output, terminal
-from gcmpc.cli.bp import parties
-from gcmpc.cli.bp.options import Clip, Columns, ExpectedScheme, SchemaFile
+from gcmpc.cli.bp import divided, parties
+from gcmpc.cli.bp.infer import infer
+from gcmpc.cli.bp.options import (
+    Clip,
+    Columns,
+    ExpectedScheme,
+    NoDealer,
+    Out,
+    Proba,
+    SchemaFile,
+    refuse_unused,
+)
+from gcmpc.cli.learning.options import ColumnOptions, KeyOptions, PairingOptions
 from gcmpc.cli.options import Force, Json, Peers, option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
-from gcmpc.errors import printable
+from gcmpc.errors import InputError, printable
 
 app = typer.Typer(
     name="bp", help="Train and use a neural network on secret shares.", no_args_is_help=True
@@ -88,23 +99,59 @@ def share(
 def train(
     peers: Peers,
     training: Parameters,
+    key: KeyOptions,
+    reading: TableArguments,
     shares: Annotated[
         list[Path] | None,
-        Argument(metavar="SHARE", help="This server's file of each owner. None at server 0."),
+        Argument(
+            metavar="SHARE|TABLE",
+            help="This server's file of each owner, and none at server 0. Or this party's table.",
+        ),
     ] = None,
     model: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Where this server's model goes. With --local, a folder."),
+        Option(
+            metavar="FILE", help="Where this party's model goes. With --local and shares, a folder."
+        ),
     ] = None,
     checkpoint: Annotated[
         list[Path] | None,
         Option(metavar="DIR", help="Keep the progress here, and go on from what is here."),
     ] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A table's classes. With --local, a:COLUMN or b:COLUMN."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave this out of a table.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Read this of a table as text.")
+    ] = None,
     scheme: ExpectedScheme = None,
+    no_dealer: NoDealer = False,
     force: Force = False,
 ) -> None:
-    """Train a network on shares. Server 0 is the party with no share."""
-    parties.train(peers, training, shares or [], model or [], checkpoint or [], scheme, force)
+    """Train a network on shares, or on two parties' tables of different columns."""
+    files, models = shares or [], model or []
+    if any(map(_is_table, files)):
+        refuse_unused("training on tables", checkpoint=checkpoint, scheme=scheme == "paper")
+        columns = ColumnOptions(key.identifier, key.id_match, label, None, ignore, categorical)
+        divided.train(peers, training, files, models, columns, reading, force)
+        return
+    unused = {"id": key.identifier, "id_match": key.id_match, "categorical": categorical}
+    refuse_unused("training on shares", label=label, ignore=ignore, **unused)
+    parties.train(peers, training, files, models, checkpoint or [], scheme, no_dealer, force)
+
+
+def _is_table(path: Path) -> bool:
+    from gcmpc.bp.files import starts_with
+
+    if path.is_dir():
+        return not any(path.glob("*.share")) and any(path.rglob("*.parquet"))
+    if not path.exists() or (not path.stat().st_size and path.is_file()):
+        return path.suffix not in ("", ".share")
+    return not starts_with(path, "gcmpc ") and path.suffix != ".share"
 
 
 @app.command()
@@ -112,31 +159,48 @@ def train(
 def predict(
     peers: Peers,
     reading: TableArguments,
+    pairing: PairingOptions,
     table: Annotated[
-        Path | None, Argument(metavar="TABLE", help="The asker's rows. A server gives none.")
+        list[Path] | None,
+        Argument(metavar="TABLE", help="The asker's rows, or an owner's. A server gives none."),
     ] = None,
     model: Annotated[
         list[Path] | None,
         Option(
             metavar="FILE",
             help="A server's model. With --local, all of them or their folder. "
-            "Without peers, a file from `bp reveal`.",
+            "An owner's half. Without peers, a file from `bp reveal`.",
         ),
     ] = None,
     schema: SchemaFile = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write the classes here, not to the screen.")
-    ] = None,
-    identifier: Annotated[
-        str | None, Option("--id", metavar="COLUMN", help="Copy this column to the result.")
-    ] = None,
+    out: Out = None,
+    proba: Proba = False,
     clip: Clip = False,
     scheme: ExpectedScheme = None,
+    no_dealer: NoDealer = False,
     force: Force = False,
 ) -> None:
-    """Ask the servers for each row's class. The asker alone learns it."""
-    question = parties.Question(table, reading, schema, out, identifier, clip, scheme, force)
-    parties.predict(peers, question, model or [])
+    """Get each row's class. Only the asker learns it, or of two owners the label's holder."""
+    from gcmpc.bp.files import starts_with
+
+    tables, models = table or [], model or []
+    if any(starts_with(path, "gcmpc network-half ") for path in models):
+        refuse_unused("two owners' model", schema=schema, scheme=scheme == "paper")
+        divided.predict(peers, tables, models, pairing, reading, out, proba, force)
+        return
+    refuse_unused("an asker", id_match=pairing.id_match, by_position=pairing.by_position)
+    if len(tables) > 1:
+        raise InputError(
+            f"{len(tables)} tables are given", "An asker has one. Two owners each give a --model."
+        )
+    own, ids = tables[0] if tables else None, pairing.identifier or ()
+    question = parties.Question(
+        own, reading, schema, out, ids, clip, scheme, proba, no_dealer, force
+    )
+    parties.predict(peers, question, models)
+
+
+app.command()(infer)
 
 
 @app.command()
@@ -154,8 +218,16 @@ def reveal(
     opened = network.reveal(network.load_models(models))
     opened.save(out, force=force)
     (inputs, hidden), classes = opened.hidden_weights.shape, opened.schema.classes
-    result = {"out": out, "scheme": opened.scheme, "inputs": inputs, "hidden": hidden}
-    text = f"Wrote {printable(out)}: layers of {inputs:,}, {hidden:,} and {len(classes)} units."
+    layers = [inputs, hidden, *(len(biases) for _, biases in opened.inner), len(classes)]
+    result = {
+        "out": out,
+        "scheme": opened.scheme,
+        "inputs": inputs,
+        "hidden": hidden,
+        "layers": layers,
+    }
+    sizes = ", ".join(f"{units:,}" for units in layers[:-1])
+    text = f"Wrote {printable(out)}: layers of {sizes} and {len(classes)} units."
     output.emit({**result, "classes": classes}, lambda _: text, as_json=json)
 
 
@@ -170,7 +242,11 @@ def evaluate(
         Literal["additive", "paper", "plain"],
         Option(help="The scheme paper is not private, and plain is training in the clear."),
     ] = "additive",
-    servers: Servers = 3,
+    servers: Annotated[
+        int | None,
+        Option(metavar="Q", help="The servers that hold shares: 3, or 2 with no dealer."),
+    ] = None,
+    no_dealer: NoDealer = False,
     folds: Annotated[int, Option(metavar="K", help="The folds of each trial.")] = 5,
     trials: Annotated[int, Option(metavar="N", help="Repeat with other folds and weights.")] = 1,
     schema: SchemaFile = None,
@@ -181,14 +257,17 @@ def evaluate(
     from msgspec.structs import asdict as fields_of
 
     from gcmpc.bp import evaluation
+    from gcmpc.bp.limits import count_servers
     from gcmpc.bp.options import Options
 
     options, data = Options.given(training), columns.read(table, reading, schema, clip)
+    servers = count_servers(servers, no_dealer)
     errors, cost = evaluation.evaluate(
         data,
         scheme,
         options,
         servers=servers,
+        no_dealer=no_dealer,
         folds=folds,
         trials=trials,
         progress=terminal.progress,

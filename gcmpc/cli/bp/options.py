@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from gcmpc.cli.table.options import TableArguments
+from gcmpc.errors import InputError
 
 if TYPE_CHECKING:
     from gcmpc.bp.data.labelled import Labelled
@@ -20,6 +21,13 @@ Clip = Annotated[
         "--clip",
         help="Move numbers into the schema's range, and count text that it lacks as missing.",
     ),
+]
+NoDealer = Annotated[
+    bool, Option("--no-dealer", help="Two servers work alone, with no server 0. It is slower.")
+]
+Proba = Annotated[bool, Option("--proba", help="Add each class's probability.")]
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the answers here, not to the screen.")
 ]
 ExpectedScheme = Annotated[
     Literal["additive", "paper"] | None,
@@ -52,3 +60,11 @@ class Columns:
             categorical=self.categorical or (),
             clip=clip,
         )
+
+
+def refuse_unused(job: str, **options: object) -> None:
+    """For the options that belong to a command's other kind of job."""
+    for name, value in options.items():
+        if value:
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} is not for {job}", f"Leave out {flag}.")

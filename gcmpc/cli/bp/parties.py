@@ -3,21 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gcmpc.bp.parameters import Parameters
 from gcmpc.cli import output, terminal
+from gcmpc.cli.bp.results import Sheet, show_prediction, show_training
 from gcmpc.cli.driver import Job, Seat, drive, play_locally
 from gcmpc.cli.options import Peers
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError
 
 if TYPE_CHECKING:
+    from gcmpc.bp.additive.prediction import Answers
     from gcmpc.bp.data.schema import Schema
     from gcmpc.bp.files import Model
-    from gcmpc.bp.tracks import Indices, Reals
+    from gcmpc.bp.tracks import Reals
     from gcmpc.session import Session
 
 
@@ -28,27 +31,40 @@ def train(
     models: list[Path],
     checkpoints: list[Path],
     scheme: str | None,
+    no_dealer: bool,
     force: bool,
 ) -> None:
-    from msgspec.structs import asdict
+    from msgspec import to_builtins
 
     from gcmpc.bp.local import hand_out, server_name
     from gcmpc.bp.options import Options
+    from gcmpc.bp.roster import check_no_dealer
     from gcmpc.bp.training import Trainer
 
     def job(own: list[Path], model: Path | None, checkpoint: Path | None) -> Job:
         options = Options.given(training)
-        trainer = Trainer(own, model, options, scheme=scheme, checkpoint=checkpoint, force=force)
-        return lambda session: {**asdict(trainer.run(session)[0]), "model": model}
+        trainer = Trainer(
+            own,
+            model,
+            options,
+            scheme=scheme,
+            checkpoint=checkpoint,
+            force=force,
+            no_dealer=no_dealer,
+        )
+        return lambda session: {**to_builtins(trainer.run(session)[0]), "model": model}
 
     def prepare(seat: Seat) -> Job:
         model = seat.own("--model", models) if shares or models else None
         return job(shares, model, seat.own_if_given("--checkpoint", checkpoints))
 
     if not peers.local:
-        drive(peers, prepare, _show_training, local_names=())
+        drive(peers, prepare, show_training, local_names=())
         return
     servers, files = hand_out(shares)
+    if no_dealer:
+        del files[0]
+        check_no_dealer("additive", servers)
     model_of = _local_models(models, servers)
     checkpoint_of = _one_each("--checkpoint", checkpoints or [None], servers)
 
@@ -59,7 +75,7 @@ def train(
     with _folder(models[0]) if len(models) == 1 else nullcontext():
         results = play_locally(peers, prepare_local, [server_name(server) for server in files])
     written = [result["model"] for result in results.values() if result["model"]]
-    _emit_local(peers, {**results[server_name(1)], "models": written}, results, _show_training)
+    _emit_local(peers, {**results[server_name(1)], "models": written}, results, show_training)
 
 
 def _one_each(option: str, values: Sequence[Path | None], servers: int) -> list[Path | None]:
@@ -97,18 +113,6 @@ def _folder(path: Path) -> Iterator[None]:
                 path.rmdir()
 
 
-def _show_training(result: Result) -> str:
-    ending = {True: " It converged.", False: " It did NOT converge.", None: ""}[result["converged"]]
-    owners = f"{result['owners']:,} owner{'s' * (result['owners'] != 1)}"
-    epochs = f"{result['epochs']:,} epoch{'s' * (result['epochs'] != 1)}"
-    summary = (
-        f"Trained on {result['rows']:,} rows of {owners} under {result['scheme']}: "
-        f"{result['steps']:,} steps, {epochs}.{ending}"
-    )
-    written = filter(None, result.get("models", [result["model"]]))
-    return "\n".join([summary, *(f"Wrote {printable(path)}" for path in written)])
-
-
 def _emit_local(
     peers: Peers, result: Result, parties: dict[str, Result], show: Callable[[Result], str]
 ) -> None:
@@ -125,15 +129,18 @@ class Question:
     reading: TableArguments
     schema: Path | None
     out: Path | None
-    identifier: str | None
+    identifiers: Sequence[str]
     clip: bool
     scheme: str | None
+    proba: bool
+    no_dealer: bool
     force: bool
 
-    def read(self, known: "Schema | None") -> "tuple[Schema, Reals, Callable[[Indices], Result]]":
+    def read(self, known: "Schema | None") -> "tuple[Schema, Reals, Callable[[Answers], Result]]":
         """The schema, the rows, and what makes the result of their classes."""
         from gcmpc.bp import load_schema
-        from gcmpc.table import check_result, read_table, write_table
+        from gcmpc.stored import writing
+        from gcmpc.table import check_result, read_table
 
         schema = load_schema(self.schema) if self.schema else known
         if self.table is None or schema is None:
@@ -145,25 +152,22 @@ class Question:
             check_result(self.out, replace=self.force)
         table = read_table(self.table, self.reading.options())
         values = schema.read(table, clip=self.clip)
-        ids = {}
-        if self.identifier:
-            ids[table.find(self.identifier)] = table.text(self.identifier).written()
+        sheet = Sheet(table, self.identifiers, self.out, schema.label)
 
-        def finish(classes: "Indices") -> Result:
-            names = [schema.classes[index] for index in classes.tolist()]
-            result: Result = {"rows": table.rows, "predictions": names, "out": self.out}
-            with suppress(InputError):  # a table need not hold the true classes
-                result["accuracy"] = float((schema.labels(table, schema.label) == classes).mean())
+        def finish(answers: "Answers") -> Result:
+            result, data = sheet.of(answers, schema.classes)
             if self.out:
-                write_table(self.out, {**ids, "prediction": names}, replace=self.force)
-            return result | ({"ids": ids} if ids else {})
+                with writing(self.out, secret=False, replace=self.force) as file:
+                    file.write(data)
+            return result
 
         return schema, values, finish
 
     def job(self, known: "Schema | None" = None) -> Job:
-        from gcmpc.bp.prediction import ask
+        from gcmpc.bp.prediction import inquire
 
         schema, values, finish = self.read(known)
+        ask = partial(inquire, proba=self.proba, no_dealer=self.no_dealer)
         return lambda session: finish(ask(session, schema, values, self.scheme))
 
 
@@ -178,20 +182,26 @@ def predict(peers: Peers, question: Question, models: list[Path]) -> None:
                 "a party either asks, with a table, or answers, with --model",
                 "A server that has a question runs a second command, with a key of its own.",
             )
-        return _answering(MODEL.load(seat.own("--model", models)), question.scheme)
+        return _answering(MODEL.load(seat.own("--model", models)), question)
 
     if peers.local:
         _predict_locally(peers, question, models)
     elif peers.given or len(models) != 1:
-        drive(peers, prepare, _show_prediction, local_names=())
+        drive(peers, prepare, show_prediction, local_names=())
     else:
         from gcmpc.bp import Network
+        from gcmpc.bp.additive.network import probabilities
+        from gcmpc.bp.additive.prediction import Answers
 
         network = Network.load(models[0])
         schema, values, finish = question.read(network.schema)
         if schema != network.schema:
             raise InputError("--schema is not the network's own", "Leave out --schema.")
-        output.emit(finish(network.classify(values)), _show_prediction, as_json=peers.json)
+        scores = network.scores(values)
+        fractions = probabilities(scores, network.link) if question.proba else None
+        output.emit(
+            finish(Answers(scores.argmax(1), fractions)), show_prediction, as_json=peers.json
+        )
 
 
 def _predict_locally(peers: Peers, question: Question, paths: list[Path]) -> None:
@@ -199,33 +209,25 @@ def _predict_locally(peers: Peers, question: Question, paths: list[Path]) -> Non
     from gcmpc.bp.network import load_models
 
     models = load_models(paths)
+    if question.no_dealer:
+        models.pop(0, None)
     model_of = {server_name(server): model for server, model in models.items()}
 
     def prepare(seat: Seat) -> Job:
         if seat.name == ASKER:
             return question.job(schema)
-        return _answering(model_of[seat.name], question.scheme)
+        return _answering(model_of[seat.name], question)
 
     schema = models[1].schema
     results = play_locally(peers, prepare, [ASKER, *model_of])
-    _emit_local(peers, results[ASKER], results, _show_prediction)
+    _emit_local(peers, results[ASKER], results, show_prediction)
 
 
-def _answering(model: "Model", scheme: str | None) -> Job:
+def _answering(model: "Model", question: Question) -> Job:
     from gcmpc.bp.prediction import answer
 
     def job(session: "Session") -> Result:
-        return {"server": model.label.server, "rows": answer(session, model, scheme)}
+        rows = answer(session, model, question.scheme, no_dealer=question.no_dealer)
+        return {"server": model.label.server, "rows": rows}
 
     return job
-
-
-def _show_prediction(result: Result) -> str:
-    from gcmpc.table import format_csv
-
-    if "predictions" not in result:
-        return f"Answered for {result['rows']:,} rows."
-    if not result["out"]:
-        return format_csv({**result.get("ids", {}), "prediction": result["predictions"]})[:-1]
-    score = f" {result['accuracy']:.1%} match the table's label." if "accuracy" in result else ""
-    return f"Wrote {result['rows']:,} predictions to {printable(result['out'])}.{score}"

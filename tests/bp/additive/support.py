@@ -4,7 +4,8 @@ import numpy as np
 
 from gcmpc.bp import additive
 from gcmpc.bp.additive import Sizes, State, Weights, combine, split
-from tests.sharing.support import own, run
+from gcmpc.bp.additive.model import as_weights
+from tests.sharing.support import PAIR, own, run
 
 
 def blobs(rows=24, seed=0):
@@ -40,12 +41,13 @@ def trainer(inputs, targets, settings, states=None, refreshes=None):
 
 
 def train(x, d, settings, servers=3, **options):
-    return run(trainer(split(x, servers), split(d, servers), settings, **options), servers)
+    count = 2 if servers == PAIR else servers
+    return run(trainer(split(x, count), split(d, count), settings, **options), servers)
 
 
 def opened(results):
-    layers = zip(*(result.weights for result in results[1:]), strict=True)
-    return Weights(*map(combine, layers))
+    layers = zip(*(result.weights for result in results if result.weights), strict=True)
+    return as_weights([*map(combine, layers)])
 
 
 def predictor(weights, x, servers=3):

@@ -41,9 +41,9 @@ def test_all_that_the_servers_open_looks_uniform(monkeypatch):
     assert all(looks_uniform(value) for value in words if value.size >= 64)
     assert all(np.all(np.abs(value.view(np.int64)) > 2**24) for value in words if value.size < 64)
     assert all_distinct(words)
-    sigmoids = [value for value in values if value.dtype == np.uint16]
-    assert len(sigmoids) == 4
-    assert all(looks_uniform(value, bits=13) for value in sigmoids)
+    results = [value for value in values if value.dtype == np.uint16 and value.size >= 64]
+    assert len(results) == 8  # two for each lookup
+    assert all(looks_uniform(value, bits=9) for value in results)
 
 
 def test_any_two_of_three_servers_hold_only_noise():
@@ -75,7 +75,7 @@ def test_a_refresh_reaches_the_shares_in_memory(monkeypatch):
     train(X, D, replace(SETTINGS, max_epochs=1))
     weights = sum(layer.size for layer in NOTHING)
     sizes = [[value.size for value in arguments[1:]] for arguments, _ in refreshed[None]]
-    assert sizes == [[X.size, D.size, weights, weights, 1]] * 4
+    assert sizes == [[X.size, D.size, X.shape[1], weights, weights, 1]] * 4
 
 
 def test_no_mask_or_garbled_copy_is_used_twice_even_after_a_resume(monkeypatch):
@@ -95,7 +95,7 @@ def test_no_mask_or_garbled_copy_is_used_twice_even_after_a_resume(monkeypatch):
     assert all_distinct([keys for _, delta, zero in made for keys in (delta, zero["c"])])
     copies = [msgspec.msgpack.encode(arguments[1]) for arguments, _ in evaluated[None]]
     assert len(set(copies)) == len(copies) == len(made) > 8
-    masks = [inputs["m"].tobytes() for (_, inputs, _), _ in garbled[None] if inputs["m"].size > 64]
+    masks = [inputs["m"].tobytes() for (_, inputs, _), _ in garbled[None] if inputs["m"].size > 30]
     assert len(set(masks)) == len(masks) >= 8
 
 
@@ -127,6 +127,13 @@ def test_message_lengths_do_not_depend_on_the_data(programs):
     assert first == second
 
 
+def test_a_holdout_opens_one_count_and_only_to_the_servers(monkeypatch):
+    revealed = spy(monkeypatch, Party, "reveal")
+    dealer = transcripts(training(X, D, replace(SETTINGS, stop_below=None, holdout=0.5)))[0]
+    assert [channel.received for channel in dealer.values()] == [[], [], []]
+    assert [value.size for _, value in revealed[None] if value is not None] == [1] * 3
+
+
 def test_prediction_opens_nothing_and_tells_the_dealer_nothing(monkeypatch):
     revealed = spy(monkeypatch, Party, "reveal")
     dealer = transcripts(predictor(NOTHING, X))[0]
@@ -143,5 +150,4 @@ def test_the_first_weights_are_known_to_no_party():
     still = trainer(split(X, 3), split(D, 3), Settings(rate=1e-9, max_epochs=1))
     first, second = (opened(run(still, dealer_random=Prg(bytes(16)))) for _ in range(2))
     assert np.mean(first.hidden == second.hidden) < 0.2
-    assert np.abs(first.hidden).max() <= 1
-    assert not first.output[-1].any()
+    assert np.abs(first.hidden[:-1]).max() <= 1

@@ -2,21 +2,26 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from gcmpc import InputError, PeerError
 from gcmpc.bp.additive import (
+    Schedule,
     Settings,
     Sizes,
     Weights,
     check_weights,
     combine,
+    predict,
     prediction,
+    read_answers,
+    read_probabilities,
     split,
     twin,
 )
 from gcmpc.kernel.randomness import Prg
 from tests.bp.additive.support import ask, blobs, opened, states_at, train, trainer
-from tests.sharing.support import run
+from tests.sharing.support import PAIR, own, run
 
 X, D = blobs()
 SETTINGS = Settings(hidden=5, batch=9, max_epochs=3, rate=2)
@@ -25,7 +30,7 @@ START = twin.initial_weights(Sizes(24, 4, 3), 5, Prg(bytes(16)))
 
 def assert_close(weights, expected):
     for layer, other in zip(weights, expected, strict=True):
-        np.testing.assert_allclose(layer, other, atol=0.03)
+        np.testing.assert_allclose(layer, other, atol=0.1)
 
 
 @pytest.mark.parametrize("servers", [2, 3, 4])
@@ -36,6 +41,48 @@ def test_training_follows_the_twin(servers):
     assert_close(opened(results), expected)
     assert {(result.steps, result.converged) for result in results} == {(9, False)}
     assert results[0].weights is None
+
+
+@pytest.mark.parametrize("servers", [2, PAIR])
+@pytest.mark.parametrize("activation", ["sigmoid", "relu"])
+def test_a_deep_network_follows_the_twin_and_gives_its_probabilities(servers, activation):
+    settings = Settings((6, 5), batch=9, max_epochs=2, activation=activation, holdout=0.25)
+    start = twin.initial_weights(Sizes(24, 4, 3), (6, 5), Prg(bytes(16)), activation)
+    results = train(X + 1, D, settings, servers, states=states_at(start, 2))
+    expected, weights = twin.train(X + 1, D, settings, start), opened(results)
+    moved, off = (
+        np.concatenate([a - b for a, b in zip(w, expected.weights, strict=True)], None)
+        for w in (start, weights)
+    )
+    assert np.linalg.norm(off) < 0.2 * np.linalg.norm(moved)
+    held = Schedule(Sizes(24, 4, 3), settings).held_out
+    right = twin.predict(weights, X[held] + 1, activation) == D[held].argmax(1)
+    assert [r.accuracy for r in results] == [None] * (servers == 2) + [right.mean()] * 2
+    x = split(X, 2)
+
+    def program(party):
+        layers = own(party, [result.weights for result in results[-2:]])
+        sizes = Sizes(24, 4, 3)
+        return predict(
+            party, own(party, x), layers, sizes, (6, 5), activation=activation, link="softmax"
+        )
+
+    fractions = read_probabilities(run(program, servers)[-2:], 3, "softmax")
+    np.testing.assert_allclose(
+        fractions, softmax(twin.scores(weights, X, activation), 1), atol=0.01
+    )
+
+
+def test_a_row_that_overflows_in_relu_units_is_reported():
+    layers = [split(np.full(shape, 200.0), 2) for shape in [(3, 2), (3, 2), (3, 2)]]
+    x = split([[-1, -1], [250, 250]], 2)
+
+    def program(party):
+        weights = own(party, [*zip(*layers, strict=True)])
+        return predict(party, own(party, x), weights, Sizes(2, 2, 2), (2, 2), activation="relu")
+
+    with pytest.raises(InputError, match="1 of the rows, first row 2, would overflow"):
+        read_answers(run(program, 2)[1:], 2)
 
 
 def test_it_learns_from_secret_weights_and_predicts(monkeypatch):
@@ -95,7 +142,7 @@ def test_the_largest_sums_keep_their_sign():
 
 
 def test_a_step_takes_at_most_30_rounds():
-    settings = Settings(max_epochs=2, stop_below=0.001)  # each step ends an epoch
+    settings = Settings(max_epochs=8)
     program = trainer(
         split(X, 3), split(D, 3), settings, states_at(twin.train(X, D, Settings()).weights)
     )

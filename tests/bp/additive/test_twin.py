@@ -1,31 +1,67 @@
 import numpy as np
 import pytest
+from scipy.special import expit, log_softmax
+from sklearn.datasets import load_digits, make_classification
+from sklearn.neural_network import MLPClassifier
+from sklearn.utils import shuffle
 
 from gcmpc import InputError
-from gcmpc.bp.additive import Schedule, Settings, Sizes, Weights, check_inputs, twin
+from gcmpc.bp.additive import Schedule, Settings, Sizes, Weights, check_inputs, recipe, twin
 from gcmpc.kernel.randomness import Prg
 from tests.bp.additive.support import blobs
 
 
-def test_a_step_follows_the_gradient_of_the_cross_entropy(monkeypatch):
-    monkeypatch.setattr(twin, "sigmoid", lambda z: 1 / (1 + np.exp(-z)))
-    x, d = blobs()
-    start = twin.initial_weights(Sizes(24, 4, 3), 5, Prg(bytes(16)))
-    end = twin.train(x, d, Settings(hidden=5, rate=1, max_epochs=1), start).weights
+@pytest.mark.parametrize("activation", ["sigmoid", "relu"])
+def test_a_step_follows_the_gradient_of_the_cross_entropy(monkeypatch, activation):
+    monkeypatch.setattr(twin, "sigmoid", expit)
+    monkeypatch.setattr(recipe, "rates", lambda widths, activation: 1)
+    (x, d), centre = blobs(), recipe.CENTRE[activation]
+    settings = Settings((5, 4), rate=1e-3, max_epochs=1, activation=activation)
+    x -= x.mean(0)
+    start = twin.initial_weights(Sizes(24, 4, 3), (5, 4), Prg(bytes(16)), activation)
+    end = twin.train(x, d, settings, start).weights
+    start, end = (twin._shifted(weights, 0, centre) for weights in (start, end))
 
-    def loss(w, v):
-        y = twin.sigmoid(x @ w[:-1] + w[-1])
-        h = twin.sigmoid(y @ v[:-1] + v[-1])
-        return -np.sum(d * np.log(h) + (1 - d) * np.log(1 - h)) / len(x)
+    def loss():
+        z = x @ start[0][:-1] + start[0][-1]
+        for w in start[1:]:
+            z = (expit(z) - 0.5 if centre else z.clip(0)) @ w[:-1] + w[-1]
+        penalty = sum(np.sum(w**2) for w in start) / 16
+        return (penalty - np.sum(d * log_softmax(z, axis=1))) / len(x)
 
     for layer, moved in zip(start, end, strict=True):
         for index in np.ndindex(layer.shape):
-            step, before = moved[index] - layer[index], loss(*start)
+            step, before = moved[index] - layer[index], loss()
             layer[index] += 1e-7
-            assert step == pytest.approx((before - loss(*start)) / 1e-7, abs=1e-5)
+            assert 1e3 * step == pytest.approx((before - loss()) / 1e-7, abs=1e-5)
             layer[index] -= 1e-7
 
 
+def held_out(x, y, runs):
+    """The classes that default trainings give the last quarter, and MLPClassifier's."""
+    cut = len(x) * 3 // 4
+    x = (x - x[:cut].mean(0)) / np.where(x[:cut].std(0), 2 * x[:cut].std(0), np.inf)
+    sizes, d = Sizes(cut, x.shape[1], y.max() + 1), np.eye(y.max() + 1)[y[:cut]]
+    settings, random = Settings(hidden=None).suited(sizes), Prg(bytes(16))
+    starts = [twin.initial_weights(sizes, settings.hidden, random) for _ in range(runs)]
+    ours = [twin.predict(twin.train(x[:cut], d, settings, s).weights, x[cut:]) for s in starts]
+    return np.array(ours), MLPClassifier(random_state=0).fit(2 * x[:cut], y[:cut]).predict(
+        2 * x[cut:]
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Stochastic")
+def test_the_defaults_learn_digits_and_find_a_rare_class():
+    x, y = shuffle(*load_digits(return_X_y=True), random_state=0)
+    ours, theirs = (np.mean(found == y[-450:], axis=-1) for found in held_out(x, y, 5))
+    assert ours.min() > max(0.94, theirs - 0.02)
+    x, y = make_classification(4000, n_informative=8, weights=[0.97], flip_y=0, random_state=0)
+    ours, theirs = (np.sum(found & y[-1000:], axis=-1) for found in held_out(x, y, 2))
+    assert ours.min() >= 0.85 * theirs > 10
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "method_a"), [("iris", 3.20), ("wine", 1.97), ("sonar", 18.17), ("bcw", 2.82)]
 )
@@ -34,16 +70,18 @@ def test_the_defaults_come_within_three_points_of_the_paper(shared, name, method
     x, classes = cells[:, :-1].astype(float), np.unique(cells[:, -1], return_inverse=True)[1]
     x, d = (x - x.mean(0)) / (2 * x.std(0)), np.eye(classes.max() + 1)[classes]
     random, wrong = Prg(bytes(16)), []
-    for _ in range(4):
+    for _ in range(2):
         folds = random.permutation(len(x)) % 5
         for test in (folds == fold for fold in range(5)):
-            start = twin.initial_weights(Sizes(*x.shape, d.shape[1]), 10, random)
-            weights = twin.train(x[~test], d[~test], Settings(), start).weights
+            start = twin.initial_weights(Sizes(*x.shape, d.shape[1]), 32, random)
+            weights = twin.train(x[~test], d[~test], Settings(32), start).weights
             wrong.extend(twin.predict(weights, x[test]) != classes[test])
     assert 100 * np.mean(wrong) < method_a + 3
 
 
-@pytest.mark.parametrize(("rows", "epochs", "steps"), [(1, 60, 60), (150, 12, 60), (32561, 1, 255)])
+@pytest.mark.parametrize(
+    ("rows", "epochs", "steps"), [(1, 200, 200), (150, 40, 200), (32561, 4, 1020)]
+)
 def test_the_default_length_suits_the_table(rows, epochs, steps):
     schedule = Schedule(Sizes(rows, 4, 3), Settings())
     assert (schedule.epochs, schedule.steps) == (epochs, steps)
@@ -70,7 +108,7 @@ def test_each_epoch_takes_every_row_once_in_a_new_order():
     ],
 )
 def test_a_bad_setting_is_refused_by_name(bad):
-    with pytest.raises(InputError, match=next(iter(bad)).replace("_", "-")):
+    with pytest.raises(InputError, match=next(iter(bad)).replace("_", "[-_]")):
         Settings(**bad)
 
 

@@ -1,0 +1,104 @@
+"""`gcmpc bench bp` on scikit-learn's digits: with a dealer, with none, and an ONNX model."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from gcmpc.bench.harness import Bench, Measured, duration
+from gcmpc.bench.report import Row
+from gcmpc.bp import network, owner
+from gcmpc.bp.additive import Sizes, twin
+from gcmpc.bp.data.labelled import Labelled
+from gcmpc.bp.imported import inference
+from gcmpc.bp.local import server_name
+from gcmpc.bp.options import Options
+from gcmpc.bp.tracks import Indices, Reals
+from gcmpc.bp.training import train_in_memory
+from gcmpc.errors import InputError
+
+_TRAINING_ROWS = 1437
+_FIRST_RELEASE_MB = 1700
+_TWINS = 100
+
+
+def _digits() -> tuple[Reals, Indices]:
+    from sklearn.datasets import load_digits
+
+    x, y = load_digits(return_X_y=True)
+    order = np.random.RandomState(0).permutation(len(y))
+    return x[order], y[order]
+
+
+def _megabytes(runs: Sequence[Measured]) -> float:
+    return sum(run.cost.bytes_sent for run in runs) / 1e6
+
+
+def training(no_dealer: bool, bench: Bench) -> Iterator[Row]:
+    x, y = _digits()
+    data = replace(Labelled.from_arrays(x[:_TRAINING_ROWS], y[:_TRAINING_ROWS]), drafted=False)
+    train = partial(train_in_memory, Options(hidden=32, max_epochs=10), no_dealer, None)
+    with tempfile.TemporaryDirectory(prefix="gcmpc-") as folder:
+        shares = [[], *([path] for path in owner.share(data, folder, "additive", 2).shares)]
+        servers = range(no_dealer, 3)
+        runs = bench.run(
+            *(partial(train, shares[q]) for q in servers), names=[*map(server_name, servers)]
+        )
+    opened = network.reveal({q: run.value[1] for q, run in zip(servers, runs, strict=True)})
+    right = np.array(opened.predict(x[_TRAINING_ROWS:], clip=True), int) == y[_TRAINING_ROWS:]
+    about = f"digits, 32 units, 10 epochs, {'no' if no_dealer else 'with a'} dealer"
+    most = _FIRST_RELEASE_MB * (10 if no_dealer else 0.5)
+    yield Row(about, duration(runs), "s")
+    yield Row(f"{about}: traffic", _megabytes(runs), "MB", at_most=most)
+    yield Row(f"{about}: rounds", runs[-1].cost.rounds, "rounds")
+    yield Row(f"{about}: accuracy", 100 * float(right.mean()), "%", at_least=95)
+
+
+def defaults(bench: Bench) -> Iterator[Row]:
+    """In floating point and in one process."""
+    data = Labelled.from_arrays(*_digits())
+    x, d = data.schema.scaled(data.values, "additive"), data.schema.targets(data.labels)
+    settings = Options().additive(Sizes(_TRAINING_ROWS, x.shape[1], d.shape[1]))
+    scores = []
+    for done in range(_TWINS):
+        test, train = np.split(np.random.default_rng(done).permutation(len(x)), [-_TRAINING_ROWS])
+        weights = twin.train(x[train], d[train], settings).weights or ()
+        scores.append(100 * np.mean(twin.predict(weights, x[test]) == data.labels[test]))
+        bench.progress("Training", (done + 1) / _TWINS)
+    yield Row(
+        f"digits, the defaults: worst of {_TWINS} twins", float(min(scores)), "%", at_least=94
+    )
+    yield Row("digits, the defaults: their mean", float(np.mean(scores)), "%")
+
+
+def infer(bench: Bench) -> Iterator[Row]:
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    try:
+        from onnxruntime import InferenceSession  # type: ignore[import-untyped, unused-ignore]
+        from skl2onnx import to_onnx  # type: ignore[import-untyped, unused-ignore]
+    except ImportError:
+        raise InputError(
+            "the part infer needs two more packages", "Run: pip install skl2onnx onnxruntime"
+        ) from None
+    x, y = _digits()
+    learner = MLPClassifier((32, 16), learning_rate_init=0.01, random_state=0)
+    fitted = make_pipeline(StandardScaler(), learner).fit(x[:_TRAINING_ROWS], y[:_TRAINING_ROWS])
+    rows = x[_TRAINING_ROWS:].astype(np.float32)
+    exported = to_onnx(fitted, rows[:1]).SerializeToString()
+    with tempfile.TemporaryDirectory(prefix="gcmpc-") as folder:
+        (path := Path(folder, "digits.onnx")).write_bytes(exported)
+        model = inference.OnnxModel(path)
+    runs = bench.run(
+        partial(inference.ask, values=x[_TRAINING_ROWS:]), partial(inference.answer, model=model)
+    )
+    same = runs[0].value.predictions == InferenceSession(exported).run(None, {"X": rows})[0]
+    about = f"infer, layers of 64, 32, 16 and 10, {len(rows)} rows"
+    yield Row(about, duration(runs), "s")
+    yield Row(f"{about}: traffic for each", _megabytes(runs) / len(rows), "MB", at_most=1)
+    yield Row(f"{about}: onnxruntime's class", 100 * float(same.mean()), "%", at_least=99.5)

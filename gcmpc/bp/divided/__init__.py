@@ -1,0 +1,1 @@
+"""Two owners of different columns train one network on their common rows, with no dealer."""

@@ -1,0 +1,49 @@
+"""One owner's half of a network: its own scaling in the clear, and a share of every weight."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
+from gcmpc.bp.divided.inputs import Column, Widths
+from gcmpc.bp.files import Units
+from gcmpc.bp.tracks import Shape
+from gcmpc.roles import ROLES, Role
+from gcmpc.stored import Format
+from gcmpc.table.identifiers import Key
+from gcmpc.table.limits import MAX_CLASSES
+
+
+class Half(Struct, frozen=True):
+    training: bytes
+    role: Role
+    key: Key | None
+    #: The table's columns in training, other than the label and the identifiers.
+    columns: tuple[str, ...]
+    scaling: tuple[Column, ...]
+    #: Role a's inputs, and b's.
+    inputs: tuple[Widths, Widths]
+    hidden: Annotated[tuple[Units, ...], Meta(min_length=1, max_length=MAX_LAYERS)]
+    activation: Activation
+    outputs: Annotated[int, Meta(ge=2, le=MAX_CLASSES)]
+    #: Only the label's holder has these.
+    label: str | None
+    classes: tuple[str, ...]
+    weights: bytes
+
+    def __post_init__(self) -> None:
+        if (
+            self.inputs[ROLES.index(self.role)] != Widths.of(self.scaling)
+            or not self.shape.inputs
+            or len(self.classes) != (0 if self.label is None else self.outputs)
+            or len(self.weights) != 8 * self.shape.weights
+        ):
+            raise ValueError("the fields contradict each other")
+
+    @property
+    def shape(self) -> Shape:
+        inputs = sum(widths.total for widths in self.inputs)
+        return Shape(inputs, self.hidden[0], self.outputs, self.hidden[1:])
+
+
+HALF = Format("network-half", 1, Half)

@@ -1,0 +1,120 @@
+"""From an ONNX file to a `Dense`."""
+
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gcmpc.bp.imported.dense import MAX_DEPTH, Dense, Layout
+from gcmpc.bp.imported.graph import OPERATORS, Answer, Flow, require
+from gcmpc.errors import Failure, InputError, printable
+from gcmpc.stored import FilePath, reading
+
+_HINT = "It takes linear models and dense networks of ReLU, sigmoid or tanh units, with scalers."
+_FAULTS = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError)
+
+
+def load_onnx(path: FilePath) -> Dense:
+    graph = _read(path)
+    names = {
+        node.op_type
+        if node.domain in ("", "ai.onnx", "ai.onnx.ml")
+        else f"{node.domain}.{node.op_type}"
+        for node in graph.node
+    }
+    if unknown := sorted(names - OPERATORS.keys()):
+        listed = ", ".join(printable(name, 40) for name in unknown[:10])
+        raise refused(path, f"it has the operator{'s' * (len(unknown) > 1)} {listed}")
+    subject = "its input"
+    try:
+        with np.errstate(all="ignore"):
+            values = _starting_values(graph)
+            for node in graph.node:
+                subject = f"its operator {node.op_type}"
+                arguments = [values[name] if name else None for name in node.input]
+                result = OPERATORS[node.op_type](*arguments, **_attributes(node))
+                values |= zip(
+                    node.output, result if isinstance(result, tuple) else [result], strict=False
+                )
+            subject = "its output"
+            return _dense([Answer.of(values[output.name]) for output in graph.output])
+    except _FAULTS as error:
+        problem = printable(error, 100) if type(error) is ValueError else "is malformed"
+        raise refused(path, f"{subject} {problem}") from None
+
+
+def refused(path: FilePath, problem: str) -> InputError:
+    return InputError(f"gcmpc cannot run {path}: {problem}", _HINT, kind=Failure.FILE)
+
+
+def _read(path: FilePath) -> Any:
+    try:
+        import onnx
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+    except ImportError:
+        raise InputError("reading ONNX needs onnx", "Run: pip install 'gcmpc[onnx]'") from None
+    with reading(path) as file:
+        data = file.read()
+    try:
+        model = onnx.load_model_from_string(data)
+        onnx.load_external_data_for_model(model, str(Path(path).parent))
+        require(model.graph.output)
+    except (DecodeError, onnx.checker.ValidationError, OSError, ValueError):
+        raise InputError(
+            f"{path} is not a whole ONNX model",
+            "Export it with skl2onnx or torch.onnx, and keep any .data file beside it.",
+            kind=Failure.FILE,
+        ) from None
+    return model.graph
+
+
+def _attributes(node: Any) -> dict[str, Any]:
+    from onnx import helper, numpy_helper
+
+    return {
+        a.name: numpy_helper.to_array(a.t) if a.HasField("t") else helper.get_attribute_value(a)
+        for a in node.attribute
+    }
+
+
+def _starting_values(graph: Any) -> dict[str, Any]:
+    """The weights, and the inputs, which take the table's columns in turn."""
+    from onnx import numpy_helper
+
+    values: dict[str, Any] = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    widths = {}
+    for each in (each for each in graph.input if each.name not in values):
+        sizes = [dimension.dim_value for dimension in each.type.tensor_type.shape.dim]
+        widths[each.name] = prod(sizes[1:] or sizes)
+        require(sizes and widths[each.name] > 0, "does not say how many columns it has")
+    inputs, start = Flow.identity(sum(widths.values())), 0
+    for name, width in widths.items():
+        values[name] = replace(inputs, matrix=inputs.matrix[:, start : (start := start + width)])
+    return values
+
+
+def _dense(outputs: list[Answer]) -> Dense:
+    """The class comes first, and with it any probabilities of the same scores."""
+    main = next((each for each in outputs if each.is_class), outputs[0])
+    same = [
+        each.ending
+        for each in outputs
+        if each.scores.before is main.scores.before
+        and np.array_equal(each.scores.matrix, main.scores.matrix, equal_nan=True)
+    ]
+    require(main.is_class or len(same) == len(outputs), "has several unrelated parts")
+    ending = max(same, key=["none", "each", "sigmoid", "softmax"].index)
+    flows = [main.scores]
+    while flows[0].before:
+        flows.insert(0, flows[0].before)
+    require(len(flows) <= MAX_DEPTH, f"comes from more than {MAX_DEPTH} layers")
+    require(all(flow.width for flow in flows), "comes from an empty layer")
+    layout = Layout(
+        (len(flows[0].matrix) - 1, *(flow.width for flow in flows)),
+        tuple(flow.activation for flow in flows[1:]),
+        ending,
+        main.labels,
+    )
+    return Dense.balanced(layout, flows[0].offsets(), [flow.matrix for flow in flows])

@@ -1,0 +1,83 @@
+"""What the `gcmpc bp` commands print and write."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gcmpc.cli.output import Result
+from gcmpc.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from gcmpc.bp.additive.prediction import Answers
+    from gcmpc.table import Table
+
+
+class Sheet:
+    """A table's predictions, beside the identifiers that are copied from it."""
+
+    def __init__(
+        self, table: "Table", identifiers: Sequence[str], out: Path | None, label: str | None = None
+    ) -> None:
+        self._table, self._out, self._label = table, out, label
+        self._ids = {table.find(name): table.text(name, str).written() for name in identifiers}
+
+    def of(self, answers: "Answers", classes: Sequence[Any]) -> tuple[Result, bytes]:
+        """The result, and the content of the file. A class below 0 leaves its row empty."""
+        found = answers.classes
+        columns = {"prediction": [None if at < 0 else classes[at] for at in found.tolist()]}
+        if answers.probabilities is not None:
+            for name, column in zip(
+                classes, answers.probabilities.T.round(6).tolist(), strict=True
+            ):
+                columns[f"proba_{name}"] = [None if p != p else p for p in column]
+        result, data = self.with_columns(columns)
+        if unmatched := int((found < 0).sum()):
+            result["unmatched"] = unmatched
+        if self._label is not None:
+            with suppress(InputError):  # a table need not hold the true classes
+                labels = self._table.labels(self._label, check_classes=False)
+                true = labels.positions(classes, loosely=True)[found >= 0]
+                if (true >= 0).all():
+                    result["accuracy"] = float((true == found[found >= 0]).mean())
+        return result, data
+
+    def with_columns(self, columns: dict[str, list[Any]]) -> tuple[Result, bytes]:
+        from gcmpc.table import encode_table
+
+        more = {name: column for name, column in columns.items() if name != "prediction"}
+        result = {"rows": self._table.rows, "predictions": columns["prediction"], "out": self._out}
+        result |= {name: value for name, value in [("ids", self._ids), ("columns", more)] if value}
+        return result, encode_table(self._out, self._ids | columns) if self._out else b""
+
+
+def show_prediction(result: Result) -> str:
+    from gcmpc.table import format_csv
+
+    if "predictions" not in result:
+        return f"Answered for {result['rows']:,} rows."
+    if not result["out"]:
+        columns = {"prediction": result["predictions"], **result.get("columns", {})}
+        return format_csv(result.get("ids", {}) | columns)[:-1]
+    text = f"Wrote {result['rows']:,} predictions to {printable(result['out'])}."
+    if "unmatched" in result:
+        text += f" The peer lacks {result['unmatched']:,} rows, whose predictions are empty."
+    if "accuracy" in result:
+        text += f" {result['accuracy']:.1%} match the table's label."
+    return text
+
+
+def show_training(result: Result) -> str:
+    ending = {True: " It converged.", False: " It did NOT converge.", None: ""}[result["converged"]]
+    owners = f"{result['owners']:,} owner{'s' * (result['owners'] != 1)}"
+    epochs = f"{result['epochs']:,} epoch{'s' * (result['epochs'] != 1)}"
+    lines = [
+        f"Trained on {result['rows']:,} rows of {owners} under {result['scheme']}: "
+        f"{result['steps']:,} steps, {epochs}.{ending}"
+    ]
+    if held := result["holdout"]:
+        lines.append(
+            f"{held['accuracy']:.1%} of the {held['rows']:,} held-out rows get their class."
+        )
+    written = filter(None, result.get("models", [result["model"]]))
+    return "\n".join([*lines, *(f"Wrote {printable(path)}" for path in written)])

@@ -1,0 +1,111 @@
+"""Two owners of different columns."""
+
+import numpy as np
+import pytest
+
+from gcmpc import NetworkClassifier, PeerError
+from gcmpc.bp.divided.model import HALF
+from gcmpc.sharing import Party
+from tests.sharing.support import looks_uniform, spy
+from tests.support import ROOT, run_cli, run_sessions
+
+numbers = np.random.default_rng(0)
+IDS = np.array([f"c{n}" for n in range(80)])
+RICH, NORTH = numbers.integers(0, 2, (2, 80))
+BANK = {"income": 3e4 + 4e4 * RICH + numbers.normal(0, 3e3, 80)}
+SHOP = {"region": np.array(["south", "north"])[NORTH], "visits": numbers.integers(0, 9, 80)}
+# Neither party's columns say anything about the class by themselves.
+Y = np.array(["no", "yes"])[RICH ^ NORTH]
+AT_SHOP = np.arange(79, 7, -1)
+QUICK = {"hidden": 8, "max_epochs": 1, "batch": 40}
+
+
+def at_shop(column):
+    return {name: values[AT_SHOP] for name, values in column.items()}
+
+
+@pytest.mark.slow
+def test_they_learn_what_neither_could_alone(tmp_path):
+    def play(x, y, ids):
+        def party(session):
+            fitted = NetworkClassifier(
+                session, hidden=16, activation="relu", max_epochs=25, holdout=0.1
+            )
+            fitted.fit(x, y, ids=ids).save(path := tmp_path / session.name)
+            model = NetworkClassifier.load(path, session)
+            found = model.predict(x, ids=ids), model.predict_proba(x, ids=ids)
+            return *found, model.score(x, y, ids=ids), fitted.report_
+
+        return party
+
+    shop, (classes, fractions, score, report) = run_sessions(
+        play(at_shop(SHOP), None, IDS[AT_SHOP]), play(BANK, Y, IDS)
+    )
+    assert classes.tolist()[:8] == [None] * 8
+    assert score == np.mean(classes[8:] == Y[8:]) > 0.95
+    assert np.isnan(fractions[:8]).all()
+    assert np.array_equal(fractions[8:, 1] > 0.5, classes[8:] == "yes")
+    assert (report.rows, report.holdout.rows) == (72, 7)
+    assert shop[:2] == (None, None)
+    assert np.isnan(shop[2])
+
+
+def test_no_name_figure_or_weight_reaches_the_peer(monkeypatch):
+    revealed = spy(monkeypatch, Party, "reveal")
+
+    def run(x, y):
+        def party(x, y):
+            def play(session):
+                model = NetworkClassifier(session, **QUICK).fit(x, y)
+                return model.predict(x), model._half, session.channel
+
+            return play
+
+        return run_sessions(party(x, y), party(SHOP, None), record=True)
+
+    (_, bank, _), (answers, shop, channel) = run(BANK, Y)
+    assert (answers, shop.classes) == (None, ())
+    assert b"income" not in b"".join(channel.received) + HALF.encode(shop)
+    assert all(looks_uniform(np.frombuffer(h.weights, np.uint32), 32) for h in (bank, shop))
+    assert sum(value is not None for _, value in revealed[None]) == 1
+    assert run({"debt": -(BANK["income"] ** 2)}, RICH)[1][2].lengths == channel.lengths
+
+
+@pytest.mark.parametrize(
+    ("labels", "hidden", "message"),
+    [((Y, Y), 8, "both parties give"), ((None, None), 8, "neither"), ((Y, None), 9, "hidden")],
+)
+def test_parties_that_disagree_are_told(labels, hidden, message):
+    with pytest.raises(PeerError, match=message):
+        run_sessions(
+            lambda session: NetworkClassifier(session, hidden=8).fit(BANK, labels[0]),
+            lambda session: NetworkClassifier(session, hidden=hidden).fit(SHOP, labels[1]),
+        )
+
+
+def test_the_kept_halves_still_predict():
+    def party(name, x):
+        path = ROOT / "tests/formats/bp/divided" / name
+        return lambda s: NetworkClassifier.load(path, s).predict(x, ids=IDS)
+
+    classes, _ = run_sessions(party("a-1.model", BANK), party("b-1.model", SHOP))
+    assert np.mean(classes == Y) > 0.95
+
+
+@pytest.mark.slow
+def test_the_commands(tmp_path):
+    for name, columns in [
+        ("bank", {"id": IDS, **BANK, "y": Y}),
+        ("shop", at_shop({"id": IDS, **SHOP})),
+    ]:
+        lines = [columns, *zip(*columns.values(), strict=True)]
+        (tmp_path / name).write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+    both = ["bank", "shop", "--local", "--model", "a", "--model", "b", "--json"]
+    settings = ["--label", "a:y", "--id", "id", "--hidden", "4,3", "--max-epochs", "1"]
+    trained = run_cli("bp", "train", *both, *settings, cwd=tmp_path).json
+    assert (trained["rows"], trained["hidden"]) == (72, [4, 3])
+    asked = run_cli("bp", "predict", *both, "--proba", "--out", "out.csv", cwd=tmp_path).json
+    assert (asked["unmatched"], asked["parties"]["b"].keys()) == (8, {"rows", "cost"})
+    assert (
+        (tmp_path / "out.csv").read_text().startswith("id,prediction,proba_no,proba_yes\nc0,,,\n")
+    )
