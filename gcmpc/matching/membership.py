@@ -45,12 +45,13 @@ class Owner:
         bins, taken = np.empty(len(items), np.intp), np.flatnonzero(holders != NONE)
         bins[holders[taken]] = taken
         keys = _with_way(items, bins // third)
-        pads = _pads(transfers, self.asker.ask(keys), words)
+        entry = _Entry(plan, third, words)
+        pads = entry.pads(transfers, self.asker.ask(keys))
         cells = store.cell_count(WAYS * plan.peer_capacity)
         table = transfers.channel.receive_array((len(pads), cells, 2), np.uint64)
         read = transfers.random.array((len(pads), len(holders), 2))  # an empty bin matches nothing
         read[:, bins] = store.decode(table, hashed(transfers.nonces.key(), keys)) ^ pads
-        return _shares(transfers, plan, read, words, is_owner=True), bins
+        return entry.shares(transfers, read, is_owner=True), bins
 
 
 class Helper:
@@ -59,19 +60,20 @@ class Helper:
 
     def share(self, items: Blocks, values: NDArray[np.uint64]) -> Shares:
         """`values` is (items, words)."""
-        transfers, plan, words = self._transfers, self._plan, values.shape[1]
+        transfers, plan = self._transfers, self._plan
         third = cuckoo_third(plan.peer_capacity, plan.buckets)
         bins = main_cells(hashed(transfers.nonces.key(), items), third).ravel()
         keys = _with_way(np.tile(items, (WAYS, 1)), bins // third)
-        pads = _pads(transfers, self.holder.evaluate(keys, plan.peer_capacity), words)
+        entry = _Entry(plan, third, values.shape[1])
+        pads = entry.pads(transfers, self.holder.evaluate(keys, plan.peer_capacity))
         drawn = transfers.random.array((len(pads), WAYS * third, 2))  # targets, then own shares
         programmed = drawn.take(bins, axis=1)
-        for word, column in enumerate(values.T):
-            theirs = programmed[1 + word // 2, :, word % 2]
+        for word, column in zip(entry.values, values.T, strict=True):
+            theirs = programmed[word // 2, :, word % 2]
             theirs[...] = np.tile(column, WAYS) - theirs
         places = hashed(transfers.nonces.key(), keys)
         transfers.channel.send_array(store.encode(places, programmed ^ pads, transfers.random))
-        return _shares(transfers, plan, drawn, words, is_owner=False)
+        return entry.shares(transfers, drawn, is_owner=False)
 
 
 def equal(
@@ -108,14 +110,18 @@ def _with_way(items: Blocks, ways: NDArray[np.intp]) -> Blocks:
     return keys
 
 
-def _pads(transfers: Transfers, tags: Blocks, words: int) -> Blocks:
-    return np.stack([hashed(transfers.nonces.key(), tags) for _ in range(1 + -(-words // 2))])
+class _Entry:
+    """The layout of an entry in the store: a target, then the values, at two words a plane."""
 
+    def __init__(self, plan: Plan, third: int, words: int) -> None:
+        self._bits = tag_bits(plan.buckets * WAYS * third)
+        first = -(-self._bits // 64)
+        self.values = range(first, first + words)
 
-def _shares(
-    transfers: Transfers, plan: Plan, planes: Blocks, words: int, *, is_owner: bool
-) -> Shares:
-    bins = planes.shape[1]
-    bits = tag_bits(plan.buckets * bins)
-    matched = equal(transfers, planes[0].view(np.uint8), bits, chooses=is_owner)
-    return Shares(matched, planes[1:].swapaxes(1, 2).reshape(-1, bins)[:words])
+    def pads(self, transfers: Transfers, tags: Blocks) -> Blocks:
+        planes = -(-self.values.stop // 2)
+        return np.stack([hashed(transfers.nonces.key(), tags) for _ in range(planes)])
+
+    def shares(self, transfers: Transfers, entries: Blocks, *, is_owner: bool) -> Shares:
+        matched = equal(transfers, entries[0].view(np.uint8), self._bits, chooses=is_owner)
+        return Shares(matched, entries.swapaxes(1, 2).reshape(-1, len(matched))[self.values])

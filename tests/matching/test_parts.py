@@ -102,7 +102,8 @@ def test_equality_sees_every_bit_up_to_the_last(bits):
     assert (a ^ b).tolist() == (~flips[:, :bits].any(axis=1)).tolist()
 
 
-def test_membership_is_shared_and_neither_share_shows_it(monkeypatch):
+@pytest.mark.parametrize("buckets", [1, 3000])  # with targets of one word, and of two
+def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
     items, values, compared = noise((900, 2)), np.arange(1800, dtype=np.uint64).reshape(-1, 3), {}
 
     def spy(transfers, own, bits, *, chooses):
@@ -111,13 +112,13 @@ def test_membership_is_shared_and_neither_share_shows_it(monkeypatch):
 
     monkeypatch.setattr(membership, "equal", spy)
     (own, bins), theirs = run_transfers(
-        lambda t: Owner(t, Plan(1, 500, 600, True)).share(items[:500], 3),
-        lambda t: Helper(t, Plan(1, 600, 500, False)).share(items[300:], values),
+        lambda t: Owner(t, Plan(buckets, 500, 600, True)).share(items[:500], 3),
+        lambda t: Helper(t, Plan(buckets, 600, 500, False)).share(items[300:], values),
     )
     assert np.flatnonzero(own.matched ^ theirs.matched).tolist() == sorted(bins[300:])
     assert np.array_equal((own.values + theirs.values)[:, bins[300:]].T, values[:200])
     assert looks_uniform(own.values[:, bins[300:]].copy())
-    assert looks_uniform(compared[True][bins[300:]])
+    assert looks_uniform(compared[True][bins[300:], :8].copy())
     assert looks_uniform(np.packbits(own.matched))
 
 
