@@ -143,7 +143,12 @@ class Scale:
     @property
     def difference_shift(self) -> int:
         """The low bits of a test's difference that its rank ignores."""
-        return self.hessian + self.weight_bits
+        return self.hessian + self.weight_bits // 2 + 5
+
+    @property
+    def hessian_shift(self) -> int:
+        """Likewise of its two sums of hessians."""
+        return self.hessian - 8
 
     def shrunk(self, values: Any) -> Any:
         """Nodes' values times the rate, as scores."""

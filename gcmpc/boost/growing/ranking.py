@@ -105,7 +105,7 @@ def circuit(contest: Contest, nodes: int) -> SharingCircuit:
     for way in ("up", "down"):
         own = [c.input(f"{role}.{way}", Bit, role, (n,)) for role, n in counts.items() if n]
         operands.append(concatenate(own))
-    [penalty] = elementwise(_penalty, operands, contest.scale.difference_shift)
+    [penalty] = elementwise(_penalty, operands, contest.scale)
 
     # The index rides below, where it breaks the ties.
     place = UInt(tests.bit_length())
@@ -119,12 +119,18 @@ def circuit(contest: Contest, nodes: int) -> SharingCircuit:
     return c
 
 
-def _penalty(net: Netlist, words: list[Word], shift: int) -> list[Word]:
+def _penalty(net: Netlist, words: list[Word], scale: Scale) -> list[Word]:
     """Lowest for the best test. Its top bit is set where the test breaks a limit."""
     (*difference, falls), a, whole, least, [up], [down] = words
     b = sums.subtract(net, [*whole, ZERO], [*a, ZERO])[0][: len(a)]
-    size = log2_gates(net, [net.xor(bit, falls) for bit in difference[shift:]], OF_DIFFERENCE)
-    logs = [[*log2_gates(net, side, OF_HESSIANS), ZERO] for side in (a, b)]
+    magnitude = [net.xor(bit, falls) for bit in difference[scale.difference_shift :]]
+    size = log2_gates(net, magnitude, OF_DIFFERENCE)
+    logs = [[*log2_gates(net, side[scale.hessian_shift :], OF_HESSIANS), ZERO] for side in (a, b)]
     [penalty] = sums.add(net, *logs, [ZERO, *(bit ^ 1 for bit in size), ZERO])
     light = [logic.is_less(net, [*side, ZERO], [*least, ZERO]) for side in (a, b)]
-    return [[*penalty[: len(size) + 2], net.or_(net.or_(*light), net.mux(falls, up, down))]]
+    return [
+        [
+            *penalty[: max(len(size), len(logs[0]) - 1) + 2],
+            net.or_(net.or_(*light), net.mux(falls, up, down)),
+        ]
+    ]
