@@ -11,7 +11,7 @@ from gcmpc.errors import GcmpcError
 from gcmpc.net.transport.probe import probe
 from gcmpc.table import as_table
 from gcmpc.tree.export import export
-from gcmpc.tree.prediction.jobs import Prediction, Scoring
+from gcmpc.tree.prediction import Prediction, Scoring
 from tests.bp import life
 from tests.support import run_sessions
 from tests.tree import trees

@@ -20,7 +20,7 @@ from gcmpc.learning.settings import ENGINES
 from gcmpc.session import Session
 from gcmpc.tree import criteria as definitions
 from gcmpc.tree.model import Model
-from gcmpc.tree.prediction.jobs import Prediction
+from gcmpc.tree.prediction import Prediction
 from gcmpc.tree.settings import Settings
 from gcmpc.tree.training import Training
 

@@ -4,33 +4,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.boost import plain, sampling
-from gcmpc.boost.arithmetic import Integers, Penalties
+from gcmpc.boost.arithmetic import Integers, Scale
 from gcmpc.boost.candidates import Shape
 from gcmpc.boost.examples import Examples, Shard
-from gcmpc.boost.growing.plan import Plan
+from gcmpc.boost.settings import Settings
 from gcmpc.learning.metrics import Metrics
 
 
-def metrics(
-    examples: Examples, plan: Plan, weights: Integers | None, penalties: Penalties
-) -> Metrics:
-    """Of the plain twin on this party's own columns, with the same rows held out."""
-    shard = Shard.of(examples.loader(weights)(range(plan.rows))())
-    shapes, bins, directions = plan.shapes[plan.role], shard.bins, examples.directions
+def twin_input(examples: Examples, settings: Settings) -> tuple[plain.Data, Scale]:
+    """For the plain twin on these columns."""
+    rows = examples.rows
+    scale = Scale.of(settings, rows.count, len(rows.classes), examples.weights is not None)
+    weights, penalties = examples.weighing(settings, scale)
+    shard = Shard.of(examples.loader(weights)(range(rows.count))())
+    shapes, bins, directions = list(map(Shape.of, rows.features)), shard.bins, examples.directions
     if not shapes:  # a blank column, whose test never splits
-        shapes, bins = (Shape(1, True, False),), np.zeros((1, plan.rows), np.uint16)
+        shapes, bins = [Shape(1, True, False)], np.zeros((1, rows.count), np.uint16)
         directions = np.zeros(1, np.int64)
-    labels, own_weights = shard.labels.astype(np.int64), 1 if weights is None else weights
+    labels, counts = shard.labels.astype(np.int64), 1 if weights is None else weights
     data = plain.Data(
-        shapes, bins, labels, shard.lots, penalties, directions, own_weights, shard.present
+        shapes, bins, labels, shard.lots, penalties, directions, counts, shard.present
     )
-    held = sampling.held_out(shard.lots, plan.settings) & shard.present
-    scores = plain.train(data, plan.settings, plan.scale).scores[:, held]
+    return data, scale
+
+
+def metrics(examples: Examples, settings: Settings) -> Metrics:
+    """Of the plain twin on this party's own columns, with the same rows held out."""
+    data, scale = twin_input(examples, settings)
+    held = sampling.held_out(data.lots, settings) & data.present
+    scores = plain.train(data, settings, scale).scores[:, held]
     if examples.amounts is not None and (units := examples.units):
         errors = units.centre + scores[0] * units.unit - examples.amounts[held]
         rmse = float(np.sqrt(np.mean((errors / units.unit) ** 2)) * units.unit)
         return Metrics(len(errors), rmse=rmse, mae=float(np.mean(abs(errors))))
-    return _of_classes(scores / (1 << plan.scale.fraction), labels[held])
+    return _of_classes(scores / (1 << scale.fraction), data.labels[held])
 
 
 def _of_classes(scores: NDArray[np.float64], labels: Integers) -> Metrics:

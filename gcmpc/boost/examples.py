@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.boost import sampling
-from gcmpc.boost.arithmetic import Integers, Units
+from gcmpc.boost.arithmetic import Integers, Penalties, Scale, Units, whole_weights
 from gcmpc.boost.settings import DIRECTIONS, Private, Settings
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.learning.rows import Rows
 from gcmpc.learning.settings import Columns
 from gcmpc.learning.site import Site
+from gcmpc.progress import notices
 from gcmpc.session.batches import Load
 from gcmpc.table import Table
 from gcmpc.table.identifiers import identifiers
@@ -63,6 +64,21 @@ class Examples:
             if values is not None:
                 digest.update(values[np.lexsort((values, self.lots))].tobytes())
         return digest.digest()
+
+    def weighing(
+        self, settings: Settings, scale: Scale, *, notify: bool = False
+    ) -> tuple[Integers | None, Penalties]:
+        """The weights as whole numbers, and the penalties in their unit."""
+        if self.weights is None:
+            return None, Penalties.of(settings, scale)
+        whole, unit = whole_weights(self.weights, settings, scale, self.rows.count)
+        coarse = np.count_nonzero(abs(whole * unit - self.weights) > self.weights / 10)
+        if coarse and notify:
+            notices.warning(
+                f"Weights are rounded to multiples of {unit:.3g}, which changes {coarse:,} of them "
+                "by more than a tenth. The largest weight sets that step."
+            )
+        return whole, Penalties.of(settings, scale, unit)
 
     def loader(self, weights: Integers | None) -> Callable[[range], Load]:
         """For `Shard.of`, with the weights as whole numbers."""

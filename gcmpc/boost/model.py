@@ -11,8 +11,10 @@ from gcmpc.learning.answers import Question
 from gcmpc.learning.audit import Audit
 from gcmpc.learning.classes import Classes, ClassType
 from gcmpc.learning.features import Familiar, one_kind_a_column
+from gcmpc.learning.levels import ROOT
+from gcmpc.learning.nodes import Branch, Leaf, Node
 from gcmpc.learning.truth import Target, holder
-from gcmpc.roles import Role
+from gcmpc.roles import Role, other
 from gcmpc.settings import Values
 from gcmpc.stored import Format
 from gcmpc.table.identifiers import Key
@@ -106,6 +108,15 @@ class Model(msgspec.Struct, frozen=True):
     @property
     def depth(self) -> int:
         return len(self.trees[0].tests).bit_length()
+
+    def view(self, index: int, node: int = ROOT) -> Node:
+        """What this party knows of a tree."""
+        if node in self.trees[index].leaves:
+            return Leaf(None)
+        children = self.view(index, 2 * node), self.view(index, 2 * node + 1)
+        if (at := self.trees[index].tests[node - 1]) is None:
+            return Branch(other(self.role), None, *children)
+        return Branch(self.role, self.questions[at].rule, *children, self.questions[at].gaps_pass)
 
 
 MODEL_FILE = Format("boost-model", 1, Model)

@@ -53,10 +53,8 @@ class Objective:
     def winners(self, scores: Values) -> Values:
         """Each row's likeliest class, the first on a tie, modulo 2 ** `class_bits`."""
         if self.scale.outputs == 1:
-            ring, ones = self._scores, np.ones(scores.shape, int)
-            positive = ring.digits(-ring.ring(scores[0]))[-1]
-            classes = self.products.modulo(self.class_bits)
-            return np.asarray(classes.selected(positive, classes.public(ones))[0])
+            positive = self._scores.digits(-self._scores.ring(scores[0]))[-1]
+            return np.asarray(self.products.modulo(self.class_bits).numbers(positive)[0])
         ring = self.products.modulo(self.scale.score_bits + self.class_bits)
         order = ring.public(np.arange(self.scale.outputs)[:, None])
         return -ring.largest((ring.ring(scores) << self.class_bits) - order)
@@ -89,7 +87,7 @@ class Objective:
             return Rated(counted, self.losses(scores, labels))
         classes = products.modulo(self.class_bits)
         right = truth.is_right(classes, classes.ring(self.winners(scores)), self.target, labels)
-        terms = {"right": products.selected(right, products.public(np.ones((1, len(right)), int)))}
+        terms = {"right": products.numbers(right)}
         if not full:
             return Rated(counted, terms)
         terms |= self.losses(scores, labels)

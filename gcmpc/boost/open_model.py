@@ -16,6 +16,7 @@ from gcmpc.errors import Failure, InputError
 from gcmpc.learning.answers import Question, joined_columns
 from gcmpc.learning.classes import Classes
 from gcmpc.learning.features import Rule
+from gcmpc.learning.nodes import Branch, Leaf, Node
 from gcmpc.learning.predictions import Predictions
 from gcmpc.roles import Role
 from gcmpc.stored import FilePath, check_version, damaged, reading, writing
@@ -71,7 +72,7 @@ class OpenModel(msgspec.Struct, frozen=True):
         kinds = {(test.owner, test.column, test.reading.kind) for test in self.tests}
         if (
             len(self.classes) not in ((0, 2) if len(self.base) == 1 else (len(self.base),))
-            or not self.base
+            or not (self.base and self.trees)
             or len(kinds) != len({kind[:2] for kind in kinds})
             or any(
                 len(tree.leaves) not in [2 << depth for depth in range(MAX_DEPTH)]
@@ -92,6 +93,18 @@ class OpenModel(msgspec.Struct, frozen=True):
         scores = for_each_class(scores)
         chances = probabilities(scores - scores[0]) if proba else None
         return Predictions(self.classes, scores.argmax(axis=0), chances)
+
+    def view(self, index: int, node: int = 1) -> Node:
+        """One tree, without the nodes that do not split."""
+        tests, leaves = self.trees[index].tests, self.trees[index].leaves
+        if node > len(tests) or (at := tests[node - 1]) is None:
+            first = node << len(leaves).bit_length() - node.bit_length()
+            return Leaf(None, value=leaves[first - len(leaves)] * self.units.unit)
+        test, children = (
+            self.tests[at],
+            (self.view(index, 2 * node), self.view(index, 2 * node + 1)),
+        )
+        return Branch(test.owner, test.question().rule, *children, test.gaps_pass)
 
     def encode(self) -> bytes:
         """XGBoost's JSON. An attribute keeps what its 32-bit floats would lose."""

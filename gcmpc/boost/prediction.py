@@ -100,10 +100,11 @@ class Scoring:
     def run(self, session: Session) -> Metrics | None:
         """None for the party that is not to see them. Nobody learns a row's score."""
         rate = self._rate
-        shared = {"to": self.to, "metrics": rate.full, "plot": rate.curve}
+        shared = {"to": self.to, "metrics": rate.full}
         meeting = self._use.meeting(session, "boost score", **shared)
         with meeting as paired, session.meter.phase("scoring"):
             self.places = paired.places
+            rate = replace(rate, curve=metrics.agree_on_curve(session, rate.curve))
             unit = units_for(session, rate.model, self.to).unit
             return metrics.measure(session, paired.runner, rate, paired.rows, self.to, unit)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gcmpc.boost import alone, estimate, sampling
-from gcmpc.boost.arithmetic import Integers, Penalties, whole_weights
+from gcmpc.boost.arithmetic import Penalties
 from gcmpc.boost.examples import Examples, check_private
 from gcmpc.boost.growing.batch_work import RatingHeldOut
 from gcmpc.boost.growing.checkpoint import DATA, State, open_checkpoint, restored
@@ -28,7 +28,6 @@ from gcmpc.learning.pairing import Pairing
 from gcmpc.learning.rows import refuse_few_rows, refuse_hopeless_label
 from gcmpc.learning.settings import Columns, label_is_truth
 from gcmpc.learning.site import Site
-from gcmpc.progress import notices
 from gcmpc.roles import Role, other
 from gcmpc.session import Session
 from gcmpc.session.checkpoint import Checkpoint, make_checkpoint_folder, resume
@@ -133,7 +132,7 @@ class Training:
             )
         state = restored(checkpoint, stamp, plan) if checkpoint else State()
         estimate.announce(plan, settings.trees - stamp.count)
-        weights, penalties = _weighing(examples, plan)
+        weights, penalties = examples.weighing(settings, plan.scale, notify=True)
         attempt = _attempt(outlines)
         with session.meter.phase("set-up"):
             runner = self._site.runner(session, plan.rows, examples.loader(weights))
@@ -162,7 +161,7 @@ class Training:
         if not (settings.compare_alone and held):
             return Outcome(model, held)
         with session.meter.phase("alone"):
-            return Outcome(model, held, alone.metrics(examples, plan, weights, penalties))
+            return Outcome(model, held, alone.metrics(examples, settings))
 
     def _model(
         self,
@@ -210,18 +209,6 @@ class Training:
 
 def _attempt(outlines: dict[Role, Outline]) -> bytes:
     return hashlib.sha256(outlines["a"].nonce + outlines["b"].nonce).digest()[:16]
-
-
-def _weighing(examples: Examples, plan: Plan) -> tuple[Integers | None, Penalties]:
-    if examples.weights is None:
-        return None, Penalties.of(plan.settings, plan.scale)
-    whole, unit = whole_weights(examples.weights, plan.settings, plan.scale, plan.rows)
-    if coarse := np.count_nonzero(abs(whole * unit - examples.weights) > examples.weights / 10):
-        notices.warning(
-            f"Weights are rounded to multiples of {unit:.3g}, which changes {coarse:,} of them by "
-            "more than a tenth. The largest weight sets that step."
-        )
-    return whole, Penalties.of(plan.settings, plan.scale, unit)
 
 
 def _watched(learner: Learner, state: State, settings: Settings) -> State:

@@ -103,6 +103,10 @@ class Products:
         own = shares * bits
         return np.asarray(own + self.cross(bits, shares - 2 * own))
 
+    def numbers(self, bits: Bits) -> Values:
+        """Shared bits as 0 and 1 of this ring."""
+        return self.selected(bits, self.public(np.ones((1, len(bits)), int)))
+
     def both(self, x: Bits, y: Bits) -> Bits:
         """The AND of shared bits."""
         crossed = self.modulo(1).cross(x.ravel(), y.reshape(1, -1))

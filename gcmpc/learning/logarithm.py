@@ -51,7 +51,8 @@ def log2_gates(net: Netlist, number: Word, precision: Precision) -> Word:
 def log_ratio(x: Any, y: Any) -> Any:
     """ln(x / y), of arrays or of unsigned secrets of one width. A zero counts as 2^−10."""
     x, y = (_log(number << _OF_RATIOS.mantissa) for number in (x, y))
-    return (x - y) * _LN_2 >> 16 + _OF_RATIOS.fraction - RATIO_FRACTION
+    shift = 16 + _OF_RATIOS.fraction - RATIO_FRACTION
+    return (x - y) * _LN_2 + (1 << shift - 1) >> shift
 
 
 def _log(number: Any) -> Any:

@@ -5,17 +5,18 @@ range of the scores, which stays shared too.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeAlias
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Int, Secret, UInt, concatenate, stack, where
-from gcmpc.errors import InputError
+from gcmpc.errors import InputError, ProtocolError
 from gcmpc.histogram.products import Bits, Products
 from gcmpc.histogram.streams import Values
+from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
@@ -34,7 +35,12 @@ _RESULT_BITS = 24
 _SPREAD_VALUES = 1 << 22
 
 
-class Point(msgspec.Struct, frozen=True):
+class Wish(msgspec.Struct):
+    curve: bool
+
+
+@dataclass(frozen=True)
+class Point:
     """The rows with the highest scores: how many, how many are positive, and how many should be."""
 
     rows: int
@@ -42,8 +48,9 @@ class Point(msgspec.Struct, frozen=True):
     expected: float
 
 
-class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
-    rows: Annotated[int, msgspec.Meta(ge=0)]
+@dataclass(frozen=True)
+class Metrics:
+    rows: int
     accuracy: float | None = None
     log_loss: float | None = None
     auc: float | None = None
@@ -51,11 +58,17 @@ class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
     rmse: float | None = None
     mae: float | None = None
     curve: tuple[Point, ...] = ()
+    #: For the party that holds the only label: the rows of its most frequent class.
+    majority: int | None = field(default=None, compare=False)
+
+    @property
+    def right(self) -> int:
+        return round((self.accuracy or 0) * self.rows)
 
     def as_dict(self) -> dict[str, Any]:
         """Those that the model has."""
-        found: dict[str, Any] = msgspec.to_builtins(self)
-        return found
+        found = asdict(replace(self, majority=None))
+        return {name: value for name, value in found.items() if value not in (None, ())}
 
 
 @dataclass(frozen=True)
@@ -91,6 +104,16 @@ def check_curve(classes: Sequence[str]) -> None:
         )
 
 
+def agree_on_curve(session: Session, wanted: bool) -> bool:
+    """Either party may ask for one. Its points go to whoever gets the metrics."""
+    theirs = session.channel.exchange(Wish(wanted)).curve
+    if theirs and not wanted:
+        notices.warning(
+            f"The peer gives ⟦plot⟧, so up to {CURVE_POINTS} points of a curve are opened."
+        )
+    return wanted or theirs
+
+
 def totals(products: Products, counted: Bits, terms: Values) -> Shares:
     return np.asarray(products.masked(counted, terms).sum(axis=1), np.uint64)
 
@@ -118,6 +141,10 @@ def measure(
         sums |= dict(zip(("counts", "chances"), np.sum(histograms, axis=0), strict=False))
         _ranking_outputs(c, bin_bits, rows.bit_length(), "chances" in sums, to)
     found = c.run(session.engine, session.role, sums)
+    if found and not found.get("right", 0) <= found["rows"] <= rows:
+        raise ProtocolError(
+            "the peer's shares give more right predictions, or rows, than there are"
+        )
     return _metrics(found, unit) if found else None
 
 

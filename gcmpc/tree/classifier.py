@@ -8,19 +8,19 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from gcmpc.errors import Failure, InputError
+from gcmpc.learning import drawing, nodes
 from gcmpc.learning.classes import class_type_of, typed
 from gcmpc.learning.joint_estimator import LABEL, JointEstimator
+from gcmpc.learning.metrics import Receiver
+from gcmpc.learning.predictions import ABSENT, Predictions
 from gcmpc.learning.settings import label_is_truth
 from gcmpc.session import Session
 from gcmpc.settings import taken_from
 from gcmpc.stored import FilePath
-from gcmpc.tree import drawing, nodes
 from gcmpc.tree.export import export
 from gcmpc.tree.model import MODEL_FILE, Model
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.prediction.jobs import Prediction, Scoring
-from gcmpc.tree.prediction.multiplexers import Receiver
-from gcmpc.tree.prediction.predictions import ABSENT, Predictions
+from gcmpc.tree.prediction import Prediction, Scoring
 from gcmpc.tree.settings import Parameters, Settings
 from gcmpc.tree.training import Training
 
@@ -96,7 +96,7 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
                 kind=Failure.LABEL,
             )
         table, asked = self._paired_table(X, ids, by_position, {model.label or LABEL: y})
-        return Scoring(model, table, asked, site=self._site()).run(self.session).accuracy
+        return Scoring(model, table, asked, site=self._site()).run(self.session).accuracy or 0.0
 
     def export(self, *, proba: bool = False) -> OpenTree:
         """Open the whole tree to both parties, and with `proba` the leaves' fractions too."""

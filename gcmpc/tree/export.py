@@ -7,10 +7,10 @@ from gcmpc.errors import ProtocolError
 from gcmpc.learning.features import Rule
 from gcmpc.learning.halves import check_halves
 from gcmpc.learning.levels import ROOT
+from gcmpc.learning.nodes import FRACTION_SCALE, Branch, Leaf, Node
 from gcmpc.session import Session
 from gcmpc.table import Reading
 from gcmpc.tree.model import Model
-from gcmpc.tree.nodes import FRACTION_SCALE, Branch, Leaf, Node
 from gcmpc.tree.open_tree import OpenTree
 
 

@@ -4,16 +4,17 @@ from typing import Annotated, Any
 
 import msgspec
 
+from gcmpc.learning.answers import Question
 from gcmpc.learning.audit import Audit
 from gcmpc.learning.classes import Classes, ClassType
 from gcmpc.learning.features import Familiar, Rule, one_kind_a_column
 from gcmpc.learning.levels import ROOT
 from gcmpc.learning.limits import MAX_DEPTH
+from gcmpc.learning.nodes import FRACTION_BITS, Branch, Leaf, Node
 from gcmpc.roles import Role
 from gcmpc.settings import Values
 from gcmpc.stored import Format
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.nodes import FRACTION_BITS, Branch, Leaf, Node
 
 
 class Split(msgspec.Struct, frozen=True):
@@ -80,6 +81,10 @@ class Model(msgspec.Struct, frozen=True):
     def rules(self) -> list[Rule]:
         """This party's tests, in the order of their nodes."""
         return [split.rule for _, split in sorted(self.splits.items()) if split.rule]
+
+    @property
+    def questions(self) -> list[Question]:
+        return list(map(Question, self.rules))
 
     def view(self, node: int = ROOT) -> Node:
         """What this party knows of the tree."""

@@ -11,19 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError
+from gcmpc.learning import nodes
+from gcmpc.learning.answers import joined_columns
 from gcmpc.learning.classes import Classes
 from gcmpc.learning.features import Rule, one_kind_a_column
 from gcmpc.learning.limits import MAX_DEPTH
-from gcmpc.learning.misfits import note_misfits
+from gcmpc.learning.nodes import Branch, Leaf, Node
+from gcmpc.learning.predictions import Predictions
 from gcmpc.learning.spellings import sense
 from gcmpc.roles import Role
 from gcmpc.stored import FilePath, check_version, damaged, reading
-from gcmpc.table import DATE, NUMBER, TEXT, Column, Table, normalise
-from gcmpc.table.limits import quoted
-from gcmpc.table.table import name_key
-from gcmpc.tree import nodes
-from gcmpc.tree.nodes import Branch, Leaf, Node
-from gcmpc.tree.prediction.predictions import Predictions
+from gcmpc.table import DATE, NUMBER, TEXT, Table, normalise
 
 FORMAT, VERSION = "gcmpc-tree", 2
 _INFINITIES = ("inf", "-inf")
@@ -101,7 +99,8 @@ class OpenTree:
                 "this tree was exported without its classes' fractions",
                 "Export it again, with ⟦proba⟧ from both parties.",
             )
-        columns = self._columns(table)
+        branches = (node for node in nodes.walk(self.root) if isinstance(node, Branch))
+        columns = joined_columns(table, [(n.owner, n.rule) for n in branches if n.rule])
         indices = np.zeros(table.rows, np.intp)
         fractions = np.zeros((table.rows, len(self.classes))) if proba else None
 
@@ -117,26 +116,6 @@ class OpenTree:
 
         descend(self.root, np.arange(table.rows))
         return Predictions(self.classes, indices, fractions)
-
-    def _columns(self, table: Table) -> dict[tuple[Role, str], Column]:
-        """Each party's column NAME is the table's `a:NAME` or `b:NAME`, or else its NAME."""
-        tests: dict[tuple[Role, str], list[Rule]] = {}
-        for node in nodes.walk(self.root):
-            if isinstance(node, Branch) and node.rule:
-                tests.setdefault((node.owner, node.rule.column), []).append(node.rule)
-        columns = {}
-        owners: dict[str, Role] = {}
-        for (owner, name), rules in tests.items():
-            found = f"{owner}:{name}" if f"{owner}:{name}" in table else name
-            if owners.setdefault(name_key(found), owner) != owner:
-                raise InputError(
-                    f"both parties have a column {quoted(name)}, and the tree uses both",
-                    f"Name them {quoted(f'a:{name}')} and {quoted(f'b:{name}')} in {table.source}.",
-                    kind=Failure.TABLE,
-                )
-            columns[owner, name] = table.column(found, rules[0].reading)
-            note_misfits(rules, columns[owner, name])
-        return columns
 
     def _version(self) -> int:
         """Version 2 has infinite thresholds, and knows of each text test whether it is `exact`."""

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.learning.features import feature_of
+from gcmpc.learning.nodes import FRACTION_SCALE, Branch, Leaf, Node
 from gcmpc.roles import Role
 from gcmpc.table import Column
 from gcmpc.tree.criteria import CHILD_SCORES
-from gcmpc.tree.nodes import FRACTION_SCALE, Branch, Leaf, Node
 from gcmpc.tree.settings import Settings
 
 

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 from gcmpc.boost import plain
-from gcmpc.boost.arithmetic import Penalties, Scale, whole_weights
-from gcmpc.boost.candidates import Shape
-from gcmpc.boost.examples import Examples, Shard
+from gcmpc.boost.alone import twin_input
+from gcmpc.boost.examples import Examples
 from gcmpc.boost.settings import Private, Settings
 from gcmpc.boost.training import Training
 from gcmpc.learning.answers import Question
@@ -63,24 +62,8 @@ def twin(a, b, private=(None, None), present=True, key=None, **settings):
     own = [own or Private() for own in private]
     merged = Private(own[0].weight or own[1].weight, {**own[0].monotone, **own[1].monotone})
     examples = Examples.read(as_table(a | b), Columns("y", key=key), merged, settings, Site())
-    rows, features = examples.rows.count, examples.rows.features
-    scale = Scale.of(settings, rows, len(examples.rows.classes), merged.weight is not None)
-    weights, unit = (None, 1.0)
-    if merged.weight:
-        weights, unit = whole_weights(examples.weights, settings, scale, rows)
-    shard = Shard.of(examples.loader(weights)(range(rows))())
-    data = plain.Data(
-        [Shape.of(feature) for feature in features],
-        shard.bins,
-        shard.labels.astype(np.int64),
-        shard.lots,
-        Penalties.of(settings, scale, unit),
-        examples.directions,
-        present=present,
-    )
-    forest = plain.train(
-        data if weights is None else replace(data, weights=weights), settings, scale
-    )
+    features, (data, scale) = examples.rows.features, twin_input(examples, settings)
+    forest = plain.train(replace(data, present=present), settings, scale)
     trees = [
         (
             [Question(features[t.column].rule(t.last), t.also != NO_BIN) for t in tree.tests],

@@ -30,7 +30,7 @@ STRIKES = {
 IMPORTS = [
     "gcmpc.cli.app",
     "gcmpc.tree.training",
-    "gcmpc.tree.prediction.jobs",
+    "gcmpc.tree.prediction",
     "gcmpc.bp.training",
 ]
 

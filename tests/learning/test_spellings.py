@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gcmpc.learning.features import Rule
 from gcmpc.table import TEXT, as_table
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.prediction.jobs import Prediction, Scoring
+from gcmpc.tree.prediction import Prediction, Scoring
 from tests.support import run_sessions
 from tests.tree.trees import opened, settings_of, train, trainer
 

@@ -12,15 +12,15 @@ import msgspec
 import pytest
 
 from gcmpc.errors import InputError
+from gcmpc.learning import drawing
 from gcmpc.learning.features import Rule
 from gcmpc.learning.formula import Formula
 from gcmpc.learning.levels import Sizes
+from gcmpc.learning.nodes import Branch, Leaf
 from gcmpc.stored import Format
 from gcmpc.table import NUMBER, TEXT, as_table
-from gcmpc.tree import drawing
 from gcmpc.tree.growing.checkpoint import finished_levels, open_checkpoint
 from gcmpc.tree.model import MODEL_FILE
-from gcmpc.tree.nodes import Branch, Leaf
 from gcmpc.tree.open_tree import OpenTree
 from tests.support import mutations, run_sessions
 from tests.tree.trees import TABLE_1, opened, plain_tree, settings_of, trainer

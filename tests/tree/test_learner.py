@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gcmpc.histogram import paillier
+from gcmpc.learning import nodes
 from gcmpc.learning.formula import Formula
-from gcmpc.tree import nodes
 from gcmpc.tree.growing import learner
 from tests.paillier_support import paillier_key
 from tests.support import run_sessions

@@ -2,18 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from gcmpc import Circuit, UInt
+from gcmpc.learning.answers import Answer
+from gcmpc.learning.leaves import Tree
 from gcmpc.learning.levels import ROOT, Sizes
 from gcmpc.session.batches import Batch
 from gcmpc.tree.growing import counter
 from gcmpc.tree.growing.counter import Counting
-from gcmpc.tree.prediction.paired_rows import _Descending
+from gcmpc.tree.prediction import _Predicting
 from gcmpc.tree.settings import Settings
-from gcmpc.yao import DEFAULT_SCHEME
 from tests.support import run_pair
 
 ROWS = 64
@@ -25,13 +26,8 @@ def counting(role):
 
 
 def descending(role):
-    def step(engine, words, labels, report):
-        c = Circuit()
-        a, b = (c.input(name, UInt(1), owner=name, shape=(ROWS,)) for name in "ab")
-        c.output("both", a & b, to="b")
-        return engine.run(c, {role: labels})
-
-    return _Descending(role, DEFAULT_SCHEME, step)
+    tree = Tree({ROOT: Answer(0)} if role == "a" else {}, [2, 3], np.ones((1, 2), np.uint64))
+    return _Predicting(SimpleNamespace(role=role), tree, "b", 8)
 
 
 def attempt(work, seed):

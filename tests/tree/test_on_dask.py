@@ -23,7 +23,7 @@ from gcmpc.learning.settings import Columns
 from gcmpc.table import as_table
 from gcmpc.table.formats import pieces
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.prediction.jobs import Prediction, Scoring
+from gcmpc.tree.prediction import Prediction, Scoring
 from gcmpc.tree.training import Training
 from gcmpc.version import VERSION
 from tests.support import (

@@ -5,10 +5,10 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from gcmpc.errors import InputError
+from gcmpc.learning import drawing
 from gcmpc.learning.features import feature_of
 from gcmpc.learning.formula import Formula
 from gcmpc.table import as_table
-from gcmpc.tree import drawing
 from tests.tree.trees import TABLE_1, plain_tree
 
 

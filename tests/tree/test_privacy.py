@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from msgspec import msgpack
 
+from gcmpc.histogram.products import Products
 from gcmpc.table import as_table
 from gcmpc.tree.export import export
 from gcmpc.tree.growing import choice_circuit, leaf_circuit
 from gcmpc.tree.growing.choice_circuit import Contest
 from gcmpc.tree.growing.leaf_circuit import share_leaves
 from gcmpc.tree.model import MODEL_FILE
-from gcmpc.tree.prediction import multiplexers
-from gcmpc.tree.prediction.jobs import Prediction, Scoring
+from gcmpc.tree.prediction import Prediction, Scoring
 from tests.support import run_sessions
 from tests.tree.trees import TABLE_1, settings_of, train, trainer
 
@@ -91,33 +91,21 @@ def models():
     return train(*TABLE_1, target="a & b")
 
 
-@pytest.mark.parametrize("to", ["a", "b"])
-def test_predictions_go_to_their_receiver_alone(models, to):
-    circuit = multiplexers.prediction_circuit(models[0], 6, to, proba=True)
-    assert {name: port.party for name, port in circuit.outputs.items()} == {
-        "class": to,
-        "fractions": to,
-    }
-    assert list(multiplexers.prediction_circuit(models[0], 6, to, proba=False).outputs) == ["class"]
-
-
-def test_scoring_shows_no_row_and_no_block(models, monkeypatch):
-    monkeypatch.setattr(multiplexers, "_BLOCK_TESTS", 1)
+def test_scoring_opens_two_sums_and_no_row(models, monkeypatch):
+    monkeypatch.setattr(Products, "opened", None)
 
     def party(model, cells):
         def play(session):
             seen, run = [], session.engine.run
             session.engine.run = lambda *given: seen.append(run(*given)) or seen[-1]
             assert Scoring(model, as_table(cells)).run(session).right == 6
-            return [value.tolist() for outputs in seen for value in outputs.values()]
+            return [name for outputs in seen for name in outputs]
 
         return play
 
     a_sees, b_sees = run_sessions(*map(party, models, TABLE_1))
-    assert a_sees == []
-    assert len(b_sees) == 6
-    assert min(np.diff(sorted([0, *b_sees]))) > 6
-    assert max(b_sees).bit_length() > multiplexers.TALLY_BITS - 6
+    assert a_sees == ["rows", "right"]
+    assert b_sees == ["values", "rows", "right"]  # the first are its shares of the leaves
 
 
 def test_an_export_opens_the_tests_and_the_classes_alone():

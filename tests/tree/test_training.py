@@ -15,7 +15,7 @@ from gcmpc.tree import limits
 from gcmpc.tree.export import export
 from gcmpc.tree.growing import learner
 from gcmpc.tree.growing.choice_circuit import Choice
-from gcmpc.tree.prediction.jobs import Prediction, Scoring
+from gcmpc.tree.prediction import Prediction, Scoring
 from gcmpc.tree.training import Training
 from tests.support import mutations, run_sessions
 from tests.tree.trees import TABLE_1, opened, settings_of, train, trainer

@@ -3,14 +3,17 @@
 import msgspec
 import numpy as np
 import pytest
+from sklearn import metrics
 
 from gcmpc.errors import InputError, PeerError
+from gcmpc.histogram import products
+from gcmpc.learning import answers, leaves
 from gcmpc.learning.pairing import Ids
+from gcmpc.learning.predictions import ABSENT
 from gcmpc.table import as_table
+from gcmpc.tree import prediction
 from gcmpc.tree.export import export
-from gcmpc.tree.prediction import multiplexers
-from gcmpc.tree.prediction.jobs import Prediction, Scoring
-from gcmpc.tree.prediction.predictions import ABSENT
+from gcmpc.tree.prediction import Prediction, Scoring
 from tests.support import run_sessions
 from tests.tree.trees import TABLE_1, plain_tree, random_tables, train
 
@@ -48,9 +51,10 @@ def test_both_get_the_plain_trees_predictions(models, expected):
 
 
 def test_many_blocks_and_words(models, expected, monkeypatch):
-    monkeypatch.setattr(multiplexers, "_BLOCK_TESTS", 25 * len(models[0].leaves))
-    monkeypatch.setattr(multiplexers, "NODES_A_WORD", 2)
-    monkeypatch.setattr(multiplexers, "_LEAVES_A_WORD", 3)
+    monkeypatch.setattr(products, "JOB_LABELS", 1)
+    monkeypatch.setattr(answers, "_WORD_BITS", 2)
+    monkeypatch.setattr(leaves, "_LEAVES_A_JOB", 3)
+    monkeypatch.setattr(prediction, "_BATCH_VALUES", 9)
     a, b = random_tables(1, classes=3)
     found, _ = run(Prediction, models, (a, b), proba=True)
     assert found.fractions.tolist() == expected.fractions.tolist()
@@ -126,3 +130,25 @@ def test_fractions_are_opened_only_if_both_ask(models):
     assert "proba" not in str(tree.as_json())
     for error in run_sessions(party(models[0], True), party(models[1], False), errors=True):
         assert "--proba" in error.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranked_leaves", [512, 0])
+def test_the_metrics_are_scikit_learns(ranked_leaves, monkeypatch):
+    monkeypatch.setattr(prediction, "_RANKED_LEAVES", ranked_leaves)
+    a, b = random_tables(0, 300)
+    options = OPTIONS | {"min_leaf": 20}
+    chances = plain_tree(a, b, **options).predict(as_table(a | b), proba=True).fractions[:, 1]
+    found, same = run(Scoring, train(a, b, **options), (a, b), curve=True)
+    false, true, _ = metrics.roc_curve(b["label"], chances)
+    assert found == same
+    assert (found.auc, found.ks) == pytest.approx(
+        (metrics.auc(false, true), max(true - false)), abs=1e-3
+    )
+    assert found.log_loss == pytest.approx(metrics.log_loss(b["label"], chances), abs=1e-3)
+    order = np.argsort(-chances)
+    assert np.diff([0, *(point.rows for point in found.curve)]).min() >= 20
+    assert (len(found.curve) > 3, found.curve[-1].rows) == (True, 300)
+    for point in found.curve:
+        assert point.positives == b["label"][order[: point.rows]].sum()
+        assert point.expected == pytest.approx(chances[order[: point.rows]].sum(), abs=0.01)

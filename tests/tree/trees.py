@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from gcmpc.learning import nodes
 from gcmpc.learning.features import read_column
 from gcmpc.learning.formula import Formula
 from gcmpc.learning.settings import Columns
 from gcmpc.table import as_table, read_table
 from gcmpc.table.identifiers import Key
-from gcmpc.tree import nodes, plain
+from gcmpc.tree import plain
 from gcmpc.tree.export import export
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.tree.settings import Settings

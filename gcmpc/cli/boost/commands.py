@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from gcmpc.boost.settings import Parameters, Private, Settings
+from gcmpc.cli.boost.show import facts, show, size
 from gcmpc.cli.driver import Job, Seat, drive
 from gcmpc.cli.learning.cluster import ClusterOptions
 from gcmpc.cli.learning.inputs import own_table
@@ -169,6 +170,9 @@ def score(
     )
 
 
+app.command()(show)
+
+
 @app.command()
 @option_groups
 def export(
@@ -185,22 +189,6 @@ def export(
         return facts(model), opening.export(session, model).encode()
 
     export_model(peers, models, MODEL_FILE, opened, out, force, lambda r: f"Opened {size(r)}.")
-
-
-def facts(model: "Model") -> Result:
-    return {
-        "rows": model.rows,
-        "trees": model.rounds,
-        "depth": model.depth,
-        "objective": model.scale.objective,
-        "classes": model.classes,
-        "role": model.role,
-    }
-
-
-def size(result: Result) -> str:
-    each = " for each class" * (result["objective"] == "softmax")
-    return f"{result['trees']:,} tree{'s' * (result['trees'] > 1)} of depth {result['depth']}{each}"
 
 
 def _directions(seat: Seat, table: "Table", given: list[str]) -> dict[str, str]:

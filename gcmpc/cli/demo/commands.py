@@ -62,10 +62,10 @@ def _tables() -> list[tuple[Cells, Cells]]:
 
 
 def _play(train: Cells, test: Cells, engine: str, criterion: str, session: "Session") -> Result:
+    from gcmpc.learning import drawing, nodes
     from gcmpc.learning.settings import Columns
     from gcmpc.table import as_table
-    from gcmpc.tree import drawing, nodes
-    from gcmpc.tree.prediction.jobs import Scoring
+    from gcmpc.tree.prediction import Scoring
     from gcmpc.tree.settings import Settings
     from gcmpc.tree.training import Training
 

@@ -138,7 +138,7 @@ class Usage:
             from gcmpc.learning import curves
             from gcmpc.session.saving import save_result
 
-            model, _, _, scoring = self._prepare(seat, kind, make)
+            model, table, _, scoring = self._prepare(seat, kind, make)
             if path := _receivers_file(seat, "--plot", plot, model.role, scoring.to):
                 curves.check_plot(path)
 
@@ -148,7 +148,9 @@ class Usage:
                 save_result(session, path, data, secret=False, replace=True)
                 result: Result = found.as_dict() if found else {"rows": None}
                 if found and found.accuracy is not None:
-                    result["correct"] = round(found.accuracy * found.rows)
+                    majority = None if found.majority is None else found.majority / found.rows
+                    result |= {"correct": found.right, "majority": majority}
+                result["own_rows"] = table.rows
                 return result | ({"plot": path} if path else {})
 
             return job
@@ -219,7 +221,8 @@ def _receivers_file(seat: Seat, option: str, paths: Paths, role: str, to: str) -
     if seat.local and len(paths or ()) == 1 and role != ("b" if to == "b" else "a"):
         return None
     if path and to not in ("both", role):
-        notices.warning(f"Only party {to} gets the results, so {path} is not written.")
+        what = "predictions" if option == "--out" else "metrics"
+        notices.warning(f"Only party {to} gets the {what}, so {path} is not written.")
         return None
     return path
 
@@ -258,6 +261,9 @@ def _show_score(result: Result) -> str:
     if result["rows"] is None:
         return "Only the peer has the metrics."
     if "accuracy" in result and "log_loss" not in result:
-        return "Accuracy {accuracy:.2%}: {correct:,} of {rows:,} rows.".format_map(result)
+        text = "Accuracy {accuracy:.2%}: {correct:,} of {rows:,} rows.".format_map(result)
+        if result["majority"] is None:
+            return text
+        return f"{text}\nAlways guessing the most frequent class scores {result['majority']:.2%}."
     drawn = f"\nThe curves are in {printable(result['plot'])}." if "plot" in result else ""
     return metrics_table({f"{result['rows']:,} rows": result}) + drawn

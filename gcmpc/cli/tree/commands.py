@@ -1,7 +1,7 @@
-"""`gcmpc tree`: train, score, show and export. `predict` has the fifth command."""
+"""`gcmpc tree`: train, predict, score, show and export."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -9,6 +9,7 @@ from typer import Argument, Option
 from gcmpc.cli import output
 from gcmpc.cli.driver import Job, Seat, drive
 from gcmpc.cli.learning.cluster import ClusterOptions
+from gcmpc.cli.learning.inputs import is_exported, own_table
 from gcmpc.cli.learning.options import (
     ColumnOptions,
     Models,
@@ -17,18 +18,18 @@ from gcmpc.cli.learning.options import (
     note_pairing,
     shared_or_own,
 )
+from gcmpc.cli.learning.using import Out, Plot, Usage, export_model
 from gcmpc.cli.options import Force, Json, Peers, option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
-from gcmpc.cli.tree import predict
-from gcmpc.cli.tree.inputs import is_exported, own_model, own_table
 from gcmpc.errors import printable
 from gcmpc.settings import taken_from
 from gcmpc.tree.settings import Parameters, Settings
 
 if TYPE_CHECKING:
+    from gcmpc.learning.nodes import Node
     from gcmpc.session import Session
-    from gcmpc.tree.nodes import Node
+    from gcmpc.tree.model import Model
 
 app = typer.Typer(
     name="tree", help="Train and use a decision tree on two parties' columns.", no_args_is_help=True
@@ -81,7 +82,34 @@ def train(
     drive(peers, prepare, _show_training)
 
 
-app.command()(predict.predict)
+@app.command()
+@option_groups
+def predict(
+    tables: Tables,
+    pairing: PairingOptions,
+    reading: TableArguments,
+    spreading: ClusterOptions,
+    peers: Peers,
+    models: Models = None,
+    to: Annotated[Literal["both", "a", "b"], Option(help="Who learns the predictions.")] = "both",
+    proba: Annotated[
+        bool, Option("--proba", help="Add each class's share of the leaf's rows. Both give it.")
+    ] = False,
+    out: Out = None,
+    force: Force = False,
+) -> None:
+    """Predict each row's class. With an exported tree and all the columns, no peer is needed."""
+    from gcmpc.tree.model import MODEL_FILE
+    from gcmpc.tree.open_tree import OpenTree
+    from gcmpc.tree.prediction import Prediction
+
+    Usage(tables, models, pairing, reading, spreading, peers).predict(
+        MODEL_FILE,
+        lambda model, table, ids, site: Prediction(model, table, ids, to, proba, site=site),
+        lambda path, table: OpenTree.load(path).predict(table, proba=proba),
+        out,
+        force,
+    )
 
 
 @app.command()
@@ -93,28 +121,22 @@ def score(
     spreading: ClusterOptions,
     peers: Peers,
     models: Models = None,
+    metrics: Annotated[
+        bool, Option("--metrics", help="Add the log loss, the AUC and KS. Both give it.")
+    ] = False,
+    plot: Plot = None,
 ) -> None:
     """Measure the accuracy on labelled rows. No row's result is revealed."""
+    from gcmpc.tree.model import MODEL_FILE
+    from gcmpc.tree.prediction import Scoring
 
-    def prepare(seat: Seat) -> Job:
-        from gcmpc.tree.prediction.jobs import Scoring
-
-        model = own_model(seat, models)
-        site = spreading.start(seat, peers.timeout)
-        table = own_table(seat, tables, reading, site)
-        ids = pairing.ids(seat, table)
-        scoring = Scoring(model, table, ids, site=site)
-        note_pairing(seat, model.key, ids)
-
-        def job(session: "Session") -> Result:
-            found = scoring.run(session)
-            majority = None if found.majority is None else found.majority / found.rows
-            facts = {"accuracy": found.accuracy, "correct": found.right, "rows": found.rows}
-            return {**facts, "own_rows": table.rows, "majority": majority}
-
-        return job
-
-    drive(peers, prepare, _show_score)
+    Usage(tables, models, pairing, reading, spreading, peers).score(
+        MODEL_FILE,
+        lambda model, table, ids, site: Scoring(
+            model, table, ids, full=metrics, curve=bool(plot), site=site
+        ),
+        plot,
+    )
 
 
 @app.command()
@@ -126,7 +148,7 @@ def show(
     json: Json = False,
 ) -> None:
     """Show this party's view of a tree. The peer's tests and the leaves' classes are hidden."""
-    from gcmpc.tree import drawing, nodes
+    from gcmpc.learning import drawing, nodes
     from gcmpc.tree.model import MODEL_FILE
     from gcmpc.tree.open_tree import OpenTree
 
@@ -164,30 +186,26 @@ def export(
     force: Force = False,
 ) -> None:
     """Open the whole tree to both parties. Either can then predict alone."""
+    from gcmpc.tree import export as opening
+    from gcmpc.tree.model import MODEL_FILE
 
-    def prepare(seat: Seat) -> Job:
-        from gcmpc.session.saving import save_result
-        from gcmpc.stored import check_writable
-        from gcmpc.tree import export as opening
+    def opened(session: "Session", model: "Model") -> tuple[Result, bytes]:
+        tree = opening.export(session, model, proba=proba)
+        return _shape(tree.root), tree.encode()
 
-        model, path = own_model(seat, models), shared_or_own(seat, "--out", out)
-        if seat.local and len(out) == 1 and seat.index:
-            path = None  # both files would be the same
-        if path:
-            check_writable(path, replace=force)
-
-        def job(session: "Session") -> Result:
-            tree = opening.export(session, model, proba=proba)
-            save_result(session, path, tree.encode(), secret=False, replace=force)
-            return {**_shape(tree.root), "out": path}
-
-        return job
-
-    drive(peers, prepare, _show_export)
+    export_model(
+        peers,
+        models,
+        MODEL_FILE,
+        opened,
+        out,
+        force,
+        lambda result: f"Opened a tree of {_size(result)}.",
+    )
 
 
 def _shape(tree: "Node") -> Result:
-    from gcmpc.tree import nodes
+    from gcmpc.learning import nodes
 
     return {"nodes": nodes.size(tree), "depth": nodes.depth(tree)}
 
@@ -206,15 +224,3 @@ def _show_training(result: Result) -> str:
         f"Trained a tree of {_size(result)} on {_rows(result)}. "
         f"This party's half is in {printable(result['model'])}."
     )
-
-
-def _show_score(result: Result) -> str:
-    text = "Accuracy {accuracy:.2%}: {correct:,} of {rows:,} rows.".format_map(result)
-    if result["majority"] is None:
-        return text
-    return f"{text}\nAlways guessing the most frequent class scores {result['majority']:.2%}."
-
-
-def _show_export(result: Result) -> str:
-    written = f" It is in {printable(result['out'])}." if result["out"] else ""
-    return f"Opened a tree of {_size(result)}.{written}"

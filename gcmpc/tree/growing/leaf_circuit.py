@@ -1,11 +1,11 @@
 """From shares of the leaves' counts to shares of their classes. Neither party learns anything."""
 
 from gcmpc.circuit import UInt
+from gcmpc.learning.nodes import FRACTION_BITS, FRACTION_SCALE
 from gcmpc.session import Session
 from gcmpc.sharing.two_party import SharingCircuit
 from gcmpc.tree.growing.choice_circuit import Shares
 from gcmpc.tree.model import LeafShare
-from gcmpc.tree.nodes import FRACTION_BITS, FRACTION_SCALE
 
 _BATCH_COUNTS = 1 << 15
 

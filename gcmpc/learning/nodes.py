@@ -16,6 +16,8 @@ FRACTION_BITS = FRACTION_SCALE.bit_length()
 class Leaf:
     name: str | None
     fractions: tuple[float, ...] | None = None
+    #: What a boosted tree adds to the score.
+    value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Branch:
     rule: Rule | None
     yes: "Node"
     no: "Node"
+    gaps_pass: bool = False
 
 
 Node: TypeAlias = Leaf | Branch
@@ -45,6 +48,8 @@ def depth(node: Node) -> int:
 
 
 def as_json(node: Node) -> dict[str, Any]:
+    if isinstance(node, Leaf) and node.value is not None:
+        return {"leaf": node.value}
     if isinstance(node, Leaf):
         return {"class": node.name} | ({"proba": list(node.fractions)} if node.fractions else {})
     test: dict[str, Any] = {"column": None, "op": None, "value": None}
@@ -53,4 +58,6 @@ def as_json(node: Node) -> dict[str, Any]:
         test = {"column": rule.column, "op": rule.op, "value": value}
         if rule.exact:
             test["exact"] = True
+        if node.gaps_pass:
+            test["gaps_pass"] = True
     return {"owner": node.owner, **test, "yes": as_json(node.yes), "no": as_json(node.no)}

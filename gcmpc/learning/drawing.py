@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gcmpc.errors import Failure, InputError, printable
+from gcmpc.learning import nodes
+from gcmpc.learning.nodes import Branch, Leaf, Node
 from gcmpc.stored import FilePath, writing
-from gcmpc.tree import nodes
-from gcmpc.tree.nodes import Branch, Leaf, Node
 
 PICTURE_FORMATS = ("svg", "png", "pdf")
 MAX_PICTURE_NODES = 4000
@@ -31,7 +31,7 @@ def _lines(node: Node, first: str, rest: str) -> Iterator[str]:
 
 def _leaf_caption(leaf: Leaf) -> str:
     if leaf.name is None:
-        return "leaf"
+        return "leaf" if leaf.value is None else f"{leaf.value:+.6g}"
     share = f" ({max(leaf.fractions):.0%})" if leaf.fractions else ""
     return f"class {printable(leaf.name, _LONGEST_TEXT)}{share}"
 
@@ -40,7 +40,8 @@ def _test_caption(branch: Branch) -> str:
     if (rule := branch.rule) is None:
         return "(hidden)"
     value = (rule.value or '""') if isinstance(rule.value, str) else rule.reading.show(rule.value)
-    return f"{printable(rule.column, _LONGEST_TEXT)} {rule.op} {printable(value, _LONGEST_TEXT)}"
+    test = f"{printable(rule.column, _LONGEST_TEXT)} {rule.op} {printable(value, _LONGEST_TEXT)}"
+    return test + " or missing" * branch.gaps_pass
 
 
 def draw(tree: Node, path: FilePath, *, replace: bool) -> None:

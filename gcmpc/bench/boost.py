@@ -1,0 +1,106 @@
+"""`gcmpc bench boost`: training and prediction between two processes, over TLS.
+
+A training's time runs from the table in memory to the model, so it includes the binning.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from gcmpc.bench.boost_accuracy import accuracy
+from gcmpc.bench.harness import Bench, Measured, Part, duration
+from gcmpc.bench.report import Row
+from gcmpc.bench.tree_data import Source, generated
+from gcmpc.boost.model import Model
+from gcmpc.boost.prediction import Prediction
+from gcmpc.boost.settings import Settings
+from gcmpc.boost.training import Training
+from gcmpc.session import Session
+from gcmpc.tree import settings as tree_settings, training as tree_training
+
+_TREES, _COLUMNS, _BINS, _DEPTH = 10, 20, 16, 4
+#: What Squirrel is reported to move for one tree, by the rows.
+_SQUIRREL_MB = {1_000_000: 2580, 100_000: 310}
+
+
+def parts(rows: int) -> dict[str, Part]:
+    """`rows` is the size of the largest job. The others shrink with it."""
+    return {
+        "accuracy": accuracy,
+        "scale": partial(scale, rows=rows),
+        "tenth": partial(scale, rows=rows // 10, against_tree=False),
+        "growth": partial(growth, rows=max(rows // 100, 100)),
+        "predict": partial(predict, rows=max(rows // 10, 100)),
+        "slow-link": partial(slow_link, rows=max(rows // 200, 100)),
+    }
+
+
+def scale(bench: Bench, rows: int, against_tree: bool = True) -> Iterator[Row]:
+    source = generated(rows, _COLUMNS)
+    run = _train(bench, source)
+    seconds, megabytes = duration(run) / _TREES, _traffic(run) / _TREES / 1e6
+    yield Row(f"{source.name}: one tree of {_TREES}", seconds, "s")
+    yield Row("its traffic", megabytes, "MB", at_most=_SQUIRREL_MB.get(rows))
+    yield Row("its rounds", max(party.cost.rounds for party in run) / _TREES, "rounds")
+    yield Row("peak memory of a party", max(party.peak_mb for party in run), "MB", at_most=1000)
+    if against_tree:
+        single = duration(bench.run(*[partial(_gini_party, source)] * 2))
+        yield Row("one tree of `gcmpc tree`, with gini", single, "s")
+        yield Row("boosted tree / that tree", seconds / single, "×")
+
+
+def growth(bench: Bench, rows: int) -> Iterator[Row]:
+    small = _train(bench, generated(rows, 4), trees=2)
+    larger = {
+        "rows": _train(bench, generated(10 * rows, 4), trees=2),
+        "columns": _train(bench, generated(rows, 40), trees=2),
+        "trees": _train(bench, generated(rows, 4), trees=20),
+    }
+    for name, run in larger.items():
+        yield Row(f"ten times the {name}: time", duration(run) / duration(small), "×", at_most=11)
+    rounds = larger["rows"][0].cost.rounds / small[0].cost.rounds
+    yield Row("ten times the rows: rounds", rounds, "×", at_most=1)
+    yield Row("ten times the trees: memory", larger["trees"][0].peak_mb / small[0].peak_mb, "×")
+
+
+def predict(bench: Bench, rows: int) -> Iterator[Row]:
+    models = [party.value for party in _train(bench, generated(1000, 4))]
+    run = bench.run(*(partial(_predicting_party, model, generated(rows, 4)) for model in models))
+    yield Row(f"{rows:,} rows, {_TREES} trees, with probabilities", duration(run), "s")
+    each = _traffic(run) / rows / (_TREES << _DEPTH)
+    yield Row("traffic for a row and leaf", each, "bytes", at_most=40)
+
+
+def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
+    source = generated(rows, 4)
+    yield from bench.slow_link(f"{source.name}, 2 trees", partial(_train, source=source, trees=2))
+
+
+def _train(bench: Bench, source: Source, trees: int = _TREES) -> list[Measured]:
+    settings = Settings(trees=trees, bins=_BINS, max_depth=_DEPTH)
+    return bench.run(*[partial(_training_party, source, settings)] * 2)
+
+
+def _training_party(source: Source, settings: Settings, session: Session) -> Model:
+    return Training(*_own_part(source, session), settings).run(session).model
+
+
+def _gini_party(source: Source, session: Session) -> None:
+    settings = tree_settings.Settings(criterion="gini", engine="ot", bins=_BINS, max_depth=_DEPTH)
+    tree_training.Training(*_own_part(source, session), settings).run(session)
+
+
+def _predicting_party(model: Model, source: Source, session: Session) -> None:
+    Prediction(model, _own_part(source, session)[0], proba=True).run(session)
+
+
+def _own_part(source: Source, session: Session) -> tuple[Any, Any]:
+    """The clock starts once both have theirs."""
+    part = source.part(session.role)
+    session.confirm()
+    session.meter.reset()
+    return part
+
+
+def _traffic(run: Sequence[Measured]) -> int:
+    return run[0].cost.bytes_sent + run[0].cost.bytes_received

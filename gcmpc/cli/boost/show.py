@@ -1,0 +1,74 @@
+"""`gcmpc boost show`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from gcmpc.cli import output
+from gcmpc.cli.learning.inputs import is_exported
+from gcmpc.cli.options import Json
+from gcmpc.cli.output import Result
+from gcmpc.errors import printable
+from gcmpc.settings import checked
+
+if TYPE_CHECKING:
+    from gcmpc.boost.model import Model
+    from gcmpc.boost.open_model import OpenModel
+
+
+def show(
+    model: Annotated[Path, Argument(metavar="FILE", help="A party's model, or an exported one.")],
+    tree: Annotated[
+        int | None, Option(metavar="N", help="Show this tree, counted from 0 as in XGBoost.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the tree as .svg, .png or .pdf.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show each column's importance, or this party's view of one tree."""
+    from gcmpc.boost.model import MODEL_FILE, Model
+    from gcmpc.boost.open_model import OpenModel
+    from gcmpc.learning import drawing, nodes
+
+    found = OpenModel.load(model) if is_exported(model) else MODEL_FILE.load(model)
+    result, lines = facts(found), []
+    whose = f"Party {result['role']}'s half" if result["role"] else "An open model"
+    names = ", ".join(printable(name, 60) for name in found.classes)
+    lines.append(f"{whose} of {size(result)}. {f'Classes: {names}.' if names else 'Regression.'}")
+    if isinstance(found, Model):
+        result |= {"importance": found.importance, "peer_importance": found.peer_importance}
+        result["audit"] = found.audit
+    if tree is not None or out or not isinstance(found, Model):
+        index = checked("tree", tree or 0, range(len(found.trees)))
+        view, outputs = found.view(index), len(found.base)
+        result["tree"] = nodes.as_json(view)
+        if out:
+            drawing.draw(view, out, replace=True)
+        name = printable(found.classes[index % outputs], 60) if outputs > 1 else None
+        lines.append(f"Tree {index}{'' if name is None else f', for the class {name}'}:")
+        lines.append(f"Wrote {printable(out)}." if out else drawing.as_text(view))
+    else:
+        ranked = sorted(found.importance.items(), key=lambda item: -item[1])
+        rows = [[printable(name, 60), f"{share:.1%}"] for name, share in ranked]
+        peer = ["(all of the peer's)", f"{found.peer_importance:.1%}"]
+        lines += ["", output.aligned([["column", "gain"], *rows, peer]), "", *found.audit.lines()]
+    output.emit(result, lambda _: "\n".join(lines), as_json=json)
+
+
+def facts(model: "Model | OpenModel") -> Result:
+    outputs = len(model.base)
+    return {
+        "rows": getattr(model, "rows", None),
+        "trees": len(model.trees) // outputs,
+        "depth": len(model.trees[0].tests).bit_length(),
+        "objective": "softmax" if outputs > 1 else "logistic" if model.classes else "squared",
+        "classes": model.classes,
+        "role": getattr(model, "role", None),
+    }
+
+
+def size(result: Result) -> str:
+    each = " for each class" * (result["objective"] == "softmax")
+    return f"{result['trees']:,} tree{'s' * (result['trees'] > 1)} of depth {result['depth']}{each}"

@@ -1,0 +1,84 @@
+"""`gcmpc demo boost`: what a partner's columns are worth to a bank, on made-up customers."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from gcmpc.cli import output, terminal
+from gcmpc.cli.learning.using import metrics_table
+from gcmpc.cli.options import Json
+from gcmpc.cli.output import Result
+
+if TYPE_CHECKING:
+    from gcmpc.session import Session
+
+_CUSTOMERS, _TREES = 6000, 15
+_LABEL = "defaulted"
+Cells = dict[str, Any]
+
+
+def boost(json: Json = False) -> None:
+    """A bank sees how well it predicts defaults alone, and with a telecom's columns."""
+    from gcmpc.session import run_local
+
+    parties = (partial(_play, own) for own in customers(_CUSTOMERS))
+    bank, telecom = run_local(*parties, progress=terminal.progress)
+    output.emit({**bank, "parties": {"a": bank, "b": telecom}}, _show, as_json=json)
+
+
+def customers(rows: int) -> tuple[Cells, Cells]:
+    """The bank's table, with the label, and the telecom's, for the same people in one order."""
+    import numpy as np
+
+    random = np.random.default_rng(0)  # nothing here is secret
+    age, income = random.integers(20, 75, rows), random.lognormal(10.6, 0.5, rows).round(-2)
+    debt, late = random.beta(2, 5, rows).round(2), random.poisson(random.gamma(0.8, 1.2, rows))
+    months = random.integers(1, 120, rows).astype(float)
+    plan = random.choice(["prepaid", "monthly", "family"], rows, p=[0.3, 0.5, 0.2])
+    odds = 4 * debt - 0.9 * np.log(income / 40_000) - 0.015 * age - 2.9
+    odds += 0.5 * np.minimum(late, 4) * (1 + (debt > 0.4)) + (plan == "prepaid") * (months < 40)
+    defaulted = random.random(rows) < 1 / (1 + np.exp(-odds))
+    months[random.random(rows) < 0.05] = np.nan
+    bank = {"age": age, "income": income, "debt_ratio": debt}
+    telecom = {"late_bills": late, "months_as_customer": months, "plan": plan}
+    return bank | {_LABEL: np.where(defaulted, "yes", "no")}, telecom
+
+
+def _play(cells: Cells, session: "Session") -> Result:
+    from gcmpc.boost.settings import Settings
+    from gcmpc.boost.training import Training
+    from gcmpc.learning.settings import Columns
+    from gcmpc.table import as_table
+
+    settings = Settings(trees=_TREES, max_depth=3, bins=16, holdout=0.3, compare_alone=True)
+    columns = Columns(label=_LABEL if _LABEL in cells else None)
+    outcome = Training(as_table(cells), columns, settings).run(session)
+    return {
+        "rows": outcome.model.rows,
+        "trees": outcome.model.rounds,
+        "holdout": outcome.holdout and outcome.holdout.as_dict(),
+        "alone": outcome.alone and outcome.alone.as_dict(),
+        "importance": outcome.model.importance,
+        "peer_importance": outcome.model.peer_importance,
+        "cost": session.meter.cost().as_dict(),
+    }
+
+
+def _show(result: Result) -> str:
+    bank, telecom = result["parties"].values()
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in bank["importance"].items())
+    return "\n".join(
+        [
+            f"A bank and a telecom have {result['rows']:,} made-up customers in common. They run "
+            "as two processes, which talk over TLS.",
+            f"The bank has {', '.join(bank['importance'])}, and who defaulted.",
+            f"The telecom has {', '.join(telecom['importance'])}.",
+            f"They train {result['trees']} boosted trees. Neither sees the other's cells or tests.",
+            "",
+            f"What the bank sees, on {result['holdout']['rows']:,} customers kept out of training:",
+            metrics_table({"alone": result["alone"], "with the telecom": result["holdout"]}),
+            "",
+            f"Shares of the gain: {shares}, and the telecom's {bank['peer_importance']:.0%}.",
+            "",
+            output.cost_table(result["cost"]),
+        ]
+    )

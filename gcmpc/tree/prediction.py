@@ -1,0 +1,187 @@
+"""One party's side of a prediction and of a scoring. Nobody learns which leaf a row reaches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import get_args
+
+import numpy as np
+
+from gcmpc.circuit import Secret, UInt, concatenate
+from gcmpc.errors import ProtocolError
+from gcmpc.histogram.products import Products
+from gcmpc.histogram.streams import Values
+from gcmpc.learning import answers, leaves, metrics, truth
+from gcmpc.learning.answers import Answer
+from gcmpc.learning.logarithm import RATIO_FRACTION, log_ratio
+from gcmpc.learning.metrics import Metrics, Ranked, Rated, Receiver, Report
+from gcmpc.learning.nodes import FRACTION_BITS, FRACTION_SCALE
+from gcmpc.learning.pairing import Ids
+from gcmpc.learning.predictions import Predictions
+from gcmpc.learning.site import Site
+from gcmpc.learning.use import Use, class_label
+from gcmpc.session import Session
+from gcmpc.session.batches import Batch
+from gcmpc.settings import checked
+from gcmpc.sharing.two_party import SharingCircuit
+from gcmpc.table import Table
+from gcmpc.table.limits import check_held
+from gcmpc.tree.model import Model
+
+_BATCH_VALUES = 1 << 15
+#: Holds a fraction, a loss, a rank or a probability, with a bit to spare.
+_BITS = 24
+#: Up to so many leaves are ranked exactly. More go by their log-odds, within these bounds.
+_RANKED_LEAVES, _LARGEST_ODDS = 512, (8 << RATIO_FRACTION) - 1
+
+
+class Prediction:
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        ids: Ids | None = None,
+        to: Receiver = "both",
+        proba: bool = False,
+        *,
+        site: Site | None = None,
+    ) -> None:
+        self.to: Receiver = checked("to", to, get_args(Receiver))
+        check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
+        self._use = Use(model, table, ids, site)
+        self._model, self._rows, self._proba = model, table.rows, proba
+
+    def run(self, session: Session) -> Predictions | None:
+        """None for the party that is not to see them."""
+        model, proba = self._model, self._proba
+        meeting = self._use.meeting(session, "tree predict", to=self.to, proba=proba)
+        with meeting as paired, session.meter.phase("predicting"):
+            tree = _reachable(session, model, (lambda fractions: fractions) if proba else None)
+            work = _Predicting(model, tree, self.to, FRACTION_BITS if proba else model.class_bits)
+            parts = paired.runner.run(work, partial(session.progress, "Predicting"))
+        if parts[0] is None:
+            return None
+        found = np.concatenate([part for part in parts if part is not None], axis=1)
+        if found[0].max() >= len(model.classes):
+            raise ProtocolError("the peer's half of the model gave a class that does not exist")
+        fractions = found[1:].T / FRACTION_SCALE if proba else None
+        common = Predictions(model.classes, found[0].astype(np.intp), fractions)
+        return common.placed(paired.places, self._rows)
+
+
+class Scoring:
+    """The accuracy, or if `full` all the metrics. `curve` adds the points of a plot."""
+
+    to: Receiver = "both"
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        ids: Ids | None = None,
+        *,
+        full: bool = False,
+        curve: bool = False,
+        site: Site | None = None,
+    ) -> None:
+        if curve:
+            metrics.check_curve(model.classes)
+        self._model, self._full, self._curve = model, full or curve, curve
+        self._use = Use(model, table, ids, site, class_label(model, known=self._full))
+
+    def run(self, session: Session) -> Metrics:
+        """Both parties learn the metrics, and no row's result."""
+        model, full = self._model, self._full
+        meeting = self._use.meeting(session, "tree score", metrics=full)
+        with meeting as paired, session.meter.phase("scoring"):
+            more = partial(_for_metrics, exact=len(model.leaves) <= _RANKED_LEAVES)
+            tree = _reachable(session, model, more if full else None)
+            rate = _Rating(model, tree, full, metrics.agree_on_curve(session, self._curve))
+            found = metrics.measure(session, paired.runner, rate, paired.rows, "both")
+            counts = np.sum(paired.runner.run(_CountingLabels(model), lambda done: None), axis=0)
+        assert found
+        is_holder = truth.holder(model.target) == model.role
+        return replace(found, majority=int(counts[:-1].max()) if is_holder else None)
+
+
+def _reachable(
+    session: Session, model: Model, more: Callable[[Secret], Secret] | None
+) -> leaves.Tree:
+    """The tree with additive shares of each leaf's class, and of `more` of its fractions."""
+    nodes, classes, parts = sorted(model.leaves), len(model.classes), []
+    step = _BATCH_VALUES // classes
+    for start in range(0, len(nodes), step):
+        own = [model.leaves[node] for node in nodes[start : start + step]]
+        c, inputs = SharingCircuit(), {"winners": np.array([[leaf.winner] for leaf in own])}
+        values = c.enter("winners", model.class_bits, (len(own), 1), bitwise=True)
+        if more:
+            inputs["fractions"] = np.array([leaf.fractions for leaf in own])
+            fractions = c.enter("fractions", FRACTION_BITS, (len(own), classes), bitwise=True)
+            values = concatenate([values, more(fractions)], axis=1)
+        c.leave("values", values, _BITS)
+        parts.append(c.run(session.engine, model.role, inputs)["values"])
+    tested = [node for node, split in sorted(model.splits.items()) if split.rule]
+    tests = {node: Answer(place) for place, node in enumerate(tested)}
+    return leaves.Tree(tests, nodes, np.concatenate(parts).T)
+
+
+def _for_metrics(fractions: Secret, exact: bool) -> Secret:
+    """Each class's loss, and with two classes the leaf's rank and probability."""
+    total = fractions.sum(axis=1, keepdims=True).wrap(UInt(FRACTION_BITS))
+    losses = log_ratio(total, fractions) << metrics.LOSS_FRACTION - RATIO_FRACTION
+    if fractions.shape[1] > 2:
+        return losses
+    negative, positive = fractions[:, :1], fractions[:, 1:]
+    if exact:
+        ranks = (positive > positive.T).sum(axis=1, keepdims=True)
+    else:
+        ranks = log_ratio(positive, negative).clip(-_LARGEST_ODDS, _LARGEST_ODDS)
+    chances = (positive << metrics.CHANCE_FRACTION) // FRACTION_SCALE
+    return concatenate([losses, ranks, chances], axis=1)
+
+
+@dataclass(frozen=True)
+class _Predicting:
+    model: Model
+    tree: leaves.Tree
+    to: Receiver
+    bits: int
+
+    def __call__(self, batch: Batch, report: Report) -> Values | None:
+        ring = Products.of(batch, self.model.role).modulo(self.bits)
+        return ring.opened(leaves.reach(ring, [self.tree], batch.values, report), self.to)
+
+
+@dataclass(frozen=True)
+class _Rating:
+    model: Model
+    tree: leaves.Tree
+    full: bool
+    curve: bool
+
+    def __call__(self, products: Products, batch: Batch, report: Report) -> Rated:
+        target, count = self.model.target, len(self.model.classes)
+        labels, present = answers.labels_in(batch.values), answers.present_in(batch.values)
+        classes = products.modulo(count.bit_length())
+        ring = products.modulo(_BITS) if self.full else classes
+        winners, *more = leaves.reach(ring, [self.tree], batch.values, report)
+        terms = {"right": products.numbers(truth.is_right(classes, winners, target, labels))}
+        if not self.full:
+            return Rated(present, terms)
+        bits = truth.indicators(products.modulo(1), target, labels) & 1 != 0
+        own = ring.selected(bits.ravel(), np.reshape(more[:count], (1, -1))).reshape(count, -1)
+        terms["loss"] = products.widened(own.sum(axis=0, keepdims=True), _BITS)
+        if count > 2:
+            return Rated(present, terms)
+        chances = products.widened(more[-1], _BITS) if self.curve else None
+        return Rated(present, terms, Ranked(more[-2], _BITS, bits[1], chances))
+
+
+@dataclass(frozen=True)
+class _CountingLabels:
+    """This party's own rows with each label, the unknown one last. Nothing is sent."""
+
+    model: Model
+
+    def __call__(self, batch: Batch, report: Report) -> Values:
+        return np.bincount(answers.labels_in(batch.values), minlength=len(self.model.classes) + 1)

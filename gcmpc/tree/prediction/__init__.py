@@ -1,1 +1,0 @@
-"""Using a trained tree with the peer."""

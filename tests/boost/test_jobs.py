@@ -1,0 +1,180 @@
+"""Whole jobs: export, checkpoints, private masks, workers, formulas, estimators and refusals."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import xgboost
+from sklearn.metrics import r2_score
+
+from gcmpc.boost import BoostClassifier, BoostRegressor, OpenModel
+from gcmpc.boost.export import export
+from gcmpc.boost.growing.learner import Learner
+from gcmpc.boost.model import MODEL_FILE
+from gcmpc.boost.prediction import Prediction
+from gcmpc.boost.settings import Private, Settings
+from gcmpc.boost.training import Training
+from gcmpc.errors import InputError
+from gcmpc.table import as_table
+from gcmpc.table.identifiers import Key
+from tests.boost.support import SMALL, columns_of, opened, tables, train, trainings, twin, use
+from tests.support import ROOT, run_sessions
+
+slow = pytest.mark.slow
+
+
+def exported(models):
+    x, y = run_sessions(*(lambda session, m=model: export(session, m) for model in models))
+    assert x.encode() == y.encode()
+    return x
+
+
+def test_the_kept_halves_open_to_the_kept_export():
+    halves = [MODEL_FILE.load(ROOT / f"tests/formats/boost-{role}-1.model") for role in "ab"]
+    assert exported(halves) == OpenModel.load(ROOT / "tests/formats/boost-1.json")
+
+
+@pytest.mark.parametrize("classes", [2, pytest.param(3, marks=slow), pytest.param(0, marks=slow)])
+def test_xgboost_predicts_the_same_from_the_export(classes, tmp_path):
+    a, b = tables(classes=classes)
+    settings = {"max_depth": 3, "min_child_weight": 6, "objective": None if classes else "squared"}
+    models = [half.model for half in train(a, b, **settings)]
+    assert any(question.gaps_pass for question in models[0].questions) or classes != 2
+    exported(models).save(path := tmp_path / "model.json")
+    _, found = use(Prediction, models, a, b, proba=bool(classes))
+    alone = OpenModel.load(path).predict(as_table(a | b), proba=bool(classes))
+    assert np.array_equal(alone.indices, found.indices)
+    booster = xgboost.Booster(model_file=path)
+    cells = a | b | {f"kind={name}": a["kind"] == name for name in set(a["kind"])}
+    rows = np.column_stack([cells[name] for name in booster.feature_names])
+    theirs = booster.predict(xgboost.DMatrix(rows, feature_names=booster.feature_names))
+    ours = (
+        found.indices if not classes else found.fractions[:, 1] if classes == 2 else found.fractions
+    )
+    assert np.allclose(theirs, ours, rtol=1e-5)
+
+
+@slow
+def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_path, monkeypatch):
+    a, b = tables(120)
+    a["id"] = b["id"] = np.arange(120)
+    options, key = {"trees": 12, "rate": 1, "holdout": 0.3, "early_stop": 2}, Key(("id",))
+    settings, grown, grow = Settings(**SMALL | options), [], Learner.grow
+
+    def failing_once(learner):
+        grown.append(learner.rounds)
+        if learner.rounds == 2 and grown.count(2) <= 2:
+            raise OSError
+        grow(learner)
+
+    def attempt():
+        jobs = (
+            Training(as_table(d), columns_of(d, key=key), settings, checkpoint=tmp_path)
+            for d in (a, b)
+        )
+        return run_sessions(*(job.run for job in jobs), errors=True)
+
+    monkeypatch.setattr(Learner, "grow", failing_once)
+    assert all(isinstance(error, Exception) for error in attempt())
+    grown[:] = [2, 2]
+    x, y = attempt()
+    assert min(grown) == 2
+    assert max(grown) + 1 == x.model.rounds + 2 < 12
+    assert opened(x.model, y.model) == twin(a, b, key=key, **options)[0]
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_rows_in_both_private_masks_count():
+    a, b = tables()
+    masks = np.random.default_rng(0).random((2, 200)) < 0.8
+    jobs = trainings(a, b, Settings(**SMALL, holdout=0.3))
+    for job, mask in zip(jobs, masks, strict=True):
+        job._examples = replace(job._examples, present=mask)
+    x, y = run_sessions(*(job.run for job in jobs))
+    assert opened(x.model, y.model) == twin(a, b, present=masks.all(axis=0), holdout=0.3)[0]
+    assert y.holdout.rows == (masks.all(axis=0) & (jobs[0]._examples.lots < 0.3 * 2**32)).sum()
+
+
+@slow
+@pytest.mark.parametrize("columns_at_b", [True, False])
+def test_a_formula_of_two_labels(columns_at_b):
+    a, b = tables()
+    own, b = a["kind"] != "red", b if columns_at_b else {"y": b["y"]}
+    x, y = train(a | {"y": own}, b, target="a & ~b", holdout=0.2)
+    assert opened(x.model, y.model) == twin(a, b | {"y": own & (b["y"] == 0)}, holdout=0.2)[0]
+    assert x.holdout == y.holdout
+    assert x.holdout.auc > 0.7
+
+
+@slow
+def test_workers_give_the_twins_model_and_the_same_results():
+    from distributed import Client
+
+    a, b = tables(300)
+    options = {"row_sample": 0.8, "holdout": 0.3, "early_stop": 3}
+
+    def party(data, client):
+        def play(session):
+            x, y = {n: c for n, c in data.items() if n != "y"}, data.get("y")
+            model = BoostClassifier(session, client=client, **SMALL, **options).fit(x, y)
+            spread = model.predict_proba(x), model.metrics(x, y)
+            model.client = None
+            return model.model_, spread, (model.predict_proba(x), model.metrics(x, y))
+
+        return play
+
+    with Client(
+        n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None
+    ) as client:
+        (x, *_), (y, spread, plain) = run_sessions(party(a, client), party(b, None))
+    assert opened(x, y) == twin(a, b, **options)[0]
+    assert np.array_equal(spread[0], plain[0])
+    assert spread[1] == plain[1]
+
+
+@slow
+def test_a_monotone_column_never_turns_the_prediction(tmp_path):
+    a, b = tables(classes=0)
+    y, grid = b.pop("y"), {"u": np.zeros(50), "kind": ["red"] * 50, "v": np.linspace(-3, 3, 50)}
+
+    def party(x, y, monotone, weights):
+        def play(session):
+            model = BoostRegressor(session, monotone=monotone, **SMALL | {"max_depth": 3})
+            model.fit(x, y, sample_weight=weights).save(tmp_path / session.role)
+            model = BoostRegressor.load(session, tmp_path / session.role)
+            return model.predict(x), model.score(x, y), model.export(), model.feature_importances_
+
+        return play
+
+    first, (found, r2, model, shares) = run_sessions(
+        party(a, None, None, None), party(b, y, {"w": "up", 0: "up"}, np.full(200, 2.0))
+    )
+    assert first[:2] == (None, r2)
+    assert r2 == pytest.approx(r2_score(y, found), abs=1e-4)
+    assert shares.sum() + first[3].sum() == pytest.approx(1, abs=1e-4)
+    for w in (-2, 0, 2):
+        steps = np.diff(model.predict(as_table(grid | {"w": np.full(50, w)})).indices)
+        assert steps.min() >= 0 < steps.max()
+
+
+@pytest.mark.parametrize(
+    ("cells", "private", "settings", "cause"),
+    [
+        ({}, None, {"rate": 0}, "rate cannot be 0"),
+        ({}, None, {"l2": float("nan")}, "l2 cannot be nan"),
+        ({}, None, {"early_stop": 3}, "needs held-out rows"),
+        ({}, None, {"holdout": 1e-9}, "holds out none"),
+        ({"y": [1, np.nan, 3]}, None, {"objective": "squared"}, "is missing on"),
+        ({"y": [1, np.inf, 3]}, None, {"objective": "squared"}, "is too large on"),
+        ({"w": [1, -1, 1]}, Private("w"), {}, "is negative on"),
+        ({"w": [0, 0, 0]}, Private("w"), {}, "0 in every row"),
+        ({}, Private("y"), {}, "is the label"),
+        ({"t": list("pqr")}, Private(monotone={"t": "up"}), {}, "which is text"),
+        ({}, Private(monotone={"x": "left"}), {}, "cannot be 'left'"),
+    ],
+)
+def test_bad_input_is_refused_before_the_meeting(cells, private, settings, cause):
+    data = {"x": [1, 2, 3], "y": [0, 1, 1]} | cells
+    with pytest.raises(InputError) as refusal:
+        Training(as_table(data), columns_of(data), Settings(**settings), private)
+    assert cause in refusal.value.message.replace("--", "").replace("`", "")

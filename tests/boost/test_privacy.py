@@ -1,0 +1,103 @@
+"""What each party can see: its circuits' outputs, its file, and the lengths of the messages."""
+
+import numpy as np
+import pytest
+
+from gcmpc.boost.arithmetic import Scale
+from gcmpc.boost.growing import ranking, values
+from gcmpc.boost.model import MODEL_FILE
+from gcmpc.boost.prediction import Prediction
+from gcmpc.boost.settings import Private, Settings
+from gcmpc.histogram.products import Products
+from gcmpc.table import as_table
+from tests.boost.support import opened, tables, train, trainings, twin
+from tests.support import run_sessions
+
+SETTINGS = Settings(trees=2, max_depth=1, bins=4)
+SCALE = Scale.of(SETTINGS, 100, 2, weighted=False)
+
+
+def receivers(circuit):
+    return {
+        name: port.party for name, port in circuit.outputs.items() if name not in circuit._leaving
+    }
+
+
+def test_the_circuits_open_owners_tests_and_importance_and_nothing_else():
+    choice = ranking.circuit(ranking.Contest(2, 2, SCALE), 1)
+    assert receivers(choice) == {"b.owns": "both", "a.test": "a", "b.test": "b"}
+    assert receivers(values.base_circuit(SCALE)) == receivers(values.tree_circuit(SCALE, 1)) == {}
+    assert receivers(values.importance_circuit({"a": 2, "b": 1})) == {"a": "a", "b": "b"}
+    assert receivers(values.improvement_circuit(1)) == {"better": "both"}
+
+
+@pytest.mark.parametrize("winner", [1, 3])
+def test_a_party_learns_nothing_of_the_peers_test(winner):
+    circuit = ranking.circuit(ranking.Contest(2, 2, SCALE), 1)
+    inputs = {name: np.zeros(port.shape, int) for name, port in circuit.inputs.items()}
+    inputs["a.difference"][0, winner] = 1 << 35
+    found = circuit.evaluate(inputs)
+    assert (found["a.test"][0], found["b.test"][0]) == ((1, 0) if winner == 1 else (0, 1))
+
+
+def recorded(seed, monotone):
+    a, b = tables(64, seed=seed)
+    b["weight"] = np.arange(64) * 1000.0**seed + 1
+    jobs = trainings(a, b, SETTINGS, (Private(monotone=monotone), Private("weight")))
+
+    def party(job, data):
+        def play(session):
+            model = job.run(session).model
+            Prediction(model, as_table(data), proba=True, explain=True).run(session)
+            return model, session.channel
+
+        return play
+
+    return run_sessions(*map(party, jobs, (a, b)), record=True)
+
+
+@pytest.mark.slow
+def test_other_data_give_the_same_lengths_and_the_same_data_other_messages():
+    runs = recorded(0, {}), recorded(0, {}), recorded(1, {"u": "up"})
+    for (model, first), (twice, again), (_, other) in zip(*runs, strict=True):
+        assert first.lengths == other.lengths
+        assert not {e.data for e in first.transcript if e.is_array and len(e.data) > 16} & {
+            *again.sent
+        }
+        assert not {*model.base, *model.trees[0].values} & {*twice.base, *twice.trees[0].values}
+
+
+def test_a_half_holds_nothing_of_the_peers_columns_or_of_the_labels_units():
+    a, b = tables(64, classes=0)
+    b = {"secret name": b["v"], "y": b["y"]}
+    x, y = (half.model for half in train(a, b, objective="squared", trees=1, max_depth=1))
+    assert b"secret name" in MODEL_FILE.encode(y)
+    assert b"secret name" not in MODEL_FILE.encode(x)
+    assert x.units is None
+
+    def party(model, data):
+        return lambda s: (Prediction(model, as_table(data)).run(s), s.channel.received)[1]
+
+    heard, _ = run_sessions(party(x, a), party(y, b), record=True)
+    assert not any(b"centre" in message for message in heard)
+
+
+@pytest.mark.slow
+def test_probabilities_of_many_classes_open_only_the_scores_differences(monkeypatch):
+    a, b = tables(64, classes=3)
+    halves, seen, real = train(a, b, trees=1, max_depth=1), [], Products.opened
+    monkeypatch.setattr(Products, "opened", lambda *given: seen.append(real(*given)) or seen[-1])
+    jobs = (
+        Prediction(h.model, as_table(d), proba=True) for h, d in zip(halves, (a, b), strict=True)
+    )
+    run_sessions(*(job.run for job in jobs))
+    [scores] = (values for values in seen if values is not None)
+    assert not scores[0].any()
+
+
+def test_a_node_that_may_not_split_takes_the_best_test_all_the_same():
+    a, b = tables()
+    (_, [(free, _)]), _ = twin(a, b, trees=1, min_child_weight=0)
+    _, [(dead, shrunk)] = opened(*(h.model for h in train(a, b, trees=1, min_child_weight=40)))
+    assert dead == free
+    assert len(set(shrunk)) == 1
