@@ -128,7 +128,7 @@ def _reachable(
 def _for_metrics(fractions: Secret, exact: bool) -> Secret:
     """Each class's loss, and with two classes the leaf's rank and probability."""
     total = fractions.sum(axis=1, keepdims=True).wrap(UInt(FRACTION_BITS))
-    losses = log_ratio(total, fractions) << metrics.LOSS_FRACTION - RATIO_FRACTION
+    losses: Secret = log_ratio(total, fractions) << metrics.LOSS_FRACTION - RATIO_FRACTION
     if fractions.shape[1] > 2:
         return losses
     negative, positive = fractions[:, :1], fractions[:, 1:]
