@@ -8,7 +8,7 @@ import re
 from enum import Enum
 from typing import ClassVar
 
-_SETTING = re.compile(r"⟦([a-z_]+)(?: ([^⟧]+))?⟧")
+_SETTING = re.compile(r"⟦([a-z0-9_]+)(?: ([^⟧]+))?⟧")
 #: Where Python's word is not the flag's.
 _IN_PYTHON = {
     "id": "ids",
