@@ -108,8 +108,8 @@ INLINE void extend_with(const extension *job, int k, bool is_receiver) {
         for (int start = 0; start < trees; start += group_trees) {
             vec streams[GROUP];
             /* The transposition's scattered stores would otherwise wait for their cache lines. */
-            const int tree_bytes = k * (int)sizeof(vec);
-            UNROLL for (int i = 0; i < group_trees * tree_bytes; i += 64)
+            const int tree_bytes = k * (int)sizeof(vec), group_bytes = group_trees * tree_bytes;
+            UNROLL for (int i = 0; i < group_bytes; i += 64)
                 __builtin_prefetch(job->labels + at * 8 * 16 + start * tree_bytes + i, 1);
             UNROLL for (int i = 0; i < GROUP; i += BATCH)
                 expand_batch(&job->key, job->seeds + 16 * ((start << k) + i), counters, streams + i);
