@@ -1,10 +1,11 @@
-"""`gcmpc bench tree`: training and prediction between two processes, over TLS.
+"""`gcmpc bench tree`: training and prediction between two processes, encrypted.
 
 A training's time runs from the table in memory to the model, so it includes the binning.
 """
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ import numpy as np
 from gcmpc.bench import tables, tree_accuracy, tree_cluster
 from gcmpc.bench.harness import Bench, Measured, Part, duration
 from gcmpc.bench.link import channel_limit
+from gcmpc.bench.relay import Network
 from gcmpc.bench.report import Row
 from gcmpc.bench.tree_accuracy import DEPTH
 from gcmpc.bench.tree_data import Source, generated, public
@@ -38,6 +40,7 @@ def parts(rows: int) -> dict[str, Part]:
         "scale": partial(scale, rows=rows),
         "engines": partial(engines, rows=max(rows // 300, 100)),
         "criteria": partial(criteria, rows=max(rows // 30, 100)),
+        "long-link": partial(long_link, rows=max(rows // 4, 100)),
         "accuracy": tree_accuracy.accuracy,
         "predict": partial(predict, rows=max(rows // 10, 100)),
         "slow-link": partial(slow_link, rows=max(rows // 500, 100)),
@@ -100,7 +103,7 @@ def predict(bench: Bench, rows: int) -> Iterator[Row]:
     rate = _traffic(run) / duration(run)
     yield Row(f"{rows:,} rows, a tree of {len(models[0].leaves)} leaves", duration(run), "s")
     yield Row("traffic", _traffic(run) / 1e6, "MB")
-    yield Row("its rate / the channel's limit", rate / channel_limit(), "×", at_least=1 / 3)
+    yield Row("its rate / that of Python's ssl", rate / channel_limit(), "×", at_least=1 / 3)
     yield Row("peak memory of a party", max(party.peak_mb for party in run), "MB")
 
 
@@ -108,6 +111,16 @@ def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
     for engine in ENGINES:
         train = partial(_train, source=generated(rows, 8), settings=Settings(engine=engine))
         yield from bench.slow_link(engine, train, max_rounds=ROUNDS_A_LEVEL * DEPTH)
+
+
+def long_link(bench: Bench, rows: int) -> Iterator[Row]:
+    network = bench.network or Network.of(delay_ms=50, mbit_per_s=1000)
+    source = generated(rows, 20)
+    run = _train(replace(bench, network=network), source, Settings(engine="ot"))
+    busier = max(party.cost.bytes_sent for party in run) / duration(run)
+    yield Row(f"{source.name}, ot: on the long link", duration(run), "s")
+    share = busier / network.bytes_per_second
+    yield Row("the busier direction / the link's bandwidth", share, "×", at_least=0.85)
 
 
 def draw(figure: "Figure", rows: Sequence[Row]) -> None:

@@ -70,6 +70,8 @@ class PaillierBackend:
         shares = [np.zeros((len(part), total_bins(self._bins)), np.uint64) for part in passes]
         cut = sum(self._bins["a"])
         place = {"a": slice(0, cut), "b": slice(cut, None)}
+        theirs = [p[other(role)] for p in packings if other(role) in p]
+        key.expect(sum(p.ciphertexts(p.shape.rows) for p in theirs))
         sending = self._send_blocks(masks, passes, [p.get(other(role)) for p in packings])
         next(sending, None)  # one block ahead, so that neither party waits for the other's
         replies = []
@@ -85,7 +87,6 @@ class PaillierBackend:
             if sums:
                 more, shares[index][:, place[role]] = sums.replies()
                 replies += more
-        theirs = [p[other(role)] for p in packings if other(role) in p]
         shape = sum(p.replies for p in theirs), key.public.ciphertext_bytes
         received = streams.channel.exchange_array(self._peer_key.to_array(replies), shape)
         for part, packed in zip(shares, theirs, strict=False):

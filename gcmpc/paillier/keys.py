@@ -7,7 +7,7 @@ q² apart, and keep h to itself.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from operator import getitem
 from typing import Any, TypeAlias
 
 import gmpy2
@@ -22,6 +22,9 @@ from gcmpc.net.channel import Channel
 from gcmpc.settings import KEY_BITS
 
 MIN_KEY_BITS, MAX_KEY_BITS = KEY_BITS[0], KEY_BITS[-1]
+
+_LEAST_DIGIT_BITS = 8
+_MAX_TABLE_BYTES = 100_000_000
 
 #: A `gmpy2.mpz` below N².
 Ciphertext: TypeAlias = Any
@@ -95,26 +98,46 @@ class PrivateKey:
         self._squares = gmpy2.mpz(p * p), gmpy2.mpz(q * q)
         self._crt_factor = gmpy2.invert(*self._squares)
         self._base = -(self.public.draw_blinding(random) ** 2) % self.public.n
+        #: For p² and q²: h to the power of each value of each digit of an exponent.
+        self._tables: list[list[list[Any]]] = []
+        self._digit_bits = 0
 
-    @cached_property
-    def _tables(self) -> list[list[list[Any]]]:
-        """For p² and q²: h to the power of each value of each byte of an exponent."""
-        return [
-            _byte_powers(gmpy2.powmod(self._base, self.public.n, square), square, self.public.bits)
-            for square in self._squares
-        ]
+    def expect(self, encryptions: int) -> None:
+        """Make the tables that suit so many encryptions: larger ones cost more, and save more."""
+        bits, most = self.public.bits // 2, _MAX_TABLE_BYTES // (self.public.bits // 8)
+        width = min(
+            (w for w in range(_LEAST_DIGIT_BITS, 16) if 2 * -(-bits // w) << w <= most),
+            key=lambda w: -(-bits // w) * (encryptions + (1 << w)),
+            default=_LEAST_DIGIT_BITS,
+        )
+        if width > self._digit_bits:
+            self._digit_bits, self._tables = width, []  # the old ones go first
+            self._tables = [
+                _digit_powers(gmpy2.powmod(self._base, self.public.n, square), square, bits, width)
+                for square in self._squares
+            ]
 
     def encrypt(self, plaintext: int, random: Randomness) -> Ciphertext:
-        exponent = random.take(self.public.bits // 16)
+        if not self._tables:
+            self.expect(1)
+        digits = self._digits(random.take(self.public.bits // 16))
         halves = []
         for table, square in zip(self._tables, self._squares, strict=True):
             power = 1
-            for powers, byte in zip(table, exponent, strict=True):
-                power = power * powers[byte] % square
+            for factor in map(getitem, table, digits):
+                power = power * factor % square
             halves.append(power)
         (at_p, at_q), (p_square, q_square) = halves, self._squares
         noise = at_p + (at_q - at_p) * self._crt_factor % q_square * p_square
         return self.public.add_plain(noise, plaintext)
+
+    def _digits(self, exponent: bytes) -> list[int]:
+        bits = np.zeros((len(self._tables[0]), self._digit_bits), np.intp)
+        bits.ravel()[: 8 * len(exponent)] = np.unpackbits(
+            np.frombuffer(exponent, np.uint8), bitorder="little"
+        )
+        digits: list[int] = (bits @ (1 << np.arange(self._digit_bits))).tolist()
+        return digits
 
     def decrypt(self, ciphertext: Ciphertext) -> int:
         return int(self.phe.raw_decrypt(int(ciphertext)))
@@ -127,11 +150,11 @@ def _prime(bits: int, random: Randomness) -> int:
     return candidate
 
 
-def _byte_powers(base: Any, modulus: Any, key_bits: int) -> list[list[Any]]:
+def _digit_powers(base: Any, modulus: Any, bits: int, digit_bits: int) -> list[list[Any]]:
     table = []
-    for _ in range(key_bits // 16):
+    for _ in range(0, bits, digit_bits):
         powers = [gmpy2.mpz(1)]
-        for _ in range(256):
+        for _ in range(1 << digit_bits):
             powers.append(powers[-1] * base % modulus)
         base = powers.pop()
         table.append(powers)

@@ -69,3 +69,11 @@ def test_full_slots_under_full_masks_neither_carry_nor_pass_the_modulus(value_bi
     assert slots.pack(largest) < 2**2047
     masks = np.array([slots.draw_masks(Randomness()) for _ in range(64)], object)
     assert {mask.bit_length() for mask in masks.max(axis=0)} == {value_bits + 40}
+
+
+def test_larger_tables_give_the_same_ciphertext():
+    key, seed = PrivateKey(2048, Randomness()), bytes(32)
+    before = key.encrypt(7, Prg(seed))
+    key.expect(3000)
+    assert len(key._tables[0][0]) == 512
+    assert key.encrypt(7, Prg(seed)) == before
