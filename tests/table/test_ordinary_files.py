@@ -32,12 +32,29 @@ def parquet(path, query, options=""):
         ("cp1250", ["Łódź", "Kraków", "Gdańsk", "Wrocław"]),
         ("cp1250", ["Győr", "Pécs", "Hódmezővásárhely"]),
         ("cp1252", ["Orléans", "Besançon", "Nîmes", "Sète"]),
+        ("cp1252", ["Logroño", "Madrid", "Sevilla"]),
+        ("cp1252", ["Guipúzcoa", "Cáceres", "Jaén"]),
+        ("cp1252", ["Tromsø", "Oslo"]),
+        ("cp1252", ["Forlì", "Roma"]),
+        ("cp1252", ["à vendre", "vendu"]),
+        ("cp1252", ["m²", "kg"]),
+        ("cp1250", ["Plzeň", "České Budějovice", "Třebíč", "Brno"]),
     ],
 )
 def test_older_encodings_are_found_and_named(encoding, words, read, caplog):
     text = "id,city\n" + "".join(f"{i},{word}\n" for i, word in enumerate(words * 10))
     assert read(text.encode(encoding)).text("city").written() == words * 10
     assert f"Windows-{encoding[2:]}" in caplog.text
+
+
+@pytest.mark.parametrize("words", [["東京", "Tokyo"], ["はい", "いいえ"], ["ポイント", "倍率"]])
+def test_repeated_japanese_cells(words, read):
+    text = "id,v\n" + "".join(f"{i},{word}\n" for i, word in enumerate(words * 20))
+    assert read(text.encode("cp932")).text("v").written() == words * 20
+
+
+def test_ascii_draws_no_guess(read, caplog):
+    assert (read(b"a,b\n1,x\n").details["encoding"], caplog.text) == ("utf-8", "")
 
 
 def test_pounds_are_numbers_whichever_encoding_is_found(read, contents):

@@ -16,6 +16,10 @@ _OLDER = {
     "cp1251": "Windows-1251",
     "cp932": "Shift-JIS",
 }
+#: Many Western words are valid in Windows-1250 and 1251 too. Where a table has too few words to
+#: tell, these tip the guess to the commonest encoding. In a longer sample they weigh nothing.
+_WESTERN_WORDS = b"que les der the"
+_CELL_END = re.compile(rb"[,;\t\r\n]")  # not |, which can be half of a Shift-JIS character
 _SAMPLE_LINES = 100
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -27,7 +31,7 @@ SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\0])"?[,;\t]*\s*', re.IGNORECASE)
 def find_encoding(sample: bytes, source: str) -> str:
     import chardet
 
-    found = chardet.detect(sample, include_encodings=[*_UNICODE, *_OLDER])["encoding"]
+    found = chardet.detect(_as_prose(sample), include_encodings=[*_UNICODE, *_OLDER])["encoding"]
     encoding = codecs.lookup(found or "utf-8").name.removesuffix("-sig")
     if encoding in _OLDER:
         cells = re.split(r"[,;|\t\r\n]", sample.decode(encoding, "replace"))
@@ -37,6 +41,15 @@ def find_encoding(sample: bytes, source: str) -> str:
             f"If {quoted(example)} looks wrong, give ⟦encoding⟧."
         )
     return encoding
+
+
+def _as_prose(sample: bytes) -> bytes:
+    """chardet knows running text, so it gets each telling cell once, between spaces."""
+    if sample.isascii() or b"\0" in sample:  # UTF-16 and UTF-32 cannot be cut at single bytes
+        return sample
+    *cells, unfinished = _CELL_END.split(sample)
+    telling = dict.fromkeys(cell for cell in cells if not cell.isascii())
+    return b" ".join([_WESTERN_WORDS, *telling, unfinished])
 
 
 def find_separator(head: str, source: str, options: TableOptions, *, need_header: bool) -> str:
