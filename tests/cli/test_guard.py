@@ -17,6 +17,8 @@ def add(c):
     c.output("z", c.input("x", UInt(8), owner="a") + c.input("y", UInt(8), owner="b"))
 """
 TRAIN = "tree train a.csv b.csv --local --label a:y --engine ot --max-depth 1"
+BOOST = "boost train a.csv b.csv --local --label a:y --trees 1 --max-depth 1"
+BOOSTED = "--local --model a.boost --model b.boost"
 HALVES = "--local --model a.model --model b.model"
 PEERS = "--key a.key --peer b.card --timeout 1"
 
@@ -42,6 +44,8 @@ def trained(folder):
     for command in [
         f"{TRAIN} --model a.model --model b.model",
         f"tree export {HALVES} --out tree.json",
+        f"{BOOST} --model a.boost --model b.boost",
+        "boost export --local --model a.boost --model b.boost --out boost.json",
         "bp schema a.csv --label y --out schema.toml",
         "bp share a.csv --schema schema.toml --servers 2 --out shares",
         "bp train shares/server1.share shares/server2.share --local --model net --max-epochs 1",
@@ -79,6 +83,13 @@ OVERWRITING = [
     ("tree predict a.csv --model tree.json --force --out {}", "tree.json"),
     (f"tree export {HALVES} --force --out {{}}", "b.model"),
     (f"tree export {PEERS} --model a.model --force --out {{}}", "a.key"),
+    ("match a.csv b.csv --local --id a:u --id b:v --out {}", "b.csv"),
+    (f"match a.csv {PEERS} --id u --force --out {{}}", "b.card"),
+    ("join a.csv b.csv --local --id a:u --id b:v --to b --out {}", "a.csv"),
+    (BOOST + " --model new --model {} --force", "a.csv"),
+    (f"boost predict a.csv b.csv {BOOSTED} --out {{}}", "b.csv"),
+    ("boost predict a.csv --model boost.json --force --out {}", "boost.json"),
+    (f"boost export {BOOSTED} --force --out {{}}", "b.boost"),
     ("bp schema a.csv --label y --force --out {}", "a.csv"),
     ("bp reveal net --force --out {}", "net/server2.model"),
     ("bp predict a.csv --model net/open.npz --force --out {}", "a.csv"),
@@ -94,6 +105,15 @@ OVERWRITING = [
 @pytest.mark.slow
 def test_no_command_replaces_its_input(trained):
     assert_refused([(*case, os.link) for case in OVERWRITING], trained)
+
+
+@pytest.mark.slow
+def test_no_picture_replaces_a_model(trained):
+    link = trained / "picture.svg"
+    link.symlink_to("a.boost")
+    refused = run(f"boost score a.csv b.csv {BOOSTED} --plot {link}", trained)
+    assert (refused.status, link.is_symlink()) == (2, True)
+    assert "uses it for another file" in refused.stderr
 
 
 @pytest.mark.slow
