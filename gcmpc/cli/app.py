@@ -16,6 +16,7 @@ COMMAND_MODULES = [
     "matching.commands",
     "boost.commands",
     "tree.commands",
+    "serve.commands",
     "table.commands",
     "programs.run",
     "programs.circuit",

@@ -106,13 +106,7 @@ def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[s
     from gcmpc.session.local import launch
     from gcmpc.stored import Inputs
 
-    for option in ("key", "peer", "role", "listen"):
-        if getattr(peers, option):
-            raise InputError(
-                f"--local runs all parties itself, so it takes no --{option}",
-                "Leave out one of the two.",
-            )
-
+    refuse_peers(peers)
     protected = Inputs.protected
 
     def preparation(name: str, progress: Progress) -> tuple[Job, Literal["a", "b"] | None]:
@@ -133,14 +127,29 @@ def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[s
     return dict(zip(names, results, strict=True))
 
 
+def refuse_peers(peers: Peers) -> None:
+    for option in ("key", "peer", "role", "listen"):
+        if getattr(peers, option):
+            raise InputError(
+                f"--local runs all parties itself, so it takes no --{option}",
+                "Leave out one of the two.",
+            )
+
+
 def tell_peers(contacts: "Contacts", error: BaseException) -> None:
     with suppress(Interrupted):
         contacts.tell(terminal.exhaustion(error) or error)
 
 
-def _play(peers: Peers, prepare: Prepare, entry: Entry, *, two_parties: bool) -> Result:
+def seated(
+    peers: Peers,
+    entry: Entry,
+    begin: Callable[["Contacts", Seat], Value],
+    *,
+    two_parties: bool = True,
+) -> Value:
+    """Read the key and the cards, and `begin`. If that fails, the peers are told."""
     from gcmpc.net.address import Address
-    from gcmpc.net.transport.watch import stop_on_failure
     from gcmpc.session.connecting import Contacts, check_options
 
     if not (peers.key and peers.peer):
@@ -160,9 +169,7 @@ def _play(peers: Peers, prepare: Prepare, entry: Entry, *, two_parties: bool) ->
         check_options(peers.role, peers.timeout)
         if two_parties and len(names) > 2:
             raise InputError("this command is for two parties", "Give --peer once.")
-        seat = Seat(name, names, False, peers.role, terminal.progress)
-        job = prepare(seat)
-        session = contacts.connect(seat.role, peers.timeout, peers.garbling)
+        return begin(contacts, Seat(name, names, False, peers.role, terminal.progress))
     except PeerError:
         raise
     except Exception as error:
@@ -170,6 +177,15 @@ def _play(peers: Peers, prepare: Prepare, entry: Entry, *, two_parties: bool) ->
         status = terminal.report(error)
         tell_peers(contacts, error)
         raise SystemExit(status) from None
+
+
+def _play(peers: Peers, prepare: Prepare, entry: Entry, *, two_parties: bool) -> Result:
+    from gcmpc.net.transport.watch import stop_on_failure
+
+    def begin(contacts: "Contacts", seat: Seat) -> tuple[Job, "Session"]:
+        return prepare(seat), contacts.connect(seat.role, peers.timeout, peers.garbling)
+
+    job, session = seated(peers, entry, begin, two_parties=two_parties)
     session.progress = terminal.progress
     with session, stop_on_failure(session.watch):
         return _complete(job, session)

@@ -1,4 +1,4 @@
-"""`--log FILE`: one line of JSON for each job. It holds no cell, column, path or output."""
+"""`--log FILE`: one line of JSON for each job or request, with no cell, column, path or output."""
 
 import json
 import os
@@ -60,12 +60,34 @@ def logged(path: Path | None) -> Iterator[Entry]:
         raise
     finally:
         if path and _problem(path) is None:
-            line = json.dumps(entry.facts | {"seconds": round(time.monotonic() - start, 3)})
             try:
-                with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
-                    file.write(f"{line}\n".encode())
+                _append(path, entry.facts | {"seconds": round(time.monotonic() - start, 3)})
             except OSError as error:
                 notices.warning(f"The job is not in the log {printable(path)}: {error.strerror}.")
+
+
+class RequestLog:
+    """A service's lines. The file is opened for each, so it may be rotated at any time."""
+
+    def __init__(self, path: Path | None, job: Entry) -> None:
+        self._path, self._job, self._is_failing = path, job, False
+
+    def append(self, status: int, seconds: float | None = None) -> None:
+        if not self._path:
+            return
+        facts = self._job.facts | Entry().facts | {"command": "serve", "request": int(status)}
+        try:
+            _append(self._path, facts | ({} if seconds is None else {"seconds": round(seconds, 4)}))
+            self._is_failing = False
+        except OSError as error:
+            if not self._is_failing:
+                notices.warning(f"Requests miss the log {printable(self._path)}: {error.strerror}.")
+            self._is_failing = True
+
+
+def _append(path: Path, facts: Mapping[str, Any]) -> None:
+    with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
+        file.write(f"{json.dumps(facts)}\n".encode())
 
 
 def check_log(path: Path | None) -> None:

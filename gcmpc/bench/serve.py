@@ -1,0 +1,87 @@
+"""`gcmpc bench serve`: 50 trees of depth 4, asked over HTTP. Each answer is held against the
+batch prediction.
+"""
+
+import time
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from gcmpc.bench.harness import Bench, Part
+from gcmpc.bench.report import Row
+from gcmpc.bench.serve_site import Reply, Services, Site
+from gcmpc.table import read_table
+
+DEFAULT_PARTS = ("requests",)
+
+_CLIENTS = 8
+_MEMORY = "process_resident_memory_bytes"
+
+
+def parts(rows: int, count: int, kills: int) -> dict[str, Part]:
+    site = cache(lambda: Site(rows))
+    return {
+        "requests": lambda bench: requests(bench, site()),
+        "endurance": lambda bench: endurance(bench, site(), count, kills),
+    }
+
+
+def requests(bench: Bench, site: Site) -> Iterator[Row]:
+    started = time.perf_counter()
+    table = read_table(site.folder / "a.csv")
+    table.identifiers("id")
+    for name in table.names[1:]:
+        table.column(name)
+    reading = time.perf_counter() - started
+    del table
+    yield Row(f"batch prediction of {site.batch_rows:,} rows", site.batch_seconds, "s")
+    yield Row(f"reading the partner's {site.rows:,} rows", reading, "s")
+    with site.serving(bench.network) as services:
+        due = 2 * site.batch_seconds + reading
+        yield Row("ready after the start", services.seconds_to_start, "s", at_most=due)
+        count, on_loopback = (30, False) if bench.network else (500, True)
+        one, replies = _rate(services, 1, count)
+        median, tail = np.percentile([1e3 * reply.seconds for reply in replies], [50, 99])
+        yield Row("one client: median", median, "ms", at_most=30 if on_loopback else None)
+        yield Row("one client: 99th percentile", tail, "ms")
+        trips = services.metric("gcmpc_round_trips_total") / services.metric("gcmpc_batches_total")
+        yield Row("round trips to the partner", trips, "a request", at_most=4)
+        many, _ = _rate(services, _CLIENTS, 4 * count)
+        yield Row("one client", one, "requests/s")
+        yield Row("eight clients", many, "requests/s")
+        yield Row("eight clients / one", many / one, "×", at_least=3)
+
+
+def endurance(bench: Bench, site: Site, count: int, kills: int) -> Iterator[Row]:
+    moments = {count * kill // (kills + 1) for kill in range(1, kills + 1)}
+    memory = []
+    with site.serving(bench.network) as services:
+
+        def on_answer(done: int) -> None:
+            bench.progress("Asking", done / count)
+            if done in moments or done == count:
+                memory.append(services.metric(_MEMORY) / 1e6)
+            if done in moments:
+                services.kill_partner()
+
+        replies = services.call(2 * _CLIENTS, count, on_answer)
+        connections = services.metric("gcmpc_connections_total")
+    refused = [1e3 * reply.seconds for reply in replies if reply.status == 503]
+    yield Row("answers", sum(reply.status == 200 for reply in replies), at_least=count)
+    yield Row("new connections after a kill", connections - 1, at_least=len(moments))
+    yield Row("wrong answers", sum(reply.is_wrong for reply in replies), at_most=0)
+    yield Row("requests left hanging", sum(not reply.status for reply in replies), at_most=0)
+    yield Row("503 while the partner is away: median", float(np.median(refused)), "ms")
+    early, late = memory[len(memory) // 4], memory[-1]
+    yield Row("the asker's memory at the end", late, "MB")
+    yield Row("that / after a quarter of the requests", late / early, "×", at_most=1.1)
+
+
+def _rate(services: Services, clients: int, count: int) -> tuple[float, list[Reply]]:
+    services.call(clients, 10 * clients)
+    started = time.perf_counter()
+    replies = services.call(clients, count)
+    if any(reply.is_wrong or reply.status != 200 for reply in replies):
+        raise AssertionError("an answer differs from the batch prediction")
+    return count / (time.perf_counter() - started), replies

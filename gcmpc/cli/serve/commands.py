@@ -1,0 +1,70 @@
+"""`gcmpc serve`: its options."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from gcmpc.cli.learning.options import KeyOptions, Models
+from gcmpc.cli.options import Peers, option_groups
+from gcmpc.cli.table.options import TableArguments
+
+app = typer.Typer()
+
+
+@dataclass(frozen=True)
+class ServicePeers(Peers):
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="After this silence, connect to the peer anew.")
+    ] = 10
+    log: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Append a line of JSON for each request. It holds no data."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ServiceOptions:
+    models: Models = None
+    http: Annotated[
+        str | None,
+        Option(
+            metavar="[HOST:]PORT",
+            help="Be the asker, and answer HTTP here. The host is 127.0.0.1 unless given.",
+        ),
+    ] = None
+    token_file: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The asker's bearer token, which any other host needs."),
+    ] = None
+    max_per_hour: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="The partner answers at most so many in any hour."),
+    ] = None
+    explain: Annotated[
+        bool, Option("--explain", help="Add what each column did to the score. Both give it.")
+    ] = False
+
+
+@app.command()
+@option_groups
+def serve(
+    options: ServiceOptions,
+    key: KeyOptions,
+    reading: TableArguments,
+    peers: ServicePeers,
+    tables: Annotated[
+        list[Path] | None,
+        Argument(metavar="[TABLE]", help="The partner's table. The asker may have one too."),
+    ] = None,
+) -> None:
+    """Answer for one applicant at a time, over HTTP. The partner does not learn who applied.
+
+    It runs until it is stopped. SIGHUP reads the table again, and SIGTERM finishes the requests in
+    hand.
+    """
+    from gcmpc.cli.serve.running import Service
+
+    Service(tables or [], options, key, reading, peers).run()

@@ -1,0 +1,151 @@
+"""The party that asks. One thread talks to the partner, for all the requests that are waiting."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from http import HTTPStatus
+from typing import Any, TypeAlias
+
+from gcmpc.learning.predictions import Predictions
+from gcmpc.progress import notices
+from gcmpc.service import limits
+from gcmpc.service.models import Served
+from gcmpc.service.protocol import AskerEnd
+from gcmpc.service.rows import OwnTable, Reader, Row
+from gcmpc.service.upkeep import Connections
+from gcmpc.session import Session
+from gcmpc.table import Table
+
+Answer: TypeAlias = dict[str, Any]
+
+_POLL_SECONDS = 0.1
+
+
+class RefusedError(Exception):
+    """A request gets this status in place of an answer."""
+
+    def __init__(self, status: int, message: str, hint: str = "", retry: int = 0) -> None:
+        super().__init__(message)
+        self.status, self.message, self.hint, self.retry = status, message, hint, retry
+
+
+def absent() -> RefusedError:
+    hint = "The service reconnects by itself. Try again."
+    return RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the partner is not connected", hint, 1)
+
+
+@dataclass(frozen=True)
+class _Request:
+    identifier: str
+    row: Row
+    answer: Future[Answer] = field(default_factory=Future)
+
+
+class Asker:
+    """`read` gives this party's table, if it has one."""
+
+    def __init__(self, served: Served, reader: Reader, read: Callable[[], Table] | None) -> None:
+        self.served, self.reader, self._read = served, reader, read
+        self.table = OwnTable(served, read(), reader.key) if read else None
+        #: The partner's, or 0 while the service is not ready.
+        self.peer_rows = 0
+        self.requests = self.batches = self.round_trips = 0
+        self._waiting: deque[_Request] = deque()
+        self._in_hand: list[_Request] = []
+        self._arrival = threading.Condition()
+        self._expected, self._patience = 0, 0.0
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def reload(self) -> None:
+        if not self._read:
+            notices.info("This party has no table to read again.")
+            return
+        self.table = OwnTable(self.served, table := self._read(), self.reader.key)
+        notices.info(f"Read the table again. It has {table.rows:,} rows.")
+
+    def submit(self, identifier: str, row: Row) -> Future[Answer]:
+        """The future always ends: with an answer, or with a `RefusedError`."""
+        request = _Request(identifier, row)
+        request.answer.set_running_or_notify_cancel()  # so that nobody can cancel it
+        with self._arrival:
+            if not self.peer_rows:
+                raise absent()
+            if len(self._waiting) >= limits.QUEUE:
+                message = f"{limits.QUEUE} requests are waiting already"
+                raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, message, "Try again.", 1)
+            self._waiting.append(request)
+            if len(self._waiting) == 1 or len(self._waiting) >= self._expected:
+                self._arrival.notify()
+        return request.answer
+
+    def run(self, connections: Connections) -> None:
+        connections.keep(partial(self._serve, connections), self._refuse_all)
+
+    def _serve(self, connections: Connections, session: Session) -> None:
+        end = AskerEnd(session, self.served, self.reader.key)
+        assert end.directory
+        self.peer_rows = end.directory.rows
+        connections.ready(f"Ready. {session.channel.peer} has {self.peer_rows:,} rows.")
+        while not connections.stopping.is_set():
+            if batch := self._gather(0 if end.is_behind else _POLL_SECONDS):
+                self._answer(session, end, batch)
+            if end.is_behind or not batch:
+                end.poll()
+                self.peer_rows = end.directory.rows
+
+    def _gather(self, seconds: float) -> list[_Request]:
+        """Clients that have just had an answer tend to come back, so a batch waits a little for
+        as many as there were. A lone client never waits.
+        """
+        with self._arrival:
+            if self._arrival.wait_for(lambda: self._waiting, seconds):
+                self._arrival.wait_for(lambda: self.waiting >= self._expected, self._patience)
+            count = min(self.waiting, self.served.batch)
+            self._in_hand = [self._waiting.popleft() for _ in range(count)]
+        self._expected = 0
+        return self._in_hand
+
+    def _answer(self, session: Session, end: AskerEnd, batch: list[_Request]) -> None:
+        started, rounds = time.monotonic(), session.meter.cost().rounds
+        answers = self.reader.answers([request.row for request in batch])
+        matched, predictions, seconds = end.ask([r.identifier for r in batch], answers)
+        self.requests, self.batches = self.requests + len(matched), self.batches + 1
+        self.round_trips += session.meter.cost().rounds - rounds
+        self._expected = min(len(batch) + self.waiting, self.served.batch)
+        self._patience = min(time.monotonic() - started, limits.GATHERING_SECONDS)
+        for at, request in enumerate(batch):
+            if at >= len(matched):
+                message, hint = "the partner's hourly limit is reached", f"Wait {seconds:,} s."
+                refusal = RefusedError(HTTPStatus.TOO_MANY_REQUESTS, message, hint, seconds)
+                request.answer.set_exception(refusal)
+            elif matched[at] and predictions:
+                request.answer.set_result(_as_answer(predictions, at))
+            else:
+                request.answer.set_result({"matched": False})
+
+    def _refuse_all(self) -> None:
+        with self._arrival:
+            self.peer_rows = 0
+            left = [*self._in_hand, *self._waiting]
+            self._in_hand = []
+            self._waiting.clear()
+        for request in left:
+            if not request.answer.done():
+                request.answer.set_exception(absent())
+
+
+def _as_answer(found: Predictions, at: int) -> Answer:
+    value = found.indices[at].item()
+    answer = {"matched": True, "prediction": found.classes[value] if found.classes else value}
+    if found.fractions is not None:
+        answer["proba"] = dict(zip(found.classes, found.fractions[at].tolist(), strict=True))
+    if found.reasons:
+        answer["why"] = {name: why[at].item() for name, why in found.reasons.items()}
+    return answer

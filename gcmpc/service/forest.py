@@ -1,0 +1,97 @@
+"""The nodes of a model's trees in one numbering, and the way of rows down all trees at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.learning.levels import ROOT
+
+Places: TypeAlias = NDArray[np.intp]
+#: (nodes, rows): truth values, or those packed in bytes, or shares of them modulo 2.
+Masks: TypeAlias = NDArray[Any]
+
+
+class Outline(NamedTuple):
+    """One tree. Node n has the children 2n, where its test holds, and 2n + 1."""
+
+    #: For each inner node: its test's place among this party's questions, or None for the peer's.
+    tests: Mapping[int, int | None]
+    leaves: Sequence[int]
+
+
+class _Level(NamedTuple):
+    #: (3, count): the nodes, their first children, and their second ones.
+    nodes: Places
+    #: For the nodes of the party in question: their places in the level, and among all of its.
+    owned: Places
+    slots: Places
+
+
+class Forest:
+    """Both parties number the nodes alike. A party's *slots* are its nodes, in that order."""
+
+    def __init__(self, trees: Sequence[Outline]) -> None:
+        nodes = sorted(
+            (node, index) for index, t in enumerate(trees) for node in (*t.tests, *t.leaves)
+        )
+        place = {key: at for at, key in enumerate(nodes)}
+        inner = [(node, index) for node, index in nodes if node in trees[index].tests]
+        tests = [trees[index].tests[node] for node, index in inner]
+        is_own = np.array([test is not None for test in tests], np.bool_)
+        depths = np.array([node.bit_length() for node, _ in inner], np.intp)
+        families = np.array(
+            [[place[n, index] for n in (node, 2 * node, 2 * node + 1)] for node, index in inner],
+            np.intp,
+        ).reshape(-1, 3)
+
+        self._size = len(nodes)
+        self._roots = [place[ROOT, index] for index in range(len(trees))]
+        self._leaves = np.array([place[n, i] for i, t in enumerate(trees) for n in t.leaves])
+        self._questions = np.array([test for test in tests if test is not None], np.intp)
+        self._own_passes = families[is_own, 1]
+        self._own_levels = _levels(families, depths, is_own)
+        self._peer_levels = _levels(families, depths, ~is_own)
+        self.leaves = len(self._leaves)
+        self.own_slots, self.peer_slots = len(self._questions), len(inner) - len(self._questions)
+
+    def allowed(self, answers: Masks, root: Masks) -> Masks:
+        """For each leaf, the rows of `root` that this party's tests let through to it."""
+        return self._by_answers(answers, root).take(self._leaves, axis=0)
+
+    def passes(self, answers: Masks, root: Masks) -> Masks:
+        """For each of this party's slots, the rows that its tests send to the first child."""
+        return self._by_answers(answers, root)[self._own_passes]
+
+    def from_passes(self, passes: Masks, root: Masks, *, own: bool) -> Masks:
+        """A party's `allowed` from its `passes`. It takes only XOR, so it works on shares."""
+        levels = self._own_levels if own else self._peer_levels
+        return self._descend(levels, root, lambda _, slots: passes[slots]).take(
+            self._leaves, axis=0
+        )
+
+    def _by_answers(self, answers: Masks, root: Masks) -> Masks:
+        def passing(above: Masks, slots: Places) -> Masks:
+            return np.asarray(above & answers[self._questions[slots]])
+
+        return self._descend(self._own_levels, root, passing)
+
+    def _descend(
+        self, levels: list[_Level], root: Masks, passing: Callable[[Masks, Places], Masks]
+    ) -> Masks:
+        masks = np.empty((self._size, len(root)), root.dtype)
+        masks[self._roots] = root
+        for (nodes, first, second), owned, slots in levels:
+            masks[first] = masks[second] = above = masks[nodes]
+            masks[first[owned]] = passed = passing(above[owned], slots)
+            masks[second[owned]] ^= passed
+        return masks
+
+
+def _levels(families: Places, depths: Places, owned: NDArray[np.bool_]) -> list[_Level]:
+    slots = np.cumsum(owned) - 1
+    return [
+        _Level(families[here].T.copy(), np.flatnonzero(owned[here]), slots[here & owned])
+        for here in (depths == depth for depth in np.unique(depths))
+    ]

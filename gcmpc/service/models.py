@@ -1,0 +1,131 @@
+"""A tree or boosted trees in the one form that a service needs: leaves with shared numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.boost import model as boost, prediction, reasons
+from gcmpc.errors import Failure, InputError, ProtocolError
+from gcmpc.histogram.products import Products
+from gcmpc.histogram.streams import Values
+from gcmpc.learning.nodes import FRACTION_BITS, FRACTION_SCALE
+from gcmpc.learning.predictions import Predictions
+from gcmpc.roles import Role
+from gcmpc.service import limits
+from gcmpc.service.forest import Forest, Outline
+from gcmpc.session import Session
+from gcmpc.tree import model as tree
+from gcmpc.tree.prediction import _reachable
+
+Model: TypeAlias = tree.Model | boost.Model
+
+
+@dataclass(frozen=True)
+class Payouts:
+    """What a row gets from the leaves that it reaches."""
+
+    #: Shares modulo 2 ** `bits` of (lines, groups, leaves). A row's leaves add up in each group.
+    values: NDArray[np.uint64]
+    bits: int
+    #: From shares of those sums, (lines, groups, rows), to the asker's result. Both call it.
+    reveal: Callable[[Products, Values], Predictions | None]
+
+
+class Served:
+    """One party's half of a model. `asker` is the role that gets the answers."""
+
+    def __init__(self, model: Model, asker: Role, explain: bool = False) -> None:
+        self.model, self.asker, self.explain = model, asker, explain
+        self.is_asker = asker == model.role
+        self.questions, lines = model.questions, 1
+        if isinstance(model, boost.Model):
+            outlines = [Outline(dict(enumerate(t.tests, 1)), t.leaves) for t in model.trees]
+            self.forest = Forest([outlines[index] for index in _by_output(model)])
+            lines += explain * (
+                2 + (len(model.importance) if self.is_asker else model.peer_columns)
+            )
+        elif explain:
+            raise InputError("a single tree gives no reasons", "Leave out ⟦explain⟧.")
+        else:
+            places = count()
+            tests = {n: next(places) if s.rule else None for n, s in sorted(model.splits.items())}
+            self.forest = Forest([Outline(tests, sorted(model.leaves))])
+            lines += len(model.classes)
+        #: The partner's nodes, and the AES blocks that hold a bit for each.
+        self.slots = self.forest.peer_slots if self.is_asker else self.forest.own_slots
+        self.blocks = max(-(-self.slots // 128), 1)
+        #: The most requests that share their round trips.
+        self.batch = min(
+            limits.BATCH,
+            limits.BATCH_VALUES // (lines * self.forest.leaves),
+            limits.BATCH_BLOCKS // self.blocks,
+        )
+        if not self.batch:
+            raise InputError(
+                f"this model has {self.forest.leaves:,} leaves of {lines:,} numbers, and "
+                f"{self.slots:,} tests at the partner. A service takes up to "
+                f"{limits.BATCH_VALUES:,} numbers and {128 * limits.BATCH_BLOCKS:,} such tests",
+                "Train fewer or smaller trees" + ", or leave out ⟦explain⟧" * explain + ".",
+                kind=Failure.LIMIT,
+            )
+
+    def payouts(self, session: Session) -> Payouts:
+        """Both parties call this once for each connection."""
+        if isinstance(self.model, boost.Model):
+            return _of_boosting(session, self.model, self.asker, self.explain)
+        return _of_tree(session, self.model, self.asker)
+
+
+def _by_output(model: boost.Model) -> NDArray[np.intp]:
+    return np.arange(len(model.trees)).reshape(-1, model.scale.outputs).T.ravel()
+
+
+def _of_boosting(session: Session, model: boost.Model, asker: Role, explain: bool) -> Payouts:
+    units, outputs = prediction.units_for(session, model, asker), model.scale.outputs
+    values = np.array([t.values[len(t.tests) :] for t in model.trees], np.uint64)[:, None]
+    # A row reaches one leaf of a score's first tree, or none if it is absent. So the base is there.
+    values[:outputs] += np.array(model.base, np.uint64)[:, None, None]
+    bits = model.scale.score_bits
+    if explain:
+        credits = reasons.credits(session, model, asker)[asker]
+        base, bits = np.zeros_like(values), credits.bits
+        base[:outputs] = credits.base[:, None, None]
+        values = np.concatenate([values, base, credits.leaves], axis=1)
+
+    def reveal(ring: Products, sums: Values) -> Predictions | None:
+        scores, why, found = sums[0], sums[1:], dict[str, NDArray[Any]]()
+        # Probabilities show the differences of the classes' scores, and no more.
+        shown = scores - scores[0] if outputs > 1 else scores
+        if (opened := ring.opened(shown, asker)) is not None:
+            found["scores"] = prediction.signed(opened, model.scale.score_bits)
+            if model.classes:
+                found["scores"] = prediction.for_each_class(found["scores"])
+                found["class"] = found["scores"].argmax(axis=0)
+        if explain and outputs > 1:
+            predicted = found.get("class", np.zeros(sums.shape[-1])) == np.arange(outputs)[:, None]
+            why = ring.selected(predicted.ravel(), why.reshape(len(why), -1), asker)
+        if explain:
+            why = why.reshape(len(why), outputs, -1).sum(axis=1, dtype=why.dtype)
+            if (opened := ring.opened(why, asker)) is not None:
+                found["why"] = prediction.signed(opened, bits)
+        return prediction._predictions(model, units, found) if found else None
+
+    by_line = values[_by_output(model)].swapaxes(0, 1)
+    return Payouts(by_line.reshape(len(by_line), outputs, -1), bits, reveal)
+
+
+def _of_tree(session: Session, model: tree.Model, asker: Role) -> Payouts:
+    values = _reachable(session, model, lambda fractions: fractions).values
+
+    def reveal(ring: Products, sums: Values) -> Predictions | None:
+        if (opened := ring.opened(sums[:, 0], asker)) is None:
+            return None
+        if opened[0].max() >= len(model.classes):
+            raise ProtocolError("the peer's half of the model gave a class that does not exist")
+        return Predictions(model.classes, opened[0].astype(np.intp), opened[1:].T / FRACTION_SCALE)
+
+    return Payouts(values[:, None], FRACTION_BITS, reveal)

@@ -1,0 +1,101 @@
+"""What a party's own tests say of its table, or of the row in a request.
+
+Cells are read as a batch prediction reads them.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import InputError
+from gcmpc.learning.misfits import note_misfits
+from gcmpc.service.models import Served
+from gcmpc.table import Column, Numbers, Reading, Table, TableOptions, as_table
+from gcmpc.table.identifiers import Key, identifier, identifiers
+from gcmpc.table.limits import check_held
+
+Cell: TypeAlias = str | int | float | bool | None
+#: The answer to each question, or the columns from which a batch will work them out.
+Row: TypeAlias = NDArray[np.bool_] | Mapping[str, Column]
+
+
+def readings(served: Served) -> dict[str, Reading]:
+    """The columns that this party's half tests."""
+    return {question.rule.column: question.rule.reading for question in served.questions}
+
+
+def answer_table(served: Served, table: Table, key: Key) -> tuple[list[str], NDArray[np.uint8]]:
+    """The identifiers, and (questions, rows) with the rows packed by eight."""
+    check_held(table.source, table.rows, "a service", "Serve a part of the rows.")
+    packed = np.empty((len(served.questions), -(-table.rows // 8)), np.uint8)
+    for name, like in readings(served).items():
+        column = table.column(name, like)
+        asked = {at: q for at, q in enumerate(served.questions) if q.rule.column == name}
+        note_misfits([q.rule for q in asked.values()], column, served.model.familiar.get(name))
+        for at, question in asked.items():
+            packed[at] = np.packbits(question.holds(column))
+    return identifiers(table, key), packed
+
+
+class OwnTable:
+    """The asker's, for requests that bring no row."""
+
+    def __init__(self, served: Served, table: Table, key: Key) -> None:
+        names, self._answers = answer_table(served, table, key)
+        self._rows = dict(zip(names, range(table.rows), strict=True))
+
+    def get(self, name: str) -> Row | None:
+        if (row := self._rows.get(name)) is None:
+            return None
+        return np.asarray(self._answers[:, row // 8] & 0x80 >> row % 8 != 0)
+
+
+class Reader:
+    """Of requests. Whatever is wrong with one is an `InputError` here, before it joins others."""
+
+    def __init__(self, served: Served, key: Key, options: TableOptions | None = None) -> None:
+        self.key, self.readings = key, readings(served)
+        self._questions, self._options = served.questions, options
+
+    def identifier(self, given: str | int | Sequence[str | int]) -> str:
+        cells = [str(given)] if isinstance(given, str | int) else list(map(str, given))
+        if len(cells) != (count := len(self.key.columns)):
+            raise InputError(
+                f"`id` has {len(cells)} part{'s' * (len(cells) != 1)}, and the key has {count}",
+                f"Give a list with a value for each of {self.key}.",
+            )
+        if not all(identifier([cell], self.key.match) for cell in cells):
+            raise InputError("`id` is empty", "Give the applicant's identifier.")
+        return identifier(cells, self.key.match)
+
+    def row(self, cells: Mapping[str, Cell]) -> Row:
+        if not self.readings:
+            return {}
+        if not cells:
+            names = ", ".join(self.readings)
+            raise InputError("`row` is missing or empty", f"Give a value or null for {names}.")
+        columns = {name: [cell] for name, cell in cells.items()}
+        table = as_table(columns, self._options, source="`row`")
+        return {name: table.column(name, like) for name, like in self.readings.items()}
+
+    def answers(self, rows: Sequence[Row]) -> NDArray[np.bool_]:
+        """As (questions, rows). No row's answers depend on the others."""
+        found = np.empty((len(self._questions), len(rows)), np.bool_)
+        given = [row for row in rows if not isinstance(row, np.ndarray)]
+        is_given = np.array([not isinstance(row, np.ndarray) for row in rows])
+        for at in np.flatnonzero(~is_given).tolist():
+            found[:, at] = rows[at]
+        if given and self._questions:
+            parts = {name: _joined([row[name] for row in given]) for name in self.readings}
+            holds = [q.holds(part) for q in self._questions for part in parts[q.rule.column]]
+            found[:, is_given] = np.concatenate(holds).reshape(len(found), -1)
+        return found
+
+
+def _joined(cells: list[Column]) -> list[Column]:
+    """Numbers as one column. Texts stay apart, since a test may look at all of a column's."""
+    if numbers := [cell.values for cell in cells if isinstance(cell, Numbers)]:
+        return [Numbers(cells[0].name, np.concatenate(numbers), cells[0].reading)]
+    return cells

@@ -1,0 +1,148 @@
+"""The asker's HTTP routes, and the server that runs them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
+
+from gcmpc.errors import InputError
+from gcmpc.net.transport.threads import start_thread
+from gcmpc.service import limits, schema
+from gcmpc.service.access import Access
+from gcmpc.service.asker import Answer, Asker, RefusedError, absent
+from gcmpc.service.metrics import Metrics
+from gcmpc.service.upkeep import Connections
+from gcmpc.version import VERSION
+
+#: Hears the status of each call of /predict, and its seconds.
+Record = Callable[[int, float], None]
+
+_STOPPING_SECONDS = 30
+
+
+def serve_http(asker: Asker, connections: Connections, access: Access, record: Record) -> None:
+    """Until SIGTERM or SIGINT, which the server raises again once its requests are done."""
+    config = uvicorn.Config(
+        application(asker, Metrics(asker, connections), access, record),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        limit_concurrency=limits.CONNECTIONS,
+        timeout_graceful_shutdown=_STOPPING_SECONDS,
+    )
+    server, failures = uvicorn.Server(config), []
+
+    def talk() -> None:
+        try:
+            asker.run(connections)
+        except BaseException as error:
+            failures.append(error)
+        server.should_exit = True
+
+    talking = start_thread("asking", talk)
+    try:
+        server.run(access.sockets)
+    finally:
+        connections.stopping.set()
+        if asker.peer_rows:
+            talking.join(_STOPPING_SECONDS)
+    if failures:
+        raise failures[0]
+
+
+def application(asker: Asker, metrics: Metrics, access: Access, record: Record) -> FastAPI:
+    app = FastAPI(title="gcmpc serve", version=VERSION, openapi_url=None, redirect_slashes=False)
+    guarded: dict[str, Any] = {"security": [{"token": []}]} if access.token else {}
+
+    @app.exception_handler(RefusedError)
+    async def refuse(_request: Request, error: RefusedError) -> Response:
+        headers = {"Retry-After": str(error.retry)} if error.retry else {}
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            headers["WWW-Authenticate"] = "Bearer"
+        return _json({"detail": error.message, "hint": error.hint}, error.status, headers)
+
+    extra = {"requestBody": schema.request_body(asker), **guarded}
+
+    @app.post("/predict", responses=schema.responses(asker), openapi_extra=extra)
+    async def predict(request: Request) -> Response:
+        """The joint model's answer for one applicant. The partner does not learn for whom."""
+        started, status = time.perf_counter(), int(HTTPStatus.INTERNAL_SERVER_ERROR)
+        try:
+            access.check(request.headers)
+            answer, status = await _answer(asker, await _body(request)), HTTPStatus.OK
+            return _json(answer)
+        except RefusedError as error:
+            status = error.status
+            raise
+        finally:
+            for listener in metrics.record, record:
+                listener(status, time.perf_counter() - started)
+
+    @app.get("/health", responses=schema.refusals(503))
+    async def health() -> Response:
+        """200 once the partner is connected and its table has come."""
+        if not asker.peer_rows:
+            raise absent()
+        return _json({"ready": True})
+
+    plain: dict[int | str, Any] = {200: {"content": {"text/plain": {}}}} | schema.refusals(401, 403)
+
+    @app.get("/metrics", response_class=Response, responses=plain, openapi_extra=guarded)
+    async def figures(request: Request) -> Response:
+        """For Prometheus."""
+        access.check(request.headers)
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def description(request: Request) -> Response:
+        access.check(request.headers)  # it names this party's columns
+        scheme = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+        return _json(app.openapi() | {"components": scheme})
+
+    return app
+
+
+async def _body(request: Request) -> bytes:
+    body = b""
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            async for chunk in request.stream():
+                if len(body := body + chunk) > limits.BODY_BYTES:
+                    message = f"the body has more than {limits.BODY_BYTES:,} bytes"
+                    raise RefusedError(413, message, "Send only the columns that the model tests.")
+    except (TimeoutError, ClientDisconnect):
+        raise RefusedError(408, f"the body did not come in {limits.BODY_SECONDS} s") from None
+    return body
+
+
+async def _answer(asker: Asker, data: bytes) -> Answer:
+    try:
+        body = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=schema.Body)
+        identifier = asker.reader.identifier(body.id)
+        if body.row is msgspec.UNSET and asker.table:
+            row = asker.table.get(identifier)
+        else:
+            row = asker.reader.row({} if body.row is msgspec.UNSET else body.row)
+    except InputError as error:
+        raise RefusedError(422, error.message, error.hint) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        hint = 'Send JSON in UTF-8, such as {"id": "c17", "row": {"age": 41}}.'
+        raise RefusedError(422, str(error), hint) from None
+    if row is None:
+        return {"matched": False}
+    return await asyncio.wrap_future(asker.submit(identifier, row))
+
+
+def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")

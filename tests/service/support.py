@@ -1,0 +1,89 @@
+"""Small trained models, and the two ends of a service in threads."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from gcmpc.boost.prediction import Prediction as BoostPrediction
+from gcmpc.service.allowance import Allowance
+from gcmpc.service.directory import Entries, Sealed
+from gcmpc.service.models import Served
+from gcmpc.service.protocol import AskerEnd, PartnerEnd
+from gcmpc.service.rows import Reader
+from gcmpc.table import as_table
+from gcmpc.table.identifiers import Key
+from gcmpc.tree.prediction import Prediction as TreePrediction
+from gcmpc.tree.settings import Settings
+from gcmpc.tree.training import Training
+from tests.boost import support as boosting
+from tests.support import run_sessions
+
+KEY = Key(("id",))
+ROWS = 200
+IDS = [f"c{row}" for row in range(ROWS)]
+
+
+@cache
+def trained(kind="boost", classes=2, **settings):
+    """Both halves, and both tables with their identifiers, by role."""
+    a, b = boosting.tables(ROWS, classes)
+    if kind == "boost":
+        models = [outcome.model for outcome in boosting.train(a, b, **settings)]
+    else:
+        jobs = [Training(as_table(d), boosting.columns_of(d), Settings(**settings)) for d in (a, b)]
+        models = run_sessions(*(job.run for job in jobs))
+    tables = {"a": a | {"id": IDS}, "b": b | {"id": IDS}}
+    return dict(zip("ab", models, strict=True)), tables
+
+
+def batch(models, tables, to="b", **options):
+    kind = BoostPrediction if hasattr(models["a"], "trees") else TreePrediction
+    proba = bool(models["a"].classes)
+    found = boosting.use(kind, models.values(), *tables.values(), to=to, proba=proba, **options)
+    return found["ab".index(to)]
+
+
+def cells(table, row):
+    """As JSON has them."""
+    values = {name: column[row].item() for name, column in table.items() if name != "id"}
+    return {name: None if value != value else value for name, value in values.items()}
+
+
+class Asking:
+    def __init__(self, session, served, table):
+        self.end, self.channel = AskerEnd(session, served, KEY), session.channel
+        self.reader, self.table = Reader(served, KEY), table
+
+    def ask(self, rows, names=None):
+        answers = self.reader.answers([self.reader.row(cells(self.table, row)) for row in rows])
+        return self.end.ask(names or [IDS[row] for row in rows], answers)
+
+
+def converse(trained, script, turns, asker="b", explain=False, news=None, per_hour=None):
+    """The result of `script(asking)`, which takes so many turns, and the partner's channel."""
+    models, tables = trained
+
+    def party(role, session):
+        served = Served(models[role], asker, explain)
+        if role == asker:
+            return script(Asking(session, served, tables[role]))
+        coming = [Sealed(Entries.of(served, as_table(tables[role]), KEY)), *(news or ())]
+        end = PartnerEnd(
+            session, served, KEY, lambda: coming.pop(0) if coming else None, Allowance(per_hour)
+        )
+        for _ in range(1 + turns):
+            session.channel.last_turn = len(session.channel.transcript)
+            end.reply(end.listen())
+        return session.channel
+
+    results = run_sessions(partial(party, "a"), partial(party, "b"), record=True)
+    return results if asker == "a" else results[::-1]
+
+
+def assert_same(found, expected, rows):
+    assert np.array_equal(found.indices, expected.indices[rows])
+    if expected.fractions is not None:
+        assert np.array_equal(found.fractions, expected.fractions[rows])
+    reasons = expected.reasons or {}
+    assert list(found.reasons or {}) == list(reasons)
+    assert all(np.array_equal(found.reasons[name], reasons[name][rows]) for name in reasons)

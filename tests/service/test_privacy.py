@@ -1,0 +1,107 @@
+import os
+import random
+import threading
+
+import numpy as np
+import pytest
+
+from gcmpc.service import directory
+from gcmpc.service.directory import Entries, Sealed
+from gcmpc.service.models import Served
+from gcmpc.table import as_table
+from tests.service.support import KEY, ROWS, converse, trained
+
+
+def last_turn(channel, direction):
+    turn = channel.transcript[channel.last_turn :]
+    return [entry.data for entry in turn if entry.direction == direction]
+
+
+def entries():
+    models, tables = trained()
+    return Entries.of(Served(models["a"], "b"), as_table(tables["a"]), KEY)
+
+
+def test_a_hit_and_a_miss_have_the_same_lengths():
+    def lengths(row, name):
+        found, channel = converse(trained(), lambda s: s.ask([row], [name]), 1, explain=True)
+        return bool(found.matched[0]), channel.lengths
+
+    hit, other, miss = lengths(3, "c3"), lengths(150, "c150"), lengths(3, "nobody" * 50)
+    assert (hit[0], other[0], miss[0]) == (True, True, False)
+    assert hit[1] == other[1] == miss[1]
+
+
+def test_the_partner_cannot_compute_anything_that_the_asker_sends(monkeypatch):
+    """With the identifier and all of the partner's randomness fixed, every part still varies."""
+    trained()
+    real, fixed, take = os.urandom, {}, Entries.of
+
+    def as_partner(*arguments):
+        fixed[threading.current_thread()] = random.Random(0)
+        return take(*arguments)
+
+    def urandom(count):
+        source = fixed.get(threading.current_thread())
+        return source.randbytes(count) if source else real(count)
+
+    monkeypatch.setattr(Entries, "of", as_partner)
+    monkeypatch.setattr(os, "urandom", urandom)
+    runs = [converse(trained(), lambda s: s.ask([3]), 1) for _ in range(2)]
+    first, second = (last_turn(channel, "received") for _, channel in runs)
+    assert first[0] == second[0] == b"\x81\xa8requests\x01"
+    assert len(first) > 3
+    for x, y in zip(first[1:], second[1:], strict=True):
+        same = np.frombuffer(x, np.uint8) == np.frombuffer(y, np.uint8)
+        assert same.sum() <= 4 + len(same) / 50
+        assert not np.lib.stride_tricks.sliding_window_view(np.pad(same, 8), 5).all(axis=1).any()
+
+
+def test_the_same_request_never_repeats_a_message():
+    _, channel = converse(trained(), lambda s: [s.ask([3]) for _ in range(3)], 3)
+    arrays = [e.data for e in channel.transcript if e.is_array and len(e.data) > 8]
+    assert len(set(arrays)) == len(arrays)
+    hashed = directory.hashed(["c3"]).tobytes()
+    assert not any(hashed[:8] in data or hashed[::-1][:8] in data for data in arrays)
+
+
+def test_the_asker_gets_a_pad_only_under_a_fresh_mask(monkeypatch):
+    seen, take = [], directory.take_pads
+    monkeypatch.setattr(directory, "take_pads", lambda *a: seen.append(take(*a)) or seen[-1])
+    converse(trained(), lambda s: [s.ask([3] * 16) for _ in range(2)], 2)
+    tags, pads = (np.concatenate(parts) for parts in zip(*seen[1:], strict=True))
+    assert len(np.unique(tags, axis=0)) == 1
+    assert len(np.unique(pads, axis=0)) == 32
+    assert np.ptp(np.unpackbits(pads, axis=-1), axis=0).all()
+
+
+def test_a_miss_opens_only_zeros():
+    def script(asking):
+        return asking.ask(range(8), [f"nobody {at}" for at in range(8)])
+
+    found, _ = converse(trained(), script, 1, explain=True)
+    assert not found.matched.any()
+    assert (found.predictions.fractions == 0.5).all()
+    assert not np.any(list(found.predictions.reasons.values()))
+
+
+def test_each_sealing_has_keys_and_an_order_of_its_own():
+    plain = entries()
+    first, second = Sealed(plain), Sealed(plain)
+    assert len(np.unique(np.concatenate([first.keys, second.keys]), axis=0)) == 4
+    x, y = first.next_piece(), second.next_piece()
+    assert len(np.unique(np.concatenate([x, y]).reshape(-1, 16), axis=0)) == 4 * ROWS
+    assert (np.diff(x.view(np.uint64)[:, 0, 0].astype(object)) > 0).all()
+    for hidden in x[:, 1], x[:, 0] ^ x[:, 1]:
+        assert np.unpackbits(hidden).mean() == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.slow
+def test_many_classes_open_only_the_differences_of_scores(monkeypatch):
+    from gcmpc.boost import prediction
+
+    model, seen, signed = trained(classes=3), [], prediction.signed
+    monkeypatch.setattr(prediction, "signed", lambda *a: seen.append(a[0]) or signed(*a))
+    converse(model, lambda s: s.ask(range(8)), 1)
+    assert not seen[0][0].any()
+    assert seen[0][1:].any()
