@@ -143,12 +143,7 @@ class Scale:
     @property
     def difference_shift(self) -> int:
         """The low bits of a test's difference that its rank ignores."""
-        return self.hessian + self.weight_bits // 2 + 5
-
-    @property
-    def hessian_shift(self) -> int:
-        """Likewise of its two sums of hessians."""
-        return self.hessian - 8
+        return self.hessian + self.weight_bits
 
     def shrunk(self, values: Any) -> Any:
         """Nodes' values times the rate, as scores."""
@@ -174,6 +169,11 @@ class Penalties:
 
     l2: int = 0
     min_child_weight: int = 0
+
+    @property
+    def least(self) -> int:
+        """Of a child's hessians plus λ."""
+        return self.l2 + self.min_child_weight
 
     @classmethod
     def of(cls, settings: Settings, scale: Scale, weight_unit: float = 1.0) -> "Penalties":

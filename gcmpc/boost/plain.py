@@ -173,9 +173,8 @@ def _choose(
     falls = (difference < 0).astype(np.bool_)
     size = np.where(falls, ~difference, difference) >> scale.difference_shift
     rank = 2 * log2(size, arithmetic.OF_DIFFERENCE)
-    for side in (a, whole - a):
-        rank -= log2(side >> scale.hessian_shift, arithmetic.OF_HESSIANS)
-    heavy = np.minimum(a, whole - a) >= penalties.l2 + penalties.min_child_weight
+    rank -= log2(a, arithmetic.OF_HESSIANS) + log2(whole - a, arithmetic.OF_HESSIANS)
+    heavy = np.minimum(a, whole - a) >= penalties.least
     allowed = heavy & (directions != np.where(falls, 1, -1))
     winners = np.argmax(rank + (allowed.astype(np.int64) << 32), axis=1)
     return winners, allowed[np.arange(len(winners)), winners]

@@ -163,7 +163,9 @@ class Learner:
     ) -> tuple[NDArray[np.intp], Shares]:
         of_a = offered < self._a_tests
         own = offered[of_a == (self._plan.role == "a")] - self._first_own
-        contest = ranking.Contest(int(of_a.sum()), int((~of_a).sum()), self._plan.scale)
+        scale, settings = self._plan.scale, self._plan.settings
+        known = None if self._plan.weigher else Penalties.of(settings, scale)
+        contest = ranking.Contest(int(of_a.sum()), int((~of_a).sum()), scale, known)
         places, eligible = ranking.choose(
             self._session,
             self._products,

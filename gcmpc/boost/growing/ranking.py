@@ -35,6 +35,8 @@ class Contest:
     a_tests: int
     b_tests: int
     scale: Scale
+    #: The penalties, unless weights make them secret. A constant takes fewer gates.
+    penalties: Penalties | None = None
 
 
 def choose(
@@ -57,6 +59,8 @@ def choose(
     for start in range(0, len(yes), step):
         part = slice(start, start + step)
         inputs = _inputs(products, yes[part], totals[part], penalties, contest.scale.sum_bits)
+        if contest.penalties:
+            del inputs["least"]
         if len(directions):
             inputs |= {f"{role}.up": directions > 0, f"{role}.down": directions < 0}
         found = circuit(contest, len(yes[part])).run(session.engine, role, inputs)
@@ -81,7 +85,7 @@ def _inputs(
     # G_yes · (a + b), and a · G
     factors, vectors = long[:, ::-1, -1].ravel(), long[..., :-1].reshape(-1, yes.shape[2])
     terms = multiplied(products, factors, vectors, 2 * bits - 2)
-    least = np.array(penalties.l2 + penalties.min_child_weight, np.uint64)
+    least = np.array(penalties.least, np.uint64)
     difference = terms[::2] - terms[1::2]
     return {
         "difference": difference,
@@ -100,12 +104,12 @@ def circuit(contest: Contest, nodes: int) -> SharingCircuit:
         c.enter("difference", 2 * bits - 2, (nodes, tests)),
         c.enter("a", bits - 1, (nodes, tests)),
         c.enter("whole", bits - 1, (nodes, 1)),
-        c.enter("least", bits - 1),
+        c.constant(known.least) if (known := contest.penalties) else c.enter("least", bits - 1),
     ]
     for way in ("up", "down"):
         own = [c.input(f"{role}.{way}", Bit, role, (n,)) for role, n in counts.items() if n]
         operands.append(concatenate(own))
-    [penalty] = elementwise(_penalty, operands, contest.scale)
+    [penalty] = elementwise(_penalty, operands, contest.scale.difference_shift)
 
     # The index rides below, where it breaks the ties.
     place = UInt(tests.bit_length())
@@ -119,18 +123,12 @@ def circuit(contest: Contest, nodes: int) -> SharingCircuit:
     return c
 
 
-def _penalty(net: Netlist, words: list[Word], scale: Scale) -> list[Word]:
+def _penalty(net: Netlist, words: list[Word], shift: int) -> list[Word]:
     """Lowest for the best test. Its top bit is set where the test breaks a limit."""
     (*difference, falls), a, whole, least, [up], [down] = words
     b = sums.subtract(net, [*whole, ZERO], [*a, ZERO])[0][: len(a)]
-    magnitude = [net.xor(bit, falls) for bit in difference[scale.difference_shift :]]
-    size = log2_gates(net, magnitude, OF_DIFFERENCE)
-    logs = [[*log2_gates(net, side[scale.hessian_shift :], OF_HESSIANS), ZERO] for side in (a, b)]
+    size = log2_gates(net, [net.xor(bit, falls) for bit in difference[shift:]], OF_DIFFERENCE)
+    logs = [[*log2_gates(net, side, OF_HESSIANS), ZERO] for side in (a, b)]
     [penalty] = sums.add(net, *logs, [ZERO, *(bit ^ 1 for bit in size), ZERO])
     light = [logic.is_less(net, [*side, ZERO], [*least, ZERO]) for side in (a, b)]
-    return [
-        [
-            *penalty[: max(len(size), len(logs[0]) - 1) + 2],
-            net.or_(net.or_(*light), net.mux(falls, up, down)),
-        ]
-    ]
+    return [[*penalty[: len(size) + 2], net.or_(net.or_(*light), net.mux(falls, up, down))]]
