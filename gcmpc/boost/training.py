@@ -16,7 +16,7 @@ from gcmpc.boost.growing.plan import Plan, agree_on_plan
 from gcmpc.boost.growing.ranking import PEERS
 from gcmpc.boost.model import MODEL_FILE, Model, Tree
 from gcmpc.boost.settings import Private, Settings
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, spelled
 from gcmpc.learning import audit, metrics, truth
 from gcmpc.learning.answers import Question
 from gcmpc.learning.classes import ClassType
@@ -102,7 +102,13 @@ class Training:
         return outcome
 
     def _read(self, table: Table) -> Examples:
-        examples = Examples.read(table, self._columns, self._private, self._settings, self._site)
+        parts = self._columns, self._private, self._settings
+        try:
+            examples = Examples.read(table, *parts, self._site)
+        except InputError as error:
+            if "classes, and the limit" in error.message:
+                error.hint += spelled(" To predict an amount, both give ⟦objective squared⟧.")
+            raise
         held = np.count_nonzero(sampling.held_out(examples.lots, self._settings))
         if self._settings.holdout is not None and held in (0, table.rows):
             raise InputError(

@@ -1,6 +1,7 @@
 """Whole jobs: export, checkpoints, private masks, workers, formulas, estimators and refusals."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,17 +9,21 @@ import xgboost
 from sklearn.metrics import r2_score
 
 from gcmpc.boost import BoostClassifier, BoostRegressor, OpenModel
+from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.export import export
 from gcmpc.boost.growing.learner import Learner
 from gcmpc.boost.model import MODEL_FILE
+from gcmpc.boost.objectives import Objective
 from gcmpc.boost.prediction import Prediction
 from gcmpc.boost.settings import Private, Settings
 from gcmpc.boost.training import Training
 from gcmpc.errors import InputError
+from gcmpc.histogram.products import Products
+from gcmpc.learning.metrics import totals
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from tests.boost.support import SMALL, columns_of, opened, tables, train, trainings, twin, use
-from tests.support import ROOT, run_sessions
+from tests.support import ROOT, run_pair, run_sessions
 
 slow = pytest.mark.slow
 
@@ -93,6 +98,20 @@ def test_only_rows_in_both_private_masks_count():
     x, y = run_sessions(*(job.run for job in jobs))
     assert opened(x.model, y.model) == twin(a, b, present=masks.all(axis=0), holdout=0.3)[0]
     assert y.holdout.rows == (masks.all(axis=0) & (jobs[0]._examples.lots < 0.3 * 2**32)).sum()
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_batch_may_have_no_held_out_row(classes):
+    scale = Scale.of(Settings(objective=None if classes else "squared"), 100, classes, False)
+
+    def party(role, channel):
+        products = Products.on(channel, role)
+        objective = Objective(products, scale, (tuple(range(classes or 2)),))
+        none = np.zeros((scale.outputs, 0), np.uint32), np.zeros(0, np.int32), np.zeros(0, bool)
+        rated = objective.rated(*none, full=True, curve=False)
+        return [totals(products, rated.counted, terms).sum() for terms in rated.terms.values()]
+
+    assert run_pair(partial(party, "a"), partial(party, "b")) == ([0, 0], [0, 0])
 
 
 @slow

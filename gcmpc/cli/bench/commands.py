@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from gcmpc.cli.bench.boost import boost
 from gcmpc.cli.bench.match import match
 from gcmpc.cli.bench.running import BenchOptions, run_benchmark
 from gcmpc.cli.options import option_groups
@@ -110,4 +111,5 @@ def paillier(options: BenchOptions) -> None:
     run_benchmark(options, PARTS)
 
 
+app.command()(boost)
 app.command()(match)

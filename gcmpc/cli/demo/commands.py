@@ -7,13 +7,15 @@ import typer
 from typer import Option
 
 from gcmpc.cli import output, terminal
+from gcmpc.cli.demo.boost import boost
 from gcmpc.cli.options import Json
 from gcmpc.cli.output import Result
 
 if TYPE_CHECKING:
     from gcmpc.session import Session
 
-app = typer.Typer()
+app = typer.Typer(name="demo")
+app.command()(boost)
 
 _A_SQUARES = 5
 _KEPT_OUT = 5  # one row in this many
@@ -21,8 +23,9 @@ _LABEL = "winner"
 Cells = dict[str, list[str]]
 
 
-@app.command()
+@app.callback(invoke_without_command=True)
 def demo(
+    context: typer.Context,
     engine: Annotated[Literal["paillier", "ot"], Option(help="What counts the rows.")] = "paillier",
     criterion: Annotated[
         Literal["l2", "gini", "entropy"], Option(help="What scores a test.")
@@ -30,6 +33,8 @@ def demo(
     json: Json = False,
 ) -> None:
     """Two processes learn who won at tic-tac-toe, each from its own part of the board."""
+    if context.invoked_subcommand:
+        return
     from gcmpc.session import run_local
 
     tables = _tables()
