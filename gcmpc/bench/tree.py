@@ -40,7 +40,7 @@ def parts(rows: int) -> dict[str, Part]:
         "scale": partial(scale, rows=rows),
         "engines": partial(engines, rows=max(rows // 300, 100)),
         "criteria": partial(criteria, rows=max(rows // 30, 100)),
-        "long-link": partial(long_link, rows=max(rows // 4, 100)),
+        "long-link": partial(long_link, rows=rows),
         "accuracy": tree_accuracy.accuracy,
         "predict": partial(predict, rows=max(rows // 10, 100)),
         "slow-link": partial(slow_link, rows=max(rows // 500, 100)),

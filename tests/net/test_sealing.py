@@ -59,12 +59,12 @@ def expand(secret, purpose):
 
 @pytest.mark.parametrize("listening", [False, True])
 def test_records_are_as_the_manual_says_and_keys_change(end, listening):
-    count = 4100
+    count = 1100
     secret = expand(SECRET, b"from listener" if listening else b"from caller")
     for index, record in enumerate(records(end, [b"text"] * count, listening)):
-        if index % 2048 == 0:
+        if index % 512 == 0:
             cipher, secret = AESGCM(expand(secret, b"key")), expand(secret, b"next")
-        head, body = ((2 * (index % 2048) + part).to_bytes(12) for part in (0, 1))
+        head, body = ((2 * (index % 512) + part).to_bytes(12) for part in (0, 1))
         assert record[:20] == cipher.encrypt(head, b"\0\0\0\4", None)
         assert record[20:] == cipher.encrypt(body, b"text", None)
 

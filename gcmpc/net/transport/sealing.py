@@ -7,16 +7,17 @@ its own keys, and each ciphertext's nonce is its number under its key.
 import socket
 from typing import Any, NoReturn
 
+import numpy as np
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 
 SECRET_BYTES = 32
-#: Large enough to hide Python's cost, and small enough to stay in the processor's cache.
-RECORD_BYTES = 1 << 18
+#: Each write wakes the peer, which costs more than the cache misses of a large record.
+RECORD_BYTES = 1 << 20
 #: So a key seals at most 2^29 bytes, where TLS 1.3 allows 2^38.
-CIPHERTEXTS_PER_KEY = 1 << 12
+CIPHERTEXTS_PER_KEY = 1 << 10
 
 _LENGTH_BYTES, _TAG_BYTES = 4, 16
 _HEAD_BYTES = _LENGTH_BYTES + _TAG_BYTES
@@ -28,6 +29,11 @@ class AlteredError(OSError):
 
 def _derive(secret: bytes, purpose: bytes) -> bytes:
     return HKDFExpand(SHA256(), SECRET_BYTES, b"gcmpc " + purpose).derive(secret)
+
+
+def _buffer(size: int) -> memoryview:
+    """Takes memory only as it is used, which matters in a mesh of many quiet links."""
+    return np.zeros(size, np.uint8).data
 
 
 class _Direction:
@@ -60,10 +66,10 @@ class SealedSocket(socket.socket):
         ways = [_Direction(_derive(secret, way)) for way in (b"from caller", b"from listener")]
         self._sending, self._receiving = ways[listening], ways[not listening]
 
-        self._outgoing = memoryview(bytearray(_HEAD_BYTES + RECORD_BYTES + _TAG_BYTES))
+        self._outgoing = _buffer(_HEAD_BYTES + RECORD_BYTES + _TAG_BYTES)
         self._unsent, self._sealed_bytes = self._outgoing[:0], 0
 
-        self._incoming = memoryview(bytearray(RECORD_BYTES + _TAG_BYTES))
+        self._incoming = _buffer(RECORD_BYTES + _TAG_BYTES)
         self._arrived = 0
         self._length = 0  # of the record whose head has been opened, or 0 between records
         self._unread = memoryview(b"")  # the rest of a record that was larger than a read
