@@ -21,7 +21,7 @@ Words = NDArray[np.uint64]
 
 @dataclass(frozen=True)
 class Tally:
-    """`Steps` whose results are (1 + the owner's words + the helper's, groups): the count first.
+    """`Steps` whose results add up to (1 + the owner's words + the helper's, groups), count first.
 
     An item is its hash, its group, which the helper leaves at 0, and its party's words.
     """
@@ -33,7 +33,14 @@ class Tally:
 
     def __call__(
         self, transfers: Transfers, plan: Plan, buckets: Iterator[Words]
-    ) -> Iterator[Words]:
+    ) -> Iterator[Words | int]:
+        """The first result takes in all the others, which would fill the memory."""
+        total = np.zeros((1 + self.owner_words + self.helper_words, self.groups), np.uint64)
+        for index, sums in enumerate(self._sums(transfers, plan, buckets)):
+            total += sums
+            yield 0 if index else total
+
+    def _sums(self, transfers: Transfers, plan: Plan, buckets: Iterator[Words]) -> Iterator[Words]:
         matched = (self._own if self.is_owner else self._help)(transfers, plan, buckets)
         if self.groups == 1:
             for values, _ in matched:

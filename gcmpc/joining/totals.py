@@ -107,7 +107,7 @@ class Join:
             is_owner = bool(own.groups) or (not peer.groups and buckets.plan.is_smaller)
             owner, helper = (own, peer) if is_owner else (peer, own)
             tally = Tally(is_owner, max(owner.groups, 1), owner.words, helper.words)
-            shares = np.sum(buckets.run(tally), axis=0)
+            shares = np.asarray(sum(buckets.run(tally)))
         forms = [form_of(is_wide) for is_wide in owner.is_wide + helper.is_wide]
         totals = open_totals(session, shares, forms, self._min_count, self._to)
         if names is None:

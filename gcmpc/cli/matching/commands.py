@@ -112,15 +112,17 @@ def join(
 
         path, replace = _own_out(seat, out, force, "b" if to == "b" else "a")
         table, key = _own_table(seat, tables, reading, keys)
-        groups, columns = (
-            _own_columns(seat, table, tables, reading, names) for names in (by, sums)
-        )
+        named = [*(by or ()), *(sums or ())]
+        left = _left_to_peer(seat, table, named)
+        groups, columns = ([n for n in seat.mine(names) if n not in left] for names in (by, sums))
         if len(groups) > 1:
             raise InputError("--by is given more than once", "Put the groups in one column.")
         joining = Join(table, key, groups[0] if groups else None, columns, min_count, to)
         site = spreading.start(seat, peers.timeout)
 
         def job(session: "Session") -> Result:
+            if seat.local and named:
+                _check_left(session, table, named, left)
             found = joining.run(session, site)
             if path and found is None:
                 notices.warning(
@@ -164,18 +166,15 @@ def _own_table(
     return table, key
 
 
-def _own_columns(
-    seat: Seat, table: "Table", tables: list[Path], reading: TableArguments, names: list[str] | None
-) -> list[str]:
-    """Under --local a name with no mark is left to the other party, if only that one has it."""
-    from dataclasses import replace
+def _left_to_peer(seat: Seat, table: "Table", names: list[str]) -> list[str]:
+    """Under --local, the names with no mark that this table lacks."""
+    return [name for name in seat.mine(names) if seat.local and name in names and name not in table]
 
-    from gcmpc.table import read_table
 
-    own = seat.mine(names)
-    lacking = [name for name in own if seat.local and name in (names or ()) and name not in table]
-    if not lacking:
-        return own
-    peer = replace(seat, name=seat.names[1 - seat.index])
-    theirs = read_table(peer.own("TABLE", tables), reading.options(peer))
-    return [name for name in own if name not in lacking or name not in theirs]
+def _check_left(session: "Session", table: "Table", names: list[str], left: list[str]) -> None:
+    """Refuse a name that each party has left to the other."""
+    import numpy as np
+
+    lacking = np.array([name in left for name in names], bool)
+    for at in np.flatnonzero(lacking & session.channel.exchange_array(lacking)):
+        table.find(names[at])
