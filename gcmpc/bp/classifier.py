@@ -94,9 +94,9 @@ class NetworkClassifier(ClassifierMixin, Parameters, Estimator):
         Rows are matched by `ids`, or else paired by position.
         """
         if self.session:
-            report, half = self._divided().train(X, y, ids, Options.given(self))
-            self._keep({}, half)
-            self.report_: Report = report
+            fitted = self._divided().fit(X, y, ids)
+            self._keep({}, fitted.model_)
+            self.report_: Report = fitted.report_
             if y is not None:
                 self._keep_labels(as_table(y, source="y"), y)
             return self
@@ -169,9 +169,15 @@ class NetworkClassifier(ClassifierMixin, Parameters, Estimator):
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """The fraction of rows that get their class. The owner without the label gets NaN."""
         if self._half:
-            return self._divided().accuracy(self._half, X, y, ids, by_position)
+            return self._divided().score(X, y, ids, by_position)
         data = Labelled.from_arrays(X, y, self.schema_, clip=self._clips)
         return float(np.mean(self._ask(data.values, False).classes == data.labels))
+
+    def cross_val_score(
+        self, X: Any, y: Any = None, *, ids: Any = None, cv: int = 5, seed: int = 0
+    ) -> NDArray[np.float64]:
+        """For two owners, who both call it: the `score` on each fold of their common rows."""
+        return self._divided().cross_val_score(X, y, ids=ids, cv=cv, seed=seed)
 
     def serve(self) -> int:
         """Answer one `predict` or `score` of the asker in the session. Returns its row count."""
@@ -297,18 +303,25 @@ class NetworkClassifier(ClassifierMixin, Parameters, Estimator):
 
     def _divided(self) -> Divided:
         if not self.session:
-            raise InputError("half a network needs the other owner", "Give load() a session.")
+            raise InputError("this needs the owner of the other columns", "Give a session.")
         if self.scheme != "additive" or self.schema is not None:
             raise InputError("two owners have no ⟦schema⟧ and no other ⟦scheme⟧", "Leave it out.")
         if self.progress is not no_progress:
             self.session.progress = self.progress
-        return Divided(
-            self.session, categorical=self.categorical, ignore=self.ignore, id_match=self.id_match
+        divided = Divided(
+            self.session,
+            Options.given(self),
+            categorical=self.categorical,
+            ignore=self.ignore,
+            id_match=self.id_match,
         )
+        if self._half:
+            divided.model_ = self._half
+        return divided
 
     def _answers(self, X: Any, ids: Any, by_position: bool, *, proba: bool) -> Answers | None:
         if self._half:
-            return self._divided().ask(self._half, X, ids, by_position, proba)
+            return self._divided().ask(X, ids, by_position, proba)
         schema = self.schema_
         return self._ask(schema.read(columns_for(schema, X), clip=self._clips), proba)
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
+from sklearn.model_selection import cross_val_score
 
 from gcmpc import NetworkClassifier, PeerError
 from gcmpc.bp.divided.model import HALF
 from gcmpc.sharing import Party
+from gcmpc.sharing.ring import encode
 from tests.sharing.support import looks_uniform, spy
 from tests.support import ROOT, run_cli, run_sessions
 
@@ -81,6 +84,44 @@ def test_parties_that_disagree_are_told(labels, hidden, message):
             lambda session: NetworkClassifier(session, hidden=8).fit(BANK, labels[0]),
             lambda session: NetworkClassifier(session, hidden=hidden).fit(SHOP, labels[1]),
         )
+
+
+@pytest.mark.slow
+def test_cross_validation_is_on_the_same_rows_or_refused():
+    def party(x, y, ids):
+        def play(session):
+            model = NetworkClassifier(session, hidden=8, activation="relu", max_epochs=10)
+            scores = model.cross_val_score(x, y, ids=ids, cv=2)
+            with pytest.raises(PeerError, match="different folds"):
+                cross_val_score(
+                    model,
+                    np.ones((80, 1)),
+                    y if y is None else np.sort(y),
+                    cv=2,
+                    error_score="raise",
+                )
+            return scores
+
+        return play
+
+    shop = party(at_shop(SHOP), None, IDS[AT_SHOP])
+    assert run_sessions(party(BANK, RICH, IDS), shop)[0].min() > 0.9
+
+
+def test_the_peer_does_not_hear_that_the_model_diverged():
+    def party(name, x, offset):
+        def play(session):
+            model = NetworkClassifier.load(ROOT / "tests/formats/bp/divided" / name, session)
+            weights = np.frombuffer(model._half.weights, np.uint64) + encode(offset)
+            model._keep({}, replace(model._half, weights=weights.tobytes()))
+            return model.predict(x, ids=IDS)
+
+        return play
+
+    error, peer = run_sessions(
+        party("a-1.model", BANK, 1e3), party("b-1.model", SHOP, 0), errors=True
+    )
+    assert ("diverged" in error.message, peer) == (True, None)
 
 
 def test_the_kept_halves_still_predict():

@@ -119,9 +119,11 @@ def test_scikit_learns_classifiers(tmp_path, model, scaler, y):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [linear_model.Ridge(), mlp("relu", neural_network.MLPRegressor)])
-def test_a_regression_gives_its_value(tmp_path, model):
-    path = exported(tmp_path / "m.onnx", model, 2e5 + 1e5 * CODES)
+@pytest.mark.parametrize(
+    ("model", "unit"), [(linear_model.Ridge(), 1e4), (mlp("relu", neural_network.MLPRegressor), 10)]
+)
+def test_a_regression_gives_its_value(tmp_path, model, unit):
+    path = exported(tmp_path / "m.onnx", model, unit * (20 + CODES))
     np.testing.assert_allclose(inferred(path, X[:9]), expected(path, X[:9])[0][:, 0], rtol=1e-3)
 
 

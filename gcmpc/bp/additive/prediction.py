@@ -91,7 +91,13 @@ class Answers(NamedTuple):
     probabilities: NDArray[np.float64] | None = None
 
 
-def read_opened(opened: NDArray[np.float64], classes: int, link: Link | None) -> Answers:
+def read_opened(
+    opened: NDArray[np.float64],
+    classes: int,
+    link: Link | None,
+    places: NDArray[np.intp] | None = None,
+) -> Answers:
+    """`places` are the rows' own in their table, for naming one that overflows."""
     if opened[0] == 1:
         raise diverged(PeerError)
     if opened[0]:
@@ -99,5 +105,5 @@ def read_opened(opened: NDArray[np.float64], classes: int, link: Link | None) ->
     rows = opened[1:].reshape(-1, 1 + classes if link else 1)
     found = read_classes(rows[:, 0], classes)
     if len(beyond := np.flatnonzero(found == OVERFLOW)):
-        raise overflowed(beyond)
+        raise overflowed(beyond if places is None else np.sort(places[beyond]))
     return Answers(found, probabilities(rows[:, 1:], link) if link else None)

@@ -101,14 +101,15 @@ class Additive:
 
 
 @contextmanager
-def kept_quiet(session: Session) -> Iterator[None]:
+def kept_quiet(session: Session, confirmations: int = 1) -> Iterator[None]:
     """A divergence or an overflow depends on the data, so the peers must see the usual end."""
     try:
         yield
     except GcmpcError as error:
         if error.kind in (Failure.DIVERGED, Failure.LIMIT):
             with suppress(PeerError):
-                session.confirm()
+                for _ in range(confirmations):
+                    session.confirm()
             session.close()
         raise
 

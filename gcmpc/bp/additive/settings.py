@@ -137,13 +137,14 @@ class Schedule:
         """The steps that remain after the first `done`."""
         per_epoch, every = self.steps_per_epoch, self._settings.refresh_every
         every = per_epoch if every is None else every
+        penalty = (1 + 400 / len(self.rows)) / (8 * len(self.rows))  # small tables overfit
         for epoch in range(done // per_epoch, self.epochs):
             order = self.rows[_order(epoch, len(self.rows))]
             for number, rows in enumerate(np.array_split(order, per_epoch), epoch * per_epoch + 1):
                 if number > done:
                     rate = self._settings.rate * (1 - (number - 1) / self.steps)
                     refreshes = every > 0 and number % every == 0
-                    decay = min(rate / (8 * len(self.rows)), 0.01)
+                    decay = min(rate * penalty, 0.01)
                     yield Step(number, rows, rate, decay, number % per_epoch == 0, refreshes)
 
 

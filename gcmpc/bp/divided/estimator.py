@@ -1,50 +1,47 @@
 """What `NetworkClassifier` does for an owner of some of the columns."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from gcmpc.bp.additive.prediction import Answers
 from gcmpc.bp.divided.model import Half
-from gcmpc.bp.divided.prediction import ABSENT, Predictor
+from gcmpc.bp.divided.prediction import ABSENT, CONFIRMATIONS, Predictor
 from gcmpc.bp.divided.training import Owner
 from gcmpc.bp.options import Options
-from gcmpc.bp.training import Report
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.joint_estimator import LABEL, JointEstimator
 
 
 @dataclass(eq=False, repr=False)
 class Divided(JointEstimator[Half]):
-    def train(self, data: Any, y: Any, ids: Any, options: Options) -> tuple[Report, Half]:
-        trained = Owner(*self._training_table(data, y, ids), options).train(self.session)
-        self._confirm()
-        return trained
+    options: Options = field(default_factory=Options)
 
-    def ask(
-        self, model: Half, data: Any, ids: Any, by_position: bool, proba: bool
-    ) -> Answers | None:
-        self.model_ = model
-        predictor = Predictor(model, *self._paired_table(data, ids, by_position))
+    def fit(self, X: Any, y: Any = None, ids: Any = None) -> Self:
+        owner = Owner(*self._training_table(X, y, ids), self.options)
+        self.report_, self.model_ = owner.train(self.session)
+        self._confirm()
+        return self
+
+    def ask(self, X: Any, ids: Any, by_position: bool, proba: bool) -> Answers | None:
+        predictor = Predictor(self._model, *self._paired_table(X, ids, by_position))
         answers = predictor.predict(self.session, proba=proba)
         self._confirm()
         return answers
 
-    def accuracy(self, model: Half, data: Any, y: Any, ids: Any, by_position: bool) -> float:
-        self.model_ = model
-        if model.label is None:
-            self.ask(model, data, ids, by_position, False)
+    def score(self, X: Any, y: Any = None, ids: Any = None, by_position: bool = False) -> float:
+        if self._model.label is None:
+            self.ask(X, ids, by_position, False)
             return float("nan")
         if y is None:
             raise InputError("⟦label⟧ is missing", "Its holder gives it.", kind=Failure.LABEL)
-        labels = self._table(data, {LABEL: y}).labels(LABEL, check_classes=False)
-        answers = self.ask(model, data, ids, by_position, False)
+        labels = self._table(X, {LABEL: y}).labels(LABEL, check_classes=False)
+        answers = self.ask(X, ids, by_position, False)
         assert answers is not None
-        right = answers.classes == labels.positions(model.classes, loosely=True)
+        right = answers.classes == labels.positions(self._model.classes, loosely=True)
         return float(np.mean(right[answers.classes != ABSENT]))
 
     def _confirm(self) -> None:
-        """As a command does after its file and at its end, so that the peer may be one."""
-        for _ in range(3):
+        for _ in range(CONFIRMATIONS):
             self.session.confirm()

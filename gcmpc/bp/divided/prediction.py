@@ -20,6 +20,8 @@ from gcmpc.table import Table
 
 #: The class of a row that the peer lacks.
 ABSENT = -1
+#: With so many a command ends: two around its file, and one more. A program does the same.
+CONFIRMATIONS = 3
 
 
 class Wish(Struct):
@@ -65,8 +67,8 @@ class Predictor:
             opened = party.reveal(answers, to=session.name if receives else [*session.channels])
         if opened is None:
             return None
-        with kept_quiet(session):
-            found = read_opened(opened, model.outputs, link)
+        with kept_quiet(session, CONFIRMATIONS):
+            found = read_opened(opened, model.outputs, link, np.arange(self._rows)[places])
         classes, fractions = (
             np.full(self._rows, ABSENT),
             np.full((self._rows, model.outputs), np.nan),

@@ -17,6 +17,7 @@ from gcmpc.bp.roster import refusal
 from gcmpc.bp.training import Report, holdout_of
 from gcmpc.circuit import UInt
 from gcmpc.errors import Failure, InputError
+from gcmpc.learning.folds import Folding, check_fold, current_fold
 from gcmpc.learning.pairing import Pairing
 from gcmpc.learning.settings import Columns
 from gcmpc.learning.site import Site
@@ -34,6 +35,7 @@ class Outline(Struct):
     nonce: Id
     inputs: Widths
     classes: Annotated[int, Meta(ge=0, le=MAX_CLASSES)]
+    folding: Folding | None
 
 
 class Owner:
@@ -56,9 +58,12 @@ class Owner:
 
     def train(self, session: Session) -> tuple[Report, Half]:
         session.agree("bp train on two tables", named(self._pairing.shared()))
-        own = Outline(session.random.seed().hex(), self._widths, len(self._classes))
+        nonce, fold = session.random.seed().hex(), current_fold()
+        own = Outline(nonce, self._widths, len(self._classes), fold.told if fold else None)
         with session.meter.phase("settings"):
             theirs = session.channel.exchange(own)
+            if fold and theirs.folding:
+                check_fold(session, fold, theirs.folding)
         a, b = (own, theirs) if session.role == "a" else (theirs, own)
         if bool(a.classes) == bool(b.classes):
             raise refusal(

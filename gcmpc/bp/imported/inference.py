@@ -16,7 +16,7 @@ from gcmpc.bp.additive.model import overflowed
 from gcmpc.bp.additive.scheme import kept_quiet
 from gcmpc.bp.files import Rows
 from gcmpc.bp.imported.dense import Dense, Layout
-from gcmpc.bp.imported.onnx_file import load_onnx, refused
+from gcmpc.bp.imported.onnx_file import load_onnx
 from gcmpc.bp.roster import refusal
 from gcmpc.bp.tracks import Reals
 from gcmpc.circuit import Fixed, Secret, UInt, lookup, minimum, where
@@ -72,13 +72,22 @@ class OnnxModel:
     def __init__(self, path: FilePath) -> None:
         self._dense = dense = load_onnx(path)
         figures = [
-            (dense.scales, _MAX_SCALE),
-            (dense.centres * dense.scales, 2 ** (_SCALED_BITS + 1)),
-            *((layer[:-1], 2**15 - 1) for layer in dense.layers),
-            *((layer[-1], _MAX_BIAS) for layer in dense.layers),
+            *(("weight", layer[:-1], 2**15 - 1) for layer in dense.layers),
+            *(("bias", layer[-1], _MAX_BIAS) for layer in dense.layers),
+            ("weight", dense.scales, _MAX_SCALE),
+            (
+                "column's mean times its weight",
+                dense.centres * dense.scales,
+                2 ** (_SCALED_BITS + 1),
+            ),
         ]
-        if not all(np.all(np.abs(values) < limit) for values, limit in figures):
-            raise refused(path, "a weight is not finite, or so large that it would overflow")
+        for what, values, limit in figures:
+            if not np.all(np.abs(values) < limit):
+                raise InputError(
+                    f"gcmpc cannot run {path}: a {what} is not finite, or would overflow",
+                    "If the model predicts large numbers, train it on them in larger units.",
+                    kind=Failure.LIMIT,
+                )
 
     def serve(self, session: Session) -> int:
         """Answer one `predict` or `predict_proba` of the peer. Returns its number of rows."""

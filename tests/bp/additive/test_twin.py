@@ -26,7 +26,7 @@ def test_a_step_follows_the_gradient_of_the_cross_entropy(monkeypatch, activatio
         z = x @ start[0][:-1] + start[0][-1]
         for w in start[1:]:
             z = (expit(z) - 0.5 if centre else z.clip(0)) @ w[:-1] + w[-1]
-        penalty = sum(np.sum(w**2) for w in start) / 16
+        penalty = sum(np.sum(w**2) for w in start) * (1 + 400 / len(x)) / 16
         return (penalty - np.sum(d * log_softmax(z, axis=1))) / len(x)
 
     for layer, moved in zip(start, end, strict=True):
