@@ -1,6 +1,8 @@
 """What keeps either party running: meeting the peer again, and reading a table again."""
 
+import gc
 import threading
+import traceback
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -48,6 +50,9 @@ class Connections:
                 if error.message != self._last_error and not self.stopping.is_set():
                     notices.warning(f"{error.message}. {error.hint} Trying again.")
                 self._last_error = error.message
+                # A link keeps its error, and that the frames with the table, in a cycle.
+                traceback.clear_frames(error.__traceback__)
+                gc.collect()
                 self.stopping.wait(self._pause)
                 self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
