@@ -7,6 +7,7 @@ import typer
 from gcmpc.cli.bench.boost import boost
 from gcmpc.cli.bench.match import match
 from gcmpc.cli.bench.running import BenchOptions, run_benchmark
+from gcmpc.cli.bench.serve import serve
 from gcmpc.cli.options import option_groups
 
 app = typer.Typer(
@@ -113,3 +114,4 @@ def paillier(options: BenchOptions) -> None:
 
 app.command()(boost)
 app.command()(match)
+app.command()(serve)
