@@ -52,3 +52,30 @@ def test_show_prints_the_record_for_auditors(trained):
     assert len(set(a["audit"]["fingerprints"].values())) == 2
     text = run_cli("tree", "show", "a.model", cwd=trained[0]).stdout
     assert all(a["audit"][field] in text for field in ("date", "version", "data_digest"))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "ids"),
+    [
+        ("p,q", "q,r", "p q"),
+        ("p,r", "q,p", "p q"),
+        ("p,q", "q,p", "p q"),
+        ("p,r", "q,p", "p b:q"),
+    ],
+)
+def test_two_ids_are_one_for_each_party_where_that_matches_rows(a, b, ids, tmp_path):
+    (tmp_path / "a.csv").write_text(f"{a},y\n" + "".join(f"{n},7,{n % 2}\n" for n in range(8)))
+    rows = "".join(f"{n},7,{n % 2}\n" for n in range(8, 0, -1))
+    (tmp_path / "b.csv").write_text(f"{b},x\n" + rows)
+    options = [*BOTH, *(f"--id={name}" for name in ids.split())]
+    done = run_cli("tree", "train", *options, "--label=a:y", "--engine=ot", cwd=tmp_path)
+    assert "on 7 of your 8 rows" in done.stdout, done.stderr
+    assert "100.00%: 7 of 7" in run_cli("tree", "score", *options, cwd=tmp_path).stdout
+
+
+def test_a_key_of_two_columns_stays_one_in_a_small_table(trained, tmp_path):
+    (tmp_path / "a.csv").write_text("site,no\n0,5\n1,0\n")
+    (tmp_path / "b.csv").write_text("site,no,x\n1,0,1\n0,5,10\n")
+    models = [f"--model={trained[0] / name}.model" for name in "ab"]
+    found = run_cli("tree", "predict", *BOTH[:3], *models, *KEY, "--json", cwd=tmp_path).json
+    assert found["parties"]["a"]["predictions"] == ["0", "1"]

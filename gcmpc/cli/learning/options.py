@@ -1,7 +1,7 @@
 """The options of a learner's commands, and which of their values are whose under --local."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
@@ -61,12 +61,17 @@ class KeyOptions:
             raise needs_id()
         return Key(columns, self.id_match or "folded") if columns else None
 
-    def _id_columns(self, seat: Seat, table: "Table | None") -> tuple[str, ...]:
-        names = seat.mine(self.identifier)
-        # Two with no mark are one for each party, unless this table has both.
-        unmarked = seat.local and len(names) == 2 and names == self.identifier
-        if unmarked and table is not None and not all(name in table for name in names):
-            return (names[seat.index],)
+    def _id_columns(
+        self, seat: Seat, table: "Table | None", trained: "Key | None" = None
+    ) -> tuple[str, ...]:
+        names = tuple(seat.mine(self.identifier))
+        if seat.local and len(set(names)) == len(names) == 2 and table is not None:
+            if len(replace(seat, name=seat.names[1 - seat.index]).mine(self.identifier)) == 1:
+                return (names[seat.index],)  # as in `--id x --id b:y`
+            if list(names) == self.identifier and (
+                len(trained.columns) == 1 if trained else _one_each(seat, table, names)
+            ):
+                return (names[seat.index],)
         return tuple(dict.fromkeys(names))
 
 
@@ -79,10 +84,10 @@ class PairingOptions(KeyOptions):
         Option("--by-position", help="Pair rows by position, though training matched them."),
     ] = False
 
-    def ids(self, seat: Seat, table: "Table | None" = None) -> "Ids":
+    def ids(self, seat: Seat, table: "Table | None" = None, trained: "Key | None" = None) -> "Ids":
         from gcmpc.learning.pairing import Ids
 
-        return Ids(self._id_columns(seat, table), self.id_match, self.by_position)
+        return Ids(self._id_columns(seat, table, trained), self.id_match, self.by_position)
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,31 @@ class ColumnOptions(KeyOptions):
             _own_columns(seat, table, "--ignore", self.ignore),
             _own_columns(seat, table, "--categorical", self.categorical),
         )
+
+
+def _one_each(seat: Seat, table: "Table", names: tuple[str, ...]) -> bool:
+    """Whether two unmarked --id are a's and b's, as in gcmpc 0.1.0, and not one key.
+
+    They are if a table lacks one, or if that way they identify the rows and some of them match.
+    """
+    from gcmpc.table.identifiers import identifier, written
+
+    if not all(name in table for name in names):
+        return True
+    if (other := seat.other_table()) is None:
+        return False
+    if not all(name in other for name in names):
+        return True
+    tables = (other, table) if seat.index else (table, other)
+    a, b = ({identifier([c]) for c in written(t, n)} for t, n in zip(tables, names, strict=True))
+    if [len(a - {""}), len(b - {""})] != [t.rows for t in tables] or a.isdisjoint(b):
+        return False
+    x, y = (printable(name, 60) for name in names)
+    notices.warning(
+        f"Party a's '{x}' is matched with party b's '{y}'. For one key of both columns, give "
+        f"--id a:{x} --id a:{y} --id b:{x} --id b:{y}."
+    )
+    return True
 
 
 def note_pairing(seat: Seat, key: "Key | None", ids: "Ids | None" = None) -> None:

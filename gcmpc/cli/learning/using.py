@@ -163,7 +163,7 @@ class Usage:
         model = own_model(seat, self.models, kind)
         site = self.spreading.start(seat, self.peers.timeout)
         table = own_table(seat, self.tables, self.reading, site)
-        ids = self.pairing.ids(seat, table)
+        ids = self.pairing.ids(seat, table, model.key)
         job = make(model, table, ids, site)
         note_pairing(seat, model.key, ids)
         return model, table, ids, job
