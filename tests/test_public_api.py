@@ -16,7 +16,8 @@ LISTED = re.findall(r"^::: (\S+)$", PAGES, re.M)
 
 
 def test_the_reference_lists_every_name_of_the_package():
-    assert {f"gcmpc.{name}" for name in gcmpc.__all__} - set(LISTED) == set()
+    assert {f"gcmpc.{name}" for name in gcmpc.__all__} - set(LISTED) == {"gcmpc.Bit"}
+    assert "`gcmpc.Bit`" in PAGES  # an object, which has no docstring of its own
 
 
 @pytest.mark.parametrize("path", LISTED)
