@@ -93,11 +93,11 @@ class CheckedOts:
         self, whole: Blocks, punctured: Blocks, holes: NDArray[np.uint8]
     ) -> tuple[Blocks, Blocks]:
         """The peer is bound to one tree for each hole. The missing tag follows from their sum."""
-        whole, tags = _split_leaves(whole)
+        whole, tags = _split_leaves(whole, self._choosing.key())
         sums = self.channel.exchange_array(np.bitwise_xor.reduce(tags, axis=1))
         promised = exchange_bytes(self.channel, hashlib.sha256(tags.tobytes()).digest())
 
-        punctured, tags = _split_leaves(punctured)
+        punctured, tags = _split_leaves(punctured, self._offering.key())
         tags[:, 0] = sums ^ np.bitwise_xor.reduce(tags[:, 1:], axis=1)
         places = np.arange(1 << DEFAULT_K) ^ np.packbits(holes, axis=1, bitorder="little")
         found = np.take_along_axis(tags, places[..., None], axis=1).tobytes()
@@ -105,10 +105,13 @@ class CheckedOts:
         return whole, punctured
 
 
-def _split_leaves(leaves: Blocks) -> tuple[Blocks, Blocks]:
-    """From each leaf a seed to use, and a tag that binds the leaf and says nothing of the seed."""
+def _split_leaves(leaves: Blocks, salt: bytes) -> tuple[Blocks, Blocks]:
+    """From each leaf a seed to use, and a tag that binds the leaf and says nothing of the seed.
+
+    Without the salt, one search for a leaf could be tested against the tags of every run.
+    """
     hashes = b"".join(
-        hashlib.shake_256(b"gcmpc leaf" + bytes([tree]) + leaf.tobytes()).digest(
+        hashlib.shake_256(b"gcmpc leaf" + salt + bytes([tree]) + leaf.tobytes()).digest(
             SEED_BYTES + DIGEST_BYTES
         )
         for tree, row in enumerate(leaves)

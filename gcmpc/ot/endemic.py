@@ -19,6 +19,8 @@ from gcmpc.ot.base import POINT_BYTES, hashed_keys, random_scalar
 from gcmpc.ot.checks import deviation, exchange_bytes
 from gcmpc.roles import ROLES, Role, other
 
+NEUTRAL = (1).to_bytes(POINT_BYTES, "little")
+
 
 def transfer(
     channel: Channel, role: Role, choices: NDArray[np.uint8], random: Randomness
@@ -45,6 +47,8 @@ def transfer(
     for at, point in enumerate(pairs[peer]):
         pad = _pad(salts[role], at // 2, at % 2, pairs[peer][at ^ 1])
         public = sodium.crypto_core_ed25519_add(point, pad)
+        if public == NEUTRAL:  # which two valid points can stand for, and sodium raises on
+            raise deviation("it chose the neutral point as a key")
         offered.append(sodium.crypto_scalarmult_ed25519_noclamp(secret, public))
     chosen = [sodium.crypto_scalarmult_ed25519_noclamp(own, offers[peer]) for own in secrets]
     both = np.stack([hashed_keys(transcript + role.encode(), offered[bit::2]) for bit in (0, 1)])

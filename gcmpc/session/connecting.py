@@ -84,6 +84,7 @@ class Contacts:
             close_all(channels.values(), error)
             raise
         session.cards = {card.name: card for card in [self.identity.card, *self.cards]}
+        session.role_is_peers_choice = role is None and (session.role == "a") != (name == names[0])
         session.meter.reset()
         atexit.register(session.close)  # or a script with no `with` could lose its last messages
         return session

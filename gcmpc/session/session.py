@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from gcmpc.circuit import Circuit, Program, Share, build
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import Failure, InputError, PeerError, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.keys.card import Card
 from gcmpc.net.meter import Cost
@@ -63,6 +63,8 @@ class Session:
     ) -> None:
         self.name = name
         self.role = role
+        #: Whether only the peer's wish gave this party another role than its name does.
+        self.role_is_peers_choice = False
         self.channels = dict(sorted(channels.items()))
         #: Every party's name, this one's included, in the order that all of them share.
         self.names = sorted([name, *channels])
@@ -146,6 +148,7 @@ class Session:
         inputs = inputs or {}
         if malicious:
             kept.refuse_shares(circuit)
+            self._refuse_peers_choice_of_role()
         bare = kept.bare_inputs(circuit, self.role, inputs)  # refuses before anything is sent
         before = self.meter.cost()
         mode = {"⟦malicious⟧": malicious or None}
@@ -156,6 +159,15 @@ class Session:
         return Result(
             kept.outputs(circuit, self.role, run, outputs), self.meter.cost().since(before)
         )
+
+    def _refuse_peers_choice_of_role(self) -> None:
+        """The roles decide who sees which output, and who sees it first."""
+        if self.role_is_peers_choice:
+            raise PeerError(
+                f"the peer chose the roles, and left this party role {self.role}",
+                f"With ⟦malicious⟧ that needs your consent: give ⟦role {self.role}⟧ if you agree.",
+                kind=Failure.DISAGREEMENT,
+            )
 
     def _compute(self, circuit: Circuit, bare: dict[str, Any], malicious: bool) -> dict[str, Any]:
         report = partial(self.progress, "circuit")

@@ -54,7 +54,9 @@ class Loaded:
         lengths = self._lengths(inputs)
         return self.bristol.circuit(lengths) if self.bristol and lengths else self.circuit
 
-    def circuit_with_peer(self, inputs: Mapping[str, Array], channel: "Channel") -> Circuit:
+    def circuit_with_peer(
+        self, inputs: Mapping[str, Array], channel: "Channel", *, malicious: bool = False
+    ) -> Circuit:
         """Either party may give lists to a Bristol file, so each tells the other their lengths."""
         if not self.bristol:
             return self.circuit
@@ -62,6 +64,13 @@ class Loaded:
         theirs = channel.exchange(ListLengths(own)).by_input
         if len(set(theirs.values())) > 1 or theirs.keys() - (self.circuit.inputs.keys() - inputs):
             raise ProtocolError("the peer sent lengths that do not fit its inputs")
+        if malicious and theirs and not own:
+            raise PeerError(
+                "the peer gives lists, and so would try many inputs against this party's one",
+                "With ⟦malicious⟧, both parties give a list or neither does. To agree to "
+                f"{max(theirs.values()):,} runs, give a list of that length, even of one value.",
+                kind=Failure.DISAGREEMENT,
+            )
         lengths = own | theirs
         if len(set(lengths.values())) > 1:
             raise PeerError(

@@ -87,7 +87,7 @@ def _prepare(request: _Request, seat: Seat) -> Job:
         )  # the greeting settled the roles
         settings = {**loaded.settings, "⟦malicious⟧": request.malicious or None}
         session.agree("run", {**settings, "the program's digest": loaded.circuit.digest()})
-        circuit = loaded.circuit_with_peer(inputs, session.channel)
+        circuit = loaded.circuit_with_peer(inputs, session.channel, malicious=request.malicious)
         outputs = session.run(circuit, {**inputs, **shares}, malicious=request.malicious).outputs
         result: Result = {}
         if files:

@@ -7,6 +7,7 @@ from nacl import bindings as sodium
 
 from gcmpc import Circuit, PeerError, UInt
 from gcmpc.errors import ProtocolError
+from gcmpc.ot import endemic
 from gcmpc.ot.checks import toss
 from gcmpc.roles import other
 from gcmpc.yao.authenticated import AuthenticatedEngine, triples
@@ -96,6 +97,21 @@ def test_challenges_follow_what_they_test_and_outputs_come_last():
     assert outcome.result == right_outputs("b", 11, 6)
     assert list(dict.fromkeys(outcome.cheater_sent)) == ALL_KINDS
     assert outcome.sent[-2:] == outcome.cheater_sent[-2:] == ["rows", "outputs"]
+
+
+@pytest.mark.parametrize("role", "ab")
+def test_valid_points_that_stand_for_the_neutral_key_are_a_deviation(role, monkeypatch):
+    pad, salts = endemic._pad, set()
+    monkeypatch.setattr(endemic, "_pad", lambda salt, *rest: salts.add(salt) or pad(salt, *rest))
+
+    def cancel(data):
+        offers, neutral = next(iter(salts))[1:], (1).to_bytes(32, "little")
+        own_pad = pad(other(role).encode() + offers, 0, 0, data[32:64])
+        return sodium.crypto_core_ed25519_sub(neutral, own_pad) + data[32:]
+
+    error = play(role, at("base pairs", cancel), seed=1).result
+    assert isinstance(error, ProtocolError), error
+    assert "neutral" in error.message
 
 
 def test_a_coin_cannot_be_mirrored():

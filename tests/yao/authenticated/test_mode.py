@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import gcmpc
 from gcmpc import InputError, PeerError, UInt
-from tests.support import ROOT, finish, make_parties, run_cli, run_sessions, start_cli
+from tests.support import ROOT, finish, make_parties, run_cli, run_clis, run_sessions, start_cli
 from tests.yao.authenticated.cheater import flip
 
 #: Several times the bytes of a small semi-honest run.
@@ -94,6 +95,45 @@ def test_a_caught_cheat_ends_the_session_for_good():
     ended, error = run_sessions(honest, cheat, record=True, errors=True)
     assert ended == "ended"
     assert isinstance(error, PeerError)
+
+
+@pytest.mark.parametrize(
+    ("roles", "learner"), [((None, "a"), None), (("b", "a"), "bob"), ((None, "b"), "alice")]
+)
+def test_the_peer_alone_cannot_turn_the_roles_round(tmp_path, roles, learner):
+    """Otherwise bob, by asking for role a, would get the output that alice takes to be hers."""
+    make_parties(tmp_path)
+
+    def to_a(c):
+        c.output("sum", c.input("a", UInt(8), "a") + c.input("b", UInt(8), "b"), to="a")
+
+    def party(name, peer, role):
+        with gcmpc.connect(tmp_path / f"{name}.key", tmp_path / f"{peer}.card", role=role) as s:
+            return s.run(to_a, {s.role: 4}, malicious=True).outputs
+
+    with ThreadPoolExecutor() as pool:
+        alice = pool.submit(party, "alice", "bob", roles[0])
+        bob = pool.submit(party, "bob", "alice", roles[1])
+    if learner:
+        assert {"alice": alice, "bob": bob}[learner].result() == {"sum": 8}
+    else:
+        assert isinstance(bob.exception(), PeerError)
+        assert "the peer chose" in alice.exception().message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("own", "status"), [("1", 3), ("[1,1]", 0)])
+def test_the_peer_cannot_run_a_bristol_file_more_often_than_agreed(tmp_path, own, status):
+    """With a list against a single number, it would try many inputs of its own in one run."""
+    (tmp_path / "and.txt").write_text("1 3\n2 1 1\n1 1\n\n2 1 0 1 2 AND\n")
+    alice, bob = make_parties(tmp_path)
+    command = ["run", tmp_path / "and.txt", "--malicious", "--to=b"]
+    honest, cheater = run_clis(
+        [*command, f"--input=in0={own}", *alice], [*command, "--input=in1=[0,1]", *bob]
+    )
+    assert (honest.status, cheater.status) == (status, status)
+    assert ("[0, 1]" in cheater.stdout) == (status == 0)
+    assert ("gives lists" in honest.stderr) == (status == 3)
 
 
 FALSE_OUTPUTS = """

@@ -33,6 +33,31 @@ def test_random_programs_match_numpy(seed, monkeypatch):
         program.check(outputs, (role, "both"))
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_no_input_is_asked_for_twice(seed, monkeypatch):
+    """An honest party would give the same value again. A cheater would give two."""
+    monkeypatch.setattr(plan, "CHUNK_WIRES", 64)
+    steps = Program(seed).circuit.plan()
+    asked = [
+        (node.name, lane)
+        for owner in "ab"
+        for node, lanes in steps.input_chunks(owner)
+        for lane in lanes.array().tolist()
+    ]
+    assert len(set(asked)) == len(asked)
+
+
+def test_a_sort_keeps_its_source_and_its_macs(monkeypatch):
+    monkeypatch.setattr(triples, "BATCH_GATES", 700)
+    c, (x, y) = Circuit(), np.random.default_rng(0).integers(256, size=(2, 21))
+    mixed = c.input("x", UInt(8), "a", len(x)) ^ c.input("y", UInt(8), "b", len(y))
+    c.output("sorted", np.sort(mixed), to="a")
+    c.output("above", np.sort(mixed) > mixed, to="b")
+    results = run(c, {"a": {"x": x}, "b": {"y": y}})
+    assert np.array_equal(results["a"][0]["sorted"], np.sort(x ^ y))
+    assert np.array_equal(results["b"][0]["above"], np.sort(x ^ y) > x ^ y)
+
+
 def test_a_circuit_needs_no_and_gate_and_no_input():
     c = Circuit()
     c.output("flipped", c.input("x", UInt(8), "a") ^ 255, to="b")

@@ -107,6 +107,17 @@ def test_the_ot_check_hides_the_choices():
     assert_uniform(np.packbits(np.array(bits, np.uint8)).tobytes())
 
 
+def test_one_search_for_a_seed_serves_one_run_and_direction():
+    """The peer learns the tag of each seed that it lacks, so equal seeds must not share a tag."""
+
+    def promise(ots):
+        leaves = np.zeros((32, 16, 2), np.uint64)
+        ots._checked_seeds(leaves, leaves, np.zeros((32, 4), np.uint8))
+        return ots.channel.sent[-1]
+
+    assert len({*both(promise, record=True), *both(promise, (1, 1), record=True)}) == 4
+
+
 def test_an_equality_test_shows_nothing_to_search():
     """With every public value fixed, what a party sends still varies."""
 
