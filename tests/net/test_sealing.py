@@ -2,6 +2,8 @@
 
 import hmac
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -145,3 +147,28 @@ def test_nothing_passes_unsealed(end):
     for method in ("sendall", "sendmsg", "recv"):
         with pytest.raises(NotImplementedError):
             getattr(sealed, method)(b"text")
+
+
+FORKING = """
+import os, socket
+from gcmpc.net.transport.sealing import SealedSocket
+
+near, wire = socket.socketpair()
+sealed = SealedSocket(near, bytes(32), listening=False)
+if not os.fork():
+    try:
+        sealed.send(memoryview(b"child"))
+    finally:
+        os._exit(0)
+os.wait()
+sealed.send(memoryview(b"parent"))
+room = memoryview(bytearray(9))
+print(bytes(room[: SealedSocket(wire, bytes(32), listening=True).recv_into(room)]).decode())
+"""
+
+
+def test_a_forked_child_sends_nothing_under_its_parents_nonces():
+    done = subprocess.run(
+        [sys.executable, "-c", FORKING], capture_output=True, text=True, timeout=60, check=True
+    )
+    assert done.stdout == "parent\n"

@@ -4,8 +4,10 @@ A record is two AES-256-GCM ciphertexts: of its length, and of that many bytes. 
 its own keys, and each ciphertext's nonce is its number under its key.
 """
 
+import os
 import socket
 from typing import Any, NoReturn
+from weakref import WeakSet
 
 import numpy as np
 from cryptography.exceptions import InvalidTag
@@ -62,6 +64,7 @@ class SealedSocket(socket.socket):
 
     def __init__(self, sock: socket.socket, secret: bytes, *, listening: bool) -> None:
         super().__init__(fileno=sock.detach())
+        _sockets.add(self)
         self.setblocking(False)
         ways = [_Direction(_derive(secret, way)) for way in (b"from caller", b"from listener")]
         self._sending, self._receiving = ways[listening], ways[not listening]
@@ -141,3 +144,15 @@ class SealedSocket(socket.socket):
 
     sendall = sendto = sendmsg = sendfile = _bypass
     recv = recvfrom = recvfrom_into = recvmsg = recvmsg_into = _bypass
+
+
+_sockets: WeakSet[SealedSocket] = WeakSet()
+
+
+def _close_copies() -> None:
+    """A forked child would repeat its parent's nonces, if only to say goodbye as it exits."""
+    for sock in _sockets:
+        sock.close()
+
+
+os.register_at_fork(after_in_child=_close_copies)
