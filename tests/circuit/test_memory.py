@@ -52,3 +52,10 @@ def test_a_program_that_is_too_large_is_refused_before_it_takes_memory(function)
         assert tracemalloc.get_traced_memory()[1] < 1e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("shape", [(2_000_000,), (9_999_999,), (1000, 20_000)], ids=str)
+def test_a_large_sort_is_built(shape):
+    c = Circuit()
+    c.output("x", np.sort(c.input("x", UInt(8), "a", shape), axis=0))
+    assert c.plan().and_gates > 16 * np.prod(shape)

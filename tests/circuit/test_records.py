@@ -65,7 +65,7 @@ def test_rows_by_a_key_cost_what_packed_rows_cost(function):
 
 def test_sums_and_counts_by_group(run):
     group, pay = RNG.integers(-2, 8, 50), RNG.integers(-40, 40, 50) / 4
-    inside = (group >= 0) & (group < 5)
+    inside = group >= 0
 
     def function(g, w):
         return [np.bincount(g, minlength=5), np.bincount(g, w, 5)]
@@ -73,6 +73,52 @@ def test_sums_and_counts_by_group(run):
     expected = np.array(function(group[inside], pay[inside])).tolist()
     assert compute(function, (Int(4), group), (Fixed(8, 2), pay), run=run) == expected
     assert compute(np.bincount, (UInt(2), [1, 1, 0])) == [1, 2, 0, 0]
+
+
+@pytest.mark.parametrize("least", [0, 1, 3, 256, 300])
+def test_bincount_drops_no_group_past_minlength(least):
+    groups = [255, 0, 3, 3]
+    found = compute(lambda g: np.bincount(g, minlength=least), (UInt(8), groups))
+    assert found == np.bincount(groups, minlength=least).tolist()
+
+
+def test_bincount_refuses_a_wide_type_and_its_hint_works():
+    groups = UInt(32), [7, 0, 2, 2**32 - 1]
+    with pytest.raises(gcmpc.InputError, match=r"(?s)past minlength=3.*np.minimum\(x, 3\)"):
+        compute(lambda g: np.bincount(g, minlength=3), groups)
+    assert compute(lambda g: np.bincount(np.minimum(g, 3)), groups) == [1, 0, 1, 2]
+    with pytest.raises(gcmpc.InputError, match="minlength is -1"):
+        compute(lambda g: np.bincount(g & 1, minlength=-1), groups)
+
+
+def test_groups_that_are_sliced_away_cost_no_gates():
+    ports = (UInt(8), 64), (UInt(32), 64)
+    assert 50 * and_gates(lambda g, w: np.bincount(g, w)[:3], *ports) < and_gates(
+        np.bincount, *ports
+    )
+
+
+def test_a_variance_is_never_negative():
+    x = Int(8), [-128, 127, 5]
+    with pytest.raises(gcmpc.InputError, match="zero"):
+        compute(lambda x: np.var(x, ddof=4), x)
+    assert compute(lambda x: [np.var(x, ddof=3, where=x > 0)], x) == [0]
+
+
+def test_a_hypotenuse_of_floats_does_not_overflow_or_vanish_on_the_way():
+    x = np.float32([3e30, 3e-30, 0, np.inf, np.nan, np.inf, -5])
+    y = np.float32([4e30, -4e-30, 0, np.nan, 1, np.inf, 12])
+    found = compute(np.hypot, (Float(32), x), (Float(32), y))
+    np.testing.assert_allclose(found, np.hypot(x, y), rtol=3e-7)
+
+
+def test_a_quantile_of_floats_does_not_overflow_on_the_way():
+    ends = np.float32([0, 1e38])
+    for where in (lambda x: None), (lambda x: x >= 0):
+        found = compute(
+            lambda x, where=where: quantile(x, [0.9], where=where(x)), (Float(32), ends)
+        )
+        np.testing.assert_allclose(found, np.quantile(ends, [0.9]), rtol=3e-7)
 
 
 @pytest.mark.parametrize("kind", [Int(8), Float(32)], ids=str)

@@ -14,8 +14,11 @@ MAX_BITS = 1 << 20
 MAX_PRODUCT_BITS = 1 << 16
 #: The elements of one array.
 MAX_ELEMENTS = 1 << 28
-#: A sort's elements times its rounds. Past this it would hold gigabytes and send hundreds.
-MAX_SORT_MOVES = 1 << 28
+#: A sort's elements times its rounds: those of a flat array of just under ten million, which holds
+#: gigabytes and sends a terabyte.
+MAX_SORT_MOVES = 9_999_999 * 300
+#: The groups that `bincount` has unasked, to cover a type that reaches past `minlength`.
+MAX_UNASKED_GROUPS = 256
 #: The two widths of a product or a quotient, multiplied: its gate list is about that long.
 MAX_BIT_PRODUCTS = 1_100_000
 #: The bits of an exponential, a logarithm or a power whose exponent is not whole.
@@ -60,7 +63,7 @@ def check_sort(shape: tuple[int, ...]) -> None:
     """Along the first axis."""
     levels = max(shape[0] - 1, 0).bit_length()
     moves = math.prod(shape) * levels * (levels + 1) // 2
-    hint = "A sort takes a little over a million elements. min, max and sum take far more."
+    hint = "A sort takes fewer than ten million elements. min, max and sum take far more."
     check("this sort's elements times its rounds", moves, MAX_SORT_MOVES, hint)
 
 

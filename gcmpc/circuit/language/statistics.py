@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import functions, indexing, logic, mathematics, sorting, updating, value
+from gcmpc.circuit.language import (
+    functions,
+    indexing,
+    limits,
+    logic,
+    mathematics,
+    sorting,
+    updating,
+    value,
+)
 from gcmpc.circuit.language.arithmetic import QUOTIENT_FRACTION
 from gcmpc.circuit.language.functions import broadcast_to, divide, maximum, stack
 from gcmpc.circuit.language.number_types import Float
@@ -34,12 +43,13 @@ def average(a: Operand, axis: int | None = None, weights: Operand = None) -> Sec
 def _spread(a: Secret, axis: Axes, ddof: int, keepdims: bool, where: Operand) -> list[Any]:
     """The variance as a quotient. But for floats, its two terms are exact."""
     count = marked(a, where, axis, keepdims)
+    free = max(count - ddof, 0) if isinstance(count, int) else maximum(count - ddof, 0)
     if isinstance(a.type, Float):
         apart = a - a.mean(axis, keepdims=True, where=where)
         squares = (apart * apart).sum(axis, keepdims=keepdims, where=where)
-        return [squares, np.maximum(count - ddof, 0)]
+        return [squares, free]
     total, squares = (x.sum(axis, keepdims=keepdims, where=where) for x in (a, a * a))
-    return [count * squares - total * total, count * (count - ddof)]
+    return [count * squares - total * total, count * free]
 
 
 def var(
@@ -72,9 +82,18 @@ def norm(
 
 
 def hypot(x1: Operand, x2: Operand) -> Secret:
-    sides = _secrets(x1, x2)
-    shape = value.common_shape(to_values(sides))
-    return norm(stack([broadcast_to(x, shape) for x in sides]), axis=0)
+    given = _secrets(x1, x2)
+    shape = value.common_shape(to_values(given))
+    sides = stack([broadcast_to(x, shape) for x in given])
+    return _float_hypot(*abs(sides)) if isinstance(sides.type, Float) else norm(sides, axis=0)
+
+
+def _float_hypot(x: Secret, y: Secret) -> Secret:
+    """From the ratio of the sides, whose own squares could overflow or vanish."""
+    longer, shorter = maximum(x, y), functions.minimum(x, y)
+    ratio = functions.where(longer == 0, 0, shorter / longer)
+    length = longer * mathematics.sqrt(1 + ratio * ratio)
+    return functions.where((x == np.inf) | (y == np.inf), np.inf, length)
 
 
 def median(a: Secret, axis: Axes = None, *, keepdims: bool = False) -> Secret:
@@ -151,7 +170,8 @@ def _quantile(ordered: Secret, count: Any, level: Fraction, method: str) -> Secr
     if method != "linear":
         return lower if method == "lower" else upper
     if isinstance(ordered.type, Float):
-        return functions.where(rest == 0, lower, lower + (upper - lower) * rest / level.denominator)
+        weight = (rest if isinstance(rest, int) else rest.wrap(ordered.type)) / level.denominator
+        return functions.where(rest == 0, lower, lower + (upper - lower) * weight)
     fraction = max(ordered.type.fraction, QUOTIENT_FRACTION)
     return lower + divide((upper - lower) * rest, level.denominator, fraction)
 
@@ -163,12 +183,20 @@ def _element(rows: Secret, place: Secret | int) -> Secret:
 
 
 def bincount(x: Operand, weights: Operand = None, minlength: int = 0) -> Secret:
-    """Its length cannot follow the values: it is `minlength`, or else all that `x` can be."""
+    """Its length cannot follow the values, so it covers all that `x` can be."""
     groups, *terms = to_values([x, *[weights] * (weights is not None)])
     if len(groups.shape) != 1 or any(term.shape != groups.shape for term in terms):
         raise mistake("bincount takes a flat array, and weights of the same shape")
     logic.require_integer(groups, "a group")
-    count = minlength or max(groups.high + 1, 1)
-    inside = (Secret(groups) >= 0) & (Secret(groups) < count)
-    hot = updating.one_hot(groups, inside._value, count)
+    if not isinstance(minlength, int | np.integer) or minlength < 0:
+        raise mistake(f"minlength is {minlength!r}", "Give a public integer, from 0.")
+    count = max(groups.high + 1, int(minlength), 1)
+    if minlength and count - int(minlength) > limits.MAX_UNASKED_GROUPS:
+        raise mistake(
+            f"a group of type {groups.type} can lie far past minlength={minlength}, "
+            "and a result's length cannot follow a secret",
+            f"Give the groups a narrower type, or write np.bincount(np.minimum(x, {minlength})), "
+            "whose last place has all those past the others.",
+        )
+    hot = updating.one_hot(groups, (Secret(groups) >= 0)._value, count)
     return Secret(updating.totals(hot, *terms)) if terms else Secret(hot).sum(axis=1)
