@@ -1,7 +1,7 @@
 """What a service takes on. docs/reference/serving.md states each limit."""
 
 BODY_BYTES = 1 << 16
-BODY_SECONDS = 10
+HEADER_SECONDS = BODY_SECONDS = 10
 #: Requests that wait for their turn, and HTTP connections.
 QUEUE = 256
 CONNECTIONS = 900

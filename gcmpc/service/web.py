@@ -11,6 +11,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from gcmpc.errors import InputError
 from gcmpc.net.transport.threads import start_thread
@@ -27,10 +28,34 @@ Record = Callable[[int, float], None]
 _STOPPING_SECONDS = 30
 
 
+class _Impatient(H11Protocol):
+    """uvicorn waits for headers without end, so callers with no token could hold every place."""
+
+    _timer: asyncio.TimerHandle
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(limits.HEADER_SECONDS, self._drop_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._timer.cancel()
+        self._timer = self.loop.call_later(limits.HEADER_SECONDS, self._drop_if_idle)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _drop_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.abort()
+
+
 def serve_http(asker: Asker, connections: Connections, access: Access, record: Record) -> None:
     """Until SIGTERM or SIGINT, which the server raises again once its requests are done."""
     config = uvicorn.Config(
         application(asker, Metrics(asker, connections), access, record),
+        http=_Impatient,
         lifespan="off",
         ws="none",
         log_config=None,
