@@ -201,10 +201,13 @@ class Units:
 
     @classmethod
     def of(cls, labels: NDArray[np.float64]) -> "Units":
+        """Both are coarse: a peer may get them, and the extreme labels are single people's."""
         low, high = float(labels.min()), float(labels.max())
         spread = max(high / 2 - low / 2, max(-low, high) * 2.0**-30, 1e-250)
-        unit = math.ldexp(1, math.frexp(spread * 1.001)[1] - LABEL_FRACTION)
-        return cls(round((low / 2 + high / 2) / unit) * unit, unit)
+        # The centre moves by up to an eighth of the reach, and 1 / 1.15 is below the rest.
+        reach = math.ldexp(1, math.frexp(spread * 1.15)[1])
+        step = reach / 4
+        return cls(round((low / 2 + high / 2) / step) * step, math.ldexp(reach, -LABEL_FRACTION))
 
     def whole(self, labels: NDArray[np.float64]) -> Integers:
         return np.asarray(np.rint((labels - self.centre) / self.unit), np.int64)

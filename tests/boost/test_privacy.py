@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gcmpc.boost.arithmetic import Scale
+from gcmpc.boost.arithmetic import LABEL_FRACTION, Scale, Units
 from gcmpc.boost.growing import ranking, values
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.prediction import Prediction
@@ -80,6 +80,17 @@ def test_a_half_holds_nothing_of_the_peers_columns_or_of_the_labels_units():
 
     heard, _ = run_sessions(party(x, a), party(y, b), record=True)
     assert not any(b"centre" in message for message in heard)
+
+
+def test_the_units_that_a_peer_may_get_do_not_give_the_largest_label():
+    assert len({Units.of(np.array([0.0, top])) for top in range(1_400_000, 1_800_000, 999)}) == 1
+
+
+def test_every_label_fits_its_units():
+    rng = np.random.default_rng(0)
+    for ends in rng.normal(size=(2000, 2)) * 10.0 ** rng.integers(-9, 12, (2000, 1)):
+        for labels in ends, ends + 1000 * ends[0], ends[:1]:
+            assert abs(Units.of(labels).whole(labels)).max() < 1 << LABEL_FRACTION
 
 
 @pytest.mark.slow
