@@ -1,6 +1,6 @@
 """A column of decimal numbers as 64-bit words whose sums are exact.
 
-There are two forms only, so that the peer learns no more of a column's digits than which it takes.
+The peer sees which of two forms a party uses, so public facts choose it, and never the amounts.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.errors import Failure, InputError
 from gcmpc.table import Table
 from gcmpc.table.limits import bad_table, quoted
 from gcmpc.table.values.numerals import exact_number
@@ -36,12 +37,8 @@ NARROW, WIDE = Form(places=6, words=1), Form(places=36, words=6)
 _NARROW_TOTAL, _WIDE_DIGITS = 9e12, 27
 
 
-def form_of(is_wide: bool) -> Form:
-    return WIDE if is_wide else NARROW
-
-
 def as_words(table: Table, name: str) -> NDArray[np.uint64]:
-    """(rows, the words of the column's form), in two's complement. A gap counts as 0."""
+    """(rows, words), in two's complement and the shortest form that fits. A gap counts as 0."""
     numbers = np.nan_to_num(table.numbers(name).values, posinf=np.inf, neginf=-np.inf)
     cells = table.cells[table.names.index(table.find(name))].written()
     codes = cells.codes if table.taken is None else cells.codes[table.taken]
@@ -74,8 +71,31 @@ def as_words(table: Table, name: str) -> NDArray[np.uint64]:
     too_fine = np.zeros(len(nearest), bool)
     too_fine[others] = [10**WIDE.places % value.denominator != 0 for value in exact]
     refuse(too_fine[codes], f"has more than {WIDE.places} decimal places", "Round it first.")
-    wide = whole.astype(object) * 10 ** (WIDE.places - NARROW.places)
+    wide = _in_wide_units(whole)
     wide[others] = [int(value * 10**WIDE.places) for value in exact]
+    return _split(wide)[codes]
+
+
+def in_form(words: NDArray[np.uint64], form: Form, name: str) -> NDArray[np.uint64]:
+    """What `as_words` gave for the column `name`, in this form."""
+    if words.shape[1] > form.words:
+        raise InputError(
+            f"column {quoted(name)} has more than {NARROW.places} decimal places, or its amounts "
+            f"without their signs add up to {_NARROW_TOTAL:,.0f} or more",
+            "Round it or use a larger unit. Or give ⟦wide⟧, which is slower, and which the peer "
+            "sees.",
+            kind=Failure.LIMIT,
+        )
+    if words.shape[1] == form.words:
+        return words
+    return _split(_in_wide_units(words[:, 0].view(np.int64)))
+
+
+def _in_wide_units(narrow: NDArray[np.int64]) -> NDArray[np.object_]:
+    return np.asarray(narrow.astype(object) * 10 ** (WIDE.places - NARROW.places))
+
+
+def _split(wide: NDArray[np.object_]) -> NDArray[np.uint64]:
     words = [wide >> WORD_BITS * word for word in range(WIDE.words)]
     words[:-1] = [word & (1 << WORD_BITS) - 1 for word in words[:-1]]
-    return np.stack([word.astype(np.int64) for word in words], axis=1)[codes].view(np.uint64)
+    return np.stack([word.astype(np.int64) for word in words], axis=1).view(np.uint64)

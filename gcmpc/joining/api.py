@@ -62,6 +62,7 @@ def join(
     sum: str | Sequence[str] = (),
     min_count: int = DEFAULT_MIN_COUNT,
     to: To = "both",
+    wide: bool = False,
     id_match: IdMatch = "folded",
     client: Any = None,
     worker_address: str | None = None,
@@ -78,6 +79,9 @@ def join(
     repeat an identifier, and its values add up. A gap adds nothing. A group with fewer than
     `min_count` common identifiers has None for its count and its sums.
 
+    If either table has over 100,000 rows, a party gives `wide` for amounts with more than six
+    decimal places, or that add up to 9e12 or more. It is slower, and the peer sees it.
+
     >>> import gcmpc
     >>> def publisher(session):
     ...     seen = {"user": [1, 2, 3], "ad": ["shoes", "shoes", "hats"]}
@@ -93,7 +97,7 @@ def join(
     if not isinstance(by, str | None):
         raise InputError("⟦by⟧ must be the name of one column", "Give it as text.")
     table = as_table(data, source="data")
-    job = Join(table, _key(ids, id_match), by, _names("sum", sum), min_count, to)
+    job = Join(table, _key(ids, id_match), by, _names("sum", sum), min_count, to, wide)
     site = site_for(session, client, worker_address, worker_listen, allow_workers)
     return job.run(session, site)
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
-from gcmpc.joining.amounts import WIDE, as_words, form_of
+from gcmpc.joining.amounts import NARROW, WIDE, Form, as_words, in_form
 from gcmpc.joining.common import agreed
 from gcmpc.joining.opening import To, open_totals
 from gcmpc.joining.tally import Tally, Words
@@ -27,6 +27,8 @@ from gcmpc.table.table import name_key
 MAX_GROUPS = 65_536
 MAX_SUMS = 32
 DEFAULT_MIN_COUNT = 10
+#: If neither table has more rows, all amounts take the wide form, which then costs little.
+ALWAYS_WIDE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,13 @@ class Shape(msgspec.Struct):
 
     #: 0 for a party without groups.
     groups: Annotated[int, msgspec.Meta(ge=0, le=MAX_GROUPS)]
-    is_wide: Annotated[list[bool], msgspec.Meta(max_length=MAX_SUMS)]
+    rows: Annotated[int, msgspec.Meta(ge=0, le=MAX_ROWS)]
+    columns: Annotated[int, msgspec.Meta(ge=0, le=MAX_SUMS)]
+    asks_wide: bool
 
-    @property
-    def words(self) -> int:
-        return sum(form_of(is_wide).words for is_wide in self.is_wide)
+    def forms(self, peer_rows: int) -> list[Form]:
+        is_wide = self.asks_wide or max(self.rows, peer_rows) <= ALWAYS_WIDE_ROWS
+        return [WIDE if is_wide else NARROW] * self.columns
 
 
 class Names(msgspec.Struct):
@@ -61,7 +65,7 @@ class Names(msgspec.Struct):
 
 
 class Join:
-    """One party's side. Whatever is wrong with its own table is refused before the peer is met."""
+    """One party's side. What is wrong with its table alone is refused before the peer is met."""
 
     def __init__(
         self,
@@ -71,6 +75,7 @@ class Join:
         sums: Sequence[str] = (),
         min_count: int = DEFAULT_MIN_COUNT,
         to: To = "both",
+        wide: bool = False,
     ) -> None:
         self._key, self._to = key, checked("to", to, get_args(To))
         self._min_count = checked("min_count", min_count, range(MAX_ROWS + 1))
@@ -83,10 +88,11 @@ class Join:
             )
         groups, codes = ([], np.zeros(table.rows, np.uint64)) if by is None else _groups(table, by)
         self._identifiers = identifiers(table, key, repeats=by is None)
-        amounts = [as_words(table, name) for name in columns]
-        self._values = np.column_stack([codes, *amounts])
-        self._shape = Shape(len(groups), [words.shape[1] == WIDE.words for words in amounts])
+        self._codes, self._amounts = codes, [as_words(table, name) for name in columns]
+        self._shape = Shape(len(groups), table.rows, len(columns), bool(wide))
         self._names = Names(groups, columns)
+        if table.rows > ALWAYS_WIDE_ROWS:  # the peer's rows cannot change the form
+            self._amounts = self._in_forms(peer_rows=0)
 
     def run(self, session: Session, site: Site) -> list[Group] | None:
         """The groups, or None for a party that does not get them."""
@@ -101,14 +107,17 @@ class Join:
                     "The groups are one party's. Leave it out at the other.",
                     kind=Failure.DISAGREEMENT,
                 )
+            values = np.column_stack([self._codes, *self._in_forms(peer.rows)])
             names = self._exchange_names(session, peer)
         with session.meter.phase("matching"), site.working(session):
-            buckets = Buckets(session, self._identifiers, self._values, site=site)
+            buckets = Buckets(session, self._identifiers, values, site=site)
             is_owner = bool(own.groups) or (not peer.groups and buckets.plan.is_smaller)
             owner, helper = (own, peer) if is_owner else (peer, own)
-            tally = Tally(is_owner, max(owner.groups, 1), owner.words, helper.words)
+            owners, helpers = owner.forms(helper.rows), helper.forms(owner.rows)
+            words = (sum(form.words for form in forms) for forms in (owners, helpers))
+            tally = Tally(is_owner, max(owner.groups, 1), *words)
             shares = np.asarray(sum(buckets.run(tally)))
-        forms = [form_of(is_wide) for is_wide in owner.is_wide + helper.is_wide]
+        forms = owners + helpers
         totals = open_totals(session, shares, forms, self._min_count, self._to)
         if names is None:
             return None
@@ -130,13 +139,16 @@ class Join:
             )
         return result
 
+    def _in_forms(self, peer_rows: int) -> list[Words]:
+        return list(map(in_form, self._amounts, self._shape.forms(peer_rows), self._names.columns))
+
     def _exchange_names(self, session: Session, peer: Shape) -> dict[Role, Names] | None:
         role = session.role
         own = self._names if self._to in ("both", other(role)) else Names([], [])
         theirs = session.channel.exchange(own)
         if self._to not in ("both", role):
             return None
-        columns = {len(theirs.columns), len(set(theirs.columns)), len(peer.is_wide)}
+        columns = {len(theirs.columns), len(set(theirs.columns)), peer.columns}
         if len(theirs.groups) != peer.groups or len(columns) > 1:
             raise ProtocolError("the peer named other groups or columns than it announced")
         return {role: self._names, other(role): theirs}

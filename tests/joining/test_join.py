@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import InputError, PeerError, ProtocolError
-from gcmpc.joining import Group, join, match, opening
+from gcmpc.joining import Group, join, match, opening, totals
 from gcmpc.joining.amounts import WIDE
 from gcmpc.joining.totals import Join
 from gcmpc.learning.site import Site
@@ -66,9 +66,10 @@ def expected(ads, shop, min_count):
     return groups
 
 
-@pytest.mark.parametrize(("order", "min_count"), [(1, 10), (-1, 0)])
-def test_counts_and_sums_are_those_of_the_plain_join(order, min_count):
-    a = party(views(), by="ad", sum="cost", min_count=min_count)
+@pytest.mark.parametrize(("order", "min_count", "large"), [(1, 10, 650), (-1, 0, 650), (1, 3, 700)])
+def test_counts_and_sums_are_those_of_the_plain_join(order, min_count, large, monkeypatch):
+    monkeypatch.setattr(totals, "ALWAYS_WIDE_ROWS", large)
+    a = party(views(), by="ad", sum="cost", min_count=min_count, wide=large < 700)
     b = party(sales(), sum=["paid", "items"], min_count=min_count)
     for groups, _ in run(*[a, b][::order]):
         assert groups == expected(views(), sales(), min_count)
@@ -196,4 +197,15 @@ def test_lengths_show_neither_matches_nor_repeats_nor_decimals():
         return [channel.lengths for _, channel in run(a, b)]
 
     one = lengths(list(range(400)), 5, list("abc") * 100)
-    assert one == lengths([1000] * 400, -0.125, list("a" * 298 + "bc"))
+    assert one == lengths([1000] * 400, -1e-9, list("a" * 298 + "bc"))
+
+
+@pytest.mark.parametrize("amount", [1e-7, 10**13])
+def test_amounts_never_make_a_large_job_wide_unasked(amount, monkeypatch):
+    monkeypatch.setattr(totals, "ALWAYS_WIDE_ROWS", 1)
+    with pytest.raises(InputError, match="decimal places"):
+        join(None, {"id": [1, 2], "x": [amount, 1]}, ids="id", sum="x")
+    small = party({"id": [1], "x": [amount]}, sum="x")
+    own, peers = run_sessions(small, party({"id": [1, 2]}), errors=True)
+    assert "--wide" in own.hint
+    assert "decimal" not in peers.message

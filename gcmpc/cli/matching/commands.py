@@ -96,6 +96,10 @@ def join(
         Option(metavar="K", help="Hide a group with fewer common identifiers. Both give the same."),
     ] = 10,
     to: Annotated[Literal["both", "a", "b"], Option(help="Who gets the result.")] = "both",
+    wide: Annotated[
+        bool,
+        Option("--wide", help="Past 100,000 rows, allow over six decimal places and huge sums."),
+    ] = False,
     out: Out = None,
     force: Force = False,
 ) -> None:
@@ -117,7 +121,7 @@ def join(
         groups, columns = ([n for n in seat.mine(names) if n not in left] for names in (by, sums))
         if len(groups) > 1:
             raise InputError("--by is given more than once", "Put the groups in one column.")
-        joining = Join(table, key, groups[0] if groups else None, columns, min_count, to)
+        joining = Join(table, key, groups[0] if groups else None, columns, min_count, to, wide)
         site = spreading.start(seat, peers.timeout)
 
         def job(session: "Session") -> Result:
