@@ -21,6 +21,7 @@ _PAD_BYTES = 16
 _BLOCK_BYTES = SEND_AHEAD_BYTES // 4  # what a party sends before it reads
 _CACHE_BYTES = 1 << 19
 _COLUMNS = 512  # the most addends in one transfer
+_PADS_PER_KEY = 1 << 16  # a guess at Δ can be tested against all of them at once
 
 Array = NDArray[Any]
 
@@ -96,7 +97,7 @@ class Transfers:
         def pads(nonces: Nonces, rows: slice, *labels: Ring) -> list[Array]:
             own = [each.reshape(len(words), -1)[rows].reshape(-1, 2) for each in labels]
             shape = planes, len(words[rows]), width, inner, -1
-            hashes = nonces.hash(*own, width=planes)
+            hashes = _hashed(nonces, own, planes)
             return [each.view(terms.dtype).reshape(shape)[..., :lanes] for each in hashes]
 
         if terms.offers:
@@ -121,6 +122,16 @@ class Transfers:
                 correction += pad
                 total[:, rows] += correction.sum(2, terms.dtype)
         return total
+
+
+def _hashed(nonces: Nonces, labels: list[Ring], planes: int) -> list[Ring]:
+    parts = [
+        nonces.hash(*(each[part] for each in labels), width=planes)
+        for part in _slices(len(labels[0]), _PADS_PER_KEY // planes)
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    return [np.concatenate(each, axis=1) for each in zip(*parts, strict=True)]
 
 
 def _slices(count: int, step: int) -> list[slice]:

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from scipy.special import softmax
+from scipy.special import log_expit, softmax
 from sklearn import linear_model, neural_network, preprocessing, svm
 from sklearn.pipeline import make_pipeline
 
@@ -132,6 +132,27 @@ def test_a_network_without_labels_gives_the_largest_output(tmp_path):
     [scores] = expected(path, x)
     assert inferred(path, x).tolist() == scores.argmax(1).tolist()
     np.testing.assert_allclose(inferred(path, x, "predict_proba"), softmax(scores, 1), atol=1e-3)
+
+
+def test_sigmoids_that_are_all_tiny_keep_their_proportions(tmp_path):
+    """As an `SGDClassifier`'s are, for a row that lies far from every class."""
+    x = np.array([[-30, -20, -21], [-17, -15, -40], [-900, -902, -950], [-3, 1, 20]])
+    path = graph(
+        tmp_path / "m.onnx",
+        [("Sigmoid", "x", "p", {}), ("Normalizer", "p", "y", {"norm": "L1"})],
+        3,
+    )
+    np.testing.assert_allclose(
+        inferred(path, x, "predict_proba"), softmax(log_expit(x), 1), atol=1e-3
+    )
+
+
+def test_one_output_draws_a_notice_at_the_owner_and_a_tiny_one_at_the_asker(tmp_path, caplog):
+    path = graph(tmp_path / "m.onnx", [("MatMul", "x w", "y", {})], 1, w=[[1e-6]])
+    inferred(path, [[3e6], [0]])
+    assert ("the asker gets its value" in caplog.text, "few digits" in caplog.text) == (True, False)
+    inferred(path, [[3], [40]])
+    assert "few digits" in caplog.text
 
 
 @pytest.mark.parametrize("size", [1e8, -(2.0**32), 2.0**47])

@@ -78,6 +78,12 @@ def test_no_pad_is_made_under_a_key_twice(monkeypatch):
     assert set(np.unique([key.hex() for _, key in keys[None]], return_counts=True)[1]) == {2}
 
 
+def test_a_key_hides_at_most_65536_pads_of_a_large_product(monkeypatch):
+    calls, x = spy(monkeypatch, Nonces, "hash"), numbers.integers(-99, 99, 2500)
+    np.testing.assert_array_equal(compute(lambda x: x * x, x, servers=PAIR), x * x)
+    assert max(pads[0].size // 2 for _, pads in calls[None]) <= 2**16
+
+
 @pytest.mark.parametrize("fixed", [0, 1])
 def test_a_servers_secrets_do_not_follow_from_its_peers_randomness(fixed):
     def play(session):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gcmpc import sharing
 from gcmpc.bp.additive.settings import MAX_INPUT, MAX_WEIGHT, Activation
-from gcmpc.circuit import Fixed, Secret, UInt, maximum
+from gcmpc.circuit import Fixed, Secret, UInt, maximum, minimum
 from gcmpc.errors import ProtocolError
 from gcmpc.sharing import Shared
 from gcmpc.sharing.circuits import Function
@@ -89,14 +89,17 @@ def answer(
 @cache
 def _odds_gates(link: Link) -> Function:
     def gates(rows: Secret) -> Secret:
-        scores = rows - rows.max(axis=1)[:, None] if link == "softmax" else rows
-        return scores.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+        top = rows.max(axis=1)[:, None]
+        if link == "softmax":
+            return (rows - top).clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+        # Sigmoids that are all tiny still have proportions, which a shift keeps and a cut loses.
+        return (rows - minimum(top + _MAX_LOG_ODDS, 0)).clip(-2 * _MAX_LOG_ODDS, _MAX_LOG_ODDS)
 
     return gates
 
 
 def decide(scores: Shared, bound: float, link: Link | None) -> Shared:
-    """The log-odds are opened in place of the probabilities, which say just the same."""
+    """The log-odds are opened. They say what a softmax does, or each sigmoid by itself."""
     if link is None:
         return sharing.argmax(scores, bound)[:, None]
     odds = sharing.garbled(_odds_gates(link), scores.rounded(), holding(bound, FRACTION))

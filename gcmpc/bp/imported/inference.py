@@ -39,6 +39,8 @@ _SCALED_BITS = 22
 _MAX_SCALE, _MAX_BIAS = 2**36, 2**28
 _BALANCED, _AFTER_SIGMOID = Fixed(18, FRACTION), Fixed(32, FRACTION)
 _ROWS_AT_ONCE = 256
+#: A regression's values below this have fewer than three digits that are right.
+_SMALL = 0.01
 
 _KNOTS = np.rint(2**FRACTION / (1 + np.exp(-np.arange(193) / 16))).astype(np.int64)
 
@@ -102,6 +104,8 @@ def answer(session: Session, model: OnnxModel) -> int:
     question = session.channel.receive(Question)
     if question.proba:
         notices.warning("The asker gets each row's probabilities, and not only its class.")
+    elif dense.layout.is_regression:
+        notices.warning("The model has one output, so the asker gets its value, and not a class.")
     _run(session, dense.layout, question, dense, None)
     return question.rows
 
@@ -143,6 +147,11 @@ def ask(session: Session, values: Reals, *, proba: bool = False) -> Inferred:
     elif proba:
         scores = network.probabilities(scores, _link(layout))
     if layout.is_regression:
+        if layout.ending == "none" and np.abs(scores).max() < _SMALL:
+            notices.warning(
+                f"Every answer lies within ±{_SMALL}, so few digits or none are right: answers "
+                "have about four decimals. The owner can train the model in smaller units."
+            )
         return Inferred(layout, scores[:, 0].round(5), None)
     return Inferred(layout, found, scores if proba else None)
 
