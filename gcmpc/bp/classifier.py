@@ -31,6 +31,7 @@ from gcmpc.bp.schemes import scheme_named
 from gcmpc.bp.tracks import Reals
 from gcmpc.bp.training import Report, train_in_memory
 from gcmpc.errors import InputError
+from gcmpc.learning.audit import Audit
 from gcmpc.learning.estimator import Estimator, NotFittedError
 from gcmpc.progress import Progress, no_progress
 from gcmpc.session import Session, run_local
@@ -260,6 +261,14 @@ class NetworkClassifier(ClassifierMixin, Parameters, Estimator):
         if not self.session or self.schema is None:
             raise _untrained()
         return load_schema(self.schema)
+
+    @property
+    def audit_(self) -> Audit | None:
+        """This party's record for auditors, or server 1's. A model of release 0.1.0 has none."""
+        if self._half:
+            return self._half.audit
+        models = self._trained()
+        return models[1 if 1 in models else min(models)].audit
 
     @property
     def n_features_in_(self) -> int:

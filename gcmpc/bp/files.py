@@ -15,6 +15,7 @@ from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.limits import MAX_HIDDEN, MAX_INPUTS, MAX_NUMBERS, MAX_SERVERS, MAX_WEIGHTS
 from gcmpc.bp.tracks import Shape
 from gcmpc.errors import Failure, InputError
+from gcmpc.learning.audit import Audit
 from gcmpc.session.checkpoint import Saved
 from gcmpc.session.saving import Id, Stamp
 from gcmpc.stored import FilePath, Format, reading
@@ -99,6 +100,8 @@ class Model(Struct, frozen=True):
     label: ModelLabel
     schema: Schema | None
     weights: bytes
+    #: None in a model of release 0.1.0.
+    audit: Audit | None = None
 
     def __post_init__(self) -> None:
         if self.label.server:

@@ -11,7 +11,7 @@ from gcmpc.bp.limits import MAX_COUNT, MAX_HIDDEN, MAX_WEIGHTS, check_limit
 from gcmpc.bp.parameters import Parameters
 from gcmpc.bp.tracks import Indices, Plan, Shape
 from gcmpc.errors import InputError, printable
-from gcmpc.settings import taken_from
+from gcmpc.settings import Values, taken_from
 
 #: The paper's settings. Its θ is 0.03 for two of its data sets, and 0.04 for the other two.
 _PAPER = {
@@ -89,8 +89,12 @@ class Options(Parameters):
 
 def as_text(settings: Mapping[str, Any]) -> dict[str, Any]:
     """As the parties compare them, and as a checkpoint keeps them."""
-    units = ",".join(map(str, as_layers(settings["hidden"] or ())))
-    return {name.replace("_", "-"): v for name, v in {**settings, "hidden": units}.items()}
+    return {name.replace("_", "-"): value for name, value in as_values(settings).items()}
+
+
+def as_values(settings: Mapping[str, Any]) -> Values:
+    """As the record for auditors keeps them."""
+    return {**settings, "hidden": ",".join(map(str, as_layers(settings["hidden"] or ())))}
 
 
 def shape_of(inputs: int, classes: int, settings: Mapping[str, Any]) -> Shape:

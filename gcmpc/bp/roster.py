@@ -58,6 +58,11 @@ class Roster:
     def dealer(self) -> str | None:
         return self.names[0] if len(self.names) > self.blueprint.servers else None
 
+    @property
+    def digest(self) -> bytes:
+        """Names the data by its sharings, since a refresh changes the shares themselves."""
+        return hashlib.sha256("".join(sorted(self.stamps)).encode()).digest()
+
     def number(self, name: str) -> int:
         return self.holders.index(name) + 1 if name in self.holders else 0
 

@@ -1,6 +1,5 @@
 """A training among Q + 1 servers, from their share files to their model files."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -13,11 +12,12 @@ from numpy.typing import NDArray
 from gcmpc.bp.additive import Sizes
 from gcmpc.bp.files import CHECKPOINT, DTYPES, MODEL, Model, ModelLabel, as_bytes, in_folder
 from gcmpc.bp.limits import check_numbers
-from gcmpc.bp.options import Options, as_text, shape_of
+from gcmpc.bp.options import Options, as_text, as_values, shape_of
 from gcmpc.bp.roster import Holding, channels_to, check_scheme, roster_of, tell_all
 from gcmpc.bp.schemes import scheme_named
 from gcmpc.bp.store import ShareStore
 from gcmpc.bp.tracks import Shape
+from gcmpc.learning import audit
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.session.checkpoint import Checkpoint
@@ -112,6 +112,10 @@ class _Run:
         sizes = Sizes(roster.rows, roster.blueprint.inputs, roster.blueprint.classes)
         settings = self.scheme.settings(self.options, sizes)
         self.settings = as_text(settings)
+        self._recorded = as_values(settings) | {
+            "scheme": self.scheme.name,
+            "no_dealer": own.no_dealer,
+        }
         # A party that told its peers different nonces would have them stamp their shares apart.
         session.agree("bp train", {**self.settings, "the run's identifier": roster.run})
         check_numbers(sizes.rows, sizes.features + sizes.classes)
@@ -160,8 +164,7 @@ class _Run:
         inputs, targets = shares.open(roster, refreshing=self.settings["refresh-every"] != 0)
         if checkpoint is None or roster.checkpoint is None:
             return inputs, targets, None
-        digest = hashlib.sha256("".join(sorted(roster.stamps)).encode()).hexdigest()[:16]
-        data = f"{roster.rows:,} rows in the sharings {digest}"
+        data = f"{roster.rows:,} rows in the sharings {roster.digest.hex()[:16]}"
         checkpoint.expect({"the data": data, **self.settings, "the server": shares.server})
         saved = checkpoint.open(roster.checkpoint)
         if saved is not None and saved.nbytes != 8 * state_size:
@@ -200,7 +203,8 @@ class _Run:
             self.scheme.link,
             self.own.no_dealer,
         )
-        model = Model(label, shares.schema if shares else None, weights.tobytes())
+        record = audit.record(self.session, self._recorded, roster.digest)
+        model = Model(label, shares.schema if shares else None, weights.tobytes(), record)
         path, force = self.own.model, self.own.force
         drafts = [drafted(path, MODEL.encode(model), secret=True, replace=force)] if path else []
         save_together(drafts, self.session.confirm)

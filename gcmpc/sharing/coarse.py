@@ -1,5 +1,6 @@
-"""Cheaper and rougher operations, for a gradient. Their errors are small and without bias.
+"""Cheaper and rougher operations, for a gradient. Their errors are small.
 
+Only a product with one party's own input has a bias: half of 2^-16 for each bit that is set.
 An argument beyond `LIMIT` gives a wrong result, though one within the function's range.
 """
 

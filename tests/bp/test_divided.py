@@ -7,8 +7,13 @@ from sklearn.model_selection import cross_val_score
 
 from gcmpc import NetworkClassifier, PeerError
 from gcmpc.bp.divided.model import HALF
+from gcmpc.bp.divided.training import Owner
+from gcmpc.bp.options import Options
+from gcmpc.learning.settings import Columns
 from gcmpc.sharing import Party
 from gcmpc.sharing.ring import encode
+from gcmpc.table import as_table
+from gcmpc.table.identifiers import Key
 from tests.sharing.support import looks_uniform, spy
 from tests.support import ROOT, run_cli, run_sessions
 
@@ -71,7 +76,18 @@ def test_no_name_figure_or_weight_reaches_the_peer(monkeypatch):
     assert b"income" not in b"".join(channel.received) + HALF.encode(shop)
     assert all(looks_uniform(np.frombuffer(h.weights, np.uint32), 32) for h in (bank, shop))
     assert sum(value is not None for _, value in revealed[None]) == 1
+    assert bank.audit.data_digest != shop.audit.data_digest
+    assert bank.audit.data_digest.encode() not in b"".join(channel.received)
     assert run({"debt": -(BANK["income"] ** 2)}, RICH)[1][2].lengths == channel.lengths
+
+
+def test_the_digest_for_auditors_follows_a_partys_cells_labels_and_identifiers():
+    def digest(x=BANK["income"], y=Y, ids=IDS):
+        table = as_table({"id": ids, "x": x, "y": y})
+        return Owner(table, Columns("y", key=Key(("id",), "folded")), Options())._digest()
+
+    changed = digest(x=BANK["income"][::-1]), digest(y=Y[::-1]), digest(ids=IDS[::-1])
+    assert len({digest(), digest(), *changed}) == 4
 
 
 @pytest.mark.parametrize(
@@ -145,6 +161,12 @@ def test_the_commands(tmp_path):
     settings = ["--label", "a:y", "--id", "id", "--hidden", "4,3", "--max-epochs", "1"]
     trained = run_cli("bp", "train", *both, *settings, cwd=tmp_path).json
     assert (trained["rows"], trained["hidden"]) == (72, [4, 3])
+    shown = run_cli("bp", "show", "b", "--json", cwd=tmp_path).json
+    assert (shown["role"], shown["layers"]) == ("b", [4, 4, 3, 2])
+    assert shown["audit"]["settings"]["hidden"] == "4,3"
+    assert (
+        NetworkClassifier.load(tmp_path / "b").audit_.data_digest == shown["audit"]["data_digest"]
+    )
     asked = run_cli("bp", "predict", *both, "--proba", "--out", "out.csv", cwd=tmp_path).json
     assert (asked["unmatched"], asked["parties"]["b"].keys()) == (8, {"rows", "cost"})
     assert (

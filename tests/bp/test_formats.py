@@ -64,6 +64,7 @@ def test_a_released_checkpoint_goes_on_under_the_released_defaults(tmp_path):
 
 def test_a_released_model_gives_probabilities():
     loaded = NetworkClassifier.load(KEPT / "additive")
+    assert loaded.audit_ is None
     opened = loaded.reveal()
     each = expit(opened.scores(opened.schema.read(as_table(ROWS))))
     np.testing.assert_allclose(loaded.predict_proba(ROWS), each / each.sum(1)[:, None], atol=0.01)

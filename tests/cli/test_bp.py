@@ -1,10 +1,11 @@
+import hashlib
 import time
 
 import numpy as np
 import pytest
 
 from gcmpc.bp.files import SHARE
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys.identity import Card, Identity
 from tests.bp.life import clouds, opened, share
 from tests.support import finish, make_parties, run_cli, run_clis, start_cli
 
@@ -50,7 +51,20 @@ def test_the_life_of_a_model_in_separate_terminals(tmp_path):
     expected = "id,prediction\n" + "".join(f"r{i},{'pq'[i % 2]}\n" for i in range(12))
     assert (asker.json["accuracy"], (tmp_path / "out.csv").read_text()) == (1, expected)
     assert all(server.json.keys() == {"server", "rows", "cost"} for server in servers)
-    assert run(("reveal cat.model ann.model --out w.npz", []))[0].status == 0
+    revealed, shown, text = run(
+        ("reveal cat.model ann.model --out w.npz --json", []),
+        ("show ben.model --json", []),
+        ("show cat.model", []),
+    )
+    audit = revealed.json["audit"]
+    sharings = [SHARE.load(path).label.sharing for path in tmp_path.glob("*/server1.share")]
+    assert audit["data_digest"] == hashlib.sha256("".join(sorted(sharings)).encode()).hexdigest()
+    cards = {name: Card.load(tmp_path / f"{name}.card") for name in ("ann", "ben", "cat")}
+    assert audit["fingerprints"] == {name: card.fingerprint for name, card in cards.items()}
+    assert [audit["settings"][name] for name in ("hidden", "max_epochs", "batch")] == ["3", 14, 32]
+    assert (shown.json["server"], shown.json["layers"]) == (0, [2, 3, 2])
+    assert shown.json["audit"] == audit | {"date": shown.json["audit"]["date"]}
+    assert all(audit[field] in text.stdout for field in ("date", "version", "data_digest"))
     assert run(("predict new.csv --model w.npz --id id", []))[0].stdout == expected
     assert {(tmp_path / n).stat().st_mode & 0o777 for n in ("ann.model", "w.npz")} == {0o600}
 

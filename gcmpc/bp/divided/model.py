@@ -8,6 +8,7 @@ from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
 from gcmpc.bp.divided.inputs import Column, Widths
 from gcmpc.bp.files import Units
 from gcmpc.bp.tracks import Shape
+from gcmpc.learning.audit import Audit
 from gcmpc.roles import ROLES, Role
 from gcmpc.stored import Format
 from gcmpc.table.identifiers import Key
@@ -30,6 +31,7 @@ class Half(Struct, frozen=True):
     label: str | None
     classes: tuple[str, ...]
     weights: bytes
+    audit: Audit | None = None
 
     def __post_init__(self) -> None:
         if (

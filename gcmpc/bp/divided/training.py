@@ -1,10 +1,11 @@
 """One owner's side of a training."""
 
+import hashlib
 from dataclasses import asdict
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, msgpack
 
 from gcmpc.bp import additive
 from gcmpc.bp.additive.training import train_on
@@ -12,11 +13,12 @@ from gcmpc.bp.data.draft import draft_column
 from gcmpc.bp.divided.inputs import Widths, name_of, read_inputs, shared_columns
 from gcmpc.bp.divided.model import Half
 from gcmpc.bp.limits import MAX_INPUTS, check_limit, check_numbers
-from gcmpc.bp.options import Options, as_text
+from gcmpc.bp.options import Options, as_text, as_values
 from gcmpc.bp.roster import refusal
 from gcmpc.bp.training import Report, holdout_of
 from gcmpc.circuit import UInt
 from gcmpc.errors import Failure, InputError
+from gcmpc.learning import audit
 from gcmpc.learning.folds import Folding, check_fold, current_fold
 from gcmpc.learning.pairing import Pairing
 from gcmpc.learning.settings import Columns
@@ -26,6 +28,7 @@ from gcmpc.session import Session
 from gcmpc.session.saving import Id
 from gcmpc.settings import named
 from gcmpc.table import Table
+from gcmpc.table.identifiers import written
 from gcmpc.table.limits import MAX_CLASSES
 
 
@@ -102,6 +105,7 @@ class Owner:
             self._labels.name if self._labels else None,
             self._classes,
             np.concatenate(trained.weights or [], axis=None).tobytes(),
+            audit.record(session, as_values(asdict(settings)), self._digest()),
         )
         report = Report(
             scheme="additive",
@@ -117,3 +121,12 @@ class Owner:
             holdout=holdout_of(self._options, sizes.rows, trained.accuracy),
         )
         return report, half
+
+    def _digest(self) -> bytes:
+        """Of all this party's rows, since those that the peer lacks enter the scaling."""
+        ids = [written(self._table, name) for name in self._columns.identifiers]
+        digest = hashlib.sha256(msgpack.encode((self._scaling, self._classes, ids)))
+        digest.update(self._inputs.data)
+        if self._labels:
+            digest.update(self._labels.codes.astype("<i8").data)
+        return digest.digest()

@@ -21,6 +21,8 @@ from gcmpc.cli.bp.options import (
     SchemaFile,
     refuse_unused,
 )
+from gcmpc.cli.bp.results import describe
+from gcmpc.cli.bp.show import show
 from gcmpc.cli.learning.options import ColumnOptions, KeyOptions, PairingOptions
 from gcmpc.cli.options import Force, Json, Peers, option_groups
 from gcmpc.cli.output import Result
@@ -201,6 +203,7 @@ def predict(
 
 
 app.command()(infer)
+app.command()(show)
 
 
 @app.command()
@@ -215,7 +218,8 @@ def reveal(
     """Open a model's weights, given every server's file."""
     from gcmpc.bp import network
 
-    opened = network.reveal(network.load_models(models))
+    shares = network.load_models(models)
+    opened, audit = network.reveal(shares), shares[1].audit
     opened.save(out, force=force)
     (inputs, hidden), classes = opened.hidden_weights.shape, opened.schema.classes
     layers = [inputs, hidden, *(len(biases) for _, biases in opened.inner), len(classes)]
@@ -226,9 +230,8 @@ def reveal(
         "hidden": hidden,
         "layers": layers,
     }
-    sizes = ", ".join(f"{units:,}" for units in layers[:-1])
-    text = f"Wrote {printable(out)}: layers of {sizes} and {len(classes)} units."
-    output.emit({**result, "classes": classes}, lambda _: text, as_json=json)
+    text = describe(f"Wrote {printable(out)}", layers, audit)
+    output.emit({**result, "classes": classes, "audit": audit}, lambda _: text, as_json=json)
 
 
 @app.command()

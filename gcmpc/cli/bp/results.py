@@ -10,6 +10,7 @@ from gcmpc.errors import InputError, printable
 
 if TYPE_CHECKING:
     from gcmpc.bp.additive.prediction import Answers
+    from gcmpc.learning.audit import Audit
     from gcmpc.table import Table
 
 
@@ -49,6 +50,12 @@ class Sheet:
         result = {"rows": self._table.rows, "predictions": columns["prediction"], "out": self._out}
         result |= {name: value for name, value in [("ids", self._ids), ("columns", more)] if value}
         return result, encode_table(self._out, self._ids | columns) if self._out else b""
+
+
+def describe(heading: str, layers: Sequence[int], audit: "Audit | None") -> str:
+    sizes = ", ".join(f"{units:,}" for units in layers[:-1])
+    text = f"{heading}: layers of {sizes} and {layers[-1]:,} units."
+    return "\n".join([text, *(["", *audit.lines()] if audit else [])])
 
 
 def show_prediction(result: Result) -> str:
