@@ -4,8 +4,11 @@ A training's time runs from the table in memory to the model, so it includes the
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from gcmpc.bench.boost_accuracy import accuracy
 from gcmpc.bench.harness import Bench, Measured, Part, duration
@@ -16,6 +19,8 @@ from gcmpc.boost.prediction import Prediction
 from gcmpc.boost.settings import Settings
 from gcmpc.boost.training import Training
 from gcmpc.session import Session
+from gcmpc.table import as_table
+from gcmpc.table.identifiers import Key
 from gcmpc.tree import settings as tree_settings, training as tree_training
 
 _TREES, _COLUMNS, _BINS, _DEPTH = 10, 20, 16, 4
@@ -31,6 +36,7 @@ def parts(rows: int) -> dict[str, Part]:
         "tenth": partial(scale, rows=rows // 10, against_tree=False),
         "growth": partial(growth, rows=max(rows // 100, 100)),
         "predict": partial(predict, rows=max(rows // 10, 100)),
+        "hidden": partial(hidden, rows=max(rows // 10, 100)),
         "slow-link": partial(slow_link, rows=max(rows // 200, 100)),
     }
 
@@ -71,6 +77,16 @@ def predict(bench: Bench, rows: int) -> Iterator[Row]:
     yield Row("traffic for a row and leaf", each, "bytes", at_most=40)
 
 
+def hidden(bench: Bench, rows: int) -> Iterator[Row]:
+    """Both runs match by identifier, and that is in their times."""
+    source = generated(rows, _COLUMNS)
+    shown, hid = (bench.run(*[partial(_matching_party, source, h)] * 2) for h in (False, True))
+    yield Row(f"{source.name}, 90% common: {_TREES} trees", duration(shown), "s")
+    yield Row("with hidden matches", duration(hid), "s")
+    yield Row("hidden / revealed: time", duration(hid) / duration(shown), "×", at_most=1.5)
+    yield Row("hidden / revealed: traffic", _traffic(hid) / _traffic(shown), "×")
+
+
 def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
     source = generated(rows, 4)
     yield from bench.slow_link(f"{source.name}, 2 trees", partial(_train, source=source, trees=2))
@@ -83,6 +99,18 @@ def _train(bench: Bench, source: Source, trees: int = _TREES) -> list[Measured]:
 
 def _training_party(source: Source, settings: Settings, session: Session) -> Model:
     return Training(*_own_part(source, session), settings).run(session).model
+
+
+def _matching_party(source: Source, hide_matches: bool, session: Session) -> None:
+    table, columns = source.part(session.role)
+    ids = np.arange(table.rows)
+    ids[::10] += table.rows * (session.role == "b")
+    table = replace(table, names=(*table.names, "id"), cells=[*table.cells, *as_table(ids).cells])
+    settings = Settings(trees=_TREES, bins=_BINS, max_depth=_DEPTH)
+    session.confirm()
+    session.meter.reset()
+    columns = replace(columns, key=Key(("id",), "folded"))
+    Training(table, columns, settings, hide_matches=hide_matches).run(session)
 
 
 def _gini_party(source: Source, session: Session) -> None:

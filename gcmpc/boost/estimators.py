@@ -17,7 +17,8 @@ from gcmpc.boost.settings import Growth, Parameters, Private, Settings
 from gcmpc.boost.training import Training
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.classes import ClassType, class_type_of, typed
-from gcmpc.learning.joint_estimator import LABEL, JointEstimator, _joined, _names
+from gcmpc.learning.hidden import needs_matches
+from gcmpc.learning.joint_estimator import LABEL, HidingEstimator, _joined, _names
 from gcmpc.learning.metrics import Metrics, Receiver
 from gcmpc.learning.pairing import Ids
 from gcmpc.learning.predictions import ABSENT, Predictions
@@ -35,7 +36,7 @@ class Determination(msgspec.Struct):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Boost(Growth, JointEstimator[Model]):
+class _Boost(Growth, HidingEstimator[Model]):
     monotone: Mapping[str | int, str] | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
@@ -54,6 +55,7 @@ class _Boost(Growth, JointEstimator[Model]):
             columns,
             settings,
             private,
+            hide_matches=bool(self.hide_matches),
             checkpoint=self.checkpoint,
             class_type=class_type,
             site=self._site(),
@@ -149,6 +151,7 @@ class BoostClassifier(ClassifierMixin, Parameters, _Boost):
 
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
     has none. With `ids`, one for each row, rows are matched by identifier and not by position.
+    With `hide_matches` too, `fit`, `score` and `metrics` do not reveal which rows are common.
     The settings are those of `gcmpc boost train`, and `monotone` maps a column to "up" or "down".
     Results go to the label's holder unless `to` says otherwise, and the other party gets None.
     After a fit with `holdout`, the holder has the metrics in `holdout_` and `alone_`.
@@ -207,6 +210,8 @@ class BoostRegressor(RegressorMixin, _Boost):
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """R², for both parties. The label's holder learns the RMSE and the MAE too."""
         table, asked = self._labelled(X, y, ids, by_position)
+        if asked.hide_matches:
+            raise needs_matches("the R² of score", "Call metrics, for the RMSE and the MAE.")
         job = Scoring(self._model, table, asked, site=self._site())
         found, r2 = job.run(self.session), None
         if found and found.rmse is not None and self._model.label is not None:

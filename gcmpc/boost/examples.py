@@ -13,9 +13,11 @@ from gcmpc.boost import sampling
 from gcmpc.boost.arithmetic import Integers, Penalties, Scale, Units, whole_weights
 from gcmpc.boost.settings import DIRECTIONS, Private, Settings
 from gcmpc.errors import Failure, InputError, printable
+from gcmpc.learning.hidden import AlignedRows
 from gcmpc.learning.rows import Rows
 from gcmpc.learning.settings import Columns
 from gcmpc.learning.site import Site
+from gcmpc.matching import Alignment
 from gcmpc.progress import notices
 from gcmpc.session.batches import Load
 from gcmpc.table import Table
@@ -37,6 +39,8 @@ class Examples:
     #: This party's private mask at the root, where it hides which of the rows it has. Both parties
     #: give one or neither does, and a row counts where both have 1.
     present: NDArray[np.bool_] | None = None
+    #: Where each of `rows` is among the lots, amounts and weights, if not in the same place.
+    places: NDArray[np.intp] | None = None
 
     @classmethod
     def read(
@@ -52,6 +56,11 @@ class Examples:
         names = table.rows if columns.key is None else identifiers(table, columns.key)
         directions = _directions(table, rows, private)
         return cls(rows, sampling.lots_of(names, settings.seed), directions, amounts, weights)
+
+    def aligned(self, alignment: Alignment) -> "Examples":
+        """From the whole table, whose units and digest they keep."""
+        rows = AlignedRows(self.rows, alignment)
+        return replace(self, rows=rows, present=alignment.present, places=alignment.rows)
 
     @property
     def units(self) -> Units | None:
@@ -84,10 +93,11 @@ class Examples:
         """For `Shard.of`, with the weights as whole numbers."""
         more = np.zeros((6, self.rows.count), np.uint16)
         more[0] = True if self.present is None else self.present
-        more[1] = 0 if weights is None else weights
-        more[2:4] = _halves(self.lots)
+        places = slice(None) if self.places is None else self.places
+        more[1] = 0 if weights is None else weights[places]
+        more[2:4] = _halves(self.lots[places])
         if self.amounts is not None and self.units:
-            more[4:] = _halves(self.units.whole(self.amounts))
+            more[4:] = _halves(self.units.whole(self.amounts)[places])
         load = self.rows.loader(len(self.rows.features))
         return lambda rows: partial(_stacked, load(rows), more[:, rows.start : rows.stop])
 
@@ -107,7 +117,8 @@ class Shard:
     def of(cls, values: NDArray[np.uint16]) -> "Shard":
         classes, present, weights = values[-7:-4]
         lots, amounts = (values[at].astype(np.uint32) << 16 | values[at + 1] for at in (-4, -2))
-        return cls(values[:-7], amounts.view(np.int32) + classes, present != 0, weights, lots)
+        labels = amounts.view(np.int32) + classes.astype(np.uint8)  # without `ABSENT_ROW`
+        return cls(values[:-7], labels, present != 0, weights, lots)
 
 
 def check_private(table: Table, columns: Columns, private: Private, settings: Settings) -> None:

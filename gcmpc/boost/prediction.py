@@ -22,7 +22,7 @@ from gcmpc.learning.metrics import Metrics, Rated, Receiver, Report
 from gcmpc.learning.pairing import Ids, Places
 from gcmpc.learning.predictions import Predictions
 from gcmpc.learning.site import Site
-from gcmpc.learning.use import Use, class_label
+from gcmpc.learning.use import Use, class_label, refuse_hidden_prediction
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch
 from gcmpc.settings import checked
@@ -54,6 +54,7 @@ class Prediction:
         self.to = receiver(model, to)
         if proba and not model.classes:
             raise InputError("a regression has no probabilities", "Leave out ⟦proba⟧.")
+        refuse_hidden_prediction(ids)
         check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
         self._use = Use(model, table, ids, site)
         self._model, self._rows, self._proba, self._explain = model, table.rows, proba, explain
@@ -70,7 +71,8 @@ class Prediction:
         if not parts[0]:
             return None
         found = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
-        return _predictions(model, units, found).placed(paired.places, self._rows)
+        assert paired.places is not None
+        return predictions_of(model, units, found).placed(paired.places, self._rows)
 
 
 class Scoring:
@@ -95,7 +97,7 @@ class Scoring:
             label = Label(model.label, partial(_scaled_label, name=model.label, units=model.units))
         self._use, self._rate = Use(model, table, ids, site, label), _Rating(model, full, curve)
         #: After the run: where the rows that were scored are in the table.
-        self.places: Places = slice(None)
+        self.places: Places | None = slice(None)
 
     def run(self, session: Session) -> Metrics | None:
         """None for the party that is not to see them. Nobody learns a row's score."""
@@ -204,7 +206,7 @@ def for_each_class(scores: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([np.zeros_like(scores), scores]) if len(scores) == 1 else scores
 
 
-def _predictions(model: Model, units: Units, found: dict[str, NDArray[Any]]) -> Predictions:
+def predictions_of(model: Model, units: Units, found: dict[str, NDArray[Any]]) -> Predictions:
     why = None
     if "why" in found:
         why = dict(zip(reasons.names(model), found["why"] * units.unit, strict=True))

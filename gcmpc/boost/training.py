@@ -21,6 +21,7 @@ from gcmpc.learning import audit, metrics, truth
 from gcmpc.learning.answers import Question
 from gcmpc.learning.classes import ClassType
 from gcmpc.learning.features import familiar_of
+from gcmpc.learning.hidden import HIDDEN, needs_matches
 from gcmpc.learning.leaves import NO_BIN
 from gcmpc.learning.metrics import Metrics
 from gcmpc.learning.outline import Outline, check_labels, exchange_outlines
@@ -55,17 +56,20 @@ class Training:
         settings: Settings,
         private: Private | None = None,
         *,
+        hide_matches: bool = False,
         checkpoint: FilePath | None = None,
         class_type: ClassType = "str",
         site: Site | None = None,
     ) -> None:
         self._columns, self._settings, self._private = columns, settings, private or Private()
+        if hide_matches and settings.compare_alone:
+            raise needs_matches("⟦compare_alone⟧", "Leave out one of the two.")
         columns.check(table, settings)
         check_private(table, columns, self._private, settings)
         self._folder, self._class_type, self._site = checkpoint, class_type, site or Site()
         weight = self._private.weight and table.find(self._private.weight)
         self._names = tuple(name for name in columns.inputs(table) if name != weight)
-        self._pairing, self._own_rows = Pairing(table, columns.key), table.rows
+        self._pairing, self._own_rows = Pairing(table, columns.key, hide_matches), table.rows
         self._examples = self._read(table) if self._pairing.is_ready else None
         if self._examples is None and table.in_memory and settings.objective != "squared":
             refuse_hopeless_label(table, columns, settings)
@@ -83,23 +87,32 @@ class Training:
             checkpoint = open_checkpoint(self._folder, session.role, shared)
         check_labels(session, self._columns, self._settings)
         with self._site.working(session), closing(checkpoint) if checkpoint else nullcontext():
-            common, _ = self._pairing.pair(session, self._site)
-            if self._settings.objective != "squared":
-                refuse_few_rows(common, self._own_rows, self._columns, self._settings)
+            examples, common = self._paired(session)
             with session.meter.phase("binning"):
-                examples = self._examples or self._read(common)
                 digest = examples.digest()
             if checkpoint:
                 checkpoint.expect({DATA: digest.hex()})
             with session.meter.phase("settings"):
                 stamp = resume(session, checkpoint, "tree")
             saving = None if stamp is None else checkpoint
-            outcome = self._learn(session, examples, digest, saving, stamp or Stamp())
+            outcome = self._learn(session, examples, common, digest, saving, stamp or Stamp())
             data = b"" if out is None else MODEL_FILE.encode(outcome.model)
             save_result(session, out, data, secret=True, replace=replace)
             if saving:
                 saving.clear(session.confirm)
         return outcome
+
+    def _paired(self, session: Session) -> tuple[Examples, int]:
+        """The rows in the order that both parties share, and how many of them are common."""
+        if self._pairing.hidden:
+            assert self._examples
+            alignment = self._pairing.align(session, self._site)
+            return self._examples.aligned(alignment), alignment.common
+        common, _ = self._pairing.pair(session, self._site)
+        if self._settings.objective != "squared":
+            refuse_few_rows(common, self._own_rows, self._columns, self._settings)
+        with session.meter.phase("binning"):
+            return self._examples or self._read(common), common.rows
 
     def _read(self, table: Table) -> Examples:
         parts = self._columns, self._private, self._settings
@@ -121,6 +134,7 @@ class Training:
         self,
         session: Session,
         examples: Examples,
+        common: int,
         digest: bytes,
         checkpoint: Checkpoint | None,
         stamp: Stamp,
@@ -157,12 +171,12 @@ class Training:
         learner.cut_back(state.best)
         session.progress("Training", 1.0)
         with session.meter.phase("importance"):
-            model = self._model(session, examples, digest, plan, outlines, learner)
+            model = self._model(session, examples, common, digest, plan, outlines, learner)
         if settings.holdout is None:
             return Outcome(model)
         with session.meter.phase("holdout"):
             to, unit = truth.holder(plan.target) or "both", model.units.unit if model.units else 1
-            rate, rows = RatingHeldOut(learner.model), plan.rows
+            rate, rows = RatingHeldOut(learner.model), common
             held = metrics.measure(session, runner, rate, rows, to, unit)
         if not (settings.compare_alone and held):
             return Outcome(model, held)
@@ -173,6 +187,7 @@ class Training:
         self,
         session: Session,
         examples: Examples,
+        common: int,
         digest: bytes,
         plan: Plan,
         outlines: dict[Role, Outline],
@@ -185,12 +200,12 @@ class Training:
         questions = [Question(features[s.column].rule(s.last), s.also != NO_BIN) for s in spans]
         *importance, of_peer = learner.importance().tolist()
         labeller = outlines[truth.holder(plan.target) or "a"]
-        settings = values_of(plan.settings)
+        settings = values_of(plan.settings) | (HIDDEN if self._pairing.hidden else {})
         del settings["compare_alone"]  # it does not bear on the model
         return Model(
             training=_attempt(outlines),
             role=plan.role,
-            rows=plan.rows,
+            rows=common,
             settings=settings,
             scale=plan.scale,
             classes=labeller.classes,

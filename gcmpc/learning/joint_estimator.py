@@ -14,7 +14,8 @@ from sklearn.utils import _safe_indexing
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning.estimator import Estimator, NotFittedError
 from gcmpc.learning.folds import current_fold
-from gcmpc.learning.pairing import Ids, Pairing
+from gcmpc.learning.hidden import needs_matches
+from gcmpc.learning.pairing import Ids, Pairing, Places
 from gcmpc.learning.settings import Columns
 from gcmpc.learning.site import Site, site_for
 from gcmpc.session import Session
@@ -73,7 +74,7 @@ class JointEstimator(Estimator, Generic[Model]):
         table, columns = self._training_table(X, y, ids)
         pairing = Pairing(table, columns.key)
         self.session.agree("cross_val_score", named({"cv": cv, "seed": seed} | pairing.shared()))
-        rows = np.arange(table.rows)[pairing.pair(self.session, Site())[1]]
+        rows = np.arange(table.rows)[self._common_rows(pairing)]
         if columns.key:  # the matching's own order differs from run to run
             rows = np.array(sorted(rows, key=identifiers(table, columns.key).__getitem__))
         checked("cv", cv, range(2, max(len(rows), 2) + 1))
@@ -104,6 +105,9 @@ class JointEstimator(Estimator, Generic[Model]):
             raise NotFittedError(f"this {name} is not fitted", "Call fit or load first.")
         model: Model = self.model_
         return model
+
+    def _common_rows(self, pairing: Pairing) -> Places:
+        return pairing.pair(self.session, Site())[1]
 
     def _site(self) -> Site:
         where = self.worker_address, self.worker_listen, self.allow_workers
@@ -148,6 +152,24 @@ class JointEstimator(Estimator, Generic[Model]):
                 )
             table = replace(table, names=names)
         return _joined(table, extra)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class HidingEstimator(JointEstimator[Model]):
+    """One that can fit and score without revealing which rows are common."""
+
+    hide_matches: bool = False
+
+    def _common_rows(self, pairing: Pairing) -> Places:
+        if self.hide_matches:
+            raise needs_matches("cross_val_score", "Divide your own rows, and call fit and score.")
+        return super()._common_rows(pairing)
+
+    def _paired_table(
+        self, data: Any, ids: Any, by_position: bool, extra: dict[str, Any] | None = None
+    ) -> tuple[Table, Ids]:
+        table, asked = super()._paired_table(data, ids, by_position, extra)
+        return table, replace(asked, hide_matches=bool(self.hide_matches) and not by_position)
 
 
 def _warn(text: str) -> None:

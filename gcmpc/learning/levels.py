@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from gcmpc.roles import Role
 
 ROOT = 1
+#: In the place of a label, for a row that this party lacks. Its low byte is the label 0.
+ABSENT_ROW = 1 << 8
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,17 @@ class Shard:
 
     bins: NDArray[np.uint16]  # (columns, rows): the bin of each cell
     labels: NDArray[np.uint8]  # (rows,)
+    #: This party's private mask at the root: the rows that it has.
+    present: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(cls, values: NDArray[np.uint16]) -> "Shard":
         """From what `Rows.loader` gives."""
-        return cls(values[:-1], values[-1].astype(np.uint8))
+        return cls(values[:-1], values[-1].astype(np.uint8), values[-1] != ABSENT_ROW)
 
     def part(self, rows: slice) -> "Shard":
-        return Shard(self.bins[:, rows], self.labels[rows])
+        present = None if self.present is None else self.present[rows]
+        return Shard(self.bins[:, rows], self.labels[rows], present)
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,8 @@ Splits: TypeAlias = Mapping[int, BinTest | None]
 
 
 def own_mask(shard: Shard, splits: Splits, node: int) -> NDArray[np.bool_]:
-    """The rows that pass this party's own tests on the path to `node`."""
-    mask = np.ones(len(shard.labels), np.bool_)
+    """The rows that this party has, and that pass its own tests on the path to `node`."""
+    mask = np.ones(len(shard.labels), np.bool_) if shard.present is None else shard.present.copy()
     while node != ROOT:
         node, failed = divmod(node, 2)
         if (test := splits[node]) is not None:

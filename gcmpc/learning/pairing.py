@@ -1,6 +1,7 @@
 """Which of a party's rows go with which of the peer's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypeAlias
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError, PeerError, spelled
 from gcmpc.learning.site import Site
-from gcmpc.matching import match_rows
+from gcmpc.matching import Alignment, align_rows, match_rows
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.session.settings import disagreement
@@ -42,13 +43,15 @@ class Ids:
     by_position: bool = False
     #: Is told where rows are paired by position, though they were matched in training.
     warn: Callable[[str], None] = notices.warning
+    hide_matches: bool = False
 
 
 class Pairing:
     """By identifier, or else by position. Bad identifiers are refused before any peer is met."""
 
-    def __init__(self, table: Table, key: Key | None) -> None:
-        self._table, self._key = table, key
+    def __init__(self, table: Table, key: Key | None, hidden: bool = False) -> None:
+        self._table, self._key, self.hidden = table, key, hidden
+        self._check_hiding()
         self._identifiers = None if key is None else identifiers(table, key)
 
     @staticmethod
@@ -65,13 +68,13 @@ class Pairing:
         """Whether the rows can be read before the meeting. Workers read theirs after it, since
         that may take longer than the peer waits for a party that is absent.
         """
-        return self.by_position and self._table.in_memory
+        return (self.by_position or self.hidden) and self._table.in_memory
 
     def shared(self) -> Values:
         if self._key is None:
             return {"id": "not given"}
         match = {} if self._key.match == "folded" else {"id_match": self._key.match}
-        return {"id": _given(len(self._key.columns)), **match}
+        return {"id": _given(len(self._key.columns)), **match, **self._hiding()}
 
     def pair(self, session: Session, site: Site) -> tuple[Table, Places]:
         """The common rows in the order that both parties share, and their places in the table."""
@@ -79,15 +82,40 @@ class Pairing:
         if key is None or self._identifiers is None:
             pair_by_position(session, table.rows)
             return table, slice(None)
-        try:
+        assert not self.hidden
+        with _hinting(table, key):
             rows = match_rows(session, self._identifiers, site=site)
-        except PeerError as error:
-            if error.kind is Failure.IDENTIFIERS:
-                hint = spelled(match_hint(table, key, np.zeros(0, np.intp)))
-                error.hint = f"{error.hint} {hint}".strip()
-            raise
         note_matched(table, key, rows)
         return table.take(rows), rows
+
+    def align(self, session: Session, site: Site) -> Alignment:
+        """In the place of `pair`, where the matches are `hidden`."""
+        assert self._key
+        assert self._identifiers is not None
+        with _hinting(self._table, self._key):
+            alignment = align_rows(session, self._identifiers, site=site)
+        notices.warning(
+            f"Matched {alignment.common:,} of your {self._table.rows:,} rows, and did not "
+            "reveal which."
+        )
+        return alignment
+
+    def _hiding(self) -> Values:
+        return {"hide_matches": "given" if self.hidden else None}
+
+    def _check_hiding(self) -> None:
+        if self.hidden and self._key is None:
+            raise InputError(
+                "⟦hide_matches⟧ needs ⟦id⟧",
+                "Both give it. Rows that are paired by position are all common.",
+            )
+        if self.hidden and not self._table.in_memory:
+            raise InputError(
+                f"⟦hide_matches⟧ needs the table in this process, and {self._table.source} is "
+                "read by workers",
+                "Run it without workers, or give the table as CSV.",
+                kind=Failure.LIMIT,
+            )
 
 
 class _AsTrained(Pairing):
@@ -108,11 +136,21 @@ class _AsTrained(Pairing):
             self._stance = Stance("remembered", len(trained.columns), match)
         elif ids.match:
             raise needs_id()
+        self.hidden = ids.hide_matches
+        self._check_hiding()
 
     def shared(self) -> Values:
-        return {}
+        return self._hiding()
 
     def pair(self, session: Session, site: Site) -> tuple[Table, Places]:
+        self._settle(session)
+        return super().pair(session, site)
+
+    def align(self, session: Session, site: Site) -> Alignment:
+        self._settle(session)
+        return super().align(session, site)
+
+    def _settle(self, session: Session) -> None:
         with session.meter.phase("settings"):
             own, theirs = self._stance, session.channel.exchange(self._stance)
         _check_stances(session, own, theirs)
@@ -135,7 +173,18 @@ class _AsTrained(Pairing):
                     "same order. Both give ⟦id⟧ to match them, or ⟦by_position⟧ if that is meant."
                 )
             )
-        return super().pair(session, site)
+
+
+@contextmanager
+def _hinting(table: Table, key: Key) -> Iterator[None]:
+    """Where no row matches, the identifiers may suggest why."""
+    try:
+        yield
+    except PeerError as error:
+        if error.kind is Failure.IDENTIFIERS:
+            hint = spelled(match_hint(table, key, np.zeros(0, np.intp)))
+            error.hint = f"{error.hint} {hint}".strip()
+        raise
 
 
 def needs_id() -> InputError:

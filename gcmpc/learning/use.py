@@ -13,12 +13,13 @@ from gcmpc.errors import Failure, InputError
 from gcmpc.learning import answers, halves
 from gcmpc.learning.answers import Label, Question
 from gcmpc.learning.features import Familiar
+from gcmpc.learning.hidden import aligned_answers, needs_matches
 from gcmpc.learning.pairing import Ids, Pairing, Places
 from gcmpc.learning.site import Site
 from gcmpc.learning.spellings import known_labels, known_truth
 from gcmpc.session import Session
 from gcmpc.session.batches import Runner
-from gcmpc.settings import named
+from gcmpc.settings import Values, named
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key
 from gcmpc.table.limits import quoted
@@ -27,6 +28,8 @@ from gcmpc.table.limits import quoted
 class Trained(halves.Model, Protocol):
     @property
     def key(self) -> Key | None: ...
+    @property
+    def settings(self) -> Values: ...
     @property
     def questions(self) -> Sequence[Question]: ...
     @property
@@ -45,8 +48,8 @@ class Trained(halves.Model, Protocol):
 class Paired:
     runner: Runner
     rows: int
-    #: Where those rows are in this party's table.
-    places: Places
+    #: Where those rows are in this party's table, or None if that is hidden.
+    places: Places | None
 
 
 class Use:
@@ -63,7 +66,15 @@ class Use:
         self._model, self._site = model, site or Site()
         for name in [*(q.rule.column for q in model.questions), *([label.name] if label else [])]:
             table.find(name)
-        self._pairing = Pairing.for_model(table, model.key, ids or Ids())
+        ids, self._own_rows = ids or Ids(), table.rows
+        self._pairing = Pairing.for_model(table, model.key, ids)
+        asked = ids.columns or ids.hide_matches or self._pairing.by_position
+        if model.settings.get("hide_matches") and not asked:
+            raise InputError(
+                "the model was trained with ⟦hide_matches⟧, and this would reveal the common rows",
+                "To score, both give ⟦hide_matches⟧. To reveal them, as a prediction must, both "
+                "give ⟦id⟧.",
+            )
         self._read = partial(answers.loader, model.questions, model.familiar, label)
         self._load = self._read(table, self._site.spread) if self._pairing.is_ready else None
 
@@ -72,9 +83,26 @@ class Use:
         with self._site.working(session):
             session.agree(command, named(shared | self._pairing.shared()))
             halves.check_halves(session, self._model)
-            common, places = self._pairing.pair(session, self._site)
-            load = self._load or self._read(common, self._site.spread)
-            yield Paired(self._site.runner(session, common.rows, load), common.rows, places)
+            yield self._aligned(session) if self._pairing.hidden else self._paired(session)
+
+    def _paired(self, session: Session) -> Paired:
+        common, places = self._pairing.pair(session, self._site)
+        load = self._load or self._read(common, self._site.spread)
+        return Paired(self._site.runner(session, common.rows, load), common.rows, places)
+
+    def _aligned(self, session: Session) -> Paired:
+        assert self._load
+        alignment = self._pairing.align(session, self._site)
+        load = aligned_answers(self._load, self._own_rows, alignment)
+        return Paired(self._site.runner(session, len(alignment.rows), load), alignment.common, None)
+
+
+def refuse_hidden_prediction(ids: Ids | None) -> None:
+    if ids and ids.hide_matches:
+        raise needs_matches(
+            "a prediction",
+            "To reveal them, both set hide_matches=False. Or both give ⟦by_position⟧.",
+        )
 
 
 def class_label(model: Trained, *, known: bool) -> Label | None:

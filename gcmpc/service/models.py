@@ -19,7 +19,7 @@ from gcmpc.service import limits
 from gcmpc.service.forest import Forest, Outline
 from gcmpc.session import Session
 from gcmpc.tree import model as tree
-from gcmpc.tree.prediction import _reachable
+from gcmpc.tree.prediction import reachable
 
 Model: TypeAlias = tree.Model | boost.Model
 
@@ -112,14 +112,14 @@ def _of_boosting(session: Session, model: boost.Model, asker: Role, explain: boo
             why = why.reshape(len(why), outputs, -1).sum(axis=1, dtype=why.dtype)
             if (opened := ring.opened(why, asker)) is not None:
                 found["why"] = prediction.signed(opened, bits)
-        return prediction._predictions(model, units, found) if found else None
+        return prediction.predictions_of(model, units, found) if found else None
 
     by_line = values[_by_output(model)].swapaxes(0, 1)
     return Payouts(by_line.reshape(len(by_line), outputs, -1), bits, reveal)
 
 
 def _of_tree(session: Session, model: tree.Model, asker: Role) -> Payouts:
-    values = _reachable(session, model, lambda fractions: fractions).values
+    values = reachable(session, model, lambda fractions: fractions).values
 
     def reveal(ring: Products, sums: Values) -> Predictions | None:
         if (opened := ring.opened(sums[:, 0], asker)) is None:

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from gcmpc.errors import Failure, InputError
 from gcmpc.learning import drawing, nodes
 from gcmpc.learning.classes import class_type_of, typed
-from gcmpc.learning.joint_estimator import LABEL, JointEstimator
+from gcmpc.learning.joint_estimator import LABEL, HidingEstimator
 from gcmpc.learning.metrics import Receiver
 from gcmpc.learning.predictions import ABSENT, Predictions
 from gcmpc.learning.settings import label_is_truth
@@ -26,11 +26,12 @@ from gcmpc.tree.training import Training
 
 
 @dataclass(eq=False, repr=False)
-class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
+class TreeClassifier(ClassifierMixin, Parameters, HidingEstimator[Model]):
     """One party's side of a tree over two parties' columns. Both make the same calls, in order.
 
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
     has none. With `ids`, one for each row, rows are matched by identifier and not by position.
+    With `hide_matches` too, `fit` and `score` do not reveal which rows are common.
     The settings are those of `gcmpc tree train`. `client` is a Dask client of this party's own.
 
     Examples:
@@ -51,6 +52,7 @@ class TreeClassifier(ClassifierMixin, Parameters, JointEstimator[Model]):
             table,
             columns,
             settings,
+            hide_matches=bool(self.hide_matches),
             checkpoint=self.checkpoint,
             class_type=class_type,
             site=self._site(),

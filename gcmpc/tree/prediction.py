@@ -19,7 +19,7 @@ from gcmpc.learning.nodes import FRACTION_BITS, FRACTION_SCALE
 from gcmpc.learning.pairing import Ids
 from gcmpc.learning.predictions import Predictions
 from gcmpc.learning.site import Site
-from gcmpc.learning.use import Use, class_label
+from gcmpc.learning.use import Use, class_label, refuse_hidden_prediction
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch
 from gcmpc.settings import checked
@@ -47,6 +47,7 @@ class Prediction:
         site: Site | None = None,
     ) -> None:
         self.to: Receiver = checked("to", to, get_args(Receiver))
+        refuse_hidden_prediction(ids)
         check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
         self._use = Use(model, table, ids, site)
         self._model, self._rows, self._proba = model, table.rows, proba
@@ -56,7 +57,7 @@ class Prediction:
         model, proba = self._model, self._proba
         meeting = self._use.meeting(session, "tree predict", to=self.to, proba=proba)
         with meeting as paired, session.meter.phase("predicting"):
-            tree = _reachable(session, model, (lambda fractions: fractions) if proba else None)
+            tree = reachable(session, model, (lambda fractions: fractions) if proba else None)
             work = _Predicting(model, tree, self.to, FRACTION_BITS if proba else model.class_bits)
             parts = paired.runner.run(work, partial(session.progress, "Predicting"))
         if parts[0] is None:
@@ -66,6 +67,7 @@ class Prediction:
             raise ProtocolError("the peer's half of the model gave a class that does not exist")
         fractions = found[1:].T / FRACTION_SCALE if proba else None
         common = Predictions(model.classes, found[0].astype(np.intp), fractions)
+        assert paired.places is not None
         return common.placed(paired.places, self._rows)
 
 
@@ -95,16 +97,18 @@ class Scoring:
         meeting = self._use.meeting(session, "tree score", metrics=full)
         with meeting as paired, session.meter.phase("scoring"):
             more = partial(_for_metrics, exact=len(model.leaves) <= _RANKED_LEAVES)
-            tree = _reachable(session, model, more if full else None)
+            tree = reachable(session, model, more if full else None)
             rate = _Rating(model, tree, full, metrics.agree_on_curve(session, self._curve))
             found = metrics.measure(session, paired.runner, rate, paired.rows, "both")
+            assert found
+            if paired.places is None:  # the labels of the common rows are hidden too
+                return found
             counts = np.sum(paired.runner.run(_CountingLabels(model), lambda done: None), axis=0)
-        assert found
         is_holder = truth.holder(model.target) == model.role
         return replace(found, majority=int(counts[:-1].max()) if is_holder else None)
 
 
-def _reachable(
+def reachable(
     session: Session, model: Model, more: Callable[[Secret], Secret] | None
 ) -> leaves.Tree:
     """The tree with additive shares of each leaf's class, and of `more` of its fractions."""

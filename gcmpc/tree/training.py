@@ -11,6 +11,7 @@ from gcmpc.histogram.paillier import estimate_seconds
 from gcmpc.learning import audit
 from gcmpc.learning.classes import ClassType
 from gcmpc.learning.features import familiar_of
+from gcmpc.learning.hidden import HIDDEN, AlignedRows
 from gcmpc.learning.levels import Sizes
 from gcmpc.learning.outline import check_labels, exchange_outlines, sizes_of
 from gcmpc.learning.pairing import Pairing
@@ -54,6 +55,7 @@ class Training:
         columns: Columns,
         settings: Settings,
         *,
+        hide_matches: bool = False,
         checkpoint: FilePath | None = None,
         class_type: ClassType = "str",
         site: Site | None = None,
@@ -62,8 +64,8 @@ class Training:
         self._columns, self._settings = columns, settings
         self._folder, self._class_type = checkpoint, class_type
         self._site = site or Site()
-        self._names, self._own_rows = columns.inputs(table), table.rows
-        self._pairing = Pairing(table, columns.key)
+        self._names, self._table = columns.inputs(table), table
+        self._pairing = Pairing(table, columns.key, hide_matches)
         self._rows = self._read(table) if self._pairing.is_ready else None
         if self._rows is None and table.in_memory:
             refuse_hopeless_label(table, columns, settings)
@@ -80,10 +82,17 @@ class Training:
             checkpoint = open_checkpoint(self._folder, session.role, shared)
         check_labels(session, self._columns, self._settings)
         with self._site.working(session), closing(checkpoint) if checkpoint else nullcontext():
-            common, _ = self._pairing.pair(session, self._site)
-            refuse_few_rows(common, self._own_rows, self._columns, self._settings)
-            rows, digest, stamp = self._start(session, common, checkpoint)
-            model = self._learn(session, rows, digest, checkpoint, stamp)
+            if self._pairing.hidden:
+                alignment = self._pairing.align(session, self._site)
+                whole, digest, stamp = self._start(session, self._table, checkpoint)
+                rows: Rows = AlignedRows(whole, alignment)
+                count = alignment.common
+            else:
+                common, _ = self._pairing.pair(session, self._site)
+                refuse_few_rows(common, self._table.rows, self._columns, self._settings)
+                rows, digest, stamp = self._start(session, common, checkpoint)
+                count = common.rows
+            model = self._learn(session, rows, count, digest, checkpoint, stamp)
             data = b"" if out is None else MODEL_FILE.encode(model)
             save_result(session, out, data, secret=True, replace=replace)
             if self._resumable:
@@ -118,6 +127,7 @@ class Training:
         self,
         session: Session,
         rows: Rows,
+        common: int,
         digest: bytes,
         checkpoint: Checkpoint | None,
         stamp: Stamp | None,
@@ -158,11 +168,12 @@ class Training:
             )
         session.progress("Training", 1.0)
         splits = _splits(levels, rows)
+        given = values_of(settings) | (HIDDEN if self._pairing.hidden else {})
         return Model(
             training=attempt,
             role=session.role,
-            rows=rows.count,
-            settings=values_of(settings),
+            rows=common,
+            settings=given,
             classes=labeller.classes,
             class_type=labeller.class_type,
             target=sizes.target,
@@ -174,7 +185,7 @@ class Training:
             splits=splits,
             leaves=dict(zip(counts, leaves, strict=True)),
             familiar=familiar_of(rows.features, (split.rule for split in splits.values())),
-            audit=audit.record(session, values_of(settings), digest),
+            audit=audit.record(session, given, digest),
         )
 
     def _read(self, table: Table, plain_quantiles: bool = False) -> Rows:
@@ -199,7 +210,7 @@ def _announce(sizes: Sizes, settings: Settings) -> None:
 
 
 def _note_skew(rows: Rows, settings: Settings) -> None:
-    share = rows.class_rows.max() / rows.count
+    share = rows.class_rows.max() / rows.class_rows.sum()
     if settings.criterion == "l2" and settings.target is None and rows.classes and share > SKEWED:
         notices.warning(
             f"{share:.1%} of the rows are of one class. The criterion l2 counts mistakes, so its "

@@ -13,6 +13,7 @@ from gcmpc.cli.learning.cluster import ClusterOptions
 from gcmpc.cli.learning.inputs import own_table
 from gcmpc.cli.learning.options import (
     ColumnOptions,
+    HideMatches,
     Models,
     PairingOptions,
     Tables,
@@ -65,6 +66,7 @@ def train(
             help="The score only rises, or falls, with this party's column. May be repeated.",
         ),
     ] = None,
+    hide_matches: HideMatches = False,
     checkpoint: Annotated[
         list[Path] | None,
         Option(metavar="DIR", help="Keep each finished tree here, and go on from it."),
@@ -87,7 +89,9 @@ def train(
             weights = None  # it has no mark, so it is for the party that has the label
         private = Private(weights, _directions(seat, table, monotone or []))
         folder = shared_or_own(seat, "--checkpoint", checkpoint)
-        training = Training(table, own, settings, private, checkpoint=folder, site=site)
+        training = Training(
+            table, own, settings, private, hide_matches=hide_matches, checkpoint=folder, site=site
+        )
         note_pairing(seat, own.key)
 
         def job(session: "Session") -> Result:
@@ -158,12 +162,13 @@ def score(
     models: Models = None,
     to: To = None,
     plot: Plot = None,
+    hide_matches: HideMatches = False,
 ) -> None:
     """Measure the model on labelled rows. No row's score is revealed."""
     from gcmpc.boost.model import MODEL_FILE
     from gcmpc.boost.prediction import Scoring
 
-    Usage(tables, models, pairing, reading, spreading, peers).score(
+    Usage(tables, models, pairing, reading, spreading, peers, hide_matches).score(
         MODEL_FILE,
         lambda model, table, ids, site: Scoring(model, table, ids, to, curve=bool(plot), site=site),
         plot,

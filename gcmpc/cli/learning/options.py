@@ -29,6 +29,10 @@ Models = Annotated[
     list[Path] | None,
     Option("--model", metavar="FILE", help="This party's half of the model. --local takes two."),
 ]
+HideMatches = Annotated[
+    bool,
+    Option("--hide-matches", help="Reveal how many rows are common, and not which. Both give it."),
+]
 
 
 @dataclass(frozen=True)

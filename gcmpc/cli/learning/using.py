@@ -1,7 +1,7 @@
 """What `predict`, `score` and `export` do for any learner."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias, TypeVar
 
@@ -72,6 +72,7 @@ class Usage:
     reading: TableArguments
     spreading: ClusterOptions
     peers: Peers
+    hide_matches: bool = False
 
     def predict(
         self,
@@ -163,7 +164,7 @@ class Usage:
         model = own_model(seat, self.models, kind)
         site = self.spreading.start(seat, self.peers.timeout)
         table = own_table(seat, self.tables, self.reading, site)
-        ids = self.pairing.ids(seat, table, model.key)
+        ids = replace(self.pairing.ids(seat, table, model.key), hide_matches=self.hide_matches)
         job = make(model, table, ids, site)
         note_pairing(seat, model.key, ids)
         return model, table, ids, job

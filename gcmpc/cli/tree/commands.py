@@ -12,6 +12,7 @@ from gcmpc.cli.learning.cluster import ClusterOptions
 from gcmpc.cli.learning.inputs import is_exported, own_table
 from gcmpc.cli.learning.options import (
     ColumnOptions,
+    HideMatches,
     Models,
     PairingOptions,
     Tables,
@@ -46,6 +47,7 @@ def train(
     spreading: ClusterOptions,
     peers: Peers,
     models: Models = None,
+    hide_matches: HideMatches = False,
     checkpoint: Annotated[
         list[Path] | None,
         Option(metavar="DIR", help="Keep each finished level here, and go on from it."),
@@ -64,7 +66,9 @@ def train(
         table = own_table(seat, tables, reading, site)
         own = columns.columns(seat, table, settings)
         folder = shared_or_own(seat, "--checkpoint", checkpoint)
-        training = Training(table, own, settings, checkpoint=folder, site=site)
+        training = Training(
+            table, own, settings, hide_matches=hide_matches, checkpoint=folder, site=site
+        )
         note_pairing(seat, own.key)
 
         def job(session: "Session") -> Result:
@@ -125,12 +129,13 @@ def score(
         bool, Option("--metrics", help="Add the log loss, the AUC and KS. Both give it.")
     ] = False,
     plot: Plot = None,
+    hide_matches: HideMatches = False,
 ) -> None:
     """Measure the accuracy on labelled rows. No row's result is revealed."""
     from gcmpc.tree.model import MODEL_FILE
     from gcmpc.tree.prediction import Scoring
 
-    Usage(tables, models, pairing, reading, spreading, peers).score(
+    Usage(tables, models, pairing, reading, spreading, peers, hide_matches).score(
         MODEL_FILE,
         lambda model, table, ids, site: Scoring(
             model, table, ids, full=metrics, curve=bool(plot), site=site

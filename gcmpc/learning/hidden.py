@@ -1,0 +1,60 @@
+"""Hidden matches: a party reads its whole table, and then lays it out on the union of both.
+
+Another of its rows stands in where it has none, and its private mask leaves that one out.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import Failure, InputError
+from gcmpc.learning.answers import Loader
+from gcmpc.learning.levels import ABSENT_ROW
+from gcmpc.learning.rows import Rows
+from gcmpc.matching import Alignment
+from gcmpc.session.batches import Load, held
+from gcmpc.settings import Values
+
+#: Stands among the settings of a model that was trained so, and of no other.
+HIDDEN: Values = {"hide_matches": True}
+
+
+class AlignedRows:
+    """`Rows` whose tests, classes and digest are those of the whole table."""
+
+    def __init__(self, whole: Rows, alignment: Alignment) -> None:
+        if alignment.common == 1 < whole.count:
+            raise InputError(
+                f"only 1 of your {whole.count:,} rows matched, which is too few to learn from",
+                "Check that both give ⟦id⟧ for the same identifier.",
+                kind=Failure.IDENTIFIERS,
+            )
+        self._whole, self._alignment, self.count = whole, alignment, len(alignment.rows)
+        self.features = whole.features
+        self.classes, self.class_rows = whole.classes, whole.class_rows
+
+    def digest(self) -> bytes:
+        return self._whole.digest()
+
+    def loader(self, width: int) -> Callable[[range], Load]:
+        values = cache(self._laid_out)
+        return lambda rows: held(values(width), rows)
+
+    def _laid_out(self, width: int) -> NDArray[np.uint16]:
+        whole = self._whole.loader(width)(range(self._whole.count))()
+        values: NDArray[np.uint16] = whole.take(self._alignment.rows, axis=1)
+        values[-1, ~self._alignment.present] = ABSENT_ROW
+        return values
+
+
+def aligned_answers(load: Loader, own_rows: int, alignment: Alignment) -> Loader:
+    """From the `answers.loader` of the whole table."""
+    values = load(range(own_rows))().take(alignment.rows, axis=1)
+    values[-1] = alignment.present
+    return partial(held, values)
+
+
+def needs_matches(what: str, hint: str) -> InputError:
+    return InputError(f"{what} needs to know the common rows, and ⟦hide_matches⟧ hides them", hint)
