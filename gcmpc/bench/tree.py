@@ -13,7 +13,6 @@ import numpy as np
 
 from gcmpc.bench import tables, tree_accuracy, tree_cluster
 from gcmpc.bench.harness import Bench, Measured, Part, duration
-from gcmpc.bench.link import channel_limit
 from gcmpc.bench.relay import Network
 from gcmpc.bench.report import Row
 from gcmpc.bench.tree_accuracy import DEPTH
@@ -100,10 +99,11 @@ def predict(bench: Bench, rows: int) -> Iterator[Row]:
     models = [party.value for party in _train(bench, generated(5000, 8), Settings(engine="ot"))]
     parties = [partial(_predict, model, generated(rows, 8)) for model in models]
     run = min((bench.run(*parties) for _ in range(_REPEATS)), key=duration)
-    rate = _traffic(run) / duration(run)
     yield Row(f"{rows:,} rows, a tree of {len(models[0].leaves)} leaves", duration(run), "s")
     yield Row("traffic", _traffic(run) / 1e6, "MB")
-    yield Row("its rate / that of Python's ssl", rate / channel_limit(), "×", at_least=1 / 3)
+    yield Row(
+        "traffic for a row and leaf", _traffic(run) / rows / len(models[0].leaves), "B", at_most=40
+    )
     yield Row("peak memory of a party", max(party.peak_mb for party in run), "MB")
 
 

@@ -169,9 +169,10 @@ class _Summing:
         if (ranked := rated.ranked) is None:
             return _Sums(sums, np.zeros(2, np.uint64))
         ring = products.modulo(ranked.bits)
-        # A batch may have no rows to score. Then 0 widens the range, which does no harm.
-        odds = ring.ring(ranked.odds) if len(ranked.odds) else ring.ring([0])
-        extremes = ring.largest(np.stack([odds, -odds], axis=1))
+        # Rows that do not count get the least value, so that the bins do not depend on them.
+        odds, lift = ring.ring(ranked.odds), ring.public(np.full((2, 1), 1 << ranked.bits - 2))
+        lifted = ring.masked(rated.counted, np.stack([odds, -odds]) + lift)
+        extremes = ring.largest(np.pad(lifted, ((0, 0), (0, 1))).T) - lift[:, 0]
         return _Sums(sums, extremes.astype(np.uint64), ranked.bits)
 
 

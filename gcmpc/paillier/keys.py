@@ -100,7 +100,6 @@ class PrivateKey:
         self._base = -(self.public.draw_blinding(random) ** 2) % self.public.n
         #: For p² and q²: h to the power of each value of each digit of an exponent.
         self._tables: list[list[list[Any]]] = []
-        self._digit_bits = 0
 
     def expect(self, encryptions: int) -> None:
         """Make the tables that suit so many encryptions: larger ones cost more, and save more."""
@@ -110,8 +109,7 @@ class PrivateKey:
             key=lambda w: -(-bits // w) * (encryptions + (1 << w)),
             default=_LEAST_DIGIT_BITS,
         )
-        if width > self._digit_bits:
-            self._digit_bits, self._tables = width, []  # the old ones go first
+        if not self._tables or 1 << width > len(self._tables[0][0]):
             self._tables = [
                 _digit_powers(gmpy2.powmod(self._base, self.public.n, square), square, bits, width)
                 for square in self._squares
@@ -120,9 +118,10 @@ class PrivateKey:
     def encrypt(self, plaintext: int, random: Randomness) -> Ciphertext:
         if not self._tables:
             self.expect(1)
-        digits = self._digits(random.take(self.public.bits // 16))
+        tables = self._tables
+        digits = _digits(random.take(self.public.bits // 16), tables[0])
         halves = []
-        for table, square in zip(self._tables, self._squares, strict=True):
+        for table, square in zip(tables, self._squares, strict=True):
             power = 1
             for factor in map(getitem, table, digits):
                 power = power * factor % square
@@ -131,16 +130,18 @@ class PrivateKey:
         noise = at_p + (at_q - at_p) * self._crt_factor % q_square * p_square
         return self.public.add_plain(noise, plaintext)
 
-    def _digits(self, exponent: bytes) -> list[int]:
-        bits = np.zeros((len(self._tables[0]), self._digit_bits), np.intp)
-        bits.ravel()[: 8 * len(exponent)] = np.unpackbits(
-            np.frombuffer(exponent, np.uint8), bitorder="little"
-        )
-        digits: list[int] = (bits @ (1 << np.arange(self._digit_bits))).tolist()
-        return digits
-
     def decrypt(self, ciphertext: Ciphertext) -> int:
         return int(self.phe.raw_decrypt(int(ciphertext)))
+
+
+def _digits(exponent: bytes, table: list[list[Any]]) -> list[int]:
+    width = len(table[0]).bit_length() - 1
+    bits = np.zeros((len(table), width), np.intp)
+    bits.ravel()[: 8 * len(exponent)] = np.unpackbits(
+        np.frombuffer(exponent, np.uint8), bitorder="little"
+    )
+    digits: list[int] = (bits @ (1 << np.arange(width))).tolist()
+    return digits
 
 
 def _prime(bits: int, random: Randomness) -> int:

@@ -16,7 +16,7 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.keys.card import Card
 from gcmpc.net.meter import Cost
 from gcmpc.net.transport.socket_channel import SocketChannel, close_all
-from gcmpc.progress import Progress, no_progress
+from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.roles import Role
 from gcmpc.session import kept, settings as shared_settings
 from gcmpc.sharing.two_party import run_on_shares
@@ -212,7 +212,10 @@ def _asks_for_malicious(program: Program | Circuit, parameters: dict[str, Any]) 
     value = parameters.get("malicious", False)
     named = () if isinstance(program, Circuit) else inspect.signature(program).parameters.values()
     if any(p.name == "malicious" or p.kind is p.VAR_KEYWORD for p in named):
-        return isinstance(value, int | np.bool_) and bool(value == 1)
+        on = isinstance(value, int | np.bool_) and bool(value == 1)
+        if not isinstance(value, int | np.bool_):
+            notices.warning("The program gets ⟦malicious⟧. Only True also turns on that mode.")
+        return on
     if not isinstance(parameters.pop("malicious", False), bool | np.bool_):
         raise InputError(f"⟦malicious⟧ is {printable(repr(value), 40)}", "Give True or False.")
     return bool(value)

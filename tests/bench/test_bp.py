@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support import run_cli
 
 
+@pytest.mark.slow
 def test_table_5_and_its_curves_at_a_small_size(tmp_path):
     arguments = "--only", "generated", "--max-updates", 200, "--plot", tmp_path / "c.svg", "--json"
     run = run_cli("bench", "bp", *arguments)

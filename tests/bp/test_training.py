@@ -239,6 +239,7 @@ def crashing(monkeypatch):
     return crashing
 
 
+@pytest.mark.slow
 def test_after_a_crash_at_any_point_the_next_run_recovers(tmp_path, crashing):
     data = labelled(12)
     first, second = share(tmp_path / "a", data=data), share(tmp_path / "b", data=data)

@@ -18,6 +18,7 @@ def write_table(path, rows=24, seed=0):
     path.write_text("\n".join(["id,u,v,class", *lines]))
 
 
+@pytest.mark.slow
 def test_the_life_of_a_model_in_separate_terminals(tmp_path):
     def run(*commands):
         return run_clis(
@@ -69,6 +70,7 @@ def test_the_life_of_a_model_in_separate_terminals(tmp_path):
     assert {(tmp_path / n).stat().st_mode & 0o777 for n in ("ann.model", "w.npz")} == {0o600}
 
 
+@pytest.mark.slow
 def test_the_scheme_paper_warns_at_every_step(tmp_path):
     write_table(tmp_path / "t.csv")
     table, quick = "t.csv --label class --ignore id --servers 2 --scheme paper", "--rate 0.5 --json"
@@ -88,6 +90,7 @@ def test_the_scheme_paper_warns_at_every_step(tmp_path):
     assert (evaluated.json["converged"], evaluated.json["test_error"]) == (6, 0)
 
 
+@pytest.mark.slow
 def test_additive_classifies_iris(shared):
     arguments = "--label", "class", "--folds", 2, "--servers", 2, "--json"
     run = run_cli("bp", "evaluate", shared / "data/iris.csv", *arguments)
@@ -111,6 +114,7 @@ def test_a_refusal_changes_no_file(tmp_path, command, message):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["server2.share", "t.csv"]
 
 
+@pytest.mark.slow
 def test_when_a_server_is_killed_the_others_stop_and_the_training_can_go_on(tmp_path):
     paths = share(tmp_path / "shares")
     truth = np.hstack(opened(paths))

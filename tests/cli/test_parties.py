@@ -46,6 +46,7 @@ def test_a_key_is_replaced_only_by_force(tmp_path):
     assert Card.load(made["card"]).fingerprint == made["fingerprint"]
 
 
+@pytest.mark.slow
 def test_three_parties_ping(tmp_path):
     parties = make_parties(tmp_path, ["s0", "s1", "s2"])
     results = run_clis(*(["ping", "--json", *peers] for peers in parties))
@@ -74,6 +75,7 @@ def test_a_bad_option_stops_both(tmp_path, culprit, mistake):
     assert "gave up: its own input is bad" in results[1 - culprit].stderr
 
 
+@pytest.mark.slow
 def test_an_absent_peer_gives_3_and_a_port_in_use_2(tmp_path):
     alice, bob = make_parties(tmp_path)
     absent = run_cli("ping", *bob, "--timeout=1")

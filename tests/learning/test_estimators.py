@@ -55,10 +55,12 @@ def api_checks(estimator):
         *api_checks(gcmpc.NetworkClassifier(servers=2, hidden=2, max_epochs=1)),
     ],
 )
+@pytest.mark.slow
 def test_scikit_learns_api_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_a_network_in_scikit_learns_hands(tmp_path):
     x, y = clouds()
     y = np.array([10, 9])[y]  # in the other order as texts

@@ -142,6 +142,7 @@ def start_demo(*arguments, cwd=None):
     return subprocess.Popen([*DEMO, *arguments], cwd=cwd, env=env, text=True, **pipes)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_alone_and_in_two_terminals(tmp_path):
     assert finish(start_demo()).stdout.endswith("product: 3\n")
     make_parties(tmp_path)

@@ -121,6 +121,7 @@ def test_only_the_common_rows_count():
 
 @pytest.mark.parametrize(("engine", "depth"), [("ot", 5), ("paillier", 2)])
 @pytest.mark.parametrize("name", ["tic-tac-toe", "kr-vs-kp", "house-votes-84"])
+@pytest.mark.slow
 def test_the_public_tables(shared, name, engine, depth):
     assert assert_same_tree(*public_table(shared, name), engine=engine, max_depth=depth) > 3
 

@@ -19,7 +19,8 @@ _OLDER = {
 #: Many Western words are valid in Windows-1250 and 1251 too. Where a table has too few words to
 #: tell, these tip the guess to the commonest encoding. In a longer sample they weigh nothing.
 _WESTERN_WORDS = b"que les der the"
-_CELL_END = re.compile(rb"[,;\t\r\n]")  # not |, which can be half of a Shift-JIS character
+#: Control characters would make it take the sample for binary. | can be half of a Shift-JIS one.
+_CELL_END = re.compile(rb"[,;\0-\x1f]")
 _SAMPLE_LINES = 100
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
