@@ -156,7 +156,7 @@ def test_senseless_settings_are_refused(settings):
 @SCHEMES
 def test_converged_is_said_only_below_theta(tmp_path, scheme, caplog):
     paths = share(tmp_path, scheme)
-    [(report, model), *_] = train(paths, **BRIEF | {"stop_below": 1e-4})
+    [(report, model), *_] = train(paths, **BRIEF | {"stop_below": 1e-4, "rate": 0.001})
     assert (report.converged, model.label.converged, report.epochs) == (False, False, 2)
     assert "did not converge" in caplog.text
     [(report, _), *_] = train(paths, **QUICK[scheme] | {"stop_below": 0.3, "max_epochs": 60})
