@@ -13,7 +13,7 @@ from tests.support import run_sessions
 
 #: Settings under which each scheme learns `clouds` in about a second or less.
 QUICK = {
-    "additive": {"hidden": 3, "max_epochs": 14},
+    "additive": {"hidden": 6, "max_epochs": 14},
     "paper": {"hidden": 3, "rate": 1, "max_epochs": 15, "stop_below": 0},
 }
 
