@@ -21,7 +21,7 @@ from gcmpc.learning.hidden import needs_matches
 from gcmpc.learning.joint_estimator import LABEL, HidingEstimator, _joined, _names
 from gcmpc.learning.metrics import Metrics, Receiver
 from gcmpc.learning.pairing import Ids
-from gcmpc.learning.predictions import ABSENT, Predictions
+from gcmpc.learning.predictions import Predictions
 from gcmpc.learning.settings import label_is_truth
 from gcmpc.session import Session
 from gcmpc.settings import taken_from, values_of
@@ -161,20 +161,15 @@ class BoostClassifier(ClassifierMixin, Parameters, _Boost):
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False
     ) -> NDArray[Any] | None:
         """Each row's class, or None for a row that the peer lacks."""
-        if (found := self._predict(X, ids, to, by_position)) is None:
-            return None
-        absent = found.indices == ABSENT
-        classes: NDArray[Any] = self._classes[found.indices]
-        return np.where(absent, np.array(None), classes) if absent.any() else classes
+        found = self._predict(X, ids, to, by_position)
+        return None if found is None else found.labels(self._classes)
 
     def predict_proba(
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False
     ) -> NDArray[np.float64] | None:
         """Each class's probability, in the order of `classes_`."""
         found = self._predict(X, ids, to, by_position, proba=True)
-        if found is None or found.fractions is None:
-            return None
-        return found.fractions[:, np.argsort(self._classes)]
+        return None if found is None else found.sorted_fractions(self._classes)
 
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """The accuracy, for both parties. Neither learns any row's result."""

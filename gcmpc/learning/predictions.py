@@ -38,6 +38,16 @@ class Predictions:
         reasons = self.reasons and {name: spread(why) for name, why in self.reasons.items()}
         return Predictions(self.classes, spread(self.indices), fractions, reasons)
 
+    def labels(self, typed: NDArray[Any]) -> NDArray[Any]:
+        """Each row's class, or None. `typed` is `classes` in the user's own type."""
+        absent = self.indices == ABSENT
+        labels: NDArray[Any] = typed[self.indices]
+        return np.where(absent, np.array(None), labels) if absent.any() else labels
+
+    def sorted_fractions(self, typed: NDArray[Any]) -> NDArray[np.float64] | None:
+        """With the columns in the order of the sorted `typed`, as scikit-learn assumes."""
+        return None if self.fractions is None else self.fractions[:, np.argsort(typed)]
+
     def columns(self, table: Table, identifiers: tuple[str, ...]) -> dict[str, list[Any]]:
         """The columns of the prediction file."""
         numbers = dict(self.reasons or {})

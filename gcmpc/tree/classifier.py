@@ -12,7 +12,7 @@ from gcmpc.learning import drawing, nodes
 from gcmpc.learning.classes import class_type_of, typed
 from gcmpc.learning.joint_estimator import LABEL, HidingEstimator
 from gcmpc.learning.metrics import Receiver
-from gcmpc.learning.predictions import ABSENT, Predictions
+from gcmpc.learning.predictions import Predictions
 from gcmpc.learning.settings import label_is_truth
 from gcmpc.session import Session
 from gcmpc.settings import taken_from
@@ -68,11 +68,7 @@ class TreeClassifier(ClassifierMixin, Parameters, HidingEstimator[Model]):
         Leaving out `ids` after a fit with them draws a warning, unless `by_position`.
         """
         found = self._predict(X, ids, to, by_position, proba=False)
-        if found is None:
-            return None
-        absent = found.indices == ABSENT
-        classes: NDArray[Any] = self._classes[found.indices]
-        return np.where(absent, np.array(None), classes) if absent.any() else classes
+        return None if found is None else found.labels(self._classes)
 
     def predict_proba(
         self,
@@ -84,9 +80,7 @@ class TreeClassifier(ClassifierMixin, Parameters, HidingEstimator[Model]):
     ) -> NDArray[np.float64] | None:
         """Each class's share of the leaf's training rows, in the order of `classes_`."""
         found = self._predict(X, ids, to, by_position, proba=True)
-        if found is None or found.fractions is None:
-            return None
-        return found.fractions[:, np.argsort(self._classes)]
+        return None if found is None else found.sorted_fractions(self._classes)
 
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """The accuracy. Neither party learns any row's result."""
