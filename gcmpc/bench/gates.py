@@ -19,7 +19,7 @@ from gcmpc.bench.harness import Bench, Measured, Part
 from gcmpc.bench.relay import Network
 from gcmpc.bench.report import Row
 from gcmpc.bench.workloads import Workload
-from gcmpc.circuit import read_bristol
+from gcmpc.circuit import build, read_bristol
 from gcmpc.kernel import backend, backend_name
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.session import Session
@@ -157,6 +157,8 @@ def _timed(figure: str, action: Callable[[], object]) -> Row:
 def start_up(bench: Bench) -> Iterator[Row]:
     yield _timed("building a comparison of a million elements", workloads.compare(MILLION).circuit)
     yield _timed("building a sort of a million elements", workloads.sorting(MILLION).circuit)
+    loop = partial(workloads.edit_distance, 100)
+    yield _timed("building an edit distance of length 100", lambda: build(loop).plan())
     if bench.data:
         path = workloads.bristol_file(bench.data, "sha256.txt")
         yield _timed("reading sha256.txt", partial(read_bristol, path))

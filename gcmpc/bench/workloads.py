@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from gcmpc.circuit import Circuit, UInt, build, concatenate, read_bristol, sort
+from gcmpc.circuit import Circuit, UInt, build, concatenate, minimum, read_bristol, sort
 from gcmpc.errors import InputError
 
 _WORD = UInt(32)
@@ -75,6 +75,18 @@ def multiplication_loop(count: int) -> Workload:
 
     name = f"a loop of {count:,} multiplications"
     return Workload(name, program, lambda: (5, 7, 5 * pow(7, count, 1 << 32) % (1 << 32)))
+
+
+def edit_distance(length: int, c: Circuit) -> None:
+    """Five operations on single numbers for each pair of letters."""
+    x, y = c.input("x", UInt(8), "a", length), c.input("y", UInt(8), "b", length)
+    row = [c.constant(j) for j in range(length + 1)]
+    for i in range(length):
+        above, row = row, [c.constant(i + 1)]
+        for j in range(length):
+            gap = minimum(above[j + 1] + 1, row[j] + 1)
+            row.append(minimum(gap, above[j] + (x[i] != y[j])))
+    c.output("z", row[-1], to="b")
 
 
 def bristol_file(data: Path, name: str) -> Path:

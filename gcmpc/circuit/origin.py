@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,13 @@ class Origin(NamedTuple):
 def origin() -> Origin:
     """The innermost caller outside this package and NumPy."""
     frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_LIBRARIES) and frame.f_back:
-        frame = frame.f_back
-    return Origin(frame.f_code.co_filename, frame.f_lineno)
+    while _is_library(file := frame.f_code.co_filename) and (caller := frame.f_back):
+        frame = caller
+    return _origin(file, frame.f_lineno)
+
+
+_is_library = cache(lambda file: file.startswith(_LIBRARIES))
+_origin = cache(Origin)
 
 
 class ProgramError(InputError):

@@ -10,6 +10,7 @@ from functools import lru_cache
 from math import prod
 
 import numpy as np
+from msgspec import Struct
 
 from gcmpc.circuit.compile.block import Block, compile_block
 from gcmpc.circuit.compile.lanes import Indices, Selection, all_lanes
@@ -18,70 +19,74 @@ from gcmpc.circuit.compile.words import Words, unpack
 
 #: `recipe(net, *words, *args)` writes the gates of one lane, and returns the resulting words.
 Recipe = Callable[..., Sequence[Word]]
+_Words = tuple[tuple[Literal, ...], ...]
 
 
-class Trace:
+class Part(Struct, eq=False, gc=False):
+    """One of the many small objects of a graph or a plan. They must form no cycle.
+
+    A long Python loop makes millions, and the collector's walks over them would double its time.
+    """
+
+
+class Trace(Part):
     """A recipe's gates for one pattern of operand bits."""
 
-    def __init__(self, net: Netlist, results: Sequence[Sequence[Literal]]) -> None:
-        self.net = net
-        self.ports, self.results = _number_ports(results)
-        self._blocks: dict[int, Block] = {}
+    net: Netlist
+    ports: list[Literal]
+    results: _Words = ()
+    blocks: dict[int, Block] = {}
 
     def block(self, ports: int) -> Block:
         """The gates that the ports in this bit mask need."""
-        if ports not in self._blocks:
+        if ports not in self.blocks:
             outputs = [wire for port, wire in enumerate(self.ports) if ports >> port & 1]
-            self._blocks[ports] = compile_block(self.net, outputs)
-        return self._blocks[ports]
+            self.blocks[ports] = compile_block(self.net, outputs)
+        return self.blocks[ports]
 
 
-@dataclass(eq=False, slots=True)
-class Node:
+class Node(Part):
     number: int
     lanes: int
     origin: Hashable
 
 
-@dataclass(eq=False, slots=True)
-class Operand:
+class Operand(Struct, frozen=True, gc=False):
     node: Node
     ports: tuple[int, ...]
-    lanes: Selection
+    lanes: Selection  # a graph has one object for each, so equal operands compare equal
 
 
-@dataclass(eq=False, slots=True)
 class InputNode(Node):
     name: str
     owner: str
     width: int
 
 
-@dataclass(eq=False, slots=True)
 class ConstantNode(Node):
     words: Words
     width: int
 
 
-@dataclass(eq=False, slots=True)
 class GateNode(Node):
     trace: Trace
     operands: tuple[Operand, ...]  # their ports, one after another, are the trace's inputs
 
 
-@dataclass(eq=False, slots=True)
 class JoinNode(Node):
     parts: tuple[Operand, ...]  # their lanes, one after another, are this node's
 
 
-@dataclass(eq=False, slots=True)
 class SortNode(Node):
     trace: Trace  # a comparator: from the ports of two lanes to those of the lower and the upper
     source: Operand
     count: int  # the lanes are so many rows, and each column of them is sorted
 
+    @property
+    def width(self) -> int:
+        return len(self.source.ports)
 
-@dataclass(eq=False, slots=True)
+
 class OutputNode(Node):
     name: str
     to: str
@@ -92,8 +97,7 @@ class OutputNode(Node):
         return len(self.source.ports)
 
 
-@dataclass(eq=False, slots=True)
-class Bundle:
+class Bundle(Part):
     """An array of words. Re-listing its bits or its lanes costs no gate. It never changes."""
 
     node: Node | None  # None only if every bit is constant
@@ -118,6 +122,7 @@ class Graph:
     origin: Callable[[], Hashable] = lambda: None
     nodes: list[Node] = field(default_factory=list)
     _known: dict[Hashable, Node] = field(default_factory=dict)
+    _selections: dict[Hashable, Selection] = field(default_factory=dict)
 
     def input(self, name: str, owner: str, width: int, shape: tuple[int, ...]) -> Bundle:
         node = self._add(("input", name), InputNode, prod(shape), name, owner, width)
@@ -136,13 +141,28 @@ class Graph:
         self, recipe: Recipe, *bundles: Bundle, args: tuple[Hashable, ...] = ()
     ) -> list[Bundle]:
         """The recipe's results for each element of the broadcast operands."""
-        shapes = {bundle.lanes.shape for bundle in bundles}
-        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-        sources, wiring = _sources(bundles, shape)
-        ports, trace = _wired_trace(recipe, wiring, tuple([b.bits for b in bundles]), args)
+        shape = bundles[0].lanes.shape
+        for bundle in bundles:
+            if bundle.lanes.shape != shape:
+                shape = np.broadcast_shapes(shape, bundle.lanes.shape)
+        # The distinct (node, lanes) that the bundles read, and which of them each bundle reads.
+        sources: dict[tuple[Node, Selection], int] = {}
+        wiring: list[int | None] = []
+        words = []
+        for bundle in bundles:
+            read, bits, own = bundle.node, bundle.bits, bundle.lanes
+            words.append(bits)
+            if read is None or not bits or (bits[0] <= ONE and max(bits) <= ONE):
+                wiring.append(None)
+            else:
+                at = self._selection(own if own.shape == shape else np.broadcast_to(own, shape))
+                wiring.append(sources.setdefault((read, at), len(sources)))
+        ports, trace = _wired_trace(recipe, tuple(wiring), tuple(words), args)
         node, lanes = None, all_lanes(shape)
         if trace.ports:
-            operands = [Operand(n, used, at) for (n, at), used in zip(sources, ports, strict=True)]
+            operands = []
+            for (read, at), index in sources.items():
+                operands.append(Operand(read, ports[index], at))
             node = self._gates(trace, tuple(operands), lanes.size)
         return [Bundle(node, bits, lanes) for bits in trace.results]
 
@@ -162,7 +182,7 @@ class Graph:
             self._plain(bundle.with_bits([column[index] for column in varying]))
             for index, bundle in enumerate(bundles)
         )
-        return _whole(self._add(_identity(parts), JoinNode, lanes, parts), bits, (lanes,))
+        return _whole(self._add(parts, JoinNode, lanes, parts), bits, (lanes,))
 
     def sort(self, order: Recipe, bundle: Bundle) -> Bundle:
         """The words sorted along the first axis. `order(net, x, y)` returns both, lower first."""
@@ -173,7 +193,7 @@ class Graph:
         bits = tuple(literal_of.get(bit, bit) for bit in bundle.bits)
         source, trace = self._plain(bundle.with_bits(varying)), _comparator(order, bits)
         count = bundle.shape[0]
-        key = trace, count, _identity([source])
+        key = trace, count, source
         node = self._add(key, SortNode, bundle.lanes.size, trace, source, count)
         return _whole(node, bits, bundle.shape)
 
@@ -182,21 +202,30 @@ class Graph:
 
     def _plain(self, bundle: Bundle) -> Operand:
         """The bundle as ports alone: constant and inverted bits get ports of their own."""
-        lanes = Selection.of(bundle.lanes)
+        lanes = self._selection(bundle.lanes)
         if bundle.node is not None and all(bit > ONE and not bit & 1 for bit in bundle.bits):
             return Operand(bundle.node, tuple(bit // 2 - 1 for bit in bundle.bits), lanes)
         ports, trace = _copying_trace(bundle.bits)
         operands = (Operand(bundle.node, ports, lanes),) if bundle.node and ports else ()
         node = self._gates(trace, operands, lanes.count)
-        return Operand(node, tuple(range(len(bundle.bits))), Selection(lanes.count))
+        return Operand(
+            node, tuple(range(len(bundle.bits))), self._selection(all_lanes(bundle.shape))
+        )
+
+    def _selection(self, lanes: Indices) -> Selection:
+        if lanes.size == 1:
+            lane = lanes.item()
+            known = self._selections.get(lane)
+            return known or self._selections.setdefault(lane, Selection(1, lane))
+        chosen = Selection.of(lanes)
+        return self._selections.setdefault(chosen.key, chosen)
 
     def _gates(self, trace: Trace, operands: tuple[Operand, ...], lanes: int) -> Node:
-        return self._add((trace, lanes, _identity(operands)), GateNode, lanes, trace, operands)
+        return self._add((trace, lanes, operands), GateNode, lanes, trace, operands)
 
     def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
-        node = self._known.get(key)
-        if node is None:
-            node = self._known[key] = kind(len(self.nodes), lanes, self.origin(), *fields)
+        new = kind(len(self.nodes), lanes, self.origin(), *fields)
+        if (node := self._known.setdefault(key, new)) is new:
             self.nodes.append(node)
         return node
 
@@ -207,32 +236,6 @@ def _whole(node: Node | None, bits: tuple[Literal, ...], shape: tuple[int, ...])
 
 def _port_literals(count: int) -> tuple[Literal, ...]:
     return tuple(range(2, 2 * count + 2, 2))
-
-
-def _identity(operands: Sequence[Operand]) -> Hashable:
-    return tuple([(operand.node.number, operand.ports, operand.lanes.key) for operand in operands])
-
-
-def _sources(
-    bundles: Sequence[Bundle], shape: tuple[int, ...]
-) -> tuple[list[tuple[Node, Selection]], tuple[int | None, ...]]:
-    """The distinct (node, lanes) that the bundles read, and which of them each bundle reads."""
-    sources: list[tuple[Node, Selection]] = []
-    index_of: dict[Hashable, int] = {}
-    wiring: list[int | None] = []
-    for bundle in bundles:
-        if bundle.node is None or not bundle.bits or max(bundle.bits) <= ONE:
-            wiring.append(None)
-            continue
-        own = bundle.lanes
-        lanes = Selection.of(own if own.shape == shape else np.broadcast_to(own, shape))
-        wiring.append(index_of.setdefault((bundle.node.number, lanes.key), len(sources)))
-        if len(sources) < len(index_of):
-            sources.append((bundle.node, lanes))
-    return sources, tuple(wiring)
-
-
-_Words = tuple[tuple[Literal, ...], ...]
 
 
 @lru_cache(maxsize=1024)
@@ -267,15 +270,13 @@ def _trace(recipe: Recipe, inputs: int, pattern: _Words, args: tuple[Hashable, .
     net = Netlist(inputs)
     results = recipe(net, *map(list, pattern), *args)
     net.finish()
-    return Trace(net, results)
+    return Trace(net, *_number_ports(results))
 
 
 @lru_cache(maxsize=1024)
 def _copying_trace(bits: tuple[Literal, ...]) -> tuple[tuple[int, ...], Trace]:
     ports, (word,) = _pattern((0,), (bits,))
-    trace = Trace(Netlist(len(ports[0])), [])
-    trace.ports = list(word)
-    return ports[0], trace
+    return ports[0], Trace(Netlist(len(ports[0])), list(word))
 
 
 @lru_cache(maxsize=64)
@@ -286,9 +287,7 @@ def _comparator(order: Recipe, bits: tuple[Literal, ...]) -> Trace:
     results = order(net, list(bits), [bit if bit <= ONE else bit + 2 * ports for bit in bits])
     net.finish()
     places = [bits.index(literal) for literal in _port_literals(ports)]
-    trace = Trace(net, [])
-    trace.ports = [word[place] for word in results for place in places]
-    return trace
+    return Trace(net, [word[place] for word in results for place in places])
 
 
 def _number_ports(results: Sequence[Sequence[Literal]]) -> tuple[list[Literal], _Words]:

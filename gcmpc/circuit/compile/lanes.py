@@ -35,7 +35,7 @@ class Selection:
     @classmethod
     def of(cls, lanes: Indices) -> "Selection":
         if lanes.size < 2:
-            return _one_lane(lanes.item()) if lanes.size else cls(0)
+            return cls(1, lanes.item()) if lanes.size else cls(0)
         flat = lanes.reshape(-1)
         start, step = flat.item(0), flat.item(1) - flat.item(0)
         if flat.item(-1) == start + step * (len(flat) - 1) and _is_evenly_spaced(flat, step):
@@ -64,11 +64,6 @@ class Selection:
             return Selection(places.count, indices=self.start + self.step * places.indices)
         start = self.start + self.step * places.start
         return Selection(places.count, start, self.step * places.step)
-
-
-@lru_cache(maxsize=4096)
-def _one_lane(lane: int) -> Selection:
-    return Selection(1, lane)
 
 
 def _is_evenly_spaced(lanes: Indices, step: int) -> bool:

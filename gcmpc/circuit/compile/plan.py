@@ -29,7 +29,7 @@ MAX_DEMANDS = 64
 #: lanes, as those of a sum do, are not counted: they are few in any case.
 MAX_DEMAND_DEPTH = 4
 
-_ALONE = JoinNode | SortNode
+_ALONE, _LATE = {JoinNode, SortNode}, {InputNode, ConstantNode}
 
 
 def chunk_lanes(rows: int) -> int:
@@ -74,11 +74,12 @@ class Segment:
         return chunk_lanes(max(step.rows for step in self.steps))
 
     def takes(self, step: Step) -> bool:
-        return (
-            step.lanes == self.lanes
-            and not (self._runs_alone or isinstance(step.node, _ALONE))
-            and all(read.is_lane_for_lane or read.step not in self.steps for read in step.reads)
-        )
+        if step.lanes != self.lanes or self._runs_alone or type(step.node) in _ALONE:
+            return False
+        for read in step.reads:  # a generator would take three times as long
+            if read.step in self.steps and not read.lanes.is_all_of(self.lanes):
+                return False
+        return True
 
 
 class Plan:
@@ -96,10 +97,12 @@ class Plan:
         self.kept_until = {
             result: segment for segment in self.segments for result in self._kept_for(segment)
         }
-        blocks = [(step.block, step.runs) for step in self.steps if step.block]
-        self.and_gates = sum(block.and_gates * lanes for block, lanes in blocks)
-        self.xor_gates = sum(block.xor_gates * lanes for block, lanes in blocks)
-        self.outputs = [step.node for step in self.steps if isinstance(step.node, OutputNode)]
+        self.and_gates = sum([s.block.and_gates * s.runs for s in self.steps if s.block])
+        self.outputs = [step.node for step in self.steps if type(step.node) is OutputNode]
+
+    @cached_property
+    def xor_gates(self) -> int:
+        return sum(step.block.xor_gates * step.runs for step in self.steps if step.block)
 
     def input_chunks(self, owner: str) -> Iterator[tuple[InputNode, Selection]]:
         """The pieces of a party's inputs, in the order in which a run asks for them."""
@@ -120,7 +123,7 @@ class Plan:
                         yield from self._input_chunks(owner, maker, piece)
 
     def _kept_for(self, segment: Segment) -> Iterator[Step]:
-        for result in dict.fromkeys(read.step for step in segment.steps for read in step.reads):
+        for result in {read.step: None for step in segment.steps for read in step.reads}:
             if result in self.on_demand:
                 yield from self._kept_for(self.on_demand[result])
             elif result not in segment.steps:
@@ -157,7 +160,7 @@ def _in_running_order(steps: list[Step]) -> list[Step]:
     """The program's order, but with inputs as late and outputs as early as they can be."""
     outputs: dict[Step, list[Step]] = {}
     for step in steps:
-        if isinstance(step.node, OutputNode):
+        if type(step.node) is OutputNode:
             outputs.setdefault(step.reads[0].step, []).append(step)
 
     ordered: dict[Step, None] = {}
@@ -171,7 +174,7 @@ def _in_running_order(steps: list[Step]) -> list[Step]:
             ordered.update(dict.fromkeys(outputs[step]))
 
     for step in steps:
-        if step not in ordered and not isinstance(step.node, InputNode | ConstantNode):
+        if step not in ordered and type(step.node) not in _LATE:
             place(step)
     return list(ordered)
 
@@ -195,17 +198,16 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
 
     Making those lanes when they are read saves keeping the result, and repeats no gate.
     """
-    if all(segment.lanes <= TILE_LANES for segment in segments):
-        return {}
-    segment_of = {step: segment for segment in segments for step in segment.steps}
+    wide = [s for s in segments if s.lanes > TILE_LANES and s.lanes > s.chunk_lanes()]
     readers: dict[Step, list[tuple[Segment, Read]]] = {}
-    for step, segment in segment_of.items():
-        for read in step.reads:
-            readers.setdefault(read.step, []).append((segment, read))
+    for segment in segments if wide else ():
+        for step in segment.steps:
+            for read in step.reads:
+                readers.setdefault(read.step, []).append((segment, read))
 
     found: dict[Step, Segment] = {}
     depth: dict[Segment, int] = {}
-    for segment in reversed(segments):
+    for segment in reversed(wide):
         *inner, result = segment.steps
         outside = readers.get(result, [])
         shrinks = all(_shrinks(segment, reader) for reader, _ in outside)
@@ -222,7 +224,6 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
             and (shrinks or not segment.is_join)
             and all(step in readers for step in inner)
             and all(reader is segment for step in inner for reader, _ in readers[step])
-            and segment.lanes > segment.chunk_lanes()
             and _is_partition([read.lanes for _, read in outside], result.lanes)
         ):
             found[result], depth[segment] = segment, chain

@@ -1,6 +1,6 @@
 """From a graph to the steps that its outputs need: no idle node, port or lane is left."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -16,27 +16,23 @@ from gcmpc.circuit.compile.graph import (
     Node,
     Operand,
     OutputNode,
+    Part,
     SortNode,
 )
 from gcmpc.circuit.compile.lanes import Indices, Selection
 from gcmpc.circuit.compile.sorting import SortingNetwork
 
+_PRUNED = GateNode | JoinNode
 _UNPRUNED = InputNode | ConstantNode
 
 
-@dataclass(eq=False, slots=True)
-class Read:
+class Read(Part):
     step: "Step"
     rows: tuple[int, ...]
     lanes: Selection
 
-    @property
-    def is_lane_for_lane(self) -> bool:
-        return self.lanes.is_all_of(self.step.lanes)
 
-
-@dataclass(eq=False, slots=True)
-class Step:
+class Step(Part):
     """What is left of a node. Its result has a row for each port that is needed."""
 
     node: Node
@@ -78,80 +74,83 @@ class Step:
         return found
 
 
-@dataclass(slots=True)
-class _Need:
+class _Need(Part):
     """The ports and the lanes of a node that something reads."""
 
+    step: Step
+    operands: Sequence[Operand] = ()  # what the step reads in turn
     ports: int = 0  # a bit mask
     everywhere: bool = False
     marked: NDArray[np.bool_] | None = None
     rank: Indices | None = None  # each lane's place among those kept, if some are dropped
 
-    def add(self, operand: Operand) -> None:
-        node, lanes = operand.node, operand.lanes
-        self.ports |= _mask(operand.ports)
-        self.everywhere |= lanes.is_all_of(node.lanes) or isinstance(node, _UNPRUNED)
-        if not self.everywhere:
-            if self.marked is None:
-                self.marked = np.zeros(node.lanes, np.bool_)
-            self.marked[lanes.index()] = True
+    def mark(self, lanes: Selection) -> None:
+        node = self.step.node
+        if lanes.is_all_of(node.lanes) or isinstance(node, _UNPRUNED):
+            self.everywhere, self.marked = True, None
+            return
+        if self.marked is None:
+            self.marked = np.zeros(node.lanes, np.bool_)
+        self.marked[lanes.index()] = True
 
     def settle(self) -> Indices | None:
         """The lanes to keep, or None for all."""
         marked, self.marked = self.marked, None
-        if self.everywhere or marked is None or marked.all():
+        if marked is None or marked.all():
             return None
         self.rank = np.cumsum(marked) - 1
         return np.flatnonzero(marked)
 
 
 def needed_steps(graph: Graph) -> list[Step]:
-    needs: dict[Node, _Need] = {
-        node: _Need() for node in graph.nodes if isinstance(node, OutputNode)
-    }
-    found: list[tuple[Step, list[Operand]]] = []
-    for node in reversed(graph.nodes):
-        if node in needs:
-            step, operands = _prune(node, needs[node])
-            found.append((step, operands))
-            for operand in operands:
-                if operand.node not in needs:
-                    needs[operand.node] = _Need()
-                needs[operand.node].add(operand)
+    needs = [_Need(Step(node, 0, node.lanes)) for node in graph.nodes]
+    found = []
+    for need in reversed(needs):
+        if need.everywhere or need.marked is not None or type(need.step.node) is OutputNode:
+            found.append(need)
+            need.operands = _prune(need.step, need)
+            for operand in need.operands:
+                source = needs[operand.node.number]
+                source.ports |= _mask(operand.ports)
+                if not source.everywhere:
+                    source.mark(operand.lanes)
 
-    step_of = {step.node: step for step, _ in reversed(found)}
-    for step, operands in found:
-        step.reads = tuple([_read(op, step_of[op.node], needs[op.node]) for op in operands])
-    return list(step_of.values())
+    for need in found:
+        reads = []
+        for operand in need.operands:
+            source, lanes = needs[operand.node.number], operand.lanes
+            if source.rank is not None:
+                lanes = Selection.of(source.rank[lanes.array()])
+            is_dense = not source.ports & source.ports + 1
+            rows = operand.ports if is_dense else _rows(operand.ports, source.ports)
+            reads.append(Read(source.step, rows, lanes))
+        need.step.reads = tuple(reads)
+    return [need.step for need in reversed(found)]
 
 
-def _prune(node: Node, need: _Need) -> tuple[Step, list[Operand]]:
-    if isinstance(node, _UNPRUNED):
-        need.ports = (1 << node.width) - 1
-        return Step(node, node.width, node.lanes), []
-    if isinstance(node, OutputNode):
-        return Step(node, node.width, node.lanes), [node.source]
-
-    kept = need.settle()
+def _prune(step: Step, need: _Need) -> Sequence[Operand]:
+    """Fill the step in, and say what it reads."""
+    node, kept = step.node, None if need.everywhere else need.settle()
+    if isinstance(node, _PRUNED):
+        step.rows, step.lanes = need.ports.bit_count(), node.lanes if kept is None else len(kept)
+        if isinstance(node, JoinNode):
+            return _join_operands(node, need.ports, kept)
+        step.block = node.trace.block(need.ports)
+        if kept is None and len(step.block.loads) == node.trace.net.inputs:
+            return node.operands
+        loaded = _loaded_ports(step.block, tuple([operand.ports for operand in node.operands]))
+        return [
+            Operand(operand.node, ports, _keep(operand.lanes, kept))
+            for operand, ports in zip(node.operands, loaded, strict=True)
+            if ports
+        ]
+    assert isinstance(node, InputNode | ConstantNode | OutputNode | SortNode)
+    step.rows = node.width
+    need.ports, need.rank = (1 << node.width) - 1, None
     if isinstance(node, SortNode):
-        width = len(node.source.ports)
-        need.ports, need.rank = (1 << width) - 1, None
-        network = SortingNetwork(node.count, node.lanes // node.count, kept)
-        block = node.trace.block((1 << 2 * width) - 1)
-        return Step(node, width, node.lanes, block=block, network=network), [node.source]
-    step = Step(node, need.ports.bit_count(), node.lanes if kept is None else len(kept))
-    if isinstance(node, JoinNode):
-        return step, _join_operands(node, need.ports, kept)
-    assert isinstance(node, GateNode)
-    step.block = node.trace.block(need.ports)
-    loaded = _loaded_ports(step.block, tuple([operand.ports for operand in node.operands]))
-    return step, [
-        operand
-        if kept is None and ports == operand.ports
-        else Operand(operand.node, ports, _keep(operand.lanes, kept))
-        for operand, ports in zip(node.operands, loaded, strict=True)
-        if ports
-    ]
+        step.network = SortingNetwork(node.count, node.lanes // node.count, kept)
+        step.block = node.trace.block((1 << 2 * node.width) - 1)
+    return () if isinstance(node, _UNPRUNED) else [node.source]
 
 
 def _join_operands(node: JoinNode, needed_ports: int, kept: Indices | None) -> list[Operand]:
@@ -170,11 +169,6 @@ def _join_operands(node: JoinNode, needed_ports: int, kept: Indices | None) -> l
 
 def _keep(lanes: Selection, kept: Indices | None) -> Selection:
     return lanes if kept is None else Selection.of(lanes.array()[kept])
-
-
-def _read(operand: Operand, source: Step, need: _Need) -> Read:
-    lanes = operand.lanes if need.rank is None else Selection.of(need.rank[operand.lanes.array()])
-    return Read(source, _rows(operand.ports, need.ports), lanes)
 
 
 @lru_cache(maxsize=4096)

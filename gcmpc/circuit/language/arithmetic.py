@@ -40,7 +40,9 @@ def add(*terms: Value) -> Value:
         return floats.add(*terms)
     operands = aligned(*terms)
     [result] = apply(sums.add, *(commuted(*operands) if len(operands) == 2 else operands))
-    low, high = sum(term.low for term in operands), sum(term.high for term in operands)
+    low = high = 0
+    for term in operands:
+        low, high = low + term.low, high + term.high
     return operands[0].derive(result, low, high, operands[0].fraction)
 
 

@@ -14,7 +14,10 @@ _LAYOUTS = {32: Layout(8, 24), 64: Layout(11, 53)}
 
 
 def among(*values: Value) -> bool:
-    return any(isinstance(value.type, Float) for value in values)
+    for value in values:  # noqa: SIM110  (every operation asks, and a generator is slow)
+        if isinstance(value.type, Float):
+            return True
+    return False
 
 
 def convert(a: Value, target: NumberType) -> Value:

@@ -28,6 +28,8 @@ Arguments = ParamSpec("Arguments")
 def _or_numpy(function: Callable[Arguments, Secret]) -> Callable[Arguments, Secret]:
     @wraps(function)
     def either(*arguments: Any, **options: Any) -> Any:
+        if {*map(type, arguments)} == {Secret}:
+            return function(*arguments, **options)
         listed = [list(item) if isinstance(item, Iterator) else item for item in arguments]
         has_secret = is_secret([*listed, *options.values()])
         chosen: Callable[..., Any] = function if has_secret else getattr(np, function.__name__)

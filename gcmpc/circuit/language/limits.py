@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from gcmpc.circuit.compile.graph import Bundle, GateNode, Graph, Recipe, Trace
+from gcmpc.circuit.compile.graph import Graph, Node, Operand, Trace
 from gcmpc.circuit.origin import ProgramError, origin
 from gcmpc.errors import Failure
 
@@ -96,16 +96,13 @@ class LimitedGraph(Graph):
                 kind=Failure.LIMIT,
             )
 
-    def apply(
-        self, recipe: Recipe, *bundles: Bundle, args: tuple[Hashable, ...] = ()
-    ) -> list[Bundle]:
-        hint = "Put the work of a Python loop into arrays, or run the program several times."
-        check("the program's operations", len(self.nodes), MAX_OPERATIONS, hint)
-        results = super().apply(recipe, *bundles, args=args)
-        node = results[0].node
-        if isinstance(node, GateNode) and node.trace not in self._traces:
-            self._traces.add(node.trace)
-            self._distinct_gates += len(node.trace.net.gates)
+    def _gates(self, trace: Trace, operands: tuple[Operand, ...], lanes: int) -> Node:
+        if len(self.nodes) > MAX_OPERATIONS:
+            hint = "Put the work of a Python loop into arrays, or run the program several times."
+            check("the program's operations", len(self.nodes), MAX_OPERATIONS, hint)
+        if trace not in self._traces:
+            self._traces.add(trace)
+            self._distinct_gates += len(trace.net.gates)
             what = "the gates of the program's distinct operations"
             check(what, self._distinct_gates, MAX_DISTINCT_GATES, NARROW)
-        return results
+        return super()._gates(trace, operands, lanes)

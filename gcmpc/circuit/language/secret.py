@@ -111,6 +111,10 @@ class Secret:
         self._value = held
 
     def _operand(self, other: Operand) -> Value:
+        if type(other) is Secret:
+            return other._value
+        if type(other) is int:
+            return value.integer(self._value.graph, other)
         return to_value(other, self._value.graph, self._value.type)
 
     # What both parties know of it
@@ -259,7 +263,7 @@ class Secret:
 
     def __getitem__(self, key: Any) -> "Secret":
         items = key if isinstance(key, tuple) else (key,)
-        if not is_secret(items):
+        if type(key) is int or not is_secret(items):
             return Secret(self._value[key])
         return Secret(indexing.at(self._value, tuple(map(_index, items))))
 
@@ -535,7 +539,9 @@ def secrets_in(operand: Operand) -> Iterator[Value]:
 
 
 def is_secret(operand: Operand) -> bool:
-    return next(secrets_in(operand), None) is not None
+    return type(operand) is Secret or (
+        type(operand) is not int and next(secrets_in(operand), None) is not None
+    )
 
 
 def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
@@ -548,6 +554,9 @@ def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
 
 def to_values(operands: Sequence[Operand]) -> list[Value]:
     """Operands of which at least one is secret."""
+    held = [operand._value for operand in operands if type(operand) is Secret]
+    if held and len(held) == len(operands):
+        return held
     held = list(secrets_in(list(operands)))
     if not held:
         raise mistake("none of these operands is a secret", "Use NumPy, or c.constant(...).")

@@ -5,11 +5,11 @@ The range is what keeps results exact and narrow: a value has just the bits that
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gcmpc.circuit.compile.graph import Bundle, Graph, Recipe
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal
@@ -36,8 +36,7 @@ FLOAT_PRECISION = 24
 _ONE_LANE = np.zeros((), np.intp)
 
 
-@dataclass(eq=False, slots=True)
-class Value:
+class Value(Struct, eq=False):
     graph: Graph
     bundle: Bundle  # in two's complement, `signed_width(low, high)` bits wide
     low: int
@@ -59,7 +58,9 @@ class Value:
         return self.type.fraction if isinstance(self.type, Fixed) else None
 
     def derive(self, bundle: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
-        return make(require_number(self).graph, bundle, low, high, fraction)
+        if self.type.is_coded:
+            require_number(self)
+        return make(self.graph, bundle, low, high, fraction)
 
     def relisted(
         self, bits: Sequence[Literal], low: int, high: int, fraction: int | None = None
@@ -67,8 +68,10 @@ class Value:
         return self.derive(self.bundle.with_bits(bits), low, high, fraction)
 
     def with_lanes(self, lanes: Array) -> "Value":
-        limits.check_shape(np.shape(lanes))
-        return Value(self.graph, self.bundle.with_lanes(lanes), self.low, self.high, self.type)
+        bundle = self.bundle.with_lanes(lanes)
+        if bundle.lanes.size > limits.MAX_ELEMENTS:
+            limits.check_shape(bundle.shape)
+        return Value(self.graph, bundle, self.low, self.high, self.type)
 
     def with_type(self, number_type: NumberType) -> "Value":
         return Value(self.graph, self.bundle, self.low, self.high, number_type, self.public)
@@ -103,14 +106,15 @@ def raw(value: Value) -> Value:
 
 def make(graph: Graph, bundle: Bundle, low: int, high: int, fraction: int | None) -> Value:
     """The caller vouches that the bundle's numbers lie from `low` to `high`."""
-    width = signed_width(low, high)
-    number_type = narrowest(width, low < 0, fraction)
+    width, bits = signed_width(low, high), bundle.bits
     if low == high:
-        bits = words.constant(low, width)
+        bundle = bundle.with_bits(words.constant(low, width))
     else:
-        bits = words.resized(bundle.bits, width)
-        bits[-1] = ZERO if low >= 0 else ONE if high < 0 else bits[-1]
-    return Value(graph, bundle.with_bits(bits), low, high, number_type)
+        sign = ZERO if low >= 0 else ONE if high < 0 else bits[min(width, len(bits)) - 1]
+        if len(bits) != width or bits[-1] != sign:
+            bits = (bits if len(bits) >= width else bits + bits[-1:] * width)[: width - 1]
+            bundle = Bundle(bundle.node, (*bits, sign), bundle.lanes)
+    return Value(graph, bundle, low, high, narrowest(width, low < 0, fraction))
 
 
 def of_type(graph: Graph, bundle: Bundle, number_type: NumberType) -> Value:
@@ -209,9 +213,15 @@ def threshold(graph: Graph, public: object, fraction: int) -> Value:
 
 
 def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> list[Bundle]:
-    graph = common_graph(operands)
-    common_shape(operands)
-    return graph.apply(recipe, *[require_number(operand).bundle for operand in operands], args=args)
+    graph, shape, bundles = operands[0].graph, operands[0].bundle.lanes.shape, []
+    for operand in operands:
+        if operand.graph is not graph or operand.type.is_coded:
+            common_graph(operands)
+            require_number(operand)
+        if operand.bundle.lanes.shape != shape:
+            shape = common_shape(operands)
+        bundles.append(operand.bundle)
+    return graph.apply(recipe, *bundles, args=args)
 
 
 def common_graph(operands: Sequence[Value]) -> Graph:
@@ -258,23 +268,28 @@ def shifted(value: Value, places: int, fraction: int | None) -> Value:
 
 def aligned(*values: Value) -> Sequence[Value]:
     """The values with one fraction, the longest among them."""
-    fractions = [value.fraction for value in values if value.fraction is not None]
-    return [rescaled(value, max(fractions)) for value in values] if fractions else values
+    longest = -1
+    for value in values:
+        if isinstance(value.type, Fixed):
+            longest = max(longest, value.type.fraction)
+    return values if longest < 0 else [rescaled(value, longest) for value in values]
 
 
 def keep_bit(result: Value, *sources: Value) -> Value:
     """A choice among truth values and the numbers 0 and 1 is a truth value."""
-    is_bit = any(source.type is Bit for source in sources) and all(
-        source.low >= 0 and source.high <= 1 and source.fraction is None for source in sources
-    )
-    return result.with_type(Bit) if is_bit else result
+    for source in sources:
+        if source.high > 1 or source.low < 0 or source.fraction is not None:
+            return result
+    return result.with_type(Bit) if any(source.type is Bit for source in sources) else result
 
 
 def commuted(a: Value, b: Value) -> tuple[Value, Value]:
     """One order for a + b and b + a, so that they share their gates."""
-    return (a, b) if _rank(a) <= _rank(b) else (b, a)
+    first, second = a.bundle.node, b.bundle.node
+    if first is second:
+        return (a, b) if _rank(a.bundle) <= _rank(b.bundle) else (b, a)
+    return (a, b) if first is None or (second and first.number < second.number) else (b, a)
 
 
-def _rank(value: Value) -> tuple[int, int, tuple[Literal, ...]]:
-    node, lanes = value.bundle.node, value.bundle.lanes
-    return node.number if node else -1, lanes.item(0) if lanes.size else 0, value.bits
+def _rank(bundle: Bundle) -> tuple[int, tuple[Literal, ...]]:
+    return bundle.lanes.item(0) if bundle.lanes.size else 0, bundle.bits
