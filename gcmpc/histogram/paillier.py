@@ -6,7 +6,8 @@ the tree, so one ciphertext serves all the tests and many nodes: see `gcmpc.pail
 """
 
 from collections.abc import Callable, Iterator
-from itertools import count
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,28 +24,52 @@ _MULTIPLICATION_SECONDS = 6e-6  # modulo N², for a key of 2048 bits
 _SETUP_MULTIPLICATIONS = 50_000  # the primes, and the table of powers
 
 
-def _packings(
-    bins: Bins, rows: int, bits: int, vectors: int, key_bits: int, parts: int = 2
-) -> dict[Role, Packing]:
-    """By the owner of the columns. A party may have none."""
-    shapes = {role: Shape(padded_rows(rows), vectors, bins[role], bits) for role in ROLES}
-    return {
-        role: cheapest_packing(shape, key_bits, parts)
-        for role, shape in shapes.items()
-        if shape.bins
-    }
+class _Pass(NamedTuple):
+    vectors: range
+    packings: dict[Role, Packing]  # by the owner of the columns. A party may have none
+
+    def cost(self, role: Role) -> float:
+        return sum(p.peer_cost if own == role else p.owner_cost for own, p in self.packings.items())
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    bins: Bins
+    rows: int
+    bits: int
+    key_bits: int
+    parts: int = 1  # these rows are at least one in so many of the job's
+
+    def passes(self, vectors: range, done: int) -> list[_Pass]:
+        """One, or two where the vectors that do not fill a ciphertext are better packed alone."""
+        whole = self._pass(vectors, done + 1)
+        slots = min((p.slots.count for p in whole.packings.values()), default=1)
+        cut = len(vectors) // slots * slots
+        if cut in (0, len(vectors)):
+            return [whole]
+        two = [self._pass(vectors[:cut], done + 1), self._pass(vectors[cut:], done + 2)]
+        return min([whole], two, key=_cost)
+
+    def _pass(self, vectors: range, number: int) -> _Pass:
+        # Pass n spends 1 / (n·(n + 1)) of these rows' margin, and those add up to less than 1.
+        parts, rows = self.parts * number * (number + 1), padded_rows(self.rows)
+        shapes = {role: Shape(rows, len(vectors), self.bins[role], self.bits) for role in ROLES}
+        packings = {
+            r: cheapest_packing(s, self.key_bits, parts) for r, s in shapes.items() if s.bins
+        }
+        return _Pass(vectors, packings)
+
+
+def _cost(passes: list[_Pass]) -> float:
+    return max(sum(each.cost(role) for each in passes) for role in ROLES)
 
 
 def estimate_seconds(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> float:
     """Roughly how long so many vectors take, with one core for each party."""
     size = min(vectors, PASS_VECTORS)
-    packings = _packings(bins, rows, bits, size, key_bits)
-    each_pass = max(
-        sum(p.peer_cost if owner == role else p.owner_cost for owner, p in packings.items())
-        for role in ROLES
-    )
+    cost = vectors / size * _cost(_Sizes(bins, rows, bits, key_bits).passes(range(size), 0))
     scale = float((key_bits / MIN_KEY_BITS) ** 1.6)
-    return (_SETUP_MULTIPLICATIONS + vectors / size * each_pass) * _MULTIPLICATION_SECONDS * scale
+    return (_SETUP_MULTIPLICATIONS + cost) * _MULTIPLICATION_SECONDS * scale
 
 
 class PaillierBackend:
@@ -54,8 +79,8 @@ class PaillierBackend:
         self, streams: Streams, bins: Bins, own: NDArray[np.uint16], key_bits: int, parts: int = 1
     ) -> None:
         self._streams, self._bins, self._own = streams, bins, own
-        # Pass n spends 1 / (n·(n + 1)) of these rows' margin, and those add up to less than 1.
-        self._parts = (parts * n * (n + 1) for n in count(1))
+        self._sizes = _Sizes(bins, own.shape[1], streams.bits, key_bits, parts)
+        self._passes_done = 0
         self._key = PrivateKey(key_bits, streams.random)
         self._peer_key = streams.channel.exchange(Modulus.of(self._key.public)).checked(key_bits)
         # The shortest blocks: two are under way at once, well within what a channel allows.
@@ -63,10 +88,11 @@ class PaillierBackend:
 
     def share(self, masks: Masks, passes: list[range], report: Callable[[float], None]) -> Values:
         streams, role, key = self._streams, self._streams.role, self._key
-        sizes = self._bins, self._own.shape[1], streams.bits
-        packings = [
-            _packings(*sizes, len(part), key.public.bits, next(self._parts)) for part in passes
-        ]
+        planned: list[_Pass] = []
+        for vectors in passes:
+            planned += self._sizes.passes(vectors, self._passes_done + len(planned))
+        self._passes_done += len(planned)
+        passes, packings = [p.vectors for p in planned], [p.packings for p in planned]
         shares = [np.zeros((len(part), total_bins(self._bins)), np.uint64) for part in passes]
         cut = sum(self._bins["a"])
         place = {"a": slice(0, cut), "b": slice(cut, None)}

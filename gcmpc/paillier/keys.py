@@ -7,7 +7,6 @@ q² apart, and keep h to itself.
 """
 
 from collections.abc import Sequence
-from operator import getitem
 from typing import Any, TypeAlias
 
 import gmpy2
@@ -19,12 +18,10 @@ from phe import PaillierPrivateKey, PaillierPublicKey
 from gcmpc.errors import InputError, ProtocolError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
+from gcmpc.paillier.powers import Powers, digit_bits
 from gcmpc.settings import KEY_BITS
 
 MIN_KEY_BITS, MAX_KEY_BITS = KEY_BITS[0], KEY_BITS[-1]
-
-_LEAST_DIGIT_BITS = 8
-_MAX_TABLE_BYTES = 100_000_000
 
 #: A `gmpy2.mpz` below N².
 Ciphertext: TypeAlias = Any
@@ -98,35 +95,24 @@ class PrivateKey:
         self._squares = gmpy2.mpz(p * p), gmpy2.mpz(q * q)
         self._crt_factor = gmpy2.invert(*self._squares)
         self._base = -(self.public.draw_blinding(random) ** 2) % self.public.n
-        #: For p² and q²: h to the power of each value of each digit of an exponent.
-        self._tables: list[list[list[Any]]] = []
+        self._tables: list[Powers] = []  # of h, modulo p² and q²
 
     def expect(self, encryptions: int) -> None:
         """Make the tables that suit so many encryptions: larger ones cost more, and save more."""
-        bits, most = self.public.bits // 2, _MAX_TABLE_BYTES // (self.public.bits // 8)
-        width = min(
-            (w for w in range(_LEAST_DIGIT_BITS, 16) if 2 * -(-bits // w) << w <= most),
-            key=lambda w: -(-bits // w) * (encryptions + (1 << w)),
-            default=_LEAST_DIGIT_BITS,
-        )
-        if not self._tables or 1 << width > len(self._tables[0][0]):
+        width = digit_bits(self.public.bits // 2, encryptions)
+        if not self._tables or width > self._tables[0].width:
             self._tables = [
-                _digit_powers(gmpy2.powmod(self._base, self.public.n, square), square, bits, width)
-                for square in self._squares
+                Powers(gmpy2.powmod(self._base, self.public.n, prime**2), prime, width)
+                for prime in map(gmpy2.isqrt, self._squares)
             ]
 
     def encrypt(self, plaintext: int, random: Randomness) -> Ciphertext:
         if not self._tables:
             self.expect(1)
-        tables = self._tables
-        digits = _digits(random.take(self.public.bits // 16), tables[0])
-        halves = []
-        for table, square in zip(tables, self._squares, strict=True):
-            power = 1
-            for factor in map(getitem, table, digits):
-                power = power * factor % square
-            halves.append(power)
-        (at_p, at_q), (p_square, q_square) = halves, self._squares
+        tables, (p_square, q_square) = self._tables, self._squares
+        exponent = gmpy2.mpz.from_bytes(random.take(self.public.bits // 16), "little")
+        digits = np.fromiter(gmpy2.unpack(exponent, tables[0].width), np.intp)
+        at_p, at_q = (table.power(digits) for table in tables)
         noise = at_p + (at_q - at_p) * self._crt_factor % q_square * p_square
         return self.public.add_plain(noise, plaintext)
 
@@ -134,32 +120,11 @@ class PrivateKey:
         return int(self.phe.raw_decrypt(int(ciphertext)))
 
 
-def _digits(exponent: bytes, table: list[list[Any]]) -> list[int]:
-    width = len(table[0]).bit_length() - 1
-    bits = np.zeros((len(table), width), np.intp)
-    bits.ravel()[: 8 * len(exponent)] = np.unpackbits(
-        np.frombuffer(exponent, np.uint8), bitorder="little"
-    )
-    digits: list[int] = (bits @ (1 << np.arange(width))).tolist()
-    return digits
-
-
 def _prime(bits: int, random: Randomness) -> int:
     """The two top bits are set, so that the product of two has exactly twice the bits."""
     while not gmpy2.is_prime(candidate := random.integer(bits) | 3 << (bits - 2) | 3):
         pass
     return candidate
-
-
-def _digit_powers(base: Any, modulus: Any, bits: int, digit_bits: int) -> list[list[Any]]:
-    table = []
-    for _ in range(0, bits, digit_bits):
-        powers = [gmpy2.mpz(1)]
-        for _ in range(1 << digit_bits):
-            powers.append(powers[-1] * base % modulus)
-        base = powers.pop()
-        table.append(powers)
-    return table
 
 
 class Modulus(msgspec.Struct):

@@ -79,12 +79,13 @@ class Packing:
     def owner_cost(self) -> float:
         """The work of the key's owner, in multiplications modulo N²."""
         bits = self.slots.key_bits
-        return self.ciphertexts(self.shape.rows) * bits / 22 + self.replies * bits * 0.3
+        return self.ciphertexts(self.shape.rows) * bits / 32 + self.replies * bits * 0.3
 
     @property
     def peer_cost(self) -> float:
         binning = self.layers * self.shape.rows * len(self.groups) + 2 * self.sums
-        return binning + self.replies * self.slots.key_bits * 1.7
+        shifts = ((self.outputs_per_reply - 1) * self.breadth + 1) * self.depth - 1
+        return binning + self.replies * (self.slots.key_bits + shifts * self.slots.width)
 
 
 def cheapest_packing(shape: Shape, key_bits: int, parts: int = 1) -> Packing:

@@ -85,6 +85,21 @@ def test_the_rounds_do_not_grow_with_blocks_or_passes(engine, monkeypatch):
     assert large.meter.cost().rounds == small.meter.cost().rounds
 
 
+def test_vectors_that_do_not_fill_a_ciphertext_get_a_pass_and_a_margin_of_their_own(monkeypatch):
+    bins, planned, plan = {"a": (16, 16), "b": (16,)}, [], paillier._Sizes.passes
+
+    def noted(sizes, vectors, done):
+        passes = plan(sizes, vectors, done)
+        planned.append((done, passes))
+        return passes
+
+    monkeypatch.setattr(paillier._Sizes, "passes", noted)
+    check("paillier", draw(bins, vectors=32), bins, bits=13, calls=2)
+    assert sorted((done, len(passes)) for done, passes in planned) == [(0, 2)] * 2 + [(2, 2)] * 2
+    packings = [each.packings["a"] for _, passes in dict(planned).items() for each in passes]
+    assert sum(p.replies * p.slots.count / 2**p.slots.margin for p in packings) < 1
+
+
 @ENGINES
 def test_lengths_are_public_and_nothing_is_sent_twice(engine):
     blank = {role: (own * 0, values * 0) for role, (own, values) in draw().items()}

@@ -9,6 +9,7 @@ from gcmpc.errors import InputError, ProtocolError
 from gcmpc.kernel.randomness import Prg, Randomness
 from gcmpc.paillier import PrivateKey
 from gcmpc.paillier.keys import Modulus
+from gcmpc.paillier.powers import Powers
 from gcmpc.paillier.slots import Slots
 from tests.paillier_support import noise_of, paillier_key
 
@@ -71,9 +72,18 @@ def test_full_slots_under_full_masks_neither_carry_nor_pass_the_modulus(value_bi
     assert {mask.bit_length() for mask in masks.max(axis=0)} == {value_bits + 40}
 
 
+@pytest.mark.parametrize(("bits", "width"), [(1024, 8), (1032, 10), (72, 9)])
+def test_a_table_gives_pythons_powers(bits, width):
+    prime, base = int(gmpy2.next_prime(3 << bits - 2)), 3**2000
+    table = Powers(gmpy2.mpz(base % prime**2), gmpy2.mpz(prime), width)
+    for exponent in (0, 1, 1 << width, 2**bits - 1, 7**1000 % 2**bits):
+        digits = [exponent >> at & (1 << width) - 1 for at in range(0, bits, width)]
+        assert table.power(np.array(digits)) == pow(base, exponent, prime**2)
+
+
 def test_larger_tables_give_the_same_ciphertext():
     key, seed = PrivateKey(2048, Randomness()), bytes(32)
     before = key.encrypt(7, Prg(seed))
-    key.expect(3000)
-    assert len(key._tables[0][0]) == 512
+    key.expect(8000)
+    assert key._tables[0].width == 9
     assert key.encrypt(7, Prg(seed)) == before
