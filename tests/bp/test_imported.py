@@ -134,6 +134,41 @@ def test_a_network_without_labels_gives_the_largest_output(tmp_path):
     np.testing.assert_allclose(inferred(path, x, "predict_proba"), softmax(scores, 1), atol=1e-3)
 
 
+def whole(name, value):
+    return "Constant", "", name, {"value": numpy_helper.from_array(np.int64(value))}
+
+
+COUNTS = [whole("first", 0), whole("zeros", [0]), whole("rest", [-1])]
+ROWS = [*COUNTS, ("Shape", "x", "shape", {}), ("Gather", "shape first", "rows", {})]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [  # x.view(x.size(0), -1)
+            *ROWS,
+            ("Unsqueeze", "rows zeros", "listed", {}),
+            ("Concat", "listed rest", "sizes", {"axis": 0}),
+            ("Reshape", "x sizes", "flat", {}),
+            ("MatMul", "flat w", "y", {}),
+        ],
+        [  # z.flatten()
+            *COUNTS,
+            ("MatMul", "x w", "z", {}),
+            ("Shape", "z", "shape", {}),
+            ("Slice", "shape zeros zeros zeros", "none", {}),
+            ("Concat", "none rest", "sizes", {"axis": 0}),
+            ("Reshape", "z sizes", "y", {}),
+        ],
+        [*COUNTS, ("MatMul", "x w", "z", {}), ("Gather", "z first", "y", {"axis": 1})],  # z[:, 0]
+    ],
+)
+def test_the_reshapings_that_pytorch_spells_out(tmp_path, nodes):
+    path = graph(tmp_path / "m.onnx", nodes, 3, w=[[1], [-2], [3]])
+    x = np.arange(12).reshape(4, 3) ** 2
+    np.testing.assert_allclose(inferred(path, x), expected(path, x)[0].ravel(), atol=1e-2)
+
+
 def test_sigmoids_that_are_all_tiny_keep_their_proportions(tmp_path):
     """As an `SGDClassifier`'s are, for a row that lies far from every class."""
     x = np.array([[-30, -20, -21], [-17, -15, -40], [-900, -902, -950], [-3, 1, 20]])
@@ -194,6 +229,9 @@ def test_the_asker_opens_the_class_alone_and_lengths_show_only_sizes(tmp_path, m
         ([("Exp", "x", "y", {})], "result of Exp"),
         ([("Cast", "x", "y", {"to": 7})], "Cast makes"),
         ([("Div", "x zero", "y", {})], "not finite"),
+        ([*ROWS, ("Cast", "rows", "n", {"to": 1}), ("Div", "x n", "y", {})], "number of rows"),
+        ([*COUNTS, ("Gather", "x first", "y", {"axis": 1})], "Gather is used"),
+        ([*COUNTS, ("Slice", "x zeros rest", "y", {})], "Slice is used"),
     ],
 )
 def test_other_models_are_refused_by_name(tmp_path, nodes, message):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gcmpc.bp.imported.dense import MAX_DEPTH, Dense, Layout
-from gcmpc.bp.imported.graph import OPERATORS, Answer, Flow, require
+from gcmpc.bp.imported.operators import OPERATORS
+from gcmpc.bp.imported.values import Answer, Flow, require
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.stored import FilePath, reading
 

@@ -1,0 +1,249 @@
+"""The ONNX operators that are taken. Each raises `ValueError` if used as in no dense network."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gcmpc.bp.imported.values import Answer, Flow, Partial, Shape, as_flow, as_numbers, require
+from gcmpc.bp.tracks import Reals
+
+_FLOATS = (1, 11)  # ONNX's numbers for float and double
+_INTEGERS, _BOOLEAN = (6, 7), 9
+
+
+def _either(x: Any, y: Any) -> tuple[Flow, Any]:
+    return (x, y) if isinstance(x, Flow) else (as_flow(y), x)
+
+
+def _add(x: Any, y: Any) -> Flow | Partial:
+    if isinstance(x, Partial):
+        return replace(x, plus=x.plus + as_numbers(y).item())
+    flow, other = _either(x, y)
+    return flow.affine(shift=other)
+
+
+def _multiply(x: Any, y: Any) -> Flow | Reals:
+    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
+        return as_numbers(x * y)
+    flow, other = _either(x, y)
+    return flow.affine(other)
+
+
+def _divide(x: Any, y: Any) -> Flow | Answer:
+    if not isinstance(y, Partial):
+        return as_flow(x).affine(1 / as_numbers(y))
+    require((y.operator, y.plus) == ("ReduceSum", 0) and as_flow(x).before is y.of.before)
+    return _normalizer(x, b"L1")
+
+
+def _reciprocal(x: Any) -> Flow:
+    require(isinstance(x, Partial) and (x.operator, x.plus) == ("Exp", 1))
+    return as_flow(x.of).affine(-1).then("sigmoid")
+
+
+def _sum(x: Any, axes: Any = None, keepdims: int = 1) -> Partial:
+    require(
+        Answer.of(as_flow(x)).ending == "each"
+        and keepdims
+        and np.ravel(axes).tolist() in ([1], [-1])
+    )
+    return Partial("ReduceSum", x)
+
+
+def _subtract(x: Any, y: Any) -> Flow:
+    return x.affine(shift=-as_numbers(y)) if isinstance(x, Flow) else as_flow(y).affine(-1, x)
+
+
+def _gemm(x: Any, weights: Any, biases: Any = None, **given: Any) -> Flow:
+    require(not given.get("transA"))
+    product = as_flow(x).times(as_numbers(weights).T if given.get("transB") else weights)
+    shift = 0 if biases is None else given.get("beta", 1) * as_numbers(biases)
+    return product.affine(given.get("alpha", 1), shift)
+
+
+def _batch_normalization(x: Any, *figures: Any, epsilon: float = 1e-5, **given: Any) -> Flow:
+    require(not given.get("training_mode"), "is in training mode")
+    gain, shift, mean, variance = map(as_numbers, figures)
+    return as_flow(x).affine(shift=-mean).affine(gain / np.sqrt(variance + epsilon), shift)
+
+
+def _softmax(x: Any, axis: int = -1) -> Answer:
+    require(axis in (1, -1) and as_flow(x).width > 1)
+    return Answer(x, "softmax")
+
+
+def _normalizer(x: Any, norm: bytes = b"MAX") -> Answer:
+    answer = Answer.of(x)
+    require(norm == b"L1" and answer.ending != "none" and not answer.is_class)
+    return replace(answer, ending="sigmoid") if answer.ending == "each" else answer
+
+
+def _argmax(x: Any, axis: int = 0, select_last_index: int = 0, keepdims: int = 1) -> Answer:
+    require(axis in (1, -1) and not select_last_index and not Answer.of(x).is_class)
+    return replace(Answer.of(x), is_class=True)
+
+
+def _labels(values: Any) -> tuple[int | str, ...]:
+    found = [
+        v.decode() if isinstance(v, bytes) else v for v in np.asarray(values).reshape(-1).tolist()
+    ]
+    return tuple(v if isinstance(v, str) else int(v) if v == int(v) else str(v) for v in found)
+
+
+def _extract(x: Any, index: Any) -> Any:
+    if isinstance(index, Answer):
+        require(index.is_class and index.labels is None and isinstance(x, np.ndarray))
+        return replace(index, labels=_labels(x))
+    flow = x.scores if isinstance(x, Answer) and x.ending == "none" else as_flow(x)
+    return replace(flow, matrix=flow.matrix[:, np.ravel(index)])
+
+
+def _sizes(value: Any) -> tuple[float, ...]:
+    if not isinstance(value, Shape):
+        return tuple(as_numbers(value).ravel().tolist())
+    require(value.sizes is not None)
+    return value.sizes or ()
+
+
+def _shape(x: Any, start: int = 0, end: int | None = None) -> Shape:
+    as_flow(x)
+    return Shape() if (start, end) == (0, None) else _slice(Shape(), start, end)
+
+
+def _slice(x: Any, start: Any, end: Any, axes: Any = 0, step: Any = 1) -> Shape:
+    """Of a shape, only the rows can be taken: a flow does not keep its other axes."""
+    require(isinstance(x, Shape) and x.sizes is None)
+    require((_sizes(start), _sizes(step)) == ((0,), (1,)) and _sizes(end) in ((0,), (1,)))
+    return Shape((0,) if _sizes(end) == (1,) else ())
+
+
+def _gather(x: Any, index: Any, axis: int = 0) -> Any:
+    if isinstance(x, Shape):
+        return _slice(x, index, 1)
+    require(axis and as_flow(x).width == 1 and _sizes(index) in ((0,), (-1,)))
+    return x
+
+
+def _unsqueeze(x: Any, *_: Any, **__: Any) -> Shape:
+    require(isinstance(x, Shape))
+    return Shape(_sizes(x))
+
+
+def _concat(*parts: Any, axis: int) -> Flow | Shape:
+    if isinstance(parts[0], Shape):
+        return Shape(sum(map(_sizes, parts), ()))
+    flows = [*map(as_flow, parts)]
+    require(axis in (1, -1) and all(flow.before is flows[0].before for flow in flows))
+    require(len({flow.activation for flow in flows}) == 1)
+    mixed = next((flow for flow in flows if flow.centres is not None), flows[0])
+    return replace(mixed, matrix=np.hstack([flow.matrix for flow in flows]))
+
+
+def _reshape(x: Any, shape: Any, **_: Any) -> Any:
+    if isinstance(x, np.ndarray):
+        return x.reshape(shape)
+    width = x.width if isinstance(x, Flow) else 1 if x.is_class else x.scores.width
+    sizes = _sizes(shape)
+    require(sizes[1:] in ((width,), (-1,)) or (width == 1 and len(sizes) == 1))
+    return x
+
+
+def _flatten(x: Any, axis: int = 1) -> Flow:
+    require(axis == 1)
+    return as_flow(x)
+
+
+def _squeeze(x: Any, *_: Any, **__: Any) -> Any:
+    require(x.is_class if isinstance(x, Answer) else as_flow(x).width == 1)
+    return x
+
+
+def _cast(x: Any, to: int, **_: Any) -> Any:
+    if isinstance(x, Partial) and (x.operator, x.plus, to) == ("ReduceSum", 0, _BOOLEAN):
+        return np.ones(1)  # a sum of sigmoids is never 0
+    whole = isinstance(x, Answer) and x.is_class and to in _INTEGERS
+    require(whole or to in _FLOATS, "makes something other than floats")
+    return x
+
+
+def _dropout(x: Any, ratio: Any = None, training: Any = None, **_: Any) -> Any:
+    require(not training, "is in training mode")
+    return x
+
+
+def _linear(x: Any, coefficients: Any, intercepts: Any = 0, **given: Any) -> Flow | Answer:
+    flow = (
+        as_flow(x)
+        .times(np.reshape(coefficients, (-1, as_flow(x).width)).T)
+        .affine(shift=intercepts)
+    )
+    after = given.get("post_transform", b"NONE")
+    require(after in (b"NONE", b"LOGISTIC", b"SOFTMAX"), "has a post_transform that is not taken")
+    return (
+        flow
+        if after == b"NONE"
+        else flow.then("sigmoid")
+        if after == b"LOGISTIC"
+        else _softmax(flow)
+    )
+
+
+def _linear_classifier(x: Any, **given: Any) -> tuple[Answer, Flow | Answer]:
+    labels = _labels(given.get("classlabels_strings") or given.get("classlabels_ints"))
+    scores = _linear(x, **given)
+    require(Answer.of(scores).scores.width == len(labels), "has not one score for each class")
+    return replace(Answer.of(scores), is_class=True, labels=labels), scores
+
+
+def _constant(**given: Any) -> Any:
+    [value] = given.values()
+    return np.asarray(value)
+
+
+def _transpose(x: Any, perm: Any = None) -> Reals:
+    return as_numbers(x).transpose(perm)
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "Add": _add,
+    "ArgMax": _argmax,
+    "ArrayFeatureExtractor": _extract,
+    "BatchNormalization": _batch_normalization,
+    "Cast": _cast,
+    "Concat": _concat,
+    "Constant": _constant,
+    "Div": _divide,
+    "Dropout": _dropout,
+    "Exp": lambda x: Partial("Exp", as_flow(x)),
+    "Flatten": _flatten,
+    "Gather": _gather,
+    "Gemm": _gemm,
+    "Identity": lambda x: x,
+    "LinearClassifier": _linear_classifier,
+    "LinearRegressor": _linear,
+    "LogSoftmax": _softmax,
+    "MatMul": lambda x, y: as_flow(x).times(y),
+    "Mul": _multiply,
+    "Neg": lambda x: as_flow(x).affine(-1),
+    "Normalizer": _normalizer,
+    "Not": lambda x: as_numbers(x) == 0,
+    "Reciprocal": _reciprocal,
+    "ReduceSum": _sum,
+    "Relu": lambda x: as_flow(x).then("relu"),
+    "Reshape": _reshape,
+    "Scaler": lambda x, offset=0, scale=1: (
+        as_flow(x).affine(shift=-as_numbers(offset)).affine(scale)
+    ),
+    "Shape": _shape,
+    "Sigmoid": lambda x: as_flow(x).then("sigmoid"),
+    "Slice": _slice,
+    "Softmax": _softmax,
+    "Squeeze": _squeeze,
+    "Sub": _subtract,
+    "Tanh": lambda x: as_flow(x).affine(2).then("sigmoid").affine(2, -1),
+    "Transpose": _transpose,
+    "Unsqueeze": _unsqueeze,
+    "ZipMap": lambda x, **labels: x,
+}
