@@ -2,23 +2,26 @@
 
 import os
 
+import gmpy2
 import numpy as np
 import pytest
 
 import gcmpc
-from gcmpc.histogram import Histograms, paillier
+from gcmpc.histogram import Histograms, histograms, paillier
 from gcmpc.histogram.masks import Masks
 from gcmpc.histogram.pieces import blocks
 from gcmpc.histogram.streams import Streams
 from gcmpc.kernel.randomness import Prg, Randomness
 from gcmpc.paillier import PrivateKey
-from gcmpc.paillier.packing import Shape, cheapest_packing
+from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows
+from gcmpc.paillier.packing import Packing, Shape, cheapest_packing
 from gcmpc.paillier.slots import Slots
 from gcmpc.session import scalar
-from tests.paillier_support import blinding_of, paillier_key
+from tests.paillier_support import blinding_of, noise_of, paillier_key
 from tests.support import run_pair, run_sessions
 
 BINS = {"a": (3,), "b": (2,)}
+PACKING = Packing(Shape(20, 1, (2, 2, 2), 1), Slots(2048, 6), 12, 1)
 
 
 class Recorded(Randomness):
@@ -154,3 +157,54 @@ def test_all_the_passes_of_a_job_together_keep_40_bits(monkeypatch):
     with_fixed_seeds(prepare)
     assert len(used) == 6
     assert sum(map(distance, used)) <= 2.0**-40
+
+
+def noises(key, exponents):
+    return [gmpy2.powmod(key._base, key.public.n * a, key.public.square) for a in exponents]
+
+
+def test_each_rows_exponent_and_each_replys_masks_and_blinding_are_whole_draws(monkeypatch):
+    key, zeros = paillier_key(), np.zeros((3, 20), np.uint16)
+    sent = encrypt_rows(key, PACKING, zeros[:1], random := Recorded())
+    assert sent == noises(key, random.draws)
+    monkeypatch.setattr(type(key.public), "zero", lambda self, random: gmpy2.mpz(1))
+    sums = BinnedSums(key.public, PACKING, random := Recorded())
+    sums.add_rows([gmpy2.mpz(1)] * len(sent), zeros)
+    for reply in sums.replies()[0]:
+        assert random.gave(blinding_of(key, reply) - 1, 2048)
+        assert all(random.gave(mask, 46) for mask in PACKING.slots.unpack(key.decrypt(reply)))
+
+
+def test_a_scalar_products_exponents_are_whole_draws(monkeypatch):
+    key, sent = paillier_key(), []
+    monkeypatch.setattr(scalar, "PrivateKey", lambda *_: key)
+    real = key.encrypt
+    monkeypatch.setattr(key, "encrypt", lambda *a: sent.append(real(*a)) or sent[-1])
+
+    def play(session):
+        session.random = Recorded()
+        gcmpc.scalar_product(session, [1, 2], bits=8)
+        return session.random
+
+    random, _ = run_sessions(play, play)
+    assert [noise_of(key, each) for each in sent] == noises(key, random.draws[-2:])
+
+
+def test_each_pass_has_its_own_number_and_values_within_its_slots(monkeypatch):
+    key, used, real = paillier_key(), [], paillier.encrypt_rows
+    monkeypatch.setattr(paillier, "PrivateKey", lambda *_: key)
+    monkeypatch.setattr(paillier, "encrypt_rows", lambda *a: used.append(a[1:3]) or real(*a))
+    monkeypatch.setattr(histograms, "PASS_VECTORS", 32)
+
+    def prepare(streams):
+        streams.bits = 13
+        own = np.zeros((2 * (streams.role == "a"), 40), np.uint16)
+        made = Histograms(streams, {"a": (16, 16), "b": ()}, own, "paillier", parts=5)
+        made.tally(64), made.tally(32)
+
+    with_fixed_seeds(prepare)
+    assert len(used) == 6  # three passes, each with its leftover
+    for number, (packing, values) in enumerate(used, 1):
+        slots = packing.slots
+        assert 2**slots.margin >= packing.replies * slots.count * number * (number + 1) * 5
+        assert int(values.max()) * packing.shape.rows < 2**slots.value_bits
