@@ -42,7 +42,7 @@ def parts(accuracy: Accuracy) -> dict[str, Part]:
         "defaults": bp_digits.defaults,
         "slow-link": slow_link,
     }
-    return {**timed, "additive": accuracy.additive, **table5}
+    return {**timed, "additive": accuracy.additive, "sklearn": accuracy.sklearn, **table5}
 
 
 def default_parts(public_tables: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """The back-propagation paper's table 5, and the scheme `additive` beside it."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
@@ -16,6 +17,7 @@ from gcmpc.bp.evaluation import FoldTrainer
 from gcmpc.bp.folds import Fold, Outcome, make_folds, summarise
 from gcmpc.bp.options import Options
 from gcmpc.bp.paper import warn_of_leak
+from gcmpc.bp.tracks import Indices
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import read_table
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FOLDS = 5
+_TESTED_ROWS = 5000  # a larger table needs no more folds for a steady accuracy
 _PAPER_EPOCHS = 50_000
 _PLAIN_ALLOWANCE = 8  # method A needs up to this many times the updates of B and C
 
@@ -136,6 +139,20 @@ class Accuracy:
                     f"{about}: distance from the paper's A, {theirs:.2f}", gap, "points", at_most=3
                 )
 
+    def sklearn(self, bench: Bench) -> Iterator[Row]:
+        """The defaults in floating point beside scikit-learn's, on the same folds."""
+        tables = sorted(bench.data.glob("data/*.csv")) if bench.data else []
+        for name in [path.stem for path in tables] or [GENERATED]:
+            data, right = load(bench, name), []
+            folds = make_folds(data, _FOLDS, self.trials, Randomness())
+            for fold in folds[: ceil(_TESTED_ROWS * _FOLDS / len(data.labels))]:
+                both = _in_floating_point(fold).classes, _by_sklearn(fold)
+                right.append((np.array(both) == fold.labels)[:, fold.size :])
+                bench.progress(name, len(right) / len(folds))
+            ours, theirs = (100 * np.hstack(right).mean(1)).tolist()
+            yield Row(f"{name}, the defaults: accuracy", ours, "%")
+            yield Row(f"{name}: less MLPClassifier's", ours - theirs, "points", at_least=-2)
+
     def draw(self, figure: "Figure", rows: Sequence[Row]) -> None:
         """The learning curves, or bars if no part that has curves was run."""
         if not self._curves:
@@ -165,10 +182,23 @@ def _theta(name: str) -> float:
     return PUBLISHED[name].theta if name in PUBLISHED else _GENERATED_THETA
 
 
-def _in_floating_point(fold: Fold, start: Layers) -> Outcome:
+def _in_floating_point(fold: Fold, start: Layers | None = None) -> Outcome:
     inputs, targets = fold.inputs("additive"), fold.targets()
     trained = additive.twin.train(
         inputs[: fold.size], targets[: fold.size], Options().additive(), start
     )
     assert trained.weights is not None
     return Outcome(additive.twin.predict(trained.weights, inputs), trained.steps, False)
+
+
+def _by_sklearn(fold: Fold) -> Indices:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    inputs, learner = fold.inputs("additive"), make_pipeline(StandardScaler(), MLPClassifier())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        learner.fit(inputs[: fold.size], fold.labels[: fold.size])
+    return np.asarray(learner.predict(inputs))

@@ -32,15 +32,20 @@ def cut(flat: Flat, widths: Sequence[int]) -> list[Flat]:
     return [flat[start:end].reshape(shape) for (start, end), shape in parts]
 
 
-def spreads(widths: Sequence[int], activation: Activation) -> NDArray[np.float64]:
-    """Each first weight is uniform within this. Wide biases spread the sigmoids' bends out."""
-    first, inner, last = {
-        "sigmoid": ((2, 4 if len(widths) == 3 else 2), (8, 1), (16, 0)),
-        "relu": ((3, 0.5), (2.5, 0), (2, 0)),
+def start(uniform: Flat, widths: Sequence[int], activation: Activation) -> Flat:
+    """The first weights, from flat draws between -1 and 1, in the clear or shared."""
+    inputs, units, *_ = widths
+    first, inner, last, bend = {
+        "sigmoid": ((6, 1), (8, 1), (6, 0), 2.75 if len(widths) == 3 else 1),
+        "relu": ((3, 0.5), (2.5, 0), (2, 0), 0),
     }[activation]
     kinds = [first, *[inner] * (len(widths) - 3), last]
     pairs = [(gain / sqrt(n), bias) for (gain, bias), n in zip(kinds, widths[:-1], strict=True)]
-    return _flat(widths, pairs)
+    # A sigmoid is straight in its middle, so the first units start at one bend or the other.
+    middles = np.zeros(uniform.shape)
+    middles[inputs * units :][:units] = np.resize([bend, -bend], units)
+    drawn: Flat = uniform * _flat(widths, pairs) + middles
+    return drawn
 
 
 def rates(widths: Sequence[int], activation: Activation) -> NDArray[np.float64]:
@@ -48,9 +53,16 @@ def rates(widths: Sequence[int], activation: Activation) -> NDArray[np.float64]:
     inputs, *hidden, _ = widths
     if activation == "sigmoid":
         later = [(24 / max(units, 24) / len(hidden) ** 2, 1 / 16) for units in hidden]
-        return _flat(widths, [(1 / sqrt(inputs), 1 / 64), *later])
+        return _flat(widths, [(1 / sqrt(inputs), 1 / 48), *later])
     later = [(1 / max(units, 24) / len(hidden), 1 / 64) for units in hidden]
     return _flat(widths, [(0.4 / sqrt(inputs) / len(hidden), 1 / 64), *later])
+
+
+def decays(widths: Sequence[int], activation: Activation) -> NDArray[np.float64]:
+    """Each weight's multiple of the decay. Sigmoids' biases have none, and so stay at the bends."""
+    if activation == "sigmoid" and len(widths) == 3:
+        return _flat(widths, [(min(widths[0], 16), 0), (0.25, 1)])  # many inputs overfit
+    return _flat(widths, [(2, 2)] * (len(widths) - 1))
 
 
 def _flat(widths: Sequence[int], pairs: Sequence[tuple[float, float]]) -> NDArray[np.float64]:

@@ -81,10 +81,10 @@ class Settings:
         """These settings, with the hidden units, the batch and the epochs filled in."""
         rows = max(1, sizes.rows - self.held_out(sizes.rows))
         batch = self.batch or min(max(32, rows // 25), 128)
-        steps = min(max(200, rows * 2 // 3), 600 + 60 * sizes.classes, 2000)
+        steps = min(max(400, rows * 2 // 3), 1000 + 60 * sizes.classes, 2000)
         return replace(
             self,
-            hidden=self.hidden or (32 if rows < 1000 else 64),
+            hidden=self.hidden or max(32 if rows < 1000 else 64, min(5 * sizes.classes, 256)),
             batch=batch,
             max_epochs=self.max_epochs or ceil(steps / ceil(rows / batch)),
         )
@@ -103,7 +103,7 @@ class Step:
     number: int  # from 1
     rows: NDArray[np.intp]
     rate: float
-    decay: float  # the part of each weight that it loses
+    decay: float  # a weight loses its own multiple of this part
     ends_epoch: bool
     refreshes: bool
 
@@ -137,7 +137,7 @@ class Schedule:
         """The steps that remain after the first `done`."""
         per_epoch, every = self.steps_per_epoch, self._settings.refresh_every
         every = per_epoch if every is None else every
-        penalty = (1 + 400 / len(self.rows)) / (8 * len(self.rows))  # small tables overfit
+        penalty = (1 + 150 / len(self.rows)) / (8 * len(self.rows))  # small tables overfit
         for epoch in range(done // per_epoch, self.epochs):
             order = self.rows[_order(epoch, len(self.rows))]
             for number, rows in enumerate(np.array_split(order, per_epoch), epoch * per_epoch + 1):

@@ -40,6 +40,7 @@ class _Learner:
         self.party, self.mean, self.settings = party, mean, settings
         self._widths = widths = settings.widths(sizes)
         self._rates = recipe.rates(widths, settings.activation)
+        self._decays = recipe.decays(widths, settings.activation)
         flat = self._rates.shape
         if state:
             plain = party.from_share(state.weights, flat)
@@ -47,7 +48,7 @@ class _Learner:
             self.velocity = party.from_share(state.velocity, flat)
             self.error = party.from_share(state.error, (1,))
         else:
-            self.weights = party.uniform(flat) * recipe.spreads(widths, settings.activation)
+            self.weights = recipe.start(party.uniform(flat), widths, settings.activation)
             self.velocity = party.constant(np.zeros(flat))
             self.error = party.constant([0])
 
@@ -90,7 +91,7 @@ class _Learner:
         carried = self.settings.momentum * len(d) * self.velocity
         self.velocity = (carried + sharing.concatenate(gradient, axis=None)) / len(d)
         moved = step.rate * self._rates * self.velocity
-        self.weights = ((1 - step.decay) * self.weights + moved).rounded()
+        self.weights = (self.weights * (1 - step.decay * self._decays) + moved).rounded()
 
     def converged(self, rows: int, theta: float) -> bool:
         """Tell every party one bit: the epoch's error is below θ, and no weight has diverged."""

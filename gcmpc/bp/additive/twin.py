@@ -38,8 +38,8 @@ def initial_weights(
     mean: Floats | float = 0,
 ) -> Layers:
     widths = sizes.features, *as_layers(hidden), sizes.classes
-    spreads = recipe.spreads(widths, activation)
-    drawn = recipe.cut(spreads * random.array(spreads.shape, np.int32) / 2**31, widths)
+    uniform = random.array(recipe.rates(widths, activation).shape, np.int32) / 2**31
+    drawn = recipe.cut(recipe.start(uniform, widths, activation), widths)
     return _shifted(tuple(drawn), -mean, -recipe.CENTRE[activation])
 
 
@@ -53,6 +53,7 @@ def train(
     start = start or initial_weights(sizes, widths[1:-1], Randomness(), activation, mean)
     weights = np.concatenate(_shifted(start, mean, centre), axis=None)
     layers, rates = recipe.cut(weights, widths), recipe.rates(widths, activation)
+    decays = recipe.decays(widths, activation)
     velocity, error, converged = np.zeros_like(weights), 0.0, False
     for step in schedule.after(0):
         seen = [inputs[step.rows] - mean]
@@ -67,7 +68,7 @@ def train(
             if y is not seen[0]:
                 blame = blame @ w[:-1].T * (0.25 - y * y if activation == "sigmoid" else y > 0)
         velocity = settings.momentum * velocity + np.concatenate(gradient, axis=None) / len(z)
-        weights += step.rate * rates * velocity - step.decay * weights
+        weights += step.rate * rates * velocity - step.decay * decays * weights
         if step.ends_epoch:
             if converged := bool(error / len(schedule.rows) < (settings.stop_below or 0)):
                 break

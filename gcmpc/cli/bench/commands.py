@@ -73,8 +73,8 @@ def bp(
     ] = False,
 ) -> None:
     """Networks on shares. Parts: speed, scale, digits, no-dealer, infer, defaults, additive,
-    slow-link, and the paper's table 5 on generated or, with --data, on iris, wine, sonar and bcw.
-    --plot draws its learning curves.
+    sklearn, slow-link, and the paper's table 5 on generated or, with --data, on iris, wine, sonar
+    and bcw. --plot draws its learning curves.
     """
     from gcmpc.bench.bp import default_parts, parts
     from gcmpc.bench.bp_accuracy import Accuracy

@@ -150,4 +150,4 @@ def test_the_first_weights_are_known_to_no_party():
     still = trainer(split(X, 3), split(D, 3), Settings(rate=1e-9, max_epochs=1))
     first, second = (opened(run(still, dealer_random=Prg(bytes(16)))) for _ in range(2))
     assert np.mean(first.hidden == second.hidden) < 0.2
-    assert np.abs(first.hidden[:-1]).max() <= 1
+    assert np.abs(first.hidden[:-1]).max() <= 3

@@ -11,14 +11,21 @@ from gcmpc.kernel.randomness import Prg
 from tests.bp.additive.support import blobs
 
 
-@pytest.mark.parametrize("activation", ["sigmoid", "relu"])
-def test_a_step_follows_the_gradient_of_the_cross_entropy(monkeypatch, activation):
+@pytest.mark.parametrize(
+    ("hidden", "activation", "decays"),
+    [
+        ((5,), "sigmoid", np.repeat([4, 0, 0.25, 1], [20, 5, 15, 3])),
+        ((5, 4), "sigmoid", np.full(64, 2)),
+        ((5, 4), "relu", np.full(64, 2)),
+    ],
+)
+def test_a_step_follows_the_gradient_of_the_cross_entropy(monkeypatch, hidden, activation, decays):
     monkeypatch.setattr(twin, "sigmoid", expit)
-    monkeypatch.setattr(recipe, "rates", lambda widths, activation: 1)
+    monkeypatch.setattr(recipe, "rates", lambda widths, activation: np.ones(len(decays)))
     (x, d), centre = blobs(), recipe.CENTRE[activation]
-    settings = Settings((5, 4), rate=1e-3, max_epochs=1, activation=activation)
+    settings = Settings(hidden, rate=1e-3, max_epochs=1, activation=activation)
     x -= x.mean(0)
-    start = twin.initial_weights(Sizes(24, 4, 3), (5, 4), Prg(bytes(16)), activation)
+    start = twin.initial_weights(Sizes(24, 4, 3), hidden, Prg(bytes(16)), activation)
     end = twin.train(x, d, settings, start).weights
     start, end = (twin._shifted(weights, 0, centre) for weights in (start, end))
 
@@ -26,7 +33,7 @@ def test_a_step_follows_the_gradient_of_the_cross_entropy(monkeypatch, activatio
         z = x @ start[0][:-1] + start[0][-1]
         for w in start[1:]:
             z = (expit(z) - 0.5 if centre else z.clip(0)) @ w[:-1] + w[-1]
-        penalty = sum(np.sum(w**2) for w in start) * (1 + 400 / len(x)) / 16
+        penalty = np.concatenate(start, axis=None) ** 2 @ decays * (1 + 150 / len(x)) / 16
         return (penalty - np.sum(d * log_softmax(z, axis=1))) / len(x)
 
     for layer, moved in zip(start, end, strict=True):
@@ -35,6 +42,14 @@ def test_a_step_follows_the_gradient_of_the_cross_entropy(monkeypatch, activatio
             layer[index] += 1e-7
             assert 1e3 * step == pytest.approx((before - loss()) / 1e-7, abs=1e-5)
             layer[index] -= 1e-7
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "relu"])
+def test_the_decay_leaves_four_rows_enough_to_learn_xor(activation):
+    x, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) - 0.5, [0, 1, 1, 0]
+    start = twin.initial_weights(Sizes(4, 2, 2), 32, Prg(bytes(16)), activation)
+    weights = twin.train(x, np.eye(2)[y], Settings(32, activation=activation), start).weights
+    assert twin.predict(weights, x, activation).tolist() == y
 
 
 def held_out(x, y, runs):
@@ -60,7 +75,7 @@ def test_the_defaults_learn_digits_and_find_a_rare_class(monkeypatch):
     assert ours.min() > max(0.94, theirs - 0.02)
     x, y = make_classification(4000, n_informative=8, weights=[0.97], flip_y=0, random_state=0)
     ours, theirs = (np.sum(found & y[-1000:], axis=-1) for found in held_out(x, y, 2))
-    assert ours.min() >= 0.75 * theirs > 10
+    assert ours.min() >= 0.8 * theirs > 10
 
 
 @pytest.mark.slow
@@ -82,11 +97,18 @@ def test_the_defaults_come_within_three_points_of_the_paper(shared, name, method
 
 
 @pytest.mark.parametrize(
-    ("rows", "epochs", "steps"), [(1, 200, 200), (150, 40, 200), (32561, 4, 1020)]
+    ("rows", "epochs", "steps"), [(1, 400, 400), (150, 80, 400), (32561, 5, 1275)]
 )
 def test_the_default_length_suits_the_table(rows, epochs, steps):
     schedule = Schedule(Sizes(rows, 4, 3), Settings())
     assert (schedule.epochs, schedule.steps) == (epochs, steps)
+
+
+@pytest.mark.parametrize(
+    ("rows", "classes", "units"), [(999, 3, 32), (1000, 10, 64), (1000, 26, 130), (50, 999, 256)]
+)
+def test_the_default_width_suits_the_rows_and_the_classes(rows, classes, units):
+    assert Settings(hidden=None).widths(Sizes(rows, 4, classes)) == (4, units, classes)
 
 
 def test_each_epoch_takes_every_row_once_in_a_new_order():
