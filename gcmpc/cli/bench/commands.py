@@ -20,7 +20,8 @@ app = typer.Typer(
 def gates(options: BenchOptions) -> None:
     """AND gates a second between two processes, and their bytes and memory.
 
-    Parts: arrays, plain, narrow, schemes, garbling, memory, start-up, slow-link.
+    Parts: arrays, plain, narrow, schemes, garbling, memory, start-up, slow-link, long-link,
+    malicious, malicious-memory.
     """
     from gcmpc.bench.gates import PARTS
 
@@ -94,7 +95,7 @@ def tree(
 ) -> None:
     """Private trees against scikit-learn, by engine and by criterion.
 
-    Parts: scale, engines, criteria, accuracy, predict, slow-link, read, refuse, cluster.
+    Parts: scale, engines, criteria, long-link, accuracy, predict, slow-link, read, refuse, cluster.
     The part cluster-growth takes ten times the rows, and runs only with --only.
     """
     from gcmpc.bench.tree import draw, parts
