@@ -1,10 +1,12 @@
 """What each party can see: its circuits' outputs, its file, and the lengths of the messages."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gcmpc.boost.arithmetic import LABEL_FRACTION, Scale, Units
-from gcmpc.boost.growing import ranking, values
+from gcmpc.boost.growing import batch_work, ranking, values
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.prediction import Prediction
 from gcmpc.boost.settings import Private, Settings
@@ -112,3 +114,13 @@ def test_a_node_that_may_not_split_takes_the_best_test_all_the_same():
     _, [(dead, shrunk)] = opened(*(h.model for h in train(a, b, trees=1, min_child_weight=40)))
     assert dead == free
     assert len(set(shrunk)) == 1
+
+
+def test_a_batch_takes_no_more_than_its_rows_part_of_the_statistical_margin(monkeypatch):
+    parts, real, start = [], batch_work.Histograms, batch_work._Rows.__init__
+    monkeypatch.setattr(batch_work, "Histograms", lambda *a: parts.append(a[-1]) or real(*a))
+    monkeypatch.setattr(
+        batch_work._Rows, "__init__", lambda *a: start(*a[:2], replace(a[2], rows=130))
+    )
+    train(*tables(40), trees=1)
+    assert parts == [4, 4]

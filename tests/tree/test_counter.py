@@ -10,6 +10,7 @@ from gcmpc.histogram import Tally, histograms, pieces, pipeline
 from gcmpc.kernel import backends
 from gcmpc.learning.levels import BinTest, Shard, Sizes
 from gcmpc.net.channel import SEND_AHEAD_BYTES
+from gcmpc.tree.growing import counter
 from gcmpc.tree.growing.counter import Counter
 from gcmpc.tree.growing.indicators import Indicators
 from gcmpc.tree.settings import Settings
@@ -58,8 +59,8 @@ class Job:
         splits = {node: test if at == role else None for node, (at, test) in self.tests.items()}
 
         def play(channel):
-            counter = Counter(channel, role, self.sizes, self.shards[role], Settings(engine="ot"))
-            return [counter.count(splits, nodes, report) for nodes in levels], channel
+            made = Counter(channel, role, self.sizes, self.shards[role], Settings(engine="ot"))
+            return [made.count(splits, nodes, report) for nodes in levels], channel
 
         return play
 
@@ -265,3 +266,10 @@ def test_a_damaged_message_ends_in_a_protocol_error_or_a_result():
         assert isinstance(damaging(index, lambda data: data + b"0"), ProtocolError)
         (shares,), _ = damaging(index, lambda data: b"\xff" * len(data))
         assert shares.shape == (1, 10, 2)
+
+
+def test_a_batch_takes_no_more_than_its_rows_part_of_the_statistical_margin(monkeypatch):
+    parts, real = [], counter.Histograms
+    monkeypatch.setattr(counter, "Histograms", lambda *a: parts.append(a[-1]) or real(*a))
+    Job(40, table_rows=130).check()
+    assert parts == [4, 4]
