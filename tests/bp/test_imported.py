@@ -5,6 +5,7 @@ import random
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from scipy.special import log_expit, softmax
@@ -257,6 +258,36 @@ def test_a_damaged_file_is_refused_or_read(tmp_path):
 def test_bad_rows_are_refused(tmp_path, x, message):
     with pytest.raises(InputError, match=message):
         inferred(dense(tmp_path / "m.onnx"), x)
+
+
+def by_name(tmp_path):
+    """A model from a data frame, its columns, and onnxruntime's classes."""
+    from skl2onnx import to_onnx
+
+    frame = pd.DataFrame(X, columns=["Salary (net)", "2nd dose", "year"])
+    model = make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression())
+    onnx.save(to_onnx(model.fit(frame, Y), frame[:1]), path := tmp_path / "m.onnx")
+    runner = onnxruntime.InferenceSession(str(path))
+    feed = {each.name: X[:, [place]] for place, each in enumerate(runner.get_inputs())}
+    return path, X.T, runner.run(None, feed)[0].tolist()
+
+
+def test_named_inputs_are_found_in_any_order(tmp_path, caplog):
+    path, (salary, dose, year), classes = by_name(tmp_path)
+    shuffled = {"YEAR": year, "other": dose, "salary (net)": salary, "2nd_dose": dose}
+    assert inferred(path, shuffled).tolist() == inferred(path, X).tolist() == classes
+    assert "order" not in caplog.text
+    with pytest.raises(InputError, match="none alone is named 'Salary__net_'"):
+        inferred(path, {"year": year, "pay": salary, "2nd dose": dose})
+
+
+def test_columns_that_are_taken_by_position_draw_a_notice(tmp_path, caplog):
+    path, (salary, dose, year), classes = by_name(tmp_path)
+    renamed = {"pay": salary, "dose": dose, "year": year}
+    assert inferred(path, renamed).tolist() == classes
+    assert "order: 'pay', 'dose', 'year'. The model names its inputs 'Salary__net_'" in caplog.text
+    inferred(dense(path), {name: [1] for name in renamed})
+    assert "does not name its inputs" in caplog.text
 
 
 def test_two_owners_are_refused(tmp_path):

@@ -26,6 +26,8 @@ class Layout(Struct, frozen=True):
     activations: tuple[Activation, ...]
     ending: Ending
     labels: tuple[int | str, ...] | None
+    #: The inputs' names, if the file has an input of its own for each column.
+    names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (
@@ -33,8 +35,9 @@ class Layout(Struct, frozen=True):
             or sum(a * b for a, b in pairwise(self.widths)) > MAX_WEIGHTS
             or self.widths[-1] > MAX_CLASSES
             or (self.labels is not None and len(self.labels) != self.widths[-1])
+            or len(self.names) not in (0, self.widths[0])
         ):
-            raise ValueError("the layers are too large, or do not fit the labels")
+            raise ValueError("the layers are too large, or do not fit the labels and names")
 
     @property
     def classes(self) -> tuple[int | str, ...]:

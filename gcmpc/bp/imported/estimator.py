@@ -16,8 +16,8 @@ from gcmpc.table import as_table
 class RemoteModel(Estimator):
     """Asks the peer's `OnnxModel`, which sees neither the rows nor the answers.
 
-    The columns of X are the model's inputs, in their order. After a first answer, `classes_`,
-    `n_features_in_` and `layers_` describe the model.
+    The columns of X are the model's inputs: by name if both have names, and else in their order.
+    After a first answer, `classes_`, `n_features_in_` and `layers_` describe the model.
     """
 
     session: Session
@@ -41,7 +41,8 @@ class RemoteModel(Estimator):
 
     def _ask(self, X: Any, *, proba: bool) -> inference.Inferred:
         table = as_table(X)
-        found = inference.ask(self.session, inference.read_rows(table, table.names), proba=proba)
+        values = inference.read_rows(table, table.names)
+        found = inference.ask(self.session, values, table.names if table.named else (), proba=proba)
         self.session.confirm()
         self.classes_: NDArray[Any] = np.array(found.layout.classes)
         self.layers_, self.n_features_in_ = found.layout.widths, found.layout.widths[0]

@@ -15,6 +15,7 @@ from gcmpc.bp.additive import network
 from gcmpc.bp.additive.model import overflowed
 from gcmpc.bp.additive.scheme import kept_quiet
 from gcmpc.bp.files import Rows
+from gcmpc.bp.imported.columns import input_places
 from gcmpc.bp.imported.dense import Dense, Layout
 from gcmpc.bp.imported.onnx_file import load_onnx
 from gcmpc.bp.roster import refusal
@@ -123,13 +124,11 @@ def read_rows(table: Table, names: Sequence[str]) -> Reals:
     return values
 
 
-def ask(session: Session, values: Reals, *, proba: bool = False) -> Inferred:
+def ask(
+    session: Session, values: Reals, names: Sequence[str] = (), *, proba: bool = False
+) -> Inferred:
     layout = _meet(session, None)
-    if values.shape[1] != layout.widths[0]:
-        raise bad_table(
-            f"the model takes {layout.widths[0]:,} columns, and the table has {values.shape[1]:,}",
-            "Give its inputs in their order, and no label or identifier.",
-        )
+    values = values[:, input_places(layout, values.shape[1], names)]
     if proba and (layout.is_regression or (layout.labels and layout.ending == "none")):
         raise InputError(
             "the model gives no probabilities", "Ask without.", kind=Failure.DISAGREEMENT

@@ -31,7 +31,7 @@ def load_onnx(path: FilePath) -> Dense:
     subject = "its input"
     try:
         with np.errstate(all="ignore"):
-            values = _starting_values(graph)
+            values, columns = _starting_values(graph)
             for node in graph.node:
                 subject = f"its operator {node.op_type}"
                 arguments = [values[name] if name else None for name in node.input]
@@ -40,7 +40,7 @@ def load_onnx(path: FilePath) -> Dense:
                     node.output, result if isinstance(result, tuple) else [result], strict=False
                 )
             subject = "its output"
-            return _dense([Answer.of(values[output.name]) for output in graph.output])
+            return _dense([Answer.of(values[output.name]) for output in graph.output], columns)
     except _FAULTS as error:
         problem = printable(error, 100) if type(error) is ValueError else "is malformed"
         raise refused(path, f"{subject} {problem}") from None
@@ -80,8 +80,8 @@ def _attributes(node: Any) -> dict[str, Any]:
     }
 
 
-def _starting_values(graph: Any) -> dict[str, Any]:
-    """The weights, and the inputs, which take the table's columns in turn."""
+def _starting_values(graph: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The weights and the inputs, which take the columns in turn, and those columns' names."""
     from onnx import numpy_helper
 
     values: dict[str, Any] = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
@@ -93,10 +93,10 @@ def _starting_values(graph: Any) -> dict[str, Any]:
     inputs, start = Flow.identity(sum(widths.values())), 0
     for name, width in widths.items():
         values[name] = replace(inputs, matrix=inputs.matrix[:, start : (start := start + width)])
-    return values
+    return values, tuple(widths) if 1 < len(widths) == start else ()
 
 
-def _dense(outputs: list[Answer]) -> Dense:
+def _dense(outputs: list[Answer], columns: tuple[str, ...]) -> Dense:
     """The class comes first, and with it any probabilities of the same scores."""
     main = next((each for each in outputs if each.is_class), outputs[0])
     same = [
@@ -117,5 +117,6 @@ def _dense(outputs: list[Answer]) -> Dense:
         tuple(flow.activation for flow in flows[1:]),
         ending,
         main.labels,
+        columns,
     )
     return Dense.balanced(layout, flows[0].offsets(), [flow.matrix for flow in flows])

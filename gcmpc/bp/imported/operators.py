@@ -141,6 +141,11 @@ def _concat(*parts: Any, axis: int) -> Flow | Shape:
     return replace(mixed, matrix=np.hstack([flow.matrix for flow in flows]))
 
 
+def _vectorize(*parts: Any, inputdimensions: list[int]) -> Flow | Shape:
+    require([as_flow(part).width for part in parts] == inputdimensions)
+    return _concat(*parts, axis=1)
+
+
 def _reshape(x: Any, shape: Any, **_: Any) -> Any:
     if isinstance(x, np.ndarray):
         return x.reshape(shape)
@@ -217,6 +222,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Div": _divide,
     "Dropout": _dropout,
     "Exp": lambda x: Partial("Exp", as_flow(x)),
+    "FeatureVectorizer": _vectorize,
     "Flatten": _flatten,
     "Gather": _gather,
     "Gemm": _gemm,

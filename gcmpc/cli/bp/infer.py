@@ -20,7 +20,7 @@ def infer(
     reading: TableArguments,
     table: Annotated[
         Path | None,
-        Argument(metavar="TABLE", help="The asker's rows, with the model's inputs in order."),
+        Argument(metavar="TABLE", help="The asker's rows, with the model's inputs as columns."),
     ] = None,
     model: Annotated[
         Path | None, Option(metavar="FILE.onnx", help="The owner's model. --local takes both.")
@@ -53,10 +53,11 @@ def infer(
             check_result(out, replace=force, rows=rows.rows)
         sheet = Sheet(rows, identifier or (), out)
         others = {rows.find(name) for name in (*(identifier or ()), *(ignore or ()))}
-        values = inference.read_rows(rows, [name for name in rows.names if name not in others])
+        names = [name for name in rows.names if name not in others]
+        values, known = inference.read_rows(rows, names), names if rows.named else ()
 
         def job(session: Session) -> Result:
-            layout, found, probabilities = inference.ask(session, values, proba=proba)
+            layout, found, probabilities = inference.ask(session, values, known, proba=proba)
             if layout.is_regression:
                 result, data = sheet.with_columns({"prediction": found.tolist()})
             else:

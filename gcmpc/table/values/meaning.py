@@ -263,7 +263,9 @@ def _report_strays(
             f"{subject} must hold {noun}s, but has {subject.quote(cells, stray)}",
             "A spreadsheet saves dates as such numbers unless their cells are formatted as dates."
             if kind is DATES and all(NUMBERS.fits(cells.texts[i]) for i in np.flatnonzero(stray))
-            else "Correct that cell.",
+            else "Correct that cell."
+            if fitting or strays == 1
+            else f"No cell of it is a {noun}. Leave it out, or check that it is the right column.",
         )
     if strays < fitting and strays <= max(_FEW_CELLS, _FEW_SHARE * (strays + fitting)):
         notices.warning(
