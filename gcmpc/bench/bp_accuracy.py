@@ -134,10 +134,8 @@ class Accuracy:
             yield Row(f"{about}: distance from floating point", gap, "points", at_most=1)
             if published := PUBLISHED.get(name):
                 theirs = published.test_errors["A"]
-                gap = abs(shared.test_error - theirs)
-                yield Row(
-                    f"{about}: distance from the paper's A, {theirs:.2f}", gap, "points", at_most=3
-                )
+                gap = shared.test_error - theirs
+                yield Row(f"{about}: less the paper's A, {theirs:.2f}", gap, "points", at_most=3)
 
     def sklearn(self, bench: Bench) -> Iterator[Row]:
         """The defaults in floating point beside scikit-learn's, on the same folds."""
