@@ -37,8 +37,8 @@ def columns(cells):
     return Columns("y" if "y" in cells else None, key=KEY)
 
 
-def tree_job(cells, hide=True, depth=3, **more):
-    settings = trees.settings_of(criterion="gini", max_depth=depth, bins=6)
+def tree_job(cells, hide=True, depth=3, engine="ot", **more):
+    settings = trees.settings_of(engine=engine, criterion="gini", max_depth=depth, bins=6)
     return training.Training(as_table(cells), columns(cells), settings, hide_matches=hide, **more)
 
 
@@ -53,7 +53,8 @@ def models(job, a, b, **options):
     return [getattr(one, "model", one) for one in found]
 
 
-def test_the_tree_is_the_twins_on_the_common_rows_with_whole_tables_thresholds(monkeypatch):
+@pytest.mark.parametrize("engine", ["ot", pytest.param("paillier", marks=pytest.mark.slow)])
+def test_the_tree_is_the_twins_on_the_common_rows_with_whole_tables_thresholds(engine, monkeypatch):
     a, b = tables(classes=3)
     whole, common = as_table(a | b), as_table(a | b).take(np.arange(30, ROWS))
     monkeypatch.setattr(
@@ -63,7 +64,7 @@ def test_the_tree_is_the_twins_on_the_common_rows_with_whole_tables_thresholds(m
     own = {role: [read_column(common, name, False) for name in own[role]] for role in own}
     settings = trees.settings_of(criterion="gini", max_depth=3, bins=6)
     expected = OpenTree(("0", "1", "2"), plain.train(own, b["y"][30:], "012", settings))
-    halves = models(tree_job, a, {name: cells[::-1] for name, cells in b.items()})
+    halves = models(tree_job, a, {name: cells[::-1] for name, cells in b.items()}, engine=engine)
     assert trees.opened(halves).as_json() == expected.as_json()
     assert [half.rows for half in halves] == [90, 90]
     assert len(halves[0].leaves) > 4
@@ -75,6 +76,7 @@ def test_the_tree_is_the_twins_on_the_common_rows_with_whole_tables_thresholds(m
         (2, None, {"holdout": 0.3, "row_sample": 0.8, "early_stop": 2}),
         pytest.param(0, "n", {"objective": "squared"}, marks=pytest.mark.slow),
         pytest.param(3, None, {}, marks=pytest.mark.slow),
+        pytest.param(2, None, {"engine": "paillier", "trees": 2}, marks=pytest.mark.slow),
     ],
 )
 def test_the_boosted_model_is_the_twins_on_the_common_rows(classes, weight, settings):
@@ -83,6 +85,23 @@ def test_the_boosted_model_is_the_twins_on_the_common_rows(classes, weight, sett
     private = None, boost_settings.Private(weight)
     expected, _ = support.twin(a, b, private, np.arange(ROWS) >= 5, KEY, **settings)
     assert support.opened(*models(boost_job, a, b, weight=weight, **settings)) == expected
+
+
+@pytest.mark.slow
+def test_workers_give_the_twins_boosted_model_on_the_common_rows():
+    from distributed import Client
+
+    a, b = tables(2, range(5, ROWS))
+    expected, _ = support.twin(a, b, present=np.arange(ROWS) >= 5, key=KEY)
+
+    def party(cells, client, session):
+        x = {name: column for name, column in cells.items() if name not in ("id", "y")}
+        model = gcmpc.boost.BoostClassifier(session, client=client, **support.SMALL)
+        return model.set_params(hide_matches=True).fit(x, cells.get("y"), ids=cells["id"]).model_
+
+    with Client(n_workers=2, processes=False, dashboard_address=None) as client:
+        halves = run_sessions(partial(party, a, client), partial(party, b, None))
+    assert support.opened(*halves) == expected
 
 
 @pytest.mark.slow
