@@ -107,7 +107,7 @@ def test_a_job_past_a_limit_is_refused_before_any_counting(monkeypatch, limit):
     assert run_sessions(*map(party, TABLE_1)) == (["settings", "binning"],) * 2
 
 
-@pytest.mark.parametrize(("rows", "notices"), [(300, 0), (300_000, 2)])
+@pytest.mark.parametrize(("rows", "notices"), [(300, 0), (600_000, 2)])
 def test_a_long_paillier_job_points_to_the_other_engine(monkeypatch, caplog, rows, notices):
     monkeypatch.setattr(TableRows, "loader", None)  # the job goes no further
     cells = {"x": np.arange(rows) % 50}
