@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,9 +134,18 @@ def mutations(data, random, count):
         yield bytes(copy)
 
 
+# A port stays unbound until its party starts, and another test must not take it meanwhile. So each
+# process has a block of its own, below the ports that the system hands out (from 32768 on Linux).
+_PORTS_IN_BLOCK = 100
+_FIRST_PORT = 10_000 + os.getpid() % 200 * _PORTS_IN_BLOCK
+_ports = cycle(range(_FIRST_PORT, _FIRST_PORT + _PORTS_IN_BLOCK))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in islice(_ports, _PORTS_IN_BLOCK):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError(f"{_PORTS_IN_BLOCK} ports from {_FIRST_PORT} on are all in use")
 
 
 class Finished(msgspec.Struct):
