@@ -89,7 +89,7 @@ def test_the_boosted_model_is_the_twins_on_the_common_rows(classes, weight, sett
 
 @pytest.mark.slow
 def test_workers_give_the_twins_boosted_model_on_the_common_rows():
-    from distributed import Client
+    from gcmpc.cluster.connection import local_client
 
     a, b = tables(2, range(5, ROWS))
     expected, _ = support.twin(a, b, present=np.arange(ROWS) >= 5, key=KEY)
@@ -99,7 +99,7 @@ def test_workers_give_the_twins_boosted_model_on_the_common_rows():
         model = gcmpc.boost.BoostClassifier(session, client=client, **support.SMALL)
         return model.set_params(hide_matches=True).fit(x, cells.get("y"), ids=cells["id"]).model_
 
-    with Client(n_workers=2, processes=False, dashboard_address=None) as client:
+    with local_client(2) as client:
         halves = run_sessions(partial(party, a, client), partial(party, b, None))
     assert support.opened(*halves) == expected
 
