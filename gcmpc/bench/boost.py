@@ -15,10 +15,10 @@ from gcmpc.bench.harness import Bench, Measured, Part, duration
 from gcmpc.bench.report import Row
 from gcmpc.bench.serve_site import Deployment
 from gcmpc.bench.tree_data import Source, generated, public
-from gcmpc.boost.model import Model
-from gcmpc.boost.prediction import Prediction
-from gcmpc.boost.settings import Settings
-from gcmpc.boost.training import Training
+from gcmpc.boost.model import BoostShare
+from gcmpc.boost.prediction import BoostPrediction
+from gcmpc.boost.settings import BoostSettings
+from gcmpc.boost.training import BoostTraining
 from gcmpc.net.speed import ORDINARY
 from gcmpc.session import Session
 from gcmpc.table import as_table
@@ -135,12 +135,12 @@ def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
 def _train(
     bench: Bench, source: Source, trees: int = _TREES, open_splits: bool = False
 ) -> list[Measured]:
-    settings = Settings(trees=trees, bins=_BINS, max_depth=_DEPTH, open_splits=open_splits)
+    settings = BoostSettings(trees=trees, bins=_BINS, max_depth=_DEPTH, open_splits=open_splits)
     return bench.run(*[partial(_training_party, source, settings)] * 2)
 
 
-def _training_party(source: Source, settings: Settings, session: Session) -> Model:
-    return Training(*_own_part(source, session), settings).run(session).model
+def _training_party(source: Source, settings: BoostSettings, session: Session) -> BoostShare:
+    return BoostTraining(*_own_part(source, session), settings).run(session).model
 
 
 def _matching_party(source: Source, hide_matches: bool, session: Session) -> None:
@@ -148,21 +148,23 @@ def _matching_party(source: Source, hide_matches: bool, session: Session) -> Non
     ids = np.arange(table.rows)
     ids[::10] += table.rows * (session.role == "b")
     table = replace(table, names=(*table.names, "id"), cells=[*table.cells, *as_table(ids).cells])
-    settings = Settings(trees=_TREES, bins=_BINS, max_depth=_DEPTH)
+    settings = BoostSettings(trees=_TREES, bins=_BINS, max_depth=_DEPTH)
     session.confirm()
     session.meter.reset()
     columns = replace(columns, key=Key(("id",), "folded"))
     consent = Consent(hide_matches=hide_matches, exact=True)
-    Training(table, columns, settings, consent=consent).run(session)
+    BoostTraining(table, columns, settings, consent=consent).run(session)
 
 
 def _gini_party(source: Source, session: Session) -> None:
-    settings = tree_settings.Settings(criterion="gini", engine="ot", bins=_BINS, max_depth=_DEPTH)
-    tree_training.Training(*_own_part(source, session), settings).run(session)
+    settings = tree_settings.TreeSettings(
+        criterion="gini", engine="ot", bins=_BINS, max_depth=_DEPTH
+    )
+    tree_training.TreeTraining(*_own_part(source, session), settings).run(session)
 
 
-def _predicting_party(model: Model, source: Source, session: Session) -> None:
-    Prediction(model, _own_part(source, session)[0], proba=True).run(session)
+def _predicting_party(model: BoostShare, source: Source, session: Session) -> None:
+    BoostPrediction(model, _own_part(source, session)[0], proba=True).run(session)
 
 
 def _own_part(source: Source, session: Session) -> tuple[Any, Any]:

@@ -16,11 +16,11 @@ from gcmpc.bench.tree_accuracy import scikit_learn_input
 from gcmpc.bench.tree_data import LABEL, Source, generated, public
 from gcmpc.boost import alone
 from gcmpc.boost.examples import Examples
-from gcmpc.boost.settings import Private, Settings
+from gcmpc.boost.settings import BoostSettings, Private
 from gcmpc.progress import notices
 from gcmpc.table import Table, as_table
 from gcmpc.vertical import holdout
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 
 #: Each divides the rows anew, and the figures are their means.
@@ -44,17 +44,17 @@ def accuracy(bench: Bench) -> Iterator[Row]:
 
 
 def _compare(source: Source, objective: str) -> tuple[float, float]:
-    table, settings = source.load(), Settings(objective=objective, holdout=0.3)
+    table, settings = source.load(), BoostSettings(objective=objective, holdout=0.3)
     runs = [_run(table, replace(settings, seed=seed)) for seed in _SEEDS]
     ours, theirs = np.mean(runs, axis=0).tolist()
     return ours, theirs
 
 
-def _run(table: Table, settings: Settings) -> tuple[Any, Any]:
+def _run(table: Table, settings: BoostSettings) -> tuple[Any, Any]:
     import xgboost
     from sklearn.metrics import roc_auc_score
 
-    examples = Examples.read(table, Columns(LABEL), Private(), settings, Site())
+    examples = Examples.read(table, OwnColumns(LABEL), Private(), settings, Site())
     ours = alone.train(examples, settings, "a").metrics
     held = holdout.held_out(examples.hashes, settings)
     x, classes = scikit_learn_input(table)

@@ -13,9 +13,9 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.paillier import MIN_KEY_BITS, PrivateKey
 from gcmpc.session import Session, scalar_product
 from gcmpc.table import as_table, read_table
-from gcmpc.tree.settings import Settings
-from gcmpc.tree.training import Training
-from gcmpc.vertical.settings import Columns
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.tree.training import TreeTraining
+from gcmpc.vertical.settings import OwnColumns
 
 DEPTH = 5
 #: The size of kr-vs-kp.csv, which the generated table has too.
@@ -73,10 +73,10 @@ def _train(path: Path | None, session: Session) -> int:
         whole = as_table(np.column_stack([cells, label]).astype(int))
     names, half = whole.names, COLUMNS // 2
     columns = {
-        "a": Columns(label=names[-1], ignore=names[half:-1]),
-        "b": Columns(ignore=(*names[:half], names[-1])),
+        "a": OwnColumns(label=names[-1], ignore=names[half:-1]),
+        "b": OwnColumns(ignore=(*names[:half], names[-1])),
     }
-    model = Training(whole, columns[session.role], Settings(max_depth=DEPTH)).run(session)
+    model = TreeTraining(whole, columns[session.role], TreeSettings(max_depth=DEPTH)).run(session)
     return len(model.leaves) - 1
 
 

@@ -8,8 +8,8 @@ from gcmpc.bench.harness import Bench, Part, duration
 from gcmpc.bench.report import Row
 from gcmpc.bench.tree_data import Source, generated, public
 from gcmpc.net.speed import ORDINARY
-from gcmpc.scorecard.settings import Settings
-from gcmpc.scorecard.training import Training
+from gcmpc.scorecard.settings import ScorecardSettings
+from gcmpc.scorecard.training import ScorecardTraining
 from gcmpc.session import Session
 
 
@@ -40,4 +40,4 @@ def _party(source: Source, session: Session) -> None:
     part = source.part(session.role)
     session.confirm()
     session.meter.reset()
-    Training(*part, Settings()).run(session)
+    ScorecardTraining(*part, ScorecardSettings()).run(session)

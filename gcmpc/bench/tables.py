@@ -13,9 +13,9 @@ from gcmpc.errors import Failure, InputError
 from gcmpc.session.launcher import Task, run_processes
 from gcmpc.table import limits, read_table
 from gcmpc.table.formats.database import address, database
-from gcmpc.tree.settings import Settings
-from gcmpc.vertical.rows import TableRows
-from gcmpc.vertical.settings import Columns
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.vertical.inputs.rows import TableRows
+from gcmpc.vertical.settings import OwnColumns
 
 _REPEATS = 3
 
@@ -83,7 +83,7 @@ def _bare_read(path: Path) -> Any:
 
 
 def _read_and_bin(path: Path) -> Any:
-    rows = TableRows(read_table(path), Columns(), Settings())
+    rows = TableRows(read_table(path), OwnColumns(), TreeSettings())
     return rows.loader(len(rows.features))(range(rows.count))()
 
 

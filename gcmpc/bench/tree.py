@@ -19,10 +19,10 @@ from gcmpc.bench.tree_data import Source, generated, public
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.session import Session
 from gcmpc.tree import criteria as definitions
-from gcmpc.tree.model import Model
-from gcmpc.tree.prediction import Prediction
-from gcmpc.tree.settings import Settings
-from gcmpc.tree.training import Training
+from gcmpc.tree.model import TreeShare
+from gcmpc.tree.prediction import TreePrediction
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.settings import ENGINES
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def parts(rows: int) -> dict[str, Part]:
 
 
 def scale(bench: Bench, rows: int) -> Iterator[Row]:
-    source, settings = generated(rows, 20), Settings(engine="ot")
+    source, settings = generated(rows, 20), TreeSettings(engine="ot")
     small, large = (_train(bench, s, settings) for s in (generated(rows // 10, 20), source))
     yield Row(f"{source.name}, ot, l2", duration(large), "s")
     if tree_accuracy.has_scikit_learn():
@@ -70,8 +70,8 @@ def scale(bench: Bench, rows: int) -> Iterator[Row]:
 
 def engines(bench: Bench, rows: int) -> Iterator[Row]:
     source = public(bench.data, "kr-vs-kp") or generated(rows, 8)
-    paillier = _train(bench, source, Settings(engine="paillier"))
-    ot = _fastest(bench, source, Settings(engine="ot"))
+    paillier = _train(bench, source, TreeSettings(engine="paillier"))
+    ot = _fastest(bench, source, TreeSettings(engine="ot"))
     if [party.value.view() for party in paillier] != [party.value.view() for party in ot]:
         raise AssertionError("the engines gave different trees")
     yield Row(f"{source.name}, paillier", duration(paillier), "s")
@@ -87,7 +87,7 @@ def criteria(bench: Bench, rows: int) -> Iterator[Row]:
         seconds = {}
         for name in names:
             train = _fastest if source is two else _train
-            run = train(bench, source, Settings(criterion=name, engine="ot"))
+            run = train(bench, source, TreeSettings(criterion=name, engine="ot"))
             seconds[name] = duration(run)
             yield Row(f"{title}, {name}: AND gates", run[0].cost.and_gates / 1e6, "million")
             yield Row(f"{title}, {name}: time", seconds[name], "s")
@@ -96,7 +96,7 @@ def criteria(bench: Bench, rows: int) -> Iterator[Row]:
 
 
 def predict(bench: Bench, rows: int) -> Iterator[Row]:
-    models = [party.value for party in _train(bench, generated(5000, 8), Settings(engine="ot"))]
+    models = [party.value for party in _train(bench, generated(5000, 8), TreeSettings(engine="ot"))]
     parties = [partial(_predict, model, generated(rows, 8)) for model in models]
     run = min((bench.run(*parties) for _ in range(_REPEATS)), key=duration)
     yield Row(f"{rows:,} rows, a tree of {len(models[0].leaves)} leaves", duration(run), "s")
@@ -109,14 +109,14 @@ def predict(bench: Bench, rows: int) -> Iterator[Row]:
 
 def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
     for engine in ENGINES:
-        train = partial(_train, source=generated(rows, 8), settings=Settings(engine=engine))
+        train = partial(_train, source=generated(rows, 8), settings=TreeSettings(engine=engine))
         yield from bench.slow_link(engine, train)
 
 
 def long_link(bench: Bench, rows: int) -> Iterator[Row]:
     network = bench.network or LinkSpeed.of(1000, 50)
     source = generated(rows, 20)
-    run = _train(replace(bench, network=network), source, Settings(engine="ot"))
+    run = _train(replace(bench, network=network), source, TreeSettings(engine="ot"))
     busier = max(party.cost.bytes_sent for party in run) / duration(run)
     yield Row(f"{source.name}, ot: on the long link", duration(run), "s")
     share = busier / network.rate
@@ -150,24 +150,24 @@ def draw(figure: "Figure", rows: Sequence[Row]) -> None:
         axes.invert_yaxis()
 
 
-def _train(bench: Bench, source: Source, settings: Settings) -> list[Measured]:
+def _train(bench: Bench, source: Source, settings: TreeSettings) -> list[Measured]:
     return bench.run(*[partial(_training_party, source, settings)] * 2)
 
 
-def _fastest(bench: Bench, source: Source, settings: Settings) -> list[Measured]:
+def _fastest(bench: Bench, source: Source, settings: TreeSettings) -> list[Measured]:
     return min((_train(bench, source, settings) for _ in range(_REPEATS)), key=duration)
 
 
-def _training_party(source: Source, settings: Settings, session: Session) -> Model:
+def _training_party(source: Source, settings: TreeSettings, session: Session) -> TreeShare:
     table, columns = source.part(session.role)
     _start_clock(session)
-    return Training(table, columns, settings).run(session)
+    return TreeTraining(table, columns, settings).run(session)
 
 
-def _predict(model: Model, source: Source, session: Session) -> None:
+def _predict(model: TreeShare, source: Source, session: Session) -> None:
     table, _ = source.part(session.role)
     _start_clock(session)
-    Prediction(model, table).run(session)
+    TreePrediction(model, table).run(session)
 
 
 def _start_clock(session: Session) -> None:

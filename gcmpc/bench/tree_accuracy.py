@@ -17,7 +17,7 @@ from gcmpc.progress import notices
 from gcmpc.table import Numbers, Table
 from gcmpc.tree import plain
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.settings import Settings
+from gcmpc.tree.settings import TreeSettings
 
 DEPTH = 5
 _FOLDS = 5
@@ -69,7 +69,7 @@ def _table_rows(source: Source, compare: bool) -> Iterator[Row]:
 def _right(table: Table, train: NDArray[np.intp], test: NDArray[np.intp], criterion: str) -> int:
     label, known = table.text(LABEL), table.take(train)
     columns = [known.column(name) for name in table.names if name != LABEL]
-    settings = Settings(criterion=criterion, max_depth=DEPTH)
+    settings = TreeSettings(criterion=criterion, max_depth=DEPTH)
     root = plain.train({"a": columns}, label.codes[train], label.spellings, settings)
     found = OpenTree(tuple(label.spellings), root).predict(table.take(test))
     return int(np.count_nonzero(found.indices == label.codes[test]))

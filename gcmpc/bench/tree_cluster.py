@@ -16,10 +16,10 @@ from gcmpc.cluster import Cluster
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.table.formats.database import database
-from gcmpc.tree.settings import Settings
-from gcmpc.tree.training import Training
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.on_workers.site import ClusterSite
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 
 ROWS = 1_000_000
 WORKERS = 2
@@ -84,8 +84,10 @@ def _train(folder: Path, workers: int, session: Session) -> _Spent:
         started, cpu_started = time.perf_counter(), time.process_time()
         cluster = Cluster(client)
         table = cluster.open_table(folder / session.role)
-        columns = Columns(label="class" if session.role == "a" else None)
-        Training(table, columns, Settings(engine="ot"), site=ClusterSite(cluster)).run(session)
+        columns = OwnColumns(label="class" if session.role == "a" else None)
+        TreeTraining(table, columns, TreeSettings(engine="ot"), site=ClusterSite(cluster)).run(
+            session
+        )
         cost = session.meter.cost()
         return _Spent(
             time.perf_counter() - started,

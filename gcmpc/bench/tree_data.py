@@ -10,7 +10,7 @@ import numpy as np
 
 from gcmpc.roles import Role
 from gcmpc.table import Table, as_table, read_table
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 
 LABEL = "class"
 
@@ -20,13 +20,13 @@ class Source(NamedTuple):
     #: Gives the whole table, of which each party takes its part.
     load: Callable[[], Table]
 
-    def part(self, role: Role) -> tuple[Table, Columns]:
+    def part(self, role: Role) -> tuple[Table, OwnColumns]:
         table = self.load()
         half = len(table.names) // 2
         own = table.names[:half] if role == "a" else table.names[half:]
         cells = [table.cells[table.names.index(name)] for name in own]
         table = replace(table, names=own, cells=cells)
-        return table, Columns(label=LABEL if role == "b" else None)
+        return table, OwnColumns(label=LABEL if role == "b" else None)
 
 
 def generated(rows: int, columns: int, classes: int = 2) -> Source:

@@ -8,18 +8,16 @@ import numpy as np
 from gcmpc.boost import plain
 from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.examples import Examples, Shard
-from gcmpc.boost.settings import Settings
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest.candidates import ColumnShape
 from gcmpc.roles import Role
 from gcmpc.vertical import holdout
-from gcmpc.vertical.alone import Alone, OwnTree
-from gcmpc.vertical.clear_metrics import of_classes
-from gcmpc.vertical.features import splits_of
-from gcmpc.vertical.intervals import Rival
-from gcmpc.vertical.metrics import Metrics
+from gcmpc.vertical.inputs.features import splits_of
+from gcmpc.vertical.metrics.clear import Metrics, Rival, of_classes
+from gcmpc.vertical.model_share import Alone, OwnTree
 
 
-def reference_input(examples: Examples, settings: Settings) -> tuple[plain.Data, Scale]:
+def reference_input(examples: Examples, settings: BoostSettings) -> tuple[plain.Data, Scale]:
     """For the reference implementation on these columns."""
     rows = examples.rows
     scale = Scale.of(
@@ -45,7 +43,7 @@ class Outcome(NamedTuple):
     rival: Rival | None
 
 
-def train(examples: Examples, settings: Settings, role: Role) -> Outcome:
+def train(examples: Examples, settings: BoostSettings, role: Role) -> Outcome:
     """The reference implementation on this party's own columns, with the same rows held out."""
     data, scale = reference_input(examples, settings)
     held = holdout.held_out(data.hashes, settings) & data.present

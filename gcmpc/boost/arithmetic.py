@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.boost.settings import Settings
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.errors import Failure, InputError
 from gcmpc.vertical.logarithm import Precision
 
@@ -92,7 +92,7 @@ class Scale:
 
     @classmethod
     def of(
-        cls, settings: Settings, rows: int, classes: int, weighted: bool, wide: bool = False
+        cls, settings: BoostSettings, rows: int, classes: int, weighted: bool, wide: bool = False
     ) -> "Scale":
         """`classes` is 0 for regression, whose label may be `wide`."""
         objective = settings.objective or ("logistic" if classes == 2 else "softmax")
@@ -164,7 +164,7 @@ class Scale:
         return np.stack([smaller, hessians], axis=1)
 
 
-def room(settings: Settings, rows: int) -> int:
+def room(settings: BoostSettings, rows: int) -> int:
     """The rows that the sums have room for. The penalties count as rows."""
     return max(rows, 16, math.ceil(32 * max(settings.l2, settings.min_child_weight)))
 
@@ -182,14 +182,14 @@ class Penalties:
         return self.l2 + self.min_child_weight
 
     @classmethod
-    def of(cls, settings: Settings, scale: Scale, weight_unit: float = 1.0) -> "Penalties":
+    def of(cls, settings: BoostSettings, scale: Scale, weight_unit: float = 1.0) -> "Penalties":
         one = (1 << scale.hessian) / weight_unit
         least = math.ceil(settings.min_child_weight * one)
         return cls(max(round(settings.l2 * one), 1), max(least, 1))
 
 
 def whole_weights(
-    weights: NDArray[np.float64], settings: Settings, scale: Scale, rows: int
+    weights: NDArray[np.float64], settings: BoostSettings, scale: Scale, rows: int
 ) -> tuple[Integers, float]:
     """Weights as multiples of a power of two, and that unit. None becomes 0 unless it was."""
     penalty = 32 * max(settings.l2, settings.min_child_weight) / room(settings, rows)

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from gcmpc.boost.export import export
-from gcmpc.boost.model import MODEL_FILE, Model
+from gcmpc.boost.model import MODEL_FILE, BoostShare
 from gcmpc.boost.open_model import OpenModel
-from gcmpc.boost.prediction import Prediction, Scoring, Stability
-from gcmpc.boost.settings import Growth, Parameters, Private, Settings
-from gcmpc.boost.training import Training
+from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
+from gcmpc.boost.settings import BoostParameters, BoostSettings, Growth, Private
+from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
 from gcmpc.settings import taken_from, values_of
 from gcmpc.vertical.consent import needs_matches
-from gcmpc.vertical.estimators import Classifier, Explaining
-from gcmpc.vertical.joint_estimator import _joined, _names
-from gcmpc.vertical.metrics import Receiver
+from gcmpc.vertical.estimators.joint import _joined, _names
+from gcmpc.vertical.estimators.learners import Classifier, Explaining
+from gcmpc.vertical.metrics.secure import Receiver
 
 WEIGHT = "(sample_weight)"
 
@@ -30,10 +30,10 @@ class Determination(msgspec.Struct):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Boost(Growth, Explaining[Model]):
-    _format, _prediction, _scoring = MODEL_FILE, Prediction, Scoring
+class _Boost(Growth, Explaining[BoostShare]):
+    _format, _prediction, _scoring = MODEL_FILE, BoostPrediction, BoostScoring
 
-    _stability = Stability
+    _stability = BoostStability
 
     monotone: Mapping[str | int, str] | None = None
 
@@ -48,7 +48,7 @@ class _Boost(Growth, Explaining[Model]):
         monotone = dict(zip(_names(own, ways), ways.values(), strict=True))
         private = Private(None if sample_weight is None else WEIGHT, monotone)
         table, job = _joined(table, {WEIGHT: sample_weight}), self._job(X, y, columns, settings)
-        outcome = Training(table, columns, settings, private, **job).run(self.session)
+        outcome = BoostTraining(table, columns, settings, private, **job).run(self.session)
         self.model_ = outcome.model
         self.holdout_, self.alone_ = (m and m.as_dict() for m in (outcome.holdout, outcome.alone))
         return self
@@ -78,12 +78,12 @@ class _Boost(Growth, Explaining[Model]):
         """The trees for each score, after early stopping."""
         return self._model.rounds
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> BoostSettings:
         raise NotImplementedError
 
 
 @dataclass(eq=False, repr=False)
-class BoostClassifier(Parameters, _Boost, Classifier[Model]):
+class BoostClassifier(BoostParameters, _Boost, Classifier[BoostShare]):
     """One party's side of boosted trees over two parties' columns. Both make the same calls.
 
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
@@ -93,8 +93,8 @@ class BoostClassifier(Parameters, _Boost, Classifier[Model]):
     After a fit with `holdout`, the holder has the metrics in `holdout_` and `alone_`.
     """
 
-    def _settings(self) -> Settings:
-        if (settings := taken_from(self, Settings)).objective == "squared":
+    def _settings(self) -> BoostSettings:
+        if (settings := taken_from(self, BoostSettings)).objective == "squared":
             raise InputError("⟦objective squared⟧ is regression", "Use BoostRegressor.")
         return settings
 
@@ -124,6 +124,6 @@ class BoostRegressor(RegressorMixin, _Boost):
         ]
         return next((value for value in (r2, *told) if value is not None), np.nan)
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> BoostSettings:
         values: dict[str, Any] = values_of(taken_from(self, Growth))
-        return Settings(objective="squared", **values)
+        return BoostSettings(objective="squared", **values)

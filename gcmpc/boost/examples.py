@@ -11,20 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.boost.arithmetic import Integers, Penalties, Scale, Units, whole_weights
-from gcmpc.boost.settings import DIRECTIONS, Private, Settings
+from gcmpc.boost.settings import DIRECTIONS, BoostSettings, Private
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.matching import Alignment
 from gcmpc.progress import notices
 from gcmpc.session.batches import Load
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted
-from gcmpc.vertical.hidden import AlignedRows
 from gcmpc.vertical.holdout import Hashes, held_out, row_hashes
-from gcmpc.vertical.rows import Rows
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.inputs.features import Cutting
+from gcmpc.vertical.inputs.labels import LARGEST, check_weight, numbers as numbers, read_weights
+from gcmpc.vertical.inputs.rows import AlignedRows, Rows
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
-from gcmpc.vertical.thresholds import Cutting
-from gcmpc.vertical.weights import LARGEST, check_weight, numbers as numbers, read_weights
 
 #: The steps in the bulk of the labels, below which they get more bits, and are then refused.
 _FINE_STEPS, _FEWEST_STEPS = 1024, 256
@@ -52,9 +51,9 @@ class Examples:
     def read(
         cls,
         table: Table,
-        columns: Columns,
+        columns: OwnColumns,
         private: Private,
-        settings: Settings,
+        settings: BoostSettings,
         site: Site,
         cutting: Cutting | None = None,
     ) -> "Examples":
@@ -93,7 +92,7 @@ class Examples:
         return digest.digest()
 
     def weighing(
-        self, settings: Settings, scale: Scale, *, notify: bool = False
+        self, settings: BoostSettings, scale: Scale, *, notify: bool = False
     ) -> tuple[Integers | None, Penalties]:
         """The weights as whole numbers, and the penalties in their unit."""
         if self.weights is None:
@@ -139,7 +138,9 @@ class Shard:
         return cls(values[:-7], labels, present != 0, weights, hashes)
 
 
-def check_private(table: Table, columns: Columns, private: Private, settings: Settings) -> None:
+def check_private(
+    table: Table, columns: OwnColumns, private: Private, settings: BoostSettings
+) -> None:
     """What can be refused from the names alone."""
     if settings.objective == "squared" and columns.positive is not None:
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.model import CompleteTree, Model
+from gcmpc.boost.model import BoostShare, CompleteTree
 from gcmpc.boost.open_model import OpenModel
 from gcmpc.boost.prediction import units_for
 from gcmpc.errors import Failure, InputError
@@ -22,7 +22,7 @@ from gcmpc.vertical.model_share import check_shares
 _TOLERANCE = 0.001
 
 
-def export(session: Session, model: Model, allow_rounding: bool = False) -> OpenModel:
+def export(session: Session, model: BoostShare, allow_rounding: bool = False) -> OpenModel:
     """Both learn the leaves and their covers, and the split and gain of each node that splits."""
     if not allow_rounding:
         _check_rounding(model)
@@ -53,7 +53,9 @@ def export(session: Session, model: Model, allow_rounding: bool = False) -> Open
         raise unfit_share() from None
 
 
-def _gains_and_covers(session: Session, model: Model, units: Units, matters: Bits) -> list[Any]:
+def _gains_and_covers(
+    session: Session, model: BoostShare, units: Units, matters: Bits
+) -> list[Any]:
     """In XGBoost's units. Leaves below a node that does not split are opened as one."""
     runtime, scale = session.runtime, model.scale
     covers = np.array(model.covers, np.uint64)
@@ -75,7 +77,7 @@ def _gains_and_covers(session: Session, model: Model, units: Units, matters: Bit
 
 
 def _own_splits(
-    session: Session, model: Model, nodes: Bits
+    session: Session, model: BoostShare, nodes: Bits
 ) -> tuple[Sequence[Split], list[int | None]]:
     """As `open_splits` takes them. A blind party first learns its own splits at these nodes."""
     splits, places = model.splits, np.array([t.places for t in model.trees], object)[nodes].tolist()
@@ -90,7 +92,7 @@ def _own_splits(
     return splits, places
 
 
-def _check_rounding(model: Model) -> None:
+def _check_rounding(model: BoostShare) -> None:
     """Refuse a model for which XGBoost would give other answers."""
     blurred = {name for name, p in model.profiles.items() if p.blurred > p.rows * _TOLERANCE}
     names = [quoted(split.column) for split in model.splits if split.column in blurred]

@@ -55,7 +55,7 @@ def check_sums(
         raise ValueError("the gains and covers do not fit the trees")
 
 
-class Model(ModelShare, frozen=True):
+class BoostShare(ModelShare, frozen=True):
     """A row's score k is `base[k]` plus its leaves in the trees k, k + outputs, and so on.
 
     Scores have `scale.fraction` fraction bits, and fit in `scale.score_bits` with their sign.
@@ -156,4 +156,4 @@ def _from_version_1(old: Any) -> Any:
     return from_release_2(old, splits)
 
 
-MODEL_FILE = Format("boost-model", 2, Model, [_from_version_1])
+MODEL_FILE = Format("boost-model", 2, BoostShare, [_from_version_1])

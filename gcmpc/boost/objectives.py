@@ -13,7 +13,8 @@ from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, ODDS_FRACTION, Integers
 from gcmpc.mpc import Arithmetic, Boolean, Runtime
 from gcmpc.mpc.ring import Bits
 from gcmpc.vertical import truth
-from gcmpc.vertical.metrics import CHANCE_FRACTION, LOSS_FRACTION, Ranked, Rated
+from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, LOSS_FRACTION
+from gcmpc.vertical.metrics.secure import Ranked, Rated
 
 
 @dataclass(frozen=True)

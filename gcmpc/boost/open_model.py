@@ -17,8 +17,8 @@ from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.stored import FilePath, check_version, damaged, reading, writing
 from gcmpc.table import Table
-from gcmpc.vertical.classes import Classes
-from gcmpc.vertical.predictions import Predictions
+from gcmpc.vertical.inputs.labels import Classes
+from gcmpc.vertical.use.prediction import Predictions
 
 FORMAT, VERSION = "gcmpc-boost", 2
 MAX_FILE_BYTES = 1 << 29

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from gcmpc.boost import arithmetic, sampling
 from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, Integers, Penalties, Scale, Steps
-from gcmpc.boost.settings import Settings
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest.candidates import Candidates, ColumnShape, bin_splits
 from gcmpc.forest.splits import BinSplit
 from gcmpc.vertical import holdout
 from gcmpc.vertical.logarithm import log2, log_ratio
-from gcmpc.vertical.metrics import LOSS_FRACTION
+from gcmpc.vertical.metrics.clear import LOSS_FRACTION
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class PlainModel:
     scores: Integers
 
 
-def train(data: Data, settings: Settings, scale: Scale) -> PlainModel:
+def train(data: Data, settings: BoostSettings, scale: Scale) -> PlainModel:
     held = holdout.held_out(data.hashes, settings) & data.present
     training = ~held & data.present
     base = _base(data, scale, data.weights * training)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gcmpc.boost import reasons
 from gcmpc.boost.arithmetic import Units
 from gcmpc.boost.examples import numbers
-from gcmpc.boost.model import Model
+from gcmpc.boost.model import BoostShare
 from gcmpc.boost.objectives import Objective
 from gcmpc.errors import Failure, InputError, ProtocolError
 from gcmpc.forest import routing
@@ -23,11 +23,15 @@ from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted
-from gcmpc.vertical import answers, stability, use
-from gcmpc.vertical.answers import Label
-from gcmpc.vertical.metrics import Metrics, Rated, Receiver, Report
-from gcmpc.vertical.predictions import Predictions
-from gcmpc.vertical.reasons import Groups
+from gcmpc.vertical.metrics.clear import Metrics
+from gcmpc.vertical.metrics.secure import Rated, Receiver, Report
+from gcmpc.vertical.use import answers
+from gcmpc.vertical.use.answers import Label
+from gcmpc.vertical.use.job import Paired
+from gcmpc.vertical.use.prediction import Prediction, Predictions
+from gcmpc.vertical.use.reasons import Groups
+from gcmpc.vertical.use.scoring import Scoring
+from gcmpc.vertical.use.stability import Scorer, Stability
 
 #: At scoring, a regression's scaled label may have so many bits, ten more than in training.
 _LABEL_BITS = 30
@@ -37,7 +41,7 @@ class Told(msgspec.Struct):
     units: Units | None
 
 
-class Prediction(use.Prediction[Model]):
+class BoostPrediction(Prediction[BoostShare]):
     learner = "boost"
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
@@ -52,32 +56,32 @@ class Prediction(use.Prediction[Model]):
         return predictions_of(model, units, found, self.groups.get(session.role))
 
 
-class Scoring(use.Scoring[Model]):
+class BoostScoring(Scoring[BoostShare]):
     learner = "boost"
 
-    def label(self, model: Model) -> Label | None:
+    def label(self, model: BoostShare) -> Label | None:
         if model.label is not None and model.units:
             return Label(model.label, partial(_scaled_label, name=model.label, units=model.units))
         return super().label(model)
 
-    def measure(self, session: Session, paired: use.Paired, curve: bool) -> Metrics | None:
+    def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None:
         unit = units_for(session, self.model, self.to).unit
         rate = _Rating(self.model, self.full, curve)
         return self.measured(session, paired, rate, unit)
 
 
-class Stability(stability.Stability[Model]):
+class BoostStability(Stability[BoostShare]):
     learner = "boost"
 
-    def scorer(self) -> stability.Scorer:
+    def scorer(self) -> Scorer:
         return partial(_first_score, self.model)
 
 
-def _first_score(model: Model, batch: Batch, report: Report) -> Arithmetic:
+def _first_score(model: BoostShare, batch: Batch, report: Report) -> Arithmetic:
     return _scores(model, model.scale.score_bits + 1, batch, report, _passing(model, batch))[0]
 
 
-def units_for(session: Session, model: Model, to: Receiver) -> Units:
+def units_for(session: Session, model: BoostShare, to: Receiver) -> Units:
     """A regression's label's holder tells its units only to a peer that gets results."""
     if model.classes or to == model.holder:
         return model.units or Units()
@@ -90,14 +94,14 @@ def units_for(session: Session, model: Model, to: Receiver) -> Units:
     return units or Units()
 
 
-def _passing(model: Model, batch: Batch, times: int = 1) -> Passing | None:
+def _passing(model: BoostShare, batch: Batch, times: int = 1) -> Passing | None:
     """For so many walks through the trees."""
     bins, nodes = model.bins, len(model.trees) << model.depth
     return bins.passing(batch.runtime, bins.of_rows(model.role, batch.values), times * nodes)
 
 
 def _scores(
-    model: Model, bits: int, batch: Batch, report: Report, blind: Passing | None
+    model: BoostShare, bits: int, batch: Batch, report: Report, blind: Passing | None
 ) -> Arithmetic:
     base = batch.runtime.arithmetic(np.array(model.base, np.uint64)[:, None], bits)
     return base + routing.reach(batch.runtime, model.forest, batch.values, bits, report, blind)
@@ -107,7 +111,7 @@ def _scores(
 class _Predicting:
     """For a receiver: each row's `class` or `scores`, and perhaps `why`."""
 
-    model: Model
+    model: BoostShare
     to: Receiver
     proba: bool
     credits: list[reasons.Credits]
@@ -145,7 +149,7 @@ class _Predicting:
 
 @dataclass(frozen=True)
 class _Rating:
-    model: Model
+    model: BoostShare
     full: bool
     curve: bool
 
@@ -170,7 +174,7 @@ def for_each_class(scores: NDArray[Any]) -> NDArray[Any]:
 
 
 def predictions_of(
-    model: Model, units: Units, found: dict[str, NDArray[Any]], groups: Groups | None
+    model: BoostShare, units: Units, found: dict[str, NDArray[Any]], groups: Groups | None
 ) -> Predictions:
     why = groups.columns(found["why"], units.unit, units.centre) if groups else None
     if not model.classes:

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.boost.model import Model
+from gcmpc.boost.model import BoostShare
 from gcmpc.forest import routing
 from gcmpc.forest.blind import Passing
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.link import slices
 from gcmpc.net.speed import MBIT
-from gcmpc.vertical.metrics import Shares
-from gcmpc.vertical.reasons import Groups
+from gcmpc.vertical.metrics.secure import Shares
+from gcmpc.vertical.use.reasons import Groups
 
 #: From so many rows times groups, two parties send less by a lattice product.
 _MATRIX_CREDITS = 4096
@@ -107,7 +107,7 @@ def _children(first: Arithmetic, parents: Arithmetic) -> Arithmetic:
     return mpc.stack([first, parents - first], axis=1).reshape(2 * len(first), -1)
 
 
-def credits(runtime: Runtime, model: Model, groups: Groups) -> Credits:
+def credits(runtime: Runtime, model: BoostShare, groups: Groups) -> Credits:
     bits = model.scale.score_bits + (2 * model.depth).bit_length() + 1
     values = np.array([tree.values for tree in model.trees], np.uint64)
     (trees, nodes), count = values.shape, groups.count

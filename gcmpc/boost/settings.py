@@ -55,7 +55,7 @@ class Growth:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Parameters(Growth):
+class BoostParameters(Growth):
     """As the command line and `BoostClassifier` take them."""
 
     objective: Annotated[
@@ -66,7 +66,7 @@ class Parameters(Growth):
 
 
 @dataclass
-class Settings(Parameters):
+class BoostSettings(BoostParameters):
     """Checked, and with values that mean the same spelled alike."""
 
     def __post_init__(self) -> None:

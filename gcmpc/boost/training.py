@@ -15,43 +15,40 @@ from gcmpc.boost.growing.batch_work import RatingHeldOut, training_scores
 from gcmpc.boost.growing.checkpoint import RESUMABLE, State, restored
 from gcmpc.boost.growing.learner import Learner
 from gcmpc.boost.growing.plan import Plan, agree_on_plan
-from gcmpc.boost.model import MODEL_FILE, CompleteTree, Model
-from gcmpc.boost.settings import Private, Settings
+from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
+from gcmpc.boost.settings import BoostSettings, Private
 from gcmpc.errors import Failure, InputError
 from gcmpc.roles import Role
 from gcmpc.settings import values_of
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted
-from gcmpc.vertical import metrics, training, truth
-from gcmpc.vertical.classes import Classes
-from gcmpc.vertical.comparison import compared
+from gcmpc.vertical import truth
 from gcmpc.vertical.consent import needs_matches
-from gcmpc.vertical.features import splits_of
-from gcmpc.vertical.metrics import Metrics, Receiver
-from gcmpc.vertical.settings import Columns
-from gcmpc.vertical.spellings import second_is_positive
-from gcmpc.vertical.stability import baseline
-from gcmpc.vertical.thresholds import Cutting
-from gcmpc.vertical.training import Run
+from gcmpc.vertical.inputs.features import Cutting, splits_of
+from gcmpc.vertical.inputs.labels import Classes, second_is_positive
+from gcmpc.vertical.metrics.clear import Metrics
+from gcmpc.vertical.metrics.secure import Receiver, compared, measure
+from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.training.job import Run, Training, baseline
 
 
 @dataclass(frozen=True)
 class Outcome:
-    model: Model
+    model: BoostShare
     #: For the label's holder: on the held-out rows, with the peer and from its own columns.
     holdout: Metrics | None = None
     alone: Metrics | None = None
 
 
-class Training(training.Training[Examples, Outcome]):
+class BoostTraining(Training[Examples, Outcome]):
     learner, resumable = "boost", RESUMABLE
     takes_several = True
 
     def __init__(
         self,
         table: Table,
-        columns: Columns,
-        settings: Settings,
+        columns: OwnColumns,
+        settings: BoostSettings,
         private: Private | None = None,
         **job: Any,
     ) -> None:
@@ -118,7 +115,7 @@ class Training(training.Training[Examples, Outcome]):
                     )
                 else:
                     unit = model.units.unit if model.units else 1
-                    held = metrics.measure(session, runner, rate, run.common, to, unit)
+                    held = measure(session, runner, rate, run.common, to, unit)
         own_metrics = by_itself.metrics if by_itself else None
         parts = {"weight": self._private.weight, "monotone": dict(self._private.monotone)}
         model = self.recorded(
@@ -126,7 +123,7 @@ class Training(training.Training[Examples, Outcome]):
         )
         return Outcome(model, held and dataclasses.replace(held, curve=()), own_metrics)
 
-    def _model(self, run: Run[Examples], plan: Plan, learner: Learner) -> Model:
+    def _model(self, run: Run[Examples], plan: Plan, learner: Learner) -> BoostShare:
         features = run.data.rows.features
         own = [
             splits_of(plan.role, features, learner.by_node(tree.tests)) for tree in learner.trees
@@ -144,7 +141,7 @@ class Training(training.Training[Examples, Outcome]):
         settings = values_of(plan.settings)
         del settings["compare_alone"]  # it does not bear on the model
         summed = learner.trees if all(tree.covers for tree in learner.trees) else []
-        return Model(
+        return BoostShare(
             **self.facts(run, settings, plan.target),
             scale=plan.scale,
             gains=tuple(tree.gains for tree in summed),
@@ -185,7 +182,7 @@ def _check_monotone(classes: Classes, plan: Plan) -> None:
     )
 
 
-def _watched(learner: Learner, state: State, settings: Settings) -> State:
+def _watched(learner: Learner, state: State, settings: BoostSettings) -> State:
     """The state after one more round. Without early stopping, the newest is the best."""
     if settings.early_stop is None:
         return State(learner.trees, learner.rounds)

@@ -12,7 +12,7 @@ from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.progress import notices
 from gcmpc.table.limits import listed, quoted
-from gcmpc.vertical.classes import class_order
+from gcmpc.vertical.inputs.labels import class_order
 
 if TYPE_CHECKING:
     from gcmpc.boost.open_model import OpenModel

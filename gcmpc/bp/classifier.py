@@ -30,7 +30,7 @@ from gcmpc.session import Session
 from gcmpc.stored import FilePath
 from gcmpc.table import as_table
 from gcmpc.vertical.audit import Audit
-from gcmpc.vertical.estimator import Estimator
+from gcmpc.vertical.estimators.base import Estimator
 
 _VERTICAL = ("categorical", "ignore", "id_match", "person", "max_peer_rows", "by_position")
 

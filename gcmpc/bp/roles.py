@@ -24,7 +24,7 @@ from gcmpc.session import Session, run_local
 from gcmpc.stored import FilePath, check_writable, make_folder
 from gcmpc.table.identifiers import IdMatch
 from gcmpc.vertical.audit import Audit
-from gcmpc.vertical.estimator import NotFittedError
+from gcmpc.vertical.estimators.base import NotFittedError
 
 
 @dataclass(eq=False, repr=False)

@@ -15,16 +15,16 @@ from gcmpc.forest.trees import Leaf, view_of
 from gcmpc.roles import Role
 from gcmpc.scorecard.circuits import FRACTION
 from gcmpc.scorecard.logistic import SCORE_BITS
-from gcmpc.scorecard.model import Model, bin_names, chain
+from gcmpc.scorecard.model import ScorecardShare, bin_names, chain
 from gcmpc.scorecard.prediction import UNIT, with_points
 from gcmpc.scorecard.rows import WOE_FRACTION
-from gcmpc.scorecard.settings import Scale
+from gcmpc.scorecard.settings import PointScale
 from gcmpc.session import Session
 from gcmpc.stored import FilePath, check_version, damaged, reading, writing
 from gcmpc.table import Reading, Table, encode_table
-from gcmpc.vertical.classes import Classes
+from gcmpc.vertical.inputs.labels import Classes
 from gcmpc.vertical.model_share import check_shares
-from gcmpc.vertical.predictions import Predictions
+from gcmpc.vertical.use.prediction import Predictions
 
 FORMAT, VERSION = "gcmpc-scorecard", 1
 MAX_FILE_BYTES = 1 << 26
@@ -41,7 +41,7 @@ class Bin(msgspec.Struct, frozen=True, omit_defaults=True):
     exact: bool | None = None
 
 
-class Column(msgspec.Struct, frozen=True):
+class CardColumn(msgspec.Struct, frozen=True):
     name: str
     owner: Role
     coefficient: float
@@ -67,9 +67,9 @@ class Card(msgspec.Struct, frozen=True):
     """The columns that were kept, as `export` gives them. The second class is the positive one."""
 
     classes: Classes
-    scale: Scale
+    scale: PointScale
     intercept: float
-    columns: tuple[Column, ...]
+    columns: tuple[CardColumn, ...]
 
     def __post_init__(self) -> None:
         by_column(split for column in self.columns for split in column.splits())
@@ -153,7 +153,7 @@ def is_table(path: FilePath) -> bool:
     return str(path).lower().endswith((".csv", ".tsv", ".gz", ".xlsx", ".parquet"))
 
 
-def export(session: Session, model: Model) -> Card:
+def export(session: Session, model: ScorecardShare) -> Card:
     """Both learn all of each column that was kept, and nothing of the others."""
     session.agree("scorecard export", {})
     check_shares(session, model)
@@ -180,7 +180,7 @@ def export(session: Session, model: Model) -> Card:
             )
         woe, values, first = woe[len(own) + 1 :], values[len(own) + 1 :], own[0]
         columns.append(
-            Column(first.column, first.owner, beta / 2**FRACTION, first.reading, (*bins,))
+            CardColumn(first.column, first.owner, beta / 2**FRACTION, first.reading, (*bins,))
         )
     try:
         return Card(model.classes, scale, base * UNIT, tuple(columns))

@@ -9,37 +9,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.scorecard.card import Card, export
-from gcmpc.scorecard.model import MODEL_FILE, Model
-from gcmpc.scorecard.prediction import Prediction, Scoring, Stability
-from gcmpc.scorecard.settings import Parameters, Settings
-from gcmpc.scorecard.training import Training
+from gcmpc.scorecard.model import MODEL_FILE, ScorecardShare
+from gcmpc.scorecard.prediction import ScorecardPrediction, ScorecardScoring, ScorecardStability
+from gcmpc.scorecard.settings import ScorecardParameters, ScorecardSettings
+from gcmpc.scorecard.training import ScorecardTraining
 from gcmpc.settings import taken_from
-from gcmpc.vertical.estimators import Classifier, Explaining
-from gcmpc.vertical.joint_estimator import _joined
-from gcmpc.vertical.metrics import Receiver
+from gcmpc.vertical.estimators.joint import _joined
+from gcmpc.vertical.estimators.learners import Classifier, Explaining
+from gcmpc.vertical.metrics.secure import Receiver
 
 WEIGHT = "(sample_weight)"
 
 
 @dataclass(eq=False, repr=False)
-class ScorecardClassifier(Parameters, Explaining[Model], Classifier[Model]):
+class ScorecardClassifier(
+    ScorecardParameters, Explaining[ScorecardShare], Classifier[ScorecardShare]
+):
     """One party's side of a scorecard over two parties' columns. Both make the same calls.
 
     X, y and `ids` are as for `BoostClassifier`, and the settings are those of `gcmpc scorecard
     train`. `reason_code` maps this party's columns to the names that the peer may see.
     """
 
-    _format, _prediction, _scoring = MODEL_FILE, Prediction, Scoring
-    _stability = Stability
+    _format, _prediction, _scoring = MODEL_FILE, ScorecardPrediction, ScorecardScoring
+    _stability = ScorecardStability
 
     reason_code: Mapping[str, str] | None = field(default=None, kw_only=True)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
         """Train with the peer. Only a party that gives y may give `sample_weight`."""
-        settings, (table, columns) = taken_from(self, Settings), self._training_table(X, y, ids)
+        settings, (table, columns) = (
+            taken_from(self, ScorecardSettings),
+            self._training_table(X, y, ids),
+        )
         table, job = _joined(table, {WEIGHT: sample_weight}), self._job(X, y, columns, settings)
         weight = None if sample_weight is None else WEIGHT
-        training = Training(table, columns, settings, weight, self.reason_code, **job)
+        training = ScorecardTraining(table, columns, settings, weight, self.reason_code, **job)
         outcome = training.run(self.session)
         self.model_ = outcome.model
         self.holdout_, self.alone_ = (m and m.as_dict() for m in (outcome.holdout, outcome.alone))

@@ -17,10 +17,10 @@ from gcmpc.scorecard import circuits, rows
 from gcmpc.scorecard.circuits import FRACTION, MATRIX_FRACTION, SCALED_BITS, STEP_FRACTION
 from gcmpc.scorecard.logistic import SCORE_FRACTION, whole
 from gcmpc.scorecard.plain import COLLINEAR
-from gcmpc.scorecard.rows import TERM_FRACTION, WOE_FRACTION, Plan
+from gcmpc.scorecard.rows import TERM_FRACTION, WOE_FRACTION, ScorecardPlan
 from gcmpc.session import Session
 from gcmpc.session.batches import Runner, Work
-from gcmpc.vertical.metrics import Shares
+from gcmpc.vertical.metrics.secure import Shares
 
 #: The fraction bits of a count, in which half a row is added.
 _COUNT_FRACTION = 8
@@ -51,7 +51,7 @@ class _Inverse:
 class Learner:
     """`unit` is that of the weights. Making a learner finds the first coefficients."""
 
-    def __init__(self, session: Session, runner: Runner, plan: Plan, unit: float) -> None:
+    def __init__(self, session: Session, runner: Runner, plan: ScorecardPlan, unit: float) -> None:
         self._session, self._runtime, self._runner = session, session.runtime, runner
         self._plan, self._unit, self._size = plan, unit, 1 + len(plan.widths)
         self._parties = session.runtime.parties
@@ -62,7 +62,7 @@ class Learner:
         with session.meter.phase("evidence"):
             base, strong = self._weigh()
         with session.meter.phase("gram"):
-            gram = self._contracted(rows.Crossing(plan, self.woe.share))
+            gram = self._contracted(rows.SummingGram(plan, self.woe.share))
             used = mpc.concatenate([self._runtime.constant([1], 64), strong])
             self._gram = self._hessian = self._inverse(gram, used, COLLINEAR)
             entries = mpc.stack([gram.map(np.diagonal), gram[0]])
@@ -133,7 +133,7 @@ class Learner:
         """Sets the weights of evidence, and gives the base log-odds and the strong columns."""
         plan = self._plan
         bits = plan.sum_bits - rows.TERM_BITS + _COUNT_FRACTION + 1
-        counts = self._counts = self._sums(rows.Counting(plan)).extend(64) << _COUNT_FRACTION
+        counts = self._counts = self._sums(rows.CountingClasses(plan)).extend(64) << _COUNT_FRACTION
         totals = counts[:, plan.columns == 1].sum(axis=1)
         half = self._holders(max(2 ** (_COUNT_FRACTION - 1) / self._unit, 1))
         weighing = circuits.evidence(self._parties, len(plan.columns), bits)

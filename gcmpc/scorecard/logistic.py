@@ -10,7 +10,8 @@ from gcmpc import mpc
 from gcmpc.mpc import Arithmetic, Boolean, Runtime
 from gcmpc.mpc.ring import Bits
 from gcmpc.vertical import truth
-from gcmpc.vertical.metrics import CHANCE_FRACTION, LOSS_FRACTION, Ranked, Rated
+from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, LOSS_FRACTION
+from gcmpc.vertical.metrics.secure import Ranked, Rated
 
 #: The ring of a log-odds, which holds any sum of `MAX_COLUMNS` values, and its fraction bits.
 SCORE_BITS, SCORE_FRACTION = 32, 14

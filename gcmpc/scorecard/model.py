@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from gcmpc.forest.splits import PackedSplit, Split
 from gcmpc.forest.trees import Tree
 from gcmpc.roles import Role
-from gcmpc.scorecard.settings import MAX_COLUMNS, Parameters, Scale
+from gcmpc.scorecard.settings import MAX_COLUMNS, PointScale, ScorecardParameters
 from gcmpc.stored import Format
-from gcmpc.vertical.coarse import PADDING
+from gcmpc.vertical.inputs.features import PADDING
 from gcmpc.vertical.model_share import ModelShare
 
 Share = Annotated[int, msgspec.Meta(ge=0)]
@@ -43,7 +43,7 @@ class Evidence(msgspec.Struct, frozen=True):
     points: float
 
 
-class Model(ModelShare, frozen=True):
+class ScorecardShare(ModelShare, frozen=True):
     """A row's log-odds is `base` plus the `values` of its bins, with `SCORE_FRACTION` bits.
 
     A column with t splits has t + 1 bins, and a row is in that of the first split that holds.
@@ -78,9 +78,9 @@ class Model(ModelShare, frozen=True):
         return [width for party in sorted(self.bins) for width in self.bins[party]]
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> PointScale:
         given: dict[str, Any] = {name: self.settings[name] for name in ("points", "odds", "double")}
-        return Scale.of(Parameters(**given))
+        return PointScale.of(ScorecardParameters(**given))
 
     @property
     def places(self) -> list[Sequence[int | None]]:
@@ -137,4 +137,4 @@ def bin_names(splits: Sequence[Split]) -> Mapping[int, str]:
     return names | {len(splits): "(other)" if like.kind == "text" else "(missing)"}
 
 
-MODEL_FILE = Format("scorecard-model", 1, Model)
+MODEL_FILE = Format("scorecard-model", 1, ScorecardShare)

@@ -12,20 +12,24 @@ from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram import Columns
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS, SCORE_FRACTION
-from gcmpc.scorecard.model import Model
-from gcmpc.scorecard.settings import Scale
+from gcmpc.scorecard.model import ScorecardShare
+from gcmpc.scorecard.settings import PointScale
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
-from gcmpc.vertical import answers, stability, use
-from gcmpc.vertical.classes import Classes
-from gcmpc.vertical.metrics import Metrics, Rated, Receiver, Report
-from gcmpc.vertical.predictions import Predictions
-from gcmpc.vertical.reasons import Groups
+from gcmpc.vertical.inputs.labels import Classes
+from gcmpc.vertical.metrics.clear import Metrics
+from gcmpc.vertical.metrics.secure import Rated, Receiver, Report
+from gcmpc.vertical.use import answers
+from gcmpc.vertical.use.job import Paired
+from gcmpc.vertical.use.prediction import Prediction, Predictions
+from gcmpc.vertical.use.reasons import Groups
+from gcmpc.vertical.use.scoring import Scoring
+from gcmpc.vertical.use.stability import Scorer, Stability
 
 UNIT = 2.0**-SCORE_FRACTION
 
 
-class Prediction(use.Prediction[Model]):
+class ScorecardPrediction(Prediction[ScorecardShare]):
     learner = "scorecard"
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
@@ -37,26 +41,26 @@ class Prediction(use.Prediction[Model]):
         return predictions_of(self.model, found, self.groups.get(session.role))
 
 
-class Scoring(use.Scoring[Model]):
+class ScorecardScoring(Scoring[ScorecardShare]):
     learner = "scorecard"
 
-    def measure(self, session: Session, paired: use.Paired, curve: bool) -> Metrics | None:
+    def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None:
         rate = _Rating(self.model, self.full, curve)
         return self.measured(session, paired, rate)
 
 
-class Stability(stability.Stability[Model]):
+class ScorecardStability(Stability[ScorecardShare]):
     learner = "scorecard"
 
-    def scorer(self) -> stability.Scorer:
+    def scorer(self) -> Scorer:
         return partial(_scores, self.model)
 
 
-def _scores(model: Model, batch: Batch, report: Report) -> Arithmetic:
+def _scores(model: ScorecardShare, batch: Batch, report: Report) -> Arithmetic:
     return sums(model, batch)[0]
 
 
-def tables(model: Model, groups: Sequence[Groups] = ()) -> NDArray[np.uint64]:
+def tables(model: ScorecardShare, groups: Sequence[Groups] = ()) -> NDArray[np.uint64]:
     """Shares of (lines, bins): the score's, and then for each receiver the base and its groups."""
     values, first = (
         np.array(model.values, np.uint64),
@@ -70,7 +74,7 @@ def tables(model: Model, groups: Sequence[Groups] = ()) -> NDArray[np.uint64]:
     return np.array(lines)
 
 
-def sums(model: Model, batch: Batch, groups: Sequence[Groups] = ()) -> Arithmetic:
+def sums(model: ScorecardShare, batch: Batch, groups: Sequence[Groups] = ()) -> Arithmetic:
     """The `tables` at each row's bins, as (lines, rows)."""
     lines = batch.runtime.arithmetic(tables(model, groups), SCORE_BITS)
     columns = Columns(model.bins, model.own_bins(batch.values), len(lines))
@@ -81,7 +85,7 @@ def sums(model: Model, batch: Batch, groups: Sequence[Groups] = ()) -> Arithmeti
 class _Predicting:
     """For a receiver: each row's `class` or `scores`, and perhaps `why`."""
 
-    model: Model
+    model: ScorecardShare
     to: Receiver
     proba: bool
     groups: list[Groups]
@@ -99,7 +103,7 @@ class _Predicting:
 
 @dataclass(frozen=True)
 class _Rating:
-    model: Model
+    model: ScorecardShare
     full: bool
     curve: bool
 
@@ -110,7 +114,7 @@ class _Rating:
 
 
 def predictions_of(
-    model: Model, found: dict[str, NDArray[Any]], groups: Groups | None
+    model: ScorecardShare, found: dict[str, NDArray[Any]], groups: Groups | None
 ) -> Predictions:
     why = groups.columns(found["why"], UNIT) if groups else None
     if "scores" in found:
@@ -118,6 +122,6 @@ def predictions_of(
     return Predictions(model.classes, found["class"].astype(np.intp), None, why)
 
 
-def with_points(classes: Classes, scale: Scale, odds: NDArray[np.float64]) -> Predictions:
+def with_points(classes: Classes, scale: PointScale, odds: NDArray[np.float64]) -> Predictions:
     chances = np.exp(-np.logaddexp(0, np.stack([odds, -odds], axis=1)))
     return Predictions(classes, (odds > 0).astype(np.intp), chances, points=scale.points(odds))

@@ -17,13 +17,12 @@ from gcmpc.roles import Role
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS
 from gcmpc.scorecard.plain import Floats
-from gcmpc.scorecard.settings import Settings
+from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.session.batches import Batch, Load
 from gcmpc.vertical import truth
-from gcmpc.vertical.hidden import AlignedRows
 from gcmpc.vertical.holdout import Hashes, held_out
-from gcmpc.vertical.metrics import Rated, Report, Shares
-from gcmpc.vertical.rows import Rows
+from gcmpc.vertical.inputs.rows import AlignedRows, Rows
+from gcmpc.vertical.metrics.secure import Rated, Report, Shares
 
 #: The fraction bits of a weight of evidence, which lies within ±16, and of p(1 − p).
 WOE_FRACTION, _VARIANCE_FRACTION = 12, 14
@@ -34,10 +33,10 @@ SAMPLE_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScorecardPlan:
     """All that both parties know of a training."""
 
-    settings: Settings
+    settings: ScorecardSettings
     rows: int
     bins: Bins
     target: truth.Target
@@ -84,12 +83,12 @@ class Examples:
         in_order = self.weights[np.lexsort((self.weights, self.hashes))]
         return hashlib.sha256(of_rows + in_order.tobytes()).digest()
 
-    def unit(self, plan: Plan) -> float:
+    def unit(self, plan: ScorecardPlan) -> float:
         """The weights become whole multiples of this, which only the label's holder knows."""
         largest = max(self.weights.max(), max(plan.settings.l2, 1) / plan.room)
         return 2.0 ** (int(np.frexp(largest)[1]) - plan.weight_bits) if plan.weighted else 1
 
-    def loader(self, plan: Plan) -> Callable[[range], Load]:
+    def loader(self, plan: ScorecardPlan) -> Callable[[range], Load]:
         """The bins, the label, the weight, and the masks of the training and the held-out rows."""
         most, held = max(2**plan.weight_bits - 1, 1), held_out(self.hashes, plan.settings)
         weights = np.clip(np.rint(self.weights / self.unit(plan)), self.weights > 0, most)
@@ -102,10 +101,10 @@ def _stacked(load: Load, more: NDArray[np.uint16]) -> NDArray[np.uint16]:
     return np.concatenate([load(), more])
 
 
-class Shard:
+class _BatchRows:
     """What a batch keeps from one order to the next."""
 
-    def __init__(self, batch: Batch, plan: Plan) -> None:
+    def __init__(self, batch: Batch, plan: ScorecardPlan) -> None:
         self.runtime, self.plan = batch.runtime, plan
         labels, self._weights, self.training, self.held = batch.values[-4:]
         self.labels = labels == 1
@@ -116,8 +115,8 @@ class Shard:
         self._design: Arithmetic | None = None
 
     @classmethod
-    def of(cls, batch: Batch, plan: Plan) -> "Shard":
-        shard: Shard = batch.kept.get("scorecard") or cls(batch, plan)
+    def of(cls, batch: Batch, plan: ScorecardPlan) -> "_BatchRows":
+        shard: _BatchRows = batch.kept.get("scorecard") or cls(batch, plan)
         batch.kept["scorecard"] = shard
         return shard
 
@@ -154,13 +153,13 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Counting:
+class CountingClasses:
     """The positives and the negatives."""
 
-    plan: Plan
+    plan: ScorecardPlan
 
     def __call__(self, batch: Batch, report: Report) -> Shares:
-        shard, plan = Shard.of(batch, self.plan), self.plan
+        shard, plan = _BatchRows.of(batch, self.plan), self.plan
         classes = truth.indicators(batch.runtime, plan.target, shard.labels, plan.sum_bits)
         return shard.sums(classes[::-1])
 
@@ -173,14 +172,14 @@ def own_weights(batch: Batch, report: Report) -> Floats:
 
 
 @dataclass(frozen=True)
-class Crossing:
+class SummingGram:
     """The design's lines, times a quarter. They make the Gram matrix."""
 
-    plan: Plan
+    plan: ScorecardPlan
     woe: Shares
 
     def __call__(self, batch: Batch, report: Report) -> Shares:
-        shard = Shard.of(batch, self.plan)
+        shard = _BatchRows.of(batch, self.plan)
         return shard.sums(shard.design(self.woe) << _VARIANCE_FRACTION - 2)
 
 
@@ -188,13 +187,13 @@ class Crossing:
 class Deriving:
     """The residuals. With `woe`, also the design's lines times p(1 − p), for the Hessian."""
 
-    plan: Plan
+    plan: ScorecardPlan
     table: Shares
     woe: Shares | None
     is_last: bool
 
     def __call__(self, batch: Batch, report: Report) -> Shares:
-        shard, plan = Shard.of(batch, self.plan), self.plan
+        shard, plan = _BatchRows.of(batch, self.plan), self.plan
         bits = max(plan.sum_bits, 2 * logistic.FRACTION)
         one, scores = 1 << logistic.FRACTION, shard.scores(self.table[None])[0]
         chances = mpc.concatenate(
@@ -232,11 +231,11 @@ def _times_variance(design: Arithmetic, chances: Arithmetic) -> Arithmetic:
 
 @dataclass(frozen=True)
 class RatingHeldOut:
-    plan: Plan
+    plan: ScorecardPlan
     table: Shares
 
     def __call__(self, batch: Batch, report: Report) -> Rated:
-        shard = Shard.of(batch, self.plan)
+        shard = _BatchRows.of(batch, self.plan)
         held = shard.held != 0
         rows = slice(None) if self.plan.hidden else held
         scores, labels = shard.scores(self.table[None])[0, rows], shard.labels[rows]
@@ -246,8 +245,8 @@ class RatingHeldOut:
 
 
 def training_scores(
-    plan: Plan, table: Shares, batch: Batch
+    plan: ScorecardPlan, table: Shares, batch: Batch
 ) -> tuple[Arithmetic, NDArray[np.bool_]]:
     """With this party's mask of the rows that the model learned from."""
-    shard = Shard.of(batch, plan)
+    shard = _BatchRows.of(batch, plan)
     return shard.scores(table[None])[0], shard.training != 0

@@ -13,7 +13,7 @@ MAX_COLUMNS = 200
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Parameters:
+class ScorecardParameters:
     """As the command line and `ScorecardClassifier` take them."""
 
     bins: Annotated[int, Setting("The most ranges of a numeric column.", "N", range(2, 51))] = 10
@@ -33,7 +33,7 @@ class Parameters:
 
 
 @dataclass
-class Settings(Parameters):
+class ScorecardSettings(ScorecardParameters):
     """Checked, and with values that mean the same spelled alike."""
 
     #: One party has the label, so no formula joins two.
@@ -57,14 +57,14 @@ class Settings(Parameters):
 
 
 @dataclass(frozen=True)
-class Scale:
+class PointScale:
     """A row has `offset - factor * z` points, where z is the log-odds of the positive class."""
 
     offset: float
     factor: float
 
     @classmethod
-    def of(cls, settings: Parameters) -> "Scale":
+    def of(cls, settings: ScorecardParameters) -> "PointScale":
         factor = settings.double / math.log(2)
         return cls(settings.points - factor * math.log(settings.odds), factor)
 

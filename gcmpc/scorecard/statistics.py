@@ -11,8 +11,8 @@ from gcmpc.forest.splits import Split, by_column
 from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.scorecard.model import Evidence, Statistics, bin_names
-from gcmpc.scorecard.rows import Plan
-from gcmpc.scorecard.settings import Scale
+from gcmpc.scorecard.rows import ScorecardPlan
+from gcmpc.scorecard.settings import PointScale
 from gcmpc.table.limits import listed, quoted
 from gcmpc.vertical.consent import METRIC_ROWS
 
@@ -36,7 +36,7 @@ def are_few(weights: NDArray[Any], squares: NDArray[Any]) -> bool:
 
 
 def of_columns(
-    found: Found, names: Mapping[Role, Sequence[str | None]], plan: Plan, is_few: bool
+    found: Found, names: Mapping[Role, Sequence[str | None]], plan: ScorecardPlan, is_few: bool
 ) -> tuple[Statistics, ...]:
     """A column without a name goes by its number. What is amiss with one becomes a notice."""
     if any(len(names[party]) != len(widths) for party, widths in plan.bins.items()):
@@ -64,7 +64,7 @@ def of_columns(
     return tuple(columns)
 
 
-def _of_column(name: str, owner: Role, at: int, found: Found, plan: Plan) -> Statistics:
+def _of_column(name: str, owner: Role, at: int, found: Found, plan: ScorecardPlan) -> Statistics:
     iv, beta, error, vif = (
         float(found[key][at]) for key in ("iv", "coefficient", "standard_error", "vif")
     )
@@ -79,7 +79,7 @@ def _of_column(name: str, owner: Role, at: int, found: Found, plan: Plan) -> Sta
 
 
 def of_bins(
-    found: Found, splits: Sequence[Split], columns: Sequence[Statistics], plan: Plan
+    found: Found, splits: Sequence[Split], columns: Sequence[Statistics], plan: ScorecardPlan
 ) -> dict[str, tuple[Evidence, ...]]:
     """For its own columns. The points are without the base."""
     own = (column for column in columns if column.owner == plan.holder)
@@ -88,7 +88,7 @@ def of_bins(
     )
     tables = {}
     for column, tests in zip(own, by_column(splits).values(), strict=True):
-        factor = -Scale.of(plan.settings).factor * (column.coefficient or 0)
+        factor = -PointScale.of(plan.settings).factor * (column.coefficient or 0)
         tables[column.name] = tuple(
             Evidence(name, *lines[at], factor * lines[at][2] + 0.0)
             for at, name in bin_names(tests).items()

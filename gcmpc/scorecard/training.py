@@ -12,30 +12,33 @@ from gcmpc.errors import Failure, InputError
 from gcmpc.progress import notices
 from gcmpc.scorecard import plain, statistics
 from gcmpc.scorecard.learner import Learner
-from gcmpc.scorecard.model import MODEL_FILE, Model, Share
-from gcmpc.scorecard.rows import Examples, Plan, RatingHeldOut, own_weights, training_scores
-from gcmpc.scorecard.settings import LEAST_SHARE, MAX_COLUMNS, Settings
+from gcmpc.scorecard.model import MODEL_FILE, ScorecardShare, Share
+from gcmpc.scorecard.rows import (
+    Examples,
+    RatingHeldOut,
+    ScorecardPlan,
+    own_weights,
+    training_scores,
+)
+from gcmpc.scorecard.settings import LEAST_SHARE, MAX_COLUMNS, ScorecardSettings
 from gcmpc.session.checkpoint import Saved
 from gcmpc.settings import values_of
 from gcmpc.stored import Format
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted
-from gcmpc.vertical import limits, metrics, reasons, training, truth
-from gcmpc.vertical.alone import Alone, OwnTree
-from gcmpc.vertical.clear_metrics import of_classes
-from gcmpc.vertical.comparison import compared
+from gcmpc.vertical import truth
 from gcmpc.vertical.consent import Floors, needs_matches, require_exact
 from gcmpc.vertical.holdout import held_out, row_hashes
-from gcmpc.vertical.intervals import Rival
-from gcmpc.vertical.metrics import Metrics
-from gcmpc.vertical.outline import sizes_of
-from gcmpc.vertical.resuming import Resumable
-from gcmpc.vertical.settings import Columns
-from gcmpc.vertical.spellings import second_is_positive
-from gcmpc.vertical.stability import baseline
-from gcmpc.vertical.thresholds import Cutting
-from gcmpc.vertical.training import Run
-from gcmpc.vertical.weights import check_weight, read_weights
+from gcmpc.vertical.inputs.features import Cutting
+from gcmpc.vertical.inputs.labels import check_weight, read_weights, second_is_positive
+from gcmpc.vertical.metrics.clear import Metrics, Rival, of_classes
+from gcmpc.vertical.metrics.secure import compared, measure
+from gcmpc.vertical.model_share import Alone, OwnTree
+from gcmpc.vertical.settings import OwnColumns, check_size
+from gcmpc.vertical.training.job import Run, Training, baseline
+from gcmpc.vertical.training.outline import sizes_of
+from gcmpc.vertical.training.resuming import CheckpointKind
+from gcmpc.vertical.use import reasons
 
 CHECKPOINT_FILE = Format("scorecard-checkpoint", 1, Saved)
 MAX_ROWS = (1 << 24) - 1
@@ -47,24 +50,24 @@ class Weighing(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Outcome:
-    model: Model
+    model: ScorecardShare
     #: For the label's holder: on the held-out rows, with the peer and from its own columns.
     holdout: Metrics | None = None
     alone: Metrics | None = None
 
 
-class Training(training.Training[Examples, Outcome]):
+class ScorecardTraining(Training[Examples, Outcome]):
     """`weight` names a column, and `codes` are the names that the peer may see for columns."""
 
     learner, opens_splits = "scorecard", False
-    resumable = Resumable(CHECKPOINT_FILE, "step", "the digest of the rows and their weights")
+    resumable = CheckpointKind(CHECKPOINT_FILE, "step", "the digest of the rows and their weights")
     takes_several = True
 
     def __init__(
         self,
         table: Table,
-        columns: Columns,
-        settings: Settings,
+        columns: OwnColumns,
+        settings: ScorecardSettings,
         weight: str | None = None,
         codes: Mapping[str, str] | None = None,
         **job: Any,
@@ -134,7 +137,7 @@ class Training(training.Training[Examples, Outcome]):
         if settings.holdout:
             with session.meter.phase("holdout"):
                 job = session, runner, RatingHeldOut(plan, table), run.common, plan.holder
-                held = compared(*job, rival) if settings.compare_alone else metrics.measure(*job)
+                held = compared(*job, rival) if settings.compare_alone else measure(*job)
         model = msgspec.structs.replace(model, baseline=sample, alone=alone)
         model = self.recorded(model, held, own_metrics, weight=self._weight)
         return Outcome(model, held and replace(held, curve=()), own_metrics)
@@ -146,32 +149,34 @@ class Training(training.Training[Examples, Outcome]):
             held = held_out(row_hashes(table, self.columns.key, self.settings), self.settings).sum()
         floors.check_metrics(common - held, "rows to train on")
 
-    def _plan(self, run: Run[Examples]) -> Plan:
+    def _plan(self, run: Run[Examples]) -> ScorecardPlan:
         session, data, settings = run.session, run.data, self.settings
         told = session.gather(Weighing(self._weight is not None))
         sizes, _ = sizes_of(data.rows.count, run.outlines, settings)
         holder = truth.holder(sizes.target) or "a"
         weighted, hidden = told[holder].has_weights, self.pairing.hidden
-        plan = Plan(settings, data.rows.count, sizes.bins, sizes.target, holder, weighted, hidden)
+        plan = ScorecardPlan(
+            settings, data.rows.count, sizes.bins, sizes.target, holder, weighted, hidden
+        )
         if not plan.widths:
             raise InputError(
                 "no column of either party has two different values",
                 "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
                 kind=Failure.TABLE,
             )
-        limits.check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
-        limits.check_size("columns", len(plan.widths), MAX_COLUMNS, "Give some as ⟦ignore⟧.")
-        limits.check_size("bins in a column", max(plan.widths), 52, "Give fewer ⟦bins⟧.")
+        check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
+        check_size("columns", len(plan.widths), MAX_COLUMNS, "Give some as ⟦ignore⟧.")
+        check_size("bins in a column", max(plan.widths), 52, "Give fewer ⟦bins⟧.")
         return plan
 
     def _model(
         self,
         run: Run[Examples],
-        plan: Plan,
+        plan: ScorecardPlan,
         learner: Learner,
         codes: dict[str, list[str | None]],
         is_few: bool,
-    ) -> Model:
+    ) -> ScorecardShare:
         role, features = run.session.role, run.data.rows.features
         splits = [f.split(role, at) for f in features for at in range(len(f.values))]
         (base, values), found = learner.values(), learner.report()
@@ -184,7 +189,7 @@ class Training(training.Training[Examples, Outcome]):
             )
         settings = values_of(self.settings)
         del settings["compare_alone"]  # it does not bear on the model
-        return Model(
+        return ScorecardShare(
             **self.facts(run, settings, plan.target),
             columns=tuple(n for n in self.columns.inputs(self.table) if n != self._weight),
             splits=tuple(splits),
@@ -200,7 +205,9 @@ class Training(training.Training[Examples, Outcome]):
         )
 
 
-def _alone(data: Examples, plan: Plan, model: Model) -> tuple[Alone, Metrics, Rival]:
+def _alone(
+    data: Examples, plan: ScorecardPlan, model: ScorecardShare
+) -> tuple[Alone, Metrics, Rival]:
     """The reference implementation on this party's own columns, with the same rows held out."""
     values, settings = data.loader(plan)(range(plan.rows))(), plan.settings
     bins, labels, held = values[:-4], values[-4].astype(np.intp), values[-1] != 0

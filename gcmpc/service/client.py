@@ -20,8 +20,7 @@ from gcmpc.service.rows import OwnTable, Reader, Row
 from gcmpc.service.succession import Succession
 from gcmpc.session import Session
 from gcmpc.table import Table
-from gcmpc.vertical.predictions import Predictions
-from gcmpc.vertical.unmatched import unmatched
+from gcmpc.vertical.use.prediction import Predictions, unmatched
 
 Answer: TypeAlias = dict[str, Any]
 

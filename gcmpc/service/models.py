@@ -22,10 +22,10 @@ from gcmpc.service.checked import CheckedCircuits
 from gcmpc.session import Session
 from gcmpc.tree import model as tree
 from gcmpc.tree.prediction import reachable
-from gcmpc.vertical.predictions import Predictions
-from gcmpc.vertical.reasons import Asked
+from gcmpc.vertical.use.prediction import Predictions
+from gcmpc.vertical.use.reasons import Asked
 
-Model: TypeAlias = tree.Model | boost.Model | scorecard.Model
+Model: TypeAlias = tree.TreeShare | boost.BoostShare | scorecard.ScorecardShare
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Served:
         self.splits = model.splits + (self.alone.splits if self.alone else ())
         lines, products = 1, 1
         self.forest: LeafMasks | BlindMasks
-        if isinstance(model, boost.Model):
+        if isinstance(model, boost.BoostShare):
             trees = [model.tree(index) for index in _by_output(model)]
             if model.blind:
                 self.forest = BlindMasks(trees, model.bins, model.role, other(model.role))
@@ -74,7 +74,7 @@ class Served:
             own, peer = len(model.importance), model.peer_columns
             groups = own + peer if self.asked.reasons else 1 + (own if self.is_client else peer)
             lines += explain * (1 + groups)
-        elif isinstance(model, scorecard.Model):
+        elif isinstance(model, scorecard.ScorecardShare):
             self.forest = LeafMasks(model.forest)
             lines += explain * (1 + len(model.widths))
         elif explain:
@@ -104,19 +104,19 @@ class Served:
 
     def payouts(self, session: Session, circuits: CheckedCircuits) -> Payouts:
         """Both parties call this once for each connection."""
-        if isinstance(self.model, boost.Model):
+        if isinstance(self.model, boost.BoostShare):
             return _of_boosting(session, self.model, self, circuits)
-        if isinstance(self.model, scorecard.Model):
+        if isinstance(self.model, scorecard.ScorecardShare):
             return _of_scorecard(session, self.model, self, circuits)
         return _of_tree(session, self.model, self.client, self.proba)
 
 
-def _by_output(model: boost.Model) -> NDArray[np.intp]:
+def _by_output(model: boost.BoostShare) -> NDArray[np.intp]:
     return np.arange(len(model.trees)).reshape(-1, model.scale.outputs).T.ravel()
 
 
 def _of_boosting(
-    session: Session, model: boost.Model, served: Served, circuits: CheckedCircuits
+    session: Session, model: boost.BoostShare, served: Served, circuits: CheckedCircuits
 ) -> Payouts:
     client = served.client
     groups = served.asked.settle(session, model, client)[client] if served.asked else None
@@ -157,7 +157,7 @@ def _of_boosting(
 
 
 def _of_scorecard(
-    session: Session, model: scorecard.Model, served: Served, circuits: CheckedCircuits
+    session: Session, model: scorecard.ScorecardShare, served: Served, circuits: CheckedCircuits
 ) -> Payouts:
     client, rank = served.client, partial(largest, circuits, served.is_client)
     groups = served.asked.settle(session, model, client)[client] if served.asked else None
@@ -204,7 +204,7 @@ def _ranking(lines: int, rows: int, bits: int, count: int) -> Circuit:
     return c
 
 
-def _of_tree(session: Session, model: tree.Model, client: Role, proba: bool) -> Payouts:
+def _of_tree(session: Session, model: tree.TreeShare, client: Role, proba: bool) -> Payouts:
     values = reachable(session, model, (lambda fractions: fractions) if proba else None).values
 
     def reveal(sums: Arithmetic) -> Predictions | None:

@@ -23,7 +23,7 @@ from gcmpc.service.models import Served
 from gcmpc.session import Session
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.model_share import check_shares
-from gcmpc.vertical.predictions import Predictions
+from gcmpc.vertical.use.prediction import Predictions
 from gcmpc.yao import DEFAULT_SCHEME
 from gcmpc.yao.side import Labels
 

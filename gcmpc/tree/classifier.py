@@ -6,16 +6,16 @@ from typing import Any, Self
 from gcmpc.forest import drawing
 from gcmpc.settings import taken_from
 from gcmpc.tree.export import export
-from gcmpc.tree.model import MODEL_FILE, Model
+from gcmpc.tree.model import MODEL_FILE, TreeShare
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.prediction import Prediction, Scoring
-from gcmpc.tree.settings import Parameters, Settings
-from gcmpc.tree.training import Training
-from gcmpc.vertical.estimators import Classifier
+from gcmpc.tree.prediction import TreePrediction, TreeScoring
+from gcmpc.tree.settings import TreeParameters, TreeSettings
+from gcmpc.tree.training import TreeTraining
+from gcmpc.vertical.estimators.learners import Classifier
 
 
 @dataclass(eq=False, repr=False)
-class TreeClassifier(Parameters, Classifier[Model]):
+class TreeClassifier(TreeParameters, Classifier[TreeShare]):
     """One party's side of a tree over two parties' columns. Both make the same calls, in order.
 
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
@@ -32,13 +32,13 @@ class TreeClassifier(Parameters, Classifier[Model]):
         [None, array([0, 0, 1])]
     """
 
-    _format, _prediction, _scoring = MODEL_FILE, Prediction, Scoring
+    _format, _prediction, _scoring = MODEL_FILE, TreePrediction, TreeScoring
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Train with the peer. `ids` has a value for each row, or several columns of them."""
-        settings = taken_from(self, Settings)
+        settings = taken_from(self, TreeSettings)
         table, columns = self._training_table(X, y, ids)
-        job = Training(table, columns, settings, **self._job(X, y, columns, settings))
+        job = TreeTraining(table, columns, settings, **self._job(X, y, columns, settings))
         self.model_ = job.run(self.session)
         return self
 

@@ -5,12 +5,12 @@ import numpy as np
 from gcmpc.forest.export import open_splits, unfit_share
 from gcmpc.forest.trees import FRACTION_SCALE, Leaf, view_of
 from gcmpc.session import Session
-from gcmpc.tree.model import Model
+from gcmpc.tree.model import TreeShare
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.vertical.model_share import check_shares
 
 
-def export(session: Session, model: Model, *, proba: bool = False) -> OpenTree:
+def export(session: Session, model: TreeShare, *, proba: bool = False) -> OpenTree:
     """Both learn every split and each leaf's class, and with `proba` its classes' fractions."""
     session.agree("tree export", {"⟦proba⟧": proba})
     check_shares(session, model)

@@ -1,6 +1,6 @@
 """How large a tree job may be. Each limit is checked before the counting starts."""
 
-from gcmpc.vertical.limits import MAX_COUNTS, MAX_ROWS, check_size
+from gcmpc.vertical.settings import MAX_COUNTS, MAX_ROWS, check_size
 
 #: The nodes that the rows, the depth and the smallest leaf would allow.
 MAX_NODES = 1 << 20

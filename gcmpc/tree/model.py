@@ -9,8 +9,8 @@ from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import FRACTION_BITS, ROOT, Tree, View
 from gcmpc.stored import Format
 from gcmpc.table.identifiers import Key
-from gcmpc.vertical.limits import MAX_DEPTH
 from gcmpc.vertical.model_share import ModelShare, from_release_2
+from gcmpc.vertical.settings import MAX_DEPTH
 
 
 class LeafShare(msgspec.Struct, frozen=True):
@@ -20,7 +20,7 @@ class LeafShare(msgspec.Struct, frozen=True):
     fractions: tuple[Annotated[int, msgspec.Meta(ge=0, lt=1 << FRACTION_BITS)], ...]
 
 
-class Model(ModelShare, frozen=True):
+class TreeShare(ModelShare, frozen=True):
     #: For each of this party's nodes, the place of its split.
     nodes: dict[int, int]
     leaves: dict[int, LeafShare]
@@ -72,4 +72,4 @@ def _from_version_2(old: Any) -> Any:
     return from_release_2(old, [*own.values()]) | {"nodes": {n: at for at, n in enumerate(own)}}
 
 
-MODEL_FILE = Format("tree-model", 3, Model, [_from_version_1, _from_version_2])
+MODEL_FILE = Format("tree-model", 3, TreeShare, [_from_version_1, _from_version_2])

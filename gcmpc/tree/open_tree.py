@@ -17,9 +17,9 @@ from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.roles import Role
 from gcmpc.stored import FilePath, check_version, damaged, reading
 from gcmpc.table import DATE, NUMBER, TEXT, Reading, Table
-from gcmpc.vertical.classes import Classes
-from gcmpc.vertical.limits import MAX_DEPTH
-from gcmpc.vertical.predictions import Predictions
+from gcmpc.vertical.inputs.labels import Classes
+from gcmpc.vertical.settings import MAX_DEPTH
+from gcmpc.vertical.use.prediction import Predictions
 
 FORMAT, VERSION = "gcmpc-tree", 3
 _INFINITIES = ("inf", "-inf")

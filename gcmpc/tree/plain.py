@@ -11,15 +11,15 @@ from gcmpc.forest.trees import FRACTION_SCALE, ROOT, Leaf, OpenView, view_of
 from gcmpc.roles import Role
 from gcmpc.table import Column
 from gcmpc.tree.criteria import CHILD_SCORES
-from gcmpc.tree.settings import Settings
-from gcmpc.vertical.features import feature_of, splits_of
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.vertical.inputs.features import feature_of, splits_of
 
 
 def train(
     columns: Mapping[Role, Sequence[Column]],
     target: NDArray[np.int32],
     classes: Sequence[str],
-    settings: Settings,
+    settings: TreeSettings,
 ) -> OpenView:
     """`target` holds each row's index among the `classes`."""
     features = {role: [feature_of(c, settings.bins) for c in own] for role, own in columns.items()}

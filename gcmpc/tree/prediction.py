@@ -14,11 +14,15 @@ from gcmpc.mpc import SharingCircuit
 from gcmpc.mpc.ring import Values
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
-from gcmpc.tree.model import Model
-from gcmpc.vertical import answers, metrics, truth, use
+from gcmpc.tree.model import TreeShare
+from gcmpc.vertical import truth
 from gcmpc.vertical.logarithm import RATIO_FRACTION, log_ratio
-from gcmpc.vertical.metrics import Metrics, Ranked, Rated, Receiver, Report
-from gcmpc.vertical.predictions import Predictions
+from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, LOSS_FRACTION, Metrics
+from gcmpc.vertical.metrics.secure import Ranked, Rated, Receiver, Report, measure
+from gcmpc.vertical.use import answers
+from gcmpc.vertical.use.job import Paired
+from gcmpc.vertical.use.prediction import Prediction, Predictions
+from gcmpc.vertical.use.scoring import Scoring
 
 _BATCH_VALUES = 1 << 15
 #: Holds a fraction, a loss, a rank or a probability, with a bit to spare.
@@ -27,7 +31,7 @@ _BITS = 24
 _RANKED_LEAVES, _LARGEST_ODDS = 512, (8 << RATIO_FRACTION) - 1
 
 
-class Prediction(use.Prediction[Model]):
+class TreePrediction(Prediction[TreeShare]):
     learner = "tree"
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
@@ -44,15 +48,15 @@ class Prediction(use.Prediction[Model]):
         return Predictions(model.classes, found[0].astype(np.intp), fractions)
 
 
-class Scoring(use.Scoring[Model]):
+class TreeScoring(Scoring[TreeShare]):
     learner, has_segments = "tree", False
 
-    def measure(self, session: Session, paired: use.Paired, curve: bool) -> Metrics | None:
+    def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None:
         model = self.model
         more = partial(_for_metrics, exact=len(model.leaves) <= _RANKED_LEAVES)
         tree = reachable(session, model, more if self.full else None)
         rate = _Rating(model, tree, self.full, curve)
-        found = metrics.measure(session, paired.runner, rate, paired.rows, self.to)
+        found = measure(session, paired.runner, rate, paired.rows, self.to)
         if paired.places is None:  # the labels of the common rows are hidden too
             return found
         counts = np.sum(paired.runner.run(_CountingLabels(model), lambda done: None), axis=0)
@@ -61,7 +65,7 @@ class Scoring(use.Scoring[Model]):
 
 
 def reachable(
-    session: Session, model: Model, more: Callable[[Secret], Secret] | None
+    session: Session, model: TreeShare, more: Callable[[Secret], Secret] | None
 ) -> routing.SharedTree:
     """The tree with additive shares of each leaf's class, and of `more` of its fractions."""
     nodes, classes, parts = sorted(model.leaves), len(model.classes), []
@@ -82,7 +86,7 @@ def reachable(
 def _for_metrics(fractions: Secret, exact: bool) -> Secret:
     """Each class's loss, and with two classes the leaf's rank and probability."""
     total = fractions.sum(axis=1, keepdims=True).wrap(UInt(FRACTION_BITS))
-    losses: Secret = log_ratio(total, fractions) << metrics.LOSS_FRACTION - RATIO_FRACTION
+    losses: Secret = log_ratio(total, fractions) << LOSS_FRACTION - RATIO_FRACTION
     if fractions.shape[1] > 2:
         return losses
     negative, positive = fractions[:, :1], fractions[:, 1:]
@@ -90,7 +94,7 @@ def _for_metrics(fractions: Secret, exact: bool) -> Secret:
         ranks = (positive > positive.T).sum(axis=1, keepdims=True)
     else:
         ranks = log_ratio(positive, negative).clip(-_LARGEST_ODDS, _LARGEST_ODDS)
-    chances = (positive << metrics.CHANCE_FRACTION) // FRACTION_SCALE
+    chances = (positive << CHANCE_FRACTION) // FRACTION_SCALE
     return concatenate([losses, ranks, chances], axis=1)
 
 
@@ -107,7 +111,7 @@ class _Predicting:
 
 @dataclass(frozen=True)
 class _Rating:
-    model: Model
+    model: TreeShare
     tree: routing.SharedTree
     full: bool
     curve: bool
@@ -133,7 +137,7 @@ class _Rating:
 class _CountingLabels:
     """This party's own rows with each label, the unknown one last. Nothing is sent."""
 
-    model: Model
+    model: TreeShare
 
     def __call__(self, batch: Batch, report: Report) -> Values:
         return np.bincount(answers.labels_in(batch.values), minlength=len(self.model.classes) + 1)

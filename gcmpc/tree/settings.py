@@ -6,14 +6,13 @@ from typing import Annotated
 from gcmpc.errors import Failure, InputError
 from gcmpc.settings import Setting, check_all
 from gcmpc.vertical.formula import Formula
-from gcmpc.vertical.limits import MAX_ROWS
-from gcmpc.vertical.settings import BinCount, EngineName, KeyBits, MaxDepth, Target
+from gcmpc.vertical.settings import MAX_ROWS, BinCount, EngineName, KeyBits, MaxDepth, Target
 
 CRITERIA = ("l2", "l3", "gini", "entropy")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Parameters:
+class TreeParameters:
     """As the command line and `TreeClassifier` take them."""
 
     criterion: Annotated[
@@ -28,7 +27,7 @@ class Parameters:
 
 
 @dataclass
-class Settings(Parameters):
+class TreeSettings(TreeParameters):
     """Checked, and with formulas that mean the same spelled alike."""
 
     def __post_init__(self) -> None:

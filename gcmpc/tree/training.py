@@ -22,24 +22,24 @@ from gcmpc.tree.growing.checkpoint import RESUMABLE, finished_levels
 from gcmpc.tree.growing.counter import counted_nodes
 from gcmpc.tree.growing.leaf_circuit import share_leaves
 from gcmpc.tree.growing.learner import Learner
-from gcmpc.tree.model import MODEL_FILE, Model
-from gcmpc.tree.settings import Settings, not_three_classes
-from gcmpc.vertical import training
-from gcmpc.vertical.features import splits_of
-from gcmpc.vertical.outline import sizes_of
-from gcmpc.vertical.rows import Rows
-from gcmpc.vertical.settings import Columns
-from gcmpc.vertical.thresholds import Cutting
-from gcmpc.vertical.training import Binned, Run
+from gcmpc.tree.model import MODEL_FILE, TreeShare
+from gcmpc.tree.settings import TreeSettings, not_three_classes
+from gcmpc.vertical.inputs.features import Cutting, splits_of
+from gcmpc.vertical.inputs.rows import Rows
+from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.training.job import Binned, Run, Training
+from gcmpc.vertical.training.outline import sizes_of
 
 #: With a larger share of one class, l2 seldom finds a test that gains anything.
 SKEWED = 0.8
 
 
-class Training(training.Training[Binned, Model]):
+class TreeTraining(Training[Binned, TreeShare]):
     learner, resumable = "tree", RESUMABLE
 
-    def __init__(self, table: Table, columns: Columns, settings: Settings, **job: Any) -> None:
+    def __init__(
+        self, table: Table, columns: OwnColumns, settings: TreeSettings, **job: Any
+    ) -> None:
         self.settings = settings
         super().__init__(table, columns, settings, **job)
 
@@ -49,10 +49,10 @@ class Training(training.Training[Binned, Model]):
             raise not_three_classes(f"the label has {len(rows.classes)}")
         return Binned(rows)
 
-    def encode(self, outcome: Model) -> bytes:
+    def encode(self, outcome: TreeShare) -> bytes:
         return MODEL_FILE.encode(outcome)
 
-    def learn(self, run: Run[Binned]) -> Model:
+    def learn(self, run: Run[Binned]) -> TreeShare:
         session, rows, outlines, settings = run.session, run.data.rows, run.outlines, self.settings
         if not any(outline.columns for outline in outlines.values()):
             notices.warning("No column has two different values, so the tree is one leaf.")
@@ -80,7 +80,7 @@ class Training(training.Training[Binned, Model]):
             )
         session.progress("Training", 1.0)
         own = splits_of(session.role, rows.features, dict(sorted(learner.splits.items())))
-        return Model(
+        return TreeShare(
             **self.facts(run, values_of(settings), sizes.target),
             columns=self.columns.inputs(self.table),
             splits=tuple(replace(split, spellings=()) for split in own.values()),
@@ -89,7 +89,7 @@ class Training(training.Training[Binned, Model]):
         )
 
 
-def _on_link(sizes: Sizes, settings: Settings, speed: LinkSpeed) -> Estimate:
+def _on_link(sizes: Sizes, settings: TreeSettings, speed: LinkSpeed) -> Estimate:
     """For a full tree. The circuits are left out, as they do not grow with the rows."""
     bits, vectors = (
         sizes.share_bits,
@@ -103,7 +103,7 @@ def _on_link(sizes: Sizes, settings: Settings, speed: LinkSpeed) -> Estimate:
     return Estimate(size + indicators, work, 20 * settings.max_depth)
 
 
-def _note_skew(rows: Rows, settings: Settings) -> None:
+def _note_skew(rows: Rows, settings: TreeSettings) -> None:
     share = rows.class_rows.max() / rows.class_rows.sum()
     if settings.criterion == "l2" and settings.target is None and rows.classes and share > SKEWED:
         notices.warning(

@@ -9,7 +9,7 @@ from gcmpc.errors import printable
 from gcmpc.session import Session
 from gcmpc.settings import Values
 from gcmpc.version import VERSION
-from gcmpc.vertical.metrics import Metrics
+from gcmpc.vertical.metrics.clear import Metrics
 
 
 class Audit(msgspec.Struct, frozen=True):

@@ -14,10 +14,51 @@ from gcmpc.session import Session
 from gcmpc.settings import Values
 from gcmpc.table.drift import Profile
 from gcmpc.table.identifiers import Key
-from gcmpc.vertical.alone import Alone
 from gcmpc.vertical.audit import Audit
-from gcmpc.vertical.classes import Classes, ClassType
+from gcmpc.vertical.inputs.labels import Classes, ClassType
 from gcmpc.vertical.truth import Target, holder
+
+
+class OwnTree(msgspec.Struct, frozen=True, array_like=True):
+    """A complete tree, with its nodes in order. A row that passes a split goes left."""
+
+    #: For each inner node, the place of its split.
+    places: tuple[int, ...]
+    #: Of every node, and the leaves last.
+    values: tuple[float, ...]
+
+
+class Alone(msgspec.Struct, frozen=True):
+    """Score k is `base[k]` plus the leaves of the trees k, k + outputs, and so on."""
+
+    base: tuple[float, ...]
+    splits: tuple[Split, ...]
+    trees: tuple[OwnTree, ...]
+
+    def __post_init__(self) -> None:
+        if not self.base or any(
+            len(tree.values) != 2 * len(tree.places) + 1
+            or len(tree.places) & len(tree.places) + 1
+            or not all(0 <= place < len(self.splits) for place in tree.places)
+            for tree in self.trees
+        ):
+            raise ValueError("the holder's own trees are not complete")
+
+    def amounts(self, holds: NDArray[np.bool_], columns: tuple[str, ...]) -> NDArray[Any]:
+        """From (splits, rows), the base and what each column adds: (outputs, 1 + columns, rows)."""
+        rows = np.arange(holds.shape[1])
+        lines = np.array([1 + columns.index(split.column) for split in self.splits], np.intp)
+        found = np.zeros((len(self.base), 1 + len(columns), len(rows)))
+        found[:, 0] = np.array(self.base)[:, None]
+        for index, tree in enumerate(self.trees):
+            own, nodes = found[index % len(found)], np.zeros_like(rows)
+            places, values = np.array(tree.places, np.intp), np.array(tree.values)
+            own[0] += values[0]
+            for _ in range(len(places).bit_length()):
+                children = 2 * nodes + 2 - holds[places[nodes], rows]
+                own[lines[places[nodes]], rows] += values[children] - values[nodes]
+                nodes = children
+        return found
 
 
 class Baseline(msgspec.Struct, frozen=True):
@@ -119,7 +160,7 @@ class _Stored(Protocol):
     def role(self) -> Role: ...
 
 
-class Origin(msgspec.Struct):
+class ShareOrigin(msgspec.Struct):
     """Which share of which training a party holds."""
 
     training: bytes
@@ -140,7 +181,7 @@ def check_shares(session: Session, model: _Stored) -> None:
     """Make sure that the models are the shares of one training, each in its own role."""
     check_parties(model, len(session.parties))
     with session.meter.phase("settings"):
-        origins = session.gather(Origin(model.training, model.role))
+        origins = session.gather(ShareOrigin(model.training, model.role))
     roles = [origin.role for origin in origins.values()]
     strangers = [c.peer for p, c in session.peers.items() if origins[p].training != model.training]
     if strangers:

@@ -5,11 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Protocol
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.settings import KEY_BITS, Setting
-from gcmpc.vertical.limits import MAX_BINS, MAX_DEPTH
 
 if TYPE_CHECKING:
     from gcmpc.table import Table
     from gcmpc.table.identifiers import Key
+
+MAX_DEPTH = 50
+MAX_BINS = 1024
+#: A text column's values that get a test.
+MAX_TEXT_SPLITS = 256
+#: So that a count fits in 32 bits.
+MAX_ROWS = (1 << 32) - 1
+#: Both parties' bins, times the classes: the counts of one node.
+MAX_COUNTS = 1 << 19
 
 ENGINES = ("paillier", "ot")
 
@@ -26,7 +34,14 @@ EngineName = Annotated[
 KeyBits = Annotated[int, Setting("The size of the Paillier keys.", "N", KEY_BITS)]
 
 
-class Binning(Protocol):
+def check_size(what: str, size: int, limit: int, hint: str) -> None:
+    if size > limit:
+        raise InputError(
+            f"this job has {size:,} {what}, and the limit is {limit:,}", hint, kind=Failure.LIMIT
+        )
+
+
+class LearnerSettings(Protocol):
     """Those of a learner's settings that say how a table becomes bins and labels."""
 
     bins: int
@@ -34,7 +49,7 @@ class Binning(Protocol):
 
 
 @dataclass(frozen=True)
-class Columns:
+class OwnColumns:
     """The parts that one party gives to its own columns."""
 
     label: str | None = None
@@ -51,7 +66,7 @@ class Columns:
     def identifiers(self) -> tuple[str, ...]:
         return () if self.key is None else self.key.columns
 
-    def check(self, table: "Table", settings: Binning) -> None:
+    def check(self, table: "Table", settings: LearnerSettings) -> None:
         if self.label is None and (settings.target is not None or self.positive is not None):
             raise InputError(
                 f"{'⟦positive⟧' if settings.target is None else '⟦target⟧'} needs a ⟦label⟧",
@@ -77,5 +92,5 @@ class Columns:
         return [name for name in (self.label, *self.identifiers, *self.ignore) if name is not None]
 
 
-def label_is_truth(columns: Columns, settings: Binning) -> bool:
+def label_is_truth(columns: OwnColumns, settings: LearnerSettings) -> bool:
     return columns.positive is not None or settings.target is not None

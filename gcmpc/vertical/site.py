@@ -8,9 +8,9 @@ from gcmpc.session import Session
 from gcmpc.session.batches import InProcess, Load, Runner, Spread, Workforce
 from gcmpc.stored import FilePath
 from gcmpc.table import Table, TableOptions, read_table
-from gcmpc.vertical.rows import Rows, TableRows
-from gcmpc.vertical.settings import Binning, Columns
-from gcmpc.vertical.thresholds import Cutting
+from gcmpc.vertical.inputs.features import Cutting
+from gcmpc.vertical.inputs.rows import Rows, TableRows
+from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 
 
 class Site:
@@ -24,7 +24,11 @@ class Site:
         return read_table(path, options)
 
     def rows(
-        self, table: Table, columns: Columns, settings: Binning, cutting: Cutting | None = None
+        self,
+        table: Table,
+        columns: OwnColumns,
+        settings: LearnerSettings,
+        cutting: Cutting | None = None,
     ) -> Rows:
         return TableRows(table, columns, settings, cutting)
 

@@ -9,11 +9,11 @@ import numpy as np
 from gcmpc.boost import plain
 from gcmpc.boost.alone import reference_input
 from gcmpc.boost.examples import Examples
-from gcmpc.boost.settings import Private, Settings
-from gcmpc.boost.training import Training
+from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.training import BoostTraining
 from gcmpc.table import as_table
-from gcmpc.vertical.features import feature_of, splits_of
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.inputs.features import feature_of, splits_of
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 from tests.support import run_sessions
 
@@ -34,18 +34,18 @@ def tables(rows=200, classes=2, seed=0):
 
 
 def columns_of(data, **more):
-    return Columns(label="y" if "y" in data else None, **more)
+    return OwnColumns(label="y" if "y" in data else None, **more)
 
 
 def trainings(a, b, settings, private=(None, None), **more):
     pairs = zip((a, b), private, strict=True)
-    return [Training(as_table(d), columns_of(d, **more), settings, own) for d, own in pairs]
+    return [BoostTraining(as_table(d), columns_of(d, **more), settings, own) for d, own in pairs]
 
 
 def train(a, b, private=(None, None), **settings):
     """Both parties' outcomes."""
     return run_sessions(
-        *(job.run for job in trainings(a, b, Settings(**SMALL | settings), private))
+        *(job.run for job in trainings(a, b, BoostSettings(**SMALL | settings), private))
     )
 
 
@@ -58,10 +58,10 @@ def use(kind, models, a, b, **options):
 
 def twin(a, b, private=(None, None), present=True, key=None, **settings):
     """The plain twin's forest on the joined table, in the form of `opened`, and its scores."""
-    settings = Settings(**SMALL | settings)
+    settings = BoostSettings(**SMALL | settings)
     own = [own or Private() for own in private]
     merged = Private(own[0].weight or own[1].weight, {**own[0].monotone, **own[1].monotone})
-    examples = Examples.read(as_table(a | b), Columns("y", key=key), merged, settings, Site())
+    examples = Examples.read(as_table(a | b), OwnColumns("y", key=key), merged, settings, Site())
     for cells, other in zip((a, b), own[::-1], strict=True):
         if other.weight:  # which this party does not know, so all rows set its thresholds
             for at, feature in enumerate(examples.rows.features):

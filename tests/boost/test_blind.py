@@ -13,12 +13,12 @@ from gcmpc.boost import OpenModel
 from gcmpc.boost.export import export
 from gcmpc.boost.growing.learner import Learner
 from gcmpc.boost.model import MODEL_FILE
-from gcmpc.boost.prediction import Prediction
-from gcmpc.boost.settings import Settings
-from gcmpc.boost.training import Training
+from gcmpc.boost.prediction import BoostPrediction
+from gcmpc.boost.settings import BoostSettings
+from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
-from gcmpc.vertical.reasons import Asked
+from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import SMALL, columns_of, opened, tables, train, twin, use
 from tests.support import ROOT, run_cli, run_sessions
 
@@ -47,7 +47,9 @@ def test_later_tables_and_exports_get_what_open_splits_give(two_labels):
     found = []
     for open_splits in (False, True):
         models = models_of(a, b, open_splits=open_splits, **settings)
-        both = use(Prediction, models, later_a, later_b, to="both", proba=True, asked=Asked(True))
+        both = use(
+            BoostPrediction, models, later_a, later_b, to="both", proba=True, asked=Asked(True)
+        )
         reasons = [{name: why.tolist() for name, why in each.reasons.items()} for each in both]
         found.append((opened(*models), both[0].fractions.tolist(), reasons, exported(models)))
         knows = [(not m.is_blind, m.peer_importance is not None) for m in models]
@@ -59,9 +61,9 @@ def test_later_tables_and_exports_get_what_open_splits_give(two_labels):
 def test_rows_that_go_in_parts_keep_their_bits(monkeypatch):
     a, b = tables(51)
     models = models_of(a, b, trees=2)
-    whole = use(Prediction, models, a, b, proba=True)[1].fractions
+    whole = use(BoostPrediction, models, a, b, proba=True)[1].fractions
     monkeypatch.setattr("gcmpc.mpc.runtime.CHUNK_VALUES", 38)
-    assert np.array_equal(use(Prediction, models, a, b, proba=True)[1].fractions, whole)
+    assert np.array_equal(use(BoostPrediction, models, a, b, proba=True)[1].fractions, whole)
 
 
 @pytest.mark.parametrize("open_splits", [False, True])
@@ -71,7 +73,7 @@ def test_many_rows_get_the_same_reasons_by_a_matrix(open_splits, monkeypatch):
     models = models_of(a, b, trees=3, open_splits=open_splits)
 
     def reasons():
-        found = use(Prediction, models, a, b, asked=Asked(True))[1].reasons
+        found = use(BoostPrediction, models, a, b, asked=Asked(True))[1].reasons
         return {name: why.tolist() for name, why in found.items()}
 
     by_muxes = reasons()
@@ -180,7 +182,7 @@ def kept_tables():
 def test_the_kept_blind_model_predicts_as_it_did():
     models = [MODEL_FILE.load(FORMATS / f"boost-blind-{role}-2.model") for role in "ab"]
     a, b = {"x": [3, 50, np.nan, 3], "city": ["köln", "Köln", "Köln", "Ulm"]}, {"z": [2, 2, 2, 0]}
-    assert use(Prediction, models, a, b)[1].indices.tolist() == [1, 0, 1, 1]
+    assert use(BoostPrediction, models, a, b)[1].indices.tolist() == [1, 0, 1, 1]
     assert isinstance(model := exported(models), OpenModel)
     assert model.predict(as_table(a | b)).indices.tolist() == [1, 0, 1, 1]
 
@@ -188,8 +190,10 @@ def test_the_kept_blind_model_predicts_as_it_did():
 @pytest.mark.parametrize(("version", "data"), [(1, partial(tables, 60)), (2, kept_tables)])
 def test_a_kept_checkpoint_goes_on_as_it_began(version, data, tmp_path, monkeypatch):
     def resumed(open_splits):
-        settings = Settings(**SMALL, open_splits=open_splits)
-        jobs = (Training(as_table(d), columns_of(d), settings, checkpoint=tmp_path) for d in data())
+        settings = BoostSettings(**SMALL, open_splits=open_splits)
+        jobs = (
+            BoostTraining(as_table(d), columns_of(d), settings, checkpoint=tmp_path) for d in data()
+        )
         return [outcome.model for outcome in run_sessions(*(job.run for job in jobs))]
 
     for role in "ab":

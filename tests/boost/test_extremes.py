@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.prediction import Prediction, Scoring
-from gcmpc.boost.settings import Private, Settings
+from gcmpc.boost.prediction import BoostPrediction, BoostScoring
+from gcmpc.boost.settings import BoostSettings, Private
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
 from tests.boost.support import opened, train, trainings, twin, use
@@ -23,7 +23,7 @@ def but_first(value, rest):
 
 def predicted(a, b, private=(None, None), **settings):
     models = [outcome.model for outcome in train(a, b, private, **settings)]
-    return models, use(Prediction, models, a, b)[0].indices
+    return models, use(BoostPrediction, models, a, b)[0].indices
 
 
 def test_a_label_of_weight_0_sets_no_range():
@@ -43,11 +43,11 @@ def test_an_extreme_label_widens_the_steps_and_the_metrics_are_those_of_the_true
     models, found = predicted(a, b, **EXACT)
     assert opened(*models) == twin(a, b, **EXACT)[0]
     assert found == pytest.approx(a["y"], abs=3)  # with 20 bits a step would be 8
-    rmse = use(Scoring, models, a, b)[0].rmse
+    rmse = use(BoostScoring, models, a, b)[0].rmse
     assert rmse == pytest.approx(np.sqrt(np.mean((found - a["y"]) ** 2)), abs=0.02)
     coarse = replace(models[0], units=Units.of(but_first(1e9, Y)))  # as 0.2.0 could store
     with pytest.raises(InputError, match="the rounding would hide its errors"):
-        Scoring(coarse, as_table(a))
+        BoostScoring(coarse, as_table(a))
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_an_extreme_label_widens_the_steps_and_the_metrics_are_those_of_the_true
 def test_a_row_that_leaves_the_others_no_digits_is_refused(label, weight, settings, cause):
     a = {"y": but_first(label, Y), "w": but_first(weight, np.ones(100))}
     with pytest.raises(InputError, match=cause):
-        trainings(a, {"z": Z}, Settings(objective="squared", **settings), WEIGHTED)
+        trainings(a, {"z": Z}, BoostSettings(objective="squared", **settings), WEIGHTED)

@@ -13,14 +13,14 @@ from gcmpc.boost.export import export
 from gcmpc.boost.growing.learner import Learner
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.objectives import Objective
-from gcmpc.boost.prediction import Prediction
-from gcmpc.boost.settings import Private, Settings
-from gcmpc.boost.training import Training
+from gcmpc.boost.prediction import BoostPrediction
+from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.vertical.metrics import totals
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.metrics.secure import totals
+from gcmpc.vertical.settings import OwnColumns
 from tests.boost.support import SMALL, columns_of, opened, tables, train, trainings, twin, use
 from tests.support import ROOT, run_runtimes, run_sessions
 
@@ -45,7 +45,7 @@ def test_xgboost_predicts_the_same_from_the_export(classes, tmp_path):
     models = [half.model for half in train(a, b, **settings)]
     assert any(split.missing_passes for split in models[0].splits) or classes != 2
     exported(models).save(path := tmp_path / "model.json")
-    _, found = use(Prediction, models, a, b, proba=bool(classes))
+    _, found = use(BoostPrediction, models, a, b, proba=bool(classes))
     alone = OpenModel.load(path).predict(as_table(a | b), proba=bool(classes))
     assert np.array_equal(alone.indices, found.indices)
     booster = xgboost.Booster(model_file=path)
@@ -63,7 +63,7 @@ def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_pa
     a, b = tables(120)
     a["id"] = b["id"] = np.arange(120)
     options, key = {"trees": 12, "rate": 1, "holdout": 0.3, "early_stop": 2}, Key(("id",))
-    settings, grown, grow = Settings(**SMALL | options), [], Learner.grow
+    settings, grown, grow = BoostSettings(**SMALL | options), [], Learner.grow
 
     def failing_once(learner):
         grown.append(learner.rounds)
@@ -73,7 +73,7 @@ def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_pa
 
     def attempt():
         jobs = (
-            Training(as_table(d), columns_of(d, key=key), settings, checkpoint=tmp_path)
+            BoostTraining(as_table(d), columns_of(d, key=key), settings, checkpoint=tmp_path)
             for d in (a, b)
         )
         return run_sessions(*(job.run for job in jobs), errors=True)
@@ -93,7 +93,7 @@ def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_pa
 def test_only_rows_in_both_private_masks_count():
     a, b = tables()
     masks = np.random.default_rng(0).random((2, 200)) < 0.8
-    jobs = trainings(a, b, Settings(**SMALL, holdout=0.3))
+    jobs = trainings(a, b, BoostSettings(**SMALL, holdout=0.3))
     for job, mask in zip(jobs, masks, strict=True):
         job._ready = replace(job._ready, present=mask)
     x, y = run_sessions(*(job.run for job in jobs))
@@ -103,7 +103,7 @@ def test_only_rows_in_both_private_masks_count():
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_a_batch_may_have_no_held_out_row(classes):
-    scale = Scale.of(Settings(objective=None if classes else "squared"), 100, classes, False)
+    scale = Scale.of(BoostSettings(objective=None if classes else "squared"), 100, classes, False)
 
     def party(runtime):
         objective = Objective(runtime, scale, (tuple(range(classes or 2)),))
@@ -195,7 +195,7 @@ def test_a_monotone_column_never_turns_the_prediction(tmp_path):
 def test_bad_input_is_refused_before_the_meeting(cells, private, settings, cause):
     data = {"x": [1, 2, 3], "y": [0, 1, 1]} | cells
     with pytest.raises(InputError) as refusal:
-        Training(as_table(data), columns_of(data), Settings(**settings), private)
+        BoostTraining(as_table(data), columns_of(data), BoostSettings(**settings), private)
     assert cause in refusal.value.message.replace("--", "").replace("`", "")
 
 
@@ -209,7 +209,9 @@ def test_a_persons_rows_are_held_out_together():
     ids = {"id": rows // 6, "month": rows % 6}
     labels = np.random.default_rng(0).integers(2, size=100)[rows // 6]
     data = ids | {"x": rows // 6}, ids | {"y": labels}
-    settings = Settings(trees=3, max_depth=5, bins=128, rate=1, holdout=0.3, min_child_weight=0)
+    settings = BoostSettings(
+        trees=3, max_depth=5, bins=128, rate=1, holdout=0.3, min_child_weight=0
+    )
     with pytest.raises(InputError, match="--person id if that column alone"):
         trainings(*data, settings, key=Key(("id", "month")))
     jobs = trainings(*data, settings, key=Key(("id", "month"), person=("id",)))
@@ -230,10 +232,10 @@ def test_a_persons_rows_are_held_out_together():
 def test_monotone_needs_to_know_the_positive_class(classes, positive, refused):
     x = np.arange(40)
     a, b = as_table({"x": x}), as_table({"y": np.array(classes.split())[(x > 19) * 1]})
-    settings = Settings(trees=1, max_depth=1)
+    settings = BoostSettings(trees=1, max_depth=1)
     jobs = (
-        Training(a, Columns(), settings, Private(monotone={"x": "up"})),
-        Training(b, Columns("y", positive), settings),
+        BoostTraining(a, OwnColumns(), settings, Private(monotone={"x": "up"})),
+        BoostTraining(b, OwnColumns("y", positive), settings),
     )
     for found in run_sessions(*(job.run for job in jobs), errors=True):
         if refused:

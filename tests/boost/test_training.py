@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from gcmpc.boost.prediction import Prediction, Scoring, probabilities
-from gcmpc.boost.settings import Private, Settings
+from gcmpc.boost.prediction import BoostPrediction, BoostScoring, probabilities
+from gcmpc.boost.settings import BoostSettings, Private
 from gcmpc.vertical import holdout
-from gcmpc.vertical.reasons import Asked
+from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import opened, tables, train, twin, use
 
 WEIGHTED = None, Private("weight")
@@ -51,7 +51,7 @@ def test_predictions_reasons_and_metrics_follow_the_scores(classes):
     settings = {"holdout": 0.4, "compare_alone": True, "objective": None if classes else "squared"}
     x, y = train(a, b, **settings)
     models, scores, truth = (x.model, y.model), twin(a, b, **settings)[1].scores, b["y"]
-    held = holdout.held_out(holdout.hashed(200, 0), Settings(**settings))
+    held = holdout.held_out(holdout.hashed(200, 0), BoostSettings(**settings))
     if classes:
         scores = scores / 1024
         chances = probabilities(np.vstack([0 * scores, scores]) if classes == 2 else scores)
@@ -80,14 +80,14 @@ def test_predictions_reasons_and_metrics_follow_the_scores(classes):
     assert x.holdout is x.alone is None
     assert figures(y.holdout) == expected(held)
     assert y.alone.as_dict().keys() == figures(y.holdout).keys()
-    nothing, scored = use(Scoring, models, a, b)
+    nothing, scored = use(BoostScoring, models, a, b)
     assert nothing is None
     assert figures(scored) == expected(np.ones(200, bool))
 
-    nothing, found = use(Prediction, models, a, b)
+    nothing, found = use(BoostPrediction, models, a, b)
     assert nothing is None
     assert np.array_equal(found.indices, chances.argmax(axis=1) if classes else total)
-    both = use(Prediction, models, a, b, to="both", proba=bool(classes), asked=Asked(True))
+    both = use(BoostPrediction, models, a, b, to="both", proba=bool(classes), asked=Asked(True))
     for found, own in zip(both, (["u", "kind"], ["v", "w"]), strict=True):
         assert list(found.reasons) == ["base", *(f"why_{name}" for name in own), "why_peer"]
         assert np.allclose(sum(found.reasons.values()), total, rtol=1e-12)

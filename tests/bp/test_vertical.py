@@ -15,7 +15,7 @@ from gcmpc.sharing import Party
 from gcmpc.sharing.ring import encode
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from tests.sharing.support import looks_uniform, spy
 from tests.support import ROOT, run_cli, run_sessions
 
@@ -86,7 +86,9 @@ def test_no_name_figure_or_weight_reaches_the_peer(monkeypatch):
 def test_the_digest_for_auditors_follows_a_partys_cells_labels_and_identifiers():
     def digest(x=BANK["income"], y=Y, ids=IDS):
         table = as_table({"id": ids, "x": x, "y": y})
-        return VerticalTraining(table, Columns("y", key=Key(("id",), "folded")), Options())._digest
+        return VerticalTraining(
+            table, OwnColumns("y", key=Key(("id",), "folded")), Options()
+        )._digest
 
     changed = digest(x=BANK["income"][::-1]), digest(y=Y[::-1]), digest(ids=IDS[::-1])
     assert len({digest(), digest(), *changed}) == 4

@@ -6,7 +6,7 @@ import pytest
 from gcmpc import Bit, Fixed, Float, Int, UInt
 from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.growing import ranking, values
-from gcmpc.boost.settings import Settings
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.circuit.compile import clear
 from gcmpc.tree.growing import choice_circuit
 from gcmpc.tree.settings import CRITERIA
@@ -35,7 +35,7 @@ def test_a_trees_split_finding_keeps_its_function(criterion):
 
 
 def test_boostings_circuits_keep_their_function():
-    scale = Scale.of(Settings(), 1000, 2, weighted=False)
+    scale = Scale.of(BoostSettings(), 1000, 2, weighted=False)
     check(ranking.circuit(ranking.SplitFinding((5, 6), scale), 1))
     check(values.tree_circuit(scale, 1))
 

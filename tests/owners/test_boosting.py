@@ -9,11 +9,11 @@ import pytest
 from gcmpc import InputError
 from gcmpc.boost.export import export
 from gcmpc.boost.model import MODEL_FILE
-from gcmpc.boost.prediction import Prediction, Scoring, Stability
-from gcmpc.boost.settings import Private, Settings
-from gcmpc.boost.training import Training
+from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
+from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.training import BoostTraining
 from gcmpc.table import as_table
-from gcmpc.vertical.reasons import Asked
+from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import columns_of, tables
 from tests.support import run_sessions
 
@@ -29,8 +29,10 @@ def divided(owners, classes=2):
 def train(data, *, checkpoint=None, errors=False, **settings):
     def party(own):
         private = Private(monotone={"v": "up"} if "v" in own and settings.get("holdout") else {})
-        chosen = Settings(**SMALL | settings)
-        return Training(as_table(own), columns_of(own), chosen, private, checkpoint=checkpoint).run
+        chosen = BoostSettings(**SMALL | settings)
+        return BoostTraining(
+            as_table(own), columns_of(own), chosen, private, checkpoint=checkpoint
+        ).run
 
     return run_sessions(*map(party, data), errors=errors)
 
@@ -67,10 +69,10 @@ def test_the_model_is_bit_for_bit_that_of_two(owners, classes, settings, tmp_pat
     for data in (divided(TWO, classes), divided(owners, classes)):
         outcomes, holder = train(data, **settings), ["y" in own for own in data].index(True)
         models = [reloaded(outcome.model, tmp_path / "share") for outcome in outcomes]
-        found = use(Prediction, models, data, proba=bool(classes))
+        found = use(BoostPrediction, models, data, proba=bool(classes))
         assert [each is not None for each in found] == ["y" in own for own in data]
         columns = found[holder].columns(as_table(data[holder]), ())
-        metrics = use(Scoring, models, data)[holder] if classes != 3 else None
+        metrics = use(BoostScoring, models, data)[holder] if classes != 3 else None
         held = outcomes[holder].holdout
         results.append((exported(models), columns, held and (held.auc, held.log_loss), metrics))
     assert results[0] == results[1]
@@ -97,7 +99,7 @@ def test_reasons_are_those_of_two(trained):
         jobs = []
         for model, own in zip(models, data, strict=True):
             codes = {name: "risk" for name in ("kind", "v") if name in own and "y" not in own}
-            jobs.append(Prediction(model, as_table(own), asked=Asked(True, 2, codes)).run)
+            jobs.append(BoostPrediction(model, as_table(own), asked=Asked(True, 2, codes)).run)
         columns = run_sessions(*jobs)[-1].columns(as_table(data[-1]), ())
         return {name: list(values) for name, values in columns.items()}
 
@@ -111,7 +113,7 @@ def test_reasons_are_those_of_two(trained):
 def test_only_the_receiver_hears_how_stable_the_others_columns_are(trained):
     data = divided(THREE)
     data[0]["u"] = data[0]["u"] + 1
-    a, b, c = use(Stability, trained, data)
+    a, b, c = use(BoostStability, trained, data)
     assert (a["score"], a["peer_worst"], b["score"], b["peer_worst"]) == (None,) * 4
     assert c["peer_worst"] == round(a["columns"]["u"], 3) > 0.1
     assert c["score"] >= 0
@@ -120,13 +122,15 @@ def test_only_the_receiver_hears_how_stable_the_others_columns_are(trained):
 @pytest.mark.slow
 def test_a_model_needs_all_its_shares(trained):
     with pytest.raises(InputError, match="shared among 3 parties, and there are 2"):
-        use(Prediction, trained[:2], divided(THREE))
+        use(BoostPrediction, trained[:2], divided(THREE))
 
 
 @pytest.mark.slow
 def test_no_share_is_saved_unless_all_are_and_a_checkpoint_goes_on(trained, tmp_path, caplog):
     def party(own, out):
-        job = Training(as_table(own), columns_of(own), Settings(**SMALL), checkpoint=tmp_path)
+        job = BoostTraining(
+            as_table(own), columns_of(own), BoostSettings(**SMALL), checkpoint=tmp_path
+        )
         return partial(job.run, out=tmp_path / out)
 
     data, files = divided(THREE), ["a.model", "b.model", "c.model"]

@@ -6,19 +6,23 @@ import numpy as np
 import pytest
 
 from gcmpc.scorecard.card import export
-from gcmpc.scorecard.prediction import Prediction
-from gcmpc.scorecard.settings import Settings
-from gcmpc.scorecard.training import Training
+from gcmpc.scorecard.prediction import ScorecardPrediction
+from gcmpc.scorecard.settings import ScorecardSettings
+from gcmpc.scorecard.training import ScorecardTraining
 from gcmpc.table import as_table
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from tests.scorecard.support import tables
 from tests.support import run_sessions
 
 
 def party(data, session):
-    columns = Columns(label="y" if "y" in data else None)
-    model = Training(as_table(data), columns, Settings(bins=3, steps=3), None).run(session).model
-    found = Prediction(model, as_table(data), proba=True).run(session)
+    columns = OwnColumns(label="y" if "y" in data else None)
+    model = (
+        ScorecardTraining(as_table(data), columns, ScorecardSettings(bins=3, steps=3), None)
+        .run(session)
+        .model
+    )
+    found = ScorecardPrediction(model, as_table(data), proba=True).run(session)
     return model, found and found.columns(as_table(data), ()), export(session, model)
 
 

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from gcmpc.scorecard.card import export
-from gcmpc.scorecard.settings import Settings
-from gcmpc.scorecard.training import Training
+from gcmpc.scorecard.settings import ScorecardSettings
+from gcmpc.scorecard.training import ScorecardTraining
 from gcmpc.table import as_table
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from tests.support import run_sessions
 
 
@@ -29,8 +29,10 @@ def tables(rows=1500, base=-1.0, seed=0):
 
 def trainings(a, b, settings, key=None, **job):
     def one(data):
-        columns = Columns(label="y" if "y" in data else None, key=key)
-        return Training(as_table(data), columns, settings, "w" if "w" in data else None, **job)
+        columns = OwnColumns(label="y" if "y" in data else None, key=key)
+        return ScorecardTraining(
+            as_table(data), columns, settings, "w" if "w" in data else None, **job
+        )
 
     return one(a), one(b)
 
@@ -42,7 +44,7 @@ def train(a, b, **settings):
         outcome = job.run(session)
         return outcome, export(session, outcome.model)
 
-    jobs = trainings(a, b, Settings(**settings))
+    jobs = trainings(a, b, ScorecardSettings(**settings))
     (first, card), (second, _) = run_sessions(*(partial(party, job) for job in jobs))
     return first, second, card
 

@@ -9,11 +9,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import gcmpc
 from gcmpc.scorecard.card import Card
-from gcmpc.scorecard.prediction import Prediction
-from gcmpc.scorecard.settings import Settings
+from gcmpc.scorecard.prediction import ScorecardPrediction
+from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.table import as_table
 from gcmpc.vertical.holdout import hashed, held_out
-from gcmpc.vertical.reasons import Asked
+from gcmpc.vertical.use.reasons import Asked
 from tests.scorecard.support import bins_of, tables, train
 from tests.service.support import IDS, ROWS, converse
 from tests.support import ROOT, run_cli, run_sessions
@@ -110,7 +110,7 @@ def test_unmatched_rows_get_the_holders_own_card_and_a_shift_shows_in_the_stabil
 
     _, (indices, points, alone) = run_sessions(partial(party, a, None), partial(party, b, y))
     assert indices[0]["score"] < 0.02 < 0.2 < indices[1]["score"]
-    held = held_out(hashed(list(map(str, ids)), 0), Settings(holdout=0.3))
+    held = held_out(hashed(list(map(str, ids)), 0), ScorecardSettings(holdout=0.3))
     assert not held[-1]
     assert roc_auc_score(y[held], -points[held].round(6)) == pytest.approx(alone["auc"])
     chances = 1 / (1 + 50 * 2 ** ((points - 600) / 20))
@@ -124,7 +124,9 @@ def test_a_service_answers_as_a_batch_does(proba):
     own = {"a": a | {"id": IDS}, "b": b | {"id": IDS}}
 
     def party(role, session):
-        job = Prediction(models[role], as_table(own[role]), proba=proba, asked=Asked(reasons=2))
+        job = ScorecardPrediction(
+            models[role], as_table(own[role]), proba=proba, asked=Asked(reasons=2)
+        )
         return job.run(session)
 
     expected = run_sessions(partial(party, "a"), partial(party, "b"))[1]

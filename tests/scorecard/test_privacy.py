@@ -4,7 +4,7 @@ import numpy as np
 
 from gcmpc.mpc import Runtime
 from gcmpc.scorecard.model import MODEL_FILE
-from gcmpc.scorecard.settings import Settings
+from gcmpc.scorecard.settings import ScorecardSettings
 from tests.scorecard.support import tables, trainings
 from tests.support import run_sessions
 
@@ -25,7 +25,8 @@ def test_the_peer_learns_nothing_and_the_holder_only_its_own_bins_and_the_statis
     monkeypatch.setattr(Runtime, "reveal", revealing)
     monkeypatch.setattr(Runtime, "run", running)
     a, b = (
-        each.model for each in run_sessions(*(j.run for j in trainings(*tables(300), Settings())))
+        each.model
+        for each in run_sessions(*(j.run for j in trainings(*tables(300), ScorecardSettings())))
     )
     assert seen["a"] == []
     own_bins, columns = (3, sum(b.bins["b"])), (2, 5)
@@ -41,7 +42,7 @@ def test_the_peer_learns_nothing_and_the_holder_only_its_own_bins_and_the_statis
 def test_the_messages_do_not_show_which_columns_are_weak_collinear_or_separating():
     def lengths(u):
         a = {"u": u, "again": np.roll(u, int(u[0]))}
-        jobs = trainings(a, {"y": np.arange(300) % 2}, Settings(steps=1))
+        jobs = trainings(a, {"y": np.arange(300) % 2}, ScorecardSettings(steps=1))
 
         def party(job):
             return lambda session: (job.run(session), session.meter.cost())[1]
@@ -56,7 +57,7 @@ def test_weights_that_single_out_two_rows_get_no_statistics_of_the_peers(tmp_pat
     a, b = tables(300)
     b["w"] = np.ones(300)
     b["w"][[b["y"].argmin(), b["y"].argmax()]] = 5000
-    jobs = trainings(a, b, Settings(steps=1))
+    jobs = trainings(a, b, ScorecardSettings(steps=1))
     _, outcome = run_sessions(*(job.run for job in jobs), ledgers=tmp_path)
     assert [column.name for column in outcome.model.statistics] == ["v", "noise"]
     assert "would describe single people" in caplog.text

@@ -12,7 +12,7 @@ from gcmpc.errors import InputError
 from gcmpc.scorecard import plain, rows
 from gcmpc.scorecard.card import export
 from gcmpc.scorecard.learner import Learner
-from gcmpc.scorecard.settings import Settings
+from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.holdout import hashed, held_out
@@ -24,7 +24,7 @@ def check_with_holdout(a, b):
     settings = {"l2": 0, "holdout": 0.25, "compare_alone": True}
     _, outcome, card = train(a, b, **settings)
     y = np.asarray(b["y"])
-    held = held_out(hashed(len(y), 0), Settings(**settings))
+    held = held_out(hashed(len(y), 0), ScorecardSettings(**settings))
     odds = check_against_statsmodels(outcome.model.statistics, card, a | b, ~held)[held]
     assert outcome.holdout.rows == held.sum()
     assert outcome.holdout.auc == pytest.approx(roc_auc_score(y[held], odds), abs=0.002)
@@ -129,9 +129,9 @@ def test_hidden_matches_train_on_the_common_rows_alone():
     ids = np.arange(900)
     own = a | {"id": ids}, b | {"id": np.where(ids % 3, ids, -1 - ids)}
     with pytest.raises(InputError, match="statistics can show which rows are common"):
-        trainings(*own, Settings(), Key(("id",)), consent=Consent(hide_matches=True))
+        trainings(*own, ScorecardSettings(), Key(("id",)), consent=Consent(hide_matches=True))
     consent = Consent(hide_matches=True, exact=True)
-    jobs = trainings(*own, Settings(l2=0), Key(("id",)), consent=consent)
+    jobs = trainings(*own, ScorecardSettings(l2=0), Key(("id",)), consent=consent)
     _, (outcome, card) = run_sessions(*(partial(card_of, job) for job in jobs))
     check_against_statsmodels(outcome.model.statistics, card, a | b, ids % 3 != 0)
     assert outcome.model.evidence == {}
@@ -147,7 +147,7 @@ def test_a_training_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
         step(self, number)
 
     def run(**options):
-        jobs = trainings(a, b, Settings(l2=0), checkpoint=tmp_path)
+        jobs = trainings(a, b, ScorecardSettings(l2=0), checkpoint=tmp_path)
         return run_sessions(*(partial(card_of, job) for job in jobs), **options)
 
     monkeypatch.setattr(Learner, "step", stopping)
@@ -158,16 +158,18 @@ def test_a_training_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
 
 
 def test_few_rows_between_organisations_are_refused(tmp_path):
-    jobs = trainings(*tables(150), Settings())
+    jobs = trainings(*tables(150), ScorecardSettings())
     for error in run_sessions(*(job.run for job in jobs), ledgers=tmp_path, errors=True):
         assert "150 rows to train on" in str(error)
 
 
 def test_three_classes_and_bad_settings_are_refused():
     with pytest.raises(InputError, match="needs two classes, and the label has 3"):
-        trainings({"u": np.arange(9)}, {"y": np.arange(9) % 3}, Settings())
+        trainings({"u": np.arange(9)}, {"y": np.arange(9) % 3}, ScorecardSettings())
     with pytest.raises(InputError, match="the weights add up to 1, and"):
-        trainings({"u": np.arange(50)}, {"y": np.arange(50) % 2, "w": [0.02] * 50}, Settings())
+        trainings(
+            {"u": np.arange(50)}, {"y": np.arange(50) % 2, "w": [0.02] * 50}, ScorecardSettings()
+        )
     for bad in ({"l2": -1}, {"odds": 0}, {"min_iv": float("nan")}, {"compare_alone": True}):
         with pytest.raises(InputError):
-            Settings(**bad)
+            ScorecardSettings(**bad)

@@ -4,17 +4,17 @@ from functools import cache, partial
 
 import numpy as np
 
-from gcmpc.boost.prediction import Prediction as BoostPrediction
+from gcmpc.boost.prediction import BoostPrediction
 from gcmpc.service.directory import Entries, Sealed
 from gcmpc.service.models import Served
 from gcmpc.service.protocol import ClientEnd, PartnerEnd
 from gcmpc.service.rows import Reader
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.prediction import Prediction as TreePrediction
-from gcmpc.tree.settings import Settings
-from gcmpc.tree.training import Training
-from gcmpc.vertical.reasons import Asked
+from gcmpc.tree.prediction import TreePrediction
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.tree.training import TreeTraining
+from gcmpc.vertical.use.reasons import Asked
 from tests.boost import support as boosting
 from tests.support import run_sessions
 
@@ -30,7 +30,10 @@ def trained(kind="boost", classes=2, **settings):
     if kind == "boost":
         models = [outcome.model for outcome in boosting.train(a, b, **settings)]
     else:
-        jobs = [Training(as_table(d), boosting.columns_of(d), Settings(**settings)) for d in (a, b)]
+        jobs = [
+            TreeTraining(as_table(d), boosting.columns_of(d), TreeSettings(**settings))
+            for d in (a, b)
+        ]
         models = run_sessions(*(job.run for job in jobs))
     tables = {"a": a | {"id": IDS}, "b": b | {"id": IDS}}
     return dict(zip("ab", models, strict=True)), tables

@@ -12,7 +12,7 @@ from gcmpc.mpc import Runtime, link, products, runtime
 from gcmpc.mpc.histogram import masked, pieces
 from gcmpc.net.channel import SEND_AHEAD_BYTES
 from gcmpc.tree.growing.counter import Counter
-from gcmpc.tree.settings import Settings
+from gcmpc.tree.settings import TreeSettings
 from tests.support import run_pair
 
 MAX_BINS = 1024
@@ -60,7 +60,7 @@ class Job:
 
         def play(channel):
             own = Runtime.between_two(channel, role)
-            made = Counter(own, self.sizes, self.shards[role], Settings(engine="ot"))
+            made = Counter(own, self.sizes, self.shards[role], TreeSettings(engine="ot"))
             return [made.count(splits, nodes, report) for nodes in levels], channel
 
         return play

@@ -23,7 +23,7 @@ from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE, finished_levels
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.vertical.formula import Formula
-from gcmpc.vertical.resuming import Steps
+from gcmpc.vertical.training.resuming import SavedSteps
 from tests.support import mutations, run_sessions
 from tests.tree.trees import TABLE_1, opened, plain_tree, settings_of, trainer
 
@@ -68,7 +68,7 @@ def test_a_mutated_checkpoint_with_a_true_checksum(tmp_path):
         (tmp_path / "tree-b.checkpoint").write_bytes(header.encode() + damaged)
         try:
             checkpoint = Checkpoint(tmp_path / "tree-b.checkpoint", CHECKPOINT_FILE)
-            finished_levels(Steps(None, checkpoint, checkpoint.stamps[-1], b""), "b", sizes, 5)
+            finished_levels(SavedSteps(None, checkpoint, checkpoint.stamps[-1], b""), "b", sizes, 5)
         except InputError:
             refused += 1
     assert 200 < refused < 600

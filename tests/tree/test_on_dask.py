@@ -22,12 +22,12 @@ from gcmpc.errors import Failure, InputError, PeerError
 from gcmpc.table import as_table
 from gcmpc.table.formats import pieces
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.prediction import Prediction, Scoring
-from gcmpc.tree.training import Training
+from gcmpc.tree.prediction import TreePrediction, TreeScoring
+from gcmpc.tree.training import TreeTraining
 from gcmpc.version import VERSION
 from gcmpc.vertical.on_workers.site import ClusterSite
 from gcmpc.vertical.pairing import Ids
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from tests.support import (
     ROOT,
     finish,
@@ -60,10 +60,10 @@ def write_parquet(folder, cells, files=2):
 
 
 def trainer(cluster, table, **options):
-    columns = Columns(
+    columns = OwnColumns(
         label="label" if "label" in table else None, key=Key(("id",)) if "id" in table else None
     )
-    return lambda session: Training(
+    return lambda session: TreeTraining(
         table, columns, settings_of(**options), site=cluster and ClusterSite(cluster)
     ).run(session)
 
@@ -125,10 +125,10 @@ def test_rows_matched_by_identifier_are_trained_predicted_and_scored_as_in_one_p
     def party(cluster, table):
         def play(session):
             model = trainer(cluster, table, max_depth=3)(session)
-            found = Prediction(
+            found = TreePrediction(
                 model, table, Ids(), "both", proba=True, site=cluster and ClusterSite(cluster)
             ).run(session)
-            score = Scoring(
+            score = TreeScoring(
                 model, table, Ids(), "both", full=False, site=cluster and ClusterSite(cluster)
             ).run(session)
             return model.view(), found.columns(table, ("id",)), score

@@ -13,7 +13,7 @@ from gcmpc.mpc import Runtime
 from gcmpc.session.batches import Batch
 from gcmpc.tree.growing.counter import Counting
 from gcmpc.tree.prediction import _Predicting
-from gcmpc.tree.settings import Settings
+from gcmpc.tree.settings import TreeSettings
 from tests.support import run_pair
 
 ROWS = 64
@@ -21,7 +21,7 @@ SIZES = Sizes(ROWS, {"a": (2,), "b": (2,)}, 2, ((0,), (1,)))
 
 
 def counting(role):
-    return Counting(SIZES, Settings(engine="ot"), {}, [ROOT])
+    return Counting(SIZES, TreeSettings(engine="ot"), {}, [ROOT])
 
 
 def descending(role):

@@ -7,8 +7,8 @@ from sklearn.tree import DecisionTreeClassifier
 from gcmpc.errors import InputError
 from gcmpc.forest import drawing
 from gcmpc.table import as_table
-from gcmpc.vertical.features import feature_of
 from gcmpc.vertical.formula import Formula
+from gcmpc.vertical.inputs.features import feature_of
 from tests.tree.trees import TABLE_1, plain_tree
 
 

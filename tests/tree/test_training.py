@@ -13,10 +13,10 @@ from gcmpc.tree import limits
 from gcmpc.tree.export import export
 from gcmpc.tree.growing import learner
 from gcmpc.tree.growing.choice_circuit import Choice
-from gcmpc.tree.prediction import Prediction, Scoring
-from gcmpc.tree.training import Training
-from gcmpc.vertical.rows import TableRows
-from gcmpc.vertical.settings import Columns
+from gcmpc.tree.prediction import TreePrediction, TreeScoring
+from gcmpc.tree.training import TreeTraining
+from gcmpc.vertical.inputs.rows import TableRows
+from gcmpc.vertical.settings import OwnColumns
 from tests.support import mutations, run_sessions
 from tests.tree.trees import TABLE_1, opened, settings_of, train, trainer
 
@@ -50,7 +50,7 @@ CELLS = {"x": [1, 2, 3, 4], "y": ["up", "down", "up", "Up"], "same": ["k"] * 4}
 )
 def test_bad_input_is_refused_before_the_peer_is_met(columns, settings, cause):
     with pytest.raises(InputError, match=cause):
-        Training(as_table(CELLS), Columns(**columns), settings_of(**settings))
+        TreeTraining(as_table(CELLS), OwnColumns(**columns), settings_of(**settings))
 
 
 @pytest.mark.parametrize(
@@ -138,8 +138,8 @@ def test_a_peers_damaged_message_gives_only_our_own_errors(job):
             model, table = models[index], as_table(TABLE_1[index])
             {
                 "train": trainer(TABLE_1[index], settings_of(target="a & b", max_depth=1)),
-                "predict": Prediction(model, table, proba=True).run,
-                "score": Scoring(model, table, full=False).run,
+                "predict": TreePrediction(model, table, proba=True).run,
+                "score": TreeScoring(model, table, full=False).run,
                 "export": lambda session: export(session, model, proba=True),
             }[job](session)
             return len(session.channel.sent)

@@ -7,11 +7,11 @@ from gcmpc.table.identifiers import Key
 from gcmpc.tree import plain
 from gcmpc.tree.export import export
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.settings import Settings
-from gcmpc.tree.training import Training
-from gcmpc.vertical.features import read_column
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.formula import Formula
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.inputs.features import read_column
+from gcmpc.vertical.settings import OwnColumns
 from tests.support import run_sessions
 
 TABLE_1 = (
@@ -21,17 +21,17 @@ TABLE_1 = (
 
 
 def settings_of(target=None, engine="ot", **options):
-    return Settings(target=target, engine=engine, **options)
+    return TreeSettings(target=target, engine=engine, **options)
 
 
 def trainer(cells, settings, out=None, checkpoint=None, **columns):
     """A party that trains on a dict of columns, of which `label` and `id` are what they say."""
-    own = Columns(
+    own = OwnColumns(
         label="label" if "label" in cells else None,
         key=Key(("id",)) if "id" in cells else None,
         **columns,
     )
-    return lambda session: Training(as_table(cells), own, settings, checkpoint=checkpoint).run(
+    return lambda session: TreeTraining(as_table(cells), own, settings, checkpoint=checkpoint).run(
         session, out
     )
 

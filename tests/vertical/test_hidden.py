@@ -17,9 +17,9 @@ from gcmpc.tree import plain, prediction, training
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.vertical import pairing
 from gcmpc.vertical.consent import Consent
-from gcmpc.vertical.features import feature_of, read_column
+from gcmpc.vertical.inputs.features import feature_of, read_column
 from gcmpc.vertical.pairing import Ids
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from tests.boost import support
 from tests.support import run_cli, run_sessions
 from tests.tree import trees
@@ -36,18 +36,20 @@ def tables(classes=2, common=range(30, ROWS)):
 
 
 def columns(cells):
-    return Columns("y" if "y" in cells else None, key=KEY)
+    return OwnColumns("y" if "y" in cells else None, key=KEY)
 
 
 def tree_job(cells, consent=HIDE, depth=3, engine="ot", **more):
     settings = trees.settings_of(engine=engine, criterion="gini", max_depth=depth, bins=6)
-    return training.Training(as_table(cells), columns(cells), settings, consent=consent, **more)
+    return training.TreeTraining(as_table(cells), columns(cells), settings, consent=consent, **more)
 
 
 def boost_job(cells, consent=HIDE, weight=None, **settings):
-    settings = boost_settings.Settings(**support.SMALL | settings)
+    settings = boost_settings.BoostSettings(**support.SMALL | settings)
     private = boost_settings.Private(weight if "y" in cells else None)
-    return boosting.Training(as_table(cells), columns(cells), settings, private, consent=consent)
+    return boosting.BoostTraining(
+        as_table(cells), columns(cells), settings, private, consent=consent
+    )
 
 
 def models(job, a, b, **options):
@@ -114,9 +116,9 @@ def test_workers_give_the_twins_boosted_model_on_the_common_rows():
 @pytest.mark.parametrize(
     ("job", "scoring", "classes"),
     [
-        (tree_job, prediction.Scoring, 2),
-        (boost_job, boosted.Scoring, 2),
-        (partial(boost_job, objective="squared"), boosted.Scoring, 0),
+        (tree_job, prediction.TreeScoring, 2),
+        (boost_job, boosted.BoostScoring, 2),
+        (partial(boost_job, objective="squared"), boosted.BoostScoring, 0),
     ],
 )
 def test_scores_equal_those_with_revealed_matches(job, scoring, classes):
@@ -133,8 +135,8 @@ def test_scores_equal_those_with_revealed_matches(job, scoring, classes):
 @pytest.mark.parametrize(
     ("job", "scoring"),
     [
-        (partial(tree_job, depth=1), prediction.Scoring),
-        pytest.param(partial(boost_job, holdout=0.3), boosted.Scoring, marks=pytest.mark.slow),
+        (partial(tree_job, depth=1), prediction.TreeScoring),
+        pytest.param(partial(boost_job, holdout=0.3), boosted.BoostScoring, marks=pytest.mark.slow),
     ],
 )
 def test_nothing_shows_which_rows_are_common(job, scoring, caplog):
@@ -176,9 +178,9 @@ def test_what_needs_the_matches_is_refused():
     with pytest.raises(InputError, match=r"compare.alone needs to know"):
         boost_job(b, holdout=0.3, compare_alone=True)
     with pytest.raises(InputError, match=r"hide.matches needs"):
-        training.Training(as_table(a), Columns(), trees.settings_of(), consent=HIDE)
+        training.TreeTraining(as_table(a), OwnColumns(), trees.settings_of(), consent=HIDE)
     half = models(tree_job, a, b, depth=1)[0]
-    for use in (prediction.Prediction, prediction.Scoring):
+    for use in (prediction.TreePrediction, prediction.TreeScoring):
         with pytest.raises(InputError, match="would reveal the common rows"):
             use(half, as_table(a))
         use(replace(half, settings={}), as_table(a))
@@ -240,7 +242,7 @@ def test_a_partys_mask_is_never_sent(monkeypatch):
     def party(cells, session):
         model = tree_job(cells, depth=1).run(session)
         trained = masks[session.role]
-        prediction.Scoring(model, as_table(cells), consent=HIDE, full=False).run(session)
+        prediction.TreeScoring(model, as_table(cells), consent=HIDE, full=False).run(session)
         sent = b"".join(session.channel.sent)
         for mask in (trained, ~trained, masks[session.role], ~masks[session.role]):
             for form in (mask, np.packbits(mask)[:-1], np.packbits(mask, bitorder="little")[:-1]):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from gcmpc.boost.prediction import Prediction
+from gcmpc.boost.prediction import BoostPrediction
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
-from gcmpc.vertical.reasons import Asked
+from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import use
 from tests.service.support import trained
 from tests.support import run_sessions
@@ -13,7 +13,9 @@ from tests.support import run_sessions
 def predicted(codes_of_a, codes_of_b=None, reasons=3):
     models, tables = trained()
     jobs = [
-        Prediction(models[role], as_table(tables[role]), asked=Asked(False, reasons, codes or {}))
+        BoostPrediction(
+            models[role], as_table(tables[role]), asked=Asked(False, reasons, codes or {})
+        )
         for role, codes in (("a", codes_of_a), ("b", codes_of_b))
     ]
     return run_sessions(*(job.run for job in jobs))
@@ -22,7 +24,7 @@ def predicted(codes_of_a, codes_of_b=None, reasons=3):
 @pytest.mark.parametrize("coded", [0, 1, 2])
 def test_codes_come_in_the_order_of_their_columns_amounts(coded):
     models, tables = trained()
-    a, b = use(Prediction, models.values(), *tables.values(), to="both", asked=Asked(True))
+    a, b = use(BoostPrediction, models.values(), *tables.values(), to="both", asked=Asked(True))
     codes = dict.fromkeys(models["a"].tested[:coded], "R1")
     own = dict.fromkeys(models["b"].tested[:2], "mine")
     sums = {}

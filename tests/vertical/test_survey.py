@@ -12,13 +12,12 @@ from gcmpc.errors import InputError
 from gcmpc.table import ParquetFolder, limits, read_table
 from gcmpc.table.formats import pieces
 from gcmpc.table.identifiers import Key, identifiers
-from gcmpc.tree.settings import Settings
-from gcmpc.vertical.features import feature_of, read_column
+from gcmpc.tree.settings import TreeSettings
+from gcmpc.vertical.inputs.features import Cutting, feature_of, read_column
 from gcmpc.vertical.on_workers import quantiles
 from gcmpc.vertical.on_workers.site import ClusterSite
 from gcmpc.vertical.on_workers.survey import distinct_cells, read_as, survey
-from gcmpc.vertical.settings import Columns
-from gcmpc.vertical.thresholds import Cutting
+from gcmpc.vertical.settings import OwnColumns
 
 ROWS = 700
 COLUMNS = {
@@ -113,13 +112,13 @@ def test_a_checkpoints_digest_is_the_same_with_workers_and_without(tmp_path, mat
         cells = f"range AS id, (range + (range = {changed})::INT) % 5 AS x, range % 2 AS y"
         duckdb.sql(f"COPY (SELECT {cells} FROM range(250)) TO '{tmp_path}/t.parquet'")
         tables = read_table(tmp_path), ParquetTable.of(ParquetFolder(tmp_path))
-        columns = Columns(label="y", key=Key(("id",)) if matched else None)
+        columns = OwnColumns(label="y", key=Key(("id",)) if matched else None)
         if matched:
             tables = [
                 t.take(np.random.default_rng(int(t is tables[0])).permutation(220)) for t in tables
             ]
         return {
-            ClusterSite(Cluster()).rows(table, columns, Settings()).digest() for table in tables
+            ClusterSite(Cluster()).rows(table, columns, TreeSettings()).digest() for table in tables
         }
 
     before, after = digests(-1), digests(210)

@@ -6,7 +6,7 @@ import pytest
 
 from gcmpc.table import as_table
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.vertical.features import feature_of
+from gcmpc.vertical.inputs.features import feature_of
 from tests.support import run_sessions
 from tests.tree.trees import assert_same_tree, opened, settings_of, train, trainer
 

@@ -25,8 +25,8 @@ from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.ring import Bits
 from gcmpc.session.batches import Batch
-from gcmpc.vertical import holdout, metrics
-from gcmpc.vertical.metrics import Rated, Report, Shares
+from gcmpc.vertical import holdout
+from gcmpc.vertical.metrics.secure import Rated, Report, Shares, totals
 
 #: Each output's tree so far.
 Growing: TypeAlias = Sequence[Tree[Routes, Any]]
@@ -83,7 +83,7 @@ class Counting:
 
 @dataclass(frozen=True)
 class SummingLosses:
-    """Shares of the held-out rows' loss, as `metrics.totals` gives them."""
+    """Shares of the held-out rows' loss, as `totals` gives them."""
 
     model: Partial
 
@@ -91,7 +91,7 @@ class SummingLosses:
         rows = _Rows.of(batch, self.model.plan)
         scores, labels, counted = rows.held_out(self.model)
         *_, loss = rows.objective.losses(scores, labels).values()
-        return metrics.totals(batch.runtime, counted, loss)
+        return totals(batch.runtime, counted, loss)
 
 
 @dataclass(frozen=True)

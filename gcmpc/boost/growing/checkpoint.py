@@ -11,7 +11,7 @@ from gcmpc.boost.growing.ranking import PEERS
 from gcmpc.forest.candidates import bin_splits
 from gcmpc.session.checkpoint import Saved
 from gcmpc.stored import Format
-from gcmpc.vertical.resuming import Resumable, Steps
+from gcmpc.vertical.training.resuming import CheckpointKind, SavedSteps
 
 DATA = "the digest of the rows, the columns in use, the label and the weights"
 
@@ -21,7 +21,7 @@ def _from_version_1(old: Any) -> Any:
 
 
 CHECKPOINT_FILE = Format("boost-checkpoint", 2, Saved, [_from_version_1])
-RESUMABLE = Resumable(CHECKPOINT_FILE, "tree", DATA)
+RESUMABLE = CheckpointKind(CHECKPOINT_FILE, "tree", DATA)
 
 
 class State(msgspec.Struct):
@@ -31,7 +31,7 @@ class State(msgspec.Struct):
     least: list[Share] = []
 
 
-def restored(steps: Steps, plan: Plan) -> State:
+def restored(steps: SavedSteps, plan: Plan) -> State:
     return steps.restored(State, partial(_is_possible, steps.stamp.count, plan)) or State()
 
 

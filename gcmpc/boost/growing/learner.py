@@ -34,7 +34,7 @@ from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Runner
-from gcmpc.vertical.metrics import Shares
+from gcmpc.vertical.metrics.secure import Shares
 
 Share = Annotated[int, msgspec.Meta(ge=0)]
 #: The part of the time that goes into preparing the histograms' masks.

@@ -8,15 +8,15 @@ import msgspec
 
 from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.examples import Examples
-from gcmpc.boost.settings import Settings
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
 from gcmpc.forest import blind
 from gcmpc.forest.candidates import ColumnShape, bin_splits
 from gcmpc.mpc.histogram import Bins
 from gcmpc.roles import Role
 from gcmpc.session import Session
-from gcmpc.vertical import limits
-from gcmpc.vertical.outline import Outline, sizes_of
+from gcmpc.vertical.settings import MAX_COUNTS, MAX_ROWS, check_size
+from gcmpc.vertical.training.outline import Outline, sizes_of
 from gcmpc.vertical.truth import Target, holder, target_of
 
 MAX_TESTS = 1 << 16
@@ -29,7 +29,7 @@ MAX_CHOICE_BITS = 1 << 31
 class Extras(msgspec.Struct):
     """What boosting tells of a table, beyond its `Outline`."""
 
-    gaps: Annotated[list[bool], msgspec.Meta(max_length=limits.MAX_COUNTS)]
+    gaps: Annotated[list[bool], msgspec.Meta(max_length=MAX_COUNTS)]
     has_label: bool
     has_weights: bool
     wide_label: bool
@@ -38,7 +38,7 @@ class Extras(msgspec.Struct):
 @dataclass(frozen=True)
 class Plan:
     role: Role
-    settings: Settings
+    settings: BoostSettings
     rows: int
     shapes: Mapping[Role, tuple[ColumnShape, ...]]
     scale: Scale
@@ -70,7 +70,7 @@ class Plan:
 
 
 def agree_on_plan(
-    session: Session, examples: Examples, outlines: dict[Role, Outline], settings: Settings
+    session: Session, examples: Examples, outlines: dict[Role, Outline], settings: BoostSettings
 ) -> Plan:
     role, rows = session.role, examples.rows
     has_label = bool(rows.classes) or examples.amounts is not None
@@ -122,11 +122,11 @@ def _check_limits(plan: Plan) -> None:
         )
     bins = sum(shape.splits + 1 for shape in plan.columns)
     fewer = "Use fewer ⟦bins⟧, or ⟦ignore⟧ some columns."
-    limits.check_size("rows", plan.rows, limits.MAX_ROWS, "Train on a part of them.")
-    limits.check_size("bins", bins, MAX_TESTS, fewer)
-    limits.check_size("tests", len(bin_splits(plan.columns)), MAX_TESTS, fewer)
+    check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
+    check_size("bins", bins, MAX_TESTS, fewer)
+    check_size("tests", len(bin_splits(plan.columns)), MAX_TESTS, fewer)
     shallower = "Use a lower ⟦max_depth⟧, or fewer ⟦trees⟧, ⟦bins⟧ or classes."
-    limits.check_size("nodes", 2 * plan.vectors * plan.settings.trees, MAX_NODES, shallower)
-    limits.check_size("sums in a level", plan.vectors * bins, MAX_LEVEL_SUMS, shallower)
+    check_size("nodes", 2 * plan.vectors * plan.settings.trees, MAX_NODES, shallower)
+    check_size("sums in a level", plan.vectors * bins, MAX_LEVEL_SUMS, shallower)
     choices = plan.vectors * plan.settings.trees * plan.blind.count
-    limits.check_size("bins in all nodes", choices, MAX_CHOICE_BITS, shallower)
+    check_size("bins in all nodes", choices, MAX_CHOICE_BITS, shallower)

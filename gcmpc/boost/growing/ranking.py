@@ -22,7 +22,7 @@ from gcmpc.mpc import Arithmetic, Runtime, SharingCircuit
 from gcmpc.mpc.link import slices
 from gcmpc.roles import OWNERS, Role
 from gcmpc.vertical.logarithm import log2_gates
-from gcmpc.vertical.metrics import Shares
+from gcmpc.vertical.metrics.secure import Shares
 
 #: Nodes times tests in one circuit, which bounds the memory of a wide level.
 _BATCH = 1 << 15

@@ -14,7 +14,7 @@ from gcmpc.circuit import Int, Secret, UInt, concatenate, maximum, minimum, stac
 from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import ROLES, Parties, Role
 from gcmpc.vertical.logarithm import log_ratio
-from gcmpc.vertical.metrics import entered_total
+from gcmpc.vertical.metrics.secure import entered_total
 
 #: The fraction bits of a column's share of the gain.
 IMPORTANCE_FRACTION = 20

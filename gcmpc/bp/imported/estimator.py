@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gcmpc.bp.imported import inference
 from gcmpc.session import Session
 from gcmpc.table import as_table
-from gcmpc.vertical.estimator import Estimator
+from gcmpc.vertical.estimators.base import Estimator
 
 
 @dataclass(eq=False, repr=False)

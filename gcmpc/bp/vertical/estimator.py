@@ -12,7 +12,7 @@ from gcmpc.bp.vertical.prediction import CONFIRMATIONS, VerticalPrediction
 from gcmpc.bp.vertical.training import VerticalTraining
 from gcmpc.stored import FilePath
 from gcmpc.vertical.audit import Audit
-from gcmpc.vertical.joint_estimator import JointEstimator
+from gcmpc.vertical.estimators.joint import JointEstimator
 
 
 @dataclass(eq=False, repr=False)

@@ -33,9 +33,9 @@ from gcmpc.vertical import audit
 from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.folds import Fold
 from gcmpc.vertical.holdout import hashed
-from gcmpc.vertical.job import Job
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
+from gcmpc.vertical.training.job import Job
 
 _COMMAND = "bp train on two tables"
 
@@ -52,7 +52,7 @@ class VerticalTraining(Job):
     """Making it reads and checks the party's own table, before the peer is needed."""
 
     def __init__(
-        self, table: Table, columns: Columns, options: Options, allow_small: bool = False
+        self, table: Table, columns: OwnColumns, options: Options, allow_small: bool = False
     ) -> None:
         consent, holds_out = Consent(allow_small=allow_small), bool(options.holdout)
         super().__init__(table, columns, {}, consent, holds_out=holds_out)

@@ -7,23 +7,30 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from gcmpc.boost.settings import Parameters, Private, Settings
+from gcmpc.boost.settings import BoostParameters, BoostSettings, Private
 from gcmpc.cli.boost.show import facts, show, size
 from gcmpc.cli.driver import Seat
 from gcmpc.cli.options import option_groups
 from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.commands import Export, Predict, Score, Stability, Train, metrics_table
+from gcmpc.cli.vertical.commands import (
+    Export,
+    MeasureStability,
+    Predict,
+    Score,
+    Train,
+    metrics_table,
+)
 from gcmpc.cli.vertical.options import ReasonOptions, Weight, holders_text
 from gcmpc.errors import InputError, printable
 from gcmpc.progress import notices
 from gcmpc.settings import taken_from
 
 if TYPE_CHECKING:
-    from gcmpc.boost.model import Model
+    from gcmpc.boost.model import BoostShare
     from gcmpc.session import Session
     from gcmpc.table import Table
-    from gcmpc.vertical.predictions import Predictions
-    from gcmpc.vertical.settings import Columns
+    from gcmpc.vertical.settings import OwnColumns
+    from gcmpc.vertical.use.prediction import Predictions
 
 app = typer.Typer(
     name="boost",
@@ -35,7 +42,7 @@ app = typer.Typer(
 @app.command()
 @option_groups
 def train(
-    shared: Parameters,
+    shared: BoostParameters,
     job: Train,
     weight: Weight = None,
     monotone: Annotated[
@@ -47,14 +54,14 @@ def train(
     ] = None,
 ) -> None:
     """Train boosted trees. A party without the label learns only the sizes, and no split."""
-    from gcmpc.boost.training import Outcome, Training
+    from gcmpc.boost.training import BoostTraining, Outcome
 
     def make(
-        seat: Seat, table: "Table", own: "Columns", settings: Settings, **how: Any
-    ) -> Training:
+        seat: Seat, table: "Table", own: "OwnColumns", settings: BoostSettings, **how: Any
+    ) -> BoostTraining:
         weights = holders_text(seat, "--weight", weight, own.label)
         private = Private(weights, _directions(seat, table, monotone or []))
-        return Training(table, own, settings, private, **how)
+        return BoostTraining(table, own, settings, private, **how)
 
     def trained(outcome: Outcome) -> Result:
         result = facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
@@ -64,7 +71,7 @@ def train(
             result["alone"] = outcome.alone and outcome.alone.as_dict()
         return result
 
-    job.run(partial(taken_from, shared, Settings), make, trained, _show_training, several=True)
+    job.run(partial(taken_from, shared, BoostSettings), make, trained, _show_training, several=True)
 
 
 @app.command()
@@ -73,12 +80,12 @@ def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported model and all the columns, no peer is needed."""
     from gcmpc.boost.model import MODEL_FILE
     from gcmpc.boost.open_model import OpenModel
-    from gcmpc.boost.prediction import Prediction
+    from gcmpc.boost.prediction import BoostPrediction
 
     def alone(path: Path, table: "Table") -> "Predictions":
         return OpenModel.load(path).predict(table, proba=job.proba)
 
-    job.run(MODEL_FILE, Prediction, alone, reasons)
+    job.run(MODEL_FILE, BoostPrediction, alone, reasons)
 
 
 @app.command()
@@ -87,23 +94,23 @@ def score(job: Score) -> None:
     """Measure the model on labelled rows. No row's score is revealed."""
     from gcmpc.boost.model import MODEL_FILE
     from gcmpc.boost.open_model import OpenModel
-    from gcmpc.boost.prediction import Scoring
+    from gcmpc.boost.prediction import BoostScoring
 
     def alone(path: Path, table: "Table") -> "Predictions":
         model = OpenModel.load(path)
         return model.predict(table, proba=bool(model.classes))
 
-    job.run(MODEL_FILE, Scoring, alone)
+    job.run(MODEL_FILE, BoostScoring, alone)
 
 
 @app.command()
 @option_groups
-def stability(job: Stability) -> None:
+def stability(job: MeasureStability) -> None:
     """Measure how far the score and each column have moved since the training."""
     from gcmpc.boost import prediction
     from gcmpc.boost.model import MODEL_FILE
 
-    job.run(MODEL_FILE, prediction.Stability)
+    job.run(MODEL_FILE, prediction.BoostStability)
 
 
 app.command()(show)
@@ -122,7 +129,7 @@ def export(
     from gcmpc.boost import export as opening
     from gcmpc.boost.model import MODEL_FILE
 
-    def opened(session: "Session", model: "Model") -> tuple[Result, bytes]:
+    def opened(session: "Session", model: "BoostShare") -> tuple[Result, bytes]:
         return facts(model), opening.export(session, model, allow_rounding).encode()
 
     job.run(MODEL_FILE, opened, lambda result: f"Opened {size(result)}.")

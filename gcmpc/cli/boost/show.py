@@ -13,7 +13,7 @@ from gcmpc.errors import InputError, printable
 from gcmpc.settings import checked
 
 if TYPE_CHECKING:
-    from gcmpc.boost.model import Model
+    from gcmpc.boost.model import BoostShare
     from gcmpc.boost.open_model import OpenModel
 
 _OPEN_MORE = (
@@ -35,14 +35,14 @@ def show(
     json: Json = False,
 ) -> None:
     """Show what this party may see of a model: its columns' importance, or one tree."""
-    from gcmpc.boost.model import MODEL_FILE, Model
+    from gcmpc.boost.model import MODEL_FILE, BoostShare
     from gcmpc.boost.open_model import OpenModel
     from gcmpc.forest import drawing
 
     found = OpenModel.load(model) if is_exported(model) else MODEL_FILE.load(model)
     result, lines = facts(found), []
     if out and out.suffix.lower() == ".html":
-        if not isinstance(found, Model):
+        if not isinstance(found, BoostShare):
             raise InputError("a report needs a model share", "Give the file from the training.")
         _report(found, out, force)
         output.emit(result | {"out": out}, lambda _: f"Wrote {printable(out)}.", as_json=json)
@@ -50,13 +50,13 @@ def show(
     whose = f"Party {result['role']}'s share" if result["role"] else "An open model"
     names = ", ".join(printable(name, 60) for name in found.classes)
     lines.append(f"{whose} of {size(result)}. {f'Classes: {names}.' if names else 'Regression.'}")
-    if isinstance(found, Model):
+    if isinstance(found, BoostShare):
         result |= {"importance": found.importance, "peer_importance": found.peer_importance}
         result["partner_importance"] = found.partner_importance
         result |= {"knows_splits": not found.is_blind, "audit": found.audit}
         if found.is_blind and (tree is not None or out):
             raise InputError("this party knows no split of this model, nor whose it is", _OPEN_MORE)
-    if tree is not None or out or not isinstance(found, Model):
+    if tree is not None or out or not isinstance(found, BoostShare):
         index = checked("tree", tree or 0, range(len(found.trees)))
         view, outputs = found.view(index), len(found.base)
         result["tree"] = drawing.as_json(view)
@@ -71,7 +71,7 @@ def show(
     output.emit(result, lambda _: "\n".join(lines), as_json=json)
 
 
-def _report(model: "Model", path: Path, force: bool) -> None:
+def _report(model: "BoostShare", path: Path, force: bool) -> None:
     from gcmpc.vertical import report
 
     gains = [*model.importance.items(), ("(all of the peer's)", model.peer_importance)]
@@ -83,7 +83,7 @@ def _report(model: "Model", path: Path, force: bool) -> None:
     report.write(path, model, learned, columns, replace=force)
 
 
-def _seen(model: "Model") -> list[str]:
+def _seen(model: "BoostShare") -> list[str]:
     sees = "no split, nor whose it is" if model.is_blind else "its own splits, with --tree"
     lines = [f"This party sees {sees}."]
     if model.peer_importance is None:
@@ -99,7 +99,7 @@ def _seen(model: "Model") -> list[str]:
     return [*lines, "", output.aligned([["column", "gain"], *rows]), ""]
 
 
-def facts(model: "Model | OpenModel") -> Result:
+def facts(model: "BoostShare | OpenModel") -> Result:
     outputs = len(model.base)
     return {
         "rows": getattr(model, "rows", None),

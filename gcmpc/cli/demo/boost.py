@@ -44,14 +44,14 @@ def customers(rows: int) -> tuple[Cells, Cells]:
 
 
 def _play(cells: Cells, session: "Session") -> Result:
-    from gcmpc.boost.settings import Settings
-    from gcmpc.boost.training import Training
+    from gcmpc.boost.settings import BoostSettings
+    from gcmpc.boost.training import BoostTraining
     from gcmpc.table import as_table
-    from gcmpc.vertical.settings import Columns
+    from gcmpc.vertical.settings import OwnColumns
 
-    settings = Settings(trees=_TREES, max_depth=3, bins=16, holdout=0.3, compare_alone=True)
-    columns = Columns(label=_LABEL if _LABEL in cells else None)
-    outcome = Training(as_table(cells), columns, settings).run(session)
+    settings = BoostSettings(trees=_TREES, max_depth=3, bins=16, holdout=0.3, compare_alone=True)
+    columns = OwnColumns(label=_LABEL if _LABEL in cells else None)
+    outcome = BoostTraining(as_table(cells), columns, settings).run(session)
     return {
         "rows": outcome.model.rows,
         "trees": outcome.model.rounds,

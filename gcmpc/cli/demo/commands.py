@@ -70,15 +70,15 @@ def _tables() -> list[tuple[Cells, Cells]]:
 def _play(train: Cells, test: Cells, engine: str, criterion: str, session: "Session") -> Result:
     from gcmpc.forest import drawing
     from gcmpc.table import as_table
-    from gcmpc.tree.prediction import Scoring
-    from gcmpc.tree.settings import Settings
-    from gcmpc.tree.training import Training
-    from gcmpc.vertical.settings import Columns
+    from gcmpc.tree.prediction import TreeScoring
+    from gcmpc.tree.settings import TreeSettings
+    from gcmpc.tree.training import TreeTraining
+    from gcmpc.vertical.settings import OwnColumns
 
-    columns = Columns(label=_LABEL if _LABEL in train else None)
-    settings = Settings(engine=engine, criterion=criterion)
-    model = Training(as_table(train), columns, settings).run(session)
-    found = Scoring(model, as_table(test), full=False).run(session)
+    columns = OwnColumns(label=_LABEL if _LABEL in train else None)
+    settings = TreeSettings(engine=engine, criterion=criterion)
+    model = TreeTraining(as_table(train), columns, settings).run(session)
+    found = TreeScoring(model, as_table(test), full=False).run(session)
     return {
         "rows": model.rows,
         "test_rows": len(next(iter(test.values()))),

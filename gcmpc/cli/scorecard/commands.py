@@ -10,18 +10,25 @@ from gcmpc.cli.driver import Seat
 from gcmpc.cli.options import option_groups
 from gcmpc.cli.output import Result
 from gcmpc.cli.scorecard.show import columns_table, facts, show
-from gcmpc.cli.vertical.commands import Export, Predict, Score, Stability, Train, metrics_table
+from gcmpc.cli.vertical.commands import (
+    Export,
+    MeasureStability,
+    Predict,
+    Score,
+    Train,
+    metrics_table,
+)
 from gcmpc.cli.vertical.options import ReasonCodes, ReasonOptions, Weight, holders_text, own_codes
 from gcmpc.errors import printable
-from gcmpc.scorecard.settings import Parameters, Settings
+from gcmpc.scorecard.settings import ScorecardParameters, ScorecardSettings
 from gcmpc.settings import taken_from
 
 if TYPE_CHECKING:
-    from gcmpc.scorecard.model import Model
+    from gcmpc.scorecard.model import ScorecardShare
     from gcmpc.session import Session
     from gcmpc.table import Table
-    from gcmpc.vertical.predictions import Predictions
-    from gcmpc.vertical.settings import Columns
+    from gcmpc.vertical.settings import OwnColumns
+    from gcmpc.vertical.use.prediction import Predictions
 
 app = typer.Typer(
     name="scorecard",
@@ -33,20 +40,20 @@ app = typer.Typer(
 @app.command()
 @option_groups
 def train(
-    shared: Parameters,
+    shared: ScorecardParameters,
     job: Train,
     weight: Weight = None,
     reason_code: ReasonCodes = None,
 ) -> None:
     """Train a scorecard. Only the label's holder learns the columns' statistics."""
-    from gcmpc.scorecard.training import Outcome, Training
+    from gcmpc.scorecard.training import Outcome, ScorecardTraining
 
     def make(
-        seat: Seat, table: "Table", own: "Columns", settings: Settings, **how: Any
-    ) -> Training:
+        seat: Seat, table: "Table", own: "OwnColumns", settings: ScorecardSettings, **how: Any
+    ) -> ScorecardTraining:
         weights = holders_text(seat, "--weight", weight, own.label)
         codes = own_codes(seat, reason_code, table.names)
-        return Training(table, own, settings, weights, codes, **how)
+        return ScorecardTraining(table, own, settings, weights, codes, **how)
 
     def trained(outcome: Outcome) -> Result:
         result = facts(outcome.model)
@@ -56,7 +63,9 @@ def train(
             result["alone"] = outcome.alone and outcome.alone.as_dict()
         return result
 
-    job.run(partial(taken_from, shared, Settings), make, trained, _show_training, several=True)
+    job.run(
+        partial(taken_from, shared, ScorecardSettings), make, trained, _show_training, several=True
+    )
 
 
 @app.command()
@@ -65,12 +74,12 @@ def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported card and all the columns, no peer is needed."""
     from gcmpc.scorecard.card import Card
     from gcmpc.scorecard.model import MODEL_FILE
-    from gcmpc.scorecard.prediction import Prediction
+    from gcmpc.scorecard.prediction import ScorecardPrediction
 
     def alone(path: Path, table: "Table") -> "Predictions":
         return Card.load(path).predict(table, proba=job.proba)
 
-    job.run(MODEL_FILE, Prediction, alone, reasons)
+    job.run(MODEL_FILE, ScorecardPrediction, alone, reasons)
 
 
 @app.command()
@@ -79,19 +88,21 @@ def score(job: Score) -> None:
     """Measure the scorecard on labelled rows. No row's points are revealed."""
     from gcmpc.scorecard.card import Card
     from gcmpc.scorecard.model import MODEL_FILE
-    from gcmpc.scorecard.prediction import Scoring
+    from gcmpc.scorecard.prediction import ScorecardScoring
 
-    job.run(MODEL_FILE, Scoring, lambda path, table: Card.load(path).predict(table, proba=True))
+    job.run(
+        MODEL_FILE, ScorecardScoring, lambda path, table: Card.load(path).predict(table, proba=True)
+    )
 
 
 @app.command()
 @option_groups
-def stability(job: Stability) -> None:
+def stability(job: MeasureStability) -> None:
     """Measure how far the score and each column have moved since the training."""
     from gcmpc.scorecard import prediction
     from gcmpc.scorecard.model import MODEL_FILE
 
-    job.run(MODEL_FILE, prediction.Stability)
+    job.run(MODEL_FILE, prediction.ScorecardStability)
 
 
 app.command()(show)
@@ -104,7 +115,7 @@ def export(job: Export) -> None:
     from gcmpc.scorecard import card as opening
     from gcmpc.scorecard.model import MODEL_FILE
 
-    def opened(session: "Session", model: "Model") -> tuple[Result, Any]:
+    def opened(session: "Session", model: "ScorecardShare") -> tuple[Result, Any]:
         card = opening.export(session, model)
         return {"kept": len(card.columns)}, card.encode
 

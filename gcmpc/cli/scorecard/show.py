@@ -12,7 +12,7 @@ from gcmpc.cli.vertical.inputs import is_exported
 from gcmpc.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from gcmpc.scorecard.model import Model
+    from gcmpc.scorecard.model import ScorecardShare
 
 _LEARNED = (
     "The label's holder learned its own columns' bins, and each column's statistics. The weights "
@@ -87,7 +87,7 @@ def show(
     output.emit(result, lambda _: "\n\n".join(parts), as_json=json)
 
 
-def facts(model: "Model") -> Result:
+def facts(model: "ScorecardShare") -> Result:
     from msgspec.structs import asdict
 
     columns = [asdict(column) for column in model.statistics] or None

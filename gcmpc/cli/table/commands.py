@@ -39,10 +39,10 @@ def table(
     """Show how each column of a table is read. Nothing leaves this machine."""
     from gcmpc.table import fold, read_table
     from gcmpc.table.identifiers import identifiers
-    from gcmpc.tree.settings import Settings
-    from gcmpc.vertical.rows import read_label
+    from gcmpc.tree.settings import TreeSettings
+    from gcmpc.vertical.inputs.labels import read_label
 
-    found, settings = read_table(file, reading.options()), Settings()
+    found, settings = read_table(file, reading.options()), TreeSettings()
     own = parts.columns(Seat("a", ["a"], False, None, no_progress), found)
     own.check(found, settings)
     if own.key:

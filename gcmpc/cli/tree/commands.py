@@ -14,12 +14,12 @@ from gcmpc.cli.vertical.commands import Export, Predict, Score, Train
 from gcmpc.cli.vertical.inputs import is_exported
 from gcmpc.errors import printable
 from gcmpc.settings import taken_from
-from gcmpc.tree.settings import Parameters, Settings
+from gcmpc.tree.settings import TreeParameters, TreeSettings
 
 if TYPE_CHECKING:
     from gcmpc.forest.trees import View
     from gcmpc.session import Session
-    from gcmpc.tree.model import Model
+    from gcmpc.tree.model import TreeShare
 
 app = typer.Typer(
     name="tree", help="Train and use a decision tree on two parties' columns.", no_args_is_help=True
@@ -28,17 +28,17 @@ app = typer.Typer(
 
 @app.command()
 @option_groups
-def train(shared: Parameters, job: Train) -> None:
+def train(shared: TreeParameters, job: Train) -> None:
     """Train a tree. Each party learns its shape, and the splits on its own columns."""
-    from gcmpc.tree.training import Training
+    from gcmpc.tree.training import TreeTraining
 
-    def facts(model: "Model") -> Result:
+    def facts(model: "TreeShare") -> Result:
         own = {"rows": model.rows, "classes": model.classes, "role": model.role}
         return own | _shape(model.view())
 
     job.run(
-        partial(taken_from, shared, Settings),
-        lambda _, *given, **how: Training(*given, **how),
+        partial(taken_from, shared, TreeSettings),
+        lambda _, *given, **how: TreeTraining(*given, **how),
         facts,
         _show_training,
     )
@@ -50,11 +50,11 @@ def predict(job: Predict) -> None:
     """Predict each row's class. With an exported tree and all the columns, no peer is needed."""
     from gcmpc.tree.model import MODEL_FILE
     from gcmpc.tree.open_tree import OpenTree
-    from gcmpc.tree.prediction import Prediction
+    from gcmpc.tree.prediction import TreePrediction
 
     job.run(
         MODEL_FILE,
-        Prediction,
+        TreePrediction,
         lambda path, table: OpenTree.load(path).predict(table, proba=job.proba),
     )
 
@@ -69,9 +69,9 @@ def score(
 ) -> None:
     """Measure the accuracy on labelled rows. No row's result is revealed."""
     from gcmpc.tree.model import MODEL_FILE
-    from gcmpc.tree.prediction import Scoring
+    from gcmpc.tree.prediction import TreeScoring
 
-    job.run(MODEL_FILE, partial(Scoring, full=metrics))
+    job.run(MODEL_FILE, partial(TreeScoring, full=metrics))
 
 
 @app.command()
@@ -123,7 +123,7 @@ def export(
     from gcmpc.tree import export as opening
     from gcmpc.tree.model import MODEL_FILE
 
-    def opened(session: "Session", model: "Model") -> tuple[Result, bytes]:
+    def opened(session: "Session", model: "TreeShare") -> tuple[Result, bytes]:
         tree = opening.export(session, model, proba=proba)
         return _shape(tree.tree), tree.encode()
 

@@ -32,12 +32,13 @@ if TYPE_CHECKING:
     from gcmpc.session import Session
     from gcmpc.stored import Format
     from gcmpc.table import Table
-    from gcmpc.vertical import stability
     from gcmpc.vertical.model_share import ModelShare
-    from gcmpc.vertical.predictions import Predictions
-    from gcmpc.vertical.settings import Binning
-    from gcmpc.vertical.training import Training
-    from gcmpc.vertical.use import Prediction, Scoring, Use
+    from gcmpc.vertical.settings import LearnerSettings
+    from gcmpc.vertical.training.job import Training
+    from gcmpc.vertical.use.job import Use
+    from gcmpc.vertical.use.prediction import Prediction, Predictions
+    from gcmpc.vertical.use.scoring import Scoring
+    from gcmpc.vertical.use.stability import Stability
 
 Outcome = TypeVar("Outcome")
 Made = TypeVar("Made", bound="Use[Any]")
@@ -74,7 +75,7 @@ class Train(_OnTables):
 
     def run(
         self,
-        settings_of: Callable[[], "Binning"],
+        settings_of: Callable[[], "LearnerSettings"],
         make: Callable[..., "Training[Any, Outcome]"],
         facts: Callable[[Outcome], Result],
         show: Show,
@@ -239,19 +240,19 @@ class Score(_Use):
         def prepare(seat: Seat) -> Job:
             from gcmpc.session.saving import save_result
             from gcmpc.stored import check_writable
-            from gcmpc.vertical import curves
+            from gcmpc.vertical.report import check_plot, picture
 
             model = own_model(seat, self.models, kind)
             own = {name: _holders(seat, model, name, vars(self)[name]) for name in ("by", "weight")}
             options = {"curve": bool(self.plot), "consent": self.consent}
             scoring = self._job(seat, model, make, **options, **own)
             if path := _receivers_file(seat, "--plot", self.plot, scoring.to):
-                curves.check_plot(path)
+                check_plot(path)
                 check_writable(path, replace=self.force)
 
             def job(session: "Session") -> Result:
                 found = scoring.run(session)
-                data = curves.picture(found, path) if found and path else b""
+                data = picture(found, path) if found and path else b""
                 save_result(session, path, data, secret=False, replace=self.force)
                 result: Result = found.as_dict() if found else {"rows": None}
                 if found and found.accuracy is not None and not own["weight"]:
@@ -273,7 +274,7 @@ class Score(_Use):
     def _alone(
         self, kind: "Format[Model]", predict: Callable[[Path, "Table"], "Predictions"]
     ) -> Result:
-        from gcmpc.vertical.clear_metrics import of_predictions
+        from gcmpc.vertical.use.scoring import of_predictions
 
         seat, model = self._exported(kind, "scoring")
         if self.by or self.weight or self.plot:
@@ -287,10 +288,10 @@ class Score(_Use):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stability(_Use):
+class MeasureStability(_Use):
     consent: Consent
 
-    def run(self, kind: "Format[Model]", make: Callable[..., "stability.Stability[Model]"]) -> None:
+    def run(self, kind: "Format[Model]", make: Callable[..., "Stability[Model]"]) -> None:
         def prepare(seat: Seat) -> Job:
             model = own_model(seat, self.models, kind)
             return self._job(seat, model, make, consent=self.consent).run

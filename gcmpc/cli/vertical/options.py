@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from gcmpc.table import Table
     from gcmpc.table.identifiers import Key
     from gcmpc.vertical.pairing import Ids
-    from gcmpc.vertical.reasons import Asked
-    from gcmpc.vertical.settings import Columns
+    from gcmpc.vertical.settings import OwnColumns
+    from gcmpc.vertical.use.reasons import Asked
 
 Value = TypeVar("Value")
 
@@ -133,8 +133,8 @@ class ColumnOptions(KeyOptions):
     ] = None
     max_rows_per_id: MaxRowsPerId = None
 
-    def columns(self, seat: Seat, table: "Table", target: str | None = None) -> "Columns":
-        from gcmpc.vertical.settings import Columns
+    def columns(self, seat: Seat, table: "Table", target: str | None = None) -> "OwnColumns":
+        from gcmpc.vertical.settings import OwnColumns
 
         label = own_text(seat, "--label", self.label)
         if seat.local and target is None and self.label == [label]:
@@ -145,7 +145,7 @@ class ColumnOptions(KeyOptions):
                 kind=Failure.LABEL,
             )
         positive = holders_text(seat, "--positive", self.positive, label)
-        return Columns(
+        return OwnColumns(
             label,
             positive,
             self.key(seat),
@@ -176,7 +176,7 @@ class ReasonOptions:
     reason_code: ReasonCodes = None
 
     def asked(self, seat: Seat, columns: Sequence[str]) -> "Asked":
-        from gcmpc.vertical.reasons import Asked
+        from gcmpc.vertical.use.reasons import Asked
 
         return Asked(self.explain, self.reasons, own_codes(seat, self.reason_code, columns))
 

@@ -12,7 +12,7 @@ from gcmpc.session.saving import Stamp
 from gcmpc.stored import Format
 from gcmpc.tree.growing.learner import Level
 from gcmpc.tree.model import without_dashes
-from gcmpc.vertical.resuming import BINNING, RELEASES, Resumable, Steps
+from gcmpc.vertical.training.resuming import BINNING, RELEASES, CheckpointKind, SavedSteps
 
 DATA = "the digest of the rows, the columns in use and the label"
 
@@ -27,10 +27,10 @@ def _from_version_1(old: Any) -> Saved:
 
 
 CHECKPOINT_FILE = Format("tree-checkpoint", 2, Saved, [_from_version_1])
-RESUMABLE = Resumable(CHECKPOINT_FILE, "level", DATA)
+RESUMABLE = CheckpointKind(CHECKPOINT_FILE, "level", DATA)
 
 
-def finished_levels(steps: Steps, role: Role, sizes: Sizes, max_depth: int) -> list[Level]:
+def finished_levels(steps: SavedSteps, role: Role, sizes: Sizes, max_depth: int) -> list[Level]:
     count = steps.stamp.count
 
     def is_possible(levels: list[Level]) -> bool:

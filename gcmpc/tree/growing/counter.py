@@ -13,7 +13,7 @@ from gcmpc.forest.trees import ROOT
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.histogram import Columns
 from gcmpc.session.batches import Batch
-from gcmpc.tree.settings import Settings
+from gcmpc.tree.settings import TreeSettings
 
 #: The root prepares the masks of the nodes that the depth can ask for, up to these limits.
 NODES_AHEAD = 16
@@ -35,7 +35,7 @@ class Counting:
     """
 
     sizes: Sizes
-    settings: Settings
+    settings: TreeSettings
     splits: OwnSplits
     nodes: Sequence[int]
 
@@ -48,7 +48,9 @@ class Counting:
 
 
 class Counter:
-    def __init__(self, runtime: Runtime, sizes: Sizes, shard: Shard, settings: Settings) -> None:
+    def __init__(
+        self, runtime: Runtime, sizes: Sizes, shard: Shard, settings: TreeSettings
+    ) -> None:
         self._runtime, self._sizes, self._shard = runtime, sizes, shard
         vectors = min(counted_nodes(settings.max_depth), NODES_AHEAD) * sizes.classes
         parts = -(-sizes.rows // max(len(shard.labels), 1))

@@ -21,7 +21,7 @@ from gcmpc.session import Session
 from gcmpc.session.batches import Runner
 from gcmpc.tree.growing.choice_circuit import Choice, Shares, SplitFinding, choose
 from gcmpc.tree.growing.counter import NODES_AHEAD, PREPARING_FRACTION, Counting
-from gcmpc.tree.settings import Settings
+from gcmpc.tree.settings import TreeSettings
 
 # Budgets, in counts. They bound the memory of a wide level, at the price of more rounds.
 _COUNTING_BATCH = 1 << 22
@@ -51,7 +51,7 @@ class Learner:
         runner: Runner,
         sizes: Sizes,
         ordered: Mapping[Role, Sequence[bool]],
-        settings: Settings,
+        settings: TreeSettings,
     ) -> None:
         self._session, self._runner, self._sizes = session, runner, sizes
         self._settings = settings

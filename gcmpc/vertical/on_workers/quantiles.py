@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.vertical.thresholds import Ranks, Values, quantile_ranks
+from gcmpc.vertical.inputs.features import Ranks, Values, quantile_ranks
 
 #: About how many a piece reports in one pass.
 PROBES = 1 << 13

@@ -13,27 +13,25 @@ from gcmpc.session.batches import Load, Spread
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key
 from gcmpc.table.limits import bad_table
-from gcmpc.vertical.coarse import coarse
-from gcmpc.vertical.features import Feature, cut_as, padded
-from gcmpc.vertical.on_workers.survey import distinct_cells, read_as, survey
-from gcmpc.vertical.rows import (
+from gcmpc.vertical.inputs.features import Cutting, Feature, coarse, cut_as, padded
+from gcmpc.vertical.inputs.labels import read_label
+from gcmpc.vertical.inputs.rows import (
     binned,
     digested_columns,
     digested_ids,
     piece_digest,
-    read_label,
     whole_digest,
 )
-from gcmpc.vertical.settings import Binning, Columns, label_is_truth
-from gcmpc.vertical.thresholds import Cutting
+from gcmpc.vertical.on_workers.survey import distinct_cells, read_as, survey
+from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
 
 
 class WorkerRows:
     def __init__(
         self,
         table: ParquetTable,
-        columns: Columns,
-        settings: Binning,
+        columns: OwnColumns,
+        settings: LearnerSettings,
         cutting: Cutting,
         spread: Spread,
     ) -> None:

@@ -9,11 +9,11 @@ from gcmpc.session import Session
 from gcmpc.session.batches import Load, Runner
 from gcmpc.stored import FilePath
 from gcmpc.table import Table, TableOptions
+from gcmpc.vertical.inputs.features import Cutting
+from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.on_workers.rows import WorkerRows
-from gcmpc.vertical.rows import Rows
-from gcmpc.vertical.settings import Binning, Columns
+from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 from gcmpc.vertical.site import Site
-from gcmpc.vertical.thresholds import Cutting
 
 
 class ClusterSite(Site):
@@ -24,7 +24,11 @@ class ClusterSite(Site):
         return self.cluster.open_table(path, options)
 
     def rows(
-        self, table: Table, columns: Columns, settings: Binning, cutting: Cutting | None = None
+        self,
+        table: Table,
+        columns: OwnColumns,
+        settings: LearnerSettings,
+        cutting: Cutting | None = None,
     ) -> Rows:
         if isinstance(table, ParquetTable):
             return WorkerRows(

@@ -18,8 +18,12 @@ from gcmpc.table import Column, Numbers, Reading, Table
 from gcmpc.table.drift import Profile
 from gcmpc.table.values.cells import Typed, Written
 from gcmpc.table.values.meaning import Locale
-from gcmpc.vertical.features import (
+from gcmpc.vertical.inputs.features import (
+    Cutting,
     Feature,
+    Ranks,
+    Sorted,
+    Values,
     read_column,
     text_feature,
 )
@@ -29,7 +33,6 @@ from gcmpc.vertical.on_workers.quantiles import (
     first_probes,
     values_at,
 )
-from gcmpc.vertical.thresholds import Cutting, Ranks, Sorted, Values
 
 
 class _Glance(NamedTuple):

@@ -6,7 +6,6 @@ It is Σ (p − q) · ln(p / q) over about ten bins, with half a row added insid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
@@ -14,48 +13,29 @@ import numpy as np
 
 from gcmpc.circuit import UInt, concatenate, where
 from gcmpc.mpc import Arithmetic, SharingCircuit
-from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Parties, receivers
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, InProcess, Runner
+from gcmpc.session.batches import Batch, InProcess
 from gcmpc.table import Table
 from gcmpc.table.drift import Profile
-from gcmpc.vertical import answers, metrics
 from gcmpc.vertical.consent import Consent, Floors, checked_consent, require_exact, to_agree
 from gcmpc.vertical.logarithm import RATIO_FRACTION, log_ratio
-from gcmpc.vertical.metrics import Ranked, Rated, Receiver, Report
+from gcmpc.vertical.metrics.secure import Ranked, Rated, Receiver, Report, summed
 from gcmpc.vertical.model_share import Baseline
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.site import Site
-from gcmpc.vertical.use import Model, Paired, Use
+from gcmpc.vertical.use import answers
+from gcmpc.vertical.use.job import Model, Paired, Use
 
 #: Shares of each row's score, with a bit to spare. It must pickle.
 Scorer: TypeAlias = Callable[[Batch, Report], Arithmetic]
-
-BASELINE_ROWS, BINS = 8192, 10
+BINS = 10
 #: Rarer texts share one bin with the new ones.
 _RARE = 0.02
 
 
 class Worst(msgspec.Struct):
     index: Annotated[float, msgspec.Meta(ge=0, le=100)] | None
-
-
-def baseline(
-    runner: Runner, scores: Callable[[Batch], tuple[Arithmetic, Bits]], rows: int
-) -> Baseline:
-    """`scores` gives those of the training's `rows`, and this party's mask. It must pickle."""
-    parts = runner.run(partial(_sampled, scores, -(-rows // BASELINE_ROWS)), lambda done: None)
-    shares, masks, bits = zip(*parts, strict=True)
-    return Baseline(bits[0], b"".join(shares), b"".join(masks))
-
-
-def _sampled(
-    scores: Callable[[Batch], tuple[Arithmetic, Bits]], step: int, batch: Batch, report: Report
-) -> tuple[bytes, bytes, int]:
-    values, mask = scores(batch)
-    shares = (values.share & values.ring.mask)[::step].astype("<u8")
-    return shares.tobytes(), mask[::step].tobytes(), values.bits
 
 
 class Stability(Use[Model], ABC):
@@ -116,18 +96,18 @@ class Stability(Use[Model], ABC):
             return None
         lines = np.frombuffer(then.scores, "<u8"), np.frombuffer(then.counted, np.uint8)
         sources = [
-            (InProcess(session.runtime, np.stack(lines)), _Rating(None, then.bits)),
-            (paired.runner, _Rating(self.scorer(), then.bits)),
+            (InProcess(session.runtime, np.stack(lines)), _RatingAsNew(None, then.bits)),
+            (paired.runner, _RatingAsNew(self.scorer(), then.bits)),
         ]
         rows = max(paired.rows, len(lines[0]))
-        counts = metrics.summed(session, sources, rows, 8)["counts"]
+        counts = summed(session, sources, rows, 8)["counts"]
         c = _index_circuit(session.parties, len(counts), rows.bit_length(), self.to)
         found = session.runtime.run(c, {"counts": counts})
         return round(max(int(found["index"]), 0) / (16 << RATIO_FRACTION), 4) if found else None
 
 
 @dataclass(frozen=True)
-class _Rating:
+class _RatingAsNew:
     """The new rows are ranked as the positive class, and the baseline's as the other."""
 
     scorer: Scorer | None

@@ -22,8 +22,8 @@ from gcmpc.session import Session
 from gcmpc.settings import Values, checked
 from gcmpc.table.limits import quoted
 from gcmpc.table.values.cells import fold
+from gcmpc.vertical.inputs.labels import second_is_positive
 from gcmpc.vertical.model_share import ModelShare
-from gcmpc.vertical.spellings import second_is_positive
 
 MAX_REASONS, MAX_CODE_LENGTH, PEER = 32, 200, "peer"
 

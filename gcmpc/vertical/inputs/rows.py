@@ -12,23 +12,26 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
-from gcmpc.forest.splits import as_number
-from gcmpc.progress import notices
+from gcmpc.forest.levels import ABSENT_ROW
+from gcmpc.matching import Alignment
 from gcmpc.session.batches import Load, held
-from gcmpc.table import Column, Numbers, Reading, Table, Text
+from gcmpc.table import Column, Numbers, Reading, Table
 from gcmpc.table.formats.pieces import piece_edges
 from gcmpc.table.identifiers import Key, identifier, written
-from gcmpc.table.limits import listed, quoted
 from gcmpc.table.values.cells import fold
-from gcmpc.vertical.classes import class_order
-from gcmpc.vertical.coarse import coarse
-from gcmpc.vertical.features import Feature, cut_as, feature_of, padded, read_column
-from gcmpc.vertical.settings import Binning, Columns, label_is_truth
-from gcmpc.vertical.thresholds import Cutting
-
-TRUTH_CLASSES = ("0", "1")
-_MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
+from gcmpc.vertical.inputs.features import (
+    Cutting,
+    Feature,
+    coarse,
+    cut_as,
+    feature_of,
+    padded,
+    read_column,
+)
+from gcmpc.vertical.inputs.labels import (
+    read_label,
+)
+from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 
 
 class Rows(Protocol):
@@ -53,7 +56,11 @@ class TableRows:
     """`Rows` that are in this process's memory."""
 
     def __init__(
-        self, table: Table, columns: Columns, settings: Binning, cutting: Cutting | None = None
+        self,
+        table: Table,
+        columns: OwnColumns,
+        settings: LearnerSettings,
+        cutting: Cutting | None = None,
     ) -> None:
         self.count = table.rows
         self._table, self._parts = table, columns
@@ -117,64 +124,6 @@ class TableRows:
         return whole_digest(self, digests)
 
 
-def refuse_hopeless_label(table: Table, columns: Columns, settings: Binning) -> None:
-    """What would fail on any common rows is refused before the matching reveals them."""
-    if columns.label is None:
-        return
-    label = table.text(columns.label)
-    one_class = len(label.values) == 1 and settings.target is None
-    never_true = columns.positive is not None and (label.positions([columns.positive]) < 0).all()
-    if one_class or never_true:
-        read_label(table, columns, settings)
-
-
-def read_label(
-    table: Table, columns: Columns, settings: Binning, whole: Table | None = None, release: int = 3
-) -> tuple[tuple[str, ...], NDArray[np.uint8]]:
-    """The classes, which are those of the `whole` table if that is given, and each row's."""
-    if columns.label is None:
-        return (), np.zeros(table.rows, np.uint8)
-    if whole is not None:
-        own, every = table.labels(columns.label, check_classes=False), whole.text(columns.label)
-        is_class = np.array([*map(whole.markers(every.spellings).key, every.values)]) != ""
-        labelled = whole.take(np.flatnonzero(is_class[every.codes]))
-        classes, _ = read_label(labelled, columns, settings)
-        if label_is_truth(columns, settings):
-            return classes, table.truth(columns.label, columns.positive).astype(np.uint8)
-        return classes, own.positions(classes).astype(np.uint8)
-    if not label_is_truth(columns, settings):
-        label = table.labels(columns.label)
-        _note_measurement(table, label)
-        order = class_order(label.spellings) if release >= 3 else range(len(label.values))
-        return tuple(label.spellings[at] for at in order), np.argsort(order).astype(np.uint8)[
-            label.codes
-        ]
-    truth = table.truth(columns.label, columns.positive)
-    about = f"{table.source}: the label {quoted(table.find(columns.label))}"
-    if columns.positive is not None and not truth.any():
-        raise InputError(
-            f"{about} is never {quoted(columns.positive)}, the value of ⟦positive⟧",
-            f"It holds {listed([quoted(v) for v in table.text(columns.label).spellings])}.",
-            kind=Failure.LABEL,
-        )
-    if truth.all() or not truth.any():
-        if settings.target is None:
-            table.labels(columns.label)  # refuses its one class
-        notices.warning(f"{about} is the same in every row.")
-    return TRUTH_CLASSES, truth.astype(np.uint8)
-
-
-def _note_measurement(table: Table, label: Text) -> None:
-    numbers = [n for n in map(as_number, label.values) if n is not None]
-    most = _MOST_WHOLE_CLASSES if all(n == n.to_integral_value() for n in numbers) else 2
-    if len(numbers) == len(label.values) > most:
-        notices.warning(
-            f"{table.source}: the label {quoted(label.name)} looks like a measurement, and its "
-            f"{len(numbers)} numbers are taken as classes with no order. To predict an amount, "
-            "boost with ⟦objective squared⟧."
-        )
-
-
 def binned(
     features: Sequence[Feature],
     columns: Iterable[Column],
@@ -190,7 +139,7 @@ def binned(
     return values
 
 
-def digested_columns(table: Table, features: Sequence[Feature], columns: Columns) -> list[str]:
+def digested_columns(table: Table, features: Sequence[Feature], columns: OwnColumns) -> list[str]:
     names = *(feature.name for feature in features), columns.label, *columns.identifiers
     return list(dict.fromkeys(table.find(name) for name in names if name is not None))
 
@@ -216,3 +165,25 @@ def _tests(rows: Rows) -> list[dict[str, object]]:
     plain = [Reading(r.kind, r.decimal, r.date_order) for r in (f.reading for f in rows.features)]
     pairs = zip(rows.features, plain, strict=True)
     return [{"name": f.name, "reading": reading, "values": f.values} for f, reading in pairs]
+
+
+class AlignedRows:
+    """`Rows` whose tests, classes and digest are those of the whole table."""
+
+    def __init__(self, whole: Rows, alignment: Alignment) -> None:
+        self._whole, self._alignment, self.count = whole, alignment, len(alignment.rows)
+        self.features = whole.features
+        self.classes, self.class_rows = whole.classes, whole.class_rows
+
+    def digest(self) -> bytes:
+        return self._whole.digest()
+
+    def loader(self, width: int) -> Callable[[range], Load]:
+        values = cache(self._laid_out)
+        return lambda rows: held(values(width), rows)
+
+    def _laid_out(self, width: int) -> NDArray[np.uint16]:
+        whole = self._whole.loader(width)(range(self._whole.count))()
+        values: NDArray[np.uint16] = whole.take(self._alignment.rows, axis=1)
+        values[-1, ~self._alignment.present] = ABSENT_ROW
+        return values

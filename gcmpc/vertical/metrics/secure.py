@@ -5,7 +5,7 @@ range of the scores, which stays shared too.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -14,68 +14,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.circuit import Int, Secret, UInt, concatenate, stack, where
+from gcmpc.circuit import Int, Secret
 from gcmpc.errors import InputError, ProtocolError
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime, SharingCircuit
 from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, Runner
-from gcmpc.vertical import intervals
+from gcmpc.session.batches import Batch, InProcess, Runner
+from gcmpc.vertical.metrics.clear import (
+    CHANCE_FRACTION,
+    CURVE_POINTS,
+    LOSS_FRACTION,
+    PARTNER_BITS,
+    CurvePoint,
+    Metrics,
+    Rival,
+    around,
+)
+from gcmpc.vertical.metrics.ranking import (
+    RESULT_BITS,
+    VARIANCE_FRACTION,
+    coarseness,
+    placements,
+    ranking_outputs,
+)
 
 #: A role, or "both".
 Receiver: TypeAlias = str
 Report: TypeAlias = Callable[[float], None]
 Shares: TypeAlias = NDArray[np.uint64]
 
-#: The fraction bits of a row's log loss, and of its probability.
-LOSS_FRACTION = CHANCE_FRACTION = 16
-#: A curve has up to so many points, and each stands for at least so many rows.
-CURVE_POINTS = CURVE_ROWS = 20
-
-_RESULT_BITS = 24
 _HISTOGRAMS = "counts", "chances", "factors"
 
 
 class Wish(msgspec.Struct):
     curve: bool
-
-
-@dataclass(frozen=True)
-class Point:
-    """The rows with the highest scores: how many, how many are positive, and how many should be."""
-
-    rows: int
-    positives: int
-    expected: float
-
-
-@dataclass(frozen=True)
-class Metrics:
-    rows: int
-    accuracy: float | None = None
-    log_loss: float | None = None
-    auc: float | None = None
-    #: At 95%: of the AUC, and of its gain over the label holder's own model.
-    auc_interval: tuple[float, float] | None = None
-    gain_interval: tuple[float, float] | None = None
-    ks: float | None = None
-    rmse: float | None = None
-    mae: float | None = None
-    curve: tuple[Point, ...] = ()
-    segments: "dict[str, Metrics] | None" = None
-    #: For the party that holds the only label: the rows of its most frequent class.
-    majority: int | None = field(default=None, compare=False)
-
-    @property
-    def right(self) -> int:
-        return round((self.accuracy or 0) * self.rows)
-
-    def as_dict(self) -> dict[str, Any]:
-        """Those that the model has."""
-        found = asdict(replace(self, majority=None))
-        found["segments"] = self.segments and {k: v.as_dict() for k, v in self.segments.items()}
-        return {name: value for name, value in found.items() if value not in (None, ())}
 
 
 @dataclass(frozen=True)
@@ -140,7 +113,7 @@ def measure(
     to: Receiver,
     unit: float = 1.0,
     *,
-    rival: intervals.Rival | None = None,
+    rival: Rival | None = None,
     most_weight: int = 1,
 ) -> Metrics | None:
     """None for the party that is not to see them. A regression's errors are in `unit`s.
@@ -155,18 +128,18 @@ def measure(
         c.output(name, entered_total(c, name, len(sums[name])), to=to)
     if "counts" in sums and most_weight == 1:
         counts = runtime.arithmetic(sums["counts"], bits + 1).extend(64).reshape(2, -1)
-        placed = intervals.placements(counts)
-        if lost := intervals.coarseness(bits):
+        placed = placements(counts)
+        if lost := coarseness(bits):
             placed = runtime.arithmetic(placed.truncate(lost).share, 64)
         sums["placements"] = (placed * counts * placed).sum(axis=1).share
         if "factors" in sums:
-            factors = runtime.arithmetic(sums.pop("factors"), bits + intervals.PARTNER_BITS)
+            factors = runtime.arithmetic(sums.pop("factors"), bits + PARTNER_BITS)
             total = (placed * factors.extend(64, signed=True).reshape(2, -1)).sum()
             # The last digits would tell of single rows.
             opened = runtime.reveal(total[None].truncate(bits + 4), to, signed=True)
             products = None if opened is None else float(opened[0]) * 2**lost
     if "counts" in sums:
-        _ranking_outputs(c, sums, bits, to)
+        ranking_outputs(c, sums, bits, to)
     found = runtime.run(c, sums)
     if found and not found.get("right", 0) <= found["rows"] <= rows:
         raise ProtocolError(
@@ -177,9 +150,9 @@ def measure(
     result = _metrics(found, unit)
     if result.auc is None or "variance" not in found:
         return result
-    variance = int(found["variance"]) / (1 << intervals.VARIANCE_FRACTION)
+    variance = int(found["variance"]) / (1 << VARIANCE_FRACTION)
     gain = rival.gain(result.auc, variance, products) if rival and products is not None else None
-    return replace(result, auc_interval=intervals.around(result.auc, variance), gain_interval=gain)
+    return replace(result, auc_interval=around(result.auc, variance), gain_interval=gain)
 
 
 def summed(
@@ -256,7 +229,7 @@ class _Binning:
             rated.ranked.chances,
             rated.ranked.factors,
         )
-        widths, sums = (1, CHANCE_FRACTION, intervals.PARTNER_BITS), {}
+        widths, sums = (1, CHANCE_FRACTION, PARTNER_BITS), {}
         for name, line, width in zip(_HISTOGRAMS, lines, widths, strict=True):
             if line is None:
                 continue
@@ -279,44 +252,6 @@ class _Binning:
         return digits[: self.bin_bits]
 
 
-def _ranking_outputs(c: SharingCircuit, shares: dict[str, Shares], bits: int, to: str) -> None:
-    count, shape = UInt(bits), shares["counts"].shape
-    # From the highest scores down.
-    negatives, positives = c.enter("counts", bits, shape).reshape(2, -1)[:, ::-1]
-    false, true = negatives.cumsum().wrap(count), positives.cumsum().wrap(count)
-    pairs = false[-1] * true[-1]
-    ordered = (negatives * ((true << 1) - positives)).sum().wrap(UInt(2 * bits))
-    gap = abs(true * false[-1] - false * true[-1]).max()
-    c.output("both_classes", pairs != 0, to=to)
-    auc = ((ordered << _RESULT_BITS - 1) // pairs).wrap(UInt(_RESULT_BITS + 1))
-    c.output("auc", auc, to=to)
-    if "placements" in shares:
-        short = auc >> _RESULT_BITS - intervals.VARIANCE_FRACTION // 2
-        c.output(
-            "variance", intervals.variance(c, short, stack([false[-1], true[-1]]), bits), to=to
-        )
-    c.output("ks", (gap << _RESULT_BITS) // pairs, to=to)
-    if "chances" in shares:
-        width = UInt(bits + CHANCE_FRACTION)
-        chances = c.enter("chances", width.bits, shape).reshape(2, -1)[:, ::-1]
-        sums = (false + true).wrap(count), true, chances.sum(axis=0).cumsum().wrap(width)
-        c.output("curve", _points(stack(sums)), to=to)
-
-
-def _points(sums: Secret) -> Secret:
-    """From running (rows, positives, chances). A point too near to the last, or the end, is 0."""
-    rows, total = sums[0], sums[0, -1]
-    passed = rows * CURVE_POINTS >= total * np.arange(1, CURVE_POINTS)[:, None]
-    first = concatenate([passed[:, :1], passed[:, 1:] ^ passed[:, :-1]], axis=1)
-    candidates = where(first[:, None], sums, 0).sum(axis=2).wrap(sums.type)
-    points, last = [], total * 0
-    for point in candidates:
-        kept = (point[0] - last >= CURVE_ROWS) & (total - point[0] >= CURVE_ROWS)
-        points.append(where(kept, point, 0))
-        last = where(kept, point[0], last)
-    return stack([*points, where(total >= CURVE_ROWS, sums[:, -1], 0)])
-
-
 def _metrics(found: dict[str, NDArray[Any]], unit: float) -> Metrics:
     rows = int(found["rows"])
 
@@ -325,7 +260,7 @@ def _metrics(found: dict[str, NDArray[Any]], unit: float) -> Metrics:
 
     def ranking(name: str) -> float | None:
         return (
-            round(int(found[name]) / (1 << _RESULT_BITS), 6) if found.get("both_classes") else None
+            round(int(found[name]) / (1 << RESULT_BITS), 6) if found.get("both_classes") else None
         )
 
     squares = mean("squares")
@@ -338,5 +273,41 @@ def _metrics(found: dict[str, NDArray[Any]], unit: float) -> Metrics:
         ks=ranking("ks"),
         rmse=None if squares is None else squares**0.5 * unit,
         mae=mean("errors", unit),
-        curve=tuple(Point(n, true, p / (1 << CHANCE_FRACTION)) for n, true, p in points if n),
+        curve=tuple(CurvePoint(n, true, p / (1 << CHANCE_FRACTION)) for n, true, p in points if n),
     )
+
+
+def compared(
+    session: Session, runner: Runner, rate: Rate, rows: int, to: Receiver, rival: Rival | None
+) -> Metrics | None:
+    """For two classes. Only the holder has the `rival`, so the shares are gathered where it is."""
+    parts = runner.run(partial(_gathered, rate), lambda done: None)
+    lines = {name: np.concatenate([p[name] for p, _ in parts], axis=-1) for name in parts[0][0]}
+    factors = np.zeros(len(lines["counted"]), np.int64)
+    if rival:
+        factors[lines["counted"]] = rival.factors
+    here, again = InProcess(session.runtime, factors), _Gathered(lines, parts[0][1])
+    return measure(session, here, again, rows, to, rival=rival)
+
+
+def _gathered(rate: Rate, batch: Batch, report: Report) -> tuple[dict[str, NDArray[Any]], int]:
+    rated = rate(batch, report)
+    ranked = rated.ranked
+    assert ranked
+    shared = {"odds": ranked.odds, "positive": ranked.positive, "chances": ranked.chances}
+    lines = {name: x.share for name, x in (rated.terms | shared).items() if x is not None}
+    return lines | {"counted": rated.counted}, ranked.odds.bits
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    lines: dict[str, NDArray[Any]]
+    odds_bits: int
+
+    def __call__(self, batch: Batch, report: Report) -> Rated:
+        runtime, lines = batch.runtime, dict(self.lines)
+        odds = runtime.arithmetic(lines.pop("odds"), self.odds_bits)
+        positive, counted = runtime.boolean(lines.pop("positive")), lines.pop("counted")
+        terms = {name: runtime.arithmetic(line, 64) for name, line in lines.items()}
+        factors = runtime.arithmetic(batch.values, 64)
+        return Rated(counted, terms, Ranked(odds, positive, terms.pop("chances", None), factors))

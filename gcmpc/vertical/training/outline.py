@@ -10,15 +10,20 @@ from gcmpc.forest.levels import Sizes
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.table import Table
-from gcmpc.vertical import limits
-from gcmpc.vertical.classes import Classes, ClassType
 from gcmpc.vertical.folds import Fold, check_fold
 from gcmpc.vertical.formula import Formula
-from gcmpc.vertical.rows import TRUTH_CLASSES, Rows
-from gcmpc.vertical.settings import Binning, Columns
+from gcmpc.vertical.inputs.labels import TRUTH_CLASSES, Classes, ClassType
+from gcmpc.vertical.inputs.rows import Rows
+from gcmpc.vertical.settings import (
+    MAX_BINS,
+    MAX_COUNTS,
+    MAX_TEXT_SPLITS,
+    LearnerSettings,
+    OwnColumns,
+)
 from gcmpc.vertical.truth import Target, target_of
 
-_Tests = Annotated[int, msgspec.Meta(ge=1, le=max(limits.MAX_BINS, limits.MAX_TEXT_SPLITS))]
+_Tests = Annotated[int, msgspec.Meta(ge=1, le=max(MAX_BINS, MAX_TEXT_SPLITS))]
 
 
 class Intent(msgspec.Struct):
@@ -33,7 +38,7 @@ class Intent(msgspec.Struct):
 
     @classmethod
     def of(
-        cls, table: Table, columns: Columns, fold: Fold | None, *, monotone: bool = False
+        cls, table: Table, columns: OwnColumns, fold: Fold | None, *, monotone: bool = False
     ) -> "Intent":
         has_index = None if fold is None else fold.index is not None
         return cls(columns.label is not None, len(columns.tested(table)), monotone, has_index)
@@ -43,7 +48,7 @@ class Outline(msgspec.Struct):
     """All that a party tells of its table."""
 
     #: For each column that has tests: how many, and whether it is numeric.
-    columns: Annotated[list[tuple[_Tests, bool]], msgspec.Meta(max_length=limits.MAX_COUNTS)]
+    columns: Annotated[list[tuple[_Tests, bool]], msgspec.Meta(max_length=MAX_COUNTS)]
     classes: Classes
     class_type: ClassType
     nonce: Annotated[bytes, msgspec.Meta(min_length=16, max_length=16)]
@@ -87,7 +92,7 @@ def training_id(outlines: dict[Role, Outline]) -> bytes:
 
 
 def sizes_of(
-    rows: int, outlines: dict[Role, Outline], settings: Binning
+    rows: int, outlines: dict[Role, Outline], settings: LearnerSettings
 ) -> tuple[Sizes, dict[Role, list[bool]]]:
     columns = {role: outline.columns for role, outline in outlines.items()}
     bins = {role: tuple(tests + 1 for tests, _ in own) for role, own in columns.items()}
@@ -97,7 +102,7 @@ def sizes_of(
     return Sizes(rows, bins, classes, target), ordered
 
 
-def _target(classes: dict[Role, Classes], settings: Binning) -> Target:
+def _target(classes: dict[Role, Classes], settings: LearnerSettings) -> Target:
     formula = None if settings.target is None else Formula.parse(settings.target)
     if formula is not None and all(own == TRUTH_CLASSES for own in classes.values()):
         return tuple((formula(x, 0), formula(x, 1)) for x in (0, 1))

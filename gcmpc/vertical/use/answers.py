@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gcmpc.forest.columns import check_column
 from gcmpc.forest.splits import WORD_BITS, Split, by_column
+from gcmpc.matching import Alignment
 from gcmpc.session.batches import Load, Spread, held
 from gcmpc.table import Column, Reading, Table, Text
 from gcmpc.table.drift import Profile, compare_profiles
@@ -145,3 +146,10 @@ def _checked(
     column = cells.column(name, like)
     check_column(splits, column, profile, allow_drift, counts)
     return column.reading
+
+
+def aligned_answers(load: Loader, own_rows: int, alignment: Alignment) -> Loader:
+    """From the `answers.loader` of the whole table."""
+    values = load(range(own_rows))().take(alignment.rows, axis=1)
+    values[-1] = alignment.present
+    return partial(held, values)

@@ -15,7 +15,7 @@ from gcmpc.session.checkpoint import Checkpoint, Saved
 from gcmpc.session.saving import Stamp
 from gcmpc.stored import Format, damaged
 from gcmpc.table import normalise
-from gcmpc.vertical.rows import Rows
+from gcmpc.vertical.inputs.rows import Rows
 
 State = TypeVar("State")
 
@@ -27,7 +27,7 @@ _DIGESTED_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Resumable:
+class CheckpointKind:
     """How a learner's checkpoints are stored."""
 
     format: Format[Saved]
@@ -38,7 +38,7 @@ class Resumable:
 
 
 @dataclass(frozen=True)
-class Steps:
+class SavedSteps:
     """A training's finished steps. They are saved only if both parties keep a checkpoint."""
 
     session: Session

@@ -5,9 +5,10 @@ learner subclasses `Training`, and adds how it reads its rows and its protocol.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -16,32 +17,95 @@ import numpy as np
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.matching import Alignment
+from gcmpc.mpc import Arithmetic
+from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.session import Session
+from gcmpc.session.batches import Batch, Runner
 from gcmpc.session.checkpoint import Checkpoint, make_checkpoint_folder, resume
 from gcmpc.session.saving import Stamp, save_result
-from gcmpc.settings import Values, values_of
+from gcmpc.settings import Values, named, values_of
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
 from gcmpc.table.limits import listed, quoted
 from gcmpc.vertical import audit
-from gcmpc.vertical.classes import ClassType
-from gcmpc.vertical.consent import SPLIT_ROWS, Consent, Floors, require_exact
+from gcmpc.vertical.consent import (
+    SPLIT_ROWS,
+    Consent,
+    Floors,
+    checked_consent,
+    require_exact,
+    to_agree,
+)
 from gcmpc.vertical.folds import Fold
-from gcmpc.vertical.hidden import AlignedRows
 from gcmpc.vertical.holdout import Holdout, held_out, row_hashes
-from gcmpc.vertical.job import Job
-from gcmpc.vertical.metrics import Metrics
-from gcmpc.vertical.model_share import ModelShare
-from gcmpc.vertical.outline import Intent, Outline, exchange_outlines, training_id
-from gcmpc.vertical.pairing import Places
-from gcmpc.vertical.resuming import BINNING, RELEASES, Resumable, Steps, digest_in_any_order
-from gcmpc.vertical.rows import Rows, refuse_hopeless_label
-from gcmpc.vertical.settings import Binning, Columns, label_is_truth
+from gcmpc.vertical.inputs.features import Cutting
+from gcmpc.vertical.inputs.labels import ClassType, refuse_hopeless_label
+from gcmpc.vertical.inputs.rows import AlignedRows, Rows
+from gcmpc.vertical.metrics.clear import Metrics
+from gcmpc.vertical.metrics.secure import Report
+from gcmpc.vertical.model_share import Baseline, ModelShare
+from gcmpc.vertical.pairing import Pairing, Places
+from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
 from gcmpc.vertical.site import Site
-from gcmpc.vertical.thresholds import Cutting
+from gcmpc.vertical.training.outline import (
+    Intent,
+    Outline,
+    exchange_intents,
+    exchange_outlines,
+    training_id,
+)
+from gcmpc.vertical.training.resuming import (
+    BINNING,
+    RELEASES,
+    CheckpointKind,
+    SavedSteps,
+    digest_in_any_order,
+)
 from gcmpc.vertical.truth import Target, holder
+
+BASELINE_ROWS = 8192
+
+
+class Job:
+    """`settings` are the learner's. A job that `holds_out` rows must know their persons."""
+
+    has_monotone = False
+    #: Whether more than two parties can take part.
+    takes_several = False
+    #: Whether each party learns the splits on its own columns.
+    opens_splits = True
+
+    def __init__(
+        self,
+        table: Table,
+        columns: OwnColumns,
+        settings: Values,
+        consent: Consent | None,
+        *,
+        holds_out: bool,
+    ) -> None:
+        self.table, self.columns, self.consent = table, columns, checked_consent(consent)
+        key, repeats = columns.key, (columns.max_rows_per_id, columns.label is not None)
+        self.pairing = Pairing(table, key, columns.max_peer_rows, self.consent, *repeats)
+        #: What both parties must give alike.
+        self.shared = settings | self.pairing.shared
+        if key and (key.person or holds_out):
+            places = [place + 1 for place in key.person_places()]
+            self.shared["person"] = f"the key's columns {places}" if key.columns[1:] else None
+
+    def meet(self, session: Session, command: str, fold: Fold | None) -> dict[Role, Intent]:
+        if not self.takes_several:
+            session.require_two(command)
+        session.agree(command, named(self.shared | to_agree(self.consent)))
+        own = Intent.of(self.table, self.columns, fold, monotone=self.has_monotone)
+        intents = exchange_intents(session, own, self.shared.get("target"), fold)
+        if any(intents[role].monotone for role in session.peers) and self.opens_splits:
+            notices.warning(
+                "The peer gives ⟦monotone⟧, so its splits tell it which way the score goes."
+            )
+        return intents
 
 
 class Examples(Protocol):
@@ -71,7 +135,9 @@ class Binned:
 
 
 Data = TypeVar("Data", bound=Examples)
+
 Outcome = TypeVar("Outcome")
+
 Model = TypeVar("Model", bound=ModelShare)
 
 
@@ -85,7 +151,7 @@ class Run(Generic[Data]):
     common: int
     intents: dict[Role, Intent]
     outlines: dict[Role, Outline]
-    steps: Steps
+    steps: SavedSteps
     digest: bytes
 
 
@@ -94,15 +160,15 @@ class Training(Job, ABC, Generic[Data, Outcome]):
 
     #: As on the command line.
     learner: ClassVar[str]
-    resumable: ClassVar[Resumable]
+    resumable: ClassVar[CheckpointKind]
     has_classes = True
     holdout: Holdout | None = None
 
     def __init__(
         self,
         table: Table,
-        columns: Columns,
-        settings: Binning,
+        columns: OwnColumns,
+        settings: LearnerSettings,
         *,
         consent: Consent | None = None,
         checkpoint: FilePath | None = None,
@@ -218,7 +284,7 @@ class Training(Job, ABC, Generic[Data, Outcome]):
         with session.meter.phase("settings"):
             outlines = exchange_outlines(session, data.rows, self._class_type)
         saving = None if stamp is None else checkpoint
-        steps = Steps(session, saving, stamp or Stamp(), training_id(outlines))
+        steps = SavedSteps(session, saving, stamp or Stamp(), training_id(outlines))
         return Run(session, data, common, intents, outlines, steps, digest)
 
     def _check_sizes(
@@ -313,3 +379,20 @@ class Training(Job, ABC, Generic[Data, Outcome]):
             return data.digest(data.rows.digest())
         identifiers = np.array(self.pairing.identifiers, object)[places].tolist()
         return data.digest(digest_in_any_order(data.rows, identifiers, self.site.spread))
+
+
+def baseline(
+    runner: Runner, scores: Callable[[Batch], tuple[Arithmetic, Bits]], rows: int
+) -> Baseline:
+    """`scores` gives those of the training's `rows`, and this party's mask. It must pickle."""
+    parts = runner.run(partial(_sampled, scores, -(-rows // BASELINE_ROWS)), lambda done: None)
+    shares, masks, bits = zip(*parts, strict=True)
+    return Baseline(bits[0], b"".join(shares), b"".join(masks))
+
+
+def _sampled(
+    scores: Callable[[Batch], tuple[Arithmetic, Bits]], step: int, batch: Batch, report: Report
+) -> tuple[bytes, bytes, int]:
+    values, mask = scores(batch)
+    shares = (values.share & values.ring.mask)[::step].astype("<u8")
+    return shares.tobytes(), mask[::step].tobytes(), values.bits

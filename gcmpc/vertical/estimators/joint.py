@@ -18,10 +18,10 @@ from gcmpc.settings import checked, named
 from gcmpc.stored import FilePath
 from gcmpc.table import Table, as_table
 from gcmpc.table.identifiers import IdMatch, Key, persons
-from gcmpc.vertical.estimator import Estimator, NotFittedError
+from gcmpc.vertical.estimators.base import Estimator, NotFittedError
 from gcmpc.vertical.folds import Fold
 from gcmpc.vertical.pairing import Ids, Pairing, Places
-from gcmpc.vertical.settings import Columns
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site, site_for
 
 # The names under which y and the identifiers join the columns of X.
@@ -168,14 +168,14 @@ class JointEstimator(Estimator, Generic[Model]):
         where = self.worker_address, self.worker_listen, self.allow_workers
         return site_for(self.session, self.client, *where, bool(self.allow_unencrypted))
 
-    def _fold(self, data: Any, y: Any, columns: Columns) -> Fold | None:
+    def _fold(self, data: Any, y: Any, columns: OwnColumns) -> Fold | None:
         """None unless the user may not know which rows are being paired by position."""
         known = not self._is_clone or self.by_position or columns.key
         return None if known else Fold.of(self._history, data, y)
 
-    def _training_table(self, data: Any, y: Any, ids: Any) -> tuple[Table, Columns]:
+    def _training_table(self, data: Any, y: Any, ids: Any) -> tuple[Table, OwnColumns]:
         features, id_columns = _as_features(data), _id_columns(ids)
-        columns = Columns(
+        columns = OwnColumns(
             label=None if y is None else LABEL,
             positive=None if self.positive is None else str(self.positive),
             key=self._key(id_columns) if id_columns else None,

@@ -13,16 +13,17 @@ from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.settings import checked, taken_from
 from gcmpc.stored import FilePath, Format
-from gcmpc.vertical.classes import class_type_of, typed
 from gcmpc.vertical.consent import Consent, needs_matches
-from gcmpc.vertical.joint_estimator import LABEL, JointEstimator
-from gcmpc.vertical.metrics import Receiver
+from gcmpc.vertical.estimators.joint import LABEL, JointEstimator
+from gcmpc.vertical.inputs.labels import class_type_of, typed
+from gcmpc.vertical.metrics.secure import Receiver
 from gcmpc.vertical.pairing import Ids, Pairing, Places
-from gcmpc.vertical.predictions import Predictions
-from gcmpc.vertical.reasons import MAX_REASONS, Asked
-from gcmpc.vertical.settings import Binning, Columns, label_is_truth
-from gcmpc.vertical.stability import Stability
-from gcmpc.vertical.use import Model, Prediction, Scoring
+from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
+from gcmpc.vertical.use.job import Model
+from gcmpc.vertical.use.prediction import Prediction, Predictions
+from gcmpc.vertical.use.reasons import MAX_REASONS, Asked
+from gcmpc.vertical.use.scoring import Scoring
+from gcmpc.vertical.use.stability import Stability
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -74,7 +75,9 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         """Two scores on rows that differ in one give that row's label away."""
         return "both" if self.share_score or self.session.is_local else None
 
-    def _job(self, X: Any, y: Any, columns: Columns, settings: Binning) -> dict[str, Any]:
+    def _job(
+        self, X: Any, y: Any, columns: OwnColumns, settings: LearnerSettings
+    ) -> dict[str, Any]:
         """The options of any `Training`."""
         return {
             "consent": taken_from(self, Consent),

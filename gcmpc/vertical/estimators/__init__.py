@@ -1,0 +1,1 @@
+"""The jobs by scikit-learn's conventions."""

@@ -1,0 +1,1 @@
+"""A party's table as a learner takes it: each cell's bin, and each row's label."""

@@ -1,0 +1,211 @@
+"""What the label's holder gives for each row: a class or an amount, and a weight."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import Failure, InputError
+from gcmpc.forest.splits import as_number
+from gcmpc.progress import notices
+from gcmpc.table import Table, Text, normalise
+from gcmpc.table.limits import MAX_CLASSES, listed, quoted
+from gcmpc.table.values.numerals import same_value
+from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
+
+Classes: TypeAlias = Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_CLASSES)]
+
+
+#: What an estimator turns the classes' names back into.
+ClassType: TypeAlias = Literal["str", "int", "float", "bool"]
+
+
+_CLASS_TYPES: dict[str, ClassType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
+
+TRUTH_CLASSES = ("0", "1")
+_MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
+
+LARGEST, _WEIGHT_RANGE = 1e150, 10_000
+
+
+def class_order(names: Sequence[str]) -> list[int]:
+    """The places of the classes by size if all are numbers, and else as they stand."""
+    values = [same_value(normalise(name)) for name in names]
+    places = range(len(names))
+    is_text = any(isinstance(value, str) for value in values)
+    return list(places) if is_text else sorted(places, key=values.__getitem__)
+
+
+def class_type_of(y: Any) -> ClassType:
+    values = np.asarray(y)
+    if values.dtype == object:  # as a column of a mixed array is
+        kinds = {np.dtype(kind).kind for kind in set(map(type, values.flat))}
+        kind = "f" if kinds == {"i", "f"} else kinds.pop() if len(kinds) == 1 else ""
+        return _CLASS_TYPES.get(kind, "str")
+    return _CLASS_TYPES.get(values.dtype.kind, "str")
+
+
+def typed(classes: Classes, class_type: ClassType) -> NDArray[Any]:
+    if class_type == "bool":
+        return np.array([name.lower() == "true" for name in classes])
+    try:
+        return np.array(classes).astype(class_type)
+    except (ValueError, OverflowError):
+        return np.array(classes)
+
+
+def refuse_hopeless_label(table: Table, columns: OwnColumns, settings: LearnerSettings) -> None:
+    """What would fail on any common rows is refused before the matching reveals them."""
+    if columns.label is None:
+        return
+    label = table.text(columns.label)
+    one_class = len(label.values) == 1 and settings.target is None
+    never_true = columns.positive is not None and (label.positions([columns.positive]) < 0).all()
+    if one_class or never_true:
+        read_label(table, columns, settings)
+
+
+def read_label(
+    table: Table,
+    columns: OwnColumns,
+    settings: LearnerSettings,
+    whole: Table | None = None,
+    release: int = 3,
+) -> tuple[tuple[str, ...], NDArray[np.uint8]]:
+    """The classes, which are those of the `whole` table if that is given, and each row's."""
+    if columns.label is None:
+        return (), np.zeros(table.rows, np.uint8)
+    if whole is not None:
+        own, every = table.labels(columns.label, check_classes=False), whole.text(columns.label)
+        is_class = np.array([*map(whole.markers(every.spellings).key, every.values)]) != ""
+        labelled = whole.take(np.flatnonzero(is_class[every.codes]))
+        classes, _ = read_label(labelled, columns, settings)
+        if label_is_truth(columns, settings):
+            return classes, table.truth(columns.label, columns.positive).astype(np.uint8)
+        return classes, own.positions(classes).astype(np.uint8)
+    if not label_is_truth(columns, settings):
+        label = table.labels(columns.label)
+        _note_measurement(table, label)
+        order = class_order(label.spellings) if release >= 3 else range(len(label.values))
+        return tuple(label.spellings[at] for at in order), np.argsort(order).astype(np.uint8)[
+            label.codes
+        ]
+    truth = table.truth(columns.label, columns.positive)
+    about = f"{table.source}: the label {quoted(table.find(columns.label))}"
+    if columns.positive is not None and not truth.any():
+        raise InputError(
+            f"{about} is never {quoted(columns.positive)}, the value of ⟦positive⟧",
+            f"It holds {listed([quoted(v) for v in table.text(columns.label).spellings])}.",
+            kind=Failure.LABEL,
+        )
+    if truth.all() or not truth.any():
+        if settings.target is None:
+            table.labels(columns.label)  # refuses its one class
+        notices.warning(f"{about} is the same in every row.")
+    return TRUTH_CLASSES, truth.astype(np.uint8)
+
+
+def _note_measurement(table: Table, label: Text) -> None:
+    numbers = [n for n in map(as_number, label.values) if n is not None]
+    most = _MOST_WHOLE_CLASSES if all(n == n.to_integral_value() for n in numbers) else 2
+    if len(numbers) == len(label.values) > most:
+        notices.warning(
+            f"{table.source}: the label {quoted(label.name)} looks like a measurement, and its "
+            f"{len(numbers)} numbers are taken as classes with no order. To predict an amount, "
+            "boost with ⟦objective squared⟧."
+        )
+
+
+def second_is_positive(classes: Sequence[str]) -> bool:
+    """Whether that is clear of two classes, as it is of 5 and 10, or of no and yes."""
+    first, second = (as_number(normalise(name)) for name in classes)
+    return first is not None and second is not None and first < second
+
+
+def known_labels(table: Table, label: str, classes: Sequence[str]) -> NDArray[np.uint8]:
+    """Each row's class. One that training never saw comes after the rest."""
+    known = table.labels(label, check_classes=False).positions(classes, loosely=True)
+    if unknown := np.count_nonzero(known < 0):
+        notices.warning(
+            f"{table.source}: {unknown:,} of {table.rows:,} labels are of no class that the model "
+            f"knows, and count as wrong. See {table.place(np.flatnonzero(known < 0))}."
+        )
+    return np.where(known < 0, len(classes), known).astype(np.uint8)
+
+
+def known_truth(table: Table, label: str, positive: str | None) -> NDArray[np.uint8]:
+    """A label that was true or false in training, where `positive` may be spelled otherwise now."""
+    truth = table.truth(label, positive)
+    if positive is not None and not truth.any():
+        truth = table.text(label).positions([positive], loosely=True) == 0
+    return truth.astype(np.uint8)
+
+
+def only_known(table: Table, label: str, classes: Sequence[str]) -> NDArray[Any]:
+    found = table.labels(label, check_classes=False).positions(classes, loosely=True)
+    if (found < 0).any():
+        raise InputError(
+            f"{table.source}: the label {quoted(table.find(label))} is of no class that the model "
+            f"knows on {table.place(np.flatnonzero(found < 0))}",
+            "Such a row has no log loss. Correct the label, or remove those rows.",
+            kind=Failure.LABEL,
+        )
+    return found
+
+
+def check_weight(table: Table, columns: OwnColumns, name: str | None) -> str | None:
+    """What can be refused from the name alone. It gives the column as the table spells it."""
+    if name is not None and columns.label is None:
+        raise InputError(
+            "⟦weight⟧ needs a ⟦label⟧", "The label's holder gives the weights.", kind=Failure.LABEL
+        )
+    weight = None if name is None else table.find(name)
+    if weight and weight not in columns.inputs(table):
+        raise InputError(
+            f"⟦weight⟧ names {quoted(weight)}, which is the label or the identifier",
+            "Give a column of its own.",
+        )
+    return weight
+
+
+def read_weights(table: Table, name: str | None, few: bool = False) -> NDArray[np.float64] | None:
+    """`few` is as in `Cutting`."""
+    if name is None:
+        return None
+    weights = numbers(table, name, "weight")
+    if few:
+        if not weights.any():
+            notices.warning("Every common row has the weight 0, so the model learns nothing.")
+        return weights
+    if weights.min() < 0 or not weights.any():
+        below = np.flatnonzero(weights < 0)
+        raise InputError(
+            f"{table.source}: the weight {quoted(table.find(name))} is "
+            + (f"negative on {table.place(below)}" if len(below) else "0 in every row"),
+            "A weight says how many times a row counts, and 0 leaves it out.",
+            kind=Failure.LABEL,
+        )
+    if weights.max() > _WEIGHT_RANGE * np.median(weights[weights > 0]):
+        raise InputError(
+            f"{table.source}: the weight {quoted(table.find(name))} on "
+            f"{table.place([int(weights.argmax())])} is over {_WEIGHT_RANGE:,} times the usual "
+            "one, so the others would be lost in rounding",
+            "Correct it, or give 0 to the rows that should not count.",
+            kind=Failure.LABEL,
+        )
+    return weights
+
+
+def numbers(table: Table, name: str, what: str) -> NDArray[np.float64]:
+    values = table.numbers(name).values
+    for bad, problem in ((np.isnan(values), "missing"), (abs(values) > LARGEST, "too large")):
+        if bad.any():
+            raise InputError(
+                f"{table.source}: the {what} {quoted(table.find(name))} is {problem} on "
+                f"{table.place(np.flatnonzero(bad))}",
+                "Give a finite number there, or remove those rows.",
+                kind=Failure.LABEL,
+            )
+    return values

@@ -1,0 +1,1 @@
+"""How good a model is, from scores in the clear or from their shares."""

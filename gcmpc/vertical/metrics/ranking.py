@@ -1,0 +1,73 @@
+"""The AUC, KS and curves as gates, with intervals by DeLong, DeLong and Clarke-Pearson (1988).
+
+A row's placement is the share of the other class that it is ranked rightly against. The AUC is
+their mean in either class, and its variance follows from theirs.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc import mpc
+from gcmpc.circuit import Secret, UInt, concatenate, stack, where
+from gcmpc.mpc import Arithmetic, SharingCircuit
+from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, CURVE_POINTS, CURVE_ROWS
+
+RESULT_BITS = 24
+
+VARIANCE_FRACTION = 40
+
+
+def placements(counts: Arithmetic) -> Arithmetic:
+    """From (negative and positive, rising bins), in halves of a row of the other class."""
+    below = counts.cumsum(axis=1) * 2 - counts
+    return mpc.stack([counts[1].sum() * 2 - below[1], below[0]])
+
+
+def coarseness(row_bits: int) -> int:
+    """The bits that a placement loses, so that the sum of their squares fits in 64."""
+    return max(3 * row_bits - 59, 0) // 2
+
+
+def variance(c: SharingCircuit, auc: Secret, sizes: Secret, row_bits: int) -> Secret:
+    """`auc` has half of `VARIANCE_FRACTION`. The input `placements` has the squares' sums."""
+    squares = c.enter("placements", 64, (2,)) << VARIANCE_FRACTION - 2 + 2 * coarseness(row_bits)
+    means = (squares // (sizes * sizes[::-1] * sizes[::-1])).wrap(UInt(VARIANCE_FRACTION + 1))
+    return ((means - auc * auc) // (sizes - (sizes > 1))).sum()
+
+
+def ranking_outputs(
+    c: SharingCircuit, shares: dict[str, NDArray[np.uint64]], bits: int, to: str
+) -> None:
+    count, shape = UInt(bits), shares["counts"].shape
+    # From the highest scores down.
+    negatives, positives = c.enter("counts", bits, shape).reshape(2, -1)[:, ::-1]
+    false, true = negatives.cumsum().wrap(count), positives.cumsum().wrap(count)
+    pairs = false[-1] * true[-1]
+    ordered = (negatives * ((true << 1) - positives)).sum().wrap(UInt(2 * bits))
+    gap = abs(true * false[-1] - false * true[-1]).max()
+    c.output("both_classes", pairs != 0, to=to)
+    auc = ((ordered << RESULT_BITS - 1) // pairs).wrap(UInt(RESULT_BITS + 1))
+    c.output("auc", auc, to=to)
+    if "placements" in shares:
+        short = auc >> RESULT_BITS - VARIANCE_FRACTION // 2
+        c.output("variance", variance(c, short, stack([false[-1], true[-1]]), bits), to=to)
+    c.output("ks", (gap << RESULT_BITS) // pairs, to=to)
+    if "chances" in shares:
+        width = UInt(bits + CHANCE_FRACTION)
+        chances = c.enter("chances", width.bits, shape).reshape(2, -1)[:, ::-1]
+        sums = (false + true).wrap(count), true, chances.sum(axis=0).cumsum().wrap(width)
+        c.output("curve", _points(stack(sums)), to=to)
+
+
+def _points(sums: Secret) -> Secret:
+    """From running (rows, positives, chances). A point too near to the last, or the end, is 0."""
+    rows, total = sums[0], sums[0, -1]
+    passed = rows * CURVE_POINTS >= total * np.arange(1, CURVE_POINTS)[:, None]
+    first = concatenate([passed[:, :1], passed[:, 1:] ^ passed[:, :-1]], axis=1)
+    candidates = where(first[:, None], sums, 0).sum(axis=2).wrap(sums.type)
+    points, last = [], total * 0
+    for point in candidates:
+        kept = (point[0] - last >= CURVE_ROWS) & (total - point[0] >= CURVE_ROWS)
+        points.append(where(kept, point, 0))
+        last = where(kept, point[0], last)
+    return stack([*points, where(total >= CURVE_ROWS, sums[:, -1], 0)])

@@ -1,0 +1,1 @@
+"""The training job, from a party's table to its model share."""

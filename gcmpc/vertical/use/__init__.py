@@ -1,0 +1,1 @@
+"""The jobs on a trained model: prediction, scoring and stability."""

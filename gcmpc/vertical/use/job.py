@@ -1,0 +1,119 @@
+"""One party's side of a prediction or a scoring with any learner's model.
+
+The job checks the table, meets the peer, pairs the rows, and applies the rules on who sees what.
+A learner subclasses `Prediction` and `Scoring`, and adds its protocol.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, Generic, TypeVar
+
+from gcmpc.errors import Failure, InputError
+from gcmpc.session import Session
+from gcmpc.session.batches import Runner
+from gcmpc.settings import Values, checked, named
+from gcmpc.table import Table
+from gcmpc.vertical.consent import (
+    METRIC_ROWS,
+    Consent,
+)
+from gcmpc.vertical.metrics.secure import Receiver
+from gcmpc.vertical.model_share import ModelShare, check_shares
+from gcmpc.vertical.pairing import Ids, Pairing, Places
+from gcmpc.vertical.site import Site
+from gcmpc.vertical.use import answers
+from gcmpc.vertical.use.answers import Label, aligned_answers
+
+Model = TypeVar("Model", bound=ModelShare)
+
+
+@dataclass(frozen=True)
+class Paired:
+    runner: Runner
+    rows: int
+    #: Where those rows are in this party's table, or None if that is hidden.
+    places: Places | None
+
+
+class Use(Generic[Model]):
+    """It is checked as far as it can be without the peer."""
+
+    #: As on the command line.
+    learner: ClassVar[str]
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        ids: Ids | None,
+        to: Receiver | None,
+        site: Site | None,
+        consent: Consent | None = None,
+        label: Label | None = None,
+    ) -> None:
+        #: The label's holder, or both where both have a label, unless both say otherwise.
+        self.to: Receiver = checked("to", to or model.holder or "both", (*model.parties, "both"))
+        self.model, self.table, self._site = model, table, site or Site()
+        for name in [*(split.column for split in model.splits), *([label.name] if label else [])]:
+            table.find(name)
+        ids = ids or Ids()
+        self._pairing = Pairing.for_model(
+            table, model.key, ids, model.settings, consent, model.label is not None
+        )
+        asked = ids.columns or ids.by_position or self._pairing.hidden
+        if model.settings.get("hide_matches") and not asked:
+            raise InputError(
+                "the model was trained with ⟦hide_matches⟧, and this would reveal the common rows",
+                "To score, both give ⟦hide_matches⟧ and ⟦exact⟧. To reveal them, as a prediction "
+                "must, both give ⟦id⟧.",
+            )
+        key = self._pairing.key or model.key
+        #: The columns that name the rows of a result.
+        self.identifiers = tuple(name for name in (key.columns if key else ()) if name in table)
+        self._label, self._allow_drift = label, ids.allow_drift
+        self._load = self._read(table) if self._pairing.is_ready else None
+
+    @contextmanager
+    def _meeting(self, session: Session, command: str, shared: Values) -> Iterator[Paired]:
+        pairing, site = self._pairing, self._site
+        with site.working(session):
+            shared = {"to": self.to, **shared, **pairing.shared}
+            session.agree(f"{self.learner} {command}", named(shared))
+            check_shares(session, self.model)
+            if pairing.hidden:
+                assert self._load
+                alignment = pairing.align(session, site)
+                self._admit(session, alignment.common)
+                load = aligned_answers(self._load, self.table.rows, alignment)
+                yield Paired(
+                    site.runner(session, len(alignment.rows), load), alignment.common, None
+                )
+            else:
+                common, places = pairing.pair(session, site)
+                self._admit(session, common.rows)
+                load = self._marked(session, common, self._load or self._read(common))
+                yield Paired(site.runner(session, common.rows, load), common.rows, places)
+
+    def _read(self, rows: Table) -> answers.Loader:
+        """A stop must not tell the peer about a few rows of its choice. So those stop the job
+        only if the whole table has drifted too.
+        """
+        read = partial(answers.loader, self.model.splits, self.model.profiles, self._site.spread)
+        try:
+            return read(rows, self._label, self._allow_drift)
+        except InputError as error:
+            count = self._pairing.customers(rows.rows)
+            if error.kind is not Failure.DRIFT or count >= min(METRIC_ROWS, self.table.rows):
+                raise
+        read(self.table, None, False)
+        return read(rows, self._label, True)
+
+    def _marked(self, session: Session, common: Table, load: answers.Loader) -> answers.Loader:
+        """With whatever else a job needs of each common row."""
+        return load
+
+    def _admit(self, session: Session, rows: int) -> None:
+        """What comes between the pairing and the first look at the common rows."""
+        raise NotImplementedError

@@ -1,0 +1,170 @@
+"""A prediction with the peer, and the columns of the file that holds it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.errors import InputError
+from gcmpc.roles import Role, receivers
+from gcmpc.session import Session
+from gcmpc.session.batches import Runner
+from gcmpc.settings import Values
+from gcmpc.table import Table
+from gcmpc.table.identifiers import written
+from gcmpc.table.limits import check_held
+from gcmpc.vertical.metrics.secure import Receiver
+from gcmpc.vertical.model_share import ModelShare
+from gcmpc.vertical.pairing import Ids, Places
+from gcmpc.vertical.site import Site
+from gcmpc.vertical.use import answers
+from gcmpc.vertical.use.job import Model, Use
+from gcmpc.vertical.use.reasons import Asked, Groups
+
+#: The class of a row that the peer lacks.
+ABSENT = -1
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """In the order of the party's own table. A row that the peer lacks has `ABSENT` and NaN."""
+
+    classes: tuple[str, ...]
+    #: Each row's class, or for a regression, which has no classes, its value.
+    indices: NDArray[Any]
+    fractions: NDArray[np.float64] | None = None  # (rows, classes)
+    #: The columns of an explanation, by name.
+    reasons: dict[str, NDArray[Any]] | None = None
+    #: Of a scorecard.
+    points: NDArray[np.float64] | None = None
+    #: Which rows the peer has, where the holder's own model answers for the others.
+    matched: NDArray[np.bool_] | None = None
+
+    def placed(self, places: Places, rows: int) -> "Predictions":
+        """From those of the common rows."""
+
+        def spread(values: NDArray[Any]) -> NDArray[Any]:
+            blank = {"f": np.nan, "O": None}.get(values.dtype.kind, ABSENT)
+            whole = np.full((rows, *values.shape[1:]), blank)
+            whole[places] = values
+            return whole
+
+        fractions = None if self.fractions is None else spread(self.fractions)
+        reasons = self.reasons and {name: spread(why) for name, why in self.reasons.items()}
+        points = None if self.points is None else spread(self.points)
+        return Predictions(self.classes, spread(self.indices), fractions, reasons, points)
+
+    def filled(self, matched: NDArray[np.bool_], others: "Predictions") -> "Predictions":
+        """With the `others` in the rows that are not `matched`. It reuses these arrays."""
+        pairs: list[Any] = [(self.indices, others.indices), (self.fractions, others.fractions)]
+        pairs += zip((self.reasons or {}).values(), (others.reasons or {}).values(), strict=True)
+        for whole, part in [*pairs, (self.points, others.points)]:
+            if whole is not None and part is not None:
+                whole[~matched] = part
+        return replace(self, matched=matched)
+
+    def labels(self, typed: NDArray[Any]) -> NDArray[Any]:
+        """Each row's class, or None. `typed` is `classes` in the user's own type."""
+        absent = self.indices == ABSENT
+        labels: NDArray[Any] = typed[self.indices]
+        return np.where(absent, np.array(None), labels) if absent.any() else labels
+
+    def sorted_fractions(self, typed: NDArray[Any]) -> NDArray[np.float64] | None:
+        """With the columns in the order of the sorted `typed`, as scikit-learn assumes."""
+        return None if self.fractions is None else self.fractions[:, np.argsort(typed)]
+
+    def columns(self, table: Table, identifiers: tuple[str, ...]) -> dict[str, list[Any]]:
+        """The columns of the prediction file."""
+        numbers = ({} if self.points is None else {"points": self.points}) | (self.reasons or {})
+        if self.fractions is not None:
+            names = (f"proba_{name}" for name in self.classes)
+            numbers = dict(zip(names, self.fractions.T, strict=True)) | numbers
+        columns: dict[str, list[Any]] = {}
+        if self.classes:
+            columns["prediction"] = np.array([*self.classes, None], object)[self.indices].tolist()
+        else:
+            numbers = {"prediction": self.indices} | numbers
+        for name, values in numbers.items():
+            columns[name] = [None if value != value else value for value in values.tolist()]
+        if self.matched is not None:
+            columns["matched"] = self.matched.tolist()
+        own = map(table.find, identifiers)
+        return {f"{n}_id" if n in columns else n: written(table, n) for n in own} | columns
+
+
+def unmatched(
+    model: ModelShare, holds: NDArray[np.bool_], proba: bool, asked: Asked
+) -> Predictions:
+    """`holds` are the answers of the splits of `model.alone`, as (splits, rows)."""
+    assert model.alone
+    amounts, rows = model.alone.amounts(holds, model.tested), np.arange(holds.shape[1])
+    scores = amounts.sum(axis=1)
+    why = asked.in_the_clear(model, amounts[scores.argmax(axis=0), :, rows].T) if asked else None
+    if not model.classes:
+        return Predictions((), scores[0], None, why)
+    every = np.concatenate([scores * 0, scores]) if len(scores) == 1 else scores
+    chances = np.exp(every - np.logaddexp.reduce(every)).T if proba else None
+    points = model.points_of(scores[0]) if proba else None
+    return Predictions(model.classes, every.argmax(axis=0), chances, why, points)
+
+
+class Prediction(Use[Model], ABC):
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        ids: Ids | None = None,
+        to: Receiver | None = None,
+        proba: bool = False,
+        *,
+        asked: Asked | None = None,
+        site: Site | None = None,
+    ) -> None:
+        self.asked = Asked() if asked is None else asked
+        self.asked.check(model)
+        if proba and not model.classes:
+            raise InputError("a regression has no probabilities", "Leave out ⟦proba⟧.")
+        check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
+        super().__init__(model, table, ids, to, site)
+        for split in model.alone.splits if model.alone else ():
+            table.find(split.column)
+        if self._pairing.shared["max_rows_per_id"] and self.to != model.holder:
+            hint = "Only its table has a row for each. Leave out ⟦to⟧."
+            raise InputError("with ⟦max_rows_per_id⟧, predictions go to the label's holder", hint)
+        self.proba = proba
+        #: What both parties must give alike.
+        self.shared: Values = {"proba": proba} | self.asked.shared
+        #: For each receiver of reasons, once the parties have met.
+        self.groups: dict[Role, Groups] = {}
+
+    @abstractmethod
+    def predict(self, session: Session, runner: Runner) -> Predictions | None:
+        """For the paired rows."""
+
+    def run(self, session: Session) -> Predictions | None:
+        """None for the party that is not to see them."""
+        meeting = self._meeting(session, "predict", self.shared)
+        with meeting as paired, session.meter.phase("predicting"):
+            if self.asked:
+                self.groups = self.asked.settle(session, self.model, self.to)
+            found = self.predict(session, paired.runner)
+        assert paired.places is not None
+        found = found and found.placed(paired.places, self.table.rows)
+        if not (found and self.model.alone and self._pairing.key):
+            return found
+        matched = np.zeros(self.table.rows, np.bool_)
+        matched[paired.places] = True
+        rest, splits = self.table.take(np.flatnonzero(~matched)), self.model.alone.splits
+        if not rest.rows:
+            return replace(found, matched=matched)
+        # The peer chooses which rows are left, so a stop for their drift would tell it of them.
+        load = answers.loader(splits, self.model.profiles, self._site.spread, rest, None, True)
+        holds = answers.holds_in(load(range(rest.rows))(), len(splits))
+        return found.filled(matched, unmatched(self.model, holds, self.proba, self.asked))
+
+    def _admit(self, session: Session, rows: int) -> None:
+        for role, account in session.accounts.items():
+            if role in receivers(self.to, session.parties):
+                account.charge(predicted=rows)
