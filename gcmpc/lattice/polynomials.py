@@ -25,14 +25,21 @@ NOISE_COINS = 43
 #: Percival (2003, theorem 5.1) bounds the error of a product by FFT by |x|·|y|·2^-45 at our sizes,
 #: in Euclidean norms. Up to this sum of |x|·|y| it is under 1/4, so rounding is exact.
 EXACT_NORM = 1 << 43
+#: Coefficients that are too large for that are multiplied in pieces of so many bits.
+PIECE_BITS = 14
 _MAX_TERMS = 32  # each addition of spectra has an error too
 
 
 def dot(pairs: Iterable[tuple[Small, Wide]], peak: int = 1) -> Wide:
     """The sum of the products of (I, N) small and (limbs, K, N) carried polynomials.
 
-    It is (limbs, K, I, N), and exact. No small coefficient may exceed `peak`, up to 2^18.
+    It is (limbs, K, I, N), and exact. No small coefficient may exceed `peak`.
     """
+    if peak > 1 << 18:
+        pairs = [(small.astype(np.int64), wide) for small, wide in pairs]
+        low = dot([(small & (1 << PIECE_BITS) - 1, wide) for small, wide in pairs], 1 << PIECE_BITS)
+        high = dot([(small >> PIECE_BITS, wide) for small, wide in pairs], -(-peak >> PIECE_BITS))
+        return carry(low + (high << PIECE_BITS))
     total: Any = 0
     rest = iter(pairs)
     for small, wide in rest:

@@ -101,10 +101,12 @@ class Pairwise(ShareProtocol):
                 )
         return ring.of(total)
 
-    def rough_product(self, product: np.ufunc, digits: Digits, y: Values, dropped: int) -> Values:
+    def rough_product(
+        self, product: np.ufunc, x: Values, digits: Digits, y: Values, dropped: int
+    ) -> Values:
         """Shares modulo 2^32 of a product over 2^dropped, for which each addend is rounded.
 
-        `y` is shared modulo 2^64. It takes half the bytes of `product`.
+        `x` has additive shares of the `digits`. It takes half the bytes of `product`.
         """
         if len(self.links) > 1:
             exact = self.product(product, Ring(32 + dropped), digits.words, y, digits)
@@ -118,7 +120,8 @@ class Pairwise(ShareProtocol):
         def addends(part: Values) -> Values:
             return window(np.multiply.outer(weights, part))
 
-        if (found := self._by_lattices(product, Ring(32 + dropped), digits, y, 32)) is not None:
+        found = self._by_lattices(product, Ring(32 + dropped), digits, y, 32, x)
+        if found is not None:
             return window(found)
         terms = Terms(Ring(32), words, operand, len(weights), addends)
         total = restore(products.word_products(link, [terms], digits.holders)[0])
@@ -127,7 +130,13 @@ class Pairwise(ShareProtocol):
         return total
 
     def _by_lattices(
-        self, product: np.ufunc, ring: Ring, digits: Digits, y: Values, addend_bits: float
+        self,
+        product: np.ufunc,
+        ring: Ring,
+        digits: Digits,
+        y: Values,
+        addend_bits: float,
+        x: Values | None = None,
     ) -> Values | None:
         """The exact product, unless one by OT with addends of so many bits would be quicker."""
         if len(self.links) > 1:
@@ -141,7 +150,9 @@ class Pairwise(ShareProtocol):
         way = lattice_products.quicker_way(speed, ring.bits, kind.bits, shape, ways, by_ot)
         if way is None:
             return None
-        if holders is None:  # the XOR shares become additive ones, by OT
+        if holders is None and x is not None:
+            words = as_matrices(product, x, y)[0]
+        elif holders is None:  # the XOR shares become additive ones, by OT
             ones, each = (
                 self.constant(np.ones(words.shape, ring.dtype)),
                 replace(digits, words=words),

@@ -257,7 +257,8 @@ def _by_transfers(protocol: Pairwise, product: np.ufunc, x: Shared, y: Shared) -
         return Shared(protocol, protocol.product(product, WORDS, x.share, y.share), 2 * FRACTION)
     point = digits.kind.fraction
     if isinstance(digits, Coarse):
-        rough = protocol.rough_product(product, digits, y.share, y.fraction + point - FRACTION)
+        words, dropped = protocol.shifted(x.share, FRACTION - point), y.fraction + point - FRACTION
+        rough = protocol.rough_product(product, words, digits, y.share, dropped)
         return Shared(protocol, divided(protocol, Modulus(32), rough, 1, WORDS))
     share = protocol.product(product, WORDS, digits.words, y.share, digits)
     if not point:  # whole numbers add no fraction bits

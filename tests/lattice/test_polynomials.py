@@ -23,7 +23,7 @@ def by_flint(smalls, wides):
 
 
 @pytest.mark.parametrize(("limbs", "degree"), list(enumerate(DEGREES, 1)))
-@pytest.mark.parametrize("peak", [1, 15, 65_535])
+@pytest.mark.parametrize("peak", [1, 15, 65_535, 2**41 - 1])
 @pytest.mark.parametrize("is_worst", [False, True])
 def test_sums_of_products_are_exact(limbs, degree, peak, is_worst, monkeypatch):
     rng, errors, inverse = np.random.default_rng(peak), [], ring.from_spectrum

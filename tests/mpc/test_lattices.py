@@ -200,6 +200,7 @@ def test_hints_that_would_not_fit_in_memory_are_not_chosen():
     [
         (64, UInt(64), ("a", "b"), (1, 9, 70, 5), 4, 4),
         (62, UInt(62), ("a", "b"), (3, 1, 2, 50), 16, 1),
+        (41, UInt(41), ("a", "b"), (1, 20, 64, 10), 8, 16),
         (48, Int(20), ("b",), (2, 7, 3, 40), 1, 2),
         (20, Int(7), ("a",), (1, 33, 300, 1), 1, 1),
     ],
@@ -212,7 +213,8 @@ def test_products_of_shared_matrices_are_exact(
     if kind.signed:
         left = (left.view(np.int64) >> 64 - kind.bits).view(np.uint64)
     left[[party not in holders for party in "ab"]] = 0
-    way = Way(Layout.fitting(bits, 8 * inner << 32, height, depth), is_turned)
+    each = 41 if bits == 41 else 16
+    way = Way(Layout.fitting(bits, 8 * inner << 2 * each, height, depth), is_turned, each)
 
     def party(runtime):
         at = "ab".index(runtime.me)
