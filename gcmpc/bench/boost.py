@@ -3,71 +3,85 @@
 A training's time runs from the table in memory to the model, so it includes the binning.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gcmpc.bench import tree
 from gcmpc.bench.boost_accuracy import accuracy
-from gcmpc.bench.harness import Bench, Measured, Part, duration
+from gcmpc.bench.datasets import Dataset, generated, public
+from gcmpc.bench.harness import (
+    Bench,
+    Measurement,
+    named,
+    start_clock,
+)
 from gcmpc.bench.report import Row
 from gcmpc.bench.serve_site import Deployment
-from gcmpc.bench.tree_data import Source, generated, public
 from gcmpc.boost.model import BoostShare
-from gcmpc.boost.prediction import BoostPrediction
+from gcmpc.boost.prediction import BoostPrediction, BoostScoring
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
-from gcmpc.net.speed import ORDINARY
 from gcmpc.session import Session
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.tree import settings as tree_settings, training as tree_training
+from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.consent import Consent
+from gcmpc.vertical.use.reasons import Asked
 
 _TREES, _COLUMNS, _BINS, _DEPTH = 10, 20, 16, 4
-#: What Squirrel is reported to move for one tree, by the rows.
-_SQUIRREL_MB = {1_000_000: 2580, 100_000: 310}
-#: The targets on a link of 100 Mbit/s and 40 ms, by the rows and columns.
+_SETTINGS = BoostSettings(trees=_TREES, bins=_BINS, max_depth=_DEPTH)
+#: The targets for one tree on the ordinary link, by the rows and columns.
 _THIN_MB = {(1_000_000, 20): 450, (100_000, 200): 110}
 
 
-def parts(rows: int) -> dict[str, Part]:
-    """`rows` is the size of the largest job. The others shrink with it."""
-    return {
-        "accuracy": accuracy,
-        "scale": partial(scale, rows=rows),
-        "tenth": partial(scale, rows=rows // 10, against_tree=False),
-        "wide": partial(scale, rows=rows // 10, against_tree=False, columns=10 * _COLUMNS),
-        "growth": partial(growth, rows=max(rows // 100, 100)),
-        "predict": partial(predict, rows=max(rows // 10, 100)),
-        "hidden": partial(hidden, rows=max(rows // 10, 100)),
-        "blind": partial(blind, rows=rows),
-        "slow-link": partial(slow_link, rows=max(rows // 200, 100)),
-    }
+def scale(bench: Bench) -> Iterator[Row]:
+    yield from (figures := list(_one_tree(bench, bench.rows, _COLUMNS)))
+    settings = TreeSettings(criterion="gini", engine="ot", bins=_BINS, max_depth=_DEPTH)
+    single = tree.train(bench, generated(bench.rows, _COLUMNS), settings).seconds
+    yield Row("one tree of `gcmpc tree`, with gini", single, "s")
+    yield Row("boosted tree / that tree", figures[0].value / single, "×")
 
 
-def scale(
-    bench: Bench, rows: int, against_tree: bool = True, columns: int = _COLUMNS
-) -> Iterator[Row]:
-    source = generated(rows, columns)
-    run = _train(bench, source)
-    seconds, megabytes = duration(run) / _TREES, _traffic(run) / _TREES / 1e6
-    yield Row(f"{source.name}: one tree of {_TREES}", seconds, "s")
-    most = _SQUIRREL_MB.get(rows) if columns == _COLUMNS else None
-    if (bench.plan_for or bench.network) == ORDINARY:
-        most = _THIN_MB.get((rows, columns), most)
-    yield Row("its traffic", megabytes, "MB", at_most=most)
-    yield Row("its rounds", max(party.cost.rounds for party in run) / _TREES, "rounds")
-    yield Row("peak memory of a party", max(party.peak_mb for party in run), "MB", at_most=1000)
-    if against_tree:
-        single = duration(bench.run(*[partial(_gini_party, source)] * 2))
-        yield Row("one tree of `gcmpc tree`, with gini", single, "s")
-        yield Row("boosted tree / that tree", seconds / single, "×")
+def tenth(bench: Bench) -> Iterator[Row]:
+    return _one_tree(bench, bench.rows // 10, _COLUMNS)
 
 
-def growth(bench: Bench, rows: int) -> Iterator[Row]:
+def wide(bench: Bench) -> Iterator[Row]:
+    return _one_tree(bench, bench.rows // 10, 10 * _COLUMNS)
+
+
+def _one_tree(bench: Bench, rows: int, columns: int) -> Iterator[Row]:
+    data, most = generated(rows, columns), _THIN_MB.get((rows, columns)) if bench.is_thin else None
+    label = f"{data.name}, one tree of {_TREES}"
+    return _train(bench, data).figures(label, _TREES, megabytes=most, memory=1000)
+
+
+def credit(bench: Bench) -> Iterator[Row]:
+    """The default settings. Without the table, on a generated one of its size."""
+    bench, whole = bench.planned(), public(bench.data, "credit") or generated(30_000, 23)
+    data, later = whole.rows(range(19_000)), whole.rows(range(19_000, 27_000))
+    run = bench.both(_training, data, BoostSettings(trees=_TREES))
+    label, seconds = f"{data.name}, one tree of {_TREES}", 5.6 if bench.network else None
+    yield from run.figures(label, _TREES, seconds=seconds, megabytes=23)
+    yield from _use(bench, BoostScoring, run, later).figures(f"scoring {later.name}")
+    explained = partial(_predicting, asked=Asked(reasons=3))
+    yield from _use(bench, explained, run, later).figures("explaining them")
+
+
+def owners(bench: Bench) -> Iterator[Row]:
+    bench, data = bench.planned(), generated(bench.rows, _COLUMNS + 1)
+    two, three = (bench.run(*[partial(_training, data, _SETTINGS)] * n) for n in (2, 3))
+    yield from two.figures(f"{data.name}, two owners, one tree of {_TREES}", _TREES)
+    yield from three.figures("three owners", _TREES, memory=1000)
+    yield from three.beside(two, "three / two", traffic=3.5)
+
+
+def growth(bench: Bench) -> Iterator[Row]:
+    rows = bench.fewer_rows(100)
     small = _train(bench, generated(rows, 4), trees=2)
     larger = {
         "rows": _train(bench, generated(10 * rows, 4), trees=2),
@@ -75,39 +89,35 @@ def growth(bench: Bench, rows: int) -> Iterator[Row]:
         "trees": _train(bench, generated(rows, 4), trees=20),
     }
     for name, run in larger.items():
-        yield Row(f"ten times the {name}: time", duration(run) / duration(small), "×", at_most=11)
-    rounds = larger["rows"][0].cost.rounds / small[0].cost.rounds
-    yield Row("ten times the rows: rounds", rounds, "×", at_most=1)
-    yield Row("ten times the trees: memory", larger["trees"][0].peak_mb / small[0].peak_mb, "×")
+        yield from run.beside(small, f"ten times the {name}", time=11)
+    yield Row("ten times the trees: memory", larger["trees"].peak_mb / small.peak_mb, "×")
 
 
-def predict(bench: Bench, rows: int) -> Iterator[Row]:
-    models = [party.value for party in _train(bench, generated(1000, 4))]
-    run = bench.run(*(partial(_predicting_party, model, generated(rows, 4)) for model in models))
-    yield Row(f"{rows:,} rows, {_TREES} trees, with probabilities", duration(run), "s")
-    each = _traffic(run) / rows / (_TREES << _DEPTH)
+def predict(bench: Bench) -> Iterator[Row]:
+    rows = bench.fewer_rows(10)
+    run = _use(bench, _predicting, _train(bench, generated(1000, 4)), generated(rows, 4))
+    yield from run.figures(f"{rows:,} rows, {_TREES} trees, with probabilities")
+    each = 1e6 * run.megabytes / rows / (_TREES << _DEPTH)
     yield Row("traffic for a row and leaf", each, "bytes", at_most=40)
 
 
-def hidden(bench: Bench, rows: int) -> Iterator[Row]:
+def hidden(bench: Bench) -> Iterator[Row]:
     """Both runs match by identifier, and that is in their times."""
-    source = generated(rows, _COLUMNS)
-    shown, hid = (bench.run(*[partial(_matching_party, source, h)] * 2) for h in (False, True))
-    yield Row(f"{source.name}, 90% common: {_TREES} trees", duration(shown), "s")
-    yield Row("with hidden matches", duration(hid), "s")
-    yield Row("hidden / revealed: time", duration(hid) / duration(shown), "×", at_most=1.5)
-    yield Row("hidden / revealed: traffic", _traffic(hid) / _traffic(shown), "×")
+    data = generated(bench.fewer_rows(10), _COLUMNS)
+    shown, hid = (bench.both(_matching, data, hide) for hide in (False, True))
+    yield from hid.figures(f"{data.name}, 90% common, hidden: {_TREES} trees")
+    yield from hid.beside(shown, "hidden / revealed", time=1.5)
 
 
-def blind(bench: Bench, rows: int) -> Iterator[Row]:
+def blind(bench: Bench) -> Iterator[Row]:
     """Beside `--open-splits`, planned for an ordinary link. Serving runs on that link."""
-    bench = replace(bench, plan_for=bench.plan_for or bench.network or ORDINARY)
-    for source in filter(None, [public(bench.data, "credit"), generated(rows, _COLUMNS)]):
-        runs = [_train(bench, source, open_splits=is_open) for is_open in (False, True)]
-        yield from _beside_open(f"training on {source.name}", runs, 1.7, bool(bench.network))
-    later = generated(rows // 5, _COLUMNS)
-    runs = [bench.run(*(partial(_predicting_party, p.value, later) for p in run)) for run in runs]
-    yield from _beside_open(f"predicting {later.name}", runs, 5, False)
+    bench, later = bench.planned(), generated(bench.rows // 5, _COLUMNS)
+    for data in filter(None, [public(bench.data, "credit"), generated(bench.rows, _COLUMNS)]):
+        runs = [_train(bench, data, open_splits=is_open) for is_open in (False, True)]
+        label = f"training on {data.name}, blind / open"
+        yield from runs[0].beside(runs[1], label, time=1.7 if bench.network else None, traffic=1.7)
+    runs = [_use(bench, _predicting, run, later) for run in runs]
+    yield from runs[0].beside(runs[1], f"predicting {later.name}, blind / open", traffic=5)
     medians = []
     for options in (), ("--open-splits",):
         with Deployment(1000, *options).serving(bench.plan_for) as services:
@@ -116,64 +126,40 @@ def blind(bench: Bench, rows: int) -> Iterator[Row]:
     yield Row("that / with open splits", medians[0] / medians[1], "×", at_most=3)
 
 
-def _beside_open(
-    name: str, runs: Sequence[list[Measured]], most: float, is_timed: bool
-) -> Iterator[Row]:
-    blind, opened = runs
-    yield Row(f"{name}: traffic", _traffic(blind) / 1e6, "MB")
-    yield Row("that / with open splits", _traffic(blind) / _traffic(opened), "×", at_most=most)
-    yield Row("its rounds / with open splits", blind[0].cost.rounds / opened[0].cost.rounds, "×")
-    ratio = duration(blind) / duration(opened)
-    yield Row("its time / with open splits", ratio, "×", at_most=most if is_timed else None)
+def slow_link(bench: Bench) -> Iterator[Row]:
+    data = generated(bench.fewer_rows(200), 4)
+    return bench.slow_link(f"{data.name}, 2 trees", partial(_train, data=data, trees=2))
 
 
-def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
-    source = generated(rows, 4)
-    yield from bench.slow_link(f"{source.name}, 2 trees", partial(_train, source=source, trees=2))
+def _train(bench: Bench, data: Dataset, **settings: Any) -> Measurement:
+    return bench.both(_training, data, replace(_SETTINGS, **settings))
 
 
-def _train(
-    bench: Bench, source: Source, trees: int = _TREES, open_splits: bool = False
-) -> list[Measured]:
-    settings = BoostSettings(trees=trees, bins=_BINS, max_depth=_DEPTH, open_splits=open_splits)
-    return bench.run(*[partial(_training_party, source, settings)] * 2)
+def _training(data: Dataset, settings: BoostSettings, session: Session) -> BoostShare:
+    return BoostTraining(*data.part(session), settings).run(session).model
 
 
-def _training_party(source: Source, settings: BoostSettings, session: Session) -> BoostShare:
-    return BoostTraining(*_own_part(source, session), settings).run(session).model
-
-
-def _matching_party(source: Source, hide_matches: bool, session: Session) -> None:
-    table, columns = source.part(session.role)
+def _matching(data: Dataset, hide_matches: bool, session: Session) -> None:
+    table, columns = data.part(session)
     ids = np.arange(table.rows)
     ids[::10] += table.rows * (session.role == "b")
     table = replace(table, names=(*table.names, "id"), cells=[*table.cells, *as_table(ids).cells])
-    settings = BoostSettings(trees=_TREES, bins=_BINS, max_depth=_DEPTH)
-    session.confirm()
-    session.meter.reset()
+    start_clock(session)
     columns = replace(columns, key=Key(("id",), "folded"))
     consent = Consent(hide_matches=hide_matches, exact=True)
-    BoostTraining(table, columns, settings, consent=consent).run(session)
+    BoostTraining(table, columns, _SETTINGS, consent=consent).run(session)
 
 
-def _gini_party(source: Source, session: Session) -> None:
-    settings = tree_settings.TreeSettings(
-        criterion="gini", engine="ot", bins=_BINS, max_depth=_DEPTH
-    )
-    tree_training.TreeTraining(*_own_part(source, session), settings).run(session)
+def _use(
+    bench: Bench, job: Callable[..., Any], training: Measurement, data: Dataset
+) -> Measurement:
+    def party(model: BoostShare, session: Session) -> None:
+        job(model, data.part(session)[0]).run(session)
+
+    return bench.run(*(partial(party, model) for model in training.values))
 
 
-def _predicting_party(model: BoostShare, source: Source, session: Session) -> None:
-    BoostPrediction(model, _own_part(source, session)[0], proba=True).run(session)
+_predicting = partial(BoostPrediction, proba=True)
 
-
-def _own_part(source: Source, session: Session) -> tuple[Any, Any]:
-    """The clock starts once both have theirs."""
-    part = source.part(session.role)
-    session.confirm()
-    session.meter.reset()
-    return part
-
-
-def _traffic(run: Sequence[Measured]) -> int:
-    return run[0].cost.bytes_sent + run[0].cost.bytes_received
+PARTS = named(accuracy, scale, tenth, wide, credit, growth, predict, hidden, blind, slow_link)
+EXTRA = named(owners)

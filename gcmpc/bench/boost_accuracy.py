@@ -1,23 +1,24 @@
 """Held-out accuracy beside XGBoost's, at the same settings and on the same rows.
 
-It uses the plain twin, whose model is the secure learner's.
+It uses the reference implementation, whose model is the secure learner's.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench
+from gcmpc.bench.datasets import LABEL, Dataset, generated, public
+from gcmpc.bench.harness import (
+    Bench,
+    is_installed,
+)
 from gcmpc.bench.report import Row
 from gcmpc.bench.tree_accuracy import scikit_learn_input
-from gcmpc.bench.tree_data import LABEL, Source, generated, public
 from gcmpc.boost import alone
 from gcmpc.boost.examples import Examples
 from gcmpc.boost.settings import BoostSettings, Private
-from gcmpc.progress import notices
 from gcmpc.table import Table, as_table
 from gcmpc.vertical import holdout
 from gcmpc.vertical.settings import OwnColumns
@@ -28,22 +29,21 @@ _SEEDS = range(3)
 
 
 def accuracy(bench: Bench) -> Iterator[Row]:
-    if not find_spec("xgboost"):
-        notices.warning("XGBoost is not installed, so nothing is compared with it.")
+    if not is_installed("xgboost"):
         return
     two = [source for name in ("adult", "credit") if (source := public(bench.data, name))]
-    for source in [*two, Source("0.2% positive", _rare)]:
+    for source in [*two, Dataset("0.2% positive", _rare)]:
         ours, theirs = _compare(source, "logistic")
         yield Row(
             f"{source.name}: AUC less XGBoost's {theirs:.4f}", ours - theirs, "", at_least=-0.005
         )
     ours, theirs = (100 * x for x in _compare(generated(6000, 4, classes=4), "softmax"))
     yield Row(f"four classes: accuracy less {theirs:.1f}", ours - theirs, "points", at_least=-1)
-    ours, theirs = _compare(Source("prices", _prices), "squared")
+    ours, theirs = _compare(Dataset("prices", _prices), "squared")
     yield Row(f"prices: RMSE / XGBoost's {theirs:,.0f}", ours / theirs, "×", at_most=1.03)
 
 
-def _compare(source: Source, objective: str) -> tuple[float, float]:
+def _compare(source: Dataset, objective: str) -> tuple[float, float]:
     table, settings = source.load(), BoostSettings(objective=objective, holdout=0.3)
     runs = [_run(table, replace(settings, seed=seed)) for seed in _SEEDS]
     ours, theirs = np.mean(runs, axis=0).tolist()

@@ -1,7 +1,7 @@
 """`gcmpc bench bp`: the speed and memory of training, from share files to model files."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -11,7 +11,12 @@ import numpy as np
 
 from gcmpc.bench import bp_digits
 from gcmpc.bench.bp_accuracy import GENERATED, PUBLISHED, Accuracy, generated, load
-from gcmpc.bench.harness import Bench, Measured, Part, duration
+from gcmpc.bench.harness import (
+    Bench,
+    Measurement,
+    Part,
+    named,
+)
 from gcmpc.bench.report import Row
 from gcmpc.bp import owner, prediction
 from gcmpc.bp.data.labelled import LabelledRows
@@ -32,30 +37,28 @@ _ADULT_BATCH = 128  # the default at that size, which a tenth of the rows must u
 _ROUNDS_PER_STEP = 30
 
 
-def parts(accuracy: Accuracy) -> dict[str, Part]:
-    table5 = {name: partial(accuracy.table5, name) for name in (GENERATED, *PUBLISHED)}
-    timed: dict[str, Part] = {
+def parts(accuracy: Accuracy, public_tables: bool) -> tuple[dict[str, Part], dict[str, Part]]:
+    """Those that run by default, and those that must be asked for."""
+    made_up: dict[str, Part] = {GENERATED: partial(accuracy.table5, GENERATED)}
+    table5: dict[str, Part] = {name: partial(accuracy.table5, name) for name in PUBLISHED}
+    usual: dict[str, Part] = {
         "speed": partial(speed, accuracy.max_updates),
         "scale": scale,
         "digits": partial(bp_digits.training, False),
         "no-dealer": partial(bp_digits.training, True),
         "infer": bp_digits.infer,
         "defaults": bp_digits.defaults,
-        "slow-link": slow_link,
+        "additive": accuracy.additive,
     }
-    return {**timed, "additive": accuracy.additive, "sklearn": accuracy.sklearn, **table5}
-
-
-def default_parts(public_tables: bool) -> list[str]:
-    timed = "speed", "scale", "digits", "no-dealer", "infer"
-    return [*timed, "defaults", "additive", *(PUBLISHED if public_tables else [GENERATED])]
+    extra = named(slow_link, accuracy.sklearn)
+    return (usual | table5, extra | made_up) if public_tables else (usual | made_up, extra | table5)
 
 
 def speed(max_updates: int, bench: Bench) -> Iterator[Row]:
     name = "iris" if bench.data else GENERATED
     data = load(bench, name)
     runs = _train(data, "additive", Options(hidden=10, max_epochs=12), bench)
-    seconds = duration(runs)
+    seconds = runs.seconds
     yield Row(f"{name}, additive, {_report(runs).steps} steps", seconds, "s", at_most=2)
     yield Row(
         f"{name}, additive: SPU's {_SPU_SECONDS} s on Iris / ours", _SPU_SECONDS / seconds, "×"
@@ -63,7 +66,7 @@ def speed(max_updates: int, bench: Bench) -> Iterator[Row]:
     epochs = ceil(min(max_updates, _TIMED_UPDATES) / len(data.labels))
     theta = PUBLISHED["iris"].theta
     runs = _train(data, "paper", Options(max_epochs=epochs, stop_below=theta), bench)
-    report, slow = _report(runs), duration(runs)
+    report, slow = _report(runs), runs.seconds
     ending = "to θ" if report.converged else "cut off before θ"
     yield Row(f"{name}, paper, {report.steps:,} updates, {ending}", slow, "s")
     yield Row(f"{name}, paper: one update", slow / report.steps * 1e6, "µs")
@@ -79,18 +82,18 @@ def scale(bench: Bench) -> Iterator[Row]:
         name, whole = GENERATED, generated(_ADULT_ROWS * 3 // 2, _ADULT_INPUTS, 2)
         data, test = _rows(whole, slice(_ADULT_ROWS)), _rows(whole, slice(_ADULT_ROWS, None))
     rows, options = len(data.labels), Options(hidden=10, max_epochs=1, batch=_ADULT_BATCH)
-    tenth = duration(_train(_rows(data, slice(rows // 10)), "additive", options, bench))
+    tenth = _train(_rows(data, slice(rows // 10)), "additive", options, bench).seconds
     runs = _train(data, "additive", options, bench)
     yield Row(f"{name}: one pass over {rows // 10:,} rows", tenth, "s")
-    yield Row(f"{name}: one pass over {rows:,} rows", duration(runs), "s")
-    yield Row(f"{name}: ten times the rows take", duration(runs) / tenth, "×", at_most=12)
+    yield Row(f"{name}: one pass over {rows:,} rows", runs.seconds, "s")
+    yield Row(f"{name}: ten times the rows take", runs.seconds / tenth, "×", at_most=12)
     answers = bench.run(
         partial(prediction.ask, schema=data.schema, values=test.values),
         *(partial(prediction.answer, model=run.value[1]) for run in runs),
         names=[CLIENT, *_NAMES],
     )
     right = 100 * float(np.mean(answers[0].value.classes == test.labels))
-    yield Row(f"{name}: asking about {len(test.labels):,} other rows", duration(answers), "s")
+    yield Row(f"{name}: asking about {len(test.labels):,} other rows", answers.seconds, "s")
     yield Row(f"{name}: accuracy on them", right, "%", at_least=83)
     peak = max(run.peak_mb for run in (*runs, *answers))
     yield Row(f"{name}: largest process", peak, "MB", at_most=1000)
@@ -104,9 +107,7 @@ def slow_link(bench: Bench) -> Iterator[Row]:
     yield from bench.slow_link(f"{steps} steps", run, _ROUNDS_PER_STEP * steps)
 
 
-def _train(
-    data: LabelledRows, scheme: SharedScheme, options: Options, bench: Bench
-) -> list[Measured]:
+def _train(data: LabelledRows, scheme: SharedScheme, options: Options, bench: Bench) -> Measurement:
     with tempfile.TemporaryDirectory(prefix="gcmpc-") as folder:
         owner.share(replace(data, drafted=False), folder, scheme, _SERVERS)
         servers = [partial(_serve, Path(folder), q, options) for q in range(_SERVERS + 1)]
@@ -124,6 +125,6 @@ def _rows(data: LabelledRows, rows: slice) -> LabelledRows:
     return replace(data, values=data.values[rows], labels=data.labels[rows])
 
 
-def _report(runs: Sequence[Measured]) -> Report:
+def _report(runs: Measurement) -> Report:
     report: Report = runs[0].value[0]
     return report

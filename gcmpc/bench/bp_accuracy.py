@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench
+from gcmpc.bench.harness import (
+    Bench,
+)
 from gcmpc.bench.report import Row, draw_rows
 from gcmpc.bp import additive
 from gcmpc.bp.additive.model import Layers

@@ -1,14 +1,16 @@
 """`gcmpc bench bp` on scikit-learn's digits: with a dealer, with none, and an ONNX model."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench, Measured, duration
+from gcmpc.bench.harness import (
+    Bench,
+)
 from gcmpc.bench.report import Row
 from gcmpc.bp import network, owner
 from gcmpc.bp.additive import Sizes, reference
@@ -22,7 +24,6 @@ from gcmpc.errors import InputError
 from gcmpc.session import Session
 
 _TRAINING_ROWS = 1437
-_FIRST_RELEASE_MB = 1700
 _TRAININGS = 100
 
 
@@ -32,10 +33,6 @@ def _digits() -> tuple[Reals, Indices]:
     x, y = load_digits(return_X_y=True)
     order = np.random.RandomState(0).permutation(len(y))
     return x[order], y[order]
-
-
-def _megabytes(runs: Sequence[Measured]) -> float:
-    return sum(run.cost.bytes_sent for run in runs) / 1e6
 
 
 def training(no_dealer: bool, bench: Bench) -> Iterator[Row]:
@@ -51,10 +48,8 @@ def training(no_dealer: bool, bench: Bench) -> Iterator[Row]:
     opened = network.reveal({q: run.value[1] for q, run in zip(servers, runs, strict=True)})
     right = np.array(opened.predict(x[_TRAINING_ROWS:], clip=True), int) == y[_TRAINING_ROWS:]
     about = f"digits, 32 units, 10 epochs, {'no' if no_dealer else 'with a'} dealer"
-    most = _FIRST_RELEASE_MB * (10 if no_dealer else 0.5)
-    yield Row(about, duration(runs), "s")
-    yield Row(f"{about}: traffic", _megabytes(runs), "MB", at_most=most)
-    yield Row(f"{about}: rounds", runs[-1].cost.rounds, "rounds")
+    without_dealer = 1750 if bench.is_thin else None
+    yield from runs.figures(about, megabytes=without_dealer if no_dealer else 850)
     yield Row(f"{about}: accuracy", 100 * float(right.mean()), "%", at_least=95)
 
 
@@ -109,6 +104,6 @@ def infer(bench: Bench) -> Iterator[Row]:
     )
     same = runs[0].value.predictions == InferenceSession(exported).run(None, {"X": rows})[0]
     about = f"infer, layers of 64, 32, 16 and 10, {len(rows)} rows"
-    yield Row(about, duration(runs), "s")
-    yield Row(f"{about}: traffic for each", _megabytes(runs) / len(rows), "MB", at_most=1)
+    yield Row(about, runs.seconds, "s")
+    yield Row(f"{about}: traffic for each", runs.megabytes / len(rows), "MB", at_most=1)
     yield Row(f"{about}: onnxruntime's class", 100 * float(same.mean()), "%", at_least=99.5)

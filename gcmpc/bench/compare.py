@@ -9,12 +9,15 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench, Part
+from gcmpc.bench.harness import (
+    Bench,
+    named,
+    require,
+)
 from gcmpc.bench.report import Row
 from gcmpc.circuit import Circuit, UInt
 from gcmpc.progress import no_progress
@@ -36,7 +39,7 @@ _BATCH_GATES = 2_000_000
 
 
 @dataclass(frozen=True)
-class Point(Row):
+class WidthRow(Row):
     operation: str = ""
     bits: int = 0
 
@@ -66,7 +69,7 @@ class _Case:
         start = time.perf_counter()
         greater = session.run(self.circuit, own).outputs["greater"]
         seconds = time.perf_counter() - start
-        assert (greater == self.expected).all()
+        require((greater == self.expected).all(), "a comparison")
         return seconds / len(greater)
 
 
@@ -83,7 +86,7 @@ def _points(figures: Sequence[float], unit: str) -> Iterator[Row]:
     for (operation, bits), figure in by_case.items():
         label = f"{operation}, then compare: {bits} bits"
         most = 61 if (operation, bits, unit) == ("add", PAPER_BITS, "gates") else None
-        yield Point(label, figure, unit, at_most=most, operation=operation, bits=bits)
+        yield WidthRow(label, figure, unit, at_most=most, operation=operation, bits=bits)
     ratio = by_case["multiply", PAPER_BITS] / by_case["add", PAPER_BITS]
     yield Row(f"multiply / add at {PAPER_BITS} bits", ratio, "×")
 
@@ -93,9 +96,7 @@ def gates(bench: Bench) -> Iterator[Row]:
 
 
 def _seconds(bench: Bench, *, batched: bool, repeats: int) -> list[float]:
-    party = partial(_time_runs, batched, repeats)
-    a, b = bench.run(party, party)
-    return list(map(max, a.value, b.value))
+    return list(map(max, *bench.both(_time_runs, batched, repeats).values))
 
 
 def single(bench: Bench) -> Iterator[Row]:
@@ -106,11 +107,11 @@ def batch(bench: Bench) -> Iterator[Row]:
     return _points([1e6 * s for s in _seconds(bench, batched=True, repeats=5)], "µs")
 
 
-PARTS: dict[str, Part] = {"gates": gates, "single": single, "batch": batch}
+PARTS = named(gates, single, batch)
 
 
 def draw(figure: "Figure", rows: Sequence[Row]) -> None:
-    points = [row for row in rows if isinstance(row, Point)]
+    points = [row for row in rows if isinstance(row, WidthRow)]
     units = list(dict.fromkeys(point.unit for point in points))
     figure.set_size_inches(4 * max(len(units), 2), 4)
     legend: dict[str, Artist] = {}

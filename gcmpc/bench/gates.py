@@ -6,24 +6,33 @@ the base OTs. Every output is checked.
 
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from timeit import timeit
 
 import numpy as np
 
-from gcmpc.bench import malicious, workloads
-from gcmpc.bench.harness import Bench, Measured, Part, duration
+from gcmpc.bench import workloads
+from gcmpc.bench.harness import (
+    Bench,
+    Measurement,
+    fastest,
+    named,
+    require,
+    start_clock,
+)
 from gcmpc.bench.report import Row
 from gcmpc.bench.workloads import Workload
 from gcmpc.circuit import Circuit, UInt, build, read_bristol
 from gcmpc.kernel import backend, backend_name
 from gcmpc.kernel.randomness import Randomness
+from gcmpc.net.meter import Cost
 from gcmpc.net.speed import ORDINARY, LinkSpeed
 from gcmpc.session import Session
 from gcmpc.yao import DEFAULT_SCHEME, SCHEMES
+from gcmpc.yao.authenticated import AuthenticatedEngine
 from gcmpc.yao.garbler import Garbler, new_delta
 from gcmpc.yao.side import PUBLIC_SEED_BYTES
 
@@ -34,28 +43,26 @@ _PRODUCTS = 50_000
 _LIMIT_CALLS = 20_000
 
 
-def _party(work: Workload, session: Session) -> None:
-    circuit, (x, y, z) = work.circuit(), work.values()
-    session.confirm()
-    with session.meter.phase("run"):
-        outputs = session.engine.run(circuit, {"x": x} if session.role == "a" else {"y": y})
-    if session.role == "b" and not np.array_equal(outputs["z"], np.array(z, outputs["z"].dtype)):
-        raise RuntimeError(f"{work.name} gave a wrong result")
+def _party(work: Workload, malicious: bool, session: Session) -> Cost:
+    circuit, (x, y, z), engine = work.circuit(), work.values(), session.engine
+    if malicious:
+        engine = AuthenticatedEngine(session.channel, session.role, session.random)
+    start_clock(session)
+    outputs = engine.run(circuit, {"x": x} if session.role == "a" else {"y": y})
+    cost = session.meter.cost()
+    if session.role == "b":
+        require(np.array_equal(outputs["z"], np.array(z, outputs["z"].dtype)), work.name)
+    return cost
 
 
-class _Run:
-    def __init__(self, run: Callable[..., Sequence[Measured]], work: Workload) -> None:
-        parties = run(partial(_party, work), partial(_party, work))
-        cost = parties[0].cost.phases["run"]
-        seconds = max(party.cost.phases["run"].seconds for party in parties)
-        self.gates_per_second = cost.and_gates / seconds
-        self.sent_per_second = cost.bytes_sent / seconds
-        self.table_bytes = cost.bytes_sent / cost.and_gates
-        self.peak_mb = max(party.peak_mb for party in parties)
-        self._name = work.name
+def _run(run: Callable[..., Measurement], work: Workload, malicious: bool = False) -> Measurement:
+    """Without the time that the check of the output takes."""
+    parties = run(*[partial(_party, work, malicious)] * 2)
+    return Measurement(replace(party, cost=party.value) for party in parties)
 
-    def rate(self, note: str = "") -> Row:
-        return Row(self._name + note, self.gates_per_second / MILLION, "million/s")
+
+def _rate(figure: str, run: Measurement) -> Row:
+    return Row(figure, run.and_gates / run.seconds / MILLION, "million/s")
 
 
 def _arrays(bench: Bench) -> list[Workload]:
@@ -74,34 +81,37 @@ def _arrays(bench: Bench) -> list[Workload]:
 
 def arrays(bench: Bench) -> Iterator[Row]:
     for work in _arrays(bench):
-        run = _Run(bench.run, work)
-        yield run.rate(", encrypted")
+        run = _run(bench.run, work)
+        yield _rate(f"{work.name}, encrypted", run)
         if not bench.network:
-            share = run.gates_per_second / _Run(bench.run_plain, work).gates_per_second
+            share = _run(bench.run_plain, work).seconds / run.seconds
             yield Row(f"{work.name}: encrypted / unencrypted", share, "×", at_least=0.8)
 
 
 def plain(bench: Bench) -> Iterator[Row]:
     for work in _arrays(bench):
-        yield _Run(bench.run_plain, work).rate(", unencrypted")
+        yield _rate(f"{work.name}, unencrypted", _run(bench.run_plain, work))
 
 
 def narrow(bench: Bench) -> Iterator[Row]:
-    yield _Run(bench.run, workloads.sorting(256 if bench.network else 16_384)).rate(", encrypted")
-    if bench.data:
-        yield _Run(bench.run, workloads.sha256_chain(bench.data, 100)).rate(", encrypted")
+    for work in workloads.sorting(256 if bench.network else 16_384), *_chain(bench):
+        yield _rate(f"{work.name}, encrypted", _run(bench.run, work))
+
+
+def _chain(bench: Bench) -> list[Workload]:
+    return [workloads.sha256_chain(bench.data, 100)] if bench.data else []
 
 
 def schemes(bench: Bench) -> Iterator[Row]:
-    works = [workloads.multiply(512 if bench.network else 65_536)]
-    works += [workloads.sha256_chain(bench.data, 100)] if bench.data else []
+    products = workloads.multiply(512 if bench.network else 65_536)
     for scheme, most_bytes in zip(SCHEMES, (25, None), strict=True):
-        runs = [_Run(partial(bench.run, garbling=scheme), work) for work in works]
-        yield from (run.rate(f", {scheme}, encrypted") for run in runs)
-        yield _Run(partial(bench.run_plain, garbling=scheme), works[0]).rate(
-            f", {scheme}, unencrypted"
-        )
-        yield Row(f"{scheme}: sent for each gate", runs[0].table_bytes, "bytes", at_most=most_bytes)
+        for work in *_chain(bench), products:
+            run = _run(partial(bench.run, garbling=scheme), work)
+            yield _rate(f"{work.name}, {scheme}, encrypted", run)
+        each = run[0].cost.bytes_sent / run.and_gates
+        yield Row(f"{scheme}: sent for each gate", each, "bytes", at_most=most_bytes)
+        run = _run(partial(bench.run_plain, garbling=scheme), products)
+        yield _rate(f"{products.name}, {scheme}, unencrypted", run)
 
 
 def _garbling_rate(work: Workload, scheme: str) -> float:
@@ -116,18 +126,14 @@ def _garbling_rate(work: Workload, scheme: str) -> float:
         delta=new_delta(random),
         random=random,
     )
-    started = time.perf_counter()
-    garbler.run(circuit.plan())
-    return circuit.plan().and_gates / (time.perf_counter() - started)
+    return circuit.plan().and_gates / fastest(lambda: garbler.run(circuit.plan()))
 
 
 def _aes_limit() -> float:
     """The gates a second of a garbler that did nothing but half-gates' eight AES calls."""
     blocks = np.empty((16_384, 2), np.uint64)
-    started = time.perf_counter()
-    for _ in range(_LIMIT_CALLS):
-        backend().expand_labels(bytes(16), 0, blocks)
-    return _LIMIT_CALLS * len(blocks) / 8 / (time.perf_counter() - started)
+    expand = partial(backend().expand_labels, bytes(16), 0, blocks)
+    return _LIMIT_CALLS * len(blocks) / 8 / timeit(expand, number=_LIMIT_CALLS)
 
 
 def garbling(bench: Bench) -> Iterator[Row]:
@@ -142,17 +148,15 @@ def garbling(bench: Bench) -> Iterator[Row]:
 
 
 def memory(bench: Bench) -> Iterator[Row]:
-    loop = _Run(bench.run, work := workloads.multiplication_loop(10_000))
-    yield loop.rate()
+    loop = _run(bench.run, work := workloads.multiplication_loop(10_000))
+    yield _rate(work.name, loop)
     yield Row(f"{work.name}: peak memory", loop.peak_mb, "MB", at_most=500)
-    billion = _Run(bench.run, workloads.multiply(1_010_000))
+    billion = _run(bench.run, workloads.multiply(1_010_000))
     yield Row("a thousand million AND gates: peak memory", billion.peak_mb, "MB", at_most=300)
 
 
 def _timed(figure: str, action: Callable[[], object]) -> Row:
-    started = time.perf_counter()
-    action()
-    return Row(figure, time.perf_counter() - started, "s", at_most=1)
+    return Row(figure, fastest(action), "s", at_most=1)
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
@@ -168,15 +172,15 @@ def start_up(bench: Bench) -> Iterator[Row]:
 
 
 def slow_link(bench: Bench) -> Iterator[Row]:
-    party = partial(_party, workloads.compare(65_536))
-    yield from bench.slow_link("a large circuit", lambda on: on.run(party, party), max_rounds=10)
+    work = workloads.compare(65_536)
+    return bench.slow_link("a large circuit", lambda link: _run(link.run, work), max_rounds=10)
 
 
 def long_link(bench: Bench) -> Iterator[Row]:
     network = bench.network or LinkSpeed.of(1000, 50)
     for work in (workloads.compare(MILLION // 2), workloads.multiply(16_384)):
-        share = _Run(replace(bench, network=network).run, work).sent_per_second
-        share /= network.rate
+        run = _run(replace(bench, network=network).run, work)
+        share = run[0].cost.bytes_sent / run.seconds / network.rate
         yield Row(f"{work.name}: tables / the link's bandwidth", share, "×", at_least=0.85)
 
 
@@ -189,8 +193,7 @@ def _products(session: Session) -> None:
 
     x, y = np.random.default_rng(0).integers(1 << 16, size=(2, _PRODUCTS))
     z = session.run(program, {"a": x} if session.role == "a" else {"b": y}).outputs["z"]
-    if not np.array_equal(z, x * y):
-        raise RuntimeError("the products are wrong")
+    require(np.array_equal(z, x * y), "a product")
 
 
 def shares(bench: Bench) -> Iterator[Row]:
@@ -198,25 +201,33 @@ def shares(bench: Bench) -> Iterator[Row]:
     for network, least in ((bench.network or ORDINARY, 8), (None, 0.9)):
         run = partial(replace(bench, network=network).run, _products, _products)
         chosen, garbled = run(), run(garbling=DEFAULT_SCHEME)
-        where, cost = f"{name}, {network or 'loopback'}", chosen[0].cost
-        yield Row(where, duration(chosen), "s")
-        each = (cost.bytes_sent + cost.bytes_received) / cost.and_gates
-        yield Row(f"{where}: traffic for each gate", each, "bytes")
-        yield Row(f"{where}: rounds", cost.rounds, "rounds")
-        gain = duration(garbled) / duration(chosen)
+        where = f"{name}, {network or 'loopback'}"
+        yield from chosen.figures(where)
+        gain = garbled.seconds / chosen.seconds
         yield Row(f"{where}: time if all is garbled / this", gain, "×", at_least=least)
 
 
-PARTS: dict[str, Part] = {
-    "arrays": arrays,
-    "plain": plain,
-    "narrow": narrow,
-    "schemes": schemes,
-    "garbling": garbling,
-    "memory": memory,
-    "start-up": start_up,
-    "slow-link": slow_link,
-    "long-link": long_link,
-    "shares": shares,
-    **malicious.PARTS,
-}
+def malicious(bench: Bench) -> Iterator[Row]:
+    """Authenticated garbling, with its triples in the time."""
+    scale = 16 if bench.network else 1
+    works = [workloads.multiply(10_000 // scale), workloads.compare(300_000 // scale)]
+    works += [workloads.aes(bench.data, 1600 // scale)] if bench.data else []
+    for work in works:
+        run, name = _run(bench.run, work, malicious=True), f"{work.name}, malicious"
+        yield _rate(f"{name}, encrypted", run)
+        yield from run.beside(_run(bench.run, work), f"{name} / semi-honest", time=12)
+        each = 1e6 * run.megabytes / run.and_gates
+        yield Row(f"{name}: both ways for each gate", each, "bytes", at_most=200)
+    run = _run(bench.run_plain, works[0], malicious=True)
+    yield _rate(f"{works[0].name}, malicious, unencrypted", run)
+    run = _run(bench.run, workloads.compare(1), malicious=True)
+    yield from run.figures("one comparison, malicious")
+
+
+def malicious_memory(bench: Bench) -> Iterator[Row]:
+    run = _run(bench.run, workloads.multiply(101_000), malicious=True)
+    return run.figures("a hundred million AND gates, malicious", memory=1000)
+
+
+PARTS = named(arrays, plain, narrow, schemes, garbling, memory, start_up, slow_link, long_link)
+PARTS |= named(shares, malicious, malicious_memory)

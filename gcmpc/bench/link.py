@@ -9,7 +9,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.bench.harness import Bench, Part, tcp_pair
+from gcmpc.bench.harness import (
+    Bench,
+    named,
+    tcp_pair,
+)
 from gcmpc.bench.report import Row
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
@@ -79,13 +83,11 @@ def bandwidth(bench: Bench) -> Iterator[Row]:
 
 def delay(bench: Bench) -> Iterator[Row]:
     count = 20 if bench.network else _ECHOES
-    a, _ = bench.run(partial(_echo, count), partial(_echo, count))
-    yield Row("round trip of a small array", a.cost.seconds / count * 1e3, "ms")
+    yield Row("round trip of a small array", bench.both(_echo, count).seconds / count * 1e3, "ms")
 
 
 def slow_link(bench: Bench) -> Iterator[Row]:
-    stream = partial(_stream, 100)
-    yield from bench.slow_link("a stream", lambda on: on.run(stream, stream))
+    return bench.slow_link("a stream", lambda link: link.both(_stream, 100))
 
 
-PARTS: dict[str, Part] = {"bandwidth": bandwidth, "delay": delay, "slow-link": slow_link}
+PARTS = named(bandwidth, delay, slow_link)

@@ -12,33 +12,32 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench, Measured, Part, duration
+from gcmpc.bench.harness import (
+    Bench,
+    Measurement,
+    named,
+    require,
+    start_clock,
+)
 from gcmpc.bench.report import Row
 from gcmpc.joining import join
 from gcmpc.matching import align_rows, match_rows
 from gcmpc.session import Session
 
 GROUPS = 1000
-DEFAULT_PARTS = "match", "files", "join", "align"
 
 
-def parts(rows: int = 1_000_000) -> dict[str, Part]:
-    return {
-        part.__name__.strip("_").replace("_", "-"): partial(part, rows=rows)
-        for part in (match, files, join_, noise, align, scale, slow_link)
-    }
-
-
-def match(bench: Bench, rows: int) -> Iterator[Row]:
-    few = max(rows // 1000, 10)
+def match(bench: Bench) -> Iterator[Row]:
+    rows, few = bench.rows, max(bench.rows // 1000, 10)
     even, uneven = _run(bench, _match, rows, rows), _run(bench, _match, few, rows)
-    yield from _figures(f"matching {rows:,} with as many", even, megabytes=140)
-    yield from _figures(f"matching {few:,} with {rows:,}", uneven)
-    yield Row("time, uneven / even", duration(uneven) / duration(even), "×", at_most=1)
+    yield from even.figures(f"matching {rows:,} with as many", megabytes=140)
+    yield from uneven.figures(f"matching {few:,} with {rows:,}")
+    yield Row("time, uneven / even", uneven.seconds / even.seconds, "×", at_most=1)
 
 
-def files(bench: Bench, rows: int) -> Iterator[Row]:
+def files(bench: Bench) -> Iterator[Row]:
     """The whole command, with the start of its processes."""
+    rows = bench.rows
     with tempfile.TemporaryDirectory() as folder:
         for role, first in ("a", 0), ("b", rows // 10):
             Path(folder, f"{role}.csv").write_text(
@@ -51,59 +50,47 @@ def files(bench: Bench, rows: int) -> Iterator[Row]:
             [sys.executable, "-m", "gcmpc", *command], capture_output=True, check=True
         )
         seconds = time.perf_counter() - started
-    _require(json.loads(done.stdout)["rows"] == rows - rows // 10)
+    require(json.loads(done.stdout)["rows"] == rows - rows // 10, "the result")
     yield Row(f"gcmpc match, {rows:,} with as many, from file to file", seconds, "s")
 
 
-def join_(bench: Bench, rows: int) -> Iterator[Row]:
-    label = f"joining {rows:,} with as many, {GROUPS:,} groups and one sum"
-    yield from _figures(label, bench.run(*[partial(joining, rows=rows)] * 2), megabytes=1000)
+def join_(bench: Bench) -> Iterator[Row]:
+    label = f"joining {bench.rows:,} with as many, {GROUPS:,} groups and one sum"
+    most = 329 if bench.is_thin else 1000
+    return bench.both(joining, bench.rows).figures(label, megabytes=most)
 
 
-def noise(bench: Bench, rows: int) -> Iterator[Row]:
+def noise(bench: Bench) -> Iterator[Row]:
     """A tenth of the rows, all common, in 20 groups."""
-    common = rows // 10
-    exact, noisy = (bench.run(*[partial(_totals, rows=common, exact=e)] * 2) for e in (True, False))
+    common = max(bench.rows // 10, 2000)  # or the threshold would leave groups out
+    exact, noisy = (bench.both(_totals, common, is_exact) for is_exact in (True, False))
     truth, released = (np.array(parties[0].value, float) for parties in (exact, noisy))
-    _require(truth[:, 0].sum() == common and truth.shape == released.shape)
+    require(truth[:, 0].sum() == common and truth.shape == released.shape, "the result")
     errors, label = abs(released / truth - 1), f"join of {common:,} in 20 groups"
     yield Row(f"{label}: largest error of a count", 100 * errors[:, 0].max(), "%", at_most=1)
     yield Row(f"{label}: largest error of a sum", 100 * errors[:, 1].max(), "%", at_most=1)
-    yield Row("time, with noise / exact", duration(noisy) / duration(exact), "×", at_most=1.2)
-    yield Row("traffic, with noise / exact", _traffic(noisy) / _traffic(exact), "×", at_most=1.2)
+    yield from noisy.beside(exact, "with noise / exact", time=1.2, traffic=1.2)
 
 
-def align(bench: Bench, rows: int) -> Iterator[Row]:
-    yield from _figures(f"aligning {rows:,} with as many", _run(bench, _align, rows, rows))
+def align(bench: Bench) -> Iterator[Row]:
+    run, most = _run(bench, _align, bench.rows, bench.rows), 291 if bench.is_thin else None
+    return run.figures(f"aligning {bench.rows:,} with as many", megabytes=most)
 
 
-def scale(bench: Bench, rows: int) -> Iterator[Row]:
+def scale(bench: Bench) -> Iterator[Row]:
+    rows = bench.rows
     small, large = (_run(bench, _match, count, count) for count in (rows, 10 * rows))
-    yield from _figures(f"matching {10 * rows:,} with as many", large, memory=2000)
-    yield Row(f"time, that / {rows:,}", duration(large) / duration(small), "×", at_most=11)
+    yield from large.figures(f"matching {10 * rows:,} with as many", memory=2000)
+    yield Row(f"time, that / {rows:,}", large.seconds / small.seconds, "×", at_most=11)
 
 
-def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
-    return bench.slow_link("matching", lambda link: _run(link, _match, rows, rows))
+def slow_link(bench: Bench) -> Iterator[Row]:
+    return bench.slow_link("matching", lambda link: _run(link, _match, link.rows, link.rows))
 
 
-def _figures(
-    label: str, parties: list[Measured], megabytes: int | None = None, memory: int | None = None
-) -> Iterator[Row]:
-    yield Row(f"{label}: time", duration(parties), "s")
-    yield Row(f"{label}: traffic", _traffic(parties), "MB", at_most=megabytes)
-    yield Row(f"{label}: peak memory", max(p.peak_mb for p in parties), "MB", at_most=memory)
-
-
-def _traffic(parties: list[Measured]) -> float:
-    return sum(party.cost.bytes_sent for party in parties) / 1e6
-
-
-def _run(
-    bench: Bench, count: Callable[[Session, list[str]], int], a: int, b: int
-) -> list[Measured]:
+def _run(bench: Bench, count: Callable[[Session, list[str]], int], a: int, b: int) -> Measurement:
     parties = bench.run(partial(_timed, count, 0, a), partial(_timed, count, a // 10, b))
-    _require(all(party.value == a - a // 10 for party in parties))
+    require(all(party.value == a - a // 10 for party in parties), "the result")
     return parties
 
 
@@ -111,8 +98,7 @@ def _timed(
     count: Callable[[Session, list[str]], int], first: int, rows: int, session: Session
 ) -> int:
     identifiers = _identifiers(first, rows)
-    session.confirm()
-    session.meter.reset()
+    start_clock(session)
     return count(session, identifiers)
 
 
@@ -124,12 +110,11 @@ def _align(session: Session, identifiers: list[str]) -> int:
     return align_rows(session, identifiers, exact=True).common
 
 
-def joining(session: Session, rows: int) -> None:
+def joining(rows: int, session: Session) -> None:
     is_a, numbers = session.role == "a", np.arange(rows)
     column = numbers % GROUPS if is_a else numbers % 100_000 / 100
     table = {"id": _identifiers(0 if is_a else rows // 10, rows), "x": column}
-    session.confirm()
-    session.meter.reset()
+    start_clock(session)
     groups = join(
         session,
         table,
@@ -140,15 +125,14 @@ def joining(session: Session, rows: int) -> None:
         min_count=0,
     )
     cents = (numbers[: rows - rows // 10] % 100_000).sum()
-    _require(100 * sum(group.sums["x"] or 0 for group in groups or ()) == int(cents))
+    require(100 * sum(group.sums["x"] or 0 for group in groups or ()) == int(cents), "the result")
 
 
-def _totals(session: Session, rows: int, exact: bool) -> list[tuple[object, object]]:
+def _totals(rows: int, exact: bool, session: Session) -> list[tuple[object, object]]:
     numbers, is_a = np.arange(rows), session.role == "a"
     table = {"id": _identifiers(0, rows), "x": numbers % 20 if is_a else numbers % 10_007 / 100}
     own: Any = {"by": "x"} if is_a else {"sum": "x", "bound": {"x": (0, 100)}}
-    session.confirm()
-    session.meter.reset()
+    start_clock(session)
     groups = join(session, table, ids="id", exact=exact, **own) or []
     return [(group.count, group.sums["x"]) for group in groups]
 
@@ -157,6 +141,4 @@ def _identifiers(first: int, rows: int) -> list[str]:
     return [f"customer-{i:012}" for i in range(first, first + rows)]
 
 
-def _require(is_right: bool) -> None:
-    if not is_right:
-        raise AssertionError("the result is wrong")
+PARTS, EXTRA = named(match, files, join_, align), named(noise, scale, slow_link)

@@ -1,14 +1,20 @@
 """`gcmpc bench ot`: correlated OTs a second between two processes, and the bytes of each."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.bench.harness import Bench, Measured, Part, duration
+from gcmpc.bench.harness import (
+    Bench,
+    Measurement,
+    named,
+    require,
+    start_clock,
+)
 from gcmpc.bench.report import Row
 from gcmpc.net.speed import LOOPBACK, ORDINARY
 from gcmpc.ot import DEFAULT_K, OtReceiver, OtSender
@@ -42,16 +48,15 @@ def _receive(k: int, calls: int, session: Session) -> tuple[NDArray[np.uint8], N
     return np.unpackbits(choices, bitorder="little"), labels
 
 
-def _transfer(run: Callable[..., list[Measured]], k: int, calls: int) -> Sequence[Measured]:
-    sender, receiver = run(partial(_send, k, calls), partial(_receive, k, calls))
-    choices, labels = receiver.value
-    if not np.array_equal(labels, sender.value[choices, np.arange(_CALL_OTS)]):
-        raise RuntimeError("the receiver's labels are not the ones that it chose")
-    return sender, receiver
+def _transfer(run: Callable[..., Measurement], k: int, calls: int) -> Measurement:
+    parties = run(partial(_send, k, calls), partial(_receive, k, calls))
+    pairs, (choices, labels) = parties.values
+    require(np.array_equal(labels, pairs[choices, np.arange(_CALL_OTS)]), "a chosen label")
+    return parties
 
 
-def _rate(parties: Sequence[Measured], calls: int) -> float:
-    return calls * _CALL_OTS / duration(parties)
+def _rate(parties: Measurement, calls: int) -> float:
+    return calls * _CALL_OTS / parties.seconds
 
 
 def _name(k: int) -> str:
@@ -61,7 +66,7 @@ def _name(k: int) -> str:
 def plain(bench: Bench) -> Iterator[Row]:
     for k in KS:
         parties, is_default = _transfer(bench.run_plain, k, _CALLS), k == DEFAULT_K
-        rate, traffic = _rate(parties, _CALLS), sum(party.cost.bytes_sent for party in parties)
+        rate, traffic = _rate(parties, _CALLS), 1e6 * parties.megabytes
         yield Row(f"{_name(k)}, unencrypted", rate / 1e6, "million/s")
         each, limit = traffic / (_CALLS * _CALL_OTS), MAX_BYTES_EACH if is_default else None
         yield Row(f"{_name(k)}: traffic for each OT", each, "bytes", at_most=limit)
@@ -77,8 +82,7 @@ def tls(bench: Bench) -> Iterator[Row]:
 def _random_ots(calls: int, session: Session) -> RandomOts:
     source = OtSource(session.channel, session.role == "a", session.random)
     source.reserve(_SET_UP_OTS, _SET_UP_OTS)
-    session.confirm()
-    session.meter.reset()
+    start_clock(session)
     for _ in range(calls):
         source.reserve(_CALL_OTS, _CALL_OTS)
         last = source.random(_CALL_OTS)
@@ -92,9 +96,8 @@ def silent(bench: Bench) -> Iterator[Row]:
     for name, speed, limit in plans[: 1 if bench.network else 2]:
         a, b = parties = replace(bench, plan_for=speed).run(party, party)
         expected = np.where(b.value.choices[:, None], a.value.if_one, a.value.if_zero)
-        if not np.array_equal(b.value.chosen, expected):
-            raise RuntimeError("the receiver's pads are not those of its choices")
-        bits = 8 * (a.cost.bytes_sent + b.cost.bytes_sent) / (_CALLS * _CALL_OTS)
+        require(np.array_equal(b.value.chosen, expected), "a chosen pad")
+        bits = 8e6 * parties.megabytes / (_CALLS * _CALL_OTS)
         yield Row(f"{name}, random OTs, hashed", _rate(parties, _CALLS) / 1e6, "million/s")
         yield Row(f"{name}: traffic for each OT", bits, "bits", at_most=limit)
 
@@ -110,10 +113,9 @@ def _open_streams(count: int, session: Session) -> NDArray[np.float64]:
 
 
 def set_up(bench: Bench) -> Iterator[Row]:
-    party = partial(_open_streams, 10 if bench.network else _STREAMS)
-    first, *later = bench.run(party, party)[0].value
+    first, *later = bench.both(_open_streams, 10 if bench.network else _STREAMS)[0].value
     yield Row("the first stream, with the 128 base OTs", first * 1e3, "ms")
     yield Row("each further stream", float(np.median(later)) * 1e3, "ms")
 
 
-PARTS: dict[str, Part] = {"plain": plain, "tls": tls, "silent": silent, "set-up": set_up}
+PARTS = named(plain, tls, silent, set_up)

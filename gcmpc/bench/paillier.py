@@ -1,13 +1,17 @@
 """The Paillier operations, the scalar product and a training, against `phe`'s own encryption."""
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench, Part
+from gcmpc.bench.harness import (
+    Bench,
+    named,
+    require,
+)
 from gcmpc.bench.report import Row
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.paillier import MIN_KEY_BITS, PrivateKey
@@ -25,10 +29,7 @@ PRODUCT_LENGTH = 2000
 
 def _milliseconds(operation: Callable[[], object], times: int) -> float:
     operation()
-    started = time.perf_counter()
-    for _ in range(times):
-        operation()
-    return (time.perf_counter() - started) / times * 1000
+    return timeit(operation, number=times) / times * 1000
 
 
 def _phe_milliseconds() -> float:
@@ -59,7 +60,7 @@ def product(bench: Bench) -> Iterator[Row]:
     x, y = np.random.default_rng(0).integers(-(2**31), 2**31, (2, PRODUCT_LENGTH)).tolist()
     for label, bits in (("bits=32", 32), ("the default bound", None)):
         a, b = bench.run(*(partial(scalar_product, vector=v, bits=bits) for v in (x, y)))
-        assert a.value + b.value == sum(u * v for u, v in zip(x, y, strict=True))
+        require(a.value + b.value == sum(u * v for u, v in zip(x, y, strict=True)), "the product")
         yield Row(f"scalar product of {PRODUCT_LENGTH:,}, {label}", a.cost.seconds, "s")
 
 
@@ -84,14 +85,11 @@ def training(bench: Bench) -> Iterator[Row]:
     path = bench.data and bench.data / "data" / "kr-vs-kp.csv"
     name = "kr-vs-kp" if path else f"generated {ROWS:,} × {COLUMNS}"
     theirs = _phe_milliseconds() * ROWS * DEPTH / 1000
-    a, b = bench.run(*[partial(_train, path)] * 2)
-    ours = max(a.cost.seconds, b.cost.seconds)
-    yield Row(f"{name}, depth {DEPTH}: training", ours, "s")
-    yield Row("inner nodes", a.value)
-    yield Row("traffic", (a.cost.bytes_sent + a.cost.bytes_received) / 1e6, "MB")
+    run = bench.both(_train, path)
+    yield from run.figures(f"{name}, depth {DEPTH}", memory=500)
+    yield Row("inner nodes", run[0].value)
     yield Row("phe encrypting rows × depth values, from 100 of them", theirs, "s")
-    yield Row("training / phe", ours / theirs, "×", at_most=0.2)
-    yield Row("peak memory", max(a.peak_mb, b.peak_mb), "MB", at_most=500)
+    yield Row("training / phe", run.seconds / theirs, "×", at_most=0.2)
 
 
-PARTS: dict[str, Part] = {"operations": operations, "product": product, "training": training}
+PARTS = named(operations, product, training)

@@ -4,31 +4,24 @@ batch prediction.
 
 import time
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench, Part
+from gcmpc.bench.harness import (
+    Bench,
+    require,
+)
 from gcmpc.bench.report import Row
 from gcmpc.bench.serve_site import Deployment, Reply, Services
 from gcmpc.table import read_table
 from gcmpc.table.identifiers import Key, identifiers
 
-DEFAULT_PARTS = ("requests",)
-
 _CALLERS = 8
 _MEMORY = "process_resident_memory_bytes"
 
 
-def parts(rows: int, count: int, kills: int) -> dict[str, Part]:
-    site = cache(lambda: Deployment(rows))
-    return {
-        "requests": lambda bench: requests(bench, site()),
-        "endurance": lambda bench: endurance(bench, site(), count, kills),
-    }
-
-
-def requests(bench: Bench, site: Deployment) -> Iterator[Row]:
+def requests(bench: Bench) -> Iterator[Row]:
+    site = Deployment(bench.rows)
     started = time.perf_counter()
     table = read_table(site.folder / "a.csv")
     identifiers(table, Key(("id",)))
@@ -54,9 +47,9 @@ def requests(bench: Bench, site: Deployment) -> Iterator[Row]:
         yield Row("eight callers / one", many / one, "×", at_least=3)
 
 
-def endurance(bench: Bench, site: Deployment, count: int, kills: int) -> Iterator[Row]:
+def endurance(count: int, kills: int, bench: Bench) -> Iterator[Row]:
     moments = {count * kill // (kills + 1) for kill in range(1, kills + 1)}
-    memory = []
+    site, memory = Deployment(bench.rows), []
     with site.serving(bench.network) as services:
 
         def on_answer(done: int) -> None:
@@ -83,6 +76,5 @@ def _rate(services: Services, callers: int, count: int) -> tuple[float, list[Rep
     services.call(callers, 10 * callers)
     started = time.perf_counter()
     replies = services.call(callers, count)
-    if any(reply.is_wrong or reply.status != 200 for reply in replies):
-        raise AssertionError("an answer differs from the batch prediction")
+    require(all(reply.status == 200 and not reply.is_wrong for reply in replies), "an answer")
     return count / (time.perf_counter() - started), replies

@@ -1,13 +1,16 @@
 """Reading a table and refusing one: two parts of `gcmpc bench tree`."""
 
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gcmpc.bench.harness import Bench, Part, peak_mb
+from gcmpc.bench.harness import (
+    Bench,
+    fastest,
+    peak_mb,
+)
 from gcmpc.bench.report import Row
 from gcmpc.errors import Failure, InputError
 from gcmpc.session.launcher import Task, run_processes
@@ -20,20 +23,13 @@ from gcmpc.vertical.settings import OwnColumns
 _REPEATS = 3
 
 
-def parts(rows: int = 1_000_000) -> dict[str, Part]:
-    return {
-        "read": partial(read, rows=rows),
-        "refuse": refuse,
-    }
-
-
-def read(bench: Bench, rows: int) -> Iterator[Row]:
+def read(bench: Bench) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        _write_numbers(path, rows, 10)
-        bare, _ = _alone(bench, partial(_best_time, _bare_read, path))
-        seconds, peak = _alone(bench, partial(_best_time, _read_and_bin, path))
-    size = f"{rows:,} × 10"
+        _write_numbers(path, bench.rows, 10)
+        bare, _ = _alone(bench, partial(_bare_read, path))
+        seconds, peak = _alone(bench, partial(_read_and_bin, path))
+    size = f"{bench.rows:,} × 10"
     yield Row(f"DuckDB's bare read of {size}", bare, "s")
     yield Row(f"reading and binning {size}", seconds, "s")
     yield Row("reading and binning / bare read", seconds / bare, "×", at_most=3)
@@ -51,24 +47,17 @@ def refuse(bench: Bench) -> Iterator[Row]:
         with tempfile.NamedTemporaryFile() as file:
             file.writelines(blocks)
             file.flush()
-            seconds, peak = _alone(bench, partial(_best_time, _refusal, Path(file.name)))
+            seconds, peak = _alone(bench, partial(_refusal, Path(file.name)))
         yield Row(f"refusal past the limit on {limit}", seconds, "s", at_most=2)
         yield Row(f"refusal past the limit on {limit}: peak memory", peak, "MB", at_most=300)
 
 
-def _alone(bench: Bench, job: Callable[[], float]) -> tuple[float, float]:
-    """A job's result and peak memory, in a process of its own."""
-    (result,) = run_processes({"reader": Task(lambda _: (job(), peak_mb()))}, bench.progress)
+def _alone(bench: Bench, job: Callable[[], object]) -> tuple[float, float]:
+    """A job's seconds and peak memory, in a process of its own."""
+    (result,) = run_processes(
+        {"reader": Task(lambda _: (fastest(job, _REPEATS), peak_mb()))}, bench.progress
+    )
     return result[0], result[1]
-
-
-def _best_time(job: Callable[[Path], object], path: Path) -> float:
-    times = []
-    for _ in range(_REPEATS):
-        started = time.perf_counter()
-        job(path)
-        times.append(time.perf_counter() - started)
-    return min(times)
 
 
 def _write_numbers(path: Path, rows: int, columns: int) -> None:

@@ -3,8 +3,7 @@
 A training's time runs from the table in memory to the model, so it includes the binning.
 """
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gcmpc.bench import tables, tree_accuracy, tree_cluster
-from gcmpc.bench.harness import Bench, Measured, Part, duration
+from gcmpc.bench.datasets import Dataset, generated, public
+from gcmpc.bench.harness import Bench, Measurement, fastest, is_installed, named, require
 from gcmpc.bench.report import Row
 from gcmpc.bench.tree_accuracy import DEPTH
-from gcmpc.bench.tree_data import Source, generated, public
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.session import Session
 from gcmpc.tree import criteria as definitions
@@ -30,96 +29,71 @@ if TYPE_CHECKING:
 
 ROUNDS_A_LEVEL = 20
 _REPEATS = 3  # of a job that takes about a second, of which the fastest counts
+_OT = TreeSettings(engine="ot")
 
 
-def parts(rows: int) -> dict[str, Part]:
-    """`rows` is the size of the largest job. The others that are generated shrink with it."""
-    cluster: Mapping[str, Callable[..., Iterable[Row]]] = tree_cluster.PARTS
-    return {
-        "scale": partial(scale, rows=rows),
-        "engines": partial(engines, rows=max(rows // 300, 100)),
-        "criteria": partial(criteria, rows=max(rows // 30, 100)),
-        "long-link": partial(long_link, rows=rows),
-        "accuracy": tree_accuracy.accuracy,
-        "predict": partial(predict, rows=max(rows // 10, 100)),
-        "slow-link": partial(slow_link, rows=max(rows // 500, 100)),
-        **tables.parts(rows),
-        **{name: partial(part, rows=rows) for name, part in cluster.items()},
-    }
+def scale(bench: Bench) -> Iterator[Row]:
+    data = generated(bench.rows, 20)
+    small, large = (train(bench, each, _OT) for each in (generated(bench.rows // 10, 20), data))
+    yield from large.figures(f"{data.name}, ot, l2", memory=2000)
+    yield from large.beside(small, "that / a tenth of the rows", time=12)
+    yield Row("rounds a level", large.rounds / DEPTH, "rounds", at_most=ROUNDS_A_LEVEL)
+    if is_installed("sklearn"):
+        from sklearn.tree import DecisionTreeClassifier
+
+        x, y = tree_accuracy.scikit_learn_input(data.load())
+        clear = fastest(partial(DecisionTreeClassifier(max_depth=DEPTH).fit, x, y))
+        yield Row("time / that of scikit-learn's fit", large.seconds / clear, "×", at_most=10)
 
 
-def scale(bench: Bench, rows: int) -> Iterator[Row]:
-    source, settings = generated(rows, 20), TreeSettings(engine="ot")
-    small, large = (_train(bench, s, settings) for s in (generated(rows // 10, 20), source))
-    yield Row(f"{source.name}, ot, l2", duration(large), "s")
-    if tree_accuracy.has_scikit_learn():
-        clear = _scikit_learn_seconds(source)
-        yield Row("scikit-learn's fit, in the clear", clear, "s")
-        yield Row(
-            "private / scikit-learn (the goal is 3)", duration(large) / clear, "×", at_most=10
+def engines(bench: Bench) -> Iterator[Row]:
+    data = public(bench.data, "kr-vs-kp") or generated(bench.fewer_rows(300), 8)
+    paillier, ot = (
+        train(bench, data, TreeSettings(engine="paillier")),
+        train(bench, data, _OT, _REPEATS),
+    )
+    views = [[model.view() for model in run.values] for run in (paillier, ot)]
+    require(views[0] == views[1], "one engine's tree")
+    yield from paillier.figures(f"{data.name}, paillier")
+    yield from ot.beside(paillier, "ot / paillier", time=0.1)
+
+
+def criteria(bench: Bench) -> Iterator[Row]:
+    two = public(bench.data, "adult") or generated(bench.fewer_rows(30), 8)
+    three = generated(bench.fewer_rows(30), 8, classes=3)
+    for data, names in ((two, ("l2", "gini", "entropy")), (three, definitions.CHILD_SCORES)):
+        title, repeats = (
+            (data.name, _REPEATS) if data is two else (f"{data.name}, three classes", 1)
         )
-    yield Row("peak memory of a party", max(p.peak_mb for p in large), "MB", at_most=2000)
-    yield Row("traffic", _traffic(large) / 1e6, "MB")
-    yield Row(
-        "time / that of a tenth of the rows", duration(large) / duration(small), "×", at_most=12
-    )
-    for count, run in ((rows // 10, small), (rows, large)):
-        rounds = max(party.cost.rounds for party in run) / DEPTH
-        yield Row(f"rounds a level, {count:,} rows", rounds, "rounds", at_most=ROUNDS_A_LEVEL)
+        runs = {name: train(bench, data, replace(_OT, criterion=name), repeats) for name in names}
+        for name, run in runs.items():
+            yield Row(f"{title}, {name}: AND gates", run.and_gates / 1e6, "million")
+            yield Row(f"{title}, {name}: time", run.seconds, "s")
+        if data is two:
+            yield from runs["gini"].beside(runs["l2"], f"{title}, gini / l2", time=2)
 
 
-def engines(bench: Bench, rows: int) -> Iterator[Row]:
-    source = public(bench.data, "kr-vs-kp") or generated(rows, 8)
-    paillier = _train(bench, source, TreeSettings(engine="paillier"))
-    ot = _fastest(bench, source, TreeSettings(engine="ot"))
-    if [party.value.view() for party in paillier] != [party.value.view() for party in ot]:
-        raise AssertionError("the engines gave different trees")
-    yield Row(f"{source.name}, paillier", duration(paillier), "s")
-    yield Row(f"{source.name}, ot", duration(ot), "s")
-    yield Row("ot / paillier", duration(ot) / duration(paillier), "×", at_most=0.1)
+def predict(bench: Bench) -> Iterator[Row]:
+    rows, models = bench.fewer_rows(10), train(bench, generated(5000, 8), _OT).values
+    parties = [partial(_predicting, model, generated(rows, 8)) for model in models]
+    run = min((bench.run(*parties) for _ in range(_REPEATS)), key=lambda run: run.seconds)
+    leaves = len(models[0].leaves)
+    yield from run.figures(f"{rows:,} rows, a tree of {leaves} leaves")
+    yield Row("traffic for a row and leaf", 1e6 * run.megabytes / rows / leaves, "B", at_most=40)
 
 
-def criteria(bench: Bench, rows: int) -> Iterator[Row]:
-    two = public(bench.data, "adult") or generated(rows, 8)
-    three = generated(rows, 8, classes=3)
-    for source, names in ((two, ("l2", "gini", "entropy")), (three, definitions.CHILD_SCORES)):
-        title = source.name if source is two else f"{source.name}, three classes"
-        seconds = {}
-        for name in names:
-            train = _fastest if source is two else _train
-            run = train(bench, source, TreeSettings(criterion=name, engine="ot"))
-            seconds[name] = duration(run)
-            yield Row(f"{title}, {name}: AND gates", run[0].cost.and_gates / 1e6, "million")
-            yield Row(f"{title}, {name}: time", seconds[name], "s")
-        if source is two:
-            yield Row(f"{title}: gini / l2", seconds["gini"] / seconds["l2"], "×", at_most=2)
-
-
-def predict(bench: Bench, rows: int) -> Iterator[Row]:
-    models = [party.value for party in _train(bench, generated(5000, 8), TreeSettings(engine="ot"))]
-    parties = [partial(_predict, model, generated(rows, 8)) for model in models]
-    run = min((bench.run(*parties) for _ in range(_REPEATS)), key=duration)
-    yield Row(f"{rows:,} rows, a tree of {len(models[0].leaves)} leaves", duration(run), "s")
-    yield Row("traffic", _traffic(run) / 1e6, "MB")
-    yield Row(
-        "traffic for a row and leaf", _traffic(run) / rows / len(models[0].leaves), "B", at_most=40
-    )
-    yield Row("peak memory of a party", max(party.peak_mb for party in run), "MB")
-
-
-def slow_link(bench: Bench, rows: int) -> Iterator[Row]:
+def slow_link(bench: Bench) -> Iterator[Row]:
+    data = generated(bench.fewer_rows(500), 8)
     for engine in ENGINES:
-        train = partial(_train, source=generated(rows, 8), settings=TreeSettings(engine=engine))
-        yield from bench.slow_link(engine, train)
+        job = partial(train, data=data, settings=TreeSettings(engine=engine))
+        yield from bench.slow_link(engine, job)
 
 
-def long_link(bench: Bench, rows: int) -> Iterator[Row]:
-    network = bench.network or LinkSpeed.of(1000, 50)
-    source = generated(rows, 20)
-    run = _train(replace(bench, network=network), source, TreeSettings(engine="ot"))
-    busier = max(party.cost.bytes_sent for party in run) / duration(run)
-    yield Row(f"{source.name}, ot: on the long link", duration(run), "s")
-    share = busier / network.rate
+def long_link(bench: Bench) -> Iterator[Row]:
+    network, data = bench.network or LinkSpeed.of(1000, 50), generated(bench.rows, 20)
+    run = train(replace(bench, network=network), data, _OT)
+    share = max(party.cost.bytes_sent for party in run) / run.seconds / network.rate
+    yield Row(f"{data.name}, ot: on the long link", run.seconds, "s")
     yield Row("the busier direction / the link's bandwidth", share, "×", at_least=0.85)
 
 
@@ -150,39 +124,19 @@ def draw(figure: "Figure", rows: Sequence[Row]) -> None:
         axes.invert_yaxis()
 
 
-def _train(bench: Bench, source: Source, settings: TreeSettings) -> list[Measured]:
-    return bench.run(*[partial(_training_party, source, settings)] * 2)
+def train(bench: Bench, data: Dataset, settings: TreeSettings, repeats: int = 1) -> Measurement:
+    runs = (bench.both(_training, data, settings) for _ in range(repeats))
+    return min(runs, key=lambda run: run.seconds)
 
 
-def _fastest(bench: Bench, source: Source, settings: TreeSettings) -> list[Measured]:
-    return min((_train(bench, source, settings) for _ in range(_REPEATS)), key=duration)
+def _training(data: Dataset, settings: TreeSettings, session: Session) -> TreeShare:
+    return TreeTraining(*data.part(session), settings).run(session)
 
 
-def _training_party(source: Source, settings: TreeSettings, session: Session) -> TreeShare:
-    table, columns = source.part(session.role)
-    _start_clock(session)
-    return TreeTraining(table, columns, settings).run(session)
+def _predicting(model: TreeShare, data: Dataset, session: Session) -> None:
+    TreePrediction(model, data.part(session)[0]).run(session)
 
 
-def _predict(model: TreeShare, source: Source, session: Session) -> None:
-    table, _ = source.part(session.role)
-    _start_clock(session)
-    TreePrediction(model, table).run(session)
-
-
-def _start_clock(session: Session) -> None:
-    session.confirm()
-    session.meter.reset()
-
-
-def _scikit_learn_seconds(source: Source) -> float:
-    from sklearn.tree import DecisionTreeClassifier
-
-    x, y = tree_accuracy.scikit_learn_input(source.load())
-    started = time.perf_counter()
-    DecisionTreeClassifier(max_depth=DEPTH).fit(x, y)
-    return time.perf_counter() - started
-
-
-def _traffic(run: Sequence[Measured]) -> int:
-    return run[0].cost.bytes_sent + run[0].cost.bytes_received
+PARTS = named(scale, engines, criteria, long_link, tree_accuracy.accuracy, predict, slow_link)
+PARTS |= named(tables.read, tables.refuse, tree_cluster.cluster)
+EXTRA = named(tree_cluster.cluster_growth)

@@ -1,19 +1,20 @@
 """Five-fold accuracy of the criteria and of scikit-learn, on the same folds.
 
-It uses the plain twin, whose tree is the secure learner's.
+It uses the reference implementation, whose tree is the secure learner's.
 """
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.bench.harness import Bench
+from gcmpc.bench.datasets import LABEL, Dataset, generated, public
+from gcmpc.bench.harness import (
+    Bench,
+    is_installed,
+)
 from gcmpc.bench.report import Row
-from gcmpc.bench.tree_data import LABEL, Source, generated, public
-from gcmpc.progress import notices
 from gcmpc.table import Numbers, Table
 from gcmpc.tree import plain
 from gcmpc.tree.open_tree import OpenTree
@@ -26,15 +27,9 @@ _TABLES = ("adult", "kr-vs-kp", "car", "tic-tac-toe", "iris")
 
 def accuracy(bench: Bench) -> Iterator[Row]:
     sources = [source for name in _TABLES if (source := public(bench.data, name))]
-    compare = has_scikit_learn()
+    compare = is_installed("sklearn")
     for source in sources or [generated(5000, 8), generated(5000, 4, classes=3)]:
         yield from _table_rows(source, compare)
-
-
-def has_scikit_learn() -> bool:
-    if not (found := find_spec("sklearn") is not None):
-        notices.warning("scikit-learn is not installed, so nothing is compared with it.")
-    return found
 
 
 def scikit_learn_input(table: Table) -> tuple[NDArray[Any], NDArray[np.int32]]:
@@ -47,7 +42,7 @@ def scikit_learn_input(table: Table) -> tuple[NDArray[Any], NDArray[np.int32]]:
     return np.hstack(blocks, dtype=np.float32), table.text(LABEL).codes
 
 
-def _table_rows(source: Source, compare: bool) -> Iterator[Row]:
+def _table_rows(source: Dataset, compare: bool) -> Iterator[Row]:
     table = source.load()
     fold = np.random.default_rng(0).permutation(table.rows) % _FOLDS
     folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(_FOLDS)]

@@ -5,15 +5,16 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gcmpc.bench.harness import Bench, Part, peak_mb
+from gcmpc.bench.harness import (
+    Bench,
+    is_installed,
+    peak_mb,
+)
 from gcmpc.bench.report import Row
 from gcmpc.cluster import Cluster
-from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.table.formats.database import database
 from gcmpc.tree.settings import TreeSettings
@@ -21,7 +22,6 @@ from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.on_workers.site import ClusterSite
 from gcmpc.vertical.settings import OwnColumns
 
-ROWS = 1_000_000
 WORKERS = 2
 _COLUMNS_EACH = 10
 _FILE_ROWS = 500_000
@@ -104,7 +104,7 @@ def _measure(bench: Bench, rows: int, *workers: int) -> Iterator[_Spent]:
     with tempfile.TemporaryDirectory(prefix="gcmpc-") as name:
         _write_tables(Path(name), rows)
         for count in workers:
-            a, b = (party.value for party in bench.run(*[partial(_train, Path(name), count)] * 2))
+            a, b = bench.both(_train, Path(name), count).values
             yield _Spent(
                 max(a.seconds, b.seconds),
                 a.start_cpu + b.start_cpu,
@@ -116,12 +116,6 @@ def _measure(bench: Bench, rows: int, *workers: int) -> Iterator[_Spent]:
             )
 
 
-def _has_dask() -> bool:
-    if not (found := find_spec("distributed")):
-        notices.warning("This part needs Dask. Install gcmpc[cluster].")
-    return found is not None
-
-
 def _coordinators(spent: _Spent) -> Iterator[Row]:
     yield Row(
         "coordinators' share of the CPU", 100 * spent.coordinator_cpu / spent.cpu, "%", at_most=5
@@ -130,11 +124,11 @@ def _coordinators(spent: _Spent) -> Iterator[Row]:
     yield Row("coordinators' share of the bytes", share, "%", at_most=5)
 
 
-def overhead(bench: Bench, rows: int = ROWS) -> Iterator[Row]:
-    if not _has_dask():
+def cluster(bench: Bench) -> Iterator[Row]:
+    if not is_installed("distributed"):
         return
-    alone, spread = _measure(bench, rows, 0, WORKERS)
-    yield Row(f"{rows:,} × 20 from Parquet, no workers: time", alone.seconds, "s")
+    alone, spread = _measure(bench, bench.rows, 0, WORKERS)
+    yield Row(f"{bench.rows:,} × 20 from Parquet, no workers: time", alone.seconds, "s")
     yield Row("no workers: CPU of both parties", alone.cpu, "s")
     yield Row(f"{WORKERS} workers each: time", spread.seconds, "s")
     yield Row(f"{WORKERS} workers each: CPU of both parties", spread.cpu, "s")
@@ -147,17 +141,15 @@ def overhead(bench: Bench, rows: int = ROWS) -> Iterator[Row]:
     yield Row("traffic", spread.all_bytes / 1e6, "MB")
 
 
-def growth(bench: Bench, rows: int = ROWS) -> Iterator[Row]:
-    if not _has_dask():
+def cluster_growth(bench: Bench) -> Iterator[Row]:
+    if not is_installed("distributed"):
         return
-    (small,), (large,) = _measure(bench, rows, WORKERS), _measure(bench, 10 * rows, WORKERS)
-    for count, spent in ((rows, small), (10 * rows, large)):
+    sizes = bench.rows, 10 * bench.rows
+    (small,), (large,) = (_measure(bench, rows, WORKERS) for rows in sizes)
+    for count, spent in zip(sizes, (small, large), strict=True):
         yield Row(f"{count:,} × 20, {WORKERS} workers each: time", spent.seconds, "s")
         yield Row(f"{count:,} × 20: CPU of both parties", spent.cpu, "s")
         yield Row(f"{count:,} × 20: traffic", spent.all_bytes / 1e6, "MB")
     yield Row("time, ten times the rows", large.seconds / small.seconds, "×", at_most=12)
     yield from _coordinators(large)
     yield Row("peak memory of any process", large.peak_mb, "MB", at_most=1500)
-
-
-PARTS: dict[str, Part] = {"cluster": overhead, "cluster-growth": growth}

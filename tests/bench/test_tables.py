@@ -3,7 +3,6 @@ from gcmpc.bench.harness import Bench
 
 
 def test_reading_reports():
-    parts = tables.parts(rows=2000)
-    rows = list(parts["read"](Bench()))
+    rows = list(tables.read(Bench(rows=2000)))
     assert rows
     assert all(row.value > 0 for row in rows)

@@ -15,6 +15,6 @@ def test_gini_and_entropy_come_close_to_scikit_learn(shared, monkeypatch, tmp_pa
 
 
 def test_rounds_do_not_grow_with_the_rows():
-    rows = [row for row in tree.parts(3000)["scale"](Bench()) if row.unit == "rounds"]
-    assert [row.met for row in rows] == [True, True]
-    assert rows[0].value == pytest.approx(rows[1].value, abs=1)
+    rows = {row.figure: row for row in tree.scale(Bench(rows=3000))}
+    assert rows["rounds a level"].met
+    assert rows["that / a tenth of the rows: rounds"].value == pytest.approx(1, abs=0.15)

@@ -1,59 +1,71 @@
 """`gcmpc bench`: one command for each module of `gcmpc.bench`."""
 
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from inspect import cleandoc
 from typing import Annotated
 
 import typer
 
-from gcmpc.cli.bench.boost import boost
-from gcmpc.cli.bench.match import match, query
 from gcmpc.cli.bench.running import BenchOptions, run_benchmark
-from gcmpc.cli.bench.scorecard import scorecard
-from gcmpc.cli.bench.serve import serve
 from gcmpc.cli.options import option_groups
+from gcmpc.errors import InputError
 
 app = typer.Typer(
     name="bench", help="Measure speed and memory on this machine.", no_args_is_help=True
 )
 
 
-@app.command()
-@option_groups
-def gates(options: BenchOptions) -> None:
-    """AND gates a second between two processes, and their bytes and memory.
+Rows = Annotated[
+    int, typer.Option(metavar="N", min=500, max=10**7, help="The rows of the largest job.")
+]
+
+_OF_ONE_SIZE = {
+    "gates": """AND gates a second between two processes, and their bytes and memory.
 
     Parts: arrays, plain, narrow, schemes, garbling, memory, start-up, slow-link, long-link,
-    shares, malicious, malicious-memory.
-    """
-    from gcmpc.bench.gates import PARTS
+    shares, malicious, malicious-memory.""",
+    "link": "The channel against Python's bare ssl. Parts: bandwidth, delay, slow-link.",
+    "ot": "Oblivious transfers a second, and their bytes. Parts: plain, tls, silent, set-up.",
+    "compare": "Add-then-compare against multiply-then-compare. Parts: gates, single, batch.",
+    "paillier": "The Paillier engine against phe. Parts: operations, product, training.",
+}
+_OF_ANY_SIZE = {
+    "tree": """Private trees against scikit-learn, by engine and by criterion.
 
-    run_benchmark(options, PARTS)
+    Parts: scale, engines, criteria, long-link, accuracy, predict, slow-link, read, refuse,
+    cluster; and only if asked for, cluster-growth, which takes ten times the rows.""",
+    "boost": """Boosted trees against XGBoost's accuracy, and their time, bytes and memory.
+
+    Parts: accuracy, scale, tenth, wide, credit, growth, predict, hidden, blind, slow-link; and
+    only if asked for, owners.""",
+    "scorecard": """A scorecard's bytes, memory and time, for a link of 100 Mbit/s and 40 ms.
+
+    Parts: scale, credit.""",
+    "match": """Matching identifiers, and totals over them.
+
+    Parts: match, files, join, align; and only if asked for, noise, scale, slow-link.""",
+    "query": "SQL over two tables. Parts: seven-days.",
+}
 
 
-@app.command()
-@option_groups
-def link(options: BenchOptions) -> None:
-    """The channel against Python's bare ssl. Parts: bandwidth, delay, slow-link."""
-    from gcmpc.bench.link import PARTS
+def _add(name: str, summary: str) -> None:
+    """The module of that name has `PARTS`, and may have `EXTRA` parts and a way to `draw`."""
 
-    run_benchmark(options, PARTS)
+    def of_any_size(options: BenchOptions, rows: Rows = 1_000_000) -> None:
+        module = vars(import_module(f"gcmpc.bench.{name}"))
+        run_benchmark(options, module["PARTS"], module.get("EXTRA", {}), module.get("draw"), rows)
 
+    def of_one_size(options: BenchOptions) -> None:
+        of_any_size(options)
 
-@app.command()
-@option_groups
-def ot(options: BenchOptions) -> None:
-    """Oblivious transfers a second, and their bytes. Parts: plain, tls, silent, set-up."""
-    from gcmpc.bench.ot import PARTS
-
-    run_benchmark(options, PARTS)
+    command = of_any_size if name in _OF_ANY_SIZE else of_one_size
+    app.command(name, help=cleandoc(summary))(option_groups(command))
 
 
-@app.command()
-@option_groups
-def compare(options: BenchOptions) -> None:
-    """Add-then-compare against multiply-then-compare. Parts: gates, single, batch."""
-    from gcmpc.bench.compare import PARTS, draw
-
-    run_benchmark(options, PARTS, draw=draw)
+for _name, _summary in (_OF_ONE_SIZE | _OF_ANY_SIZE).items():
+    _add(_name, _summary)
 
 
 @app.command()
@@ -78,45 +90,29 @@ def bp(
     sklearn, slow-link, and the paper's table 5 on generated or, with --data, on iris, wine, sonar
     and bcw. --plot draws its learning curves.
     """
-    from gcmpc.bench.bp import default_parts, parts
+    from gcmpc.bench.bp import parts
     from gcmpc.bench.bp_accuracy import Accuracy
 
     accuracy = Accuracy(trials, max_updates, one_process)
-    default = default_parts(options.data is not None)
-    run_benchmark(options, parts(accuracy), default=default, draw=accuracy.draw)
+    run_benchmark(options, *parts(accuracy, options.data is not None), accuracy.draw)
 
 
 @app.command()
 @option_groups
-def tree(
+def serve(
     options: BenchOptions,
-    rows: Annotated[
-        int, typer.Option(metavar="N", min=1000, max=10**7, help="The rows of the largest job.")
-    ] = 1_000_000,
+    rows: Rows = 1_000_000,
+    requests: Annotated[
+        int, typer.Option(metavar="N", min=100, help="The requests of the part endurance.")
+    ] = 100_000,
+    kills: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How often that part kills the partner.")
+    ] = 20,
 ) -> None:
-    """Private trees against scikit-learn, by engine and by criterion.
+    """A served model's speed over HTTP. Parts: requests; and only if asked for, endurance."""
+    if not find_spec("uvicorn"):
+        raise InputError("this benchmark needs a web server", "Install gcmpc[serve].")
+    from gcmpc.bench import serve
 
-    Parts: scale, engines, criteria, long-link, accuracy, predict, slow-link, read, refuse, cluster.
-    The part cluster-growth takes ten times the rows, and runs only with --only.
-    """
-    from gcmpc.bench.tree import draw, parts
-
-    every = parts(rows)
-    default = [name for name in every if name != "cluster-growth"]
-    run_benchmark(options, every, default=default, draw=draw)
-
-
-@app.command()
-@option_groups
-def paillier(options: BenchOptions) -> None:
-    """The Paillier engine against phe. Parts: operations, product, training."""
-    from gcmpc.bench.paillier import PARTS
-
-    run_benchmark(options, PARTS)
-
-
-app.command()(boost)
-app.command()(scorecard)
-app.command()(match)
-app.command()(query)
-app.command()(serve)
+    endurance = partial(serve.endurance, requests, kills)
+    run_benchmark(options, {"requests": serve.requests}, {"endurance": endurance}, rows=rows)

@@ -50,11 +50,11 @@ class BenchOptions:
 def run_benchmark(
     options: BenchOptions,
     parts: Mapping[str, "Part"],
-    *,
-    default: Sequence[str] | None = None,
+    extra: Mapping[str, "Part"],
     draw: Callable[["Figure", Sequence["Row"]], None] | None = None,
+    rows: int = 1_000_000,
 ) -> None:
-    """Print each row as it comes. `default` names the parts that run without --only, else all.
+    """Print each row as it comes. The `extra` parts run only if --only names them.
 
     `draw` makes the picture for --plot, which is otherwise the rows as bars.
     """
@@ -62,25 +62,27 @@ def run_benchmark(
     from gcmpc.bench.harness import Bench
     from gcmpc.session.connecting import stated_link
 
-    chosen = _chosen(options.only, parts) or default or list(parts)
+    every = {**parts, **extra}
+    chosen = _chosen(options.only, every) or list(parts)
     if options.plot:
         report.check_picture(options.plot)
     if options.data and not options.data.is_dir():
         raise InputError(f"there is no folder {options.data}", "Check the path after --data.")
-    bench = Bench(options.data, _network(options), terminal.progress, stated_link(options.plan_for))
+    plan_for = stated_link(options.plan_for)
+    bench = Bench(options.data, _network(options), terminal.progress, plan_for, rows)
     show = terminal.say if options.json else output.write
-    rows: list[tuple[str, Row]] = []
+    found: list[tuple[str, Row]] = []
     for name in chosen:
         show(name)
-        for row in parts[name](bench):
-            rows.append((name, row))
+        for row in every[name](bench):
+            found.append((name, row))
             show(str(row))
     if options.json:
-        listed = [{"part": name, **row.as_dict()} for name, row in rows]
+        listed = [{"part": name, **row.as_dict()} for name, row in found]
         output.emit({"rows": listed}, str, as_json=True)
     if options.plot:
         with report.picture(options.plot) as figure:
-            (draw or report.draw_rows)(figure, [row for _, row in rows])
+            (draw or report.draw_rows)(figure, [row for _, row in found])
 
 
 def _network(options: BenchOptions) -> "LinkSpeed | None":
