@@ -1,13 +1,35 @@
-"""The carries of a sum of two numbers whose bits are XOR-shared: in few OTs, or in few rounds."""
+"""The sum of numbers whose bits are XOR-shared: in few OTs, or in few rounds."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Bits
 
-#: The AND of shared (lines, count) bits with each of (width, lines, count).
-And = Callable[[Bits, Bits], Bits]
+#: The AND of shared (lines, count) bits with each of (width, lines, count), and the bits' owner
+#: if one party has them whole.
+And = Callable[..., Bits]
+
+
+def total(both: And, numbers: list[Bits], first: int, protocol: ShareProtocol) -> Bits:
+    """The sum of a (places, count) number of each holder. It is right from the place `first` up."""
+    if len(numbers) == 1:
+        return numbers[0]
+    x, y, *others = numbers
+    for z in others:  # a carry-save adder makes two numbers of three
+        carries = np.zeros_like(x)
+        carries[1:] = z[:-1] ^ both((x ^ z)[:-1], (y ^ z)[:-1])
+        x, y = x ^ y ^ z, carries
+    digits, x, y = x ^ y, x[:-1], y[:-1]
+    levels = prefix_levels(len(x), max(first - 1, 0))
+    more_ots = x.shape[1] * (2 * sum(len(high) for high, _ in levels) - len(x))
+    if more_ots >= (len(x) - 1 - len(levels)) * protocol.round_ots():
+        digits[1:] ^= ripple(both, x, y)
+    else:
+        owner = None if others else protocol.holders[1]
+        digits[1:] ^= prefix(both, both(y, x, owner), x ^ y, levels)
+    return digits
 
 
 def ripple(both: And, x: Bits, y: Bits) -> Bits:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -263,12 +264,8 @@ class Arithmetic(SharedArray):
         own = np.stack([flat >> place & 1 != 0 for place in range(self.bits)])
         if self.bits == 1:
             return Boolean(protocol, own.reshape(1, *self.shape))
-        total, *others = _parts(protocol, own)
-        digits = total.values
-        for part in others:
-            carries = _carries(digits[:-1], part, first if part is others[-1] else 0)
-            digits = digits ^ part.values
-            digits[1:] ^= carries
+        numbers = [part.values for part in _parts(protocol, own)]
+        digits = adder.total(partial(_and, protocol), numbers, first, protocol)
         return Boolean(protocol, digits[first:].reshape(self.bits - first, *self.shape))
 
     def is_negative(self) -> Boolean:
@@ -402,16 +399,6 @@ def _bit_product(bits: Bits, owner: Any, values: Arithmetic) -> Arithmetic:
     return values._like(restore(values.protocol.bit_product(values.ring, lines, owners, shaped)))
 
 
-def _carries(x: Bits, y: Private, first: int) -> Bits:
-    """Of shared digits plus private ones, as far as the digits from `first` up need them."""
-    protocol, places = y.protocol, len(x)
-
-    def both(bits: Bits, others: Bits, owner: str | None = None) -> Bits:
-        product = _bit_product(bits, owner, Arithmetic(protocol, others.view(np.uint8), 1))
-        return np.asarray(product.share & 1 != 0)
-
-    levels = adder.prefix_levels(places, max(first - 1, 0))
-    more_ots = x.shape[1] * (2 * sum(len(high) for high, _ in levels) - places)
-    if more_ots >= (places - 1 - len(levels)) * protocol.round_ots():
-        return adder.ripple(both, x, y.values[:-1])
-    return adder.prefix(both, both(y.values[:-1], x, y.owner), x ^ y.values[:-1], levels)
+def _and(protocol: ShareProtocol, bits: Bits, others: Bits, owner: str | None = None) -> Bits:
+    product = _bit_product(bits, owner, Arithmetic(protocol, others.view(np.uint8), 1))
+    return np.asarray(product.share & 1 != 0)

@@ -20,7 +20,7 @@ def divide(
     needed = max(result.bits - (weight & -weight).bit_length() + 1, 2 * _FRACTION * bool(left))
     if needed > 0:
         # The top bit of x is 0, so what the lower places carry cannot change the number of wraps.
-        top = min((count - 1).bit_length() + 1, ring.bits)
+        top = min((count - 2).bit_length() + 1, ring.bits)
         highest = (own >> ring.bits - top) + protocol.constant(np.array(1 << top - 1, np.uint64))
         wraps = _carry(protocol, highest, top, count, Ring(needed))
         total = total - result.of(wraps) * (weight & result.mask)

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.ring import Ring, Shape, Values
-from gcmpc.net.channel import SEND_AHEAD_BYTES, Channel
+from gcmpc.net.channel import SEND_AHEAD_BYTES, Channel, Outcome, at_once
 from gcmpc.ot.source import OtSource
 from gcmpc.yao import DEFAULT_SCHEME, Engine
 
@@ -89,3 +90,8 @@ class Link:
                     due.append((steps, self.ahead))
             turn += 1
         self.ahead = False
+
+
+def together(links: Sequence[Link], job: Callable[[Link], Outcome]) -> list[Outcome]:
+    """Run a protocol of two parties on all links at once, so that no pair waits for another."""
+    return at_once({link.channel: partial(job, link) for link in links})

@@ -18,16 +18,15 @@ from gcmpc.errors import for_two
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import division, lattice_products, products
 from gcmpc.mpc.circuits import as_wired, fresh_masks
-from gcmpc.mpc.gmw.stages import run_circuit, run_on_shares
+from gcmpc.mpc.gmw.stages import run_circuit
 from gcmpc.mpc.histogram import Columns, Histogram
 from gcmpc.mpc.histogram.pairs import PairHistograms, histogram_on, row_product
-from gcmpc.mpc.link import Link
+from gcmpc.mpc.link import Link, together
 from gcmpc.mpc.products import Terms
 from gcmpc.mpc.protocol import Digits, ShareProtocol
 from gcmpc.mpc.ring import Bits, Limbs, Ring, Values
 from gcmpc.mpc.shapes import as_matrices
 from gcmpc.net.channel import Channel
-from gcmpc.net.speed import ORDINARY
 from gcmpc.ot.source import ot_cost
 from gcmpc.roles import roles_of
 
@@ -44,7 +43,7 @@ class Pairwise(ShareProtocol):
         garbling: str | None = None,
     ) -> None:
         super().__init__(me, sorted([me, *channels]), channels, random)
-        #: All parties take their pairs in one order, so that none waits in a circle.
+        #: All have one speed, so that all parties choose alike.
         self.links = [Link(c, me, peer, random, garbling) for peer, c in self.channels.items()]
 
     @property
@@ -55,20 +54,38 @@ class Pairwise(ShareProtocol):
         return self.links[0]
 
     def round_ots(self) -> float:
-        speed = self.link.channel.speed if len(self.links) == 1 else ORDINARY
+        speed = self.links[0].channel.speed
         size, seconds = ot_cost(speed)
-        return speed.round_trip / (seconds + speed.seconds(size + 1 / 4))
+        return speed.round_trip / (len(self.links) * seconds + speed.seconds(size + 1 / 4))
 
     def bit_product(
         self, ring: Ring, bits: Bits, owners: NDArray[np.str_] | None, values: Values
     ) -> Values:
-        if owners is not None or ring.bits == 1 or len(self.links) == 1:
-            return products.bit_product(self.links, ring, bits, owners, values)
-        total = np.zeros(values.shape, ring.dtype)
-        for party in self.holders:  # (a ⊕ b) · v = a · v + b · (v − 2 · a · v)
-            own, owners = bits & self.has(party), np.full(len(bits), party)
-            total += self.bit_product(ring, own, owners, values - 2 * total)
+        if owners is None and ring.bits > 1 and len(self.links) > 1:
+            return self._share_by_share(ring, bits, values)
+        total, *others = together(
+            self.links, lambda link: products.bit_product([link], ring, bits, owners, values)
+        )
+        for part in others:  # each has this party's own term too
+            total += part - values * bits
         return total
+
+    def _share_by_share(self, ring: Ring, bits: Bits, values: Values) -> Values:
+        """By (a ⊕ b) · v = a · v + b · (v − 2 · a · v), for one party's share after another.
+
+        Each part of the bits begins with another party, so that all links are busy both ways.
+        """
+        count, parts = bits.size, len(self.holders) if bits.size > 64 else 1
+        spare = (0, -count % parts)
+        own = np.pad(bits.reshape(-1), spare).reshape(parts, -1)
+        flat = np.pad(values.reshape(len(values), count), [(0, 0), spare])
+        whole = flat.reshape(len(values), *own.shape)
+        total = np.zeros(whole.shape, ring.dtype)
+        for turn in range(len(self.holders)):
+            owners = np.roll(self.holders, turn)[:parts]
+            rest = whole - 2 * total if turn else whole
+            total += self.bit_product(ring, own & self.has(owners)[:, None], owners, rest)
+        return total.reshape(flat.shape)[:, :count].reshape(values.shape)
 
     def lookup(self, ring: Ring, table: Values, index: Bits) -> Values:
         if len(self.links) > 1:
@@ -93,8 +110,8 @@ class Pairwise(ShareProtocol):
             own = Ring(64).of(words >> first)
             groups.append(Terms(rest, own, rest.of(operand), len(some), addends))
         total = ring.of(0 if digits.holders is None else product(x, y))
-        for link in self.links if digits.holders else [self.link]:
-            sums = products.word_products(link, groups, digits.holders)
+        links, holders = self.links if digits.holders else [self.link], digits.holders
+        for sums in together(links, lambda link: products.word_products(link, groups, holders)):
             for first, part in zip(firsts, sums, strict=True):
                 total = np.add(
                     total, restore(ring.of(Limbs.join(part) if is_long else part) << first)
@@ -198,9 +215,7 @@ class Pairwise(ShareProtocol):
         masks = fresh_masks(circuit, role)
         wired = as_wired(circuit, role, inputs)
         wired |= {mask_name(name, role): mask for name, mask in masks.items()}
-        if len(self.links) == 1:
-            return run_circuit(self.link, circuit, wired, report) | masks
-        return run_on_shares(self, self.links, circuit, wired, report) | masks
+        return run_circuit(self, self.links, circuit, wired, report) | masks
 
     def histogram(self, ring: Ring, columns: Columns) -> Histogram:
         if len(self.links) == 1:

@@ -112,16 +112,16 @@ class ShareProtocol(ABC):
             share = self.rerandomise(share)
         total = np.array(share & ring.mask)
         packed = np.ascontiguousarray(ring.pack(total)).reshape(-1).view(np.uint8)
-        for peer, channel in self.channels.items():
-            sends = peer in to and self.me in self.holders
-            if self.me in to and peer in self.holders:
-                if sends:
-                    theirs = channel.exchange_array(packed)
-                else:
-                    theirs = channel.receive_array(packed.shape, np.uint8)
-                total = np.add(total, ring.unpack(theirs, share.shape))
-            elif sends:
-                channel.send_array(packed)
+        sinks = [c for peer, c in self.channels.items() if peer in to and self.me in self.holders]
+        sources = [c for peer, c in self.channels.items() if self.me in to and peer in self.holders]
+        theirs = np.empty((len(sources), len(packed)), np.uint8)
+        for part in slices(len(packed), PIECE_BYTES):
+            for channel in sinks:
+                channel.send_array(packed[part])
+            for channel, room in zip(sources, theirs, strict=True):
+                channel.receive_into(room[part])
+        for data in theirs:
+            total = np.add(total, ring.unpack(data, share.shape))
         return np.asarray(total & ring.mask) if self.me in to else None
 
     def reseed(self) -> None:

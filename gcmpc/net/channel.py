@@ -1,5 +1,8 @@
 """The small interface that every protocol is written against."""
 
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -7,8 +10,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from gcmpc.net.meter import Meter
 from gcmpc.net.speed import LinkSpeed
+from gcmpc.net.transport.watch import Watch
 
 Message = TypeVar("Message", bound=msgspec.Struct)
+Outcome = TypeVar("Outcome")
 
 #: The largest typed message. Bulk data travels as arrays, whose size the receiver states.
 MAX_MESSAGE_BYTES = 16 << 20
@@ -24,6 +29,7 @@ class Channel(Protocol):
     """
 
     meter: Meter
+    watch: Watch
     #: The same at both ends, so that they may choose protocols by it.
     speed: LinkSpeed
 
@@ -52,3 +58,25 @@ class Channel(Protocol):
         """Send an array of any size while receiving one of the same dtype, by default of the
         same shape.
         """
+
+
+def at_once(jobs: Mapping[Channel, Callable[[], Outcome]]) -> list[Outcome]:
+    """Run a job on each of a party's channels, side by side. The first has the caller's thread."""
+    if len(jobs) < 2:
+        return [job() for job in jobs.values()]
+    (first, own), *others = jobs.items()
+    meter = first.meter
+    try:
+        for channel in jobs:
+            channel.meter = meter.branch()
+        with ThreadPoolExecutor(len(others)) as threads:
+            try:
+                running = [threads.submit(copy_context().run, job) for _, job in others]
+                return [own(), *(job.result() for job in running)]
+            except BaseException:
+                first.watch.abandon()
+                raise
+    finally:
+        meter.join([channel.meter for channel in jobs])
+        for channel in jobs:
+            channel.meter = meter

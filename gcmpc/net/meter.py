@@ -78,6 +78,19 @@ class Meter:
         self._bytes_sent += spent.bytes_sent
         self._bytes_received += spent.bytes_received
 
+    def branch(self) -> "Meter":
+        """For one of several channels that are used at the same time."""
+        branch = Meter()
+        branch._awaits_answer = self._awaits_answer
+        return branch
+
+    def join(self, branches: list["Meter"]) -> None:
+        """Their bytes add up, and their rounds overlap."""
+        for branch in branches:
+            self.add(branch._totals())
+        self._rounds += max(branch._rounds for branch in branches)
+        self._awaits_answer = any(branch._awaits_answer for branch in branches)
+
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
         """Book the block under `name`. Inside another phase, it stays in the outer one."""

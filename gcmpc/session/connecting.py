@@ -80,24 +80,24 @@ class Contacts:
         own = Greeting(
             VERSION, names, "" if garbling is None else check_scheme(garbling), role, self.plan_for
         )
-        wishes, schemes = {name: role}, [own.garbling]
+        greetings = {name: own}
 
         def greet(channel: SocketChannel) -> None:
-            theirs = channel.exchange(own)
+            theirs = greetings[channel.peer] = channel.exchange(own)
             _compare(own, theirs, channel.peer)
-            wishes[channel.peer] = theirs.role
-            schemes.append(theirs.garbling)
-            if stated := [speed for speed in (own.plan_for, theirs.plan_for) if speed]:
-                channel.speed = stated[0].slower(stated[-1])
-            else:
+            if not (own.plan_for or theirs.plan_for):
                 channel.speed = glance(channel, first=name < channel.peer)
 
         channels = meeting.meet(
             self.identity, self.cards, listen=self.listen, timeout=timeout, wait=wait, greet=greet
         )
+        wishes = {party: greeting.role for party, greeting in greetings.items()}
+        scheme = max(greeting.garbling for greeting in greetings.values()) or None
+        stated = [greeting.plan_for for greeting in greetings.values() if greeting.plan_for]
         try:
-            session = Session(name, role, channels, max(schemes) or None, wishes)
-        except PeerError as error:
+            session = Session(name, role, channels, scheme, wishes)
+            session.plan_for(stated or [channel.speed for channel in channels.values()])
+        except BaseException as error:
             close_all(channels.values(), error)
             raise
         session.cards = {card.name: card for card in [self.identity.card, *self.cards]}

@@ -2,9 +2,9 @@
 
 import atexit
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import msgspec
@@ -21,6 +21,7 @@ from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.net.channel import Message
 from gcmpc.net.keys.card import Card
 from gcmpc.net.meter import Cost
+from gcmpc.net.speed import LinkSpeed
 from gcmpc.net.transport.probe import measure
 from gcmpc.net.transport.socket_channel import SocketChannel, close_all
 from gcmpc.progress import Progress, no_progress, notices
@@ -102,6 +103,11 @@ class Session:
         return next(iter(self.channels.values()))
 
     @property
+    def speed(self) -> LinkSpeed:
+        """That of the slowest link between any two parties."""
+        return next(iter(self.peers.values())).speed
+
+    @property
     def runtime(self) -> Runtime:
         """What computes on shares with all the peers. Its parties are the roles."""
         if self._runtime is None:
@@ -158,11 +164,18 @@ class Session:
 
         If that is much, they time each link whose rate was only presumed.
         """
-        for peer, channel in self.channels.items():
-            if size > LARGE_JOB_BYTES and channel.speed.is_presumed:
-                with self.meter.phase("timing the link"):
-                    round_trip = channel.speed.round_trip
-                    channel.speed = measure(channel, round_trip, first=self.name < peer)
+        if size > LARGE_JOB_BYTES and self.speed.is_presumed:
+            with self.meter.phase("timing the link"):
+                round_trip, links = self.speed.round_trip, self.channels.items()
+                self.plan_for([measure(c, round_trip, first=self.name < peer) for peer, c in links])
+
+    def plan_for(self, speeds: Iterable[LinkSpeed]) -> None:
+        """Choose protocols for the slowest of all parties' links, so that all choose alike."""
+        speed = reduce(LinkSpeed.slower, speeds)
+        if len(self.peers) > 1:
+            speed = reduce(LinkSpeed.slower, self.gather(speed).values())
+        for channel in self.peers.values():
+            channel.speed = speed
 
     def confirm(self) -> None:
         """Return once every party has come this far, such as past the writing of its file."""

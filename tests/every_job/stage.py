@@ -6,8 +6,8 @@ import shutil
 import signal
 import sys
 import tempfile
-import threading
 from collections import Counter
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -29,7 +29,8 @@ FAST_LINK = "100000:0.01"
 #: What stands in the place of each result before a job.
 OLD = b"a file from an earlier run"
 
-_thread = threading.local()
+#: A party's name and channels. The threads of its links inherit them.
+_seat = ContextVar("seat", default=(None, {}))
 
 
 @cache
@@ -40,7 +41,7 @@ def _command(_party):
 
 def party_name():
     """Of the party whose thread this is, or None."""
-    return getattr(_thread, "name", None)
+    return _seat.get()[0]
 
 
 @dataclass
@@ -90,10 +91,10 @@ class Stage:
             return run.draws[key]
 
         def meet(*_, greet, **__):
-            for channel in _thread.channels.values():
+            for channel in _seat.get()[1].values():
                 greet(channel)
             run.transfers[party_name()] = 0
-            return _thread.channels
+            return _seat.get()[1]
 
         def transfer(*arguments, **options):
             run.transfers[party_name()] += 1
@@ -101,7 +102,7 @@ class Stage:
 
         def seat(name):
             def play(channels):
-                _thread.name, _thread.channels = name, channels
+                _seat.set((name, channels))
                 if tamper and tamper[0] == name:
                     channels[tamper[1]].tamper = tamper[2]
                 try:

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from gcmpc.circuit.compile.parts import part_of
-from gcmpc.mpc.gmw.stages import Stage, run_stages
-from gcmpc.mpc.link import Link
+from gcmpc.mpc.gmw.stages import Stage, run_circuit
+from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.roles import other
 
 #: The number of stages, of which every second is garbled, and whether the blocks have low depth.
@@ -13,7 +13,8 @@ STAGINGS = {"shares": (1, False), "shallow shares": (1, True), "shares and garbl
 
 class Staged:
     def __init__(self, staging, channel, role, random):
-        self.link = Link(channel, role, other(role), random)
+        self._protocol = Pairwise(role, {other(role): channel}, random)
+        self.link = self._protocol.link
         self._count, self._is_shallow = STAGINGS[staging]
 
     def run(self, circuit, inputs, report=lambda done: None):
@@ -24,4 +25,4 @@ class Staged:
             Stage(part_of(plan, *ends), None if n % 2 else shallow)
             for n, ends in enumerate(pairwise(cuts))
         ]
-        return run_stages(self.link, circuit, stages, inputs, report)
+        return run_circuit(self._protocol, [self.link], circuit, inputs, report, stages)

@@ -126,22 +126,20 @@ def repeats(data, run=16):
     return len(set(windows)) < len(windows)
 
 
-@pytest.mark.parametrize(
-    ("names", "speed"), [("ab", LOOPBACK), ("ab", ORDINARY), ("abc", LOOPBACK)]
-)
-def test_triples_are_right_uniform_and_hidden_from_the_others(names, speed, monkeypatch):
+@pytest.mark.parametrize("speed", [LOOPBACK, ORDINARY])
+def test_triples_are_right_uniform_and_hidden_from_the_others(speed, monkeypatch):
     monkeypatch.setattr(triples, "RESERVED", 26_000)
 
     def party(name, peers):
-        source = Triples(links(name, peers, speed), 30_000)
+        source = Triples(*links(name, peers, speed), 30_000)
         parts = [source.take(5000)]
         source.make_until(float("inf") if name == "a" else 0)
         return np.hstack([*parts, source.take(3), source.take(27_000)]), peers
 
-    results = run_mesh({name: partial(party, name) for name in names}, record=True).values()
+    results = run_mesh({name: partial(party, name) for name in "ab"}, record=True).values()
     shares = [share for share, _ in results]
-    a, b, c = reduce(np.bitwise_xor, shares)
-    np.testing.assert_array_equal(a & b, c)
+    (a, b, c), (peers_a, peers_b, peers_c) = shares
+    np.testing.assert_array_equal(a & peers_b ^ peers_a & b, c ^ peers_c)
     assert not repeats(np.array(shares).tobytes())
     # All but the last share of a · b are independent, and none was sent.
     rows = np.unpackbits(np.vstack(shares)[:-1], axis=1)

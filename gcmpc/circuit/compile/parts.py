@@ -4,7 +4,7 @@ A result that a later stretch reads is an output, which must stay in XOR shares.
 as an input of each role.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import Netlist
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.pruning import Read, Step
-from gcmpc.roles import ROLES
+from gcmpc.roles import ROLES, Parties
 
 #: The nodes that any stretch can run again.
 SOURCES = InputNode, ConstantNode
@@ -31,7 +31,7 @@ def share_name(role: str, output: str) -> str:
     return f"{role}={output}"
 
 
-def part_of(plan: Plan, first: int, stop: int) -> Plan:
+def part_of(plan: Plan, first: int, stop: int, roles: Parties = ROLES) -> Plan:
     own = dict.fromkeys(plan.steps[first:stop])
     copies: dict[Step, Step] = {}
     steps: list[Step] = []
@@ -39,7 +39,7 @@ def part_of(plan: Plan, first: int, stop: int) -> Plan:
         if isinstance(step.node, SOURCES):
             continue
         for source in (read.step for read in step.reads if read.step not in copies):
-            steps += [source] if isinstance(source.node, SOURCES) else _entering(source)
+            steps += [source] if isinstance(source.node, SOURCES) else _entering(source, roles)
             copies[source] = steps[-1]
         reads = tuple(replace(read, step=copies[read.step]) for read in step.reads)
         steps.append(copies.setdefault(step, replace(step, reads=reads)))
@@ -55,15 +55,16 @@ def _whole(step: Step) -> Read:
     return Read(step, tuple(range(step.rows)), Selection(step.lanes))
 
 
-def _entering(step: Step) -> list[Step]:
+def _entering(step: Step, roles: Parties) -> list[Step]:
     rows, lanes, name = step.rows, step.lanes, f"={step.node.number}"
-    nodes = (InputNode(0, lanes, None, share_name(role, name), role, rows) for role in ROLES)
-    shares, trace = [Step(node, rows, lanes) for node in nodes], _xor(rows)
+    nodes = (InputNode(0, lanes, None, share_name(role, name), role, rows) for role in roles)
+    shares, trace = [Step(node, rows, lanes) for node in nodes], _xor(rows, len(roles))
     node, block = GateNode(0, lanes, None, trace, ()), trace.block((1 << rows) - 1)
     return [*shares, Step(node, rows, lanes, tuple(map(_whole, shares)), block)]
 
 
 @lru_cache(maxsize=64)
-def _xor(width: int) -> Trace:
-    net = Netlist(2 * width)
-    return Trace(net, [net.xor(net.input(i), net.input(width + i)) for i in range(width)])
+def _xor(width: int, count: int) -> Trace:
+    net = Netlist(count * width)
+    places = (map(net.input, range(place, net.inputs, width)) for place in range(width))
+    return Trace(net, [reduce(net.xor, shares) for shares in places])

@@ -73,7 +73,8 @@ class Evaluator:
             for step in plan.steps
             if step.block
         }
-        self._triples = Triples(links, sum(map(triple_bytes, self._blocks, self._blocks.values())))
+        expected = sum(map(triple_bytes, self._blocks, self._blocks.values()))
+        self._triples = [Triples(link, expected) for link in links]
         # A plan's digest does not cover the blocks of low depth, so the first round compares them.
         digest = hashlib.sha256(b"".join(block.digest for block in self._blocks.values()))
         self._tag = np.frombuffer(digest.digest()[:16], np.uint8)
@@ -106,27 +107,32 @@ class Evaluator:
                     asks[task] = asked.reshape(2, -1)
             if not running:
                 # The peer may have made spare triples already, and the OTs must stay in step.
-                self._triples.make_until(math.inf)
+                for triples in self._triples:
+                    triples.make_until(math.inf)
                 return self._outputs
             products, start = self._and(np.concatenate(list(asks.values()), axis=1)), 0
             for task, asked in asks.items():
                 task.answer = products[start : (start := start + asked.shape[1])]
 
     def _and(self, operands: Packed) -> Packed:
-        """With d = x ⊕ a and e = y ⊕ b opened, x · y = d · y ⊕ e · a ⊕ a · b."""
-        triples, tag = self._triples.take(operands.shape[1]), self._tag
-        opened, self._tag = operands ^ triples[:2], tag[:0]
-        message = np.concatenate([tag, opened.reshape(-1)])
-        arrival = time.monotonic() + self._links[0].channel.speed.seconds(message.size, 0.5)
-        for link in self._links:
-            link.channel.send_array(message)
-        self._triples.make_until(arrival)
-        for link in self._links:
-            theirs = link.channel.receive_array(message.shape, np.uint8)
+        """A sum over pairs. The peer sends d = x′ ⊕ a′ and e = y′ ⊕ b′ under their link's triple.
+
+        Then x · y′ ⊕ x′ · y is the XOR of both parties' d · y ⊕ e · a ⊕ c.
+        """
+        taken, tag = [triples.take(operands.shape[1]) for triples in self._triples], self._tag
+        arrival = time.monotonic() + self._links[0].channel.speed.seconds(operands.size, 0.5)
+        for link, own in zip(self._links, taken, strict=True):
+            link.channel.send_array(np.concatenate([tag, (operands ^ own[:2]).reshape(-1)]))
+        for triples in self._triples:
+            triples.make_until(arrival)
+        total, self._tag = operands[0] & operands[1], tag[:0]
+        for link, (a, _, c) in zip(self._links, taken, strict=True):
+            theirs = link.channel.receive_array((len(tag) + operands.size,), np.uint8)
             if not np.array_equal(theirs[: len(tag)], tag):
                 raise ProtocolError("the peer runs other gates than this party does")
-            opened ^= theirs[len(tag) :].reshape(opened.shape)
-        return np.asarray(opened[0] & operands[1] ^ opened[1] & triples[0] ^ triples[2])
+            d, e = theirs[len(tag) :].reshape(operands.shape)
+            total ^= d & operands[1] ^ e & a ^ c
+        return np.asarray(total)
 
     def _tasks(self, inputs: Mapping[str, Words]) -> Iterator[_Task]:
         for step in self._plan.steps:
@@ -210,7 +216,7 @@ class Evaluator:
         wires[1] = 0xFF * self._is_first
         slots, rows = _loading(block, step.block)
         wires[slots] = np.concatenate([wires[:0], *loads])[rows]
-        for is_and, operands, results in _groups(block) if lanes else ():
+        for is_and, operands, results in gate_runs(block) if lanes else ():
             both = wires[operands]
             made = (yield both) if is_and else both[0] ^ both[1]
             wires[results] = made.reshape(both.shape[1:])
@@ -226,7 +232,7 @@ def _loading(block: Block, usual: Block) -> tuple[NDArray[np.uint32], NDArray[np
 
 
 @lru_cache(maxsize=256)
-def _groups(block: Block) -> list[tuple[bool, NDArray[np.intp], NDArray[np.intp]]]:
+def gate_runs(block: Block) -> list[tuple[bool, NDArray[np.intp], NDArray[np.intp]]]:
     """Runs of gates of one kind that do not need each other, with their slots."""
     gates, groups, start = block.gates.astype(np.intp), [], 0
     for kind, count in enumerate(block.layers.ravel().tolist()):

@@ -5,6 +5,7 @@ It is in whole picoseconds, from the plan and the link's agreed speed, so all pa
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -19,11 +20,12 @@ from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.pruning import Step
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language.encoding import Array
+from gcmpc.mpc import bmr
 from gcmpc.mpc.gmw.evaluator import WINDOW_BYTES, Evaluator, triple_bytes
 from gcmpc.mpc.link import OT_BYTES, Link
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
-from gcmpc.net.speed import ORDINARY, LinkSpeed
+from gcmpc.net.speed import LinkSpeed
 from gcmpc.ot.source import is_silent, ot_cost
 from gcmpc.roles import receivers, roles_of
 
@@ -32,6 +34,8 @@ _PS = 10**12
 _GARBLING, _SHARING = 15_000, 10_000
 #: Python's time for a task on shares, and for each of its levels.
 _TASK, _LEVEL = 100 * 10**6, 30 * 10**6
+#: The same for garbling among more than two, for each party and gate, and for each level.
+_BMR_GATE, _BMR_LEVEL = 200_000, 200 * 10**6
 #: A block of low depth has hardly ever fewer than one in so many of its levels left.
 _MOST_GAIN = 32
 #: A byte counts for more than its time, since a real link is shared and its traffic is paid for.
@@ -47,21 +51,29 @@ class Stage(NamedTuple):
 
 
 class _Prices:
-    def __init__(self, plan: Plan, speed: LinkSpeed, is_cold: bool) -> None:
+    def __init__(self, plan: Plan, speed: LinkSpeed, is_cold: bool, parties: int) -> None:
         byte, ot = _BYTE_WEIGHT / speed.rate, ot_cost(speed)
         self.flight = round(speed.round_trip / 2 * _PS)
         self.garbled_gate = round(24.6 * byte * _PS) + _GARBLING
         self.garbled_input = round(OT_BYTES * byte * _PS)
-        self.shared_gate = round(((0.25 + ot.size) * byte + 2 * ot.seconds) * _PS) + _SHARING
-        self.all_garbled = plan.and_gates * self.garbled_gate
+        work = 2 * (parties - 1) * ot.seconds
+        self.shared_gate = round(((0.25 + ot.size) * byte + work) * _PS) + _SHARING
         #: That of a stage of either kind.
         self.start = 4 * self.flight
+        self.roles, self.garbled_level = roles_of(parties), 0
+        if parties > 2:  # all links carry their tables at once
+            self.garbled_gate = round(bmr.gate_bytes(parties) * byte * _PS) + parties * _BMR_GATE
+            self.garbled_input, self.garbled_level = parties * self.garbled_input, _BMR_LEVEL
+        self.all_garbled = sum(map(self.garbled, plan.steps))
         self.set_up = round(speed.seconds(*_SILENT_START) * _PS) * is_cold
 
     def garbled(self, step: Step) -> int:
         if isinstance(step.node, InputNode) and step.node.owner == "b":
             return step.rows * step.lanes * self.garbled_input
-        return step.block.and_gates * step.runs * self.garbled_gate if step.block else 0
+        if not step.block:
+            return 0
+        levels = (len(step.block.layers) - 1) * step.passes
+        return step.block.and_gates * step.runs * self.garbled_gate + levels * self.garbled_level
 
     def shared(self, step: Step) -> tuple[int, int, bool]:
         """The time of a step's work, its rounds, and whether it is quicker at low depth."""
@@ -123,7 +135,7 @@ def _choose(plan: Plan, prices: _Prices) -> list[Stage]:
     if best.time + prices.set_up >= start + sum(each):
         return []
     return [
-        Stage(part_of(plan, first, stop), None if number % 2 else frozenset(shallow))
+        Stage(part_of(plan, first, stop, prices.roles), None if number % 2 else frozenset(shallow))
         for number, (first, stop) in enumerate(pairwise([*best.starts, len(plan.steps)]))
         if first < stop
     ]
@@ -133,61 +145,56 @@ def _wires(step: Step) -> int:
     return 0 if isinstance(step.node, SOURCES) else step.rows * step.lanes
 
 
-_chosen: WeakKeyDictionary[Plan, dict[tuple[LinkSpeed, bool], list[Stage]]] = WeakKeyDictionary()
+_chosen: WeakKeyDictionary[Plan, dict[object, list[Stage]]] = WeakKeyDictionary()
 
 
-def stages_of(plan: Plan, speed: LinkSpeed, *, is_cold: bool = False) -> list[Stage]:
+def stages_of(
+    plan: Plan, speed: LinkSpeed, *, is_cold: bool = False, parties: int = 2
+) -> list[Stage]:
     """None at all if the whole plan is best garbled. `is_cold` says that silent OT must start."""
-    if not is_silent(speed, float("inf")):
+    if parties == 2 and not is_silent(speed, float("inf")):
         return []
-    known = _chosen.setdefault(plan, {})
-    if (speed, is_cold) not in known:
-        known[speed, is_cold] = _choose(plan, _Prices(plan, speed, is_cold))
-    return known[speed, is_cold]
+    known, case = _chosen.setdefault(plan, {}), (speed, is_cold, parties)
+    if case not in known:
+        known[case] = _choose(plan, _Prices(plan, *case))
+    return known[case]
+
+
+def stages_on(links: Sequence[Link], plan: Plan) -> list[Stage]:
+    """Among more than two, no party knows whether all links have started silent OT."""
+    if links[0].only_garbles:
+        return [Stage(plan, None)]
+    speed, is_cold = links[0].channel.speed, len(links) == 1 and not links[0].has_silent_ot
+    return stages_of(plan, speed, is_cold=is_cold, parties=len(links) + 1) or [Stage(plan, None)]
 
 
 def run_circuit(
-    link: Link, circuit: Circuit, inputs: Mapping[str, object], report: Callable[[float], None]
-) -> dict[str, Array]:
-    """As `Garbling.run`. Every circuit of every job between two parties runs here."""
-    speed, is_cold = link.channel.speed, not link.has_silent_ot
-    if link.only_garbles or not (stages := stages_of(circuit.plan(), speed, is_cold=is_cold)):
-        return link.engine.run(circuit, inputs, report)
-    return run_stages(link, circuit, stages, inputs, report)
-
-
-def run_stages(
-    link: Link,
-    circuit: Circuit,
-    stages: list[Stage],
-    inputs: Mapping[str, object],
-    report: Callable[[float], None],
-) -> dict[str, Array]:
-    """Results pass between stages as XOR shares, and all outputs are revealed at the end."""
-    plan, engine = circuit.plan(), link.engine
-    own, on_gates = circuit.encode_inputs(inputs, link.role), engine.counter(plan, report)
-    shares: dict[str, Words] = {}
-    for part, shallow in stages:
-        if shallow is None:
-            shares |= engine.shares(part, own, on_gates)
-        else:
-            shares |= Evaluator([link], link.role, part, shallow, on_gates).run(own)
-        own |= {share_name(link.role, node.name): shares[node.name] for node in part.outputs}
-    return circuit.decode_outputs(engine.reveal(plan, shares))
-
-
-def run_on_shares(
     protocol: ShareProtocol,
     links: Sequence[Link],
     circuit: Circuit,
     inputs: Mapping[str, object],
     report: Callable[[float], None],
+    stages: list[Stage] | None = None,
 ) -> dict[str, Array]:
-    """For more than two parties. Their links may differ, so all plan for an ordinary one."""
-    plan, names = circuit.plan(), dict(zip(roles_of(len(links) + 1), protocol.holders, strict=True))
-    role = list(names)[protocol.holders.index(protocol.me)]
-    on_gates, own = links[0].engine.counter(plan, report), circuit.encode_inputs(inputs, role)
-    shares, outputs = Evaluator(links, role, plan, _shallow(plan), on_gates).run(own), {}
+    """Results pass between stages as XOR shares, and all outputs are revealed at the end."""
+    plan, engine = circuit.plan(), links[0].engine
+    role = roles_of(len(links) + 1)[protocol.holders.index(protocol.me)]
+    own, on_gates = circuit.encode_inputs(inputs, role), engine.counter(plan, report)
+    garbled = partial(bmr.garbled_shares, protocol, links) if links[1:] else engine.shares
+    shares: dict[str, Words] = {}
+    for part, shallow in stages or stages_on(links, plan):
+        if shallow is None:
+            shares |= garbled(part, own, on_gates)
+        else:
+            shares |= Evaluator(links, role, part, shallow, on_gates).run(own)
+        own |= {share_name(role, node.name): shares[node.name] for node in part.outputs}
+    opened = _revealed(protocol, plan, shares) if links[1:] else engine.reveal(plan, shares)
+    return circuit.decode_outputs(opened)
+
+
+def _revealed(protocol: ShareProtocol, plan: Plan, shares: dict[str, Words]) -> dict[str, Words]:
+    names = dict(zip(roles_of(len(protocol.holders)), protocol.holders, strict=True))
+    outputs = {}
     for to in sorted({node.to for node in plan.outputs}):
         bits = {n.name: words.unpack(shares[n.name], n.width) for n in plan.outputs if n.to == to}
         flat = np.concatenate([part.reshape(-1) for part in bits.values()])
@@ -196,14 +203,4 @@ def run_on_shares(
             for name, part in bits.items():
                 outputs[name] = words.pack(opened[: part.size].reshape(part.shape))
                 opened = opened[part.size :]
-    return circuit.decode_outputs(outputs)
-
-
-_shallow_nodes: WeakKeyDictionary[Plan, set[Node]] = WeakKeyDictionary()
-
-
-def _shallow(plan: Plan) -> set[Node]:
-    if plan not in _shallow_nodes:
-        prices = _Prices(plan, ORDINARY, is_cold=False)
-        _shallow_nodes[plan] = {step.node for step in plan.steps if prices.shared(step)[2]}
-    return _shallow_nodes[plan]
+    return outputs

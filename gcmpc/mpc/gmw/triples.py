@@ -6,7 +6,6 @@ pad of 0 and the chosen pad are then shares of those bits' product.
 
 import time
 from collections import deque
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,10 +27,13 @@ def pack(bits: NDArray[Any]) -> Packed:
 
 
 class Triples:
-    """One party's shares of a, b and a · b. All parties expect and take the same numbers."""
+    """On one link: random a and b, and a share of a · b′ ⊕ a′ · b, where a′ and b′ are the peer's.
 
-    def __init__(self, links: Sequence[Link], expected: int) -> None:
-        self._links, self._expected, self._reserved = links, expected, 0
+    Both parties expect and take the same numbers.
+    """
+
+    def __init__(self, link: Link, expected: int) -> None:
+        self._link, self._expected, self._reserved = link, expected, 0
         self._stock: deque[Packed] = deque()
 
     def take(self, size: int) -> Packed:
@@ -49,36 +51,19 @@ class Triples:
 
     def make_until(self, deadline: float) -> None:
         """Use a wait. Silent OTs need no message, so the peer may make them at another time."""
-        needs_no_peer = len(self._links) == 1 and self._links[0].has_silent_ot
-        while needs_no_peer and self._reserved and time.monotonic() < deadline:
+        while self._link.has_silent_ot and self._reserved and time.monotonic() < deadline:
             self._stock.append(self._make())
 
     def _reserve(self, least: int) -> None:
         self._reserved = min(max(self._expected, least), RESERVED)
         self._expected -= self._reserved
-        for link in self._links:
-            link.ot.reserve(8 * self._reserved, 8 * self._reserved)
+        self._link.ot.reserve(8 * self._reserved, 8 * self._reserved)
 
     def _make(self) -> Packed:
         size = min(self._reserved, BATCH)
         self._reserved -= size
-        pairs = [_cross_terms(link, size) for link in self._links]
-        if len(pairs) == 1:
-            a, b, c = pairs[0]
-            return np.stack([a, b, c ^ a & b])
-        # Each link has drawn factors of its own. Their differences from the party's correct that.
-        a, b = factors = self._links[0].random.array((2, size), np.uint8)
-        c = a & b
-        for link, pair in zip(self._links, pairs, strict=True):
-            a_error, b_error = link.channel.exchange_array(factors ^ pair[:2])
-            c ^= pair[2] ^ pair[0] & b_error ^ a_error & b
-        return np.stack([a, b, c])
-
-
-def _cross_terms(link: Link, size: int) -> Packed:
-    """Random a and b, and a share of a · b′ ⊕ a′ · b, where a′ and b′ are the peer's."""
-    ots = link.ot.random(8 * size)
-    zero, one, chosen = (
-        pack(pads.view(np.uint8)[:, 0] & 1) for pads in (ots.if_zero, ots.if_one, ots.chosen)
-    )
-    return np.stack([zero ^ one, pack(ots.choices), zero ^ chosen])
+        ots = self._link.ot.random(8 * size)
+        zero, one, chosen = (
+            pack(pads.view(np.uint8)[:, 0] & 1) for pads in (ots.if_zero, ots.if_one, ots.chosen)
+        )
+        return np.stack([zero ^ one, pack(ots.choices), zero ^ chosen])

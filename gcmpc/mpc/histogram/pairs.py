@@ -15,7 +15,7 @@ from gcmpc.mpc.histogram.lattice import LatticeHistogram, RowProduct
 from gcmpc.mpc.histogram.masked import MaskedHistogram
 from gcmpc.mpc.histogram.masks import to_planes
 from gcmpc.mpc.histogram.pieces import Columns, Report, blocks, each_column
-from gcmpc.mpc.link import Link
+from gcmpc.mpc.link import Link, together
 from gcmpc.mpc.ring import Ring, Values
 
 
@@ -25,19 +25,19 @@ class PairHistograms:
     def __init__(self, links: Sequence[Link], ring: Ring, columns: Columns) -> None:
         self._ring, self._columns, self._me = Ring(max(ring.bits, 2)), columns, links[0].me
         self._owners, self._repeats = _owners(columns, sum), len(links) - 1
-        self._parts = [
-            (np.isin(self._owners, list(pair.bins)), histogram_on(link, ring, pair))
-            for link, pair in _pairs(links, columns)
-        ]
+        self._pairs = _pairs(links, columns)
+        self._parts = {link: histogram_on(link, ring, pair) for link, pair in self._pairs.items()}
 
     def prepare(self, count: int, report: Report = lambda done: None) -> None:
-        for at, (_, histogram) in enumerate(self._parts):
-            histogram.prepare(count, lambda done, at=at: report((at + done) / len(self._parts)))  # type: ignore[misc]
+        links = list(self._parts)
+        reports = dict.fromkeys(links[1:], lambda done: None)
+        together(links, lambda link: self._parts[link].prepare(count, reports.get(link, report)))
 
     def sums(self, values: Values) -> Values:
         total = np.zeros((len(values), len(self._owners)), self._ring.dtype)
-        for bins, histogram in self._parts:
-            total[:, bins] += self._ring.of(histogram.sums(values))
+        found = together(list(self._parts), lambda link: self._parts[link].sums(values))
+        for pair, sums in zip(self._pairs.values(), found, strict=True):
+            total[:, np.isin(self._owners, list(pair.bins))] += self._ring.of(sums)
         if self._columns.bins[self._me]:
             total[:, self._owners == self._me] -= self._repeats * self._own_sums(values)
         return total
@@ -56,18 +56,16 @@ class PairHistograms:
 def row_product(
     links: Sequence[Link], ring: Ring, columns: Columns, by_bin: bool
 ) -> Callable[[Values], Values]:
-    owners = _owners(columns, sum if by_bin else len)
-    parts = [
-        (np.isin(owners, list(pair.bins)), RowProduct(link, ring, pair, by_bin))
-        for link, pair in _pairs(links, columns)
-    ]
+    owners, pairs = _owners(columns, sum if by_bin else len), _pairs(links, columns)
+    parts = {link: RowProduct(link, ring, pair, by_bin) for link, pair in pairs.items()}
 
     def product(values: Values) -> Values:
+        def on(link: Link) -> Values:
+            own = values if link is next(iter(parts)) else values * (owners != link.me)
+            return ring.of(parts[link](own[:, np.isin(owners, list(pairs[link].bins))]))
+
         total = np.zeros((len(values), columns.own.shape[1]), ring.dtype)
-        for inputs, part in parts:
-            total += ring.of(part(values[:, inputs]))
-            values = values * (owners != links[0].me)
-        return total
+        return sum(together(list(parts), on), total)
 
     return product
 
@@ -81,13 +79,13 @@ def histogram_on(link: Link, ring: Ring, columns: Columns) -> LatticeHistogram |
     return MaskedHistogram(link, ring, columns)
 
 
-def _pairs(links: Sequence[Link], columns: Columns) -> list[tuple[Link, Columns]]:
+def _pairs(links: Sequence[Link], columns: Columns) -> dict[Link, Columns]:
     """The links that have columns, and those. All of them share the statistical margin."""
-    parts, found = columns.parts * len(links) * (len(links) + 1) // 2, []
+    parts, found = columns.parts * len(links) * (len(links) + 1) // 2, {}
     for link in links:
         bins = {party: columns.bins[party] for party in sorted([link.me, link.peer])}
         if any(bins.values()):
-            found.append((link, replace(columns, bins=bins, parts=parts)))
+            found[link] = replace(columns, bins=bins, parts=parts)
     return found
 
 

@@ -18,7 +18,7 @@ from gcmpc.net.transport import frames
 from gcmpc.net.transport.frames import Expected, Frame
 from gcmpc.net.transport.inbox import Inbox
 from gcmpc.net.transport.sealing import AlteredError
-from gcmpc.net.transport.watch import TICK_SECONDS, Watch
+from gcmpc.net.transport.watch import TICK_SECONDS, HearsayError, Watch
 
 _FRAMES_PER_LOOK = 1024
 _DRAIN_BYTES = 1 << 16
@@ -150,7 +150,7 @@ class Link:
             if self._is_done(sending, expected):
                 return
             if self._end:
-                raise self._end
+                raise self._watch.cause(self._end)
             got_frame = self._read()
             self._beat()
             if self._is_done(sending, expected):
@@ -248,7 +248,8 @@ class Link:
         else:
             reasons = {frames.failure_code(kind): f": {kind.value}" for kind in Failure}
             message = f"{self.peer} gave up{reasons.get(number, '')}"
-            self._fail(PeerError(message, f"The details are in {self.peer}'s own message."))
+            error = HearsayError if number == frames.failure_code(Failure.PEER) else PeerError
+            self._fail(error(message, f"The details are in {self.peer}'s own message."))
 
     def _beat(self) -> None:
         if time.monotonic() - self._spoke >= TICK_SECONDS and not (self._unsent or self._outbox):

@@ -19,6 +19,10 @@ TICK_SECONDS = 0.2
 GRACE_SECONDS = 2.0
 
 
+class HearsayError(PeerError):
+    """A peer gave up because it lost another, whose own link may soon tell which."""
+
+
 class Tended(Protocol):
     @property
     def closed(self) -> bool: ...
@@ -55,7 +59,16 @@ class Watch:
         return [other for other in self._links if other is not link]
 
     def report(self, error: PeerError) -> None:
-        self._failure = self._failure or (error, time.monotonic() + GRACE_SECONDS)
+        first, due = self._failure or (error, time.monotonic() + GRACE_SECONDS)
+        self._failure = error if isinstance(first, HearsayError) else first, due
+
+    def cause(self, error: PeerError) -> PeerError:
+        """The error that names the party at fault."""
+        while isinstance(error, HearsayError) and self._failure and len(self._links) > 1:
+            error, due = self._failure
+            if time.monotonic() > due or exiting.wait(TICK_SECONDS / 10):
+                break
+        return error
 
     def abandon(self) -> None:
         """Make every transfer raise, also one that another thread is waiting in."""
