@@ -106,7 +106,7 @@ class _Masks(_Walk):
         self._bits += fresh.tobytes() + bytes([_PENDING]) * len(fresh)
         for kept, masks in zip(self._operands, operands, strict=True):
             kept += masks.tobytes()
-        return fresh
+        return np.asarray(fresh)
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None:
         self.outputs.setdefault(node.name, []).append(pack(wires.T))
@@ -183,7 +183,7 @@ class _Labels(_Walk):
         made[:, 0] = (self._garble if self._garbles else self._evaluate)(operands[:, :, 0], terms)
         made[:, 1] = fresh[:count]
         self._on_gates(count)
-        return made
+        return np.asarray(made)
 
     def _garble(self, labels: Blocks, terms: Blocks) -> Blocks:
         [(channel, nonces)], shape = self._tables, labels.shape
@@ -197,7 +197,7 @@ class _Labels(_Walk):
         terms[:2] ^= if_zero ^ if_one
         terms[2] ^= if_zero[0] ^ if_zero[1] ^ fresh
         channel.send_array(terms, ahead=True)
-        return fresh
+        return np.asarray(fresh)
 
     def _evaluate(self, labels: Blocks, terms: Blocks) -> Blocks:
         pads = np.zeros_like(labels)
@@ -209,5 +209,5 @@ class _Labels(_Walk):
         return np.asarray(pads[0] ^ pads[1] ^ terms[2])
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None:
-        colours = wires[:, :, 0, 0, 0].astype(np.uint8) & 1
+        colours = (wires[:, :, 0, 0, 0] & 1).astype(np.uint8)
         self.outputs.setdefault(node.name, []).append(pack(colours.T))

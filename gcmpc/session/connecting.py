@@ -10,7 +10,7 @@ import msgspec
 
 from gcmpc.disclosure.ledger import Account, Ledger, Spending
 from gcmpc.disclosure.limits import checked_epsilon
-from gcmpc.errors import InputError, PeerError, printable
+from gcmpc.errors import InputError, printable
 from gcmpc.net.address import Address
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
