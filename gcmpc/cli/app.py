@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
+from gcmpc.cli.guard import guarded
+from gcmpc.cli.options import option_groups
 from gcmpc.version import VERSION
 
 #: Modules of this package, in the order of the help. Each has `app = typer.Typer(...)`: with a
 #: `name` it is a group, such as `gcmpc tree`, and without one its commands stand at the top.
 COMMAND_MODULES = [
     "demo.commands",
-    "parties.keygen",
-    "parties.ping",
-    "parties.budget",
+    "parties",
     "matching.commands",
     "boost.commands",
     "scorecard.commands",
@@ -35,25 +35,21 @@ app = typer.Typer(
 )
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+@app.callback(no_args_is_help=True, invoke_without_command=True)
+def _top_options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version and the back end.")
+    ] = False,
+) -> None:
+    if version:
         from gcmpc.kernel import backend_name
 
         print(f"gcmpc {VERSION} (back end: {backend_name()})")
         raise typer.Exit
 
 
-@app.callback(no_args_is_help=True)
-def _top_options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, help="Print the version and the back end."
-        ),
-    ] = False,
-) -> None:
-    pass
-
-
 for module in COMMAND_MODULES:
-    app.add_typer(import_module(f"gcmpc.cli.{module}").app)
+    app.add_typer(group := import_module(f"gcmpc.cli.{module}").app)
+    for command in filter(None, [group.registered_callback, *group.registered_commands]):
+        name = f"{group.info.name or ''} {command.name or command.callback.__name__}".strip()
+        command.callback = guarded(option_groups(command.callback), name)

@@ -1,4 +1,4 @@
-"""The one way in which a command that talks to peers is run. `ping.py` is the shortest example.
+"""The one way in which a command that talks to peers is run. `ping` is the shortest example.
 
 A command gives `drive` two functions. `prepare(seat)` checks the options and reads this party's
 own input, and returns the job, a function from a session to the result. `show(result)` makes
@@ -12,12 +12,12 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from gcmpc.cli import output, terminal
-from gcmpc.cli.log import Entry, check_log, logged
+from gcmpc.cli.log import Entry, logged
 from gcmpc.cli.options import Peers
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.interrupts import Interrupted
-from gcmpc.progress import Progress
+from gcmpc.progress import Progress, no_progress
 from gcmpc.roles import OWNERS, Role, roles_of
 
 if TYPE_CHECKING:
@@ -30,15 +30,15 @@ Job: TypeAlias = Callable[["Session"], Result]
 
 @dataclass
 class Seat:
-    """What `prepare` knows of the party that it prepares."""
+    """What `prepare` knows of the party that it prepares. `Seat()` is one that works alone."""
 
-    name: str
+    name: str = "a"
     #: Every party's name: sorted, or under --local in the order of the command line.
-    names: Sequence[str]
-    local: bool
+    names: Sequence[str] = ("a",)
+    local: bool = False
     #: None until the parties have met, unless --role, --local or `claim_role` settles it.
-    role: Role | None
-    progress: Progress
+    role: Role | None = None
+    progress: Progress = no_progress
 
     @property
     def index(self) -> int:
@@ -121,8 +121,8 @@ def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[s
         seat = Seat(name, names, True, roles_of(len(names))[names.index(name)], progress)
         return partial(_complete, prepare(seat)), seat.role
 
-    check_log(peers.log)
     with logged(peers.log) as entry:
+        entry.check()
         entry.facts |= {"party": names[0], "local": True}
         results = launch(
             {name: partial(preparation, name) for name in names},
@@ -171,7 +171,7 @@ def seated(
     names = sorted([name, *(card.name for card in contacts.cards)])
     entry.facts |= {"party": name, "peers": {c.name: c.fingerprint for c in contacts.cards}}
     try:
-        check_log(peers.log)
+        entry.check()
         if peers.listen:
             contacts = replace(contacts, listen=Address.parse(peers.listen))
         contacts = replace(contacts, plan_for=stated_link(peers.plan_for))

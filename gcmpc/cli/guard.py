@@ -13,40 +13,31 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from gcmpc.cli.log import Entry
 
 #: What a command reads of a folder that it is given.
 _MEMBERS = (".parquet", ".parq", ".pq", ".model", ".share")
 
 
-def guard_inputs(app: typer.Typer, *above: str) -> None:
-    for command in app.registered_commands:
-        if command.callback:
-            name = command.name or command.callback.__name__
-            command.callback = _guarded(command.callback, " ".join([*above, name]))
-    for group in app.registered_groups:
-        if below := group.typer_instance:
-            guard_inputs(below, *above, *filter(None, [below.info.name]))
-
-
-def _guarded(run: Callable[..., Any], name: str) -> Callable[..., Any]:
+def guarded(run: Callable[..., None], name: str) -> Callable[..., None]:
     @functools.wraps(run)
-    def guarded(**values: Any) -> Any:
+    def command(**values: Any) -> None:
         from gcmpc.stored import Inputs, identity
 
         Entry.command = name
         paths = list(_paths(values.values()))
         paths += [_file(values["program"])] if "program" in values else []
         for marked in (values[key] or () for key in values if key.startswith("tls_")):
-            paths += [Path(re.sub("^[ab]:", "", text)) for text in marked]
+            paths += [Path(re.sub("^[a-e]:", "", text)) for text in marked]
         named = Counter(map(identity, paths))
         named.update({identity(member) for path in paths for member in _members(path)})
         Inputs.protected = {file for file, times in named.items() if times > 1}
-        return run(**values)
+        try:
+            run(**values)
+        finally:
+            Inputs.protected = None
 
-    return guarded
+    return command
 
 
 def _paths(values: Iterable[object]) -> Iterator[Path]:

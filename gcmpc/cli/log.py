@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,22 +16,20 @@ from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
 from gcmpc.version import VERSION
 
+_PRIVATE = partial(os.open, mode=0o600)
 _COSTS = ("and_gates", "bytes_sent", "bytes_received", "rounds")
 
 
 class Entry:
-    """What is known of a job so far."""
+    """What is known of a job so far. The file is opened for each line, so it may be rotated."""
 
     #: Such as "tree train".
     command: ClassVar[str] = ""
 
-    def __init__(self) -> None:
-        self.facts: dict[str, Any] = {
-            "format": "gcmpc log 1",
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "version": VERSION,
-            "command": self.command,
-        }
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._is_failing = path, False
+        self.facts: dict[str, Any] = {"format": "gcmpc log 1", "time": _now()}
+        self.facts |= {"version": VERSION, "command": self.command}
 
     def succeeded(self, result: Mapping[str, Any]) -> None:
         if isinstance(result.get("rows"), int):
@@ -48,66 +46,55 @@ class Entry:
         if "status" not in self.facts:
             self.facts |= {"status": status, "failure": kind.name.lower()}
 
+    def request(self, status: int, seconds: float | None = None, model: str | None = None) -> None:
+        """A service has a line for each request."""
+        facts = {"time": _now(), "request": int(status)} | ({"model": model} if model else {})
+        self.append(facts | ({} if seconds is None else {"seconds": round(seconds, 4)}))
+
+    def append(self, more: Mapping[str, Any]) -> None:
+        if not self._path:
+            return
+        try:
+            with open(self._path, "ab", opener=_PRIVATE) as file:
+                file.write(f"{json.dumps({**self.facts, **more})}\n".encode())
+            self._is_failing = False
+        except OSError as error:
+            if not self._is_failing:
+                notices.warning(f"Lines miss the log {printable(self._path)}: {error.strerror}.")
+            self._is_failing = True
+
+    def check(self) -> None:
+        """Refuse, before the job, a file that cannot be written or is no log."""
+        from gcmpc.stored import check_writable
+
+        if not (path := self._path):
+            return
+        check_writable(path, replace=True)
+        try:
+            with open(path, "a+b", opener=_PRIVATE) as file:
+                file.seek(0)
+                if b'{"format": "gcmpc log'.startswith(file.read(21)):
+                    return
+            problem = f"{printable(path)} is not a log of gcmpc"
+        except OSError as error:
+            problem = f"cannot write {path}: {error.strerror}"
+        raise InputError(problem, "Give --log a file of its own.", kind=Failure.WRITE)
+
 
 @contextmanager
 def logged(path: Path | None) -> Iterator[Entry]:
-    """Append the entry when the block ends, in whatever way. `check_log` comes before the job."""
-    entry, start = Entry(), time.monotonic()
+    """Append the entry when the block ends, in whatever way."""
+    entry, start = Entry(path), time.monotonic()
     try:
         yield entry
     except BaseException as error:
         entry.failed(error)
         raise
     finally:
-        if path and _problem(path) is None:
-            try:
-                _append(path, entry.facts | {"seconds": round(time.monotonic() - start, 3)})
-            except OSError as error:
-                notices.warning(f"The job is not in the log {printable(path)}: {error.strerror}.")
+        with suppress(InputError):
+            entry.check()
+            entry.append({"seconds": round(time.monotonic() - start, 3)})
 
 
-class RequestLog:
-    """A service's lines. The file is opened for each, so it may be rotated at any time."""
-
-    def __init__(self, path: Path | None, job: Entry) -> None:
-        self._path, self._job, self._is_failing = path, job, False
-
-    def append(self, status: int, seconds: float | None = None, model: str | None = None) -> None:
-        if not self._path:
-            return
-        facts = self._job.facts | Entry().facts | {"command": "serve", "request": int(status)}
-        facts |= {"model": model} if model else {}
-        try:
-            _append(self._path, facts | ({} if seconds is None else {"seconds": round(seconds, 4)}))
-            self._is_failing = False
-        except OSError as error:
-            if not self._is_failing:
-                notices.warning(f"Requests miss the log {printable(self._path)}: {error.strerror}.")
-            self._is_failing = True
-
-
-def _append(path: Path, facts: Mapping[str, Any]) -> None:
-    with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
-        file.write(f"{json.dumps(facts)}\n".encode())
-
-
-def check_log(path: Path | None) -> None:
-    if path and (problem := _problem(path)):
-        raise problem
-
-
-def _problem(path: Path) -> InputError | None:
-    from gcmpc.stored import check_writable
-
-    hint = "Give --log a file of its own."
-    try:
-        check_writable(path, replace=True)
-        with open(path, "a+b", opener=partial(os.open, mode=0o600)) as file:
-            file.seek(0)
-            if b'{"format": "gcmpc log'.startswith(file.read(21)):
-                return None
-        return InputError(f"{printable(path)} is not a log of gcmpc", hint, kind=Failure.WRITE)
-    except OSError as error:
-        return InputError(f"cannot write {path}: {error.strerror}", hint, kind=Failure.WRITE)
-    except InputError as error:
-        return error
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

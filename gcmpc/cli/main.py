@@ -39,12 +39,10 @@ def _run(arguments: list[str]) -> int:
     import typer
 
     from gcmpc.cli.app import app
-    from gcmpc.cli.guard import guard_inputs
 
     if sys.stdout is None:
         hint = "To discard the result, send it to /dev/null."
         return _refuse(arguments, InputError("standard output is closed", hint, kind=Failure.WRITE))
-    guard_inputs(app)
     try:
         status = app(arguments, prog_name="gcmpc", standalone_mode=False)
     except typer.TyperException as usage:

@@ -1,65 +1,63 @@
-"""Options that several commands share."""
+"""How a command declares its options, and those that several commands share.
+
+A parameter's default is `option(...)` or `flag(...)`, or its type is annotated with a `Setting` or
+with Typer's own `Option`. A parameter whose type is a dataclass stands for all of its fields.
+"""
 
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import Field, dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from typer import Option
 
 from gcmpc.settings import Setting
 
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Force = Annotated[bool, Option("--force", help="Replace a file that exists already.")]
+#: Of an option that may be repeated, or that --local takes once for each party.
+Texts: TypeAlias = list[str] | None
+Json = Annotated[bool, Setting("Print the result as one JSON object.")]
+Force = Annotated[bool, Setting("Replace a file that exists already.")]
 PlanFor = Annotated[
     str | None,
-    Option(
-        metavar="MBIT:MS",
-        help="Choose protocols for a link of this rate and round trip, not for the measured one.",
+    Setting(
+        "Choose protocols for a link of this rate and round trip, not for the measured one.",
+        "MBIT:MS",
     ),
 ]
 LedgerFile = Annotated[
     Path | None,
-    Option(
-        "--ledger",
-        metavar="FILE",
-        help="Where this key counts what it gives to its peers. By default, beside the key.",
-    ),
+    Setting("Where this key counts what it gives to its peers. By default, beside it.", "FILE"),
 ]
+
+
+def option(text: str, metavar: str | None = None, default: Any = None, name: str = "") -> Any:
+    """`name`, such as "--id", is for an option that is not called as its parameter is."""
+    return field(default=default, metadata={"setting": Setting(text, metavar), "name": name})
+
+
+def flag(text: str) -> Any:
+    return option(text, default=False)
 
 
 @dataclass(frozen=True)
 class Peers:
     """The options of every command that talks to peers."""
 
-    key: Annotated[Path | None, Option(metavar="FILE", help="This party's secret key.")] = None
-    peer: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A peer's card. Once for each peer.")
-    ] = None
-    role: Annotated[
-        Literal["a", "b", "c", "d", "e"] | None,
-        Option(help="This party's letter. By default they go in the order of the names."),
-    ] = None
-    listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Bind this in place of the card's address.")
-    ] = None
-    timeout: Annotated[
-        float, Option(metavar="SECONDS", help="How long to wait for an absent or silent peer.")
-    ] = 300
-    garbling: Annotated[
-        Literal["three-halves", "half-gates"] | None,
-        Option(help="Garble every circuit, by three-halves or half-gates. All give the same."),
-    ] = None
+    key: Path | None = option("This party's secret key.", "FILE")
+    peer: list[Path] | None = option("A peer's card. Once for each peer.", "FILE")
+    role: Literal["a", "b", "c", "d", "e"] | None = option(
+        "This party's letter. By default they go in the order of the names."
+    )
+    listen: str | None = option("Bind this in place of the card's address.", "HOST:PORT")
+    timeout: float = option("How long to wait for an absent or silent peer.", "SECONDS", 300)
+    garbling: Literal["three-halves", "half-gates"] | None = option(
+        "Garble every circuit, by three-halves or half-gates. All give the same."
+    )
     plan_for: PlanFor = None
-    local: Annotated[
-        bool, Option("--local", help="Run every party on this machine, with throw-away keys.")
-    ] = False
-    log: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Append a line of JSON about the job. It holds no data."),
-    ] = None
+    local: bool = flag("Run every party on this machine, with throw-away keys.")
+    log: Path | None = option("Append a line of JSON about the job. It holds no data.", "FILE")
     ledger: LedgerFile = None
     json: Json = False
 
@@ -70,13 +68,13 @@ class Peers:
 
 
 def option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Put under `@app.command()`: each field of a dataclass parameter becomes an option."""
+    """The command with the flat signature that Typer needs. `app.py` applies this to each."""
 
     @functools.wraps(command)
     def expanded(**values: Any) -> None:
         _called(command, values)
 
-    parameters = [option.replace(kind=option.KEYWORD_ONLY) for option in _options(command)]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in _options(command)]
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded
@@ -86,10 +84,12 @@ def _options(group: Any) -> list[inspect.Parameter]:
     """Its own, and then those of the groups in it."""
     own = inspect.signature(group).parameters.values()
     groups = [p.annotation for p in own if is_dataclass(p.annotation)]
+    declared = {p.name: p.default for p in own}
     if is_dataclass(group):
         groups.reverse()  # a subclass's come before the more general ones
-    inner = [option for each in groups for option in _options(each)]
-    return [_as_option(p) for p in own if not is_dataclass(p.annotation)] + inner
+        declared = {each.name: each for each in fields(group)}
+    plain = [_as_option(p, declared[p.name]) for p in own if not is_dataclass(p.annotation)]
+    return plain + [inner for each in groups for inner in _options(each)]
 
 
 def _called(group: Any, values: dict[str, Any]) -> Any:
@@ -100,12 +100,16 @@ def _called(group: Any, values: dict[str, Any]) -> Any:
     return group(**given)
 
 
-def _as_option(parameter: inspect.Parameter) -> inspect.Parameter:
+def _as_option(parameter: inspect.Parameter, declared: object) -> inspect.Parameter:
     kind, *notes = get_args(parameter.annotation) or [None]
+    name = f"--{parameter.name.replace('_', '-')}"  # which also keeps a flag from having a --no-
+    if isinstance(declared, Field) and "setting" in declared.metadata:
+        kind, notes = parameter.annotation, [declared.metadata["setting"]]
+        name = declared.metadata["name"] or name
+        parameter = parameter.replace(default=declared.default)
     for setting in (note for note in notes if isinstance(note, Setting)):
         if isinstance(setting.allowed, tuple):
             kind = Literal[setting.allowed]
-        flag = [f"--{parameter.name.replace('_', '-')}"] * (kind is bool)  # with no --no-FLAG
-        option = Option(*flag, metavar=setting.metavar, help=setting.help, case_sensitive=False)
-        parameter = parameter.replace(annotation=Annotated[kind, option])
+        note = Option(name, metavar=setting.metavar, help=setting.help, case_sensitive=False)
+        parameter = parameter.replace(annotation=Annotated[kind, note])
     return parameter

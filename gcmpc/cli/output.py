@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from decimal import Decimal
+from itertools import starmap
 from typing import Any, TypeAlias
 
 from gcmpc.cli import terminal
@@ -52,13 +53,16 @@ def _plain(value: Any) -> object:
     return msgspec.to_builtins(value)
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """A table whose first column is flush left, and the others flush right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    )
+def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
+    """A table whose `left` columns are flush left, and the others flush right."""
+    from rich.cells import cell_len  # East Asian letters are two cells wide
+
+    def padded(at: int, cell: str) -> str:
+        spaces = " " * (widths[at] - cell_len(cell))
+        return cell + spaces if at in left else spaces + cell
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(starmap(padded, enumerate(row))).rstrip() for row in rows)
 
 
 def size(count: float) -> str:
@@ -70,15 +74,8 @@ def size(count: float) -> str:
 
 def cost_table(cost: Mapping[str, Any]) -> str:
     """`Cost.as_dict()` for people."""
-    rows = [
-        [
-            name,
-            f"{figures['and_gates']:,}",
-            size(figures["bytes_sent"]),
-            size(figures["bytes_received"]),
-            f"{figures['rounds']:,}",
-            f"{figures['seconds']:.3f}",
-        ]
-        for name, figures in [*cost["phases"].items(), ("total", cost)]
-    ]
-    return aligned([["phase", "AND gates", "sent", "received", "rounds", "seconds"], *rows])
+    rows = [["phase", "AND gates", "sent", "received", "rounds", "seconds"]]
+    for name, of in [*cost["phases"].items(), ("total", cost)]:
+        traffic = size(of["bytes_sent"]), size(of["bytes_received"]), f"{of['rounds']:,}"
+        rows.append([name, f"{of['and_gates']:,}", *traffic, f"{of['seconds']:.3f}"])
+    return aligned(rows)

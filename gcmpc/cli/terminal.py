@@ -8,14 +8,14 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gcmpc.errors import Failure, GcmpcError, InputError, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.live import Live
 
 # As Python, the system's loader, C++ and DuckDB say it.
 _NO_MEMORY = re.compile("(?i)cannot allocate memory|out of memory|failed to map segment|bad_alloc")
@@ -30,7 +30,7 @@ class ProgressDisplay:
         #: When the task was first seen, and how much of it was done then.
         self._start = 0.0, 0.0
         self._drawn_at: float | None = None
-        self._bar: Progress | None = None
+        self._bar: Live | None = None
 
     def __call__(self, task: str, done: float) -> None:
         now, done = time.monotonic(), min(max(done, 0.0), 1.0)
@@ -46,9 +46,8 @@ class ProgressDisplay:
             self._drawn_at, (started, done_then) = now, self._start
             text = f"{printable(task)}: {done:.0%}"
             if done > done_then:
-                text += (
-                    f", about {duration((now - started) * (1 - done) / (done - done_then))} left"
-                )
+                left = (now - started) * (1 - done) / (done - done_then)
+                text += f", about {duration(left)} left"
             if on_terminal:
                 self._redraw(text, done)
             else:
@@ -61,23 +60,19 @@ class ProgressDisplay:
                 bar.stop()
 
     def _redraw(self, text: str, done: float) -> None:
+        from rich.columns import Columns
         from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.text import Text
 
+        alone: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
+        self._bar = self._bar or Live(
+            console=Console(stderr=True), auto_refresh=False, transient=True, **alone
+        )
         with suppress(OSError):
-            if not self._bar:
-                self._bar = Progress(
-                    BarColumn(20),
-                    TextColumn("{task.description}", markup=False),
-                    console=Console(stderr=True),
-                    auto_refresh=False,
-                    transient=True,
-                    redirect_stdout=False,
-                    redirect_stderr=False,
-                )
-                self._bar.add_task(text, total=1)
-                self._bar.start()
-            self._bar.update(self._bar.task_ids[0], description=text, completed=done, refresh=True)
+            self._bar.start()
+            self._bar.update(Columns([ProgressBar(1, done, 20), Text(text)]), refresh=True)
 
 
 progress = ProgressDisplay()
@@ -91,13 +86,9 @@ def duration(seconds: float) -> str:
 
 def say(text: str) -> None:
     progress.clear()
-    _write("".join(f"{printable(line)}\n" for line in text.split("\n")))
-
-
-def _write(text: str) -> None:
     with suppress(OSError):  # a job goes on when its log can no longer be written
         if sys.stderr:
-            sys.stderr.write(text)
+            sys.stderr.write("".join(f"{printable(line)}\n" for line in text.split("\n")))
             sys.stderr.flush()
 
 

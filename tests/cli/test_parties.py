@@ -124,7 +124,7 @@ def test_version_names_the_back_end():
 def test_the_garbling_option_offers_the_engine_s_schemes():
     from gcmpc.yao import DEFAULT_SCHEME, SCHEMES
 
-    offered = get_args(get_args(get_args(Peers.__annotations__["garbling"])[0])[0])
+    offered = get_args(get_args(Peers.__annotations__["garbling"])[0])
     assert (offered, offered[0]) == (SCHEMES, DEFAULT_SCHEME)
 
 

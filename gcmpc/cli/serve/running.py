@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from gcmpc.boost import model as boost
 from gcmpc.cli import output
 from gcmpc.cli.driver import Seat, seated
-from gcmpc.cli.log import RequestLog, logged
+from gcmpc.cli.log import Entry, logged
 from gcmpc.cli.options import Peers
 from gcmpc.cli.serve.commands import ServiceOptions
 from gcmpc.cli.table.options import TableArguments
@@ -80,7 +80,7 @@ class Service:
 
             def begin(contacts: Contacts, seat: Seat) -> tuple[Party, Connections, Running]:
                 connections = Connections(partial(connect, contacts, seat))
-                return self._prepare(contacts, seat, connections, RequestLog(peers.log, entry))
+                return self._prepare(contacts, seat, connections, entry)
 
             party, connections, parts = seated(peers, entry, begin)
             reloader.start(party.reload)
@@ -90,7 +90,7 @@ class Service:
         output.emit(result, "Stopped. Requests: {requests:,}.".format_map, as_json=peers.json)
 
     def _prepare(
-        self, contacts: Contacts, seat: Seat, connections: Connections, log: RequestLog
+        self, contacts: Contacts, seat: Seat, connections: Connections, log: Entry
     ) -> tuple[Party, Connections, Running]:
         options = self.options
         access, model = self._access(), load_model(seat, options.models)
@@ -104,7 +104,7 @@ class Service:
             return served_of(load_model(seat, options.models))
 
         def record(status: int, seconds: float | None = None) -> None:
-            log.append(status, seconds, party.served.model.identifier)
+            log.request(status, seconds, party.served.model.identifier)
 
         party: Party
         served = served_of(model)

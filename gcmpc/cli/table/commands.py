@@ -3,34 +3,29 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Typer
 
 from gcmpc.cli import output
 from gcmpc.cli.driver import Seat
-from gcmpc.cli.options import Json, option_groups
+from gcmpc.cli.options import Json
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.cli.vertical.options import ColumnOptions
 from gcmpc.errors import printable
-from gcmpc.progress import no_progress
 
 if TYPE_CHECKING:
     from gcmpc.table import Column
 
-app = typer.Typer()
+app = Typer()
 
 _EXAMPLES = 4
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_CONVENTIONS = {",": "decimal comma", "dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 @app.command()
-@option_groups
 def table(
     file: Annotated[
-        Path,
-        typer.Argument(
-            metavar="FILE", help="CSV, TSV, a workbook, Parquet, or a folder of Parquet files."
-        ),
+        Path, Argument(metavar="FILE", help="CSV, TSV, a workbook, or a Parquet file or folder.")
     ],
     reading: TableArguments,
     parts: ColumnOptions,
@@ -43,7 +38,7 @@ def table(
     from gcmpc.vertical.inputs.labels import read_label
 
     found, settings = read_table(file, reading.options()), TreeSettings()
-    own = parts.columns(Seat("a", ["a"], False, None, no_progress), found)
+    own = parts.columns(Seat(), found)
     own.check(found, settings)
     if own.key:
         identifiers(found, own.key)
@@ -77,30 +72,18 @@ def _describe(column: "Column") -> dict[str, Any]:
     present = column.values[~np.isnan(column.values)]
     distinct = np.unique(present)
     ends = [column.reading.portable(distinct[i]) if len(present) else None for i in (0, -1)]
-    return about | {
-        "missing": len(column.values) - len(present),
-        "distinct": len(distinct),
-        "min": ends[0],
-        "max": ends[1],
-        "decimal": column.reading.decimal,
-        "date_order": column.reading.date_order,
-    }
+    sizes = {"missing": len(column.values) - len(present), "distinct": len(distinct)}
+    conventions = {"decimal": column.reading.decimal, "date_order": column.reading.date_order}
+    return about | sizes | {"min": ends[0], "max": ends[1]} | conventions
 
 
 def _show(result: Result) -> str:
-    from rich.cells import cell_len  # East Asian letters are two cells wide
-
     rows = [["column", "read as", "missing", "distinct", "values"]]
     rows += [
         [printable(c["name"], 40), _kind(c), f"{c['missing']:,}", f"{c['distinct']:,}", _values(c)]
         for c in result["columns"]
     ]
-    name, kind, missing, distinct = (max(cell_len(row[i]) for row in rows) for i in range(4))
-    lines = [
-        f"{a}{' ' * (name - cell_len(a))}  {b:{kind}}  {c:>{missing}}  {d:>{distinct}}  {e}"
-        for a, b, c, d, e in rows
-    ]
-    return "\n".join([_heading(result), "", *map(str.rstrip, lines)])
+    return f"{_heading(result)}\n\n{output.aligned(rows, left=(0, 1, 4))}"
 
 
 def _heading(result: Result) -> str:
@@ -118,8 +101,7 @@ def _heading(result: Result) -> str:
 
 
 def _kind(column: dict[str, Any]) -> str:
-    note = "decimal comma" if column.get("decimal") == "," else None
-    note = note or _ORDERS.get(column.get("date_order") or "")
+    note = _CONVENTIONS.get(column.get("decimal") or column.get("date_order") or "")
     return f"{column['kind']}, {note}" if note else str(column["kind"])
 
 

@@ -1,1 +1,0 @@
-"""`gcmpc keygen` and `gcmpc ping`."""
