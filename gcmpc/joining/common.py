@@ -23,9 +23,7 @@ class Match:
         """The common rows in the order that all have, and each peer's number of rows."""
         session.agree("match", agreed(self._key))
         with site.working(session):
-            rows, peer_rows = common_rows(
-                session, self._identifiers, max_peer_rows=self._limit, site=site
-            )
+            rows, peer_rows = common_rows(session, self._identifiers, self._limit, site)
         note_matched(self._table, self._key, rows)
         return rows, peer_rows
 

@@ -1,10 +1,8 @@
 """What totals will cost, from their public sizes. The factors are fitted to measured runs."""
 
-from collections.abc import Mapping
-
 from gcmpc.joining.layout import Layout
 from gcmpc.joining.plan import Plan
-from gcmpc.matching import membership
+from gcmpc.matching import costs
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.ring import Ring
 from gcmpc.net.speed import LinkSpeed
@@ -17,10 +15,10 @@ _BINS = 1.4
 _CROSSING_GATES = 300
 
 
-def cost(plan: Plan, rows: Mapping[str, int], speed: LinkSpeed) -> Estimate:
+def cost(plan: Plan, fewest: int, most: int, speed: LinkSpeed) -> Estimate:
     owner, helper, ot = Layout(plan, plan.owner), Layout(plan, plan.helper), ot_cost(speed)
-    owners, helpers = rows[plan.owner.role], rows[plan.helper.role]
-    size, work, rounds = membership.cost(owners, helpers, helper.width, speed)
+    owners, helpers = plan.owner.rows, plan.helper.rows
+    size, work, rounds = costs.of_membership(owners, helpers, helper.width, speed)
     slots, vectors = int(_BINS * owners) * owner.slots, plan.words * helper.lines
     size += slots * helper.slots * (12 * vectors + 3 * ot.size)
     if plan.crossing:

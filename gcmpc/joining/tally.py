@@ -21,7 +21,8 @@ from gcmpc.joining.layout import Layout
 from gcmpc.joining.ordering import by_group, first_of_each
 from gcmpc.joining.plan import Plan
 from gcmpc.matching import buckets as matching
-from gcmpc.matching.membership import Helper, Owner, Shares
+from gcmpc.matching.membership import Membership, membership
+from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime
 from gcmpc.mpc.runtime import CHUNK_VALUES
 
@@ -45,26 +46,34 @@ class Tally:
     stand_in: Words | None
 
     def __call__(
-        self, runtime: Runtime, sizes: matching.Plan, batch: matching.Items
+        self, runtime: Runtime, sizes: matching.Bucketing, batch: matching.Items
     ) -> Iterator[Tallied]:
         plan, is_owner = self.plan, runtime.me == self.plan.owner.role
         owner, helper = Layout(plan, plan.owner), Layout(plan, plan.helper)
-        side = Owner(runtime, sizes) if is_owner else Helper(runtime, sizes)
+        link = runtime.link
+        oprf = OprfReceiver(link) if is_owner else OprfSender(link, sizes.peer_capacity)
         circuits = cache(partial(pairs.circuit, plan, self._stand_in_terms(helper)))
         waiting: list[tuple[Arithmetic, NDArray[np.uint16]]] = []
         buckets, summed, total = batch.buckets, 0, np.zeros((plan.words, *plan.cells), np.uint64)
         for count, items in enumerate(buckets, 1):
-            hashes, bins = items[:, :2].copy(), None
-            if isinstance(side, Owner):
-                theirs, bins = side.share(hashes, helper.width, helper.bit_words)
-            else:
-                theirs = side.share(hashes, items[:, 2:], helper.bit_words)
+            given = np.zeros((0, helper.width), np.uint64) if is_owner else items[:, 2:]
+            theirs = membership(
+                runtime, sizes, oprf, items[:, :2].copy(), given, helper.value_words
+            )
+            bins = theirs.bins
             own, joined = np.zeros((owner.width, len(theirs.matched)), np.uint64), []
             if is_owner:
                 own[:, bins] = items[:, 2:].T
             lanes = owner.slots * (helper.slots + 1) * helper.lines
             for part in mpc.chunks(own.shape[1], lanes * (plan.words + 8 * bool(plan.crossing))):
-                bucket = _Bins(runtime, owner, helper, own[:, part], theirs.of(part), self.stand_in)
+                bucket = _Bins(
+                    runtime,
+                    owner,
+                    helper,
+                    own[:, part],
+                    Membership(theirs.matched[part], theirs.values[:, part], bins),
+                    self.stand_in,
+                )
                 bucket.pair(circuits)
                 waiting.append((bucket.figures(), bucket.groups))
                 if plan.has_persons or plan.quantiles:
@@ -77,7 +86,9 @@ class Tally:
                     waiting, summed = [], count
             batch.report((count + summed) / 2 / len(buckets))
             kept = np.concatenate(joined, axis=-1) if joined else None
-            yield Tallied(total if count == len(buckets) else 0, kept, bins if joined else None)
+            yield Tallied(
+                total if count == len(buckets) else 0, kept, bins if joined and is_owner else None
+            )
 
     def _stand_in_terms(self, helper: Layout) -> list[Words]:
         return (
@@ -112,7 +123,7 @@ class _Bins:
         owner: Layout,
         helper: Layout,
         own: Words,
-        theirs: Shares,
+        theirs: Membership,
         stand_in: Words | None,
     ) -> None:
         self._runtime, self._plan, self._owner, self._helper = runtime, owner.plan, owner, helper
@@ -121,11 +132,13 @@ class _Bins:
         self._own_flags = owner.flags_in(own[owner.value_words :])[:, :, None]
         self._terms = {
             owner.side.role: owner.terms(own[owner.value_words :]),
-            helper.side.role: helper.terms(theirs.bits),
+            helper.side.role: helper.terms(theirs.values[helper.value_words :]),
         }
         self.groups = owner.groups_in(own)
-        values = theirs.values.reshape(*helper.value_shape, count)
-        flags = runtime.boolean(helper.flags_in(theirs.bits))
+        values = runtime.arithmetic(theirs.values[: helper.value_words], 64).reshape(
+            *helper.value_shape, count
+        )
+        flags = runtime.boolean(helper.flags_in(theirs.values[helper.value_words :]))
         if stand_in is not None:
             words = stand_in[: helper.value_words].reshape(*helper.value_shape, 1)[:, :1]
             bits = helper.flags_in(stand_in[helper.value_words :, None])[:, :1]

@@ -56,11 +56,11 @@ def totals(
         buckets = Buckets(
             session,
             part.identifiers,
-            items,
-            limit=limit,
-            cost=partial(cost, plan),
+            limit,
+            partial(cost, plan),
+            site,
+            values=items,
             rows=side.rows,
-            site=site,
         )
         del items
         tallied = buckets.run(Tally(plan, stand_in))

@@ -32,7 +32,7 @@ CHUNK_ROWS = 1 << 16
 _HASHING_SHARE = 0.3  # of the progress
 
 
-class Site(Protocol):
+class Workplace(Protocol):
     """Where a party works, as `vertical.site.Site` is."""
 
     def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner: ...
@@ -47,7 +47,7 @@ class Offer(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Bucketing:
     """What is public, from one party's side."""
 
     buckets: int
@@ -74,9 +74,9 @@ class Items:
 
 
 #: One party's side of a protocol: a result for each bucket in turn.
-Steps: TypeAlias = Callable[[Runtime, Plan, Items], Iterator[Result]]
-#: What a whole job takes on a link, from each party's rows by role.
-Cost: TypeAlias = Callable[[Mapping[str, int], LinkSpeed], Estimate]
+Steps: TypeAlias = Callable[[Runtime, Bucketing, Items], Iterator[Result]]
+#: What a whole job takes on a link, from the fewest rows of any party and the most.
+Cost: TypeAlias = Callable[[int, int, LinkSpeed], Estimate]
 
 
 class Buckets:
@@ -93,15 +93,15 @@ class Buckets:
         self,
         session: Session,
         identifiers: Sequence[str],
-        values: NDArray[np.uint64] | None = None,
-        *,
         limit: int | None,
         cost: Cost,
-        dummies: int = 0,
-        rows: int | None = None,
-        site: Site | None = None,
+        site: Workplace | None,
         spread: Spread = map,
         progress: Progress | None = None,
+        *,
+        values: NDArray[np.uint64] | None = None,
+        dummies: int = 0,
+        rows: int | None = None,
     ) -> None:
         if len(identifiers) > MAX_ROWS:
             raise InputError(
@@ -116,15 +116,15 @@ class Buckets:
         _check_sizes(session, offers, dummies)
         for role, account in session.accounts.items() if limit is not None else ():
             account.charge(matched=max(offers[role].rows - dummies, 0))
-        #: Every party's rows by role, this party's, and those of its largest peer.
+        #: Every party's rows by role, and those of the largest peer.
         self.sizes = {role: offer.rows for role, offer in offers.items()}
-        self.own_rows, self.peer_rows = own.rows, max(self.sizes[role] for role in session.peers)
-        announce(session, partial(cost, self.sizes))
+        self.peer_rows = max(self.sizes[role] for role in session.peers)
+        announce(session, partial(cost, min(self.sizes.values()), max(self.sizes.values())))
         count = sizes.bucket_count(max(self.sizes.values()))
         is_smaller = min(self.sizes, key=self.sizes.__getitem__) == session.role
         each = {role: sizes.capacity(size, count) for role, size in self.sizes.items()}
         largest = sizes.capacity(self.peer_rows, count)
-        self.plan = Plan(count, each[session.role], largest, is_smaller, each)
+        self.plan = Bucketing(count, each[session.role], largest, is_smaller, each)
         self._site = site if all(o.has_site for o in offers.values()) and count > 1 else None
         salt = b"".join(sorted(offer.salt for offer in offers.values()))
         #: `rows` is (buckets, capacity): each item's row, or -1 for padding. The items of the
@@ -141,7 +141,7 @@ class Buckets:
         def report(done: float) -> None:
             self._progress(TASK, 1 - (1 - _HASHING_SHARE) * (1 - done))
 
-        session, rows = self._session, max(self.own_rows, self.peer_rows)
+        session, rows = self._session, max(self.sizes.values())
         runner: Runner = InProcess(session.runtime, self._items)
         if self._site:  # its shards are runs of rows, so bucket i counts as row i * BUCKET_ROWS
             runner = self._site.runner(session, rows, load)
@@ -164,8 +164,8 @@ class Buckets:
         plan, order = self.plan, sort_order(hashes).astype(np.int32)
         edges = [-(-bucket * 2**64 // plan.buckets) for bucket in range(1, plan.buckets)]
         cuts = np.searchsorted(hashes[:, 0][order], np.array(edges, np.uint64))
-        words = 0 if values is None else values.shape[1]
-        items = np.zeros((plan.buckets, plan.capacity, 2 + words), np.uint64)
+        values = hashes[:, :0] if values is None else values
+        items = np.zeros((plan.buckets, plan.capacity, 2 + values.shape[1]), np.uint64)
         places = np.full((plan.buckets, plan.capacity), -1, np.int32)
         for bucket, own_places, rows in zip(items, places, np.split(order, cuts), strict=True):
             own = hashes.take(rows, axis=0)
@@ -175,10 +175,8 @@ class Buckets:
                 )
             if (count := len(rows)) > plan.capacity:
                 raise sizes.bad_luck()
-            own_places[:count], bucket[:count, :2] = rows, own
+            own_places[:count], bucket[:count, :2], bucket[:count, 2:] = rows, own, values[rows]
             bucket[count:, :2] = self._session.random.array((plan.capacity - count, 2))
-            if values is not None:
-                bucket[:count, 2:] = values.take(rows, axis=0)
         return items, places
 
 
@@ -186,8 +184,12 @@ def _check_sizes(session: Session, offers: dict[str, Offer], dummies: int) -> No
     """Every party checks every pair, its own limit first, so that none is charged in vain."""
     names = {role: printable(name) for name, role in session.roles.items()}
     why = "The limit keeps a party from listing the other's customers by trying every candidate."
-    for limiter, asker in permutations([session.role, *session.peers], 2):
-        rows, accepts, name = offers[asker].rows - dummies, offers[limiter].accepts, names[asker]
+    for limiter, party in permutations([session.role, *session.peers], 2):
+        rows, accepts, name = (
+            offers[party].rows - dummies,
+            offers[limiter].accepts,
+            names[party],
+        )
         if rows > accepts and limiter == session.role:
             raise InputError(
                 f"{name} would match {rows:,} identifiers against yours, and the limit is "
@@ -196,7 +198,7 @@ def _check_sizes(session: Session, offers: dict[str, Offer], dummies: int) -> No
                 kind=Failure.LIMIT,
             )
         if rows > accepts:
-            who = "you have" if asker == session.role else f"{name} has"
+            who = "you have" if party == session.role else f"{name} has"
             raise PeerError(
                 f"{who} {rows:,} identifiers, and {names[limiter]} accepts {accepts:,}",
                 f"{why} Only {names[limiter]} can lift it, with ⟦max_peer_rows {rows}⟧.",
@@ -211,8 +213,7 @@ def digests(salt: bytes, identifiers: Sequence[str]) -> Blocks:
 
 
 def _work(
-    steps: Steps[Any], plan: Plan, batch: Batch, report: Callable[[float], None]
+    steps: Steps[Any], plan: Bucketing, batch: Batch, report: Callable[[float], None]
 ) -> list[Any]:
-    return (
-        list(steps(batch.runtime, plan, Items(batch.values, report))) if len(batch.values) else []
-    )
+    buckets = Items(batch.values, report)
+    return list(steps(batch.runtime, plan, buckets)) if len(batch.values) else []

@@ -11,16 +11,18 @@ from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.kernel.reference.cells import SMALL_CELLS, WAYS, all_cells
-from gcmpc.matching.sizes import bad_luck, store_third
+from gcmpc.matching.blocks import hashed
+from gcmpc.matching.sizes import bad_luck, okvs_third
+from gcmpc.mpc.link import Link
 
 
 def cell_count(keys: int) -> int:
-    return WAYS * store_third(keys) + SMALL_CELLS
+    return WAYS * okvs_third(keys) + SMALL_CELLS
 
 
 def encode(keys: Blocks, values: Blocks, random: Randomness) -> Blocks:
     """A uniform choice among the tables, (planes, cells, 2), that hold these values."""
-    third = store_third(len(keys))
+    third = okvs_third(len(keys))
     table = random.array((len(values), cell_count(len(keys)), 2))
     items, pivots = np.empty((2, len(keys)), np.uint32)
     peeled = backend().peel_cells(keys, third, items, pivots)
@@ -35,6 +37,22 @@ def decode(table: Blocks, keys: Blocks) -> Blocks:
     values = np.empty((len(table), len(keys), 2), np.uint64)
     backend().read_cells(keys, (table.shape[1] - SMALL_CELLS) // WAYS, table, values)
     return values
+
+
+def send(link: Link, items: Blocks, values: Blocks, size: int) -> None:
+    """A table that has the first `size` bytes of each item's values, under a fresh hash."""
+    table = encode(hashed(link.ot.nonces.key(), items), values, link.random)
+    for start, plane in zip(range(0, size, 16), table, strict=True):
+        link.channel.send_array(plane.view(np.uint8)[:, : size - start])
+
+
+def receive(link: Link, items: Blocks, peer_items: int, size: int) -> Blocks:
+    """What the table that the peer sends has at these items, with zeros after `size` bytes."""
+    table = np.zeros((-(-size // 16), cell_count(peer_items), 2), np.uint64)
+    for start, plane in zip(range(0, size, 16), table, strict=True):
+        cells = plane.view(np.uint8)[:, : size - start]
+        cells[:] = link.channel.receive_array(cells.shape, np.uint8)
+    return decode(table, hashed(link.ot.nonces.key(), items))
 
 
 def _eliminate(keys: Blocks, values: Blocks, table: Blocks, third: int) -> None:

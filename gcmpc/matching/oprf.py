@@ -1,10 +1,10 @@
 """An oblivious pseudorandom function, for one bucket of items at a time.
 
-The asker learns the function's value at each of its own items, and the key's holder can work it
+The receiver learns the function's value at each of its own items, and the sender can work it
 out anywhere. From Pinkas, Rosulek, Trieu and Yanai, "PSI from PaXoS" (2020), with the pseudorandom
-code C of Kolesnikov, Kumaresan, Rosulek and Trieu (2016). The asker puts C(x) for each x in an OKVS
-D, whose cells are its choices in an OT extension. It gets T, and the holder Q = T ⊕ D·Δ. Then
-F(y) = H(y, Q(y) ⊕ C(y)·Δ), which is H(y, T(y)) at the asker's items and depends on Δ elsewhere.
+code C of Kolesnikov, Kumaresan, Rosulek and Trieu (2016). The receiver puts C(x) for each x in an
+OKVS D, whose cells are its choices in an OT extension. It gets T, and the sender Q = T ⊕ D·Δ. Then
+F(y) = H(y, Q(y) ⊕ C(y)·Δ), which is H(y, T(y)) at the receiver's items, and elsewhere depends on Δ.
 
 One deviation: the extension is SoftSpoken's, where a bit of the code covers four bits of Δ. Two
 codewords then need to differ in 32 places only, and have 192 bits.
@@ -29,7 +29,7 @@ WORDS = 6
 WORD_BITS = LABEL_BITS // K
 
 
-class Asker:
+class OprfReceiver:
     def __init__(self, link: Link) -> None:
         self._channel, self._random = link.channel, link.random
         link.ot.reserve(WORDS * LABEL_BITS, 0)
@@ -37,7 +37,7 @@ class Asker:
         self._nonces = link.ot.nonces.branch()
         self._seeds = np.split(seeds.send(self._channel, keys, K, self._nonces), WORDS)
 
-    def ask(self, items: Blocks, *, ahead: bool = False) -> Blocks:
+    def evaluate(self, items: Blocks, *, ahead: bool = False) -> Blocks:
         """The values of a new function at these distinct items. It sends and never receives."""
         places, code, last_key = _public_hashes(self._nonces, items)
         table = okvs.encode(places, code, self._random)
@@ -55,9 +55,9 @@ class Asker:
         return hashed(last_key, np.concatenate([items[None], *read]))
 
 
-class KeyHolder:
-    def __init__(self, link: Link) -> None:
-        self._channel = link.channel
+class OprfSender:
+    def __init__(self, link: Link, peer_items: int) -> None:
+        self._channel, self._cells = link.channel, okvs.cell_count(peer_items)
         self._deltas = link.random.array((WORDS, 2))
         holes = np.unpackbits(self._deltas.view(np.uint8), bitorder="little")
         link.ot.reserve(0, len(holes))
@@ -66,11 +66,10 @@ class KeyHolder:
         punctured = seeds.receive(self._channel, keys, holes.reshape(-1, K), self._nonces)
         self._seeds = np.split(punctured, WORDS)
 
-    def evaluate(self, items: Blocks, asked: int) -> Blocks:
-        """The same function at `items`. The peer has `asked` items. It only receives."""
+    def evaluate(self, items: Blocks) -> Blocks:
+        """The same function at `items`. It only receives."""
         places, code, last_key = _public_hashes(self._nonces, items)
-        cells = okvs.cell_count(asked)
-        tiles = -(-cells // TILE)
+        cells, tiles = self._cells, -(-self._cells // TILE)
         sums = self._channel.receive_array((WORDS, tiles, WORD_BITS, TILE // 8), np.uint8)
         labels = np.empty((tiles * TILE, 2), np.uint64)
         planes = [items[None]]
@@ -79,6 +78,14 @@ class KeyHolder:
             planes.append(okvs.decode(labels[None, :cells], places))
             backend().add_code(_word(code, word), delta, planes[-1])
         return hashed(last_key, np.concatenate(planes))
+
+
+def both_ways(link: Link, peer_items: int, receives_first: bool) -> tuple[OprfReceiver, OprfSender]:
+    """An OPRF in each direction. Just one of the two parties `receives_first`."""
+    if receives_first:
+        return OprfReceiver(link), OprfSender(link, peer_items)
+    sender = OprfSender(link, peer_items)
+    return OprfReceiver(link), sender
 
 
 def _public_hashes(nonces: Nonces, items: Blocks) -> tuple[Blocks, Blocks, bytes]:

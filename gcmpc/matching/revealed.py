@@ -1,11 +1,11 @@
 """Matching rows by identifier, where each party learns which of its own are common.
 
-Of two parties, the smaller asks an oblivious PRF for the tags of its items. The other sends the
-tags of its own, sorted, and is told which of them were found. `several` is for more parties.
+Of two parties, the smaller receives the tags of its items from an oblivious PRF. The other sends
+the tags of its own, sorted, and is told which of them were found. `several` is for more parties.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +13,17 @@ from numpy.typing import NDArray
 from gcmpc.disclosure.limits import peer_row_limit
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.kernel.reference.aes import Blocks
-from gcmpc.matching import several
+from gcmpc.matching import costs, several
 from gcmpc.matching.blocks import find, sort_order
-from gcmpc.matching.buckets import Buckets, Items, Plan, Site
-from gcmpc.matching.oprf import Asker, KeyHolder
+from gcmpc.matching.buckets import Bucketing, Buckets, Items, Workplace
+from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from gcmpc.matching.sizes import tag_bits
 from gcmpc.mpc import Runtime
-from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import Progress
 from gcmpc.session import Session
 from gcmpc.session.batches import Spread
-from gcmpc.session.estimate import Estimate
 
-#: The buckets that the asker is ahead. Each takes about 1 MB, so a channel can hold them.
+#: The buckets that the receiver is ahead. Each takes about 1 MB, so a channel can hold them.
 AHEAD = 4
 
 
@@ -36,7 +34,7 @@ def match_rows(
     max_peer_rows: int | None = None,
     progress: Progress | None = None,
     spread: Spread = map,
-    site: Site | None = None,
+    site: Workplace | None = None,
 ) -> NDArray[np.intp]:
     """This party's rows that every peer has too, in an order that all share and none chose.
 
@@ -46,14 +44,8 @@ def match_rows(
     `spread` maps the hashing of the identifiers. If both parties give a `site`, its workers take
     the buckets.
     """
-    rows, peer_rows = common_rows(
-        session,
-        identifiers,
-        max_peer_rows=max_peer_rows,
-        progress=progress,
-        spread=spread,
-        site=site,
-    )
+    limit = peer_row_limit(len(identifiers), max_peer_rows)
+    rows, peer_rows = common_rows(session, identifiers, limit, site, spread, progress)
     if not len(rows):
         raise no_common_rows(len(identifiers), *peer_rows.values())
     return rows
@@ -62,25 +54,15 @@ def match_rows(
 def common_rows(
     session: Session,
     identifiers: Sequence[str],
-    *,
-    max_peer_rows: int | None = None,
-    progress: Progress | None = None,
+    limit: int,
+    site: Workplace | None,
     spread: Spread = map,
-    site: Site | None = None,
+    progress: Progress | None = None,
 ) -> tuple[NDArray[np.intp], dict[str, int]]:
     """As `match_rows`, though there may be none, and each peer's number of rows by role."""
     with session.meter.phase("matching"):
-        limit = peer_row_limit(len(identifiers), max_peer_rows)
-        buckets = Buckets(
-            session,
-            identifiers,
-            limit=limit,
-            cost=_cost,
-            site=site,
-            spread=spread,
-            progress=progress,
-        )
-        steps = _ask if buckets.plan.is_smaller else _answer
+        buckets = Buckets(session, identifiers, limit, costs.of_revealed, site, spread, progress)
+        steps = _receive if buckets.plan.is_smaller else _send
         if len(session.peers) > 1:
             steps = several.lead if session.role == "a" else several.follow
         found = buckets.run(steps)
@@ -88,11 +70,6 @@ def common_rows(
     if (rows < 0).any():
         raise ProtocolError("the peer claims to have an identifier that does not exist")
     return rows, {role: buckets.sizes[role] for role in session.peers}
-
-
-def _cost(rows: Mapping[str, int], speed: LinkSpeed) -> Estimate:
-    fewest, most = min(rows.values()), max(rows.values())
-    return Estimate(33 * fewest + 12 * most, 1.3e-6 * most, 10)
 
 
 def no_common_rows(own_rows: int, peer_rows: int, *more: int) -> PeerError:
@@ -106,8 +83,8 @@ def no_common_rows(own_rows: int, peer_rows: int, *more: int) -> PeerError:
     )
 
 
-def _ask(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.bool_]]:
-    channel, asker, size = runtime.link.channel, Asker(runtime.link), _tag_bytes(plan)
+def _receive(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDArray[np.bool_]]:
+    channel, oprf, size = runtime.link.channel, OprfReceiver(runtime.link), _tag_bytes(plan)
     waiting, answers = deque[Blocks](), []
 
     def settle() -> NDArray[np.bool_]:
@@ -120,7 +97,7 @@ def _ask(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.bo
         return places >= 0
 
     for index, items in enumerate(buckets):
-        waiting.append(_cut(asker.ask(items, ahead=index > 0), size))
+        waiting.append(_cut(oprf.evaluate(items, ahead=index > 0), size))
         if len(waiting) > AHEAD:
             yield settle()
     while waiting:
@@ -128,12 +105,12 @@ def _ask(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.bo
     channel.send_array(np.stack(answers))
 
 
-def _answer(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.bool_]]:
-    """Its results are filled in at the end, when the asker's answer comes."""
-    channel, holder, size = runtime.link.channel, KeyHolder(runtime.link), _tag_bytes(plan)
-    sent = []
+def _send(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDArray[np.bool_]]:
+    """Its results are filled in at the end, when the receiver's answer comes."""
+    channel, size, sent = runtime.link.channel, _tag_bytes(plan), []
+    oprf = OprfSender(runtime.link, plan.peer_capacity)
     for index, items in enumerate(buckets):
-        tags = _cut(holder.evaluate(items, plan.peer_capacity), size)
+        tags = _cut(oprf.evaluate(items), size)
         order = sort_order(tags)
         channel.send_array(tags.take(order, axis=0).view(np.uint8)[:, :size], ahead=index > 0)
         sent.append((order.astype(np.int32), np.zeros(plan.capacity, bool)))
@@ -143,7 +120,7 @@ def _answer(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np
         found[places] = np.unpackbits(answer, count=plan.capacity)
 
 
-def _tag_bytes(plan: Plan) -> int:
+def _tag_bytes(plan: Bucketing) -> int:
     return max(-(-tag_bits(plan.buckets * plan.capacity * plan.peer_capacity) // 8), 8)
 
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import ProtocolError
 from gcmpc.matching import okvs
-from gcmpc.matching.blocks import find, hashed, sort_order
-from gcmpc.matching.buckets import Items, Plan
-from gcmpc.matching.oprf import Asker, KeyHolder
+from gcmpc.matching.blocks import find, sort_order
+from gcmpc.matching.buckets import Bucketing, Items
+from gcmpc.matching.oprf import OprfReceiver, OprfSender, both_ways
 from gcmpc.matching.sizes import tag_bits
 from gcmpc.mpc import Runtime
 
@@ -25,17 +25,14 @@ class Common(msgspec.Struct):
     count: int
 
 
-def lead(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.bool_]]:
+def lead(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDArray[np.bool_]]:
     """Party a's side."""
     links, size, common = runtime.links, _share_bytes(plan), []
-    askers = [Asker(link) for link in links]
+    receivers = [OprfReceiver(link) for link in links]
     for items in buckets:
-        total = np.bitwise_xor.reduce([asker.ask(items) for asker in askers])
+        total = np.bitwise_xor.reduce([oprf.evaluate(items) for oprf in receivers])
         for link in links:
-            table = np.zeros((1, okvs.cell_count(plan.capacities[link.peer]), 2), np.uint64)
-            cells = table[0].view(np.uint8)[:, :size]
-            cells[:] = link.channel.receive_array(cells.shape, np.uint8)
-            total ^= okvs.decode(table, hashed(link.ot.nonces.key(), items))[0]
+            total ^= okvs.receive(link, items, plan.capacities[link.peer], size)[0]
         found = ~total.view(np.uint8)[:, :size].any(axis=1)
         common.append(items[found])
         yield found
@@ -45,25 +42,19 @@ def lead(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.bo
         link.channel.send_array(every[sort_order(every)])
 
 
-def follow(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.bool_]]:
+def follow(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDArray[np.bool_]]:
     """Any other party's side. Its results come at the end, with a's list of the common items."""
     leader, *links = runtime.links
-    to_leader, askers, holders = KeyHolder(leader), [], []
-    for link in links:
-        if link.is_first:
-            askers.append(Asker(link))
-        holders.append(KeyHolder(link))
-        if not link.is_first:
-            askers.append(Asker(link))
+    to_leader = OprfSender(leader, plan.capacities[leader.peer])
+    oprfs = [both_ways(link, plan.capacities[link.peer], link.is_first) for link in links]
     for items in buckets:
         share = np.zeros_like(items)
-        for asker in askers:
-            share ^= asker.ask(items)
-        for link, holder in zip(links, holders, strict=True):
-            share ^= holder.evaluate(items, plan.capacities[link.peer])
-        share ^= to_leader.evaluate(items, plan.capacities[leader.peer])
-        table = okvs.encode(hashed(leader.ot.nonces.key(), items), share[None], leader.random)
-        leader.channel.send_array(table[0].view(np.uint8)[:, : _share_bytes(plan)])
+        for receiver, _ in oprfs:
+            share ^= receiver.evaluate(items)
+        for _, sender in oprfs:
+            share ^= sender.evaluate(items)
+        share ^= to_leader.evaluate(items)
+        okvs.send(leader, items, share[None], _share_bytes(plan))
     count = leader.channel.receive(Common).count
     if not 0 <= count <= plan.buckets * plan.capacity:
         raise ProtocolError("the peer claims more common identifiers than there are")
@@ -75,5 +66,5 @@ def follow(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[NDArray[np.
     yield from found.reshape(plan.buckets, -1)
 
 
-def _share_bytes(plan: Plan) -> int:
+def _share_bytes(plan: Bucketing) -> int:
     return -(-tag_bits(plan.buckets * plan.capacities["a"]) // 8)

@@ -31,8 +31,8 @@ def cuckoo_third(items: int, buckets: int) -> int:
     return max(items * 435 // 1000 + 256, int(gmpy2.iroot(items**4 * buckets << 49, 9)[0]) + 1)
 
 
-def store_third(items: int) -> int:
-    """A third of a store's main cells."""
+def okvs_third(items: int) -> int:
+    """A third of an OKVS's main cells."""
     return (items * 5 // 4 + 8 * isqrt(items)) // 3 + 32
 
 

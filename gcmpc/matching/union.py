@@ -9,34 +9,32 @@ pseudonyms that it lacks by OT, and sends back the sorted union.
 One deviation: the equality tests come before the shuffle, which so moves single bits.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from decimal import Decimal
+from fractions import Fraction
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.disclosure.limits import DEFAULT_EPSILON, checked_epsilon, peer_row_limit
+from gcmpc.disclosure import noise
+from gcmpc.disclosure.limits import DEFAULT_EPSILON, checked_epsilon, delta_for, peer_row_limit
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.reference.aes import Blocks
-from gcmpc.matching import membership
+from gcmpc.matching import costs
 from gcmpc.matching.blocks import find, sort_order
-from gcmpc.matching.buckets import Buckets, Items, Plan, Site
-from gcmpc.matching.dummies import Dummies
-from gcmpc.matching.membership import Helper, Owner
-from gcmpc.matching.oprf import Asker, KeyHolder
+from gcmpc.matching.buckets import Bucketing, Buckets, Items, Workplace
+from gcmpc.matching.membership import membership
+from gcmpc.matching.oprf import both_ways
 from gcmpc.matching.revealed import no_common_rows
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.link import slices
 from gcmpc.mpc.products import JOB_PADS
 from gcmpc.mpc.ring import Bits
-from gcmpc.net.speed import LinkSpeed
-from gcmpc.ot.source import ot_cost
 from gcmpc.progress import Progress
+from gcmpc.roles import other
 from gcmpc.session import Session
 from gcmpc.session.batches import Spread
-from gcmpc.session.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -58,10 +56,6 @@ class Alignment:
         return self.rows >= 0
 
 
-class Common(msgspec.Struct):
-    rows: Annotated[int, msgspec.Meta(ge=0)]
-
-
 def align_rows(
     session: Session,
     identifiers: Sequence[str],
@@ -71,7 +65,7 @@ def align_rows(
     exact: bool = False,
     progress: Progress | None = None,
     spread: Spread = map,
-    site: Site | None = None,
+    site: Workplace | None = None,
 ) -> Alignment:
     """Line both tables up on the union of their identifiers, in a fresh random order.
 
@@ -85,79 +79,68 @@ def align_rows(
     on the aligned rows has to treat absent rows like present ones in all that the peer can see:
     fill them with any value, as `column[alignment.rows]` does, and multiply by both bits in secret.
     """
-    limit = peer_row_limit(len(identifiers), max_peer_rows)
-    dummies = None if exact else Dummies(checked_epsilon(epsilon))
+    limit, spent = peer_row_limit(len(identifiers), max_peer_rows), checked_epsilon(epsilon)
     session.require_two("⟦hide_matches⟧")
-    added = dummies.draw(session) if dummies else []
+    dummies = [] if exact else _dummies(session, spent)
     with session.meter.phase("matching"):
+        every = [*identifiers, *dummies] if dummies else identifiers
         buckets = Buckets(
-            session,
-            [*identifiers, *added],
-            limit=limit,
-            cost=_cost,
-            dummies=len(added),
-            site=site,
-            spread=spread,
-            progress=progress,
+            session, every, limit, costs.of_union, site, spread, progress, dummies=len(dummies)
         )
         if dummies:
-            session.account.charge(dummies.epsilon, dummies.delta)
-        is_real = buckets.rows >= 0
+            session.account.charge(spent, delta_for(spent))
+        own, matched, bins = map(np.stack, zip(*buckets.run(_in_buckets), strict=True))
+        own = own[is_real := buckets.rows >= 0]
         if buckets.plan.is_smaller:
-            names, matched, bins = zip(*buckets.run(_own_bins), strict=True)
-            own = np.stack(names)[is_real]
-            starts = np.arange(len(bins))[:, None] * len(matched[0])
-            union = _give(session, buckets, own, np.concatenate(matched), (bins + starts)[is_real])
+            bins = (bins + np.arange(len(bins))[:, None] * matched.shape[1])[is_real]
+            union = _send_missing(session, buckets.peer_rows, own, matched.ravel(), bins)
         else:
-            names, matched = zip(*buckets.run(_help), strict=True)
-            own = np.stack(names)[is_real]
-            union = _gather(session, buckets, own, np.concatenate(matched))
+            union = _receive_missing(session, buckets.peer_rows, own, matched.ravel())
     places, rows = find(own, union), np.full(len(union), -1, np.intp)
     if (places < 0).any():
         raise ProtocolError("the peer left rows out of the union")
     rows[places] = buckets.rows[is_real]
     rows[rows >= len(identifiers)] = -1
-    common, peer_rows = len(own) + buckets.peer_rows - len(union), buckets.peer_rows - len(added)
-    if dummies:
-        estimate = max(min(common - 2 * dummies.shift, len(identifiers), peer_rows), 0)
-        return Alignment(rows, estimate, peer_rows, dummies.margin)
+    common, peer_rows = len(own) + buckets.peer_rows - len(union), buckets.peer_rows - len(dummies)
+    if dummies:  # half of a party's dummies match, on average
+        estimate = max(min(common - len(dummies) // 2, len(identifiers), peer_rows), 0)
+        return Alignment(rows, estimate, peer_rows, noise.margin(1 / Fraction(spent), draws=2))
     if not common:
         raise no_common_rows(len(identifiers), peer_rows)
     return Alignment(rows, common, peer_rows)
 
 
-def _cost(rows: Mapping[str, int], speed: LinkSpeed) -> Estimate:
-    """Besides the tests of membership: the pseudonyms, the union, and the shuffle's switches."""
-    fewest, most = sorted(rows.values())
-    size, work, rounds = membership.cost(fewest, most, 0, speed)
-    switches = 1.4 * fewest * fewest.bit_length()
-    size += 50 * (fewest + most) + switches * (0.25 + ot_cost(speed, switches).size)
-    return Estimate(size, 1.5 * work, 1.3 * rounds)
+def _dummies(session: Session, epsilon: Decimal) -> list[str]:
+    """Identifiers that put noise on the number of matches. No table's start with a line break.
+
+    There are two public pools. Each party adds one of them whole, and from the other a secret
+    number, which is a discrete Laplace draw, shifted and cut off. So the count has one draw that
+    its receiver does not know. Identifiers that match nothing hide the secret number.
+    """
+    session.account.check(epsilon)
+    own, scale = session.role, 1 / Fraction(epsilon)
+    shift = noise.rarely_reached(scale, 1, delta_for(epsilon) / 2)  # a cut draw gives a count away
+    drawn = shift + int(noise.laplace(session.random, scale, 1)[0])
+    return [f"\npool {own} {index}" for index in range(2 * shift)] + [
+        f"\npool {other(own)} {index}" if index < drawn else f"\nspare {own} {index}"
+        for index in range(2 * shift)
+    ]
 
 
-def _own_bins(
-    runtime: Runtime, plan: Plan, buckets: Items
+def _in_buckets(
+    runtime: Runtime, plan: Bucketing, buckets: Items
 ) -> Iterator[tuple[Blocks, Bits, NDArray[np.intp]]]:
-    owner, holder = Owner(runtime, plan), KeyHolder(runtime.link)
+    """The pseudonyms, the shares of which bins match, and at the smaller party each item's bin."""
+    receiver, sender = both_ways(runtime.link, plan.peer_capacity, plan.is_smaller)
     for items in buckets:
-        pseudonyms = _pseudonyms(owner.asker, holder, plan, items)
-        shares, bins = owner.share(items, 0)
-        yield pseudonyms, shares.matched.share, bins
+        pseudonyms = receiver.evaluate(items) ^ sender.evaluate(items)
+        oprf = receiver if plan.is_smaller else sender
+        matched, _, bins = membership(runtime, plan, oprf, items, items[:, :0])
+        yield pseudonyms, matched.share, bins
 
 
-def _help(runtime: Runtime, plan: Plan, buckets: Items) -> Iterator[tuple[Blocks, Bits]]:
-    helper, asker = Helper(runtime, plan), Asker(runtime.link)
-    for items in buckets:
-        pseudonyms = _pseudonyms(asker, helper.holder, plan, items)
-        yield pseudonyms, helper.share(items, items[:, :0]).matched.share
-
-
-def _pseudonyms(asker: Asker, holder: KeyHolder, plan: Plan, items: Blocks) -> Blocks:
-    return asker.ask(items) ^ holder.evaluate(items, plan.peer_capacity)
-
-
-def _give(
-    session: Session, buckets: Buckets, own: Blocks, matched: Bits, bins: NDArray[np.intp]
+def _send_missing(
+    session: Session, peer_rows: int, own: Blocks, matched: Bits, bins: NDArray[np.intp]
 ) -> Blocks:
     runtime, channel, link = session.runtime, session.channel, session.runtime.link
     # One shuffle over all buckets: the peer knows the bucket of each of its own identifiers.
@@ -170,25 +153,23 @@ def _give(
         if_missing, _ = link.ot.send(part.stop - part.start)
         offers[part] ^= if_missing[0]
     channel.send_array(offers)
-    common = channel.receive(Common).rows
-    if common > len(own):
-        raise ProtocolError("the peer counts more common rows than there are")
-    return channel.receive_array((len(own) + buckets.peer_rows - common, 2), np.uint64)
+    missing = int(channel.receive_array((1,), np.uint64)[0])
+    if missing > len(own):
+        raise ProtocolError("the peer lacks more rows than there are")
+    return channel.receive_array((peer_rows + missing, 2), np.uint64)
 
 
-def _gather(session: Session, buckets: Buckets, own: Blocks, matched: Bits) -> Blocks:
+def _receive_missing(session: Session, peer_rows: int, own: Blocks, matched: Bits) -> Blocks:
     runtime, channel, link = session.runtime, session.channel, session.runtime.link
-    count = buckets.peer_rows
-    is_common = runtime.reveal(runtime.boolean(matched).permute(None, link.peer)[:count], link.me)
+    shuffled = runtime.boolean(matched).permute(None, link.peer)[:peer_rows]
+    is_common = runtime.reveal(shuffled, link.me)
     assert is_common is not None
-    link.ot.reserve(0, count)
-    theirs = np.empty((count, 2), np.uint64)
-    for part in slices(count, JOB_PADS):
+    link.ot.reserve(0, peer_rows)
+    theirs = np.empty((peer_rows, 2), np.uint64)
+    for part in slices(peer_rows, JOB_PADS):
         (theirs[part],) = link.ot.receive(is_common[part])(1)
     theirs ^= channel.receive_array(theirs.shape, np.uint64)
-    common = int(np.count_nonzero(is_common))
-    channel.send(Common(common))
-    union = np.concatenate([own, theirs[is_common == 0]])
-    union = union.take(sort_order(union), axis=0)
-    channel.send_array(union)
+    union = np.concatenate([own, theirs[~is_common]])
+    channel.send_array(np.array([len(union) - len(own)], np.uint64))
+    channel.send_array(union := union.take(sort_order(union), axis=0))
     return union

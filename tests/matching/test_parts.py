@@ -3,11 +3,12 @@ import pytest
 
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.matching import membership, okvs
+from gcmpc.matching import okvs
 from gcmpc.matching.blocks import find, sort_order
-from gcmpc.matching.buckets import Plan
-from gcmpc.matching.membership import Helper, Owner
-from gcmpc.matching.oprf import Asker, KeyHolder
+from gcmpc.matching.buckets import Bucketing
+from gcmpc.matching.membership import membership
+from gcmpc.matching.oprf import OprfReceiver, OprfSender
+from gcmpc.mpc import Runtime
 from tests.kernel.test_extension import noise
 from tests.matching.support import looks_uniform
 from tests.support import on_runtime, run_pair, run_runtimes
@@ -36,12 +37,12 @@ def test_blocks_that_share_a_first_word_are_sorted_and_found():
 
 
 @pytest.mark.parametrize("count", [1, 2, 100, 5000])
-def test_a_store_gives_back_its_values(count):
+def test_an_okvs_gives_back_its_values(count):
     keys, values = noise((count, 2)), noise((3, count, 2))
     assert np.array_equal(okvs.decode(okvs.encode(keys, values, Randomness()), keys), values)
 
 
-def test_a_store_solves_what_peeling_leaves_and_fails_only_on_dependent_keys():
+def test_an_okvs_solves_what_peeling_leaves_and_fails_only_on_dependent_keys():
     keys, values = noise((300, 2)), noise((2, 300, 2))
     keys[:200, 0] = np.tile(keys[:50, 0], 4)  # in fours with the same main cells
     keys[:200, 1] &= ~np.uint64(255)
@@ -51,66 +52,76 @@ def test_a_store_solves_what_peeling_leaves_and_fails_only_on_dependent_keys():
         okvs.encode(keys, values, Randomness())
 
 
-def test_a_store_does_not_show_which_cells_its_keys_use():
+def test_an_okvs_does_not_show_which_cells_its_keys_use():
     assert looks_uniform(okvs.encode(noise((50, 2)), noise((1, 50, 2)), Randomness()))
 
 
-def test_the_prf_agrees_at_the_askers_items_and_is_new_each_time():
+def test_the_prf_agrees_at_the_receivers_items_and_is_new_each_time():
     items = noise((700, 2))
 
-    def ask(runtime):
-        asker = Asker(runtime.link)
-        return [asker.ask(items[:400]) for _ in range(2)]
+    def receive(runtime):
+        receiver = OprfReceiver(runtime.link)
+        return [receiver.evaluate(items[:400]) for _ in range(2)]
 
-    def hold(runtime):
-        holder = KeyHolder(runtime.link)
-        return [holder.evaluate(items, 400) for _ in range(2)]
+    def send(runtime):
+        sender = OprfSender(runtime.link, 400)
+        return [sender.evaluate(items) for _ in range(2)]
 
-    asked, held = map(np.array, run_runtimes(ask, hold))
-    assert np.array_equal(asked, held[:, :400])
-    assert len(np.unique(held)) == held.size
+    received, sent = map(np.array, run_runtimes(receive, send))
+    assert np.array_equal(received, sent[:, :400])
+    assert len(np.unique(sent)) == sent.size
 
 
-def test_the_prf_is_unknown_elsewhere_whatever_the_asker_knows(repeatable):
+def test_the_prf_is_unknown_elsewhere_whatever_the_receiver_knows(repeatable):
     items = noise((200, 2))
 
-    def hold(runtime):
-        holder = KeyHolder(runtime.link)
-        return holder._deltas, holder.evaluate(items, 100)
+    def send(runtime):
+        sender = OprfSender(runtime.link, 100)
+        return sender._deltas, sender.evaluate(items)
 
-    runs = twice(repeatable, lambda runtime: Asker(runtime.link).ask(items[:100]), hold)
+    runs = twice(repeatable, lambda runtime: OprfReceiver(runtime.link).evaluate(items[:100]), send)
     (delta, values), (other_delta, other_values) = runs
     assert (delta.view(np.uint16) != other_delta.view(np.uint16)).sum() >= 45
     assert looks_uniform(values[100:] ^ other_values[100:])
 
 
+def receiving(plan, items, words):
+    none = np.zeros((0, words), np.uint64)
+    return lambda t: membership(t, plan, OprfReceiver(t.link), items, none, words - 1)
+
+
+def sending(plan, items, values):
+    def party(t):
+        oprf = OprfSender(t.link, plan.peer_capacity)
+        return membership(t, plan, oprf, items, values, values.shape[1] - 1)
+
+    return party
+
+
 @pytest.mark.parametrize("buckets", [1, 3000])  # with targets of one word, and of two
 def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
     items, values, compared = noise((900, 2)), np.arange(1800, dtype=np.uint64).reshape(-1, 3), {}
+    boolean = Runtime.boolean
 
-    shares = membership._Entry.shares
+    def spy(runtime, differences):
+        compared[runtime.me] = differences
+        return boolean(runtime, differences)
 
-    def spy(entry, runtime, entries):
-        compared[runtime.me] = entries[0].view(np.uint8)
-        return shares(entry, runtime, entries)
-
-    monkeypatch.setattr(membership._Entry, "shares", spy)
-    (own, bins), theirs = run_runtimes(
-        lambda t: Owner(t, Plan(buckets, 500, 600, True)).share(items[:500], 3),
-        lambda t: Helper(t, Plan(buckets, 600, 500, False)).share(items[300:], values),
+    monkeypatch.setattr(Runtime, "boolean", spy)
+    own, theirs = run_runtimes(
+        receiving(Bucketing(buckets, 500, 600, True), items[:500], 3),
+        sending(Bucketing(buckets, 600, 500, False), items[300:], values),
     )
-    assert np.flatnonzero((own.matched ^ theirs.matched).share).tolist() == sorted(bins[300:])
-    assert np.array_equal((own.values + theirs.values).share[:, bins[300:]].T, values[:200])
-    assert looks_uniform(own.values.share[:, bins[300:]].copy())
-    assert looks_uniform(compared["a"][bins[300:], :8].copy())
+    common = own.bins[300:]
+    assert np.flatnonzero((own.matched ^ theirs.matched).share).tolist() == sorted(common)
+    assert np.array_equal((own.values + theirs.values)[:2, common].T, values[:200, :2])
+    assert np.array_equal((own.values ^ theirs.values)[2, common], values[:200, 2])
+    assert looks_uniform(own.values[:, common].copy())
+    assert looks_uniform(np.packbits(compared["a"][:, common]))
     assert looks_uniform(np.packbits(own.matched.share))
 
 
-def test_the_helpers_targets_and_masks_are_its_own(repeatable):
-    items, plan = noise((10, 2)), Plan(1, 10, 10, True)
-    first, second = twice(
-        repeatable,
-        lambda t: Owner(t, plan).share(items, 2),
-        lambda t: Helper(t, plan).share(items, items).values.share,
-    )
-    assert looks_uniform(first ^ second)
+def test_the_senders_targets_and_masks_are_its_own(repeatable):
+    items, plan = noise((10, 2)), Bucketing(1, 10, 10, True)
+    first, second = twice(repeatable, receiving(plan, items, 2), sending(plan, items, items))
+    assert looks_uniform(first.values ^ second.values)

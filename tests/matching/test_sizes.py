@@ -32,7 +32,7 @@ def cuckoo_fails(items, third):
     return logsumexp(np.append(sets + each, -1000)) / log(2)
 
 
-def store_fails(items, third):
+def okvs_fails(items, third):
     """log2 of the expected sets of keys that take every cell an even number of times."""
     k = np.arange(2, items + 1.0, 2)
     z = np.sqrt(k / third + (k / third) ** 2 / 3)  # any z gives a bound
@@ -47,7 +47,7 @@ def test_no_table_fails_more_often_than_stated(larger, own):
     assert buckets * binom.sf(capacity, own, 1 / buckets) <= 2**-45
     assert log2(buckets) + cuckoo_fails(capacity, sizes.cuckoo_third(capacity, buckets)) <= -43
     for keys in capacity, 3 * capacity:
-        assert log2(buckets) + store_fails(keys, sizes.store_third(keys)) <= -46
+        assert log2(buckets) + okvs_fails(keys, sizes.okvs_third(keys)) <= -46
 
 
 def test_every_codeword_hides_128_bits_of_delta():

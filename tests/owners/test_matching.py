@@ -8,8 +8,8 @@ import pytest
 import gcmpc
 from gcmpc.disclosure.ledger import Ledger
 from gcmpc.matching import align_rows, match_rows, okvs, several
-from gcmpc.matching.buckets import Items, Plan
-from gcmpc.matching.oprf import Asker, KeyHolder
+from gcmpc.matching.buckets import Bucketing, Items
+from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from tests.matching.support import ids, looks_uniform, small_buckets  # noqa: F401
 from tests.support import make_parties, run_cli, run_clis, run_sessions
 
@@ -60,14 +60,14 @@ def test_all_the_others_together_learn_only_the_rows_that_all_have(monkeypatch, 
         ally: items[np.r_[:200, 800:1200]],
     }
     here, seen = threading.local(), {}
-    ask, evaluate, decode = Asker.ask, KeyHolder.evaluate, okvs.decode
+    ask, evaluate, decode = OprfReceiver.evaluate, OprfSender.evaluate, okvs.decode
 
     def asking(self, asked):
         values = seen[here.role, "asked", self._channel.peer] = ask(self, asked)
         return values
 
-    def evaluating(self, held, count):  # the holder of a key can try it on a's items too
-        values = evaluate(self, np.concatenate([held, own["a"]]), count)
+    def evaluating(self, held):  # the holder of a key can try it on a's items too
+        values = evaluate(self, np.concatenate([held, own["a"]]))
         seen[here.role, "tried", self._channel.peer] = values[len(held) :]
         return values[: len(held)]
 
@@ -76,12 +76,12 @@ def test_all_the_others_together_learn_only_the_rows_that_all_have(monkeypatch, 
         return values
 
     def party(session):
-        here.role, plan = session.role, Plan(1, 600, 600, False, dict.fromkeys("abc", 600))
+        here.role, plan = session.role, Bucketing(1, 600, 600, False, dict.fromkeys("abc", 600))
         steps = several.lead if here.role == "a" else several.follow
         return list(steps(session.runtime, plan, Items(own[here.role][None], lambda done: None)))
 
-    monkeypatch.setattr(Asker, "ask", asking)
-    monkeypatch.setattr(KeyHolder, "evaluate", evaluating)
+    monkeypatch.setattr(OprfReceiver, "evaluate", asking)
+    monkeypatch.setattr(OprfSender, "evaluate", evaluating)
     monkeypatch.setattr(okvs, "decode", decoding)
     [found], *_ = run_sessions(party, party, party)
     assert found.tolist() == [True] * 200 + [False] * 400
