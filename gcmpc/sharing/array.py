@@ -1,8 +1,9 @@
-"""`Shared`: an array of secret fixed-point numbers that is written like NumPy's."""
+"""`Shared`: the runtime's arithmetic shares as fixed-point numbers that round themselves."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -10,14 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gcmpc import mpc
+from gcmpc.circuit import Fixed, NumberType, Secret
 from gcmpc.errors import InputError
+from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.arrays import SharedArray, divided
 from gcmpc.mpc.dealer import WORDS, Dealt, Masked
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.protocol import Digits, ShareProtocol
-from gcmpc.mpc.ring import Ring as Modulus
-from gcmpc.mpc.shapes import product_shape, together
-from gcmpc.sharing.ring import FRACTION, MAX_VALUE, Ring, encode, representable
+from gcmpc.mpc.ring import Ring, Values
+from gcmpc.mpc.shapes import product_shape
+from gcmpc.sharing import circuits
+from gcmpc.sharing.circuits import Function
+from gcmpc.sharing.ring import FRACTION, MAX_VALUE, encode, representable
 
 
 class Coarse(Digits):
@@ -31,11 +37,21 @@ class Shared(SharedArray):
     rounded once. An array is opened under a mask at its first product, and keeps that mask.
     """
 
-    def __init__(self, protocol: ShareProtocol, share: Ring, fraction: int = FRACTION) -> None:
+    def __init__(self, protocol: ShareProtocol, share: Values, fraction: int = FRACTION) -> None:
         super().__init__(protocol, share)
         self.fraction = fraction
         self.digits: Digits | None = None
         self._masked: Masked | None = None
+
+    @classmethod
+    def _of(cls, numbers: Arithmetic) -> Shared:
+        return cls(numbers.protocol, numbers.share, numbers.fraction)
+
+    def _numbers(self, fraction: int = FRACTION) -> Arithmetic:
+        """As the runtime's array, with at least so many fraction bits."""
+        more = max(fraction - self.fraction, 0)
+        share = np.left_shift(self.share, more) if more else self.share
+        return Arithmetic(self.protocol, share, WORDS.bits, self.fraction + more)
 
     def with_digits(self, digits: Digits | None) -> Shared:
         """This array, whose products without a dealer go by these bits of it."""
@@ -54,7 +70,7 @@ class Shared(SharedArray):
             _mask(self.protocol, self, *others)
         return self
 
-    def to_share(self) -> Ring:
+    def to_share(self) -> Values:
         """This server's share, for `Party.from_share` or `combine`. Every party calls it."""
         return self.protocol.rerandomise(self.rounded().share)
 
@@ -66,13 +82,13 @@ class Shared(SharedArray):
             words = self.protocol.rerandomise(digits.words, np.bitwise_xor)
             self.digits = replace(digits, words=words & 2**digits.kind.bits - 1)
 
-    def _mapped(self, linear: Callable[[Ring], Ring]) -> Shared:
+    def _mapped(self, linear: Callable[[Values], Values]) -> Shared:
         result = Shared(self.protocol, linear(self.share), self.fraction)
         if self._masked:
             result._masked = Masked(linear(self._masked.opened), linear(self._masked.mask))
         return result
 
-    def map(self, move: Callable[[Ring], Any]) -> Shared:
+    def map(self, move: Callable[[Values], Any]) -> Shared:
         """Apply a function that only moves the elements. They keep their masks and digits."""
         result = self._mapped(move)
         if self.digits:
@@ -107,18 +123,12 @@ class Shared(SharedArray):
                 "a shared array's exponent must be a public whole number",
                 "For another function, write a circuit and pass it to garbled().",
             )
-        count = abs(int(exponent))
-        if count < 2:
-            return (
-                self._lifted(np.ones(self.shape))
-                if not count
-                else self
-                if exponent > 0
-                else 1 / self
-            )
-        base = self if exponent > 0 else 1 / self
-        root = base ** (count // 2)
-        return root * root * base if count % 2 else root * root
+        if exponent < 0:
+            return (1 / self) ** -exponent
+        if exponent < 2:
+            return self if exponent else self._lifted(np.ones(self.shape))
+        root = self ** (exponent // 2)
+        return root * root * self if exponent % 2 else root * root
 
     def mean(self, axis: int | None = None) -> Shared:
         """The mean along an axis, or of all elements."""
@@ -129,25 +139,24 @@ class Shared(SharedArray):
             return other
         return Shared(self.protocol, self.protocol.constant(encode(other)))
 
-    def _linear(self, operation: np.ufunc, other: Shared | ArrayLike) -> Shared:
-        elements, fraction = aligned([self, self._lifted(other)])
-        return Shared(self.protocol, operation(*elements), fraction)
-
     def __add__(self, other: Shared | ArrayLike) -> Shared:
-        return self._linear(np.add, other)
+        other = self._lifted(other)
+        return self._of(self._numbers(other.fraction) + other._numbers(self.fraction))
 
     __radd__ = __add__
 
     def __sub__(self, other: Shared | ArrayLike) -> Shared:
-        return self._linear(np.subtract, other)
+        return self + -self._lifted(other)
 
     def __rsub__(self, other: ArrayLike) -> Shared:
         return self._lifted(other) - self
 
     def __neg__(self) -> Shared:
-        return Shared(self.protocol, np.negative(self.share), self.fraction)
+        return self._of(-self._numbers())
 
-    def _times_public(self, other: ArrayLike, product: Callable[[Ring, Ring], Ring]) -> Shared:
+    def _times_public(
+        self, other: ArrayLike, product: Callable[[Values, Values], Values]
+    ) -> Shared:
         factor, rest = encode(other), np.asarray(other, np.float64) - representable(other)
         if not np.any(factor & (2**FRACTION - 1)) and not rest.any():  # no more fraction bits
             whole = np.asarray(factor.view(np.int64) >> FRACTION).view(np.uint64)
@@ -184,9 +193,9 @@ class Shared(SharedArray):
 
     def __truediv__(self, divisor: Shared | ArrayLike) -> Shared:
         if isinstance(divisor, Shared):
-            from gcmpc.sharing.functions import quotient
-
-            return quotient(self, divisor)
+            zeros = np.zeros(np.broadcast_shapes(self.shape, divisor.shape))
+            pairs = concatenate([(part + zeros).reshape(-1, 1) for part in (self, divisor)], axis=1)
+            return garbled(_quotient, pairs, holding(MAX_VALUE, FRACTION)).reshape(zeros.shape)
         if isinstance(divisor, Integral) and 0 < int(divisor) < MAX_VALUE:
             scale = int(divisor) << (self.fraction - FRACTION)
             return Shared(self.protocol, divided(self.protocol, WORDS, self.share, scale, WORDS))
@@ -195,15 +204,12 @@ class Shared(SharedArray):
     def __rtruediv__(self, other: ArrayLike) -> Shared:
         return self._lifted(other) / self
 
-    def _below(self, other: Shared | ArrayLike) -> Shared:
-        from gcmpc.sharing.functions import is_negative
-
-        return is_negative(self - other)
-
-    __lt__ = _below
+    def __lt__(self, other: Shared | ArrayLike) -> Shared:
+        gap = self - other
+        return each(operator.lt, gap, Fixed(64, gap.fraction), 0)
 
     def __gt__(self, other: Shared | ArrayLike) -> Shared:
-        return self._lifted(other)._below(self)
+        return self._lifted(other) < self
 
     def __le__(self, other: Shared | ArrayLike) -> Shared:
         return 1 - (self > other)
@@ -218,19 +224,44 @@ class Shared(SharedArray):
         return self.__lt__(other) + self.__gt__(other)
 
 
-def aligned(values: Sequence[Shared]) -> tuple[list[Ring], int]:
-    """The arrays' elements with the same number of fraction bits, and that number."""
-    fraction = max(value.fraction for value in values)
-    return [
-        value.share if value.fraction == fraction else np.left_shift(value.share, FRACTION)
-        for value in values
-    ], fraction
-
-
 def concatenate(values: Sequence[Shared], axis: int | None = 0) -> Shared:
     """As `numpy.concatenate`. With `axis=None` the arrays are flattened first."""
-    elements, fraction = aligned(values)
-    return Shared(values[0].protocol, np.concatenate(elements, axis), fraction)
+    fraction = max(value.fraction for value in values)
+    parts = [value._numbers(fraction) for value in values]
+    return Shared._of(mpc.concatenate(parts, axis))  # type: ignore[arg-type]
+
+
+def garbled(function: Function, x: Shared, kind: NumberType, *constants: Hashable) -> Shared:
+    """Shares of `function(x, *constants)`, written as for a `Circuit`, which sees x as `kind`.
+
+    Bits below the type's fraction round up or down at random, and bits above its range are
+    dropped. The function gets some of x's rows at a time, and its circuit is kept for next time.
+    """
+    if not x.shape:
+        return garbled(function, x.reshape(1), kind, *constants)[0]
+    share, digits = circuits.apply(function, constants, x._numbers(), kind)
+    return Shared(x.protocol, share).with_digits(digits)
+
+
+def each(function: Function, x: Shared, kind: NumberType, *constants: Hashable) -> Shared:
+    """`garbled`, for a function of one element."""
+    return garbled(function, x.reshape(-1), kind, *constants).reshape(x.shape)
+
+
+def holding(bound: float, fraction: int) -> Fixed:
+    """The type for numbers within ±bound, rounded either way."""
+    if not 0 < bound <= MAX_VALUE:
+        raise InputError(f"a bound must be above 0 and at most {MAX_VALUE:,}, not {bound}")
+    return Fixed(int(bound + 1).bit_length() + 1 + fraction, fraction)
+
+
+def unchanged(x: Secret) -> Secret:
+    """A circuit of this rounds a number to its type, and gives it digits."""
+    return x
+
+
+def _quotient(pairs: Secret) -> Secret:
+    return (pairs[:, 0] / pairs[:, 1]).wrap(Fixed(MAX_VALUE.bit_length() + FRACTION, FRACTION))
 
 
 def _inverse(divisor: Any) -> NDArray[np.float64]:
@@ -259,7 +290,7 @@ def _by_transfers(protocol: Pairwise, product: np.ufunc, x: Shared, y: Shared) -
     if isinstance(digits, Coarse):
         words, dropped = protocol.shifted(x.share, FRACTION - point), y.fraction + point - FRACTION
         rough = protocol.rough_product(product, words, digits, y.share, dropped)
-        return Shared(protocol, divided(protocol, Modulus(32), rough, 1, WORDS))
+        return Shared(protocol, divided(protocol, Ring(32), rough, 1, WORDS))
     share = protocol.product(product, WORDS, digits.words, y.share, digits)
     if not point:  # whole numbers add no fraction bits
         return Shared(protocol, share, y.fraction)
@@ -270,30 +301,23 @@ def _transfers(digits: Digits) -> int:
     return digits.kind.bits * (len(digits.holders) if digits.holders else 2)
 
 
-def _turned(array: Ring) -> Ring:
+def _turned(array: Values) -> Values:
     return array.swapaxes(-1, -2) if array.ndim > 1 else array
-
-
-def _distinct(values: Sequence[Shared]) -> list[Shared]:
-    return list({id(value): value for value in values}.values())
 
 
 def _round(*values: Shared) -> None:
     """Bring products back to 16 fraction bits, together."""
-    wide = [value for value in _distinct(values) if value.fraction > FRACTION]
-
-    def protocol(x: Ring) -> tuple[Ring]:
-        return (divided(wide[0].protocol, WORDS, x, 2**FRACTION, WORDS),)
-
-    for value, [share] in zip(wide, together(protocol, [x.share for x in wide]), strict=True):
-        value.share, value.fraction = share, FRACTION
+    if wide := {id(value): value for value in values if value.fraction > FRACTION}.values():
+        rest = concatenate([*wide], axis=None)._numbers().truncate(FRACTION).share
+        for value in wide:
+            value.share, value.fraction = rest[: value.size].reshape(value.shape), FRACTION
+            rest = rest[value.size :]
 
 
 def _mask(protocol: Dealt, *values: Shared) -> list[Masked]:
     """Each array's kept mask. Those that have none are opened together."""
     _round(*values)
-    new = [value for value in _distinct(values) if not value._masked]
-    opened = protocol.mask([value.share for value in new])
-    for value, masked in zip(new, opened, strict=True):
+    new = {id(value): value for value in values if not value._masked}.values()
+    for value, masked in zip(new, protocol.mask([value.share for value in new]), strict=True):
         value._masked = masked
     return [value._masked for value in values if value._masked]

@@ -4,14 +4,12 @@ Only a product with one party's own input has a bias: half of 2^-16 for each bit
 An argument beyond `LIMIT` gives a wrong result, though one within the function's range.
 """
 
-from functools import cache
-
-from gcmpc.circuit import Fixed, Int, Secret, UInt, divide
+from gcmpc.circuit import Fixed, Int, Secret, UInt, divide, where
 from gcmpc.mpc.dealer import Dealt
 from gcmpc.mpc.pairwise import Pairwise
-from gcmpc.sharing.array import Coarse, Shared
-from gcmpc.sharing.circuits import Function, garbled
-from gcmpc.sharing.functions import each, holding, sigmoid_gates
+from gcmpc.sharing.array import Coarse, Shared, each, garbled, holding, unchanged
+from gcmpc.sharing.circuits import Function
+from gcmpc.sharing.functions import sigmoid_gates
 from gcmpc.sharing.lookups import ARGUMENT, looked_up
 
 LIMIT = 1000
@@ -27,10 +25,9 @@ def _saturating(function: Function, x: Shared) -> Shared:
     return _marked(each(function, x, ARGUMENT))
 
 
-@cache
-def _narrowing(kind: Fixed) -> Function:
+def _cut_gates(x: Secret, kind: Fixed) -> Secret:
     top = 2.0 ** (kind.bits - 1 - kind.fraction)
-    return lambda x: x if x.type == kind else x.clip(-top, top - 2.0**-kind.fraction).wrap(kind)
+    return x.clip(-top, top - 2.0**-kind.fraction).wrap(kind)
 
 
 def narrow(x: Shared, kind: Fixed, bound: float | None = None) -> Shared:
@@ -38,10 +35,11 @@ def narrow(x: Shared, kind: Fixed, bound: float | None = None) -> Shared:
 
     With a `bound` on |x|, it is also cut off at the type's range. Otherwise it must fit.
     """
-    if not isinstance(x.protocol, Pairwise):
-        return x
-    seen = kind if bound is None else holding(bound, kind.fraction)
-    return _marked(x if x.digits else each(_narrowing(kind), x, seen))
+    if x.digits or not isinstance(x.protocol, Pairwise):
+        return _marked(x)
+    if bound is None:
+        return _marked(each(unchanged, x, kind))
+    return _marked(each(_cut_gates, x, holding(bound, kind.fraction), kind))
 
 
 def _centred_gates(z: Secret) -> Secret:
@@ -53,6 +51,12 @@ def centred_sigmoid(x: Shared) -> Shared:
     return _saturating(_centred_gates, x)
 
 
+def times_slope(y: Shared, x: Shared) -> Shared:
+    """x times the slope of the sigmoid, where the centred sigmoid is y."""
+    # Two products by y's digits cost less than digits for the slope.
+    return x / 4 - y * (y * x) if y.digits else (0.25 - y * y) * x
+
+
 def _step_gates(z: Secret) -> Secret:
     return z >= 0
 
@@ -62,30 +66,20 @@ def step(x: Shared) -> Shared:
     return _saturating(_step_gates, x)
 
 
-def _largest_gates(rows: Secret) -> Secret:
-    return rows.max(axis=1)
-
-
 def _exp_gates(z: Secret) -> Secret:
     """e^z for z below 1, as 2^(23z/16) with straight lines between the whole powers."""
-    near = z.clip(-8, 1).wrap(Fixed(9, 5)).reinterpret(Int(9))
-    power = (near * 23) >> 4
-    line = power.wrap(UInt(5)) | 32
-    return ((line << 6) >> (1 - (power >> 5)).wrap(UInt(4))).reinterpret(Fixed(13, 10))
+    power = (z.wrap(Fixed(9, 5)).reinterpret(Int(9)) * 23) >> 4
+    line, halvings = power.wrap(UInt(5)) | 32, (1 - (power >> 5)).wrap(UInt(4))
+    return ((line << 6) >> where(z < -8, 15, halvings)).reinterpret(Fixed(13, 10))
 
 
-@cache
-def _inverse_gates(fraction: int) -> Function:
-    return lambda total: divide(1, total.clip(0.25, None), fraction).wrap(
-        Fixed(3 + fraction, fraction)
-    )
+def _inverse_gates(total: Secret, fraction: int) -> Secret:
+    return divide(1, total.clip(0.25, None), fraction).wrap(Fixed(3 + fraction, fraction))
 
 
 def softmax(rows: Shared) -> Shared:
     """Each row's probabilities, to within 0.03."""
-    classes = rows.shape[1]
-    powers = _saturating(
-        _exp_gates, rows - garbled(_largest_gates, rows, holding(LIMIT, 0))[:, None]
-    )
-    inverse = _inverse_gates(min(16, 6 + classes.bit_length()))
-    return powers * garbled(inverse, powers.sum(1), holding(3 * classes, 7))[:, None]
+    classes, largest = rows.shape[1], garbled(Secret.max, rows, holding(LIMIT, 0), 1)
+    powers, fraction = _saturating(_exp_gates, rows - largest[:, None]), 6 + classes.bit_length()
+    inverse = garbled(_inverse_gates, powers.sum(1), holding(4 * classes, 7), min(fraction, 16))
+    return powers * inverse[:, None]

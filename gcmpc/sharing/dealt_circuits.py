@@ -12,9 +12,10 @@ import numpy as np
 
 from gcmpc import yao
 from gcmpc.circuit import Circuit, NumberType, Secret, UInt
-from gcmpc.mpc.dealer import Dealer, Dealt, Server, blank
-from gcmpc.mpc.ring import Shape
-from gcmpc.sharing.ring import FRACTION, Ring, places
+from gcmpc.mpc.dealer import WORDS, Dealer, Dealt, Server, blank
+from gcmpc.mpc.pairwise import place_values
+from gcmpc.mpc.ring import Shape, Values
+from gcmpc.sharing.ring import FRACTION
 
 
 def build(function: Callable[[Secret], Secret], bits: int, shape: Shape) -> tuple[Circuit, Secret]:
@@ -32,12 +33,12 @@ def build(function: Callable[[Secret], Secret], bits: int, shape: Shape) -> tupl
 def run(
     protocol: Dealt,
     circuit_for: Callable[[Shape], Circuit],
-    share: Ring,
+    share: Values,
     dropped: int,
     bits: int,
     copies: int,
     result: NumberType,
-) -> Ring:
+) -> Values:
     """Flat shares of the result, for `bits` of each element above its `dropped` lowest."""
     r = protocol.draw(share.shape)
     # The dealer's input to the circuit is r, and the servers' is c.
@@ -52,13 +53,15 @@ def run(
     return unmask(protocol, np.concatenate(masked), np.concatenate(masks, axis=1), result)
 
 
-def bits_of(words: Ring, width: int) -> Ring:
+def bits_of(words: Values, width: int) -> Values:
     """(width, elements), the lowest bit first."""
-    bits: Ring = np.right_shift(words.reshape(-1), np.arange(width, dtype=np.uint64)[:, None])
+    bits: Values = np.right_shift(words.reshape(-1), np.arange(width, dtype=np.uint64)[:, None])
     return np.bitwise_and(bits, 1, out=bits)
 
 
-def _run_copy(protocol: Dealt, circuit: Circuit, known: Ring, width: int) -> tuple[Ring, Ring]:
+def _run_copy(
+    protocol: Dealt, circuit: Circuit, known: Values, width: int
+) -> tuple[Values, Values]:
     """The masked result at this copy's evaluator and zeros elsewhere, and shares of m's bits."""
     turn = protocol.turn = (protocol.turn + 1) % len(protocol.holders)
     evaluator = protocol.holders[turn]
@@ -94,10 +97,14 @@ def _run_copy(protocol: Dealt, circuit: Circuit, known: Ring, width: int) -> tup
     return e.reshape(-1), m_bits
 
 
-def unmask(protocol: Dealt, masked: Ring, m_bits: Ring, result: NumberType) -> Ring:
+def unmask(protocol: Dealt, masked: Values, m_bits: Values, result: NumberType) -> Values:
     """Bit by bit, y = e ^ m = e + (1 - 2e) m, which is linear in m once e is public."""
     opened = protocol.open(masked.astype(np.min_scalar_type(2**result.bits - 1)), np.bitwise_xor)
     e_bits = bits_of(opened.astype(np.uint64), result.bits)
-    y_bits = protocol.constant(e_bits) + (1 - 2 * e_bits) * m_bits
-    y: Ring = places(result, FRACTION) @ y_bits
-    return y
+    return from_bits(protocol.constant(e_bits) + (1 - 2 * e_bits) * m_bits, result)
+
+
+def from_bits(bits: Values, kind: NumberType) -> Values:
+    """Shares of numbers of a type, from additive shares of their bits."""
+    worth = np.array(place_values(kind), object) << FRACTION - kind.fraction
+    return np.asarray(WORDS.of(worth) @ bits)

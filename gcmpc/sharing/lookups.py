@@ -11,10 +11,10 @@ import numpy as np
 
 from gcmpc.circuit import Circuit, Fixed, NumberType, UInt
 from gcmpc.mpc.dealer import Dealer, Dealt, blank
+from gcmpc.mpc.ring import Values
 from gcmpc.sharing.array import Shared
 from gcmpc.sharing.circuits import Function
 from gcmpc.sharing.dealt_circuits import bits_of, unmask
-from gcmpc.sharing.ring import Ring
 
 XOR = np.bitwise_xor
 
@@ -32,7 +32,7 @@ ARGUMENT = Fixed(_FRACTION + _HIGH + _INDEX_BITS, _FRACTION)
 _SIGNED = (np.arange(_ENTRIES) + _ENTRIES // 2) % _ENTRIES - _ENTRIES // 2
 
 
-def _turned(table: Ring, width: int) -> Ring:
+def _turned(table: Values, width: int) -> Values:
     """[bit, c, word]: that bit of table[c - r], packed over all r."""
     bits = np.tile(bits_of(table, width).astype(np.uint8)[:, ::-1], 2)
     windows = np.lib.stride_tricks.sliding_window_view(bits, _ENTRIES, axis=1)
@@ -40,7 +40,7 @@ def _turned(table: Ring, width: int) -> Ring:
 
 
 @cache
-def _tables(function: Function) -> tuple[Ring, Ring, int, int, NumberType]:
+def _tables(function: Function) -> tuple[Values, Values, int, int, NumberType]:
     circuit = Circuit()
     y = function(circuit.input("x", ARGUMENT, owner="a", shape=(_ENTRIES,)))
     circuit.output("y", y.reinterpret(UInt(y.type.bits)))
@@ -50,13 +50,13 @@ def _tables(function: Function) -> tuple[Ring, Ring, int, int, NumberType]:
     return _turned(table ^ np.uint64(below), y.type.bits), _turned(sides, 2), below, above, y.type
 
 
-def _one_hot(index: Ring) -> Ring:
+def _one_hot(index: Values) -> Values:
     hot = np.zeros((index.size, _WORDS), np.uint64)
     hot[np.arange(index.size), index.reshape(-1) >> 6] = 1 << (index.reshape(-1) & 63)
     return hot
 
 
-def _picked(table: Ring, index: Ring, hot: Ring) -> Ring:
+def _picked(table: Values, index: Values, hot: Values) -> Values:
     """XOR shares of table[index - r], from those of r's one-hot vector."""
     word = np.zeros(len(index), np.uint64)
     for place, plane in enumerate(table):
@@ -74,7 +74,7 @@ def looked_up(protocol: Dealt, function: Function, x: Shared) -> Shared:
     return Shared(protocol, np.concatenate(results).reshape(x.shape))
 
 
-def _look_up(protocol: Dealt, function: Function, x: Ring, fraction: int) -> Ring:
+def _look_up(protocol: Dealt, function: Function, x: Values, fraction: int) -> Values:
     low, high, below, above, result = _tables(function)
     r = protocol.draw(x.shape)
     known = r if isinstance(protocol, Dealer) else protocol.open(x + r)

@@ -1,60 +1,45 @@
 """`Party`: how values get into shares and out of them."""
 
-from collections.abc import Collection, Mapping
-from typing import Protocol
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gcmpc.circuit import NumberType
+from gcmpc.circuit import Fixed, NumberType
 from gcmpc.errors import InputError, printable
-from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.dealer import WORDS, Dealer, Dealt, Server, blank
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.protocol import Digits, ShareProtocol
-from gcmpc.mpc.ring import Shape
-from gcmpc.net.channel import Channel
+from gcmpc.mpc.ring import Shape, Values
 from gcmpc.session import Session
-from gcmpc.sharing.array import Shared
-from gcmpc.sharing.ring import FRACTION, Ring, check_servers, decode, encode
-
-
-class Mesh(Protocol):
-    """A named party with a channel to each of the others, as a `Session` is."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def channels(self) -> Mapping[str, Channel]: ...
-
-    @property
-    def random(self) -> Randomness: ...
+from gcmpc.sharing.array import Shared, each, unchanged
+from gcmpc.sharing.ring import FRACTION, check_servers, decode, encode
 
 
 class Party:
     """The dealer, or one of the servers. All of them make the same calls in the same order.
 
     Without a `dealer`, two to five parties are all servers, and their products come from OT.
+    `among` names those who take part, if some of the session's parties do not.
     """
 
-    def __init__(self, session: Mesh, dealer: str | None = None) -> None:
-        self.name = session.name
-        self.dealer = dealer
-        channels = session.channels
+    def __init__(
+        self, session: Session, dealer: str | None = None, *, among: Collection[str] | None = None
+    ) -> None:
+        self.name, self.dealer, self.meter = session.name, dealer, session.meter
         #: Every party's name, the dealer's too.
-        self.names = sorted([self.name, *channels])
+        self.names = sorted(among or session.names)
+        channels = {name: session.channels[name] for name in self.names if name != self.name}
         self._check_names([] if dealer is None else [dealer])
         self.servers = sorted({self.name, *channels} - {dealer})
         check_servers(len(self.servers))
-        self.meter = next(iter(channels.values())).meter
         #: What the protocol calls each party.
         self._called = dict(zip(self.names, self.names, strict=True))
         self.protocol: ShareProtocol
         if dealer is not None:
             kind = Dealer if self.is_dealer else Server
             self.protocol = kind(self.name, self.servers, channels, session.random)
-        elif isinstance(session, Session):
+        elif self.names == session.names:
             self.protocol = session.runtime.protocol
             self._called = session.roles
         else:
@@ -99,7 +84,7 @@ class Party:
         """An array that every party knows."""
         return Shared(self.protocol, self.protocol.constant(encode(values)))
 
-    def from_share(self, share: Ring | None, shape: Shape) -> Shared:
+    def from_share(self, share: Values | None, shape: Shape) -> Shared:
         """Take up a share from `split` or `Shared.to_share`. The dealer passes None."""
         if self.is_dealer:
             if share is not None:
@@ -111,9 +96,8 @@ class Party:
 
     def uniform(self, shape: Shape) -> Shared:
         """Numbers uniform in [-1, 1) that nobody knows, not even the dealer."""
-        from gcmpc.sharing.functions import wrap_to_unit
-
-        return wrap_to_unit(Shared(self.protocol, self.protocol.random.array(shape)))
+        drawn = Shared(self.protocol, self.protocol.random.array(shape))
+        return each(unchanged, drawn, Fixed(FRACTION + 1, FRACTION))
 
     def reveal(
         self, value: Shared, to: str | Collection[str] | None = None
@@ -131,7 +115,7 @@ class Party:
             value.refresh()
 
 
-def _words(elements: Ring, kind: NumberType) -> Ring:
+def _words(elements: Values, kind: NumberType) -> Values:
     """The nearest numbers of a type, as whole multiples of its last place."""
     if kind.fraction > FRACTION or kind.bits - kind.fraction > 64 - FRACTION:
         raise InputError(f"a shared array cannot hold {kind}")
@@ -141,7 +125,7 @@ def _words(elements: Ring, kind: NumberType) -> Ring:
     return np.asarray(whole).view(np.uint64)
 
 
-def _shaped(elements: Ring, shape: Shape) -> Ring:
+def _shaped(elements: Values, shape: Shape) -> Values:
     if elements.shape != tuple(shape):
         raise InputError(f"the array has shape {elements.shape}, but {shape} was announced")
     return elements

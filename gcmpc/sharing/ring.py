@@ -1,18 +1,14 @@
 """Fixed-point numbers as integers modulo 2^64, and their additive shares."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gcmpc.circuit import NumberType
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.mpc.dealer import WORDS
-from gcmpc.mpc.pairwise import place_values
-
-Ring: TypeAlias = NDArray[np.uint64]
+from gcmpc.mpc.ring import Values
 
 FRACTION = 16
 
@@ -21,7 +17,7 @@ FRACTION = 16
 MAX_VALUE = 2**30
 
 
-def encode(values: ArrayLike) -> Ring:
+def encode(values: ArrayLike) -> Values:
     try:
         numbers = np.asarray(values, np.float64)
     except (TypeError, ValueError, OverflowError):
@@ -34,18 +30,13 @@ def encode(values: ArrayLike) -> Ring:
     return np.asarray(np.rint(numbers * 2.0**FRACTION)).astype(np.int64).view(np.uint64)
 
 
-def decode(elements: Ring, fraction: int = FRACTION) -> NDArray[np.float64]:
+def decode(elements: Values, fraction: int = FRACTION) -> NDArray[np.float64]:
     return np.asarray(np.asarray(elements).view(np.int64) / 2.0**fraction)
 
 
 def representable(values: ArrayLike) -> NDArray[np.float64]:
     """The nearest numbers of 16 fraction bits. A product with these takes no round."""
     return decode(encode(values))
-
-
-def places(kind: NumberType, fraction: int) -> Ring:
-    """What each bit of a type is worth, as an element with this many fraction bits."""
-    return WORDS.of(np.array(place_values(kind), object) << fraction - kind.fraction)
 
 
 def check_servers(count: int) -> None:
@@ -56,7 +47,7 @@ def check_servers(count: int) -> None:
         )
 
 
-def split(values: ArrayLike, servers: int, random: Randomness | None = None) -> list[Ring]:
+def split(values: ArrayLike, servers: int, random: Randomness | None = None) -> list[Values]:
     """One share of `values` for each server. All but one of them together are uniform.
 
     >>> combine(split([1.5, -2], servers=3)).tolist()
@@ -70,12 +61,9 @@ def split(values: ArrayLike, servers: int, random: Randomness | None = None) -> 
     return [*shares, last]
 
 
-def combine(shares: Sequence[Ring]) -> NDArray[np.float64]:
+def combine(shares: Sequence[Values]) -> NDArray[np.float64]:
     """The numbers that every server's shares add up to."""
     check_servers(len(shares))
     if len({share.shape for share in shares}) > 1:
         raise InputError("shares of different shapes do not belong together")
-    total = np.zeros(shares[0].shape, np.uint64)
-    for share in shares:
-        total += share
-    return decode(total)
+    return decode(reduce(np.add, shares))

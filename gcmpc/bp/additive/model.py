@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gcmpc.bp.additive.settings import MAX_WEIGHT
 from gcmpc.errors import Failure, GcmpcError, InputError
-from gcmpc.sharing import Ring
+from gcmpc.mpc.ring import Values
 
 
 class Weights(NamedTuple):
@@ -45,9 +45,9 @@ class State:
     """
 
     step: int
-    weights: Ring | None = None
-    velocity: Ring | None = None
-    error: Ring | None = None  # one element: the squared error so far in this epoch
+    weights: Values | None = None
+    velocity: Values | None = None
+    error: Values | None = None  # one element: the squared error so far in this epoch
 
 
 def diverged(error: type[GcmpcError]) -> GcmpcError:

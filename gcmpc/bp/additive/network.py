@@ -1,7 +1,7 @@
 """A network's answers on shares. Unlike a training's steps, these never overflow unseen."""
 
+import operator
 from collections.abc import Sequence
-from functools import cache
 from itertools import accumulate, pairwise
 from typing import Literal, TypeAlias, cast
 
@@ -14,8 +14,7 @@ from gcmpc.circuit import Fixed, Secret, UInt, maximum, minimum
 from gcmpc.errors import ProtocolError
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.sharing import Shared
-from gcmpc.sharing.circuits import Function
-from gcmpc.sharing.functions import each, holding
+from gcmpc.sharing.array import each, holding, unchanged
 from gcmpc.sharing.ring import FRACTION, MAX_VALUE
 
 #: How scores become probabilities: by softmax, or each by a sigmoid and then divided by their sum.
@@ -39,31 +38,17 @@ def count_diverged(weights: Shared) -> Shared:
     return sharing.outside(weights, MAX_WEIGHT).sum()
 
 
-@cache
-def _relu_gates(bits: int) -> Function:
-    def gates(z: Secret) -> Secret:
-        y = maximum(z, 0)
-        beyond = (y >= 2**bits).any(axis=1)[:, None]
-        fitted = y.wrap(Fixed(bits + 1 + FRACTION, FRACTION))
-        return cast(Secret, np.concatenate([fitted, beyond], axis=1))
-
-    return gates
-
-
-def _limited_relu(z: Shared, bits: int) -> tuple[Shared, Shared]:
-    """The ReLU of z below 2^bits, and for each row 1 if a value was beyond that, else 0."""
-    both = sharing.garbled(_relu_gates(bits), z, _WHOLE)
-    return both[:, :-1], both[:, -1]
-
-
-def _identity_gates(x: Secret) -> Secret:
-    return x
+def _relu_gates(z: Secret, bits: int) -> Secret:
+    """The ReLU of z below 2^bits, and then for each row 1 if a value was beyond that, else 0."""
+    y = maximum(z, 0)
+    beyond = (y >= 2**bits).any(axis=1)[:, None]
+    return cast(Secret, np.concatenate([y.wrap(Fixed(bits + 1 + FRACTION, FRACTION)), beyond], 1))
 
 
 def _few_bits(x: Shared) -> Shared:
     if x.digits or not isinstance(x.protocol, Pairwise):
         return x
-    return each(_identity_gates, x, holding(MAX_INPUT, 10))
+    return each(unchanged, x, holding(MAX_INPUT, 10))
 
 
 def answer(
@@ -77,29 +62,25 @@ def answer(
             y, bound = sharing.sigmoid(z, bound), len(layer) * MAX_WEIGHT
         else:
             bits = (MAX_VALUE // (len(layer) * MAX_WEIGHT)).bit_length() - 1
-            (y, beyond), bound = _limited_relu(z, bits), MAX_VALUE
-            faults = beyond if faults is None else faults + beyond
+            both, bound = sharing.garbled(_relu_gates, z, _WHOLE, bits), MAX_VALUE
+            y, faults = both[:, :-1], both[:, -1] + (0 if faults is None else faults)
         z = y @ layer[:-1] + layer[-1]
     return withheld(decide(z, bound, link), faults)
 
 
-@cache
-def _odds_gates(link: Link) -> Function:
-    def gates(rows: Secret) -> Secret:
-        top = rows.max(axis=1)[:, None]
-        if link == "softmax":
-            return (rows - top).clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
-        # Sigmoids that are all tiny still have proportions, which a shift keeps and a cut loses.
-        return (rows - minimum(top + _MAX_LOG_ODDS, 0)).clip(-2 * _MAX_LOG_ODDS, _MAX_LOG_ODDS)
-
-    return gates
+def _odds_gates(rows: Secret, link: Link) -> Secret:
+    top = rows.max(axis=1)[:, None]
+    if link == "softmax":
+        return (rows - top).clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+    # Sigmoids that are all tiny still have proportions, which a shift keeps and a cut loses.
+    return (rows - minimum(top + _MAX_LOG_ODDS, 0)).clip(-2 * _MAX_LOG_ODDS, _MAX_LOG_ODDS)
 
 
 def decide(scores: Shared, bound: float, link: Link | None) -> Shared:
     """The log-odds are opened. They say what a softmax does, or each sigmoid by itself."""
     if link is None:
         return sharing.argmax(scores, bound)[:, None]
-    odds = sharing.garbled(_odds_gates(link), scores.rounded(), holding(bound, FRACTION))
+    odds = sharing.garbled(_odds_gates, scores.rounded(), holding(bound, FRACTION), link)
     return sharing.concatenate([sharing.argmax(scores, bound)[:, None], odds], axis=1)
 
 
@@ -107,12 +88,8 @@ def withheld(answers: Shared, faults: Shared | None) -> Shared:
     """A row with a fault has `OVERFLOW` in every place."""
     if faults is None:
         return answers
-    sound = sharing.garbled(_none_gates, faults, UInt(8))
+    sound = each(operator.eq, faults, UInt(8), 0)
     return sound[:, None] * (answers - OVERFLOW) + OVERFLOW
-
-
-def _none_gates(count: Secret) -> Secret:
-    return count == 0
 
 
 def read_classes(column: NDArray[np.float64], classes: int) -> NDArray[np.intp]:

@@ -24,15 +24,16 @@ from gcmpc.bp.additive.network import (
 )
 from gcmpc.bp.additive.settings import Activation, Hidden, Sizes, as_layers
 from gcmpc.errors import PeerError, ProtocolError
+from gcmpc.mpc.ring import Values
 from gcmpc.progress import Progress, no_progress
-from gcmpc.sharing import Party, Ring, Shared
+from gcmpc.sharing import Party, Shared
 
 _CELLS_AT_ONCE = 1 << 18
 
 
 def predict(
     party: Party,
-    inputs: Ring | None,
+    inputs: Values | None,
     weights: Layers | None,
     sizes: Sizes,
     hidden: Hidden,
@@ -40,7 +41,7 @@ def predict(
     *,
     activation: Activation = "sigmoid",
     link: Link | None = None,
-) -> Ring | None:
+) -> Values | None:
     """A server's share of whether the model diverged, and then of each row's class.
 
     Each server gives its shares of the scaled inputs and of the weights. The dealer passes None.
@@ -76,12 +77,12 @@ def answer_all(
     return sharing.concatenate(answers, axis=None)
 
 
-def read_answers(shares: Sequence[Ring], classes: int) -> NDArray[np.intp]:
+def read_answers(shares: Sequence[Values], classes: int) -> NDArray[np.intp]:
     """The index of each row's class, from what `predict` gave every server."""
     return read_opened(sharing.combine(shares), classes, None).classes
 
 
-def read_probabilities(shares: Sequence[Ring], classes: int, link: Link) -> NDArray[np.float64]:
+def read_probabilities(shares: Sequence[Values], classes: int, link: Link) -> NDArray[np.float64]:
     """Each row's probability of each class, from what `predict` gave with this `link`."""
     return np.asarray(read_opened(sharing.combine(shares), classes, link).probabilities)
 

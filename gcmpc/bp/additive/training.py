@@ -5,7 +5,9 @@ shows the data to server 0. Unlike theirs, the outputs are a softmax with the cr
 steps take batches, with momentum and a falling rate. `reference.py` does the same in the clear.
 """
 
+import operator
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -22,23 +24,24 @@ from gcmpc.bp.additive.settings import (
     Sizes,
     TrainingStep,
 )
-from gcmpc.circuit import Fixed, Secret
+from gcmpc.circuit import Fixed
 from gcmpc.errors import InputError
+from gcmpc.mpc.ring import Values
 from gcmpc.progress import Progress, no_progress
-from gcmpc.sharing import Party, Ring, Shared, coarse
-from gcmpc.sharing.functions import holding
+from gcmpc.sharing import Party, Shared, coarse
+from gcmpc.sharing.array import each, holding
 from gcmpc.sharing.ring import representable
 
 #: The few bits that values keep where there is no dealer, since there a product costs by the bit.
 INPUT = Fixed(11, 7)
-_MISS, _SLOPE, _UNIT, _BLAME = Fixed(11, 9), Fixed(9, 8), Fixed(13, 6), Fixed(14, 10)
+_MISS, _UNIT, _BLAME = Fixed(11, 9), Fixed(13, 6), Fixed(14, 10)
 
 _ROWS_AT_ONCE = 1024
 _STEPS_BETWEEN_CHECKS = 32
 
 #: Called on each server, not on the dealer, with its shares of inputs, targets and state, and
 #: whether they have just been refreshed.
-OnPause: TypeAlias = Callable[[Ring, Ring, State, bool], None]
+OnPause: TypeAlias = Callable[[Values, Values, State, bool], None]
 
 
 class _Checksum:
@@ -103,17 +106,20 @@ class _Learner:
     def plain(self) -> Shared:
         return sharing.concatenate(self._shifted(self.weights, -1), axis=None).rounded()
 
-    def _activate(self, z: Shared) -> tuple[Shared, Shared]:
-        """The units' values, and their slopes."""
+    def _activate(self, z: Shared) -> tuple[Shared, Callable[[Shared], Shared]]:
+        """The units' values, and what multiplies by their slopes."""
         if self.settings.activation == "relu":
             on = coarse.step(z)
-            return coarse.narrow(on * z, _UNIT, coarse.LIMIT), on
+            return coarse.narrow(on * z, _UNIT, coarse.LIMIT), on.__mul__
         y = coarse.centred_sigmoid(z)
-        return y, coarse.narrow(0.25 - y * y, _SLOPE)
+        return y, partial(coarse.times_slope, y)
 
-    def learn(self, columns: Sequence[Shared], d: Shared, step: TrainingStep) -> None:
+    def learn(
+        self, columns: Sequence[Shared], is_centred: bool, d: Shared, step: TrainingStep
+    ) -> None:
         first, *later = recipe.cut(self.weights.prepared(*columns, self.mean), self._widths)
-        z, units = times(columns, first) - self.mean @ first[:-1] + first[-1], []
+        z, units = times(columns, first) + first[-1], []
+        z = z if is_centred else z - self.mean @ first[:-1]
         for w in later:
             units.append(self._activate(z))
             z = units[-1][0] @ w[:-1] + w[-1]
@@ -121,13 +127,13 @@ class _Learner:
         if self.settings.stop_below:
             self.error += (blame * blame).sum()
         gradient: list[Shared] = []
-        for (y, slope), w in zip(reversed(units), reversed(later), strict=True):
+        for (y, times_slope), w in zip(reversed(units), reversed(later), strict=True):
             blame = coarse.narrow(blame, _BLAME, coarse.LIMIT)
             gradient[:0] = self.checksum.product(y, blame), blame.sum(0)
-            blame = slope * (blame @ w[:-1].T)
+            blame = times_slope(blame @ w[:-1].T)
         raw = sharing.concatenate([self.checksum.product(x, blame) for x in columns])
         total = blame.sum(0)[None]
-        gradient[:0] = raw - self.checksum.product(self.mean, total), total
+        gradient[:0] = raw if is_centred else raw - self.checksum.product(self.mean, total), total
         carried = self.velocity * representable(self.settings.momentum * len(d))
         self.velocity = (carried + sharing.concatenate(gradient, axis=None)) / len(d)
         moved = self.velocity * representable(step.rate * self._rates)
@@ -146,8 +152,8 @@ class _Learner:
 
 def train(
     party: Party,
-    inputs: Ring | None,
-    targets: Ring | None,
+    inputs: Values | None,
+    targets: Values | None,
     sizes: Sizes,
     settings: Settings,
     resume: State | None = None,
@@ -192,15 +198,19 @@ def train_on(
     sizes = Sizes(len(d), sum(block.shape[1] for block in table), d.shape[1])
     schedule = Schedule(sizes, settings)
     with party.meter.phase("start"):
-        columns = [coarse.narrow(block, INPUT, MAX_INPUT) for block in table]
-        totals = [block.sum(0) - block[schedule.held_out].sum(0) for block in columns]
-        mean = coarse.narrow(sharing.concatenate(totals)[None] / len(schedule.rows), INPUT)
+        totals = [block.sum(0) - block[schedule.held_out].sum(0) for block in table]
+        mean = sharing.concatenate(totals)[None] / len(schedule.rows)
+        mean = coarse.narrow(mean, INPUT, MAX_INPUT)
+        # Shares that need digits anyway are centred once. Other inputs are centred in each step.
+        is_centred = party.dealer is None and not table[0].digits
+        blocks = [sharing.concatenate(table, axis=1) - mean] if is_centred else table
+        columns = [coarse.narrow(block, INPUT, 2 * MAX_INPUT) for block in blocks]
         learner = _Learner(party, mean, sizes, settings, resume)
-    kept = {id(each): each for each in (*table, *columns, d, mean)}.values()
+    kept = {id(array): array for array in (*table, *columns, d, mean)}.values()
     done, converged = resume.step if resume else 0, False
     for step in schedule.after(done):
         with party.meter.phase("steps"):
-            learner.learn([block[step.rows] for block in columns], d[step.rows], step)
+            learner.learn([block[step.rows] for block in columns], is_centred, d[step.rows], step)
             if step.refreshes or step.number % _STEPS_BETWEEN_CHECKS == 0:
                 learner.checksum.check()
         done = step.number
@@ -228,10 +238,6 @@ def train_on(
     return Trained(None if party.is_dealer else shares, done, converged, accuracy)
 
 
-def _zero_gates(x: Secret) -> Secret:
-    return x == 0
-
-
 def _count_right(
     columns: Sequence[Shared], d: Shared, layers: Sequence[Shared], settings: Settings
 ) -> Shared:
@@ -239,5 +245,5 @@ def _count_right(
     for start in range(0, len(d), _ROWS_AT_ONCE):
         *x, wanted = (block[start : start + _ROWS_AT_ONCE] for block in (*columns, d))
         gaps = answer(x, layers, settings.activation, None)[:, 0] - wanted @ np.arange(d.shape[1])
-        counts.append(sharing.garbled(_zero_gates, gaps, holding(MAX_CLASSES, 0)))
+        counts.append(each(operator.eq, gaps, holding(MAX_CLASSES, 0), 0))
     return sharing.concatenate(counts).sum()

@@ -113,7 +113,7 @@ class SharedNetwork:
         """The units' values, and for each row 1 if one of them is beyond ±2^bits."""
         stacked = sharing.concatenate([word[:, None] for word in words], axis=1)
         kind = Fixed(62, 16) if self._layout.wide else Int(46)
-        found = sharing.garbled(_gates(self._precision, activation, bits), stacked, kind)
+        found = sharing.garbled(_gates, stacked, kind, self._precision, activation, bits)
         units = words[0].shape[1]
         return [found[:, at * units :][:, :units] for at in range(len(words))], found[:, -1]
 
@@ -125,23 +125,19 @@ def read_values(opened: Reals, layout: ModelLayout) -> Reals:
     return np.asarray(values / 2.0 ** np.array(layout.exponents or 0))
 
 
-@cache
-def _gates(precision: FixedPoint, activation: str | None, bits: int) -> Any:
-    def gates(words: Secret) -> Any:
-        whole, wide = words.reinterpret(Int(words.type.bits)), words.shape[1] > 1
-        z = (whole[:, 0] + (whole[:, 1] << 32)) >> 16 if wide else whole[:, 0]
-        top = z >> (bits + precision.fraction)
-        beyond = (top != 0) & (z >= 0 if activation == "relu" else top != -1)
-        if activation == "sigmoid":
-            shift = precision.sigmoid_exponent + precision.fraction - _SIGMOID_BITS
-            z, beyond = _sigmoid(z, precision.fraction) << shift, beyond & False
-        elif activation == "relu":
-            z = maximum(z, 0)
-        limbs = [z.wrap(UInt(32)), z >> 32] if wide else [z]
-        fitted = [limb.wrap(Int(_LIMB.bits)).reinterpret(_LIMB) for limb in limbs]
-        return np.concatenate([*fitted, beyond.any(axis=1)[:, None]], axis=1)
-
-    return gates
+def _gates(words: Secret, precision: FixedPoint, activation: str | None, bits: int) -> Any:
+    whole, wide = words.reinterpret(Int(words.type.bits)), words.shape[1] > 1
+    z = (whole[:, 0] + (whole[:, 1] << 32)) >> 16 if wide else whole[:, 0]
+    top = z >> (bits + precision.fraction)
+    beyond = (top != 0) & (z >= 0 if activation == "relu" else top != -1)
+    if activation == "sigmoid":
+        shift = precision.sigmoid_exponent + precision.fraction - _SIGMOID_BITS
+        z, beyond = _sigmoid(z, precision.fraction) << shift, beyond & False
+    elif activation == "relu":
+        z = maximum(z, 0)
+    limbs = [z.wrap(UInt(32)), z >> 32] if wide else [z]
+    fitted = [limb.wrap(Int(_LIMB.bits)).reinterpret(_LIMB) for limb in limbs]
+    return np.concatenate([*fitted, beyond.any(axis=1)[:, None]], axis=1)
 
 
 @cache

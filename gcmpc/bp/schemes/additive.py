@@ -1,7 +1,7 @@
 """`additive` as a `Scheme`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,8 +17,6 @@ from gcmpc.bp.report import Learned
 from gcmpc.bp.roster import channels_to, ending_quietly
 from gcmpc.bp.schemes.interface import Array, Panel, ServerRun
 from gcmpc.bp.tracks import Architecture
-from gcmpc.kernel.randomness import Randomness
-from gcmpc.net.channel import Channel
 from gcmpc.session import Session
 from gcmpc.session.estimate import forecasting
 from gcmpc.sharing import Party, combine, split
@@ -68,7 +66,8 @@ class Additive:
     def answer(
         self, session: Session, panel: Panel, weights: Array | None, inputs: Array | None
     ) -> Array | None:
-        party, shape = _party_among(session, panel.dealer, panel.servers), panel.label.shape
+        party = Party(session, panel.dealer, among=[*filter(None, [panel.dealer]), *panel.servers])
+        shape = panel.label.shape
         sizes = additive.Sizes(panel.rows, shape.inputs, shape.classes)
         return additive.predict(
             party,
@@ -92,18 +91,3 @@ class Additive:
         layers = tuple(recipe.cut(combine(shares), shape.widths))
         additive.check_weights(layers)
         return layers
-
-
-@dataclass(frozen=True)
-class _Mesh:
-    name: str
-    channels: Mapping[str, Channel]
-    random: Randomness
-
-
-def _party_among(session: Session, dealer: str | None, servers: Sequence[str]) -> Party:
-    """This party in a computation on shares that leaves the session's other parties out."""
-    channels = {
-        name: session.channels[name] for name in (dealer, *servers) if name and name != session.name
-    }
-    return Party(_Mesh(session.name, channels, session.random), dealer)
