@@ -17,8 +17,8 @@ from gcmpc.bench.harness import (
 from gcmpc.bench.report import Row
 from gcmpc.bench.tree_accuracy import scikit_learn_input
 from gcmpc.boost import alone
-from gcmpc.boost.examples import Examples
-from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.examples import BoostExamples
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.table import Table, as_table
 from gcmpc.vertical import holdout
 from gcmpc.vertical.settings import OwnColumns
@@ -54,7 +54,7 @@ def _run(table: Table, settings: BoostSettings) -> tuple[Any, Any]:
     import xgboost
     from sklearn.metrics import roc_auc_score
 
-    examples = Examples.read(table, OwnColumns(LABEL), Private(), settings, Site())
+    examples = BoostExamples.read(table, OwnColumns(LABEL), settings, Site())
     ours = alone.train(examples, settings, "a").metrics
     held = holdout.held_out(examples.hashes, settings)
     x, classes = scikit_learn_input(table)

@@ -77,7 +77,9 @@ def _train(path: Path | None, session: Session) -> int:
         "a": OwnColumns(label=names[-1], ignore=names[half:-1]),
         "b": OwnColumns(ignore=(*names[:half], names[-1])),
     }
-    model = TreeTraining(whole, columns[session.role], TreeSettings(max_depth=DEPTH)).run(session)
+    model = (
+        TreeTraining(whole, columns[session.role], TreeSettings(max_depth=DEPTH)).run(session).model
+    )
     return len(model.leaves) - 1
 
 

@@ -130,7 +130,7 @@ def train(bench: Bench, data: Dataset, settings: TreeSettings, repeats: int = 1)
 
 
 def _training(data: Dataset, settings: TreeSettings, session: Session) -> TreeShare:
-    return TreeTraining(*data.part(session), settings).run(session)
+    return TreeTraining(*data.part(session), settings).run(session).model
 
 
 def _predicting(model: TreeShare, data: Dataset, session: Session) -> None:

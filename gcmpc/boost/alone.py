@@ -1,30 +1,31 @@
 """What the label's holder would reach without its peer. It computes that by itself."""
 
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from gcmpc.boost import plain
 from gcmpc.boost.arithmetic import Scale
-from gcmpc.boost.examples import Examples, Shard
+from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest.candidates import ColumnShape
 from gcmpc.roles import Role
 from gcmpc.vertical import holdout
 from gcmpc.vertical.inputs.features import splits_of
-from gcmpc.vertical.metrics.clear import Metrics, Rival, of_classes
+from gcmpc.vertical.metrics.clear import Metrics
 from gcmpc.vertical.model_share import Alone, OwnTree
+from gcmpc.vertical.training.binned import ByItself
+from gcmpc.vertical.training.examples import Shard
 
 
-def reference_input(examples: Examples, settings: BoostSettings) -> tuple[plain.Data, Scale]:
+def reference_input(examples: BoostExamples, settings: BoostSettings) -> tuple[plain.Data, Scale]:
     """For the reference implementation on these columns."""
     rows = examples.rows
     scale = Scale.of(
         settings, rows.count, len(rows.classes), examples.weights is not None, examples.wide
     )
     weights, penalties = examples.weighing(settings, scale)
-    shard = Shard.of(examples.loader(weights)(range(rows.count))())
+    shard = Shard.of(examples.loader(weights, examples.scaled)(range(rows.count))())
     shapes, bins, directions = [f.shape for f in rows.features], shard.bins, examples.directions
     if not shapes:  # a blank column, whose split never splits
         shapes, bins = [ColumnShape(1, True, False)], np.zeros((1, rows.count), np.uint16)
@@ -36,14 +37,7 @@ def reference_input(examples: Examples, settings: BoostSettings) -> tuple[plain.
     return data, scale
 
 
-class Outcome(NamedTuple):
-    model: Alone
-    metrics: Metrics
-    #: Of two classes.
-    rival: Rival | None
-
-
-def train(examples: Examples, settings: BoostSettings, role: Role) -> Outcome:
+def train(examples: BoostExamples, settings: BoostSettings, role: Role) -> ByItself:
     """The reference implementation on this party's own columns, with the same rows held out."""
     data, scale = reference_input(examples, settings)
     held = holdout.held_out(data.hashes, settings) & data.present
@@ -61,6 +55,5 @@ def train(examples: Examples, settings: BoostSettings, role: Role) -> Outcome:
     if examples.amounts is not None:
         errors = scores[0] - examples.amounts[held]
         rmse, mae = float(np.sqrt(np.mean((errors / unit) ** 2)) * unit), float(abs(errors).mean())
-        return Outcome(model, Metrics(len(errors), rmse=rmse, mae=mae), None)
-    rival = Rival(scores[0], labels == 1) if len(scores) == 1 else None
-    return Outcome(model, of_classes(scores, labels), rival)
+        return ByItself(model, Metrics(len(errors), rmse=rmse, mae=mae), None)
+    return ByItself.of_classes(model, scores, labels)

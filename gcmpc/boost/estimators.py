@@ -1,8 +1,8 @@
 """Boosted trees by scikit-learn's conventions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,19 +10,18 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from gcmpc.boost.export import export
-from gcmpc.boost.model import MODEL_FILE, BoostShare
+from gcmpc.boost.model import BoostShare
 from gcmpc.boost.open_model import OpenModel
 from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
-from gcmpc.boost.settings import BoostParameters, BoostSettings, Growth, Private
+from gcmpc.boost.settings import BoostSettings, Growth
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
-from gcmpc.settings import taken_from, values_of
+from gcmpc.settings import taken_from
+from gcmpc.table import Table
 from gcmpc.vertical.consent import needs_matches
-from gcmpc.vertical.estimators.joint import _joined, _names
+from gcmpc.vertical.estimators.joint import column_names
 from gcmpc.vertical.estimators.learners import Classifier, Explaining
 from gcmpc.vertical.metrics.secure import Receiver
-
-WEIGHT = "(sample_weight)"
 
 
 class Determination(msgspec.Struct):
@@ -31,27 +30,10 @@ class Determination(msgspec.Struct):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Boost(Growth, Explaining[BoostShare]):
-    _format, _prediction, _scoring = MODEL_FILE, BoostPrediction, BoostScoring
-
-    _stability = BoostStability
+    _settings, _training = BoostSettings, BoostTraining
+    _prediction, _scoring, _stability = BoostPrediction, BoostScoring, BoostStability
 
     monotone: Mapping[str | int, str] | None = None
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
-        """Train with the peer. Only a party that gives y may give `sample_weight`."""
-        settings = self._settings()
-        table, columns = self._training_table(X, y, ids)
-        ways = self.monotone or {}
-        if not isinstance(ways, Mapping):
-            raise InputError("⟦monotone⟧ is not a mapping", "Give it as {'income': 'up'}.")
-        own = replace(table, names=columns.inputs(table))
-        monotone = dict(zip(_names(own, ways), ways.values(), strict=True))
-        private = Private(None if sample_weight is None else WEIGHT, monotone)
-        table, job = _joined(table, {WEIGHT: sample_weight}), self._job(X, y, columns, settings)
-        outcome = BoostTraining(table, columns, settings, private, **job).run(self.session)
-        self.model_ = outcome.model
-        self.holdout_, self.alone_ = (m and m.as_dict() for m in (outcome.holdout, outcome.alone))
-        return self
 
     def export(self, *, allow_rounding: bool = False) -> OpenModel:
         """Open the whole model to both parties. Its `save` writes a file for XGBoost."""
@@ -78,12 +60,14 @@ class _Boost(Growth, Explaining[BoostShare]):
         """The trees for each score, after early stopping."""
         return self._model.rounds
 
-    def _settings(self) -> BoostSettings:
-        raise NotImplementedError
+    def _parts(self, features: Table) -> dict[str, Any]:
+        if not isinstance(ways := self.monotone or {}, Mapping):
+            raise InputError("⟦monotone⟧ is not a mapping", "Give it as {'income': 'up'}.")
+        return {"monotone": dict(zip(column_names(features, ways), ways.values(), strict=True))}
 
 
 @dataclass(eq=False, repr=False)
-class BoostClassifier(BoostParameters, _Boost, Classifier[BoostShare]):
+class BoostClassifier(BoostSettings, _Boost, Classifier[BoostShare]):
     """One party's side of boosted trees over two parties' columns. Both make the same calls.
 
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
@@ -93,10 +77,10 @@ class BoostClassifier(BoostParameters, _Boost, Classifier[BoostShare]):
     After a fit with `holdout`, the holder has the metrics in `holdout_` and `alone_`.
     """
 
-    def _settings(self) -> BoostSettings:
-        if (settings := taken_from(self, BoostSettings)).objective == "squared":
+    def _given(self) -> BoostSettings:
+        if str(self.objective).lower() == "squared":
             raise InputError("⟦objective squared⟧ is regression", "Use BoostRegressor.")
-        return settings
+        return taken_from(self, BoostSettings)
 
 
 @dataclass(eq=False, repr=False)
@@ -124,6 +108,5 @@ class BoostRegressor(RegressorMixin, _Boost):
         ]
         return next((value for value in (r2, *told) if value is not None), np.nan)
 
-    def _settings(self) -> BoostSettings:
-        values: dict[str, Any] = values_of(taken_from(self, Growth))
-        return BoostSettings(objective="squared", **values)
+    def _given(self) -> BoostSettings:
+        return BoostSettings(objective="squared", **vars(taken_from(self, Growth)))

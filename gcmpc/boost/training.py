@@ -1,74 +1,64 @@
 """The training of boosted trees."""
 
-import dataclasses
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from gcmpc.boost import alone, estimate
 from gcmpc.boost.arithmetic import Penalties
-from gcmpc.boost.examples import Examples, check_private
+from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.growing.batch_work import RatingHeldOut, training_scores
 from gcmpc.boost.growing.checkpoint import RESUMABLE, State, restored
 from gcmpc.boost.growing.learner import Learner
 from gcmpc.boost.growing.plan import Plan, agree_on_plan
 from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
-from gcmpc.boost.settings import BoostSettings, Private
-from gcmpc.errors import Failure, InputError
+from gcmpc.boost.settings import DIRECTIONS, MAX_TREES, OBJECTIVES, BoostSettings
+from gcmpc.errors import Failure, InputError, printable
 from gcmpc.roles import Role
-from gcmpc.settings import values_of
+from gcmpc.settings import checked
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted
 from gcmpc.vertical import truth
-from gcmpc.vertical.consent import needs_matches
 from gcmpc.vertical.inputs.features import Cutting, splits_of
 from gcmpc.vertical.inputs.labels import Classes, second_is_positive
-from gcmpc.vertical.metrics.clear import Metrics
-from gcmpc.vertical.metrics.secure import Receiver, compared, measure
 from gcmpc.vertical.settings import OwnColumns
-from gcmpc.vertical.training.job import Run, Training, baseline
+from gcmpc.vertical.training.binned import BinnedTraining, Outcome, Run
 
 
-@dataclass(frozen=True)
-class Outcome:
-    model: BoostShare
-    #: For the label's holder: on the held-out rows, with the peer and from its own columns.
-    holdout: Metrics | None = None
-    alone: Metrics | None = None
-
-
-class BoostTraining(Training[Examples, Outcome]):
-    learner, resumable = "boost", RESUMABLE
+class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
+    learner, file, resumable = "boost", MODEL_FILE, RESUMABLE
     takes_several = True
 
-    def __init__(
-        self,
-        table: Table,
-        columns: OwnColumns,
-        settings: BoostSettings,
-        private: Private | None = None,
-        **job: Any,
-    ) -> None:
-        self.settings, self._private = settings, private or Private()
-        self.opens_splits = settings.open_splits
-        self.has_classes = settings.objective != "squared"
-        self.has_monotone = bool(self._private.monotone)
-        self.holdout = settings if settings.holdout else None
-        if settings.compare_alone and job.get("consent") and job["consent"].hide_matches:
-            raise needs_matches("⟦compare_alone⟧", "Leave out one of the two.")
-        check_private(table, columns, self._private, settings)
-        super().__init__(table, columns, settings, **job)
+    def check(self, table: Table, columns: OwnColumns) -> None:
+        settings = self.settings
+        if settings.early_stop is not None:
+            settings.early_stop = checked(
+                "early_stop", settings.early_stop, range(1, MAX_TREES + 1)
+            )
+        if settings.objective is not None:
+            settings.objective = checked("objective", str(settings.objective).lower(), OBJECTIVES)
+        self.opens_splits, self.has_classes = settings.open_splits, settings.objective != "squared"
+        if settings.target is not None and (settings.compare_alone or not self.has_classes):
+            what = "⟦compare_alone⟧" if settings.compare_alone else "⟦objective squared⟧"
+            problem = f"{what} needs one party's label, and ⟦target⟧ joins two"
+            raise InputError(problem, "Leave out one of the two.", kind=Failure.LABEL)
+        if columns.positive is not None and not self.has_classes:
+            problem = "⟦positive⟧ names a class, and a regression has none"
+            raise InputError(problem, "Leave it out.", kind=Failure.LABEL)
+        for name, way in columns.monotone.items():
+            if way not in DIRECTIONS:
+                problem = f"⟦monotone⟧ cannot be '{printable(way, 40)}' for {quoted(name)}"
+                raise InputError(problem, "Give up or down.")
+            if table.find(name) not in columns.tested(table):
+                raise InputError(
+                    f"⟦monotone⟧ names {quoted(name)}, which has no splits",
+                    "Name a numeric column that is not ignored, the label, a weight or an id.",
+                )
 
-    def read(self, table: Table, cutting: Cutting) -> Examples:
-        return Examples.read(table, self.columns, self._private, self.settings, self.site, cutting)
+    def read(self, table: Table, cutting: Cutting) -> BoostExamples:
+        return BoostExamples.read(table, self.columns, self.settings, self.site, cutting)
 
-    def encode(self, outcome: Outcome) -> bytes:
-        return MODEL_FILE.encode(outcome.model)
-
-    def learn(self, run: Run[Examples]) -> Outcome:
+    def learn(self, run: Run[BoostExamples]) -> Outcome[BoostShare]:
         session, examples, settings = run.session, run.data, self.settings
         with session.meter.phase("settings"):
             plan = agree_on_plan(session, examples, run.outlines, settings)
@@ -78,7 +68,7 @@ class BoostTraining(Training[Examples, Outcome]):
         estimate.announce(session, plan, settings.trees - run.steps.stamp.count)
         weights, penalties = examples.weighing(settings, plan.scale, notify=True)
         with session.meter.phase("set-up"):
-            runner = self.site.runner(session, plan.rows, examples.loader(weights))
+            runner = self.site.runner(session, plan.rows, examples.loader(weights, examples.scaled))
             own = penalties if session.role == (plan.weigher or "a") else Penalties()
             learner = Learner(session, runner, plan, own, examples.directions)
         learner.adopt(state.trees)
@@ -92,38 +82,12 @@ class BoostTraining(Training[Examples, Outcome]):
         session.progress("Training", 1.0)
         with session.meter.phase("importance"):
             model = self._model(run, plan, learner)
-        if plan.scale.outputs == 1:
-            with session.meter.phase("baseline"):
-                sample = baseline(runner, partial(training_scores, learner.model), plan.rows)
-            model = replace(model, baseline=sample)
-        by_itself, held = None, None
-        if settings.compare_alone and model.label is not None:
-            with session.meter.phase("alone"):
-                by_itself = alone.train(examples, settings, session.role)
-        if settings.holdout is not None:
-            rate = RatingHeldOut(learner.model)
-            to: Receiver = model.holder or "both"
-            with session.meter.phase("holdout"):
-                if settings.compare_alone and model.scale.objective == "logistic":
-                    held = compared(
-                        session,
-                        runner,
-                        rate,
-                        run.common,
-                        to,
-                        by_itself.rival if by_itself else None,
-                    )
-                else:
-                    unit = model.units.unit if model.units else 1
-                    held = measure(session, runner, rate, run.common, to, unit)
-        own_metrics = by_itself.metrics if by_itself else None
-        parts = {"weight": self._private.weight, "monotone": dict(self._private.monotone)}
-        model = self.recorded(
-            replace(model, alone=by_itself.model if by_itself else None), held, own_metrics, **parts
-        )
-        return Outcome(model, held and dataclasses.replace(held, curve=()), own_metrics)
+        scores = partial(training_scores, learner.model) if plan.scale.outputs == 1 else None
+        by_itself = partial(alone.train, examples, settings, session.role)
+        rate, unit = RatingHeldOut(learner.model), model.units.unit if model.units else 1
+        return self.validated(run, model, runner, rate, scores, by_itself, unit)
 
-    def _model(self, run: Run[Examples], plan: Plan, learner: Learner) -> BoostShare:
+    def _model(self, run: Run[BoostExamples], plan: Plan, learner: Learner) -> BoostShare:
         features = run.data.rows.features
         own = [
             splits_of(plan.role, features, learner.by_node(tree.tests)) for tree in learner.trees
@@ -137,16 +101,12 @@ class BoostTraining(Training[Examples, Outcome]):
         found = learner.importance(self._sees_importance(plan))
         partners = dict(zip(run.session.peers, (found or [])[len(features) :], strict=False))
         counts = [f.profile.counts if f.never_missing else () for f in features]
-        weight = self._private.weight and self.table.find(self._private.weight)
-        settings = values_of(plan.settings)
-        del settings["compare_alone"]  # it does not bear on the model
         summed = learner.trees if all(tree.covers for tree in learner.trees) else []
         return BoostShare(
-            **self.facts(run, settings, plan.target),
+            **self.facts(run, plan.target),
             scale=plan.scale,
             gains=tuple(tree.gains for tree in summed),
             covers=tuple(tree.covers for tree in summed),
-            columns=tuple(name for name in self.columns.inputs(self.table) if name != weight),
             units=run.data.units,
             splits=tuple(splits),
             base=tuple(learner.base.tolist()),

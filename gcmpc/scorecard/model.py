@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gcmpc.forest.splits import PackedSplit, Split
 from gcmpc.forest.trees import Tree
 from gcmpc.roles import Role
-from gcmpc.scorecard.settings import MAX_COLUMNS, PointScale, ScorecardParameters
+from gcmpc.scorecard.settings import MAX_COLUMNS, PointScale, ScorecardSettings
 from gcmpc.stored import Format
 from gcmpc.vertical.inputs.features import PADDING
 from gcmpc.vertical.model_share import ModelShare
@@ -80,7 +80,7 @@ class ScorecardShare(ModelShare, frozen=True):
     @property
     def scale(self) -> PointScale:
         given: dict[str, Any] = {name: self.settings[name] for name in ("points", "odds", "double")}
-        return PointScale.of(ScorecardParameters(**given))
+        return PointScale.of(ScorecardSettings(**given))
 
     @property
     def places(self) -> list[Sequence[int | None]]:

@@ -1,16 +1,13 @@
 """The work on rows, in this process or on a worker. All of it gives shares of sums by bin."""
 
-import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.circuit import UInt
-from gcmpc.matching import Alignment
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram import Bins, Columns, Histogram
 from gcmpc.roles import Role
@@ -18,11 +15,11 @@ from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS
 from gcmpc.scorecard.plain import Floats
 from gcmpc.scorecard.settings import ScorecardSettings
-from gcmpc.session.batches import Batch, Load
+from gcmpc.session.batches import Batch
 from gcmpc.vertical import truth
-from gcmpc.vertical.holdout import Hashes, held_out
-from gcmpc.vertical.inputs.rows import AlignedRows, Rows
+from gcmpc.vertical.holdout import held_out
 from gcmpc.vertical.metrics.secure import Rated, Report, Shares
+from gcmpc.vertical.training.examples import Shard
 
 #: The fraction bits of a weight of evidence, which lies within ±16, and of p(1 − p).
 WOE_FRACTION, _VARIANCE_FRACTION = 12, 14
@@ -67,49 +64,27 @@ class ScorecardPlan:
         """Each bin's column, counted from 1, since the intercept is 0."""
         return 1 + np.repeat(np.arange(len(self.widths)), self.widths)
 
-
-@dataclass(frozen=True)
-class Examples:
-    rows: Rows
-    hashes: Hashes
-    weights: Floats
-    present: NDArray[np.bool_]
-
-    def aligned(self, alignment: Alignment) -> "Examples":
-        at, rows = alignment.rows, AlignedRows(self.rows, alignment)
-        return Examples(rows, self.hashes[at], self.weights[at], alignment.present)
-
-    def digest(self, of_rows: bytes) -> bytes:
-        in_order = self.weights[np.lexsort((self.weights, self.hashes))]
-        return hashlib.sha256(of_rows + in_order.tobytes()).digest()
-
-    def unit(self, plan: ScorecardPlan) -> float:
+    def unit(self, weights: Floats | None) -> float:
         """The weights become whole multiples of this, which only the label's holder knows."""
-        largest = max(self.weights.max(), max(plan.settings.l2, 1) / plan.room)
-        return 2.0 ** (int(np.frexp(largest)[1]) - plan.weight_bits) if plan.weighted else 1
+        largest = max(1 if weights is None else weights.max(), max(self.settings.l2, 1) / self.room)
+        return 2.0 ** (int(np.frexp(largest)[1]) - self.weight_bits) if self.weighted else 1
 
-    def loader(self, plan: ScorecardPlan) -> Callable[[range], Load]:
-        """The bins, the label, the weight, and the masks of the training and the held-out rows."""
-        most, held = max(2**plan.weight_bits - 1, 1), held_out(self.hashes, plan.settings)
-        weights = np.clip(np.rint(self.weights / self.unit(plan)), self.weights > 0, most)
-        more = np.array([weights, self.present & ~held, self.present & held], np.uint16)
-        load = self.rows.loader(len(self.rows.features))
-        return lambda rows: partial(_stacked, load(rows), more[:, rows.start : rows.stop])
-
-
-def _stacked(load: Load, more: NDArray[np.uint16]) -> NDArray[np.uint16]:
-    return np.concatenate([load(), more])
+    def whole(self, weights: Floats | None) -> Floats | None:
+        if weights is None:
+            return None
+        return np.clip(np.rint(weights / self.unit(weights)), weights > 0, 2**self.weight_bits - 1)
 
 
 class _BatchRows:
     """What a batch keeps from one order to the next."""
 
     def __init__(self, batch: Batch, plan: ScorecardPlan) -> None:
-        self.runtime, self.plan = batch.runtime, plan
-        labels, self._weights, self.training, self.held = batch.values[-4:]
-        self.labels = labels == 1
-        vectors, parts = 3 * plan.settings.steps + len(plan.widths), -(-plan.rows // len(labels))
-        self._columns = Columns(plan.bins, batch.values[:-4], vectors, parts=parts)
+        self.runtime, self.plan, shard = batch.runtime, plan, Shard.of(batch.values)
+        self.labels, self.weights = shard.labels == 1, shard.weights
+        held = held_out(shard.hashes, plan.settings)
+        self.training, self.held = shard.present & ~held, shard.present & held
+        vectors, parts = 3 * plan.settings.steps + len(plan.widths), -(-plan.rows // len(held))
+        self._columns = Columns(plan.bins, shard.bins, vectors, parts=parts)
         self._product = self.runtime.row_product(self._columns, SCORE_BITS)
         self._histograms: dict[int, Histogram] = {}
         self._design: Arithmetic | None = None
@@ -141,12 +116,12 @@ class _BatchRows:
             own = np.ascontiguousarray(self._columns.own[:, ::stride])
             columns = replace(self._columns, own=own, vectors=self._columns.vectors + len(values))
             self._histograms[stride] = runtime.histogram(columns, plan.sum_bits)
-        mask = self.training[::stride] != 0
+        mask = self.training[::stride]
         for part in mpc.chunks(len(values), 2 * len(mask)):
             terms = values[part].extend(plan.sum_bits, signed=True)
             if plan.weighted:
                 kind = UInt(plan.weight_bits)
-                terms *= runtime.private(self._weights[::stride], plan.holder, kind)
+                terms *= runtime.private(self.weights[::stride], plan.holder, kind)
             terms = runtime.masked(terms, mask) if plan.hidden else terms * mask
             parts.append(terms.sum_by(self._histograms[stride]) * stride)
         return mpc.concatenate(parts).share.astype(np.uint64)
@@ -164,11 +139,11 @@ class CountingClasses:
         return shard.sums(classes[::-1])
 
 
-def own_weights(batch: Batch, report: Report) -> Floats:
+def own_weights(plan: ScorecardPlan, batch: Batch, report: Report) -> Floats:
     """At the label's holder, for each class: the training rows' weights and their squares."""
-    labels, weights, training, _ = batch.values[-4:]
-    counted = weights * (training * 1.0)
-    return np.array([np.bincount(labels == 1, counted**power, 2) for power in (1, 2)])
+    shard = _BatchRows.of(batch, plan)
+    counted = (shard.weights if plan.weighted else 1) * (shard.training * 1.0)
+    return np.array([np.bincount(shard.labels, counted**power, 2) for power in (1, 2)])
 
 
 @dataclass(frozen=True)
@@ -236,7 +211,7 @@ class RatingHeldOut:
 
     def __call__(self, batch: Batch, report: Report) -> Rated:
         shard = _BatchRows.of(batch, self.plan)
-        held = shard.held != 0
+        held = shard.held
         rows = slice(None) if self.plan.hidden else held
         scores, labels = shard.scores(self.table[None])[0, rows], shard.labels[rows]
         return logistic.rated(
@@ -249,4 +224,4 @@ def training_scores(
 ) -> tuple[Arithmetic, NDArray[np.bool_]]:
     """With this party's mask of the rows that the model learned from."""
     shard = _BatchRows.of(batch, plan)
-    return shard.scores(table[None])[0], shard.training != 0
+    return shard.scores(table[None])[0], shard.training

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from gcmpc.errors import InputError
-from gcmpc.settings import Setting, check_all, checked_number
+from gcmpc.settings import Setting
+from gcmpc.vertical.settings import NumberSetting, Validation
 
 #: The least share of the rows in a bin.
 LEAST_SHARE = 0.02
@@ -13,47 +13,16 @@ MAX_COLUMNS = 200
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ScorecardParameters:
+class ScorecardSettings(Validation):
     """As the command line and `ScorecardClassifier` take them."""
 
     bins: Annotated[int, Setting("The most ranges of a numeric column.", "N", range(2, 51))] = 10
-    min_iv: Annotated[float, Setting("Drop columns of a lower information value.", "X")] = 0.02
-    l2: Annotated[float, Setting("The penalty on a coefficient's square.", "X")] = 1.0
-    points: Annotated[float, Setting("The points at the odds of --odds.", "X")] = 600.0
-    odds: Annotated[float, Setting("The negatives for each positive at --points.", "X")] = 50.0
-    double: Annotated[float, Setting("The points that double the odds.", "X")] = 20.0
+    min_iv: Annotated[float, NumberSetting("Drop columns of a lower information value.")] = 0.02
+    l2: Annotated[float, NumberSetting("The penalty on a coefficient's square.")] = 1.0
+    points: Annotated[float, NumberSetting("The points at the odds of --odds.", low=-1e6)] = 600.0
+    odds: Annotated[float, NumberSetting("Negatives to a positive at --points.", low=1e-6)] = 50.0
+    double: Annotated[float, NumberSetting("The points that double the odds.", low=1e-6)] = 20.0
     steps: Annotated[int, Setting("How many steps of Newton's method.", "N", range(1, 51))] = 3
-    seed: Annotated[int, Setting("Chooses the held-out rows. No secret.", "N", range(1 << 32))] = 0
-    holdout: Annotated[
-        float | None, Setting("Keep this share of the rows out, and score on them.", "FRACTION")
-    ] = None
-    compare_alone: Annotated[
-        bool, Setting("Also score a model of the label holder's columns alone.")
-    ] = False
-
-
-@dataclass
-class ScorecardSettings(ScorecardParameters):
-    """Checked, and with values that mean the same spelled alike."""
-
-    #: One party has the label, so no formula joins two.
-    target: str | None = None
-
-    def __post_init__(self) -> None:
-        check_all(self)
-        for name, low in {
-            "min_iv": 0,
-            "l2": 0,
-            "points": -1e6,
-            "odds": 1e-6,
-            "double": 1e-6,
-        }.items():
-            setattr(self, name, checked_number(name, getattr(self, name), low, 1e6))
-        if self.holdout is not None:
-            self.holdout = checked_number("holdout", self.holdout, 0.001, 0.999)
-        self.compare_alone = bool(self.compare_alone)
-        if self.compare_alone and self.holdout is None:
-            raise InputError("⟦compare_alone⟧ needs held-out rows", "Give ⟦holdout 0.2⟧ too.")
 
 
 @dataclass(frozen=True)
@@ -64,7 +33,7 @@ class PointScale:
     factor: float
 
     @classmethod
-    def of(cls, settings: ScorecardParameters) -> "PointScale":
+    def of(cls, settings: ScorecardSettings) -> "PointScale":
         factor = settings.double / math.log(2)
         return cls(settings.points - factor * math.log(settings.odds), factor)
 

@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gcmpc.forest import drawing
-from gcmpc.settings import taken_from
 from gcmpc.tree.export import export
-from gcmpc.tree.model import MODEL_FILE, TreeShare
+from gcmpc.tree.model import TreeShare
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.tree.prediction import TreePrediction, TreeScoring
-from gcmpc.tree.settings import TreeParameters, TreeSettings
+from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.estimators.learners import Classifier
 
 
 @dataclass(eq=False, repr=False)
-class TreeClassifier(TreeParameters, Classifier[TreeShare]):
+class TreeClassifier(TreeSettings, Classifier[TreeShare]):
     """One party's side of a tree over two parties' columns. Both make the same calls, in order.
 
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
@@ -32,14 +31,12 @@ class TreeClassifier(TreeParameters, Classifier[TreeShare]):
         [None, array([0, 0, 1])]
     """
 
-    _format, _prediction, _scoring = MODEL_FILE, TreePrediction, TreeScoring
+    _settings, _training = TreeSettings, TreeTraining
+    _prediction, _scoring = TreePrediction, TreeScoring
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Train with the peer. `ids` has a value for each row, or several columns of them."""
-        settings = taken_from(self, TreeSettings)
-        table, columns = self._training_table(X, y, ids)
-        job = TreeTraining(table, columns, settings, **self._job(X, y, columns, settings))
-        self.model_ = job.run(self.session)
+        self._fit(X, y, ids)
         return self
 
     def export(self, *, proba: bool = False) -> OpenTree:

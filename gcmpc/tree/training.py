@@ -2,11 +2,11 @@
 
 import dataclasses
 from functools import partial
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from gcmpc.errors import Failure, InputError
 from gcmpc.forest.levels import Sizes
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.paillier import estimate_seconds
@@ -15,7 +15,6 @@ from gcmpc.net.speed import LinkSpeed
 from gcmpc.ot.source import ot_cost
 from gcmpc.progress import notices
 from gcmpc.session.estimate import PAILLIER_ADVICE, Estimate, announce
-from gcmpc.settings import values_of
 from gcmpc.table import Table
 from gcmpc.tree import limits
 from gcmpc.tree.growing.checkpoint import RESUMABLE, finished_levels
@@ -23,36 +22,33 @@ from gcmpc.tree.growing.counter import counted_nodes
 from gcmpc.tree.growing.leaf_circuit import share_leaves
 from gcmpc.tree.growing.learner import Learner
 from gcmpc.tree.model import MODEL_FILE, TreeShare
-from gcmpc.tree.settings import TreeSettings, not_three_classes
+from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, splits_of
 from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.settings import OwnColumns
-from gcmpc.vertical.training.job import Binned, Run, Training
+from gcmpc.vertical.training.binned import BinnedTraining, Outcome, Run
+from gcmpc.vertical.training.examples import Examples
 from gcmpc.vertical.training.outline import sizes_of
 
 #: With a larger share of one class, l2 seldom finds a test that gains anything.
 SKEWED = 0.8
 
 
-class TreeTraining(Training[Binned, TreeShare]):
-    learner, resumable = "tree", RESUMABLE
+class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
+    learner, file, resumable = "tree", MODEL_FILE, RESUMABLE
+    opens_splits = True
 
-    def __init__(
-        self, table: Table, columns: OwnColumns, settings: TreeSettings, **job: Any
-    ) -> None:
-        self.settings = settings
-        super().__init__(table, columns, settings, **job)
+    def check(self, table: Table, columns: OwnColumns) -> None:
+        if self.settings.criterion == "l3" and self.settings.target is not None:
+            raise _not_three_classes("a formula has two")
 
-    def read(self, table: Table, cutting: Cutting) -> Binned:
+    def read(self, table: Table, cutting: Cutting) -> Examples:
         rows = self.site.rows(table, self.columns, self.settings, cutting)
         if self.settings.criterion == "l3" and len(rows.classes) not in (0, 3):
-            raise not_three_classes(f"the label has {len(rows.classes)}")
-        return Binned(rows)
+            raise _not_three_classes(f"the label has {len(rows.classes)}")
+        return Examples(rows)
 
-    def encode(self, outcome: TreeShare) -> bytes:
-        return MODEL_FILE.encode(outcome)
-
-    def learn(self, run: Run[Binned]) -> TreeShare:
+    def learn(self, run: Run[Examples]) -> Outcome[TreeShare]:
         session, rows, outlines, settings = run.session, run.data.rows, run.outlines, self.settings
         if not any(outline.columns for outline in outlines.values()):
             notices.warning("No column has two different values, so the tree is one leaf.")
@@ -80,13 +76,21 @@ class TreeTraining(Training[Binned, TreeShare]):
             )
         session.progress("Training", 1.0)
         own = splits_of(session.role, rows.features, dict(sorted(learner.splits.items())))
-        return TreeShare(
-            **self.facts(run, values_of(settings), sizes.target),
-            columns=self.columns.inputs(self.table),
+        model = TreeShare(
+            **self.facts(run, sizes.target, max_depth=settings.max_depth),
             splits=tuple(replace(split, spellings=()) for split in own.values()),
             nodes={node: place for place, node in enumerate(own)},
             leaves=dict(zip(counts, leaves, strict=True)),
         )
+        return Outcome(model)
+
+
+def _not_three_classes(found: str) -> InputError:
+    return InputError(
+        f"the criterion l3 needs exactly three classes, and {found}",
+        "Use ⟦criterion⟧ l2, gini or entropy, which take any number.",
+        kind=Failure.LABEL,
+    )
 
 
 def _on_link(sizes: Sizes, settings: TreeSettings, speed: LinkSpeed) -> Estimate:

@@ -2,23 +2,18 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key, identifiers, persons
+from gcmpc.vertical.settings import LearnerSettings
 
 Hashes = NDArray[np.uint32]
 
 
-class Holdout(Protocol):
-    holdout: float | None
-    seed: int
-
-
-def row_hashes(table: Table, key: Key | None, settings: Holdout) -> Hashes:
+def row_hashes(table: Table, key: Key | None, settings: LearnerSettings) -> Hashes:
     """From each row's identifier, or else its position. One person's rows are held out together."""
     if key is None:
         return hashed(table.rows, settings.seed)
@@ -35,7 +30,7 @@ def hashed(rows: int | Sequence[str], seed: int) -> Hashes:
     return np.frombuffer(b"".join(digests), "<u4")
 
 
-def held_out(hashes: Hashes, settings: Holdout) -> NDArray[np.bool_]:
+def held_out(hashes: Hashes, settings: LearnerSettings) -> NDArray[np.bool_]:
     return hashes < int((settings.holdout or 0) * 2**32)
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from gcmpc.boost import plain
 from gcmpc.boost.alone import reference_input
-from gcmpc.boost.examples import Examples
-from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.examples import BoostExamples
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.table import as_table
 from gcmpc.vertical.inputs.features import feature_of, splits_of
-from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.settings import OwnColumns, checked_settings
 from gcmpc.vertical.site import Site
 from tests.support import run_sessions
 
@@ -39,7 +39,9 @@ def columns_of(data, **more):
 
 def trainings(a, b, settings, private=(None, None), **more):
     pairs = zip((a, b), private, strict=True)
-    return [BoostTraining(as_table(d), columns_of(d, **more), settings, own) for d, own in pairs]
+    return [
+        BoostTraining(as_table(d), columns_of(d, **more, **own or {}), settings) for d, own in pairs
+    ]
 
 
 def train(a, b, private=(None, None), **settings):
@@ -58,12 +60,13 @@ def use(kind, models, a, b, **options):
 
 def twin(a, b, private=(None, None), present=True, key=None, **settings):
     """The plain twin's forest on the joined table, in the form of `opened`, and its scores."""
-    settings = BoostSettings(**SMALL | settings)
-    own = [own or Private() for own in private]
-    merged = Private(own[0].weight or own[1].weight, {**own[0].monotone, **own[1].monotone})
-    examples = Examples.read(as_table(a | b), OwnColumns("y", key=key), merged, settings, Site())
+    settings = checked_settings(BoostSettings(**SMALL | settings))
+    own = [own or {} for own in private]
+    monotone = own[0].get("monotone", {}) | own[1].get("monotone", {})
+    columns = OwnColumns("y", key=key, **own[0] | own[1] | {"monotone": monotone})
+    examples = BoostExamples.read(as_table(a | b), columns, settings, Site())
     for cells, other in zip((a, b), own[::-1], strict=True):
-        if other.weight:  # which this party does not know, so all rows set its thresholds
+        if other.get("weight"):  # which this party does not know, so all rows set its thresholds
             for at, feature in enumerate(examples.rows.features):
                 if feature.name in cells:
                     column = as_table(cells).column(feature.name)

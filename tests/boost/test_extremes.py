@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gcmpc.boost.arithmetic import Units
 from gcmpc.boost.prediction import BoostPrediction, BoostScoring
-from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
 from tests.boost.support import opened, train, trainings, twin, use
@@ -14,7 +14,7 @@ from tests.boost.support import opened, train, trainings, twin, use
 Z = np.arange(100) % 10
 Y = 10.0 + 5 * Z
 EXACT = {"objective": "squared", "rate": 1, "l2": 0, "trees": 6, "max_depth": 3, "bins": 16}
-WEIGHTED = Private("w"), None
+WEIGHTED = {"weight": "w"}, None
 
 
 def but_first(value, rest):

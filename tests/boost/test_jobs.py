@@ -14,7 +14,7 @@ from gcmpc.boost.growing.learner import Learner
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.objectives import Objective
 from gcmpc.boost.prediction import BoostPrediction
-from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
@@ -185,17 +185,17 @@ def test_a_monotone_column_never_turns_the_prediction(tmp_path):
         ({}, None, {"early_stop": 3}, "needs held-out rows"),
         ({"y": [1, np.nan, 3]}, None, {"objective": "squared"}, "is missing on"),
         ({"y": [1, np.inf, 3]}, None, {"objective": "squared"}, "is too large on"),
-        ({"w": [1, -1, 1]}, Private("w"), {}, "is negative on"),
-        ({"w": [0, 0, 0]}, Private("w"), {}, "0 in every row"),
-        ({}, Private("y"), {}, "is the label"),
-        ({"t": list("pqr")}, Private(monotone={"t": "up"}), {}, "which is text"),
-        ({}, Private(monotone={"x": "left"}), {}, "cannot be 'left'"),
+        ({"w": [1, -1, 1]}, {"weight": "w"}, {}, "is negative on"),
+        ({"w": [0, 0, 0]}, {"weight": "w"}, {}, "0 in every row"),
+        ({}, {"weight": "y"}, {}, "is the label"),
+        ({"t": list("pqr")}, {"monotone": {"t": "up"}}, {}, "which is text"),
+        ({}, {"monotone": {"x": "left"}}, {}, "cannot be 'left'"),
     ],
 )
 def test_bad_input_is_refused_before_the_meeting(cells, private, settings, cause):
     data = {"x": [1, 2, 3], "y": [0, 1, 1]} | cells
     with pytest.raises(InputError) as refusal:
-        BoostTraining(as_table(data), columns_of(data), BoostSettings(**settings), private)
+        BoostTraining(as_table(data), columns_of(data, **private or {}), BoostSettings(**settings))
     assert cause in refusal.value.message.replace("--", "").replace("`", "")
 
 
@@ -234,7 +234,7 @@ def test_monotone_needs_to_know_the_positive_class(classes, positive, refused):
     a, b = as_table({"x": x}), as_table({"y": np.array(classes.split())[(x > 19) * 1]})
     settings = BoostSettings(trees=1, max_depth=1)
     jobs = (
-        BoostTraining(a, OwnColumns(), settings, Private(monotone={"x": "up"})),
+        BoostTraining(a, OwnColumns(monotone={"x": "up"}), settings),
         BoostTraining(b, OwnColumns("y", positive), settings),
     )
     for found in run_sessions(*(job.run for job in jobs), errors=True):

@@ -9,7 +9,7 @@ from gcmpc.boost.arithmetic import LABEL_FRACTION, Scale, Units
 from gcmpc.boost.growing import batch_work, ranking, values
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.prediction import BoostPrediction
-from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
 from gcmpc.vertical.use.reasons import Asked
@@ -50,7 +50,7 @@ def test_a_party_learns_nothing_of_the_peers_test(winner):
 def recorded(seed, monotone):
     a, b = tables(64, seed=seed)
     b["weight"] = np.arange(64) * 1000.0**seed + 1
-    jobs = trainings(a, b, SETTINGS, (Private(monotone=monotone), Private("weight")))
+    jobs = trainings(a, b, SETTINGS, ({"monotone": monotone}, {"weight": "weight"}))
 
     def party(job, data):
         def play(session):

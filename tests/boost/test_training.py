@@ -3,13 +3,13 @@ import pytest
 from sklearn import metrics
 
 from gcmpc.boost.prediction import BoostPrediction, BoostScoring, probabilities
-from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.vertical import holdout
 from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import opened, tables, train, twin, use
 
-WEIGHTED = None, Private("weight")
-MONOTONE = Private(monotone={"u": "down"}), Private(monotone={"v": "up", "w": "down"})
+WEIGHTED = None, {"weight": "weight"}
+MONOTONE = {"monotone": {"u": "down"}}, {"monotone": {"v": "up", "w": "down"}}
 slow = pytest.mark.slow
 
 

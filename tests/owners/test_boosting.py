@@ -10,7 +10,7 @@ from gcmpc import InputError
 from gcmpc.boost.export import export
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
-from gcmpc.boost.settings import BoostSettings, Private
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.table import as_table
 from gcmpc.vertical.use.reasons import Asked
@@ -28,10 +28,10 @@ def divided(owners, classes=2):
 
 def train(data, *, checkpoint=None, errors=False, **settings):
     def party(own):
-        private = Private(monotone={"v": "up"} if "v" in own and settings.get("holdout") else {})
+        monotone = {"v": "up"} if "v" in own and settings.get("holdout") else {}
         chosen = BoostSettings(**SMALL | settings)
         return BoostTraining(
-            as_table(own), columns_of(own), chosen, private, checkpoint=checkpoint
+            as_table(own), columns_of(own, monotone=monotone), chosen, checkpoint=checkpoint
         ).run
 
     return run_sessions(*map(party, data), errors=errors)

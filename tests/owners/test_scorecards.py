@@ -18,7 +18,7 @@ from tests.support import run_sessions
 def party(data, session):
     columns = OwnColumns(label="y" if "y" in data else None)
     model = (
-        ScorecardTraining(as_table(data), columns, ScorecardSettings(bins=3, steps=3), None)
+        ScorecardTraining(as_table(data), columns, ScorecardSettings(bins=3, steps=3))
         .run(session)
         .model
     )

@@ -29,10 +29,9 @@ def tables(rows=1500, base=-1.0, seed=0):
 
 def trainings(a, b, settings, key=None, **job):
     def one(data):
-        columns = OwnColumns(label="y" if "y" in data else None, key=key)
-        return ScorecardTraining(
-            as_table(data), columns, settings, "w" if "w" in data else None, **job
-        )
+        label, weight = (name if name in data else None for name in "yw")
+        columns = OwnColumns(label, key=key, weight=weight)
+        return ScorecardTraining(as_table(data), columns, settings, **job)
 
     return one(a), one(b)
 

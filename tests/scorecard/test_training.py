@@ -8,6 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
+import gcmpc
 from gcmpc.errors import InputError
 from gcmpc.scorecard import plain, rows
 from gcmpc.scorecard.card import export
@@ -172,4 +173,21 @@ def test_three_classes_and_bad_settings_are_refused():
         )
     for bad in ({"l2": -1}, {"odds": 0}, {"min_iv": float("nan")}, {"compare_alone": True}):
         with pytest.raises(InputError):
-            ScorecardSettings(**bad)
+            trainings(*tables(50), ScorecardSettings(**bad))
+
+
+@pytest.mark.parametrize("words", [("good", "bad"), ("paid", "written off"), ("B", "A")])
+def test_the_points_of_classes_in_words_need_the_risk_named(words):
+    u = np.arange(200.0)
+    y = np.array(words)[(u + np.random.default_rng(0).normal(0, 40, 200) > 120) * 1]
+    with pytest.raises(InputError, match="cannot tell whether") as refusal:
+        trainings({"u": u}, {"y": y}, ScorecardSettings())
+    assert "--positive" in refusal.value.hint
+
+    def points(X, y, positive, session):
+        card = gcmpc.ScorecardClassifier(session, positive=positive, bins=3, steps=1)
+        return card.fit(X, y).predict_points(X)
+
+    parties = (u, None, None), (np.empty((200, 0)), y, words[1])
+    _, found = run_sessions(*(partial(points, *party) for party in parties))
+    assert found[0] > found[-1]

@@ -34,7 +34,7 @@ def trained(kind="boost", classes=2, **settings):
             TreeTraining(as_table(d), boosting.columns_of(d), TreeSettings(**settings))
             for d in (a, b)
         ]
-        models = run_sessions(*(job.run for job in jobs))
+        models = [outcome.model for outcome in run_sessions(*(job.run for job in jobs))]
     tables = {"a": a | {"id": IDS}, "b": b | {"id": IDS}}
     return dict(zip("ab", models, strict=True)), tables
 

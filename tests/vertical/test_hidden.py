@@ -35,8 +35,8 @@ def tables(classes=2, common=range(30, ROWS)):
     return a | {"id": np.where(np.isin(ids, common), ids, ids + 1000)}, b | {"id": ids}
 
 
-def columns(cells):
-    return OwnColumns("y" if "y" in cells else None, key=KEY)
+def columns(cells, **more):
+    return OwnColumns("y" if "y" in cells else None, key=KEY, **more)
 
 
 def tree_job(cells, consent=HIDE, depth=3, engine="ot", **more):
@@ -46,15 +46,13 @@ def tree_job(cells, consent=HIDE, depth=3, engine="ot", **more):
 
 def boost_job(cells, consent=HIDE, weight=None, **settings):
     settings = boost_settings.BoostSettings(**support.SMALL | settings)
-    private = boost_settings.Private(weight if "y" in cells else None)
-    return boosting.BoostTraining(
-        as_table(cells), columns(cells), settings, private, consent=consent
-    )
+    own = columns(cells, weight=weight if "y" in cells else None)
+    return boosting.BoostTraining(as_table(cells), own, settings, consent=consent)
 
 
 def models(job, a, b, **options):
     found = run_sessions(job(a, **options).run, job(b, **options).run)
-    return [getattr(one, "model", one) for one in found]
+    return [one.model for one in found]
 
 
 @pytest.mark.parametrize("engine", ["ot", pytest.param("paillier", marks=pytest.mark.slow)])
@@ -86,7 +84,7 @@ def test_the_tree_is_the_twins_on_the_common_rows_with_whole_tables_thresholds(e
 def test_the_boosted_model_is_the_twins_on_the_common_rows(classes, weight, settings):
     a, b = tables(classes, range(5, ROWS))  # the union's 125 rows take as many bits as 120
     b |= {"n": np.arange(ROWS) % 3 + 1.0} if weight else {}
-    private = None, boost_settings.Private(weight)
+    private = None, {"weight": weight}
     expected, _ = support.twin(a, b, private, np.arange(ROWS) >= 5, KEY, **settings)
     assert support.opened(*models(boost_job, a, b, weight=weight, **settings)) == expected
 
@@ -240,7 +238,7 @@ def test_a_partys_mask_is_never_sent(monkeypatch):
         return alignment
 
     def party(cells, session):
-        model = tree_job(cells, depth=1).run(session)
+        model = tree_job(cells, depth=1).run(session).model
         trained = masks[session.role]
         prediction.TreeScoring(model, as_table(cells), consent=HIDE, full=False).run(session)
         sent = b"".join(session.channel.sent)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.boost import sampling
-from gcmpc.boost.examples import Shard
 from gcmpc.boost.growing.plan import Plan
 from gcmpc.boost.objectives import Objective
 from gcmpc.circuit import UInt
@@ -27,6 +26,7 @@ from gcmpc.mpc.ring import Bits
 from gcmpc.session.batches import Batch
 from gcmpc.vertical import holdout
 from gcmpc.vertical.metrics.secure import Rated, Report, Shares, totals
+from gcmpc.vertical.training.examples import Shard
 
 #: Each output's tree so far.
 Growing: TypeAlias = Sequence[Tree[Routes, Any]]

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from gcmpc.boost.arithmetic import Scale
-from gcmpc.boost.examples import Examples
+from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
 from gcmpc.forest import blind
@@ -70,7 +70,10 @@ class Plan:
 
 
 def agree_on_plan(
-    session: Session, examples: Examples, outlines: dict[Role, Outline], settings: BoostSettings
+    session: Session,
+    examples: BoostExamples,
+    outlines: dict[Role, Outline],
+    settings: BoostSettings,
 ) -> Plan:
     role, rows = session.role, examples.rows
     has_label = bool(rows.classes) or examples.amounts is not None

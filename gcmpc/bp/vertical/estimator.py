@@ -12,6 +12,7 @@ from gcmpc.bp.vertical.prediction import CONFIRMATIONS, VerticalPrediction
 from gcmpc.bp.vertical.training import VerticalTraining
 from gcmpc.stored import FilePath
 from gcmpc.vertical.audit import Audit
+from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.estimators.joint import JointEstimator
 
 
@@ -34,8 +35,9 @@ class VerticalRole(JointEstimator[VerticalShare]):
 
     def fit(self, X: Any, y: Any = None, ids: Any = None) -> Self:
         table, columns = self._training_table(X, y, ids)
-        training = VerticalTraining(table, columns, self.options, self.allow_small)
-        self.report_, self.model_ = training.run(self.session, fold=self._fold(X, y, columns))
+        consent, fold = Consent(allow_small=self.allow_small), self._fold(X, y, columns)
+        training = VerticalTraining(table, columns, self.options, consent=consent, fold=fold)
+        self.report_, self.model_ = training.run(self.session)
         self.session.confirm()
         return self
 

@@ -1,8 +1,10 @@
 """One owner's side of a training."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, Struct, msgpack
@@ -21,21 +23,19 @@ from gcmpc.bp.vertical.inputs import Widths, read_inputs, shared_columns
 from gcmpc.bp.vertical.model import VERTICAL_SHARE, VerticalShare
 from gcmpc.circuit import UInt
 from gcmpc.errors import Failure, ProtocolError
+from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.estimate import forecasting
-from gcmpc.session.saving import Id, save_result
+from gcmpc.session.saving import Id
 from gcmpc.sharing import Party
-from gcmpc.stored import FilePath
 from gcmpc.table import Table
 from gcmpc.table.identifiers import persons
 from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.vertical import audit
-from gcmpc.vertical.consent import Consent
-from gcmpc.vertical.folds import Fold
 from gcmpc.vertical.holdout import hashed
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
-from gcmpc.vertical.training.job import Job
+from gcmpc.vertical.training.job import Intent, Training
 
 _COMMAND = "bp train on two tables"
 
@@ -48,14 +48,14 @@ class InputOutline(Struct):
     classes: Annotated[int, Meta(ge=0, le=MAX_CLASSES)]
 
 
-class VerticalTraining(Job):
+class VerticalTraining(Training[tuple[Report, VerticalShare]]):
     """Making it reads and checks the party's own table, before the peer is needed."""
 
-    def __init__(
-        self, table: Table, columns: OwnColumns, options: Options, allow_small: bool = False
-    ) -> None:
-        consent, holds_out = Consent(allow_small=allow_small), bool(options.holdout)
-        super().__init__(table, columns, {}, consent, holds_out=holds_out)
+    learner = "bp"
+
+    def __init__(self, table: Table, columns: OwnColumns, options: Options, **job: Any) -> None:
+        holds_out = bool(options.holdout)
+        super().__init__(table, columns, {"holdout": options.holdout or None}, **job)
         key, self._options = columns.key, options
         self._persons = persons(table, key) if key and key.columns[1:] and holds_out else None
         tested = columns.tested(table).items()
@@ -66,16 +66,14 @@ class VerticalTraining(Job):
         self._classes = tuple(self._labels.spellings) if self._labels else ()
         self._digest = self._digest_of_table()
 
-    def run(
-        self,
-        session: Session,
-        out: FilePath | None = None,
-        *,
-        force: bool = False,
-        fold: Fold | None = None,
-    ) -> tuple[Report, VerticalShare]:
-        """Train, and write the model share to `out` if that is given."""
-        a, b = self._outlines(session, fold)
+    def encode(self, outcome: tuple[Report, VerticalShare]) -> bytes:
+        return VERTICAL_SHARE.encode(outcome[1])
+
+    @contextmanager
+    def training(
+        self, session: Session, intents: dict[Role, Intent]
+    ) -> Iterator[tuple[Report, VerticalShare]]:
+        a, b = self._outlines(session)
         rows = np.arange(self.table.rows)[self.pairing.pair(session, Site())[1]]
         sizes = additive.Sizes(len(rows), a.inputs.total + b.inputs.total, a.classes + b.classes)
         settings = self._options.additive(sizes)
@@ -117,14 +115,12 @@ class VerticalTraining(Job):
             audit.record(session, recorded, self._digest),
             {column.name: column.profile(self.table) for column in scaling},
         )
-        save_result(session, out, VERTICAL_SHARE.encode(model), secret=True, replace=force)
         server = 1 + party.servers.index(session.name)
         outcome = learned.reported(settings.stop_below)
-        return Report("additive", server, 2, 2, sizes.rows, 0, hidden, *outcome), model
+        yield Report("additive", server, 2, 2, sizes.rows, 0, hidden, *outcome), model
 
-    def _outlines(self, session: Session, fold: Fold | None) -> tuple[InputOutline, InputOutline]:
+    def _outlines(self, session: Session) -> tuple[InputOutline, InputOutline]:
         """Role a's outline, and b's."""
-        self.meet(session, _COMMAND, fold)
         own = InputOutline(session.random.seed().hex(), self._widths, len(self._classes))
         with session.meter.phase("settings"):
             theirs = session.channel.exchange(own)

@@ -1,13 +1,12 @@
 """`gcmpc boost`: train, predict, score, stability, show and export."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
-from gcmpc.boost.settings import BoostParameters, BoostSettings, Private
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.cli.boost.show import facts, show, size
 from gcmpc.cli.driver import Seat
 from gcmpc.cli.options import option_groups
@@ -18,18 +17,17 @@ from gcmpc.cli.vertical.commands import (
     Predict,
     Score,
     Train,
-    metrics_table,
+    held_out_facts,
+    training_text,
 )
 from gcmpc.cli.vertical.options import ReasonOptions, Weight, holders_text
 from gcmpc.errors import InputError, printable
 from gcmpc.progress import notices
-from gcmpc.settings import taken_from
 
 if TYPE_CHECKING:
     from gcmpc.boost.model import BoostShare
     from gcmpc.session import Session
     from gcmpc.table import Table
-    from gcmpc.vertical.settings import OwnColumns
     from gcmpc.vertical.use.prediction import Predictions
 
 app = typer.Typer(
@@ -42,7 +40,7 @@ app = typer.Typer(
 @app.command()
 @option_groups
 def train(
-    shared: BoostParameters,
+    shared: BoostSettings,
     job: Train,
     weight: Weight = None,
     monotone: Annotated[
@@ -54,24 +52,17 @@ def train(
     ] = None,
 ) -> None:
     """Train boosted trees. A party without the label learns only the sizes, and no split."""
-    from gcmpc.boost.training import BoostTraining, Outcome
+    from gcmpc.boost.training import BoostTraining
 
-    def make(
-        seat: Seat, table: "Table", own: "OwnColumns", settings: BoostSettings, **how: Any
-    ) -> BoostTraining:
-        weights = holders_text(seat, "--weight", weight, own.label)
-        private = Private(weights, _directions(seat, table, monotone or []))
-        return BoostTraining(table, own, settings, private, **how)
+    def parts(seat: Seat, table: "Table", label: str | None) -> dict[str, Any]:
+        ways = _directions(seat, table, monotone or [])
+        return {"weight": holders_text(seat, "--weight", weight, label), "monotone": ways}
 
-    def trained(outcome: Outcome) -> Result:
+    def trained(outcome: Any) -> Result:
         result = facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
-        if shared.holdout is not None:
-            result["holdout"] = outcome.holdout and outcome.holdout.as_dict()
-        if shared.compare_alone:
-            result["alone"] = outcome.alone and outcome.alone.as_dict()
-        return result
+        return result | held_out_facts(shared, outcome)
 
-    job.run(partial(taken_from, shared, BoostSettings), make, trained, _show_training, several=True)
+    job.run(BoostTraining, shared, trained, lambda found: training_text(found, size(found)), parts)
 
 
 @app.command()
@@ -152,16 +143,3 @@ def _directions(seat: Seat, table: "Table", given: list[str]) -> dict[str, str]:
                 )
                 del directions[name]
     return directions
-
-
-def _show_training(result: Result) -> str:
-    held = result.get("holdout")
-    rows = f"{result['rows']:,} rows" + (f", less {held['rows']:,} held out" if held else "")
-    path = printable(result["model"])
-    text = f"Trained {size(result)} on {rows}. This party's model share is in {path}."
-    if not held:
-        return text
-    columns = (
-        {"together": held, "alone": result["alone"]} if "alone" in result else {"held out": held}
-    )
-    return f"{text}\n{metrics_table(columns)}"

@@ -21,6 +21,7 @@ from gcmpc.cli.vertical.inputs import own_table
 from gcmpc.cli.vertical.options import ColumnOptions, note_pairing
 from gcmpc.errors import InputError
 from gcmpc.stored import check_writable, make_folder
+from gcmpc.vertical.consent import Consent
 
 
 def train(given: NetworkTrainOptions) -> None:
@@ -58,8 +59,10 @@ def _train_on_tables(given: NetworkTrainOptions, columns: ColumnOptions) -> None
         table = own_table(seat, given.files or [], given.reading)
         own = columns.columns(seat, table)
         note_pairing(seat, own.key)
-        run = VerticalTraining(table, own, options, given.allow_small).run
-        return lambda s: {**to_builtins(run(s, path, force=given.force)[0]), "model": path}
+        run = VerticalTraining(
+            table, own, options, consent=Consent(allow_small=given.allow_small)
+        ).run
+        return lambda s: {**to_builtins(run(s, path, replace=given.force)[0]), "model": path}
 
     drive(given.peers, prepare, show_training)
 

@@ -77,7 +77,7 @@ def _play(train: Cells, test: Cells, engine: str, criterion: str, session: "Sess
 
     columns = OwnColumns(label=_LABEL if _LABEL in train else None)
     settings = TreeSettings(engine=engine, criterion=criterion)
-    model = TreeTraining(as_table(train), columns, settings).run(session)
+    model = TreeTraining(as_table(train), columns, settings).run(session).model
     found = TreeScoring(model, as_table(test), full=False).run(session)
     return {
         "rows": model.rows,

@@ -1,6 +1,5 @@
 """`gcmpc scorecard`: train, predict, score, stability, show and export."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +15,16 @@ from gcmpc.cli.vertical.commands import (
     Predict,
     Score,
     Train,
-    metrics_table,
+    held_out_facts,
+    training_text,
 )
 from gcmpc.cli.vertical.options import ReasonCodes, ReasonOptions, Weight, holders_text, own_codes
-from gcmpc.errors import printable
-from gcmpc.scorecard.settings import ScorecardParameters, ScorecardSettings
-from gcmpc.settings import taken_from
+from gcmpc.scorecard.settings import ScorecardSettings
 
 if TYPE_CHECKING:
     from gcmpc.scorecard.model import ScorecardShare
     from gcmpc.session import Session
     from gcmpc.table import Table
-    from gcmpc.vertical.settings import OwnColumns
     from gcmpc.vertical.use.prediction import Predictions
 
 app = typer.Typer(
@@ -40,32 +37,25 @@ app = typer.Typer(
 @app.command()
 @option_groups
 def train(
-    shared: ScorecardParameters,
+    shared: ScorecardSettings,
     job: Train,
     weight: Weight = None,
     reason_code: ReasonCodes = None,
 ) -> None:
     """Train a scorecard. Only the label's holder learns the columns' statistics."""
-    from gcmpc.scorecard.training import Outcome, ScorecardTraining
+    from gcmpc.scorecard.training import ScorecardTraining
 
-    def make(
-        seat: Seat, table: "Table", own: "OwnColumns", settings: ScorecardSettings, **how: Any
-    ) -> ScorecardTraining:
-        weights = holders_text(seat, "--weight", weight, own.label)
+    def parts(seat: Seat, table: "Table", label: str | None) -> dict[str, Any]:
         codes = own_codes(seat, reason_code, table.names)
-        return ScorecardTraining(table, own, settings, weights, codes, **how)
+        return {"weight": holders_text(seat, "--weight", weight, label), "codes": codes}
 
-    def trained(outcome: Outcome) -> Result:
-        result = facts(outcome.model)
-        if shared.holdout is not None:
-            result["holdout"] = outcome.holdout and outcome.holdout.as_dict()
-        if shared.compare_alone:
-            result["alone"] = outcome.alone and outcome.alone.as_dict()
-        return result
+    def trained(outcome: Any) -> Result:
+        return facts(outcome.model) | held_out_facts(shared, outcome)
 
-    job.run(
-        partial(taken_from, shared, ScorecardSettings), make, trained, _show_training, several=True
-    )
+    def text(result: Result) -> str:
+        return training_text(result, "a scorecard", result["columns"] and columns_table(result))
+
+    job.run(ScorecardTraining, shared, trained, text, parts)
 
 
 @app.command()
@@ -120,15 +110,3 @@ def export(job: Export) -> None:
         return {"kept": len(card.columns)}, card.encode
 
     job.run(MODEL_FILE, opened, "Opened a card of {kept:,} columns.".format_map)
-
-
-def _show_training(result: Result) -> str:
-    held = result.get("holdout")
-    rows = f"{result['rows']:,} rows" + (f", less {held['rows']:,} held out" if held else "")
-    path = printable(result["model"])
-    parts = [f"Trained a scorecard on {rows}. This party's model share is in {path}."]
-    parts += [columns_table(result)] if result["columns"] else []
-    if held:
-        both = {"together": held, "alone": result.get("alone")}
-        parts.append(metrics_table(both if both["alone"] else {"held out": held}))
-    return "\n\n".join(parts)

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,11 +10,10 @@ from typer import Argument, Option
 from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, option_groups
 from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.commands import Export, Predict, Score, Train
+from gcmpc.cli.vertical.commands import Export, Predict, Score, Train, training_text
 from gcmpc.cli.vertical.inputs import is_exported
 from gcmpc.errors import printable
-from gcmpc.settings import taken_from
-from gcmpc.tree.settings import TreeParameters, TreeSettings
+from gcmpc.tree.settings import TreeSettings
 
 if TYPE_CHECKING:
     from gcmpc.forest.trees import View
@@ -28,20 +27,16 @@ app = typer.Typer(
 
 @app.command()
 @option_groups
-def train(shared: TreeParameters, job: Train) -> None:
+def train(shared: TreeSettings, job: Train) -> None:
     """Train a tree. Each party learns its shape, and the splits on its own columns."""
     from gcmpc.tree.training import TreeTraining
 
-    def facts(model: "TreeShare") -> Result:
+    def facts(outcome: Any) -> Result:
+        model = outcome.model
         own = {"rows": model.rows, "classes": model.classes, "role": model.role}
         return own | _shape(model.view())
 
-    job.run(
-        partial(taken_from, shared, TreeSettings),
-        lambda _, *given, **how: TreeTraining(*given, **how),
-        facts,
-        _show_training,
-    )
+    job.run(TreeTraining, shared, facts, lambda found: training_text(found, f"a {_size(found)}"))
 
 
 @app.command()
@@ -102,7 +97,7 @@ def show(
     def as_text(result: Result) -> str:
         whose = f"Party {role}'s view of a" if role else "An open"
         names = ", ".join(printable(name, 60) for name in classes)
-        heading = f"{whose} tree of {_size(result)}. Classes: {names}."
+        heading = f"{whose} {_size(result)}. Classes: {names}."
         if out:
             return f"{heading}\nWrote {printable(out)}."
         return "\n".join([heading, drawing.as_text(tree), *(["", *audit.lines()] if audit else [])])
@@ -127,7 +122,7 @@ def export(
         tree = opening.export(session, model, proba=proba)
         return _shape(tree.tree), tree.encode()
 
-    job.run(MODEL_FILE, opened, lambda result: f"Opened a tree of {_size(result)}.")
+    job.run(MODEL_FILE, opened, lambda result: f"Opened a {_size(result)}.")
 
 
 def _shape(tree: "View") -> Result:
@@ -135,16 +130,5 @@ def _shape(tree: "View") -> Result:
 
 
 def _size(result: Result) -> str:
-    return f"{result['nodes']:,} node{'s' * (result['nodes'] > 1)} and depth {result['depth']}"
-
-
-def _rows(result: Result) -> str:
-    rows, own = result["rows"], result["own_rows"]
-    return f"{rows:,} rows" if rows == own else f"{rows:,} of your {own:,} rows"
-
-
-def _show_training(result: Result) -> str:
-    return (
-        f"Trained a tree of {_size(result)} on {_rows(result)}. "
-        f"This party's model share is in {printable(result['model'])}."
-    )
+    nodes = result["nodes"]
+    return f"tree of {nodes:,} node{'s' * (nodes > 1)} and depth {result['depth']}"

@@ -1,7 +1,7 @@
 """The commands train, predict, score and export, for any learner. Each class has the options."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -27,20 +27,21 @@ from gcmpc.cli.vertical.options import (
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.progress import no_progress, notices
 from gcmpc.vertical.consent import Consent
+from gcmpc.vertical.settings import LearnerSettings, checked_settings
 
 if TYPE_CHECKING:
     from gcmpc.session import Session
     from gcmpc.stored import Format
     from gcmpc.table import Table
     from gcmpc.vertical.model_share import ModelShare
-    from gcmpc.vertical.settings import LearnerSettings
+    from gcmpc.vertical.training.binned import Outcome
     from gcmpc.vertical.training.job import Training
     from gcmpc.vertical.use.job import Use
     from gcmpc.vertical.use.prediction import Prediction, Predictions
     from gcmpc.vertical.use.scoring import Scoring
     from gcmpc.vertical.use.stability import Stability
 
-Outcome = TypeVar("Outcome")
+Trained = TypeVar("Trained")
 Made = TypeVar("Made", bound="Use[Any]")
 Paths: TypeAlias = Sequence[Path] | None
 
@@ -75,29 +76,26 @@ class Train(_OnTables):
 
     def run(
         self,
-        settings_of: Callable[[], "LearnerSettings"],
-        make: Callable[..., "Training[Any, Outcome]"],
-        facts: Callable[[Outcome], Result],
+        kind: type["Training[Trained]"],
+        settings: Any,
+        facts: Callable[[Trained], Result],
         show: Show,
-        *,
-        several: bool = False,
+        parts: Callable[[Seat, "Table", str | None], dict[str, Any]] = lambda *_: {},
     ) -> None:
-        """`make` is given the seat, and then the arguments of any `Training`.
-
-        With `several`, more than two parties may take part.
-        """
+        """From the table and the label, `parts` gives what the learner adds to `OwnColumns`."""
+        from gcmpc.stored import check_writable
 
         def prepare(seat: Seat) -> Job:
-            from gcmpc.stored import check_writable
-
-            settings, path = settings_of(), seat.own("--model", self.models)
-            check_writable(path, replace=self.force)
+            is_binned = isinstance(settings, LearnerSettings)
+            target = checked_settings(settings).target if is_binned else None
+            check_writable(path := seat.own("--model", self.models), replace=self.force)
             site = self.spreading.start(seat, self.peers.timeout)
             table = own_table(seat, self.tables, self.reading, site)
-            columns = self.columns.columns(seat, table, settings.target)
+            columns = self.columns.columns(seat, table, target)
+            columns = replace(columns, **parts(seat, table, columns.label))
             folder = shared_or_own(seat, "--checkpoint", self.checkpoint)
-            options = {"consent": self.consent, "checkpoint": folder, "site": site}
-            training = make(seat, table, columns, settings, **options)
+            more: Any = {"checkpoint": folder} if folder else {}
+            training = kind(table, columns, settings, consent=self.consent, site=site, **more)
             note_pairing(seat, columns.key)
 
             def job(session: "Session") -> Result:
@@ -106,7 +104,8 @@ class Train(_OnTables):
 
             return job
 
-        drive(self.peers, prepare, show, local_names=owners(self.tables) if several else None)
+        names = owners(self.tables) if kind.takes_several else None
+        drive(self.peers, prepare, show, local_names=names)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -336,6 +335,25 @@ class Export:
             return show(result) + where
 
         drive(self.peers, prepare, as_text, local_names=owners(self.models))
+
+
+def held_out_facts(settings: LearnerSettings, outcome: "Outcome[Any]") -> Result:
+    """The metrics that were asked for. A party without the label has None."""
+    found = {"holdout": outcome.holdout} if settings.holdout else {}
+    found |= {"alone": outcome.alone} if settings.compare_alone else {}
+    return {name: metrics and metrics.as_dict() for name, metrics in found.items()}
+
+
+def training_text(result: Result, what: str, details: str = "") -> str:
+    held, alone, rows = result.get("holdout"), result.get("alone"), result["rows"]
+    some = f" of your {result['own_rows']:,}" * (rows < result["own_rows"])
+    less = f", less {held['rows']:,} held out" if held else ""
+    text = f"Trained {what} on {rows:,}{some} rows{less}."
+    parts = [f"{text} This party's model share is in {printable(result['model'])}.", details]
+    if held:
+        columns = {"together": held, "alone": alone} if alone else {"held out": held}
+        parts.append(metrics_table(columns))
+    return ("\n\n" if details else "\n").join(filter(None, parts))
 
 
 def metrics_table(columns: dict[str, dict[str, Any]]) -> str:

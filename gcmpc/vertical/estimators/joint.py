@@ -24,8 +24,9 @@ from gcmpc.vertical.pairing import Ids, Pairing, Places
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site, site_for
 
-# The names under which y and the identifiers join the columns of X.
-LABEL, IDENTIFIER = "(y)", "(ids)"
+# The names under which y, the identifiers and the weights join the columns of X.
+LABEL, IDENTIFIER, WEIGHT = "(y)", "(ids)", "(sample_weight)"
+_ARGUMENTS = {"(by)": "by", WEIGHT: "sample_weight"}
 #: Whether more or less of a metric is better.
 _SIGNS = {"accuracy": 1, "auc": 1, "ks": 1, "log_loss": -1, "rmse": -1, "mae": -1}
 
@@ -173,23 +174,26 @@ class JointEstimator(Estimator, Generic[Model]):
         known = not self._is_clone or self.by_position or columns.key
         return None if known else Fold.of(self._history, data, y)
 
-    def _training_table(self, data: Any, y: Any, ids: Any) -> tuple[Table, OwnColumns]:
+    def _training_table(
+        self, data: Any, y: Any, ids: Any, weights: Any = None
+    ) -> tuple[Table, OwnColumns]:
         features, id_columns = _as_features(data), _id_columns(ids)
         columns = OwnColumns(
             label=None if y is None else LABEL,
             positive=None if self.positive is None else str(self.positive),
             key=self._key(id_columns) if id_columns else None,
-            ignore=_names(features, self.ignore),
-            categorical=_names(features, self.categorical),
+            ignore=column_names(features, self.ignore),
+            categorical=column_names(features, self.categorical),
             max_peer_rows=self.max_peer_rows,
             max_rows_per_id=self.max_rows_per_id,
+            weight=None if weights is None else WEIGHT,
         )
-        return _joined(features, {LABEL: y} | id_columns), columns
+        return _joined(features, {LABEL: y, WEIGHT: weights} | id_columns), columns
 
     def _key(self, id_columns: dict[str, Table]) -> Key:
         """`person` has names or positions among the columns of `ids`."""
         known = {column.names[0]: name for name, column in id_columns.items()}
-        given = _names(replace(id_columns[IDENTIFIER], names=tuple(known)), self.person)
+        given = column_names(replace(id_columns[IDENTIFIER], names=tuple(known)), self.person)
         person = tuple(known.get(name, name) for name in given)
         return Key.given(tuple(id_columns), self._id_match(), person)
 
@@ -260,11 +264,7 @@ def _joined(table: Table, extra: dict[str, Any]) -> Table:
     columns = dict(zip(table.names, table.cells, strict=True))
     for name, values in extra.items():
         if values is not None:
-            what = (
-                "ids"
-                if name.startswith("(ids")
-                else {"(by)": "by", "(weight)": "sample_weight"}.get(name, "y")
-            )
+            what = "ids" if name.startswith(IDENTIFIER[:-1]) else _ARGUMENTS.get(name, "y")
             column = as_table(values, source=what)
             if column.rows != table.rows or len(column.names) != 1:
                 raise InputError(
@@ -277,7 +277,7 @@ def _joined(table: Table, extra: dict[str, Any]) -> Table:
     return replace(table, names=tuple(columns), cells=list(columns.values()))
 
 
-def _names(table: Table, columns: Iterable[str | int]) -> tuple[str, ...]:
+def column_names(table: Table, columns: Iterable[str | int]) -> tuple[str, ...]:
     """Columns given by name or by position."""
     by_position = dict(enumerate(table.names * 2, -len(table.names)))
     given: Iterable[Any] = [columns] if isinstance(columns, str | Integral) else columns

@@ -1,7 +1,7 @@
 """What the estimators of all learners do alike: fit, predict, score, save and load."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,13 +12,15 @@ from gcmpc.errors import Failure, InputError
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.settings import checked, taken_from
-from gcmpc.stored import FilePath, Format
+from gcmpc.stored import FilePath
+from gcmpc.table import Table
 from gcmpc.vertical.consent import Consent, needs_matches
-from gcmpc.vertical.estimators.joint import LABEL, JointEstimator
+from gcmpc.vertical.estimators.joint import LABEL, WEIGHT, JointEstimator
 from gcmpc.vertical.inputs.labels import class_type_of, typed
 from gcmpc.vertical.metrics.secure import Receiver
 from gcmpc.vertical.pairing import Ids, Pairing, Places
-from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
+from gcmpc.vertical.settings import LearnerSettings, label_is_truth
+from gcmpc.vertical.training.binned import BinnedTraining, Outcome
 from gcmpc.vertical.use.job import Model
 from gcmpc.vertical.use.prediction import Prediction, Predictions
 from gcmpc.vertical.use.reasons import MAX_REASONS, Asked
@@ -28,7 +30,8 @@ from gcmpc.vertical.use.stability import Stability
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LearnerEstimator(Consent, JointEstimator[Model]):
-    _format: ClassVar[Format[Any]]
+    _settings: ClassVar[type[LearnerSettings]]
+    _training: ClassVar[type[BinnedTraining[Any, Any, Any]]]
     _prediction: ClassVar[type[Prediction[Any]]]
     _scoring: ClassVar[type[Scoring[Any]]]
 
@@ -49,18 +52,18 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
 
         The label's holder may give each row's segment in `by`, and its weight.
         """
-        job = self._scoring_job(X, y, ids, by_position, to, by=by, weight=sample_weight)
+        job = self._scoring_job(X, y, ids, by_position, to, by=by, weights=sample_weight)
         found = job.run(self.session)
         return found.as_dict() if found else None
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write this party's model share, as the command `train` does."""
-        self._format.save(path, self._model, replace=force)
+        self._training.file.save(path, self._model, replace=force)
 
     @classmethod
     def load(cls, session: Session, path: FilePath) -> Self:
         """A fitted estimator, from the file of `save` or of the command `train`."""
-        model, names = cls._format.load(path), {field.name for field in fields(cls)}
+        model, names = cls._training.file.load(path), {field.name for field in fields(cls)}
         if bool(model.classes) != issubclass(cls, ClassifierMixin):
             kind = "classifier" if model.classes else "regressor"
             raise InputError(f"{path} is no {cls.__name__}", f"Use a {kind}.", kind=Failure.FILE)
@@ -75,17 +78,28 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         """Two scores on rows that differ in one give that row's label away."""
         return "both" if self.share_score or self.session.is_local else None
 
-    def _job(
-        self, X: Any, y: Any, columns: OwnColumns, settings: LearnerSettings
-    ) -> dict[str, Any]:
-        """The options of any `Training`."""
-        return {
-            "consent": taken_from(self, Consent),
-            "checkpoint": self.checkpoint,
-            "class_type": "int" if label_is_truth(columns, settings) else class_type_of(y),
-            "site": self._site(),
-            "fold": self._fold(X, y, columns),
-        }
+    def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> Outcome[Model]:
+        settings = self._given()
+        table, columns = self._training_table(X, y, ids, weights)
+        outcome = self._training(
+            table,
+            replace(columns, **self._parts(replace(table, names=columns.inputs(table)))),
+            settings,
+            consent=taken_from(self, Consent),
+            checkpoint=self.checkpoint,
+            class_type="int" if label_is_truth(columns, settings) else class_type_of(y),
+            site=self._site(),
+            fold=self._fold(X, y, columns),
+        ).run(self.session)
+        self.model_ = outcome.model
+        return outcome
+
+    def _given(self) -> LearnerSettings:
+        return taken_from(self, self._settings)
+
+    def _parts(self, features: Table) -> dict[str, Any]:
+        """What the learner adds to `OwnColumns`."""
+        return {}
 
     def _predict(
         self, data: Any, ids: Any, to: Receiver | None, by_position: bool, **wanted: Any
@@ -105,7 +119,8 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         by_position: bool,
         to: Receiver | None,
         full: bool = True,
-        **by_row: Any,
+        by: Any = None,
+        weights: Any = None,
     ) -> Scoring[Any]:
         model = self._model
         if (y is None) != (model.label is None):
@@ -114,15 +129,11 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
                 "The parties that gave a label in training give y here too.",
                 kind=Failure.LABEL,
             )
-        names: dict[str, Any] = {k: f"({k})" for k, values in by_row.items() if values is not None}
-        extra = {model.label or LABEL: y} | {name: by_row[k] for k, name in names.items()}
+        extra = {model.label or LABEL: y, "(by)": by, WEIGHT: weights}
         table, asked = self._paired_table(data, ids, by_position, extra)
-        options: dict[str, Any] = names | {
-            "full": full,
-            "consent": self._consent(asked),
-            "site": self._site(),
-        }
-        return self._scoring(model, table, asked, to, **options)
+        by, weight = None if by is None else "(by)", None if weights is None else WEIGHT
+        how: dict[str, Any] = {"consent": self._consent(asked), "site": self._site()}
+        return self._scoring(model, table, asked, to, full=full, by=by, weight=weight, **how)
 
     def _consent(self, asked: Ids) -> Consent:
         consent = taken_from(self, Consent)
@@ -146,6 +157,12 @@ class Explaining(LearnerEstimator[Model]):
     """For a model whose score is a sum over its columns."""
 
     _stability: ClassVar[type[Stability[Any]]]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
+        """Train with the peers. Only a party that gives y may give `sample_weight`."""
+        outcome = self._fit(X, y, ids, sample_weight)
+        self.holdout_, self.alone_ = (m and m.as_dict() for m in (outcome.holdout, outcome.alone))
+        return self
 
     def stability(
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False

@@ -96,6 +96,12 @@ class Cutting:
     #: then passed every check, and what the rows are like together stops nothing.
     few: bool = False
 
+    def weighed(self, weights: Values | None) -> "Cutting":
+        """So that a row of the weight 0 sets no threshold."""
+        if weights is None or weights.all() or not weights.any() or self.release < 3:
+            return self
+        return replace(self, counted=np.flatnonzero(weights))
+
     def thresholds(self, smallest: Values, ranked: OrderedCells, rows: int) -> tuple[float, ...]:
         """`smallest` has the distinct values, or at least one more of them than the bins.
 

@@ -155,21 +155,6 @@ def only_known(table: Table, label: str, classes: Sequence[str]) -> NDArray[Any]
     return found
 
 
-def check_weight(table: Table, columns: OwnColumns, name: str | None) -> str | None:
-    """What can be refused from the name alone. It gives the column as the table spells it."""
-    if name is not None and columns.label is None:
-        raise InputError(
-            "⟦weight⟧ needs a ⟦label⟧", "The label's holder gives the weights.", kind=Failure.LABEL
-        )
-    weight = None if name is None else table.find(name)
-    if weight and weight not in columns.inputs(table):
-        raise InputError(
-            f"⟦weight⟧ names {quoted(weight)}, which is the label or the identifier",
-            "Give a column of its own.",
-        )
-    return weight
-
-
 def read_weights(table: Table, name: str | None, few: bool = False) -> NDArray[np.float64] | None:
     """`few` is as in `Cutting`."""
     if name is None:

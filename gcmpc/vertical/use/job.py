@@ -73,7 +73,7 @@ class Use(Generic[Model]):
         #: The columns that name the rows of a result.
         self.identifiers = tuple(name for name in (key.columns if key else ()) if name in table)
         self._label, self._allow_drift = label, ids.allow_drift
-        self._load = self._read(table) if self._pairing.is_ready else None
+        self._load = self.read(table) if self._pairing.is_ready else None
 
     @contextmanager
     def _meeting(self, session: Session, command: str, shared: Values) -> Iterator[Paired]:
@@ -93,10 +93,10 @@ class Use(Generic[Model]):
             else:
                 common, places = pairing.pair(session, site)
                 self._admit(session, common.rows)
-                load = self._marked(session, common, self._load or self._read(common))
+                load = self._marked(session, common, self._load or self.read(common))
                 yield Paired(site.runner(session, common.rows, load), common.rows, places)
 
-    def _read(self, rows: Table) -> answers.Loader:
+    def read(self, rows: Table) -> answers.Loader:
         """A stop must not tell the peer about a few rows of its choice. So those stop the job
         only if the whole table has drifted too.
         """
