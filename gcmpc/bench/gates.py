@@ -31,10 +31,9 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.meter import Cost
 from gcmpc.net.speed import ORDINARY, LinkSpeed
 from gcmpc.session import Session
-from gcmpc.yao import DEFAULT_SCHEME, SCHEMES
+from gcmpc.yao import DEFAULT_SCHEME, SCHEMES, Engine
 from gcmpc.yao.authenticated import AuthenticatedEngine
-from gcmpc.yao.garbler import Garbler, new_delta
-from gcmpc.yao.side import PUBLIC_SEED_BYTES
+from gcmpc.yao.side import Garbler, new_delta
 
 MILLION = 1_000_000
 
@@ -44,7 +43,8 @@ _LIMIT_CALLS = 20_000
 
 
 def _party(work: Workload, malicious: bool, session: Session) -> Cost:
-    circuit, (x, y, z), engine = work.circuit(), work.values(), session.engine
+    circuit, (x, y, z) = work.circuit(), work.values()
+    engine: Engine | AuthenticatedEngine = session.engine
     if malicious:
         engine = AuthenticatedEngine(session.channel, session.role, session.random)
     start_clock(session)
@@ -118,10 +118,9 @@ def _garbling_rate(work: Workload, scheme: str) -> float:
     circuit, random = work.circuit(), Randomness()
     garbler = Garbler(
         scheme,
-        random.take(PUBLIC_SEED_BYTES),
         count(),
         lambda node, lanes: np.zeros((node.width, lanes.count, 2), np.uint64),
-        send_tables=lambda tables: None,
+        send=lambda tables: None,
         inputs=circuit.encode_inputs({"x": work.values()[0]}, "a"),
         delta=new_delta(random),
         random=random,

@@ -24,7 +24,7 @@ from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
 from gcmpc.ot.softspoken import CotReceiver, CotSender
 from gcmpc.ot.source import Blocks
-from gcmpc.yao.garbler import new_delta
+from gcmpc.yao.side import new_delta
 
 #: The bits whose OTs are made in one flight.
 _BATCH = 1 << 18

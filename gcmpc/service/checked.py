@@ -15,15 +15,15 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.ot.checked import CheckedOts
 from gcmpc.roles import Role
-from gcmpc.yao.evaluator import Evaluator
-from gcmpc.yao.garbler import Garbler, new_delta, new_public_seeds
 from gcmpc.yao.side import (
-    PUBLIC_SEED_BYTES,
     Bytes,
+    Evaluator,
+    Garbler,
     Labels,
     LabelSource,
     as_wires,
     decoded,
+    new_delta,
     packed_bits,
 )
 
@@ -82,20 +82,10 @@ class CheckedCircuits:
     def garble(self, plan: Plan, inputs: Mapping[str, Words], offered: Labels) -> None:
         """`offered` is from `stock.extend`. Hashing moves it to a Δ of this circuit's own."""
         random, send = self.stock.random, self._channel.send_array
-        delta, seeds = new_delta(random), new_public_seeds(random)
+        delta = new_delta(random)
         (zeros,), (ones,) = self.stock.nonces.hash(offered, self.stock.ones(offered))
         send(zeros ^ ones ^ delta)
-        send(np.frombuffer(seeds, np.uint8))
-        garbler = Garbler(
-            self._scheme,
-            seeds,
-            self._calls,
-            _source(zeros),
-            send_tables=send,
-            inputs=inputs,
-            delta=delta,
-            random=random,
-        )
+        garbler = Garbler(self._scheme, self._calls, _source(zeros), send, inputs, delta, random)
         (colours,) = garbler.run(plan, self._channel.meter.add_and_gates).values()
         send(colours)
 
@@ -103,10 +93,7 @@ class CheckedCircuits:
         channel = self._channel
         ((labels,),) = self.stock.nonces.hash(chosen)
         labels ^= bits[:, None] * channel.receive_array(labels.shape, np.uint64)
-        seeds = channel.receive_array((PUBLIC_SEED_BYTES,), np.uint8).tobytes()
-        evaluator = Evaluator(
-            self._scheme, seeds, self._calls, _source(labels), receive_tables=channel.receive_into
-        )
+        evaluator = Evaluator(self._scheme, self._calls, _source(labels), channel.receive_into)
         (colours,) = evaluator.run(plan, channel.meter.add_and_gates).values()
         return decoded(plan.outputs[0], colours, channel.receive_array(colours.shape, np.uint8))
 

@@ -27,7 +27,7 @@ from gcmpc.net.transport.socket_channel import SocketChannel, close_all
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.roles import OWNERS, Role, roles_of
 from gcmpc.session import kept, settings as shared_settings
-from gcmpc.yao import Garbling
+from gcmpc.yao import Engine
 from gcmpc.yao.authenticated import AuthenticatedEngine
 
 #: A job of so many bytes can afford to time its link.
@@ -123,7 +123,7 @@ class Session:
         return self._runtime
 
     @property
-    def engine(self) -> Garbling:
+    def engine(self) -> Engine:
         """What garbles circuits with the one peer."""
         return self.runtime.link.engine
 

@@ -2,15 +2,6 @@
 
 from gcmpc.yao.detached import GarbledCopy, evaluate_copy, garble_copy
 from gcmpc.yao.engine import Engine
-from gcmpc.yao.interface import Garbling
 from gcmpc.yao.schemes import DEFAULT_SCHEME, SCHEMES
 
-__all__ = [
-    "DEFAULT_SCHEME",
-    "SCHEMES",
-    "Engine",
-    "GarbledCopy",
-    "Garbling",
-    "evaluate_copy",
-    "garble_copy",
-]
+__all__ = ["DEFAULT_SCHEME", "SCHEMES", "Engine", "GarbledCopy", "evaluate_copy", "garble_copy"]

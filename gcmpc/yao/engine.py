@@ -17,15 +17,29 @@ from gcmpc.circuit.language.encoding import Array
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.ot.source import OtSource
-from gcmpc.yao.evaluator import Evaluator
-from gcmpc.yao.garbler import Garbler, new_delta, new_public_seeds
 from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme
-from gcmpc.yao.side import PUBLIC_SEED_BYTES, Side, decoded
-from gcmpc.yao.transfer import ChosenLabels, OfferedLabels
+from gcmpc.yao.side import Evaluator, Garbler, OnGates, decoded, new_delta
+from gcmpc.yao.transfer import ChosenLabels, offered_labels
+
+
+def gate_counter(channel: Channel, plan: Plan, report: Callable[[float], None]) -> OnGates:
+    """What meters a run's gates, and reports the finished fraction."""
+    done = 0
+
+    def on_gates(gates: int) -> None:
+        nonlocal done
+        done += gates
+        channel.meter.add_and_gates(gates)
+        report(done / max(plan.and_gates, 1))
+
+    return on_gates
 
 
 class Engine:
-    """A `Garbling`. `ot` gives the link's source of OTs. Without it the engine makes its own."""
+    """One party's side of any number of circuits, which the peer gives in the same order.
+
+    `ot` gives the link's source of OTs. Without it the engine makes its own.
+    """
 
     def __init__(
         self,
@@ -48,51 +62,25 @@ class Engine:
         inputs: Mapping[str, object],
         report: Callable[[float], None] = lambda done: None,
     ) -> dict[str, Array]:
+        """The outputs that this role may see. `report` takes the finished fraction."""
         plan, words = circuit.plan(), circuit.encode_inputs(inputs, self._role)
-        shares = self.shares(plan, words, self.counter(plan, report))
+        shares = self.shares(plan, words, gate_counter(self._channel, plan, report))
         return circuit.decode_outputs(self.reveal(plan, shares))
 
-    def counter(self, plan: Plan, report: Callable[[float], None]) -> Callable[[int], None]:
-        """What meters a run's gates, and reports the finished fraction."""
-        done = 0
-
-        def on_gates(gates: int) -> None:
-            nonlocal done
-            done += gates
-            self._channel.meter.add_and_gates(gates)
-            report(done / max(plan.and_gates, 1))
-
-        return on_gates
-
     def shares(
-        self, plan: Plan, inputs: Mapping[str, Words], on_gates: Callable[[int], None]
+        self, plan: Plan, inputs: Mapping[str, Words], on_gates: OnGates
     ) -> Mapping[str, Words]:
         """This side's XOR share of each output, which is its labels' colours."""
-        side = self._garbler(inputs) if self._role == "a" else self._evaluator(plan, inputs)
-        return side.run(plan, on_gates)
-
-    def _garbler(self, inputs: Mapping[str, Words]) -> Side:
-        delta, seeds = new_delta(self._random), new_public_seeds(self._random)
-        b_labels = OfferedLabels(self._ot().new_sender(delta))
+        channel, scheme, calls = self._channel, self._scheme, self._calls
+        if self._role == "b":
+            chosen = ChosenLabels(self._ot().new_receiver(), plan, inputs)
+            return Evaluator(scheme, calls, chosen, channel.receive_into).run(plan, on_gates)
+        delta = new_delta(self._random)
+        offered = partial(offered_labels, self._ot().new_sender(delta))
         # The evaluator's choices run ahead of the tables, so reading them is no wait for a reply.
-        send = partial(self._channel.send_array, ahead=True)
-        send(np.frombuffer(seeds, np.uint8))
-        return Garbler(
-            self._scheme,
-            seeds,
-            self._calls,
-            b_labels,
-            send_tables=send,
-            inputs=inputs,
-            delta=delta,
-            random=self._random,
-        )
-
-    def _evaluator(self, plan: Plan, inputs: Mapping[str, Words]) -> Side:
-        b_labels = ChosenLabels(self._ot().new_receiver(), plan, inputs)
-        seeds = self._channel.receive_array((PUBLIC_SEED_BYTES,), np.uint8).tobytes()
-        receive = self._channel.receive_into
-        return Evaluator(self._scheme, seeds, self._calls, b_labels, receive_tables=receive)
+        send = partial(channel.send_array, ahead=True)
+        garbler = Garbler(scheme, calls, offered, send, inputs, delta, self._random)
+        return garbler.run(plan, on_gates)
 
     def reveal(self, plan: Plan, colours: Mapping[str, Words]) -> dict[str, Words]:
         """Each side sends its colours of only those outputs that the other may see."""
@@ -102,9 +90,8 @@ class Engine:
         sent = np.concatenate([np.empty(0, np.uint8), *theirs])
         if self._role == "a":
             self._channel.send_array(sent)
-            received = self._channel.receive_array((sum(sizes),), np.uint8)
-        else:
-            received = self._channel.receive_array((sum(sizes),), np.uint8)
+        received = self._channel.receive_array((sum(sizes),), np.uint8)
+        if self._role == "b":
             self._channel.send_array(sent)
         parts = zip(mine, np.split(received, np.cumsum(sizes)), strict=False)
         return {node.name: decoded(node, colours[node.name], part) for node, part in parts}

@@ -1,7 +1,8 @@
-"""What the garbler and the evaluator do alike: both walk the plan with a label for each wire."""
+"""The garbler and the evaluator, which both walk the plan with a label for each wire."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,12 +15,15 @@ from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import TILE_LANES, Plan
 from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.kernel import backend
+from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Randomness
 from gcmpc.yao.schemes import THREE_HALVES, table_bytes
 
 Labels: TypeAlias = NDArray[np.uint64]
 Bytes: TypeAlias = NDArray[np.uint8]
 #: Gives the labels (width, lanes, 2) of some lanes of one of b's inputs.
 LabelSource: TypeAlias = Callable[[InputNode, Selection], Labels]
+#: Is told each count of AND gates that has run.
+OnGates: TypeAlias = Callable[[int], None]
 
 #: Two seeds that both parties know: of the hash's keys, and of the labels of a's inputs.
 PUBLIC_SEED_BYTES = 32
@@ -32,6 +36,15 @@ MAX_TILE_GATES = 1 << 20
 # glibc hands freed memory back to the system, so each chunk's labels would be faulted in anew.
 # Freeing one large block raises the size at which it does so (mallopt(3), M_MMAP_THRESHOLD).
 np.empty(30 << 20, np.uint8)
+
+
+def new_delta(random: Randomness) -> Labels:
+    """Its lowest bit is 1, so that a wire's two labels have different colours."""
+    return np.asarray(random.array((2,)) | np.array([1, 0], np.uint64))
+
+
+def new_public_seeds(random: Randomness) -> bytes:
+    return random.take(PUBLIC_SEED_BYTES)
 
 
 def lanes_per_call(block: Block) -> int:
@@ -57,25 +70,24 @@ def decoded(node: OutputNode, own_colours: Words, peer_colours: Bytes) -> Words:
     return words
 
 
-class Side(ABC):
+@dataclass(eq=False, repr=False)
+class YaoSide(ABC):
     """One run of one circuit. `calls` numbers the kernel's calls, and so the tweaks."""
 
-    def __init__(
-        self, scheme: str, public_seeds: bytes, calls: Iterator[int], b_labels: LabelSource
-    ) -> None:
+    scheme: str
+    calls: Iterator[int]
+    b_labels: LabelSource
+
+    def _start(self, public_seeds: bytes) -> None:
         self.kernel = backend()
-        self._scheme = scheme
         self._key_seed, self._label_seed = public_seeds[:16], public_seeds[16:]
-        self._calls = calls
-        self._b_labels = b_labels
         self._labels_drawn = 0
         self._colours: dict[str, Words] = {}
         self._tables = np.empty(0, np.uint8)
-        self._on_gates: Callable[[int], None] = lambda count: None
 
-    def run(self, plan: Plan, on_gates: Callable[[int], None] | None = None) -> Mapping[str, Words]:
+    def run(self, plan: Plan, on_gates: OnGates = lambda _: None) -> dict[str, Words]:
         """The colours of each output's labels. The two sides' colours XOR to the output."""
-        self._on_gates = on_gates or self._on_gates
+        self._on_gates = on_gates
         for node in plan.outputs:
             self._colours[node.name] = np.empty((node.lanes, -(-node.width // 8)), np.uint8)
         execute(plan, self)
@@ -83,7 +95,7 @@ class Side(ABC):
 
     def input(self, node: InputNode, lanes: Selection) -> Labels:
         if node.owner == "b":
-            return self._b_labels(node, lanes)
+            return self.b_labels(node, lanes)
         # The evaluator's labels for a's inputs come from a seed, so they cost no bytes. They are
         # as random as labels that a sends, and a picks its zero labels to fit.
         labels = np.empty((lanes.count * node.width, 2), np.uint64)
@@ -116,15 +128,67 @@ class Side(ABC):
     def _call(
         self, block: Block, sources: tuple[Source, ...], wiring: NDArray[np.uint32], lanes: int
     ) -> Labels:
-        size = table_bytes(self._scheme, block.and_gates * lanes)
+        size = table_bytes(self.scheme, block.and_gates * lanes)
         if size > len(self._tables):
             self._tables = np.empty(size, np.uint8)
         arrays = block.slots, block.loads, block.gates, block.layers, block.stores
-        job = self._scheme == THREE_HALVES, arrays, sources, wiring, lanes
+        job = self.scheme == THREE_HALVES, arrays, sources, wiring, lanes
         out = np.empty((len(block.stores), lanes, 2), np.uint64)
-        self._run_gates((*job, self._key_seed, next(self._calls)), self._tables[:size], out)
+        self._run_gates((*job, self._key_seed, next(self.calls)), self._tables[:size], out)
         self._on_gates(block.and_gates * lanes)
         return out
 
     @abstractmethod
     def _run_gates(self, job: tuple[Any, ...], tables: Bytes, out: Labels) -> None: ...
+
+
+@dataclass(eq=False, repr=False)
+class Garbler(YaoSide):
+    """It holds each wire's zero label. The label of 1 differs from it by Δ (free XOR)."""
+
+    send: Callable[[Bytes], object]  # takes the public seeds, and then the tables
+    inputs: Mapping[str, Words]
+    delta: Labels
+    random: Randomness
+
+    def __post_init__(self) -> None:
+        public_seeds = new_public_seeds(self.random)
+        self._dice_seed = self.random.take(STREAM_SEED_BYTES)
+        self.send(np.frombuffer(public_seeds, np.uint8))
+        self._start(public_seeds)
+
+    def input(self, node: InputNode, lanes: Selection) -> Labels:
+        labels = super().input(node, lanes)
+        if node.owner == "b":
+            return labels
+        return self._zero_labels(labels, self.inputs[node.name][lanes.index()])
+
+    def constant(self, words: Words, width: int) -> Labels:
+        return self._zero_labels(super().constant(words, width), words)
+
+    def _zero_labels(self, active: Labels, words: Words) -> Labels:
+        """From the labels that the evaluator holds for these values."""
+        bits = packed_bits(words, len(active))
+        self.kernel.add_delta(active.transpose(1, 0, 2), bits, self.delta)
+        return active
+
+    def _run_gates(self, job: tuple[Any, ...], tables: Bytes, out: Labels) -> None:
+        self.kernel.garble(*job, self.delta, self._dice_seed, tables, out)
+        if len(tables):
+            self.send(tables)
+
+
+@dataclass(eq=False, repr=False)
+class Evaluator(YaoSide):
+    """It holds one label of each wire, and cannot tell which."""
+
+    receive_into: Callable[[Bytes], object]
+
+    def __post_init__(self) -> None:
+        self.receive_into(public_seeds := np.empty(PUBLIC_SEED_BYTES, np.uint8))
+        self._start(public_seeds.tobytes())
+
+    def _run_gates(self, job: tuple[Any, ...], tables: Bytes, out: Labels) -> None:
+        if len(tables):
+            self.receive_into(tables)
+        self.kernel.evaluate(*job, tables, out)

@@ -32,13 +32,9 @@ def _with_padding(bits: int) -> int:
     return bits + -bits % TILE
 
 
-class OfferedLabels:
-    def __init__(self, stream: SenderStream) -> None:
-        self._stream = stream
-
-    def __call__(self, node: InputNode, lanes: Selection) -> Labels:
-        sizes = _call_sizes(lanes.count * node.width)
-        return _joined([self._stream.extend(size) for size in sizes], node.width)
+def offered_labels(stream: SenderStream, node: InputNode, lanes: Selection) -> Labels:
+    sizes = _call_sizes(lanes.count * node.width)
+    return _joined([stream.extend(size) for size in sizes], node.width)
 
 
 class ChosenLabels:

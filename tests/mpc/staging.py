@@ -1,4 +1,4 @@
-"""Circuits on shares whatever the link, as a `Garbling` for the tests of garbling."""
+"""Circuits on shares whatever the link, as an engine for the tests of garbling."""
 
 from itertools import pairwise
 

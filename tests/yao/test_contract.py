@@ -13,7 +13,7 @@ from gcmpc.yao.authenticated import AuthenticatedEngine
 from tests.mpc.staging import STAGINGS, Staged
 from tests.support import run_pair
 
-#: From a channel, a role and randomness to a `Garbling`.
+#: From a channel, a role and randomness to an engine.
 IMPLEMENTATIONS = {scheme: partial(Engine, scheme=scheme) for scheme in SCHEMES}
 IMPLEMENTATIONS["authenticated"] = AuthenticatedEngine
 IMPLEMENTATIONS |= {name: partial(Staged, name) for name in STAGINGS}

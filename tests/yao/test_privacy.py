@@ -6,8 +6,8 @@ import pytest
 from gcmpc import Circuit, UInt
 from gcmpc.kernel import backend
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.yao import SCHEMES, Engine, detached, engine, garble_copy, side
-from gcmpc.yao.garbler import new_delta
+from gcmpc.yao import SCHEMES, Engine, garble_copy, side
+from gcmpc.yao.side import new_delta
 from tests.support import run_pair
 
 COUNT = 2048
@@ -115,8 +115,7 @@ def test_every_bit_of_delta_but_its_colour_is_random():
 
 @pytest.fixture
 def same_public_seeds(monkeypatch):
-    for module in (engine, detached):
-        monkeypatch.setattr(module, "new_public_seeds", lambda _: bytes(side.PUBLIC_SEED_BYTES))
+    monkeypatch.setattr(side, "new_public_seeds", lambda _: bytes(side.PUBLIC_SEED_BYTES))
 
 
 def test_the_garblers_secrets_do_not_follow_from_the_public_seeds(garbled, same_public_seeds):

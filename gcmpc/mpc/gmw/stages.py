@@ -28,6 +28,7 @@ from gcmpc.mpc.ring import Ring
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.ot.source import is_silent, ot_cost
 from gcmpc.roles import receivers, roles_of
+from gcmpc.yao.engine import gate_counter
 
 _PS = 10**12
 #: A party's time for a garbled gate, and for a gate on shares besides its OTs.
@@ -179,7 +180,8 @@ def run_circuit(
     """Results pass between stages as XOR shares, and all outputs are revealed at the end."""
     plan, engine = circuit.plan(), links[0].engine
     role = roles_of(len(links) + 1)[protocol.holders.index(protocol.me)]
-    own, on_gates = circuit.encode_inputs(inputs, role), engine.counter(plan, report)
+    own = circuit.encode_inputs(inputs, role)
+    on_gates = gate_counter(links[0].channel, plan, report)
     garbled = partial(bmr.garbled_shares, protocol, links) if links[1:] else engine.shares
     shares: dict[str, Words] = {}
     for part, shallow in stages or stages_on(links, plan):

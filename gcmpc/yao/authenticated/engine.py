@@ -5,6 +5,7 @@ before every input is fixed and every gate is checked.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,16 +28,18 @@ from gcmpc.yao.authenticated.gates import Gates
 from gcmpc.yao.authenticated.inputs import input_shares
 from gcmpc.yao.authenticated.openings import bits_of, opening, receive_opening
 from gcmpc.yao.authenticated.triples import share_of_one
+from gcmpc.yao.engine import gate_counter
+from gcmpc.yao.side import OnGates
 
 
+@dataclass(eq=False, repr=False)
 class AuthenticatedEngine:
-    """A `Garbling` against a peer that cheats. After a run that failed, it runs no other."""
+    """As `Engine`, against a peer that cheats. After a run that failed, it runs no other."""
 
-    def __init__(self, channel: Channel, role: Role, random: Randomness) -> None:
-        self._channel = channel
-        self._role = role
-        self._random = random
-        self._has_failed = False
+    channel: Channel
+    role: Role
+    random: Randomness
+    _has_failed = False
 
     def run(
         self,
@@ -46,31 +49,21 @@ class AuthenticatedEngine:
     ) -> dict[str, Array]:
         if self._has_failed:
             raise PeerError("this session has ended, because an earlier run in it failed")
-        words, plan, done = circuit.encode_inputs(inputs, self._role), circuit.plan(), 0
-
-        def on_gates(gates: int) -> None:
-            nonlocal done
-            done += gates
-            self._channel.meter.add_and_gates(gates)
-            report(done / max(plan.and_gates, 1))
-
+        words, plan = circuit.encode_inputs(inputs, self.role), circuit.plan()
+        on_gates = gate_counter(self.channel, plan, report)
         self._has_failed = True
-        run = _Run(CheckedOts(self._channel, self._role, self._random), plan, words, on_gates)
+        run = _SharesRun(CheckedOts(self.channel, self.role, self.random), plan, words, on_gates)
         execute(plan, run)
         outputs = run.reveal()
         self._has_failed = False
         return circuit.decode_outputs(outputs)
 
 
-class _Run:
+class _SharesRun:
     """A `Backend`, whose wires are (rows, lanes, 2, 2)."""
 
     def __init__(
-        self,
-        ots: CheckedOts,
-        plan: Plan,
-        inputs: Mapping[str, Words],
-        on_gates: Callable[[int], None],
+        self, ots: CheckedOts, plan: Plan, inputs: Mapping[str, Words], on_gates: OnGates
     ) -> None:
         self._ots = ots
         self._one = share_of_one(ots)

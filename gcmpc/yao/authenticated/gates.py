@@ -1,6 +1,5 @@
 """Gates on authenticated shares: a garbles, b evaluates, and each batch ends with a check."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +10,8 @@ from gcmpc.kernel import backend
 from gcmpc.ot.checked import Blocks, CheckedOts
 from gcmpc.ot.checks import DIGEST_BYTES, require_equal
 from gcmpc.yao.authenticated.openings import digest_of, opening, receive_opening
-from gcmpc.yao.authenticated.triples import CALL_GATES, Batch, batch_sizes, make_batch
+from gcmpc.yao.authenticated.triples import CALL_GATES, Triples, batch_sizes, make_batch
+from gcmpc.yao.side import OnGates
 
 TABLE_BYTES = 33
 #: The shares in the slots of one kernel call, so that they fit the cache.
@@ -21,14 +21,14 @@ CALL_SHARES = 1 << 14
 class Gates:
     """The `total` AND gates of one run. Once the last has run, all have been checked."""
 
-    def __init__(self, ots: CheckedOts, total: int, on_gates: Callable[[int], None]) -> None:
+    def __init__(self, ots: CheckedOts, total: int, on_gates: OnGates) -> None:
         self._ots = ots
         self._on_gates = on_gates
         self._sizes = batch_sizes(total)
         self._operands = np.empty((max(self._sizes, default=0), 2), np.uint64)
         self._proofs = np.empty((len(self._operands), 3), np.uint64)
         none = np.empty((3, 0, 2), np.uint64)
-        self._batch, self._used = Batch(none, none, none[0]), 0
+        self._batch, self._used = Triples(none, none, none[0]), 0
 
     @property
     def are_checked(self) -> bool:

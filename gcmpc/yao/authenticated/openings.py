@@ -50,10 +50,8 @@ def receive_opening(ots: CheckedOts, keys: Tags, what: str) -> Bits:
 
 def opened(ots: CheckedOts, message: NDArray[np.uint8], keys: Tags, what: str) -> Bits:
     """The peer's bits, if it holds their MACs. This spoils `keys`."""
-    bits, macs = (
-        np.unpackbits(message[DIGEST_BYTES:], count=keys.size, bitorder="little"),
-        keys.reshape(-1),
-    )
+    bits = np.unpackbits(message[DIGEST_BYTES:], count=keys.size, bitorder="little")
+    macs = keys.reshape(-1)
     add_where(macs, bits, ots.delta[:1])
     require_equal(digest_of(macs), message[:DIGEST_BYTES].tobytes(), f"it lied about {what}")
     return bits.reshape(keys.shape)

@@ -4,7 +4,7 @@ The leaky triples of Katz, Ranellucci, Rosulek and Wang (2018) are always right,
 guess x, and is caught half the time. Several are merged into one, whose x is the XOR of theirs.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,7 @@ BATCH_GATES = 1 << 19
 CALL_GATES = 1 << 15
 
 
-@dataclass(frozen=True)
-class Batch:
+class Triples(NamedTuple):
     """What some AND gates need."""
 
     macs: Blocks  # (3, gates, 2)
@@ -57,7 +56,7 @@ def share_of_one(ots: CheckedOts) -> Blocks:
     return np.stack([one, zero] if ots.role == "a" else [zero, ots.delta ^ one])
 
 
-def make_batch(ots: CheckedOts, gates: int) -> Batch:
+def make_batch(ots: CheckedOts, gates: int) -> Triples:
     shape = bucket_size(gates), 3, gates, 2
     shared = shape[0] * 3 * gates
     count, peer_count = (shared + gates, shared) if ots.role == "a" else (shared, shared + gates)
@@ -67,7 +66,7 @@ def make_batch(ots: CheckedOts, gates: int) -> Batch:
     macs, keys = macs[:shared].reshape(shape), keys[:shared].reshape(shape)
     _multiply(ots, macs, keys)
     _merge(ots, macs, keys)
-    return Batch(macs[0], keys[0], masks)
+    return Triples(macs[0], keys[0], masks)
 
 
 def _multiply(ots: CheckedOts, macs: Blocks, keys: Blocks) -> None:
