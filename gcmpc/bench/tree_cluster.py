@@ -14,13 +14,12 @@ from gcmpc.bench.harness import (
     peak_mb,
 )
 from gcmpc.bench.report import Row
-from gcmpc.cluster import Cluster
 from gcmpc.session import Session
 from gcmpc.table.formats.database import database
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
-from gcmpc.vertical.on_workers.site import ClusterSite
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.site import Site
 
 WORKERS = 2
 _COLUMNS_EACH = 10
@@ -82,12 +81,10 @@ def _train(folder: Path, workers: int, session: Session) -> _Spent:
         worker_start = sum(on_workers(_warm_up))
         session.confirm()
         started, cpu_started = time.perf_counter(), time.process_time()
-        cluster = Cluster(client)
-        table = cluster.open_table(folder / session.role)
+        site = Site().with_workers(client, session.channel.timeout)
+        table = site.open_table(folder / session.role)
         columns = OwnColumns(label="class" if session.role == "a" else None)
-        TreeTraining(table, columns, TreeSettings(engine="ot"), site=ClusterSite(cluster)).run(
-            session
-        )
+        TreeTraining(table, columns, TreeSettings(engine="ot"), site=site).run(session)
         cost = session.meter.cost()
         return _Spent(
             time.perf_counter() - started,
@@ -95,7 +92,7 @@ def _train(folder: Path, workers: int, session: Session) -> _Spent:
             time.process_time() - cpu_started,
             sum(on_workers(time.process_time)) - worker_start,
             cost.bytes_sent + cost.bytes_received,
-            cluster.bytes_moved,
+            site.dispatcher.bytes_moved if site.dispatcher else 0,
             max([peak_mb(), *on_workers(peak_mb)]),
         )
 

@@ -1,8 +1,4 @@
-"""Spreading a job's rows over each party's own Dask cluster.
+"""Spreading a job's rows over each party's own Dask cluster. `vertical.site` is the way in.
 
 Only `connection` and `dask_pool` import Dask, and they are imported only for a party that has one.
 """
-
-from gcmpc.cluster.cluster import Cluster
-
-__all__ = ["Cluster"]

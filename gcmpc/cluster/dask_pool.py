@@ -15,7 +15,14 @@ from typing import Any, TypeVar
 from distributed import Future, KilledWorker, secede
 from distributed.comm.addressing import get_address_host, parse_address
 
-from gcmpc.cluster.pool import TaskSlot, WorkerLostError, cluster_error, held_notices, wait_for
+from gcmpc.cluster.pool import (
+    Pool,
+    TaskSlot,
+    WorkerLostError,
+    cluster_error,
+    held_notices,
+    wait_for,
+)
 from gcmpc.errors import GcmpcError, Spelling, printable
 from gcmpc.progress import notices
 from gcmpc.version import VERSION
@@ -29,7 +36,7 @@ _QUEUED_PER_SLOT = 4
 _LEAST_PATIENCE = 10.0  # for a call's answer, however short the time-out
 
 
-class DaskPool:
+class DaskPool(Pool):
     def __init__(self, client: Any, timeout: float, allow_unencrypted: bool = False) -> None:
         self._client = client
         self._allow_unencrypted = allow_unencrypted

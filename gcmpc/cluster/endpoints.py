@@ -13,7 +13,9 @@ import msgspec
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
 from gcmpc.net.address import Address, bind
 from gcmpc.net.keys.card import Card
+from gcmpc.net.transport.meeting import listens_for
 from gcmpc.roles import Role, other
+from gcmpc.session import Session
 
 _PORTS = re.compile(r"(?P<host>.*):(?P<first>[0-9]{1,5})(?:-(?P<last>[0-9]{1,5}))?")
 
@@ -51,6 +53,14 @@ class Listening:
                 f"Give the host that the peer calls, and ⟦worker_listen {offered}⟧.",
             )
         return cls(offered, bound, ports)
+
+    def toward(self, session: Session, peer_has_address: bool) -> Self | None:
+        """None if this party's workers dial. An address decides, or else the coordinators' way."""
+        listens, cards = bool(self.ports), session.cards
+        if listens == peer_has_address:
+            both = [cards[name] for name in (session.name, session.channel.peer) if cards]
+            listens = listens_for(*both) if both else session.role == "a"
+        return replace(self, own_host=session.channel.local_host) if listens else None
 
     def at(self, host: str | None) -> Self:
         """For a worker on another machine, or with None on the coordinator's."""

@@ -1,11 +1,11 @@
 """A Parquet table whose rows only the workers read."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -18,6 +18,9 @@ from gcmpc.table.values.meaning import SAMPLE_ROWS, Locale
 
 #: A larger batch of rows is kept in a private file.
 MAX_BATCH_BYTES = 512 << 20
+
+#: Turns any rows of a table into the numbers that a job needs, as (height, rows). It must pickle.
+Encode: TypeAlias = Callable[[Table], NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -58,21 +61,6 @@ class _OnDemand:
         return self._cells.plain()
 
 
-class Encoder(Protocol):
-    """Turns any rows of a table into the numbers that a job needs, as (height, rows)."""
-
-    @property
-    def names(self) -> Sequence[str]: ...
-
-    @property
-    def height(self) -> int: ...
-
-    @property
-    def dtype(self) -> DTypeLike: ...
-
-    def __call__(self, table: Table) -> NDArray[Any]: ...
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ParquetTable(Table):
     in_memory: ClassVar[bool] = False
@@ -102,28 +90,20 @@ class ParquetTable(Table):
         runs = np.split(wanted, piece_edges(wanted, len(names)))
         return [piece(range(run[0], run[-1] + 1), run - run[0]) for run in runs]
 
-    def load(self, encoder: Encoder, rows: range) -> Load:
+    def load(self, names: Sequence[str], encode: Encode, rows: range) -> Load:
         places = None if self.taken is None else np.argsort(self.taken[rows.start : rows.stop])
-        return _Reading(encoder, self.pieces(encoder.names, rows), places)
+        return partial(_read, encode, self.pieces(names, rows), places)
 
 
-@dataclass(frozen=True)
-class _Reading:
-    encoder: Encoder
-    pieces: list[Piece]
-    #: Where each row of the pieces belongs, if not in their order.
-    places: NDArray[np.intp] | None
-
-    def __call__(self) -> NDArray[Any]:
-        values = _allocate((self.encoder.height, sum(map(len, self.pieces))), self.encoder.dtype)
-        start = 0
-        for piece in self.pieces:
-            span = slice(start, start + len(piece))
-            values[:, span if self.places is None else self.places[span]] = self.encoder(
-                piece.read()
-            )
-            start = span.stop
-        return values
+def _read(encode: Encode, pieces: list[Piece], places: NDArray[np.intp] | None) -> NDArray[Any]:
+    """`places` says where each row of the pieces belongs, if not in their order."""
+    start = 0
+    for piece in pieces:
+        part, span = encode(piece.read()), slice(start, start + len(piece))
+        if not start:
+            values = _allocate((len(part), sum(map(len, pieces))), part.dtype)
+        values[:, span if places is None else places[span]], start = part, span.stop
+    return values
 
 
 def _allocate(shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:

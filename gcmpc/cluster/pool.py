@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -60,16 +60,6 @@ def _is_shown(record: logging.LogRecord) -> bool:
     return held is None
 
 
-class Pool(Protocol):
-    def slots(self, wanted: int = 1) -> list[TaskSlot]:
-        """All that are there, in order. It waits a little for `wanted`, and long for the first."""
-
-    def submit(self, slot: TaskSlot, function: Callable[..., Any], *arguments: Any) -> PoolTask:
-        """Start a task that does not queue behind the others of this job. An argument that is an
-        earlier task of the same slot stands for its result, which stays on the worker.
-        """
-
-
 def wait_for(
     tasks: Collection[PoolTask], check: Callable[[], None], deadline: float = math.inf
 ) -> bool:
@@ -83,19 +73,25 @@ def wait_for(
     return True
 
 
-class ThreadPool:
+class Pool:
+    """This process's threads. `DaskPool` has workers in their place."""
+
     def slots(self, wanted: int = 1) -> list[TaskSlot]:
+        """All that are there, in order. It waits a little for `wanted`, and long for the first."""
         return [TaskSlot(thread) for thread in range(os.cpu_count() or 1)]
 
     def submit(self, slot: TaskSlot, function: Callable[..., Any], *arguments: Any) -> PoolTask:
+        """Start a task that does not queue behind the others of this job. An argument that is an
+        earlier task of the same slot stands for its result, which stays on the worker.
+        """
         future: Future[Any] = Future()
-        start_thread("link", _fulfil, future, function, arguments)
+
+        def fulfil() -> None:
+            try:
+                values = [a.result() if isinstance(a, Future) else a for a in arguments]
+                future.set_result(function(*values))
+            except Exception as error:
+                future.set_exception(error)
+
+        start_thread("link", fulfil)
         return future
-
-
-def _fulfil(future: Future[Any], function: Callable[..., Any], arguments: Sequence[Any]) -> None:
-    try:
-        values = [a.result() if isinstance(a, Future) else a for a in arguments]
-        future.set_result(function(*values))
-    except Exception as error:
-        future.set_exception(error)

@@ -1,27 +1,65 @@
-"""Where a party's rows are worked on. This is the plain way, which `on_workers.site` wraps."""
+"""Where a party's rows are worked on. The cluster's code is loaded only if a party has workers."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
+from gcmpc.errors import GcmpcError
 from gcmpc.session import Session
 from gcmpc.session.batches import InProcess, Load, Runner, Spread, Workforce
 from gcmpc.stored import FilePath
-from gcmpc.table import Table, TableOptions, read_table
+from gcmpc.table import ParquetFolder, Table, TableOptions, read_table
+from gcmpc.table.formats.folders import is_parquet
 from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.rows import Rows, TableRows
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 
+if TYPE_CHECKING:
+    from gcmpc.cluster.dask_pool import DaskPool
+    from gcmpc.cluster.dispatcher import Dispatcher
+
 
 class Site:
-    """This process. Only a peer that has workers brings the cluster's code into play."""
+    """This process, whether or not the peer has workers, unless `with_workers` follows.
 
-    def __init__(self) -> None:
+    `address` is HOST:FIRST-LAST, where the peer's workers are to call this party's, and `listen`
+    is the host to bind in its place. Without them, workers call in the direction that the
+    coordinators did, on any free port. They call only the peer's own host, or else only the hosts
+    and networks in `allow`.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        listen: str | None = None,
+        allow: str | Iterable[str] | None = None,
+    ) -> None:
         self.spread: Spread = map
-        self._job = ExitStack()
+        #: That of the last job, if a party had workers.
+        self.dispatcher: Dispatcher | None = None
+        self._pool: DaskPool | None = None
+        self._has_address, self._endpoints = address is not None, None
+        if (address, listen, allow) != (None, None, None):
+            from gcmpc.cluster.endpoints import Dialling, Listening
+
+            self._endpoints = Listening.parse(address, listen), Dialling(allow)
+
+    def with_workers(self, client: Any, timeout: float, allow_unencrypted: bool = False) -> "Site":
+        """Work on the cluster of a Dask `client` of this party's own, unless that is None."""
+        if client is not None:
+            from gcmpc.cluster import dask_pool
+
+            self._pool = dask_pool.DaskPool(client, timeout, allow_unencrypted)
+            self.spread = self._pool.map
+        return self
 
     def open_table(self, path: FilePath, options: TableOptions | None = None) -> Table:
-        return read_table(path, options)
+        """`read_table`, except that the rows of Parquet files are left to the workers."""
+        if not (self._pool and is_parquet(path)):
+            return read_table(path, options)
+        from gcmpc.cluster.parquet import ParquetTable
+
+        return ParquetTable.of(ParquetFolder(path, options))
 
     def rows(
         self,
@@ -30,33 +68,43 @@ class Site:
         settings: LearnerSettings,
         cutting: Cutting | None = None,
     ) -> Rows:
-        return TableRows(table, columns, settings, cutting)
+        if table.in_memory:
+            return TableRows(table, columns, settings, cutting)
+        from gcmpc.vertical.on_workers.rows import WorkerRows
+
+        return WorkerRows(table, columns, settings, cutting or Cutting(settings.bins), self.spread)
 
     @contextmanager
     def working(self, session: Session) -> Iterator[None]:
-        """Around one job."""
-        with self._job:
+        """Around one job. However it ends, the workers stop and forget it."""
+        self.dispatcher = None
+        if self._pool or self._endpoints:
+            session.require_two("work on ⟦workers⟧")
+        if self._pool:
+            self._pool.check = session.check
+        try:
             yield
-
-    def dispatcher(
-        self, session: Session, rows: int, load: Callable[[range], Load]
-    ) -> Runner | None:
-        """None if neither party has workers."""
-        if len(session.peers) > 1:  # a peer with workers has refused the job
-            return None
-        theirs = session.channel.exchange(Workforce(has_workers=False, has_address=False))
-        if not theirs.has_workers:
-            return None
-        from gcmpc.cluster import Cluster
-
-        threads = Cluster()
-        self._job.enter_context(threads.working(session))
-        return threads.dispatcher(session, theirs, rows, load)
+        finally:
+            if self._pool:
+                self._pool.check = lambda: None
+            if self.dispatcher:
+                with suppress(GcmpcError):  # a scheduler that is gone has ended the job itself
+                    self.dispatcher.close()
 
     def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner:
-        return self.dispatcher(session, rows, load) or InProcess(
-            session.runtime, load(range(rows))()
-        )
+        own = Workforce(self._pool is not None, self._has_address)
+        # Among more than two, a party with workers has refused the job.
+        theirs = session.channel.exchange(own) if len(session.peers) == 1 else own
+        if not (own.has_workers or theirs.has_workers):
+            return InProcess(session.runtime, load(range(rows))())
+        from gcmpc.cluster.dispatcher import Dispatcher
+        from gcmpc.cluster.endpoints import Dialling, Listening
+        from gcmpc.cluster.pool import Pool
+
+        listening, dialling = self._endpoints or (Listening(), Dialling())
+        where = listening.toward(session, theirs.has_address)
+        self.dispatcher = Dispatcher(session, self._pool or Pool(), where, rows, load, dialling)
+        return self.dispatcher
 
 
 def site_for(
@@ -67,19 +115,6 @@ def site_for(
     allow: str | Iterable[str] | None = None,
     allow_unencrypted: bool = False,
 ) -> Site:
-    """This process, or the workers of a Dask `client`. The rest is as for `Cluster`."""
-    if client is None and address is None and listen is None and allow is None:
-        return Site()
-    from gcmpc.cluster import Cluster
-    from gcmpc.vertical.on_workers.site import ClusterSite
-
-    session.require_two("work on ⟦workers⟧")
-    cluster = Cluster(
-        client,
-        address=address,
-        listen=listen,
-        allow=allow,
-        allow_unencrypted=allow_unencrypted,
-        timeout=session.channel.timeout,
-    )
-    return ClusterSite(cluster)
+    """From the parameters that Python's callers give."""
+    timeout = min(channel.timeout for channel in session.peers.values())
+    return Site(address, listen, allow).with_workers(client, timeout, allow_unencrypted)

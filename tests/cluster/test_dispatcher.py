@@ -16,7 +16,7 @@ import pytest
 from gcmpc.cluster import dispatcher as dispatcher_module, worker_link
 from gcmpc.cluster.dispatcher import MAX_SHARDS, Dispatcher, cut
 from gcmpc.cluster.endpoints import Endpoint, Listening, peer_card
-from gcmpc.cluster.pool import TaskSlot, ThreadPool, WorkerLostError
+from gcmpc.cluster.pool import Pool, TaskSlot, WorkerLostError
 from gcmpc.cluster.worker_link import StepOrder, WorkerLink
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.keys.card import Card
@@ -28,7 +28,7 @@ ROWS = 1000
 LOOPBACK = Listening(own_host="127.0.0.1")
 
 
-class Threads(ThreadPool):
+class Threads(Pool):
     """`intercept(order number, run)` stands in for each order that a link is given."""
 
     def __init__(self, count, intercept=lambda number, run: run()):

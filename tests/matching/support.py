@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gcmpc.cluster import Cluster
+from gcmpc.cluster.dispatcher import Dispatcher
+from gcmpc.cluster.endpoints import Listening
+from gcmpc.cluster.pool import Pool
 from gcmpc.kernel import randomness
 from gcmpc.matching import buckets, sizes
 
@@ -32,8 +34,7 @@ class OnThreads:
     """The bridges of a cluster, with no Dask."""
 
     def runner(self, session, rows, load):
-        cluster = Cluster()
-        return cluster.dispatcher(session, cluster.workforce, rows, load)
+        return Dispatcher(session, Pool(), Listening().toward(session, False), rows, load)
 
 
 @pytest.fixture

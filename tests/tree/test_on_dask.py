@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import gcmpc
-from gcmpc.cluster import Cluster, dask_pool
+from gcmpc.cluster import dask_pool
 from gcmpc.cluster.connection import local_client, remote_client
 from gcmpc.cluster.dispatcher import Dispatcher
 from gcmpc.errors import Failure, InputError, PeerError
@@ -25,9 +25,9 @@ from gcmpc.table.identifiers import Key
 from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from gcmpc.tree.training import TreeTraining
 from gcmpc.version import VERSION
-from gcmpc.vertical.on_workers.site import ClusterSite
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.site import Site
 from tests.support import (
     ROOT,
     finish,
@@ -63,15 +63,15 @@ def trainer(cluster, table, **options):
     columns = OwnColumns(
         label="label" if "label" in table else None, key=Key(("id",)) if "id" in table else None
     )
-    return lambda session: TreeTraining(
-        table, columns, settings_of(**options), site=cluster and ClusterSite(cluster)
-    ).run(session)
+    return lambda session: (
+        TreeTraining(table, columns, settings_of(**options), site=cluster).run(session).model
+    )
 
 
 def test_a_worker_is_killed_in_the_middle_and_the_tree_is_that_of_one_process(
     clients, tmp_path, monkeypatch, caplog
 ):
-    clusters = [Cluster(client) for client in clients]
+    clusters = [Site().with_workers(client, 60) for client in clients]
     workers, follow, killed = clients[1].run(os.getpid), Dispatcher._follow, []
 
     def kill_at_the_second_level(dispatcher, tasks, report):
@@ -89,7 +89,7 @@ def test_a_worker_is_killed_in_the_middle_and_the_tree_is_that_of_one_process(
     assert opened(models).as_json() == plain_tree(A, B, max_depth=4).as_json()
     assert killed == [128]
     assert caplog.text.count("Starting afresh on 128 rows") == 2
-    assert clusters[0].bytes_moved == clusters[1].bytes_moved > 0
+    assert clusters[0].dispatcher.bytes_moved == clusters[1].dispatcher.bytes_moved > 0
 
 
 def test_the_classifier_takes_a_client_and_the_paillier_engine_runs_on_it(clients):
@@ -119,18 +119,16 @@ def test_rows_matched_by_identifier_are_trained_predicted_and_scored_as_in_one_p
         {name: np.asarray(column)[rows] for name, column in (own | {"id": range(ROWS)}).items()}
         for own, rows in ((A, np.arange(20, ROWS)), (B, order[:-20]))
     ]
-    clusters = [Cluster(client) for client in clients]
+    clusters = [Site().with_workers(client, 60) for client in clients]
     folders = [write_parquet(tmp_path / role, own) for role, own in zip("ab", cells, strict=True)]
 
     def party(cluster, table):
         def play(session):
             model = trainer(cluster, table, max_depth=3)(session)
-            found = TreePrediction(
-                model, table, Ids(), "both", proba=True, site=cluster and ClusterSite(cluster)
-            ).run(session)
-            score = TreeScoring(
-                model, table, Ids(), "both", full=False, site=cluster and ClusterSite(cluster)
-            ).run(session)
+            found = TreePrediction(model, table, Ids(), "both", proba=True, site=cluster).run(
+                session
+            )
+            score = TreeScoring(model, table, Ids(), "both", full=False, site=cluster).run(session)
             return model.view(), found.columns(table, ("id",)), score
 
         return play
@@ -138,15 +136,15 @@ def test_rows_matched_by_identifier_are_trained_predicted_and_scored_as_in_one_p
     spread = run_sessions(
         *(party(c, c.open_table(f)) for c, f in zip(clusters, folders, strict=True))
     )
-    assert spread == run_sessions(*(party(Cluster(), as_table(own)) for own in cells))
+    assert spread == run_sessions(*(party(Site(), as_table(own)) for own in cells))
     assert spread[0][2].rows > 200
 
 
 def test_a_file_that_a_worker_cannot_read_is_named_and_the_peer_stops(clients, tmp_path):
-    cluster = Cluster(clients[0])
+    cluster = Site().with_workers(clients[0], 60)
     table = cluster.open_table(write_parquet(tmp_path / "a", A))
     (tmp_path / "a" / "1.parquet").unlink()
-    a, b = run_sessions(trainer(cluster, table), trainer(Cluster(), as_table(B)), errors=True)
+    a, b = run_sessions(trainer(cluster, table), trainer(Site(), as_table(B)), errors=True)
     assert isinstance(a, InputError)
     assert "1.parquet" in a.message
     assert isinstance(b, PeerError)
@@ -161,7 +159,7 @@ def test_a_worker_with_another_version_is_named(clients):
     clients[0].run(set_version, "0.0.0", workers=[worker])
     try:
         with pytest.raises(InputError, match=f"{worker} has gcmpc 0.0.0") as caught:
-            Cluster(clients[0])
+            Site().with_workers(clients[0], 60)
     finally:
         clients[0].run(set_version, VERSION)
     assert caught.value.kind is Failure.CLUSTER

@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from gcmpc.cluster import Cluster, parquet
+from gcmpc.cluster import parquet
 from gcmpc.cluster.parquet import ParquetTable
 from gcmpc.errors import InputError
 from gcmpc.table import ParquetFolder, limits, read_table
@@ -15,9 +15,9 @@ from gcmpc.table.identifiers import Key, identifiers
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, feature_of, read_column
 from gcmpc.vertical.on_workers import quantiles
-from gcmpc.vertical.on_workers.site import ClusterSite
 from gcmpc.vertical.on_workers.survey import distinct_cells, read_as, survey
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.site import Site
 
 ROWS = 700
 COLUMNS = {
@@ -61,14 +61,9 @@ def elsewhere(function, items):
     return [pickle.loads(pickle.dumps(function))(pickle.loads(pickle.dumps(i))) for i in items]
 
 
-class Binning:
-    height, dtype = 1, np.uint16
-
-    def __init__(self, feature):
-        self.feature, self.names = feature, [feature.name]
-
-    def __call__(self, table):
-        return self.feature.bins(read_as(table, self.feature.name, self.feature.reading))[None]
+def binning(feature):
+    name = feature.name
+    return [name], lambda table: feature.bins(read_as(table, name, feature.reading))[None]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +79,7 @@ def test_the_tests_and_bins_are_those_of_one_process(folder, name, categorical, 
     column = read_column(whole, name, categorical)
     feature = feature_of(column, 8)
     assert survey(spread, name, categorical, Cutting(8), elsewhere) == feature
-    load = spread.load(Binning(feature), range(50, whole.rows))
+    load = spread.load(*binning(feature), range(50, whole.rows))
     assert np.array_equal(load()[0], feature.bins(column)[50:])
 
 
@@ -92,7 +87,7 @@ def test_a_batch_too_large_for_memory_lies_in_a_file(folder, monkeypatch):
     monkeypatch.setattr(parquet, "MAX_BATCH_BYTES", 100)
     column = read_table(folder).column("few")
     feature = feature_of(column, 8)
-    values = ParquetTable.of(ParquetFolder(folder)).load(Binning(feature), range(ROWS))()
+    values = ParquetTable.of(ParquetFolder(folder)).load(*binning(feature), range(ROWS))()
     assert isinstance(values.base, np.memmap)
     assert np.array_equal(values[0], feature.bins(column))
 
@@ -117,9 +112,7 @@ def test_a_checkpoints_digest_is_the_same_with_workers_and_without(tmp_path, mat
             tables = [
                 t.take(np.random.default_rng(int(t is tables[0])).permutation(220)) for t in tables
             ]
-        return {
-            ClusterSite(Cluster()).rows(table, columns, TreeSettings()).digest() for table in tables
-        }
+        return {Site().rows(table, columns, TreeSettings()).digest() for table in tables}
 
     before, after = digests(-1), digests(210)
     assert len(before) == len(after) == 1

@@ -58,28 +58,17 @@ class ClusterOptions:
         """Where this party works. A cluster lasts until the process ends."""
         from gcmpc.vertical.site import Site
 
-        if self == ClusterOptions():
-            return Site()
-        from gcmpc.cluster import Cluster
-        from gcmpc.cluster.endpoints import Dialling, Listening
-        from gcmpc.vertical.on_workers.site import ClusterSite
-
         own = {
             name: own_text(seat, f"--{name.replace('_', '-')}", values)
             for name, values in vars(self).items()
             if not name.startswith("allow_")
         }
         tls = own["tls_ca_file"], own["tls_cert"], own["tls_key"]
-        address, listen = own["worker_address"], own["worker_listen"]
-        allow = seat.mine(self.allow_workers) or None
-        Listening.parse(address, listen)  # both are refused before a cluster starts
-        Dialling(allow)
-        plain = self.allow_unencrypted
+        # Bad addresses are refused before a cluster starts.
+        allow, plain = seat.mine(self.allow_workers) or None, self.allow_unencrypted
+        site = Site(own["worker_address"], own["worker_listen"], allow)
         client = _client(_count(own["workers"]), own["scheduler"], tls, timeout, plain)
-        options = {"address": address, "listen": listen}
-        return ClusterSite(
-            Cluster(client, **options, allow=allow, allow_unencrypted=plain, timeout=timeout)
-        )
+        return site.with_workers(client, timeout, plain)
 
 
 def _count(workers: str | None) -> int:

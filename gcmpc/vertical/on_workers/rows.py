@@ -1,14 +1,13 @@
 """Training rows that lie in Parquet files, which only the workers read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from gcmpc.cluster.parquet import ParquetTable, Piece
+from gcmpc.cluster.parquet import Encode, ParquetTable, Piece
 from gcmpc.session.batches import Load, Spread
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key
@@ -29,12 +28,13 @@ from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
 class WorkerRows:
     def __init__(
         self,
-        table: ParquetTable,
+        table: Table,
         columns: OwnColumns,
         settings: LearnerSettings,
         cutting: Cutting,
         spread: Spread,
     ) -> None:
+        assert isinstance(table, ParquetTable)
         self._table, self._columns, self._spread = table, columns, spread
         self.count = table.rows
         self.classes: tuple[str, ...] = ()
@@ -57,48 +57,37 @@ class WorkerRows:
             features.append(own)
         self.features: Sequence[Feature] = [coarse(f, cutting.least) for f in features if f.values]
         classes = None if label_is_truth(columns, settings) else self.classes
-        self._binning = partial(_Encoding, self.features, columns.label, columns.positive, classes)
+        self._binned = partial(_binned, self.features, columns, classes)
 
     def digest(self) -> bytes:
-        binning, key = self._binning(len(self.features)), self._columns.key
+        encode = partial(self._binned, len(self.features))
         pieces = self._table.pieces(digested_columns(self._table, self.features, self._columns))
-        digests = self._spread(partial(_read_digest, binning, key), pieces)
-        return whole_digest(self, digests)
+        return whole_digest(self, self._spread(partial(_digest, encode, self._columns.key), pieces))
 
     def loader(self, width: int) -> Callable[[range], Load]:
-        return partial(self._table.load, self._binning(width))
+        names = [*(feature.name for feature in self.features), *filter(None, [self._columns.label])]
+        return partial(self._table.load, names, partial(self._binned, width))
 
 
-@dataclass(frozen=True)
-class _Encoding:
-    features: Sequence[Feature]
-    label: str | None
-    positive: str | None
-    #: None for a label that is true or false.
-    classes: Sequence[str] | None
-    width: int
-    dtype: ClassVar[DTypeLike] = np.uint16
-
-    @property
-    def names(self) -> list[str]:
-        return [*(feature.name for feature in self.features), *filter(None, [self.label])]
-
-    @property
-    def height(self) -> int:
-        return self.width + 1
-
-    def __call__(self, table: Table) -> NDArray[Any]:
-        labels: NDArray[Any] = np.zeros(table.rows, np.uint8)
-        if self.label is not None and self.classes is None:
-            labels = table.truth(self.label, self.positive)
-        elif self.label is not None and self.classes is not None:
-            labels = table.text(self.label).positions(self.classes)
-            if labels.min() < 0:
-                raise bad_table(f"{table.source} changed while it was in use", "Run the job again.")
-        columns = (read_as(table, feature.name, feature.reading) for feature in self.features)
-        return binned(self.features, columns, labels.astype(np.uint8), self.width)
+def _binned(
+    features: Sequence[Feature],
+    columns: OwnColumns,
+    classes: Sequence[str] | None,
+    width: int,
+    table: Table,
+) -> NDArray[Any]:
+    """`classes` is None for a label that is true or false."""
+    labels: NDArray[Any] = np.zeros(table.rows, np.uint8)
+    if columns.label is not None and classes is None:
+        labels = table.truth(columns.label, columns.positive)
+    elif columns.label is not None and classes is not None:
+        labels = table.text(columns.label).positions(classes)
+        if labels.min() < 0:
+            raise bad_table(f"{table.source} changed while it was in use", "Run the job again.")
+    cells = (read_as(table, feature.name, feature.reading) for feature in features)
+    return binned(features, cells, labels.astype(np.uint8), width)
 
 
-def _read_digest(binning: _Encoding, key: Key | None, piece: Piece) -> bytes:
+def _digest(encode: Encode, key: Key | None, piece: Piece) -> bytes:
     table = piece.read()
-    return piece_digest(binning(table), digested_ids(table, key))
+    return piece_digest(encode(table), digested_ids(table, key))

@@ -1,12 +1,11 @@
 """What a trained model's own splits say of a party's rows, and their labels, wherever they lie."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from gcmpc.forest.columns import check_column
 from gcmpc.forest.splits import WORD_BITS, Split, by_column
@@ -67,7 +66,8 @@ def loader(
         name: _checked(table, own, profiles.get(name), allow_drift, spread)
         for name, own in groups.items()
     }
-    return partial(table.load, _Answering(splits, readings, label))
+    names = [*readings, *([label.name] if label else [])]
+    return partial(table.load, names, partial(_of_piece, splits, readings, label))
 
 
 def profile(
@@ -92,26 +92,13 @@ def profile(
     return Profile.of(column, then.values or then.edges, repeats)
 
 
-@dataclass(frozen=True)
-class _Answering:
-    splits: Sequence[Split]
-    readings: dict[str, Reading]
-    label: Label | None
-    dtype: ClassVar[DTypeLike] = np.uint32
+def _of_piece(
+    splits: Sequence[Split], readings: Mapping[str, Reading], label: Label | None, table: Table
+) -> NDArray[np.uint32]:
+    from gcmpc.vertical.on_workers.survey import read_as
 
-    @property
-    def names(self) -> list[str]:
-        return [*self.readings, *([self.label.name] if self.label else [])]
-
-    @property
-    def height(self) -> int:
-        return -(-len(self.splits) // WORD_BITS) + 2
-
-    def __call__(self, table: Table) -> NDArray[Any]:
-        from gcmpc.vertical.on_workers.survey import read_as
-
-        columns = {name: read_as(table, name, like) for name, like in self.readings.items()}
-        return _stacked(self.splits, columns, self.label, table)
+    columns = {name: read_as(table, name, like) for name, like in readings.items()}
+    return _stacked(splits, columns, label, table)
 
 
 def _stacked(
