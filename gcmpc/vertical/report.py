@@ -167,7 +167,7 @@ def _curve(title: str, across: str, up: str, points: Any) -> Element:
     return _figure(title, 412, parts)
 
 
-def check_plot(path: FilePath) -> None:
+def check_plot(path: FilePath, *, replace: bool) -> None:
     """Refuse, before the job, what `picture` could not write."""
     if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(
@@ -176,7 +176,7 @@ def check_plot(path: FilePath) -> None:
         )
     if not find_spec("matplotlib"):
         raise InputError("⟦plot⟧ needs matplotlib", "Install it: pip install 'gcmpc[plot]'")
-    check_writable(path, replace=True)
+    check_writable(path, replace=replace)
 
 
 def picture(metrics: Metrics, path: FilePath) -> bytes:

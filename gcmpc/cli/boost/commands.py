@@ -1,55 +1,52 @@
 """`gcmpc boost`: train, predict, score, stability, show and export."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
-from typer import Option
 
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.cli.boost.show import facts, show, size
+from gcmpc.cli import output
 from gcmpc.cli.driver import Seat
-from gcmpc.cli.options import option_groups
+from gcmpc.cli.options import Force, Json, Texts, flag, option
 from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.commands import (
-    Export,
-    MeasureStability,
-    Predict,
-    Score,
-    Train,
-    held_out_facts,
-    training_text,
+from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
+from gcmpc.cli.vertical.inputs import is_exported
+from gcmpc.cli.vertical.options import (
+    ModelFile,
+    ReasonOptions,
+    Weight,
+    holders_text,
+    own_columns,
 )
-from gcmpc.cli.vertical.options import ReasonOptions, Weight, holders_text
+from gcmpc.cli.vertical.results import held_out_facts, training_text
 from gcmpc.errors import InputError, printable
-from gcmpc.progress import notices
+from gcmpc.settings import checked
 
 if TYPE_CHECKING:
     from gcmpc.boost.model import BoostShare
     from gcmpc.session import Session
     from gcmpc.table import Table
-    from gcmpc.vertical.use.prediction import Predictions
 
 app = typer.Typer(
-    name="boost",
-    help="Train and use boosted trees on several parties' columns.",
-    no_args_is_help=True,
+    name="boost", help="Train and use boosted trees on parties' columns.", no_args_is_help=True
+)
+
+_OPEN_MORE = (
+    "Together, the parties can open the whole model with `gcmpc boost export`, or train with "
+    "--open-splits, which shows each its own splits and their importance."
 )
 
 
 @app.command()
-@option_groups
 def train(
     shared: BoostSettings,
     job: Train,
     weight: Weight = None,
-    monotone: Annotated[
-        list[str] | None,
-        Option(
-            metavar="COLUMN:up|down",
-            help="The score only rises, or falls, with this party's column. May be repeated.",
-        ),
-    ] = None,
+    monotone: Texts = option(
+        "The score only rises, or falls, with this party's column. May be repeated.",
+        "COLUMN:up|down",
+    ),
 ) -> None:
     """Train boosted trees. A party without the label learns only the sizes, and no split."""
     from gcmpc.boost.training import BoostTraining
@@ -59,87 +56,152 @@ def train(
         return {"weight": holders_text(seat, "--weight", weight, label), "monotone": ways}
 
     def trained(outcome: Any) -> Result:
-        result = facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
+        result = _facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
         return result | held_out_facts(shared, outcome)
 
-    job.run(BoostTraining, shared, trained, lambda found: training_text(found, size(found)), parts)
+    job.run(BoostTraining, shared, trained, lambda found: training_text(found, _size(found)), parts)
 
 
 @app.command()
-@option_groups
 def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported model and all the columns, no peer is needed."""
-    from gcmpc.boost.model import MODEL_FILE
-    from gcmpc.boost.open_model import OpenModel
-    from gcmpc.boost.prediction import BoostPrediction
+    from gcmpc.boost import OpenModel, model, prediction
 
-    def alone(path: Path, table: "Table") -> "Predictions":
-        return OpenModel.load(path).predict(table, proba=job.proba)
-
-    job.run(MODEL_FILE, BoostPrediction, alone, reasons)
+    job.run(model.MODEL_FILE, prediction.BoostPrediction, OpenModel.load, reasons)
 
 
 @app.command()
-@option_groups
 def score(job: Score) -> None:
     """Measure the model on labelled rows. No row's score is revealed."""
-    from gcmpc.boost.model import MODEL_FILE
-    from gcmpc.boost.open_model import OpenModel
-    from gcmpc.boost.prediction import BoostScoring
+    from gcmpc.boost import OpenModel, model, prediction
 
-    def alone(path: Path, table: "Table") -> "Predictions":
-        model = OpenModel.load(path)
-        return model.predict(table, proba=bool(model.classes))
-
-    job.run(MODEL_FILE, BoostScoring, alone)
+    job.run(model.MODEL_FILE, prediction.BoostScoring, OpenModel.load)
 
 
 @app.command()
-@option_groups
 def stability(job: MeasureStability) -> None:
     """Measure how far the score and each column have moved since the training."""
-    from gcmpc.boost import prediction
-    from gcmpc.boost.model import MODEL_FILE
+    from gcmpc.boost import model, prediction
 
-    job.run(MODEL_FILE, prediction.BoostStability)
-
-
-app.command()(show)
+    job.run(model.MODEL_FILE, prediction.BoostStability)
 
 
 @app.command()
-@option_groups
+def show(
+    model: ModelFile,
+    tree: int | None = option("Show this tree, counted from 0 as in XGBoost.", "N"),
+    out: Path | None = option("Draw the tree as .svg, .png or .pdf, or report as .html.", "FILE"),
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Show what this party may see of a model: its columns' importance, or one tree."""
+    from gcmpc.boost import OpenModel
+    from gcmpc.boost.model import MODEL_FILE, BoostShare
+    from gcmpc.forest import drawing
+
+    found = OpenModel.load(model) if is_exported(model) else MODEL_FILE.load(model)
+    result, lines = _facts(found), []
+    if out and out.suffix.lower() == ".html":
+        if not isinstance(found, BoostShare):
+            raise InputError("a report needs a model share", "Give the file from the training.")
+        _report(found, out, force)
+        output.emit(result | {"out": out}, lambda _: f"Wrote {printable(out)}.", as_json=json)
+        return
+    whose = f"Party {result['role']}'s share" if result["role"] else "An open model"
+    names = ", ".join(printable(name, 60) for name in found.classes)
+    lines.append(f"{whose} of {_size(result)}. {f'Classes: {names}.' if names else 'Regression.'}")
+    if isinstance(found, BoostShare):
+        result |= {"importance": found.importance, "peer_importance": found.peer_importance}
+        result["partner_importance"] = found.partner_importance
+        result |= {"knows_splits": not found.is_blind, "audit": found.audit}
+        if found.is_blind and (tree is not None or out):
+            raise InputError("this party knows no split of this model, nor whose it is", _OPEN_MORE)
+    if tree is not None or out or not isinstance(found, BoostShare):
+        index = checked("tree", tree or 0, range(len(found.trees)))
+        view, outputs = found.view(index), len(found.base)
+        result["tree"] = drawing.as_json(view)
+        if out:
+            drawing.draw(view, out, replace=force)
+        name = printable(found.classes[index % outputs], 60) if outputs > 1 else None
+        lines.append(f"Tree {index}{'' if name is None else f', for the class {name}'}:")
+        lines.append(f"Wrote {printable(out)}." if out else drawing.as_text(view))
+    else:
+        lines += _seen(found)
+        lines += found.audit.lines() if found.audit else []
+    output.emit(result, lambda _: "\n".join(lines), as_json=json)
+
+
+@app.command()
 def export(
     job: Export,
-    allow_rounding: Annotated[
-        bool,
-        Option("--allow-rounding", help="Export though XGBoost's 32-bit floats blur your values."),
-    ] = False,
+    allow_rounding: bool = flag("Export though XGBoost's 32-bit floats blur your values."),
 ) -> None:
-    """Open the whole model to both parties, as a file that XGBoost loads too."""
-    from gcmpc.boost import export as opening
-    from gcmpc.boost.model import MODEL_FILE
+    """Open the whole model to all parties, as a file that XGBoost loads too."""
+    from gcmpc.boost import export as opening, model
 
-    def opened(session: "Session", model: "BoostShare") -> tuple[Result, bytes]:
-        return facts(model), opening.export(session, model, allow_rounding).encode()
+    def opened(session: "Session", share: "BoostShare", path: Path) -> tuple[Result, bytes]:
+        return _facts(share), opening.export(session, share, allow_rounding).encode()
 
-    job.run(MODEL_FILE, opened, lambda result: f"Opened {size(result)}.")
+    job.run(model.MODEL_FILE, opened, _size)
 
 
 def _directions(seat: Seat, table: "Table", given: list[str]) -> dict[str, str]:
-    """Under --local, a column with no mark is that of whoever has it."""
     directions: dict[str, str] = {}
     for text in given:
         name, _, way = text.rpartition(":")
-        for own in seat.mine([name]):
+        for own in own_columns(seat, table, "--monotone", [name]) if name else [""]:
             if not name or directions.setdefault(own, way.lower()) != way.lower():
-                raise InputError(
-                    f"--monotone cannot be '{printable(text, 60)}'",
-                    "Give COLUMN:up or COLUMN:down, once for each column.",
-                )
-            if seat.local and own == name and name not in table:
-                notices.warning(
-                    f"{table.source} has no column '{printable(name, 60)}' for --monotone."
-                )
-                del directions[name]
+                problem = f"--monotone cannot be '{printable(text, 60)}'"
+                raise InputError(problem, "Give COLUMN:up or COLUMN:down, once for each column.")
     return directions
+
+
+def _gains(model: "BoostShare") -> list[tuple[str, float]]:
+    """This party's columns by their shares of the gain, and then the peers'."""
+    if model.peer_importance is None:
+        return []
+    own = [(printable(name, 60), share or 0) for name, share in model.importance.items()]
+    peers = [(f"(all of party {role}'s)", x) for role, x in model.partner_importance.items()]
+    together = [("(all of the peer's)", model.peer_importance)]
+    return sorted(own, key=lambda item: -item[1]) + (peers if peers[1:] else together)
+
+
+def _report(model: "BoostShare", path: Path, force: bool) -> None:
+    from gcmpc.vertical import report
+
+    columns = [{"column": name, "share of the gain": share} for name, share in _gains(model)]
+    learned = [
+        f"Party {role} learned no split and no importance."
+        if role in model.blind
+        else f"Party {role} learned its own splits and importance, and which nodes are not its own."
+        for role in model.parties
+    ]
+    text = " ".join(["The leaves stayed shared.", *learned])
+    report.write(path, model, text, columns, replace=force)
+
+
+def _seen(model: "BoostShare") -> list[str]:
+    sees = "no split, nor whose it is" if model.is_blind else "its own splits, with --tree"
+    if not (rows := [[name, f"{share:.1%}"] for name, share in _gains(model)]):
+        return [f"This party sees {sees}. It sees no importance.", _OPEN_MORE, ""]
+    blind = [f"Party {p} sees no split and no importance." for p in model.blind if p != model.role]
+    lines = [f"This party sees {sees}.", *blind, *[_OPEN_MORE] * bool(model.blind)]
+    return [*lines, "", output.aligned([["column", "gain"], *rows]), ""]
+
+
+def _facts(model: Any) -> Result:
+    """Of a model share, or of an open model."""
+    outputs = len(model.base)
+    return {
+        "rows": getattr(model, "rows", None),
+        "trees": len(model.trees) // outputs,
+        "depth": len(model.trees[0].places).bit_length(),
+        "objective": "softmax" if outputs > 1 else "logistic" if model.classes else "squared",
+        "classes": model.classes,
+        "role": getattr(model, "role", None),
+    }
+
+
+def _size(result: Result) -> str:
+    each = " for each class" * (result["objective"] == "softmax")
+    return f"{result['trees']:,} tree{'s' * (result['trees'] > 1)} of depth {result['depth']}{each}"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gcmpc.cli import output, terminal
 from gcmpc.cli.options import Json
 from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.commands import metrics_table
+from gcmpc.cli.vertical.results import metrics_table
 
 if TYPE_CHECKING:
     from gcmpc.session import Session

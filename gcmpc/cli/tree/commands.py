@@ -2,16 +2,19 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
-from typer import Argument, Option
 
 from gcmpc.cli import output
-from gcmpc.cli.options import Force, Json, option_groups
+from gcmpc.cli.options import Force, Json, flag, option
 from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.commands import Export, Predict, Score, Train, training_text
+from gcmpc.cli.vertical.commands import Export, Predict, Score, Train
 from gcmpc.cli.vertical.inputs import is_exported
+from gcmpc.cli.vertical.options import (
+    ModelFile,
+)
+from gcmpc.cli.vertical.results import training_text
 from gcmpc.errors import printable
 from gcmpc.tree.settings import TreeSettings
 
@@ -26,7 +29,6 @@ app = typer.Typer(
 
 
 @app.command()
-@option_groups
 def train(shared: TreeSettings, job: Train) -> None:
     """Train a tree. Each party learns its shape, and the splits on its own columns."""
     from gcmpc.tree.training import TreeTraining
@@ -40,45 +42,29 @@ def train(shared: TreeSettings, job: Train) -> None:
 
 
 @app.command()
-@option_groups
 def predict(job: Predict) -> None:
     """Predict each row's class. With an exported tree and all the columns, no peer is needed."""
-    from gcmpc.tree.model import MODEL_FILE
-    from gcmpc.tree.open_tree import OpenTree
-    from gcmpc.tree.prediction import TreePrediction
+    from gcmpc.tree import model, open_tree, prediction
 
-    job.run(
-        MODEL_FILE,
-        TreePrediction,
-        lambda path, table: OpenTree.load(path).predict(table, proba=job.proba),
-    )
+    job.run(model.MODEL_FILE, prediction.TreePrediction, open_tree.OpenTree.load)
 
 
 @app.command()
-@option_groups
-def score(
-    job: Score,
-    metrics: Annotated[
-        bool, Option("--metrics", help="Add the log loss, the AUC and KS. Both give it.")
-    ] = False,
-) -> None:
+def score(job: Score, metrics: bool = flag("Add the log loss, AUC and KS. Both give it.")) -> None:
     """Measure the accuracy on labelled rows. No row's result is revealed."""
-    from gcmpc.tree.model import MODEL_FILE
-    from gcmpc.tree.prediction import TreeScoring
+    from gcmpc.tree import model, prediction
 
-    job.run(MODEL_FILE, partial(TreeScoring, full=metrics))
+    job.run(model.MODEL_FILE, partial(prediction.TreeScoring, full=metrics))
 
 
 @app.command()
 def show(
-    model: Annotated[Path, Argument(metavar="FILE", help="A party's model, or an exported tree.")],
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw it as .svg, .png or .pdf.")
-    ] = None,
+    model: ModelFile,
+    out: Path | None = option("Draw it as .svg, .png or .pdf.", "FILE"),
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Show this party's view of a tree. The peer's tests and the leaves' classes are hidden."""
+    """Show this party's view of a tree. The peer's splits and the leaves' classes are hidden."""
     from gcmpc.forest import drawing
     from gcmpc.tree.model import MODEL_FILE
     from gcmpc.tree.open_tree import OpenTree
@@ -93,36 +79,25 @@ def show(
         tree, role, classes, audit = share.view(), share.role, share.classes, share.audit
     if out:
         drawing.draw(tree, out, replace=force)
-
-    def as_text(result: Result) -> str:
-        whose = f"Party {role}'s view of a" if role else "An open"
-        names = ", ".join(printable(name, 60) for name in classes)
-        heading = f"{whose} {_size(result)}. Classes: {names}."
-        if out:
-            return f"{heading}\nWrote {printable(out)}."
-        return "\n".join([heading, drawing.as_text(tree), *(["", *audit.lines()] if audit else [])])
-
     facts = {"role": role, "classes": classes, **_shape(tree), "tree": drawing.as_json(tree)}
-    output.emit(facts | {"audit": audit}, as_text, as_json=json)
+    whose = f"Party {role}'s view of a" if role else "An open"
+    names = ", ".join(printable(name, 60) for name in classes)
+    heading, record = f"{whose} {_size(facts)}. Classes: {names}.", audit.lines() if audit else []
+    lines = [f"Wrote {printable(out)}."] if out else [drawing.as_text(tree), "", *record]
+    text = "\n".join([heading, *lines]).rstrip()
+    output.emit(facts | {"audit": audit}, lambda _: text, as_json=json)
 
 
 @app.command()
-@option_groups
-def export(
-    job: Export,
-    proba: Annotated[
-        bool, Option("--proba", help="Also open each class's share of each leaf's rows.")
-    ] = False,
-) -> None:
+def export(job: Export, proba: bool = flag("Also open the classes' shares of each leaf.")) -> None:
     """Open the whole tree to both parties. Either can then predict alone."""
-    from gcmpc.tree import export as opening
-    from gcmpc.tree.model import MODEL_FILE
+    from gcmpc.tree import export as opening, model
 
-    def opened(session: "Session", model: "TreeShare") -> tuple[Result, bytes]:
-        tree = opening.export(session, model, proba=proba)
+    def opened(session: "Session", share: "TreeShare", path: Path) -> tuple[Result, bytes]:
+        tree = opening.export(session, share, proba=proba)
         return _shape(tree.tree), tree.encode()
 
-    job.run(MODEL_FILE, opened, lambda result: f"Opened a {_size(result)}.")
+    job.run(model.MODEL_FILE, opened, lambda result: f"a {_size(result)}")
 
 
 def _shape(tree: "View") -> Result:

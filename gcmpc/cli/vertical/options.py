@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 from typer import Argument, Option
 
 from gcmpc.cli.driver import Seat
+from gcmpc.cli.options import Texts, flag, option
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.progress import notices
+from gcmpc.settings import Setting
+from gcmpc.vertical.settings import OwnColumns
 
 if TYPE_CHECKING:
     from gcmpc.table import Table
     from gcmpc.table.identifiers import Key
     from gcmpc.vertical.pairing import Ids
-    from gcmpc.vertical.settings import OwnColumns
     from gcmpc.vertical.use.reasons import Asked
 
 Value = TypeVar("Value")
@@ -30,51 +32,33 @@ Models = Annotated[
     list[Path] | None,
     Option("--model", metavar="FILE", help="This party's model share. --local takes one each."),
 ]
-
-
+ModelFile = Annotated[Path, Argument(metavar="FILE", help="A model share, or an exported model.")]
 MaxRowsPerId = Annotated[
-    int | None,
-    Option(metavar="N", help="Let the label's holder have N rows for an identifier. Both give it."),
+    int | None, Setting("Let the label's holder have N rows for an identifier. All give it.", "N")
 ]
-
-Weight = Annotated[
-    list[str] | None,
-    Option(metavar="COLUMN", help="How much each row counts. The label's holder gives it."),
+Weight = Annotated[Texts, Setting("Each row's weight. The label's holder gives it.", "COLUMN")]
+ReasonCodes = Annotated[
+    Texts, Setting("What peers may see for this party's column. May be repeated.", "COLUMN=CODE")
 ]
 
 
 @dataclass(frozen=True)
 class KeyOptions:
-    """Under --local a column is both parties', unless it is marked: `a:COLUMN`."""
+    """Under --local a column is every party's, unless it is marked: `a:COLUMN`."""
 
-    identifier: Annotated[
-        list[str] | None,
-        Option(
-            "--id",
-            metavar="COLUMN",
-            help="Match rows by this column, and not by position. Several make one key.",
-        ),
-    ] = None
-    id_match: Annotated[
-        Literal["folded", "exact", "number", "alphanumeric"] | None,
-        Option(
-            help="How identifiers are compared: without letter case (folded, the default), as "
-            "they are, without leading zeros, or without punctuation. Both give the same.",
-            case_sensitive=False,
-        ),
-    ] = None
-    person: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Which of several --id columns name a person. Both give it."),
-    ] = None
-    max_peer_rows: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="Match against no more of the peer's identifiers. By default, ten times this "
-            "table's rows or 100,000, whichever is more.",
-        ),
-    ] = None
+    identifier: Texts = option(
+        "Match rows by this column, not by position. Several make one key.", "COLUMN", name="--id"
+    )
+    id_match: Literal["folded", "exact", "number", "alphanumeric"] | None = option(
+        "How identifiers are compared: without letter case (folded, the default), as they are, "
+        "without leading zeros, or without punctuation. All give the same."
+    )
+    person: Texts = option("Which of several --id columns name a person. All give it.", "COLUMN")
+    max_peer_rows: int | None = option(
+        "Match against no more of a peer's identifiers. By default, ten times this table's rows or "
+        "100,000, whichever is more.",
+        "N",
+    )
 
     def key(self, seat: Seat) -> "Key | None":
         from gcmpc.table.identifiers import Key
@@ -94,14 +78,8 @@ class KeyOptions:
 class PairingOptions(KeyOptions):
     """For a command that uses a trained model."""
 
-    by_position: Annotated[
-        bool,
-        Option("--by-position", help="Pair rows by position, though training matched them."),
-    ] = False
-    allow_drift: Annotated[
-        bool,
-        Option("--allow-drift", help="Go on though one of your columns is not as in training."),
-    ] = False
+    by_position: bool = flag("Pair rows by position, though training matched them.")
+    allow_drift: bool = flag("Go on though one of your columns is not as in training.")
     max_rows_per_id: MaxRowsPerId = None
 
     def ids(self, seat: Seat) -> "Ids":
@@ -116,26 +94,13 @@ class PairingOptions(KeyOptions):
 class ColumnOptions(KeyOptions):
     """Under --local, `a:COLUMN` and `b:COLUMN` are one party's."""
 
-    label: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="This party's label. With --local, a:COLUMN or b:COLUMN."),
-    ] = None
-    positive: Annotated[
-        list[str] | None,
-        Option(metavar="VALUE", help="The label's true value. Every other is false."),
-    ] = None
-    ignore: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Leave this column out. May be repeated.")
-    ] = None
-    categorical: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Take this column's numbers as names. May be repeated."),
-    ] = None
+    label: Texts = option("This party's label. With --local, a:COLUMN or b:COLUMN.", "COLUMN")
+    positive: Texts = option("The label's true value. Every other is false.", "VALUE")
+    ignore: Texts = option("Leave this column out. May be repeated.", "COLUMN")
+    categorical: Texts = option("Take this column's numbers as names. May be repeated.", "COLUMN")
     max_rows_per_id: MaxRowsPerId = None
 
-    def columns(self, seat: Seat, table: "Table", target: str | None = None) -> "OwnColumns":
-        from gcmpc.vertical.settings import OwnColumns
-
+    def columns(self, seat: Seat, table: "Table", target: str | None = None) -> OwnColumns:
         label = own_text(seat, "--label", self.label)
         if seat.local and target is None and self.label == [label]:
             name = printable(label, 60)
@@ -145,34 +110,16 @@ class ColumnOptions(KeyOptions):
                 kind=Failure.LABEL,
             )
         positive = holders_text(seat, "--positive", self.positive, label)
-        return OwnColumns(
-            label,
-            positive,
-            self.key(seat),
-            _own_columns(seat, table, "--ignore", self.ignore),
-            _own_columns(seat, table, "--categorical", self.categorical),
-            self.max_peer_rows,
-            self.max_rows_per_id,
-        )
-
-
-ReasonCodes = Annotated[
-    list[str] | None,
-    Option(
-        metavar="COLUMN=CODE",
-        help="The code that the peer may see for this party's column. May be repeated.",
-    ),
-]
+        ignore = own_columns(seat, table, "--ignore", self.ignore)
+        categorical = own_columns(seat, table, "--categorical", self.categorical)
+        limits = self.max_peer_rows, self.max_rows_per_id
+        return OwnColumns(label, positive, self.key(seat), ignore, categorical, *limits)
 
 
 @dataclass(frozen=True)
 class ReasonOptions:
-    explain: Annotated[
-        bool, Option("--explain", help="Add what each column did to the score. Both give it.")
-    ] = False
-    reasons: Annotated[
-        int, Option(metavar="N", help="Add each row's N worst codes, in order. Both give it.")
-    ] = 0
+    explain: bool = flag("Add what each column did to the score. All give it.")
+    reasons: int = option("Add each row's N worst codes, in order. All give it.", "N", 0)
     reason_code: ReasonCodes = None
 
     def asked(self, seat: Seat, columns: Sequence[str]) -> "Asked":
@@ -181,7 +128,7 @@ class ReasonOptions:
         return Asked(self.explain, self.reasons, own_codes(seat, self.reason_code, columns))
 
 
-def own_codes(seat: Seat, given: Sequence[str] | None, columns: Sequence[str]) -> dict[str, str]:
+def own_codes(seat: Seat, given: Texts, columns: Sequence[str]) -> dict[str, str]:
     """Under --local, a column with no mark is that of whoever has it."""
     codes: dict[str, str] = {}
     for text in seat.mine(given):
@@ -208,14 +155,12 @@ def note_pairing(seat: Seat, key: "Key | None", ids: "Ids | None" = None) -> Non
         )
 
 
-def own_text(seat: Seat, option: str, values: Sequence[str] | None) -> str | None:
+def own_text(seat: Seat, option: str, values: Texts) -> str | None:
     """An option of one value. Under --local it is marked, the same for both, or given twice."""
     return shared_or_own(seat, option, seat.mine(values))
 
 
-def holders_text(
-    seat: Seat, option: str, values: Sequence[str] | None, label: str | None
-) -> str | None:
+def holders_text(seat: Seat, option: str, values: Texts, label: str | None) -> str | None:
     """As `own_text`, but under --local a value with no mark is for the party with the label."""
     value = own_text(seat, option, values)
     return None if seat.local and label is None and values == [value] else value
@@ -225,9 +170,8 @@ def shared_or_own(seat: Seat, option: str, values: Sequence[Value] | None) -> Va
     return values[0] if values and len(values) == 1 else seat.own_if_given(option, values)
 
 
-def _own_columns(
-    seat: Seat, table: "Table", option: str, values: Sequence[str] | None
-) -> tuple[str, ...]:
+def own_columns(seat: Seat, table: "Table", option: str, values: Texts) -> tuple[str, ...]:
+    """Under --local, a column with no mark is that of whoever has it."""
     names = []
     for name in seat.mine(values):
         if seat.local and name in (values or ()) and name not in table:
