@@ -12,7 +12,7 @@ from gcmpc.forest.candidates import ColumnShape
 from gcmpc.roles import Role
 from gcmpc.vertical import holdout
 from gcmpc.vertical.inputs.features import splits_of
-from gcmpc.vertical.metrics.clear import Metrics
+from gcmpc.vertical.metrics.clear import of_errors
 from gcmpc.vertical.model_share import Alone, OwnTree
 from gcmpc.vertical.training.binned import ByItself
 from gcmpc.vertical.training.examples import Shard
@@ -53,7 +53,5 @@ def train(examples: BoostExamples, settings: BoostSettings, role: Role) -> ByIts
     model = Alone(base, tuple(places), tuple(map(OwnTree, nodes, values)))
     scores = centre + forest.scores[:, held] * unit
     if examples.amounts is not None:
-        errors = scores[0] - examples.amounts[held]
-        rmse, mae = float(np.sqrt(np.mean((errors / unit) ** 2)) * unit), float(abs(errors).mean())
-        return ByItself(model, Metrics(len(errors), rmse=rmse, mae=mae), None)
+        return ByItself(model, of_errors(scores[0] - examples.amounts[held]), None)
     return ByItself.of_classes(model, scores, labels)

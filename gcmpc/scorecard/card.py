@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -16,7 +15,7 @@ from gcmpc.roles import Role
 from gcmpc.scorecard.circuits import FRACTION
 from gcmpc.scorecard.logistic import SCORE_BITS
 from gcmpc.scorecard.model import ScorecardShare, bin_names, chain
-from gcmpc.scorecard.prediction import UNIT, with_points
+from gcmpc.scorecard.prediction import UNIT
 from gcmpc.scorecard.rows import WOE_FRACTION
 from gcmpc.scorecard.settings import PointScale
 from gcmpc.session import Session
@@ -28,6 +27,7 @@ from gcmpc.vertical.use.prediction import Predictions
 
 FORMAT, VERSION = "gcmpc-scorecard", 1
 MAX_FILE_BYTES = 1 << 26
+_TABLE = "column", "bin", "woe", "points"
 
 
 class Bin(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,13 +52,8 @@ class CardColumn(msgspec.Struct, frozen=True):
         like, found = self.reading, []
         for each in self.bins[:-1]:
             value: Any = each.value
-            value = (
-                value
-                if like.kind == "text"
-                else np.inf
-                if value == "inf"
-                else like.from_portable(value)
-            )
+            if like.kind != "text":
+                value = np.inf if value == "inf" else like.from_portable(value)
             found.append(Split(self.owner, self.name, like, value, each.exact))
         return found
 
@@ -86,8 +81,7 @@ class Card(msgspec.Struct, frozen=True):
             tree = view_of(dict(zip(inner, column.splits(), strict=True)), leaves)
             for leaf, rows in joined.leaves(tree):
                 odds[rows] += leaf.value
-        found = with_points(self.classes, self.scale, odds)
-        return found if proba else replace(found, fractions=None, points=None)
+        return Predictions.of_scores(self.classes, odds[None], proba, self.scale.points(odds))
 
     def table(self) -> dict[str, list[Any]]:
         """A line for each bin. A name that both parties have is marked with its owner."""
@@ -97,15 +91,11 @@ class Card(msgspec.Struct, frozen=True):
             for c in self.columns
             for b in c.bins
         ] or [("(base)", "(all)", 0.0, self.scale.points(self.intercept))]
-        return dict(
-            zip(
-                ("column", "bin", "woe", "points"), map(list, zip(*lines, strict=True)), strict=True
-            )
-        )
+        return {name: [line[at] for line in lines] for at, name in enumerate(_TABLE)}
 
     def encode(self, path: FilePath) -> bytes:
         """JSON, or the table for a name that ends as a table's does."""
-        if is_table(path):
+        if str(path).lower().endswith((".csv", ".tsv", ".gz", ".xlsx", ".parquet")):
             return encode_table(path, self.table())
         header = {"format": FORMAT, "version": VERSION, "sha256": self._digest()}
         return msgspec.json.format(msgspec.json.encode(header | msgspec.to_builtins(self))) + b"\n"
@@ -149,10 +139,6 @@ class _Header(msgspec.Struct):
     sha256: str
 
 
-def is_table(path: FilePath) -> bool:
-    return str(path).lower().endswith((".csv", ".tsv", ".gz", ".xlsx", ".parquet"))
-
-
 def export(session: Session, model: ScorecardShare) -> Card:
     """Both learn all of each column that was kept, and nothing of the others."""
     session.agree("scorecard export", {})
@@ -175,13 +161,11 @@ def export(session: Session, model: ScorecardShare) -> Card:
         bins, part = [], scale.points(base * UNIT) / len(kept)
         for at, name in bin_names(own).items():
             odds, test = values[at] * UNIT, _test(own[at]) if at < len(own) else ()
-            bins.append(
-                Bin(name, woe[at] / 2**WOE_FRACTION, part - scale.factor * odds, odds, *test)
-            )
+            points = part - scale.factor * odds
+            bins.append(Bin(name, woe[at] / 2**WOE_FRACTION, points, odds, *test))
         woe, values, first = woe[len(own) + 1 :], values[len(own) + 1 :], own[0]
-        columns.append(
-            CardColumn(first.column, first.owner, beta / 2**FRACTION, first.reading, (*bins,))
-        )
+        head = first.column, first.owner, beta / 2**FRACTION, first.reading
+        columns.append(CardColumn(*head, tuple(bins)))
     try:
         return Card(model.classes, scale, base * UNIT, tuple(columns))
     except (ValueError, TypeError):

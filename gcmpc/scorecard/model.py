@@ -98,9 +98,7 @@ class ScorecardShare(ModelShare, frozen=True):
         trees = []
         for places in self.places:
             inner, leaves = chain(len(places) + 1)
-            own = {
-                n: PackedSplit(at) for n, at in zip(inner, places, strict=True) if at is not None
-            }
+            own = {n: PackedSplit(p) for n, p in zip(inner, places, strict=True) if p is not None}
             trees.append(Tree(own, leaves, None))
         return trees
 

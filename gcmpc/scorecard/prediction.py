@@ -1,7 +1,7 @@
 """One party's side of a prediction and of a scoring."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,10 @@ from gcmpc.mpc.histogram import Columns
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS, SCORE_FRACTION
 from gcmpc.scorecard.model import ScorecardShare
-from gcmpc.scorecard.settings import PointScale
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
-from gcmpc.vertical.inputs.labels import Classes
 from gcmpc.vertical.metrics.clear import Metrics
-from gcmpc.vertical.metrics.secure import Rated, Receiver, Report
+from gcmpc.vertical.metrics.secure import Rated, Report
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.job import Paired
 from gcmpc.vertical.use.prediction import Prediction, Predictions
@@ -33,20 +31,16 @@ class ScorecardPrediction(Prediction[ScorecardShare]):
     learner = "scorecard"
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
-        work = _Predicting(self.model, self.to, self.proba, [*self.groups.values()])
-        parts = runner.run(work, partial(session.progress, "Predicting"))
-        if not parts[0]:
-            return None
-        found = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
-        return predictions_of(self.model, found, self.groups.get(session.role))
+        work = partial(_opened, self.model, self.to, self.proba, [*self.groups.values()])
+        found = self.opened(session, runner, work)
+        return predictions_of(self.model, found, self.groups.get(session.role)) if found else None
 
 
 class ScorecardScoring(Scoring[ScorecardShare]):
     learner = "scorecard"
 
     def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None:
-        rate = _Rating(self.model, self.full, curve)
-        return self.measured(session, paired, rate)
+        return self.measured(session, paired, partial(_rated, self.model, self.full, curve))
 
 
 class ScorecardStability(Stability[ScorecardShare]):
@@ -62,11 +56,8 @@ def _scores(model: ScorecardShare, batch: Batch, report: Report) -> Arithmetic:
 
 def tables(model: ScorecardShare, groups: Sequence[Groups] = ()) -> NDArray[np.uint64]:
     """Shares of (lines, bins): the score's, and then for each receiver the base and its groups."""
-    values, first = (
-        np.array(model.values, np.uint64),
-        np.arange(len(model.values)) < model.widths[0],
-    )
-    base = np.uint64(model.base) * first
+    values = np.array(model.values, np.uint64)
+    base = np.uint64(model.base) * (np.arange(len(values)) < model.widths[0])
     lines = [values + base]
     for each in groups:
         of_bin = np.repeat([n for party in sorted(each.of) for n in each.of[party]], model.widths)
@@ -81,47 +72,31 @@ def sums(model: ScorecardShare, batch: Batch, groups: Sequence[Groups] = ()) -> 
     return batch.runtime.row_product(columns, SCORE_BITS)(lines)
 
 
-@dataclass(frozen=True)
-class _Predicting:
+def _opened(
+    model: ScorecardShare, to: str, proba: bool, groups: list[Groups], batch: Batch, report: Report
+) -> dict[str, NDArray[Any]]:
     """For a receiver: each row's `class` or `scores`, and perhaps `why`."""
-
-    model: ScorecardShare
-    to: Receiver
-    proba: bool
-    groups: list[Groups]
-
-    def __call__(self, batch: Batch, report: Report) -> dict[str, NDArray[Any]]:
-        runtime, lines = batch.runtime, sums(self.model, batch, self.groups)
-        shown = lines[0] if self.proba else lines[0] > 0
-        found = {"scores" if self.proba else "class": runtime.reveal(shown, self.to, signed=True)}
-        lines = lines[1:]
-        for each in self.groups:
-            why, lines = each.open(runtime, lines[: 1 + each.count]), lines[1 + each.count :]
-            found |= {} if why is None else {"why": why}
-        return {name: opened for name, opened in found.items() if opened is not None}
+    runtime, lines = batch.runtime, sums(model, batch, groups)
+    shown, lines = lines[0] if proba else lines[0] > 0, lines[1:]
+    found = {"scores" if proba else "class": runtime.reveal(shown, to, signed=True)}
+    for each in groups:
+        why, lines = each.open(runtime, lines[: 1 + each.count]), lines[1 + each.count :]
+        found |= {} if why is None else {"why": why}
+    return {name: opened for name, opened in found.items() if opened is not None}
 
 
-@dataclass(frozen=True)
-class _Rating:
-    model: ScorecardShare
-    full: bool
-    curve: bool
-
-    def __call__(self, batch: Batch, report: Report) -> Rated:
-        own = answers.labels_in(batch.values), answers.present_in(batch.values)
-        scores, target = sums(self.model, batch)[0], self.model.target
-        return logistic.rated(batch.runtime, scores, target, *own, full=self.full, curve=self.curve)
+def _rated(model: ScorecardShare, full: bool, curve: bool, batch: Batch, report: Report) -> Rated:
+    own = answers.labels_in(batch.values), answers.present_in(batch.values)
+    scores = _scores(model, batch, report)
+    return logistic.rated(batch.runtime, scores, model.target, *own, full=full, curve=curve)
 
 
 def predictions_of(
     model: ScorecardShare, found: dict[str, NDArray[Any]], groups: Groups | None
 ) -> Predictions:
     why = groups.columns(found["why"], UNIT) if groups else None
-    if "scores" in found:
-        return replace(with_points(model.classes, model.scale, found["scores"] * UNIT), reasons=why)
-    return Predictions(model.classes, found["class"].astype(np.intp), None, why)
-
-
-def with_points(classes: Classes, scale: PointScale, odds: NDArray[np.float64]) -> Predictions:
-    chances = np.exp(-np.logaddexp(0, np.stack([odds, -odds], axis=1)))
-    return Predictions(classes, (odds > 0).astype(np.intp), chances, points=scale.points(odds))
+    if "scores" not in found:
+        return Predictions(model.classes, found["class"].astype(np.intp), None, why)
+    odds = found["scores"] * UNIT
+    scored = Predictions.of_scores(model.classes, odds[None], True, model.points_of(odds))
+    return replace(scored, reasons=why)

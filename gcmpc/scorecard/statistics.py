@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import ProtocolError
@@ -49,12 +50,12 @@ def of_columns(
         columns = [column for column in columns if column.owner == plan.holder]
         notices.warning(
             f"The rows count for under {METRIC_ROWS}, or one class's for under {_CLASS_ROWS}, "
-            "so the statistics of the peer's columns would describe single people. They are left "
-            "out unless both give ⟦allow_small⟧."
+            "so the statistics of other parties' columns would describe single people. They are "
+            "left out unless all give ⟦allow_small⟧."
         )
     for column in columns:
         if column.note in _NOTES:
-            whose = "Your" if column.owner == plan.holder else "The peer's"
+            whose = "Your" if column.owner == plan.holder else f"Party {column.owner}'s"
             notices.warning(f"{whose} column {quoted(column.name)} {_NOTES[column.note]}")
     if moving := [quoted(column.name) for column in columns if column.note == "unsettled"]:
         notices.warning(
@@ -71,9 +72,8 @@ def _of_column(name: str, owner: Role, at: int, found: Found, plan: ScorecardPla
     if not found["kept"][at]:
         is_weak = iv < plan.settings.min_iv or not iv
         return Statistics(name, owner, iv, False, note="weak" if is_weak else "collinear")
-    note: Any = (
-        "separating" if iv > _SEPARATING else "unsettled" if found["unsettled"][at] else None
-    )
+    note: Any = "unsettled" if found["unsettled"][at] else None
+    note = "separating" if iv > _SEPARATING else note
     chance = math.erfc(abs(beta) / error / math.sqrt(2)) if error else None
     return Statistics(name, owner, iv, True, beta, error or None, chance, vif, note)
 
@@ -83,9 +83,7 @@ def of_bins(
 ) -> dict[str, tuple[Evidence, ...]]:
     """For its own columns. The points are without the base."""
     own = (column for column in columns if column.owner == plan.holder)
-    lines: list[tuple[float, float, float]] = list(
-        zip(*found["counts"].tolist(), found["woe"].tolist(), strict=True)
-    )
+    lines: list[tuple[float, float, float]] = np.vstack([found["counts"], found["woe"]]).T.tolist()
     tables = {}
     for column, tests in zip(own, by_column(splits).values(), strict=True):
         factor = -PointScale.of(plan.settings).factor * (column.coefficient or 0)

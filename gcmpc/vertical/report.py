@@ -1,6 +1,6 @@
-"""One self-contained page for a validator, from what one party's model share holds.
+"""For a validator: a self-contained page on one party's model share, and a picture of the curves.
 
-It is built as a tree of elements, so no user's text can become markup.
+The page is built as a tree of elements, so no user's text can become markup.
 """
 
 import io
@@ -14,7 +14,7 @@ import numpy as np
 
 from gcmpc.errors import InputError, printable
 from gcmpc.stored import FilePath, check_writable, writing
-from gcmpc.vertical.metrics.clear import CURVE_ROWS, Metrics
+from gcmpc.vertical.metrics.clear import CALIBRATION, CURVE_ROWS, LIFT, ROC, Metrics
 from gcmpc.vertical.model_share import ModelShare
 
 _STYLE = """
@@ -26,20 +26,9 @@ figcaption { font-weight: 600 } svg { width: 100%; font-size: 12px }
 line { stroke: #888 } polyline { fill: none; stroke: #1f5fa8; stroke-width: 2 }
 circle, rect { fill: #1f5fa8 } .worse { fill: #b5482a }
 """
-_METRICS = (
-    "rows",
-    "auc",
-    "auc_interval",
-    "gain_interval",
-    "ks",
-    "log_loss",
-    "accuracy",
-    "rmse",
-    "mae",
-)
 _COMMON = (
-    "Both parties learned the settings, the classes' names, and the numbers of rows, columns and "
-    "bins. Neither saw a cell of the other's table."
+    "All parties learned the settings, the classes' names, and the numbers of rows, columns and "
+    "bins. None saw a cell of another's table."
 )
 
 _FORMATS = (".svg", ".png", ".pdf")
@@ -65,16 +54,10 @@ def write(
     if evidence:
         body += [_tag("h2", "Weights of evidence"), *(_bars(*item) for item in evidence.items())]
     body.append(_tag("h2", "Held-out rows"))
-    if audit and audit.holdout:
-        body += _validation(audit.holdout, audit.alone)
-    else:
-        body.append(
-            _tag("p", "Only the label's holder has metrics, after a training with --holdout.")
-        )
-    matched = "how many" if model.settings.get("hide_matches") else "which"
-    paired = (
-        f"Both learned {matched} rows are common." if model.key else "Rows were paired by position."
-    )
+    nothing = _tag("p", "Only the label's holder has metrics, after a training with --holdout.")
+    body += _validation(audit.holdout, audit.alone) if audit and audit.holdout else [nothing]
+    common = f"All learned {'how many' if model.settings.get('hide_matches') else 'which'} rows"
+    paired = f"{common} are common." if model.key else "Rows were paired by position."
     body += [_tag("h2", "Who learned what"), *(_tag("p", x) for x in (_COMMON, paired, learned))]
     policy = {"http-equiv": "Content-Security-Policy"}
     head = [
@@ -118,36 +101,23 @@ def _bars(column: str, bins: Sequence[tuple[str, float]]) -> Element:
     scale = 100 / max([0.5, *(abs(woe) for _, woe in bins)])
     parts = [_tag("line", x1=335, x2=335, y1=0, y2=20 * len(bins))]
     for place, (name, woe) in enumerate(bins):
-        top, kind = 20 * place + 3, {"class": "worse" if woe > 0 else ""}
+        top, left = 20 * place + 3, 335 + min(woe, 0) * scale
+        bar = {"width": abs(woe) * scale, "height": 14, "class": "worse" if woe > 0 else ""}
         parts += [
             _tag("text", printable(name, 28), _tag("title", name), x=0, y=top + 11),
             _tag("text", f"{woe:+.2f}", x=195, y=top + 11),
-            _tag(
-                "rect",
-                x=335 + min(woe, 0) * scale,
-                y=top,
-                width=abs(woe) * scale,
-                height=14,
-                **kind,
-            ),
+            _tag("rect", x=left, y=top, **bar),
         ]
     return _figure(column, 20 * len(bins), parts)
 
 
 def _validation(held: Metrics, alone: Metrics | None) -> Iterator[Element]:
     sets = {"together": held} | ({"alone": alone} if alone else {})
-    rows = (
-        [name.replace("_", " "), *(getattr(m, name) for m in sets.values())] for name in _METRICS
-    )
-    yield _table((row for row in rows if row[1] is not None), ["", *sets])
+    names = (name for name in held.as_dict() if name != "curve")
+    rows = ([name.replace("_", " "), *(getattr(m, name) for m in sets.values())] for name in names)
+    yield _table(rows, ["", *sets])
     yield _tag("p", "Intervals are at 95%. The gain is the AUC's, over the holder's own columns.")
-    if held.curve and held.auc is not None:
-        points = [(0, 0, 0.0), *((p.rows, p.positives, p.expected) for p in held.curve)]
-        count, true, expected = np.array(points).T
-        rates = (count - true) / (count - true)[-1], true / true[-1]
-        yield _curve("ROC", "false positive rate", "true positive rate", np.array(rates))
-        shares = np.diff([expected, true]) / np.diff(count)
-        yield _curve("Calibration", "predicted", "observed", shares)
+    yield from (_curve(*names, points) for names, points in held.curves().items() if names != LIFT)
 
 
 def _curve(title: str, across: str, up: str, points: Any) -> Element:
@@ -184,20 +154,15 @@ def picture(metrics: Metrics, path: FilePath) -> bytes:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(13, 4.4), layout="constrained")
-    roc, lift, calibration = figure.subplots(1, 3)
-    roc.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
-    lift.set(title="Lift", xlabel="share of the rows, highest scores first", ylabel="lift")
-    calibration.set(title="Calibration", xlabel="predicted", ylabel="observed")
     figure.suptitle(f"{metrics.rows:,} rows. A point stands for at least {CURVE_ROWS} of them.")
-    if metrics.curve and metrics.auc is not None:
-        points = [(0, 0, 0.0), *((p.rows, p.positives, p.expected) for p in metrics.curve)]
-        rows, true, expected = np.array(points).T
-        roc.plot((rows - true) / (rows - true)[-1], true / true[-1], "o-")
-        roc.set_title(f"ROC: AUC {metrics.auc:.3f}, KS {metrics.ks:.3f}")
-        lift.plot(rows[1:] / rows[-1], true[1:] / rows[1:] * rows[-1] / true[-1], "o-")
-        calibration.plot(np.diff(expected) / np.diff(rows), np.diff(true) / np.diff(rows), "o-")
-    for axes, slope, level in ((roc, 1, 0), (lift, 0, 1), (calibration, 1, 0)):
-        axes.axline((0, level), slope=slope, color="grey", linestyle=":")
+    curves = metrics.curves()
+    for axes, names in zip(figure.subplots(1, 3), (ROC, LIFT, CALIBRATION), strict=True):
+        title, across, up = names
+        if curves:
+            axes.plot(*curves[names], "o-")
+            title += f": AUC {metrics.auc:.3f}, KS {metrics.ks:.3f}" * (names == ROC)
+        axes.set(title=title, xlabel=across, ylabel=up)
+        axes.axline((0, int(names == LIFT)), slope=int(names != LIFT), color="grey", linestyle=":")
     out = io.BytesIO()
     figure.savefig(out, format=Path(path).suffix.lower()[1:])
     return out.getvalue()

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import sklearn.exceptions
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from gcmpc.errors import InputError
 from gcmpc.vertical.folds import History
@@ -39,10 +39,11 @@ class Estimator(BaseEstimator):
         if refusal := self._history.refusal:
             self._history.refusal, self._history.fitted = None, []
             raise refusal
-        params = self.get_params(deep=False).items()
-        copy = type(self)(**{n: v if n in _LIVE else clone(v, safe=False) for n, v in params})
-        if hasattr(self, "_metadata_request"):  # from `set_fit_request` and its like
-            copy._metadata_request = clone(self._metadata_request, safe=False)
+        live = {name: value for name, value in vars(self).items() if name in _LIVE}
+        detached = object.__new__(type(self))
+        detached.__dict__.update(vars(self) | dict.fromkeys(live))
+        copy: Self = BaseEstimator.__sklearn_clone__(detached)
+        copy.__dict__.update(live)
         copy._is_clone, copy._history = True, self._history
         return copy
 

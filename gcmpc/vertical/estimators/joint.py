@@ -1,6 +1,6 @@
 """The base of the estimators on two parties' columns: from X, y and ids to a party's table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Generic, NoReturn, Protocol, TypeVar, get_args
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
-from sklearn.utils import _safe_indexing
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.session import Session
@@ -97,12 +96,8 @@ class JointEstimator(Estimator, Generic[Model]):
         table, columns = self._training_table(X, y, ids)
         key, repeats = columns.key, (self.max_rows_per_id, y is not None)
         pairing = Pairing(table, key, self.max_peer_rows, None, *repeats)
-        shared = {
-            "cv": cv,
-            "seed": seed,
-            "scoring": scoring,
-            "person": key and str(key.person_places()),
-        }
+        shared = {"cv": cv, "seed": seed, "scoring": scoring}
+        shared["person"] = key and str(key.person_places())
         self.session.agree("cross_val_score", named(shared | pairing.shared))
         rows = people = np.arange(table.rows)[self._common_rows(pairing)]
         if key:  # the matching's own order differs from run to run
@@ -249,7 +244,11 @@ def _id_columns(ids: Any) -> dict[str, Table]:
 def _part(data: Any, rows: NDArray[np.intp]) -> Any:
     if isinstance(data, Mapping):
         return {name: _part(column, rows) for name, column in data.items()}
-    return None if data is None else _safe_indexing(data, rows)
+    if isinstance(data, Sequence):
+        return [data[row] for row in rows]
+    if hasattr(data, "take") and not isinstance(data, np.ndarray):  # pandas, or Arrow
+        return data.take(rows)
+    return None if data is None else data[rows]
 
 
 def _as_features(data: Any) -> Table:

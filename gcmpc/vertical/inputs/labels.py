@@ -16,18 +16,13 @@ from gcmpc.table.values.numerals import same_value
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
 
 Classes: TypeAlias = Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_CLASSES)]
-
-
 #: What an estimator turns the classes' names back into.
 ClassType: TypeAlias = Literal["str", "int", "float", "bool"]
 
-
-_CLASS_TYPES: dict[str, ClassType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
-
 TRUTH_CLASSES = ("0", "1")
-_MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
-
 LARGEST, _WEIGHT_RANGE = 1e150, 10_000
+_MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
+_CLASS_TYPES: dict[str, ClassType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
 
 
 def class_order(names: Sequence[str]) -> list[int]:
@@ -89,9 +84,8 @@ def read_label(
         label = table.labels(columns.label)
         _note_measurement(table, label)
         order = class_order(label.spellings) if release >= 3 else range(len(label.values))
-        return tuple(label.spellings[at] for at in order), np.argsort(order).astype(np.uint8)[
-            label.codes
-        ]
+        classes = tuple(label.spellings[at] for at in order)
+        return classes, np.argsort(order).astype(np.uint8)[label.codes]
     truth = table.truth(columns.label, columns.positive)
     about = f"{table.source}: the label {quoted(table.find(columns.label))}"
     if columns.positive is not None and not truth.any():
@@ -124,35 +118,30 @@ def second_is_positive(classes: Sequence[str]) -> bool:
     return first is not None and second is not None and first < second
 
 
-def known_labels(table: Table, label: str, classes: Sequence[str]) -> NDArray[np.uint8]:
-    """Each row's class. One that training never saw comes after the rest."""
+def known_labels(label: str, classes: Sequence[str], strict: bool, table: Table) -> NDArray[Any]:
+    """Each row's class. One that training never saw comes after the rest, unless `strict`."""
     known = table.labels(label, check_classes=False).positions(classes, loosely=True)
-    if unknown := np.count_nonzero(known < 0):
+    if len(unknown := np.flatnonzero(known < 0)) and strict:
+        raise InputError(
+            f"{table.source}: the label {quoted(table.find(label))} is of no class that the model "
+            f"knows on {table.place(unknown)}",
+            "Such a row has no log loss. Correct the label, or remove those rows.",
+            kind=Failure.LABEL,
+        )
+    if len(unknown):
         notices.warning(
-            f"{table.source}: {unknown:,} of {table.rows:,} labels are of no class that the model "
-            f"knows, and count as wrong. See {table.place(np.flatnonzero(known < 0))}."
+            f"{table.source}: {len(unknown):,} of {table.rows:,} labels are of no class that the "
+            f"model knows, and count as wrong. See {table.place(unknown)}."
         )
     return np.where(known < 0, len(classes), known).astype(np.uint8)
 
 
-def known_truth(table: Table, label: str, positive: str | None) -> NDArray[np.uint8]:
+def known_truth(label: str, positive: str | None, table: Table) -> NDArray[np.uint8]:
     """A label that was true or false in training, where `positive` may be spelled otherwise now."""
     truth = table.truth(label, positive)
     if positive is not None and not truth.any():
         truth = table.text(label).positions([positive], loosely=True) == 0
     return truth.astype(np.uint8)
-
-
-def only_known(table: Table, label: str, classes: Sequence[str]) -> NDArray[Any]:
-    found = table.labels(label, check_classes=False).positions(classes, loosely=True)
-    if (found < 0).any():
-        raise InputError(
-            f"{table.source}: the label {quoted(table.find(label))} is of no class that the model "
-            f"knows on {table.place(np.flatnonzero(found < 0))}",
-            "Such a row has no log loss. Correct the label, or remove those rows.",
-            kind=Failure.LABEL,
-        )
-    return found
 
 
 def read_weights(table: Table, name: str | None, few: bool = False) -> NDArray[np.float64] | None:

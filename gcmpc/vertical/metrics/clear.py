@@ -1,6 +1,6 @@
 """A model's metrics, and how one party finds them for scores that it has in the clear."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ LOSS_FRACTION = CHANCE_FRACTION = 16
 #: The width of a `Rival`'s factors.
 PARTNER_BITS = 16
 _Z_95 = 1.96
+ROC = "ROC", "false positive rate", "true positive rate"
+LIFT = "Lift", "share of the rows, highest scores first", "lift"
+CALIBRATION = "Calibration", "predicted", "observed"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,18 @@ class Metrics:
     @property
     def right(self) -> int:
         return round((self.accuracy or 0) * self.rows)
+
+    def curves(self) -> dict[tuple[str, str, str], Any]:
+        """The points (across, up) of each curve, by its title and the names of its axes."""
+        if not self.curve or self.auc is None:
+            return {}
+        rows, true, expected = np.array([(0, 0, 0), *map(astuple, self.curve)]).T
+        false, share = rows - true, rows[1:] / rows[-1]
+        return {
+            ROC: np.array([false / false[-1], true / true[-1]]),
+            LIFT: np.array([share, true[1:] / true[-1] / share]),
+            CALIBRATION: np.diff([expected, true]) / np.diff(rows),
+        }
 
     def as_dict(self) -> dict[str, Any]:
         """Those that the model has."""
@@ -79,10 +94,18 @@ class Rival:
         return around(auc - self.auc, variance + self.variance - 2 * products * self.unit, -1)
 
 
+def for_each_class(scores: NDArray[Any]) -> NDArray[Any]:
+    """Of (outputs, rows). A single log-odds is the second class's score, where the first has 0."""
+    return np.concatenate([np.zeros_like(scores), scores]) if len(scores) == 1 else scores
+
+
+def of_errors(errors: NDArray[np.float64]) -> Metrics:
+    rmse = abs(float(np.hypot.reduce(errors))) / len(errors) ** 0.5  # with no square to overflow
+    return Metrics(len(errors), rmse=rmse, mae=float(abs(errors).mean()))
+
+
 def of_classes(scores: NDArray[np.float64], labels: NDArray[Any]) -> Metrics:
-    """From (outputs, rows), of which a single output is a log-odds."""
-    if len(scores) == 1:
-        scores = np.concatenate([np.zeros_like(scores), scores])
+    scores = for_each_class(scores)
     losses = np.logaddexp.reduce(scores) - scores[labels, np.arange(len(labels))]
     figures = {"accuracy": np.mean(scores.argmax(axis=0) == labels), "log_loss": np.mean(losses)}
     if len(scores) == 2 and 0 < labels.sum() < len(labels):

@@ -1,43 +1,40 @@
-"""The AUC, KS and curves as gates, with intervals by DeLong, DeLong and Clarke-Pearson (1988).
+"""The AUC, KS and curves, from shares of the histogram of the scores by class.
 
-A row's placement is the share of the other class that it is ranked rightly against. The AUC is
-their mean in either class, and its variance follows from theirs.
+The intervals are by DeLong, DeLong and Clarke-Pearson (1988). A row's placement is the share of the
+other class that it is ranked rightly against. The AUC is their mean in either class, and its
+variance follows from theirs.
 """
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.circuit import Secret, UInt, concatenate, stack, where
-from gcmpc.mpc import Arithmetic, SharingCircuit
-from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, CURVE_POINTS, CURVE_ROWS
+from gcmpc.mpc import Runtime, SharingCircuit
+from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, CURVE_POINTS, CURVE_ROWS, PARTNER_BITS
 
-RESULT_BITS = 24
-
-VARIANCE_FRACTION = 40
+RESULT_BITS, VARIANCE_FRACTION = 24, 40
 
 
-def placements(counts: Arithmetic) -> Arithmetic:
-    """From (negative and positive, rising bins), in halves of a row of the other class."""
-    below = counts.cumsum(axis=1) * 2 - counts
-    return mpc.stack([counts[1].sum() * 2 - below[1], below[0]])
+def add_placements(runtime: Runtime, sums: dict[str, Any], bits: int, to: str) -> float | None:
+    """Add shares of their squares' sums. It opens their products with any `Rival`'s factors."""
+    counts = runtime.arithmetic(sums["counts"], bits + 1).extend(64).reshape(2, -1)
+    below = counts.cumsum(axis=1) * 2 - counts  # in halves of a row
+    placed = mpc.stack([counts[1].sum() * 2 - below[1], below[0]])
+    if lost := _coarseness(bits):
+        placed = runtime.arithmetic(placed.truncate(lost).share, 64)
+    sums["placements"] = (placed * counts * placed).sum(axis=1).share
+    if "factors" not in sums:
+        return None
+    factors = runtime.arithmetic(sums.pop("factors"), bits + PARTNER_BITS)
+    total = (placed * factors.extend(64, signed=True).reshape(2, -1)).sum()
+    # The last digits would tell of single rows.
+    opened = runtime.reveal(total[None].truncate(bits + 4), to, signed=True)
+    return None if opened is None else float(opened[0]) * 2**lost
 
 
-def coarseness(row_bits: int) -> int:
-    """The bits that a placement loses, so that the sum of their squares fits in 64."""
-    return max(3 * row_bits - 59, 0) // 2
-
-
-def variance(c: SharingCircuit, auc: Secret, sizes: Secret, row_bits: int) -> Secret:
-    """`auc` has half of `VARIANCE_FRACTION`. The input `placements` has the squares' sums."""
-    squares = c.enter("placements", 64, (2,)) << VARIANCE_FRACTION - 2 + 2 * coarseness(row_bits)
-    means = (squares // (sizes * sizes[::-1] * sizes[::-1])).wrap(UInt(VARIANCE_FRACTION + 1))
-    return ((means - auc * auc) // (sizes - (sizes > 1))).sum()
-
-
-def ranking_outputs(
-    c: SharingCircuit, shares: dict[str, NDArray[np.uint64]], bits: int, to: str
-) -> None:
+def add_outputs(c: SharingCircuit, shares: dict[str, Any], bits: int, to: str) -> None:
     count, shape = UInt(bits), shares["counts"].shape
     # From the highest scores down.
     negatives, positives = c.enter("counts", bits, shape).reshape(2, -1)[:, ::-1]
@@ -50,7 +47,7 @@ def ranking_outputs(
     c.output("auc", auc, to=to)
     if "placements" in shares:
         short = auc >> RESULT_BITS - VARIANCE_FRACTION // 2
-        c.output("variance", variance(c, short, stack([false[-1], true[-1]]), bits), to=to)
+        c.output("variance", _variance(c, short, stack([false[-1], true[-1]]), bits), to=to)
     c.output("ks", (gap << RESULT_BITS) // pairs, to=to)
     if "chances" in shares:
         width = UInt(bits + CHANCE_FRACTION)
@@ -59,15 +56,31 @@ def ranking_outputs(
         c.output("curve", _points(stack(sums)), to=to)
 
 
+def at_quantiles(sums: Secret, parts: int) -> Secret:
+    """Of running sums as (lines, bins): each line's where the first passes each quantile."""
+    passed = sums[0] * parts >= sums[0, -1] * np.arange(1, parts)[:, None]
+    first = concatenate([passed[:, :1], passed[:, 1:] ^ passed[:, :-1]], axis=1)
+    return where(first[:, None], sums, 0).sum(axis=2).wrap(sums.type)
+
+
 def _points(sums: Secret) -> Secret:
     """From running (rows, positives, chances). A point too near to the last, or the end, is 0."""
-    rows, total = sums[0], sums[0, -1]
-    passed = rows * CURVE_POINTS >= total * np.arange(1, CURVE_POINTS)[:, None]
-    first = concatenate([passed[:, :1], passed[:, 1:] ^ passed[:, :-1]], axis=1)
-    candidates = where(first[:, None], sums, 0).sum(axis=2).wrap(sums.type)
+    total = sums[0, -1]
     points, last = [], total * 0
-    for point in candidates:
+    for point in at_quantiles(sums, CURVE_POINTS):
         kept = (point[0] - last >= CURVE_ROWS) & (total - point[0] >= CURVE_ROWS)
         points.append(where(kept, point, 0))
         last = where(kept, point[0], last)
     return stack([*points, where(total >= CURVE_ROWS, sums[:, -1], 0)])
+
+
+def _coarseness(row_bits: int) -> int:
+    """The bits that a placement loses, so that the sum of their squares fits in 64."""
+    return max(3 * row_bits - 59, 0) // 2
+
+
+def _variance(c: SharingCircuit, auc: Secret, sizes: Secret, row_bits: int) -> Secret:
+    """`auc` has half of `VARIANCE_FRACTION`. The input `placements` has the squares' sums."""
+    squares = c.enter("placements", 64, (2,)) << VARIANCE_FRACTION - 2 + 2 * _coarseness(row_bits)
+    means = (squares // (sizes * sizes[::-1] * sizes[::-1])).wrap(UInt(VARIANCE_FRACTION + 1))
+    return ((means - auc * auc) // (sizes - (sizes > 1))).sum()

@@ -9,46 +9,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.circuit import Int, Secret
-from gcmpc.errors import InputError, ProtocolError
+from gcmpc.errors import ProtocolError
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime, SharingCircuit
 from gcmpc.mpc.ring import Bits
-from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, InProcess, Runner
-from gcmpc.vertical.metrics.clear import (
-    CHANCE_FRACTION,
-    CURVE_POINTS,
-    LOSS_FRACTION,
-    PARTNER_BITS,
-    CurvePoint,
-    Metrics,
-    Rival,
-    around,
-)
-from gcmpc.vertical.metrics.ranking import (
-    RESULT_BITS,
-    VARIANCE_FRACTION,
-    coarseness,
-    placements,
-    ranking_outputs,
-)
+from gcmpc.vertical.metrics import clear, ranking
+from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, PARTNER_BITS, CurvePoint, Metrics, Rival
 
 #: A role, or "both".
 Receiver: TypeAlias = str
 Report: TypeAlias = Callable[[float], None]
 Shares: TypeAlias = NDArray[np.uint64]
 
-_HISTOGRAMS = "counts", "chances", "factors"
-
-
-class Wish(msgspec.Struct):
-    curve: bool
+#: The bits that a row's value has in each histogram.
+_HISTOGRAMS = {"counts": 1, "chances": CHANCE_FRACTION, "factors": PARTNER_BITS}
 
 
 @dataclass(frozen=True)
@@ -77,23 +57,6 @@ class Rated:
 
 #: It goes to the workers, so it must pickle.
 Rate: TypeAlias = Callable[[Batch, Report], Rated]
-
-
-def check_curve(classes: Sequence[str]) -> None:
-    if len(classes) != 2:
-        raise InputError(
-            f"⟦plot⟧ needs two classes, and the model has {len(classes) or 'none'}", "Leave it out."
-        )
-
-
-def agree_on_curve(session: Session, wanted: bool) -> bool:
-    """Either party may ask for one. Its points go to whoever gets the metrics."""
-    theirs = any(wish.curve for wish in session.gather(Wish(wanted)).values())
-    if theirs and not wanted:
-        notices.warning(
-            f"The peer gives ⟦plot⟧, so up to {CURVE_POINTS} points of a curve are opened."
-        )
-    return theirs
 
 
 def totals(runtime: Runtime, counted: Bits, terms: Arithmetic) -> Shares:
@@ -126,75 +89,70 @@ def measure(
     sums = summed(session, [(runner, rate)], rows, min(max(24 - bits, 9), 12))
     for name in [name for name in sums if name not in _HISTOGRAMS]:
         c.output(name, entered_total(c, name, len(sums[name])), to=to)
-    if "counts" in sums and most_weight == 1:
-        counts = runtime.arithmetic(sums["counts"], bits + 1).extend(64).reshape(2, -1)
-        placed = placements(counts)
-        if lost := coarseness(bits):
-            placed = runtime.arithmetic(placed.truncate(lost).share, 64)
-        sums["placements"] = (placed * counts * placed).sum(axis=1).share
-        if "factors" in sums:
-            factors = runtime.arithmetic(sums.pop("factors"), bits + PARTNER_BITS)
-            total = (placed * factors.extend(64, signed=True).reshape(2, -1)).sum()
-            # The last digits would tell of single rows.
-            opened = runtime.reveal(total[None].truncate(bits + 4), to, signed=True)
-            products = None if opened is None else float(opened[0]) * 2**lost
     if "counts" in sums:
-        ranking_outputs(c, sums, bits, to)
-    found = runtime.run(c, sums)
-    if found and not found.get("right", 0) <= found["rows"] <= rows:
-        raise ProtocolError(
-            "the peer's shares give more right predictions, or rows, than there are"
-        )
-    if not found:
+        products = ranking.add_placements(runtime, sums, bits, to) if most_weight == 1 else None
+        ranking.add_outputs(c, sums, bits, to)
+    if not (found := runtime.run(c, sums)):
         return None
+    if not found.get("right", 0) <= found["rows"] <= rows:
+        raise ProtocolError("a peer's shares give more right predictions, or rows, than there are")
     result = _metrics(found, unit)
     if result.auc is None or "variance" not in found:
         return result
-    variance = int(found["variance"]) / (1 << VARIANCE_FRACTION)
+    variance = int(found["variance"]) / (1 << ranking.VARIANCE_FRACTION)
     gain = rival.gain(result.auc, variance, products) if rival and products is not None else None
-    return replace(result, auc_interval=around(result.auc, variance), gain_interval=gain)
+    return replace(result, auc_interval=clear.around(result.auc, variance), gain_interval=gain)
+
+
+def compared(
+    session: Session, runner: Runner, rate: Rate, rows: int, to: Receiver, rival: Rival | None
+) -> Metrics | None:
+    """For two classes. Only the holder has the `rival`, so the shares are gathered where it is."""
+    runtime, parts = session.runtime, runner.run(partial(_gathered, rate), lambda done: None)
+    lines = {name: np.concatenate([p[name] for p, _ in parts], axis=-1) for name in parts[0][0]}
+    odds = runtime.arithmetic(lines.pop("odds"), parts[0][1])
+    positive, counted = runtime.boolean(lines.pop("positive")), lines.pop("counted")
+    terms = {name: runtime.arithmetic(line, 64) for name, line in lines.items()}
+    factors = np.zeros(len(counted), np.int64)
+    factors[counted] = rival.factors if rival else 0
+    ranked = Ranked(odds, positive, terms.pop("chances", None), runtime.arithmetic(factors, 64))
+    rated = Rated(counted, terms, ranked)
+    return measure(session, InProcess(runtime, factors), lambda *_: rated, rows, to, rival=rival)
 
 
 def summed(
     session: Session, sources: Sequence[tuple[Runner, Rate]], rows: int, bin_bits: int
 ) -> dict[str, Shares]:
     """Shares of the terms' totals. Ranked rows add `_HISTOGRAMS`, on one set of bins."""
-    scoring, ranking = (partial(session.progress, step) for step in ("Scoring", "Ranking"))
-    parts = [part for runner, rate in sources for part in runner.run(_Summing(rate), scoring)]
-    found = [[part.sums for part in parts]]
-    if odds_bits := parts[0].odds_bits:
+
+    def run(step: str, work: Callable[..., Any]) -> list[Any]:
+        report = partial(session.progress, step)
+        return [part for own, rate in sources for part in own.run(partial(work, rate), report)]
+
+    sums, extremes, widths = zip(*run("Scoring", _sums), strict=True)
+    found = [[*sums]]
+    if odds_bits := widths[0]:
         bin_bits = min(bin_bits, odds_bits - 1)
-        extremes = np.stack([part.extremes for part in parts])
-        bins = *_range(session, extremes, odds_bits, bin_bits), bin_bits, rows.bit_length()
-        found.append([h for own, rate in sources for h in own.run(_Binning(rate, *bins), ranking)])
+        low, shift = _range(session, np.stack(extremes), odds_bits, bin_bits)
+        bins = partial(_bins, low, shift, bin_bits)
+        found.append(run("Ranking", partial(_histograms, bins, rows.bit_length())))
     return {name: np.sum([part[name] for part in own], axis=0) for own in found for name in own[0]}
 
 
-@dataclass(frozen=True)
-class _Sums:
-    sums: dict[str, Shares]
-    #: The highest log-odds, and the negative of the lowest.
-    extremes: Shares
-    odds_bits: int = 0
-
-
-@dataclass(frozen=True)
-class _Summing:
-    rate: Rate
-
-    def __call__(self, batch: Batch, report: Report) -> _Sums:
-        runtime = batch.runtime
-        rated = batch.kept["rated"] = self.rate(batch, report)
-        terms = {"rows": runtime.constant(np.ones((1, len(rated.counted)), int), 64), **rated.terms}
-        terms = {name: rated.weights * x for name, x in terms.items()} if rated.weights else terms
-        sums = {name: totals(runtime, rated.counted, values) for name, values in terms.items()}
-        if (ranked := rated.ranked) is None:
-            return _Sums(sums, np.zeros(2, np.uint64))
-        # Rows that do not count get the least value, so that the bins do not depend on them.
-        odds, lift = ranked.odds, 1 << ranked.odds.bits - 2
-        lifted = runtime.masked(mpc.stack([odds, -odds]) + lift, rated.counted)
-        extremes = lifted.T.map(lambda rows: np.pad(rows, ((0, 1), (0, 0)))).max() - lift
-        return _Sums(sums, extremes.share.astype(np.uint64), odds.bits)
+def _sums(rate: Rate, batch: Batch, report: Report) -> tuple[dict[str, Shares], Shares, int]:
+    """The totals, the highest log-odds with the negative of the lowest, and their bits."""
+    runtime = batch.runtime
+    rated = batch.kept["rated"] = rate(batch, report)
+    terms = {"rows": runtime.constant(np.ones((1, len(rated.counted)), int), 64), **rated.terms}
+    terms = {name: rated.weights * x for name, x in terms.items()} if rated.weights else terms
+    sums = {name: totals(runtime, rated.counted, values) for name, values in terms.items()}
+    if (ranked := rated.ranked) is None:
+        return sums, np.zeros(2, np.uint64), 0
+    # Rows that do not count get the least value, so that the bins do not depend on them.
+    odds, lift = ranked.odds, 1 << ranked.odds.bits - 2
+    lifted = runtime.masked(mpc.stack([odds, -odds]) + lift, rated.counted)
+    extremes = lifted.T.map(lambda rows: np.pad(rows, ((0, 1), (0, 0)))).max() - lift
+    return sums, extremes.share.astype(np.uint64), odds.bits
 
 
 def _range(session: Session, extremes: Shares, bits: int, bin_bits: int) -> tuple[int, int]:
@@ -208,86 +166,35 @@ def _range(session: Session, extremes: Shares, bits: int, bin_bits: int) -> tupl
     return int(found["low"]), int(found["shift"])
 
 
-@dataclass(frozen=True)
-class _Binning:
+def _bins(low: int, shift: int, bin_bits: int, runtime: Runtime, odds: Arithmetic) -> Boolean:
+    digits = (odds - runtime.arithmetic(low, odds.bits)).to_boolean()
+    for stage in reversed(range((odds.bits - bin_bits).bit_length())):
+        step, kept = 1 << stage, slice(bin_bits + (1 << stage) - 1)
+        padded = digits.map(partial(np.pad, pad_width=((0, step), (0, 0))))
+        moves = runtime.boolean(shift >> stage & 1)
+        digits = digits[kept] ^ moves & (digits[kept] ^ padded[step:][kept])
+    return digits[:bin_bits]
+
+
+def _histograms(
+    bins: Callable[..., Boolean], row_bits: int, rate: Rate, batch: Batch, report: Report
+) -> dict[str, Shares]:
     """Shares of `_HISTOGRAMS`, each of 2 · bins with the positive rows in the second half."""
-
-    rate: Rate
-    low: int
-    shift: int
-    bin_bits: int
-    row_bits: int
-
-    def __call__(self, batch: Batch, report: Report) -> dict[str, Shares]:
-        runtime = batch.runtime
-        rated: Rated = batch.kept.get("rated") or self.rate(batch, lambda done: None)
-        assert rated.ranked
-        index = mpc.concatenate([self._bins(runtime, rated.ranked), rated.ranked.positive[None]])
-        ones = runtime.constant(np.ones(len(rated.counted), int), 64)
-        lines = (
-            rated.weights * ones if rated.weights else ones,
-            rated.ranked.chances,
-            rated.ranked.factors,
-        )
-        widths, sums = (1, CHANCE_FRACTION, PARTNER_BITS), {}
-        for name, line, width in zip(_HISTOGRAMS, lines, widths, strict=True):
-            if line is None:
-                continue
-            values = runtime.masked(line[None].narrow(self.row_bits + width), rated.counted)
+    rated: Rated = batch.kept.get("rated") or rate(batch, lambda done: None)
+    runtime, ranked, rows, sums = batch.runtime, rated.ranked, len(rated.counted), {}
+    assert ranked
+    index = mpc.concatenate([bins(runtime, ranked.odds), ranked.positive[None]])
+    ones = runtime.constant(np.ones(rows, int), 64)
+    lines = rated.weights * ones if rated.weights else ones, ranked.chances, ranked.factors
+    for (name, width), line in zip(_HISTOGRAMS.items(), lines, strict=True):
+        if line is not None:
+            values = runtime.masked(line[None].narrow(row_bits + width), rated.counted)
             sums[name] = np.zeros(1 << len(index), np.uint64)
-            for part in mpc.chunks(len(rated.counted), 1 << len(index)):
-                report(part.start / len(rated.counted) if name == "counts" else 1.0)
+            for part in mpc.chunks(rows, 1 << len(index)):
+                report(part.start / rows if name == "counts" else 1.0)
                 sums[name] += index[:, part].scatter(values[:, part]).share[0]
-        report(1.0)
-        return sums
-
-    def _bins(self, runtime: Runtime, ranked: Ranked) -> Boolean:
-        odds = ranked.odds
-        digits = (odds - runtime.arithmetic(self.low, odds.bits)).to_boolean()
-        for stage in reversed(range((odds.bits - self.bin_bits).bit_length())):
-            step, kept = 1 << stage, slice(self.bin_bits + (1 << stage) - 1)
-            padded = digits.map(partial(np.pad, pad_width=((0, step), (0, 0))))
-            moves = runtime.boolean(self.shift >> stage & 1)
-            digits = digits[kept] ^ moves & (digits[kept] ^ padded[step:][kept])
-        return digits[: self.bin_bits]
-
-
-def _metrics(found: dict[str, NDArray[Any]], unit: float) -> Metrics:
-    rows = int(found["rows"])
-
-    def mean(name: str, scale: float = 1.0) -> float | None:
-        return int(found[name]) / rows * scale if name in found and rows else None
-
-    def ranking(name: str) -> float | None:
-        return (
-            round(int(found[name]) / (1 << RESULT_BITS), 6) if found.get("both_classes") else None
-        )
-
-    squares = mean("squares")
-    points = found["curve"].tolist() if "curve" in found else []
-    return Metrics(
-        rows,
-        accuracy=int(found["right"]) / rows if "right" in found and rows else None,
-        log_loss=mean("loss", 2.0**-LOSS_FRACTION),
-        auc=ranking("auc"),
-        ks=ranking("ks"),
-        rmse=None if squares is None else squares**0.5 * unit,
-        mae=mean("errors", unit),
-        curve=tuple(CurvePoint(n, true, p / (1 << CHANCE_FRACTION)) for n, true, p in points if n),
-    )
-
-
-def compared(
-    session: Session, runner: Runner, rate: Rate, rows: int, to: Receiver, rival: Rival | None
-) -> Metrics | None:
-    """For two classes. Only the holder has the `rival`, so the shares are gathered where it is."""
-    parts = runner.run(partial(_gathered, rate), lambda done: None)
-    lines = {name: np.concatenate([p[name] for p, _ in parts], axis=-1) for name in parts[0][0]}
-    factors = np.zeros(len(lines["counted"]), np.int64)
-    if rival:
-        factors[lines["counted"]] = rival.factors
-    here, again = InProcess(session.runtime, factors), _Gathered(lines, parts[0][1])
-    return measure(session, here, again, rows, to, rival=rival)
+    report(1.0)
+    return sums
 
 
 def _gathered(rate: Rate, batch: Batch, report: Report) -> tuple[dict[str, NDArray[Any]], int]:
@@ -299,15 +206,15 @@ def _gathered(rate: Rate, batch: Batch, report: Report) -> tuple[dict[str, NDArr
     return lines | {"counted": rated.counted}, ranked.odds.bits
 
 
-@dataclass(frozen=True)
-class _Gathered:
-    lines: dict[str, NDArray[Any]]
-    odds_bits: int
-
-    def __call__(self, batch: Batch, report: Report) -> Rated:
-        runtime, lines = batch.runtime, dict(self.lines)
-        odds = runtime.arithmetic(lines.pop("odds"), self.odds_bits)
-        positive, counted = runtime.boolean(lines.pop("positive")), lines.pop("counted")
-        terms = {name: runtime.arithmetic(line, 64) for name, line in lines.items()}
-        factors = runtime.arithmetic(batch.values, 64)
-        return Rated(counted, terms, Ranked(odds, positive, terms.pop("chances", None), factors))
+def _metrics(found: dict[str, NDArray[Any]], unit: float) -> Metrics:
+    rows, figures = int(found["rows"]), dict[str, Any]()
+    means = {"accuracy": ("right", 1), "log_loss": ("loss", 2.0**-clear.LOSS_FRACTION)}
+    means |= {"mae": ("errors", unit), "rmse": ("squares", unit)}
+    for name, (term, scale) in means.items():
+        if term in found and rows:
+            figures[name] = (int(found[term]) / rows) ** (0.5 if name == "rmse" else 1) * scale
+    for name in ("auc", "ks") if found.get("both_classes") else ():
+        figures[name] = round(int(found[name]) / (1 << ranking.RESULT_BITS), 6)
+    points = found["curve"].tolist() if "curve" in found else []
+    curve = tuple(CurvePoint(n, true, p / (1 << CHANCE_FRACTION)) for n, true, p in points if n)
+    return Metrics(rows, curve=curve, **figures)

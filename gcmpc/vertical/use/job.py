@@ -15,16 +15,13 @@ from gcmpc.session import Session
 from gcmpc.session.batches import Runner
 from gcmpc.settings import Values, checked, named
 from gcmpc.table import Table
-from gcmpc.vertical.consent import (
-    METRIC_ROWS,
-    Consent,
-)
+from gcmpc.vertical.consent import METRIC_ROWS, Consent, Floors, checked_consent
 from gcmpc.vertical.metrics.secure import Receiver
 from gcmpc.vertical.model_share import ModelShare, check_shares
 from gcmpc.vertical.pairing import Ids, Pairing, Places
 from gcmpc.vertical.site import Site
 from gcmpc.vertical.use import answers
-from gcmpc.vertical.use.answers import Label, aligned_answers
+from gcmpc.vertical.use.answers import Label
 
 Model = TypeVar("Model", bound=ModelShare)
 
@@ -47,21 +44,21 @@ class Use(Generic[Model]):
         self,
         model: Model,
         table: Table,
-        ids: Ids | None,
-        to: Receiver | None,
-        site: Site | None,
+        ids: Ids | None = None,
+        to: Receiver | None = None,
+        *,
+        site: Site | None = None,
         consent: Consent | None = None,
-        label: Label | None = None,
     ) -> None:
-        #: The label's holder, or both where both have a label, unless both say otherwise.
+        #: The label's holder, or both where two have a label, unless all say otherwise.
         self.to: Receiver = checked("to", to or model.holder or "both", (*model.parties, "both"))
         self.model, self.table, self._site = model, table, site or Site()
+        self._consent, label = checked_consent(consent), self.label(model)
         for name in [*(split.column for split in model.splits), *([label.name] if label else [])]:
             table.find(name)
-        ids = ids or Ids()
-        self._pairing = Pairing.for_model(
-            table, model.key, ids, model.settings, consent, model.label is not None
-        )
+        ids, has_label = ids or Ids(), model.label is not None
+        trained = model.key, ids, model.settings
+        self._pairing = Pairing.for_model(table, *trained, self._consent, has_label)
         asked = ids.columns or ids.by_position or self._pairing.hidden
         if model.settings.get("hide_matches") and not asked:
             raise InputError(
@@ -86,10 +83,9 @@ class Use(Generic[Model]):
                 assert self._load
                 alignment = pairing.align(session, site)
                 self._admit(session, alignment.common)
-                load = aligned_answers(self._load, self.table.rows, alignment)
-                yield Paired(
-                    site.runner(session, len(alignment.rows), load), alignment.common, None
-                )
+                load = answers.aligned_answers(self._load, self.table.rows, alignment)
+                runner = site.runner(session, len(alignment.rows), load)
+                yield Paired(runner, alignment.common, None)
             else:
                 common, places = pairing.pair(session, site)
                 self._admit(session, common.rows)
@@ -110,10 +106,15 @@ class Use(Generic[Model]):
         read(self.table, None, False)
         return read(rows, self._label, True)
 
+    def label(self, model: Model) -> Label | None:
+        """Only a scoring reads one."""
+        return None
+
     def _marked(self, session: Session, common: Table, load: answers.Loader) -> answers.Loader:
         """With whatever else a job needs of each common row."""
         return load
 
     def _admit(self, session: Session, rows: int) -> None:
         """What comes between the pairing and the first look at the common rows."""
-        raise NotImplementedError
+        floors = Floors.of(session, self._consent)
+        floors.check_metrics(self._pairing.customers(rows), "common rows")

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +11,14 @@ from numpy.typing import NDArray
 from gcmpc.errors import InputError
 from gcmpc.roles import Role, receivers
 from gcmpc.session import Session
-from gcmpc.session.batches import Runner
+from gcmpc.session.batches import Runner, Work
 from gcmpc.settings import Values
 from gcmpc.table import Table
 from gcmpc.table.identifiers import written
 from gcmpc.table.limits import check_held
-from gcmpc.vertical.metrics.secure import Receiver
+from gcmpc.vertical.metrics.clear import for_each_class
 from gcmpc.vertical.model_share import ModelShare
-from gcmpc.vertical.pairing import Ids, Places
-from gcmpc.vertical.site import Site
+from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.job import Model, Use
 from gcmpc.vertical.use.reasons import Asked, Groups
@@ -42,28 +42,35 @@ class Predictions:
     #: Which rows the peer has, where the holder's own model answers for the others.
     matched: NDArray[np.bool_] | None = None
 
-    def placed(self, places: Places, rows: int) -> "Predictions":
-        """From those of the common rows."""
+    @classmethod
+    def of_scores(
+        cls, classes: tuple[str, ...], scores: NDArray[np.float64], proba: bool, points: Any = None
+    ) -> "Predictions":
+        """From (outputs, rows). A scorecard's `points` come only with the probabilities."""
+        if not classes:
+            return cls((), scores[0])
+        scores = for_each_class(scores)
+        chances = np.exp(scores - np.logaddexp.reduce(scores)).T if proba else None
+        return cls(classes, scores.argmax(axis=0), chances, None, points if proba else None)
 
-        def spread(values: NDArray[Any]) -> NDArray[Any]:
+    def placed(self, places: Places, rows: int, others: Self | None = None) -> "Predictions":
+        """From those of the common rows, and of any `others` for the rest in their order."""
+        matched = np.zeros(rows, np.bool_)
+        matched[places] = True
+
+        def spread(values: Any, rest: Any) -> Any:
+            if values is None:
+                return None
+            if isinstance(values, dict):
+                return {name: spread(values[name], rest and rest[name]) for name in values}
             blank = {"f": np.nan, "O": None}.get(values.dtype.kind, ABSENT)
             whole = np.full((rows, *values.shape[1:]), blank)
-            whole[places] = values
+            whole[places], whole[~matched] = values, blank if rest is None else rest
             return whole
 
-        fractions = None if self.fractions is None else spread(self.fractions)
-        reasons = self.reasons and {name: spread(why) for name, why in self.reasons.items()}
-        points = None if self.points is None else spread(self.points)
-        return Predictions(self.classes, spread(self.indices), fractions, reasons, points)
-
-    def filled(self, matched: NDArray[np.bool_], others: "Predictions") -> "Predictions":
-        """With the `others` in the rows that are not `matched`. It reuses these arrays."""
-        pairs: list[Any] = [(self.indices, others.indices), (self.fractions, others.fractions)]
-        pairs += zip((self.reasons or {}).values(), (others.reasons or {}).values(), strict=True)
-        for whole, part in [*pairs, (self.points, others.points)]:
-            if whole is not None and part is not None:
-                whole[~matched] = part
-        return replace(self, matched=matched)
+        names = "indices", "fractions", "reasons", "points"
+        parts = {name: spread(getattr(self, name), getattr(others, name, None)) for name in names}
+        return Predictions(self.classes, **parts, matched=matched if others else None)
 
     def labels(self, typed: NDArray[Any]) -> NDArray[Any]:
         """Each row's class, or None. `typed` is `classes` in the user's own type."""
@@ -102,32 +109,21 @@ def unmatched(
     amounts, rows = model.alone.amounts(holds, model.tested), np.arange(holds.shape[1])
     scores = amounts.sum(axis=1)
     why = asked.in_the_clear(model, amounts[scores.argmax(axis=0), :, rows].T) if asked else None
-    if not model.classes:
-        return Predictions((), scores[0], None, why)
-    every = np.concatenate([scores * 0, scores]) if len(scores) == 1 else scores
-    chances = np.exp(every - np.logaddexp.reduce(every)).T if proba else None
-    points = model.points_of(scores[0]) if proba else None
-    return Predictions(model.classes, every.argmax(axis=0), chances, why, points)
+    found = Predictions.of_scores(model.classes, scores, proba, model.points_of(scores[0]))
+    return replace(found, reasons=why)
 
 
 class Prediction(Use[Model], ABC):
     def __init__(
-        self,
-        model: Model,
-        table: Table,
-        ids: Ids | None = None,
-        to: Receiver | None = None,
-        proba: bool = False,
-        *,
-        asked: Asked | None = None,
-        site: Site | None = None,
+        self, *given: Any, proba: bool = False, asked: Asked | None = None, **job: Any
     ) -> None:
+        model, table, *_ = given
         self.asked = Asked() if asked is None else asked
         self.asked.check(model)
         if proba and not model.classes:
             raise InputError("a regression has no probabilities", "Leave out ⟦proba⟧.")
         check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
-        super().__init__(model, table, ids, to, site)
+        super().__init__(*given, **job)
         for split in model.alone.splits if model.alone else ():
             table.find(split.column)
         if self._pairing.shared["max_rows_per_id"] and self.to != model.holder:
@@ -143,6 +139,11 @@ class Prediction(Use[Model], ABC):
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
         """For the paired rows."""
 
+    def opened(self, session: Session, runner: Runner, work: Work[Any]) -> dict[str, Any]:
+        """What `work` opens of each batch, for all the rows."""
+        parts = runner.run(work, partial(session.progress, "Predicting"))
+        return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+
     def run(self, session: Session) -> Predictions | None:
         """None for the party that is not to see them."""
         meeting = self._meeting(session, "predict", self.shared)
@@ -151,18 +152,20 @@ class Prediction(Use[Model], ABC):
                 self.groups = self.asked.settle(session, self.model, self.to)
             found = self.predict(session, paired.runner)
         assert paired.places is not None
-        found = found and found.placed(paired.places, self.table.rows)
-        if not (found and self.model.alone and self._pairing.key):
-            return found
-        matched = np.zeros(self.table.rows, np.bool_)
-        matched[paired.places] = True
-        rest, splits = self.table.take(np.flatnonzero(~matched)), self.model.alone.splits
-        if not rest.rows:
-            return replace(found, matched=matched)
-        # The peer chooses which rows are left, so a stop for their drift would tell it of them.
-        load = answers.loader(splits, self.model.profiles, self._site.spread, rest, None, True)
-        holds = answers.holds_in(load(range(rest.rows))(), len(splits))
-        return found.filled(matched, unmatched(self.model, holds, self.proba, self.asked))
+        return found and found.placed(paired.places, self.table.rows, self._others(paired.places))
+
+    def _others(self, places: Places) -> Predictions | None:
+        """For the rows that a peer lacks, from the holder's own model if it has one."""
+        if not (self.model.alone and self._pairing.key):
+            return None
+        rest, splits = np.delete(np.arange(self.table.rows), places), self.model.alone.splits
+        holds = np.zeros((len(splits), 0), np.bool_)
+        if len(rest):
+            # A peer chooses which rows are left, so a stop for their drift would tell it of them.
+            table, profiles = self.table.take(rest), self.model.profiles
+            load = answers.loader(splits, profiles, self._site.spread, table, None, True)
+            holds = answers.holds_in(load(range(len(rest)))(), len(splits))
+        return unmatched(self.model, holds, self.proba, self.asked)
 
     def _admit(self, session: Session, rows: int) -> None:
         for role, account in session.accounts.items():

@@ -5,25 +5,26 @@ It is Σ (p − q) · ln(p / q) over about ten bins, with half a row added insid
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
 
-from gcmpc.circuit import UInt, concatenate, where
+from gcmpc.circuit import UInt, concatenate, stack
 from gcmpc.mpc import Arithmetic, SharingCircuit
 from gcmpc.roles import Parties, receivers
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, InProcess
 from gcmpc.table import Table
 from gcmpc.table.drift import Profile
-from gcmpc.vertical.consent import Consent, Floors, checked_consent, require_exact, to_agree
+from gcmpc.vertical.consent import require_exact, to_agree
 from gcmpc.vertical.logarithm import RATIO_FRACTION, log_ratio
-from gcmpc.vertical.metrics.secure import Ranked, Rated, Receiver, Report, summed
+from gcmpc.vertical.metrics.ranking import at_quantiles
+from gcmpc.vertical.metrics.secure import Ranked, Rated, Report, summed
 from gcmpc.vertical.model_share import Baseline
 from gcmpc.vertical.pairing import Ids
-from gcmpc.vertical.site import Site
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.job import Model, Paired, Use
 
@@ -40,18 +41,9 @@ class Worst(msgspec.Struct):
 
 class Stability(Use[Model], ABC):
     def __init__(
-        self,
-        model: Model,
-        table: Table,
-        ids: Ids | None = None,
-        to: Receiver | None = None,
-        *,
-        consent: Consent | None = None,
-        site: Site | None = None,
+        self, model: Model, table: Table, ids: Ids | None = None, *given: Any, **job: Any
     ) -> None:
-        self._consent = checked_consent(consent)
-        ids = replace(ids or Ids(), allow_drift=True)
-        super().__init__(model, table, ids, to, site, self._consent)
+        super().__init__(model, table, replace(ids or Ids(), allow_drift=True), *given, **job)
         require_exact(self._consent, "the score's stability")
 
     @abstractmethod
@@ -61,10 +53,8 @@ class Stability(Use[Model], ABC):
         """`columns` are this party's. Only a receiver has `score` and `peer_worst`."""
         meeting = self._meeting(session, "stability", to_agree(self._consent))
         with meeting as paired, session.meter.phase("stability"):
-            places = paired.places
-            columns = self._columns(
-                self.table.take(places) if isinstance(places, np.ndarray) else self.table
-            )
+            is_part = isinstance(places := paired.places, np.ndarray)
+            columns = self._columns(self.table.take(np.asarray(places)) if is_part else self.table)
             # More digits would tell of single rows.
             worst = round(max(columns.values()), 3) if columns else None
             getting = receivers(self.to, session.parties)
@@ -76,17 +66,11 @@ class Stability(Use[Model], ABC):
             score = self._score(session, paired, self.model.baseline)
         return {"rows": paired.rows, "score": score, "columns": columns, "peer_worst": theirs}
 
-    def _admit(self, session: Session, rows: int) -> None:
-        Floors.of(session, self._consent).check_metrics(
-            self._pairing.customers(rows), "common rows"
-        )
-
     def _columns(self, table: Table) -> dict[str, float]:
+        spread = self._site.spread
         readings = {split.column: split.reading for split in self.model.splits}
         return {
-            name: index(
-                then, answers.profile(table, name, readings.get(name), then, self._site.spread)
-            )
+            name: index(then, answers.profile(table, name, readings.get(name), then, spread))
             for name, then in self.model.profiles.items()
             if then.rows and name in table
         }
@@ -96,8 +80,8 @@ class Stability(Use[Model], ABC):
             return None
         lines = np.frombuffer(then.scores, "<u8"), np.frombuffer(then.counted, np.uint8)
         sources = [
-            (InProcess(session.runtime, np.stack(lines)), _RatingAsNew(None, then.bits)),
-            (paired.runner, _RatingAsNew(self.scorer(), then.bits)),
+            (InProcess(session.runtime, np.stack(lines)), partial(_rated, None, then.bits)),
+            (paired.runner, partial(_rated, self.scorer(), then.bits)),
         ]
         rows = max(paired.rows, len(lines[0]))
         counts = summed(session, sources, rows, 8)["counts"]
@@ -106,28 +90,19 @@ class Stability(Use[Model], ABC):
         return round(max(int(found["index"]), 0) / (16 << RATIO_FRACTION), 4) if found else None
 
 
-@dataclass(frozen=True)
-class _RatingAsNew:
+def _rated(scorer: Scorer | None, bits: int, batch: Batch, report: Report) -> Rated:
     """The new rows are ranked as the positive class, and the baseline's as the other."""
-
-    scorer: Scorer | None
-    bits: int
-
-    def __call__(self, batch: Batch, report: Report) -> Rated:
-        runtime, present = batch.runtime, answers.present_in(batch.values)
-        shares = self.scorer(batch, report).share if self.scorer else batch.values[0]
-        is_new = runtime.boolean(np.zeros_like(present)) ^ (self.scorer is not None)
-        return Rated(present, {}, Ranked(runtime.arithmetic(shares, self.bits), is_new, None))
+    runtime, present = batch.runtime, answers.present_in(batch.values)
+    shares = scorer(batch, report).share if scorer else batch.values[0]
+    is_new = runtime.boolean(np.zeros_like(present)) ^ (scorer is not None)
+    return Rated(present, {}, Ranked(runtime.arithmetic(shares, bits), is_new, None))
 
 
 def _index_circuit(parties: Parties, size: int, bits: int, to: str) -> SharingCircuit:
     """The bins end at the tenths of the training's scores."""
     c, count = SharingCircuit(parties), UInt(bits)
     running = c.enter("counts", bits, (size,)).reshape(2, -1).cumsum(axis=1).wrap(count)
-    totals = running[:, -1:]
-    passed = running[0] * BINS >= totals[0] * np.arange(1, BINS)[:, None]
-    first = concatenate([passed[:, :1], passed[:, 1:] ^ passed[:, :-1]], axis=1)
-    edges = where(first, running[:, None], 0).sum(axis=2).wrap(count)
+    totals, edges = running[:, -1:], stack([*at_quantiles(running, BINS)], axis=1)
     counts = concatenate([edges, totals], axis=1) - concatenate([totals * 0, edges], axis=1)
     then, now = scaled = counts.wrap(count) * totals[::-1]
     smooth = (2 * scaled + totals[::-1]).wrap(UInt(2 * bits + 2))
