@@ -65,10 +65,15 @@ def scaling(parties: Parties, size: int) -> SharingCircuit:
 
 
 @lru_cache(maxsize=4)
-def inverting(parties: Parties, size: int, least: float) -> SharingCircuit:
-    """Minus a small block's inverse, by sweeps. A pivot under `least` leaves its column zeros."""
+def inverting(parties: Parties, size: int, columns: int, least: float) -> SharingCircuit:
+    """Minus a small block's inverse, by sweeps. A pivot under `least` leaves its column zeros.
+
+    The block and its `lines` come with twice the fraction bits, and the lines leave rounded.
+    """
     c, kind = SharingCircuit(parties), Int(MATRIX_FRACTION + 18)
-    block, places = _signed(c, "block", MATRIX_FRACTION + 3, (size, size)), range(size)
+    c.leave("rounded", _signed(c, "lines", 64, (size, columns)) >> MATRIX_FRACTION, 64)
+    block = _signed(c, "block", 2 * MATRIX_FRACTION + 3, (size, size)) >> MATRIX_FRACTION
+    places = range(size)
     swept = {(i, j): block[i, j] for i in places for j in places[i:]}
     for k in places:
         pivot = swept[k, k].wrap(block.type)
@@ -82,6 +87,13 @@ def inverting(parties: Parties, size: int, least: float) -> SharingCircuit:
             else:
                 swept[i, j] = (swept[i, j] - (line[j] * scaled[i] >> MATRIX_FRACTION)).wrap(kind)
     c.leave("swept", stack([swept[min(i, j), max(i, j)] for i in places for j in places]), 64)
+    return c
+
+
+@lru_cache(maxsize=8)
+def rounding(parties: Parties, shape: tuple[int, ...], bits: int, places: int) -> SharingCircuit:
+    c = SharingCircuit(parties)
+    c.leave("rounded", _signed(c, "values", bits, shape) >> places, 64)
     return c
 
 

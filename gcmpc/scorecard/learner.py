@@ -1,6 +1,7 @@
 """The protocol: weights of evidence, and Newton's method on shares, as in `plain`.
 
 Every party takes the same steps whatever the data, so a dropped column stays in, as zeros.
+All rounding is exact, so the model is the same in every run, and for any number of owners.
 docs/internals/scorecards.md has the widths.
 """
 
@@ -11,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.mpc import Arithmetic, SharingCircuit
+from gcmpc.mpc import Arithmetic, Runtime, SharingCircuit
 from gcmpc.mpc.link import slices
 from gcmpc.scorecard import circuits, rows
 from gcmpc.scorecard.circuits import FRACTION, MATRIX_FRACTION, SCALED_BITS, STEP_FRACTION
-from gcmpc.scorecard.logistic import SCORE_FRACTION, whole
+from gcmpc.scorecard.logistic import SCORE_FRACTION
 from gcmpc.scorecard.plain import COLLINEAR
 from gcmpc.scorecard.rows import TERM_FRACTION, WOE_FRACTION, ScorecardPlan
 from gcmpc.session import Session
@@ -26,8 +27,31 @@ from gcmpc.vertical.metrics.secure import Shares
 _COUNT_FRACTION = 8
 #: The low bits that a bin's sum of 64 bits loses, so that it can be multiplied.
 _CUT = 19
+#: The ring of a coefficient times a weight of evidence, which both lie within ±16.
+_TERM_BITS = FRACTION + WOE_FRACTION + 10
 #: The pivots that a circuit sweeps at once. More take fewer rounds, and more gates.
 _BLOCK = 3
+
+
+def _run(circuit: SharingCircuit, **inputs: Arithmetic) -> dict[str, Arithmetic]:
+    runtime = Runtime(next(iter(inputs.values())).protocol)
+    found = runtime.run(circuit, inputs)
+    return {name: runtime.arithmetic(share, 64) for name, share in found.items()}
+
+
+def _rounded(values: Arithmetic, places: int) -> Arithmetic:
+    """Over 2 ** `places`, in 64 bits. The runtime's `truncate` would round at random."""
+    if places <= 0:
+        return values.extend(64, signed=True) << -places
+    rounding = circuits.rounding(values.protocol.holders, values.shape, values.bits, places)
+    return _run(rounding, values=values + (1 << places - 1))["rounded"]
+
+
+def _symmetric(matrix: Arithmetic, places: int) -> Arithmetic:
+    """As `_rounded`, from the upper triangle alone."""
+    upper, place = np.triu_indices(len(matrix)), np.zeros(matrix.shape, np.intp)
+    place[upper] = place.T[upper] = np.arange(len(upper[0]))
+    return _rounded(matrix[upper], places)[place]
 
 
 @dataclass(frozen=True)
@@ -43,9 +67,8 @@ class _Inverse:
         return self.lines.map(np.diagonal), self.factors
 
     def times(self, vector: Arithmetic) -> Arithmetic:
-        return self.lines @ whole(
-            self.factors * vector, SCALED_BITS + MATRIX_FRACTION - STEP_FRACTION
-        )
+        places = SCALED_BITS + MATRIX_FRACTION - STEP_FRACTION
+        return self.lines @ _rounded(self.factors * vector, places)
 
 
 class Learner:
@@ -59,6 +82,7 @@ class Learner:
         #: One row's weight in a Hessian.
         self._one = 2.0 ** (64 - plan.sum_bits - _CUT + TERM_FRACTION + WOE_FRACTION) / unit
         self._penalties = self._holders(plan.settings.l2 * self._one) * self._is_column
+        self._pulls = self._holders(plan.settings.l2 * self._one / 2**FRACTION) * self._is_column
         with session.meter.phase("evidence"):
             base, strong = self._weigh()
         with session.meter.phase("gram"):
@@ -66,9 +90,9 @@ class Learner:
             used = mpc.concatenate([self._runtime.constant([1], 64), strong])
             self._gram = self._hessian = self._inverse(gram, used, COLLINEAR)
             entries = mpc.stack([gram.map(np.diagonal), gram[0]])
-            self._centred = self._run(
-                circuits.centring(self._parties, self._size), entries=entries
-            )["centred"]
+            self._centred = _run(circuits.centring(self._parties, self._size), entries=entries)[
+                "centred"
+            ]
             # The score then rises one for one with each column's weight of evidence.
             self.coefficients = base * ~self._is_column
             self._move(self._gram.times(self._centred * self._is_column) * self._is_column)
@@ -84,14 +108,14 @@ class Learner:
                 if not turn:
                     matrix = sums[1:] + self._penalties.map(np.diag)
                     self._hessian = self._inverse(matrix, self._gram.diagonal[0], COLLINEAR / 16)
-                pull = self._pull() if plan.settings.l2 else 0
+                pull = self._pulls * self.coefficients if plan.settings.l2 else 0
                 self._move(self._hessian.times(sums[0] - pull))
 
     def values(self) -> tuple[Arithmetic, Arithmetic]:
         """The intercept, and what each bin adds to the log-odds."""
         terms = self.coefficients[self._plan.columns] * self.woe
         every = mpc.concatenate([self.coefficients[:1] << WOE_FRACTION, terms])
-        every = whole(every, FRACTION + WOE_FRACTION - SCORE_FRACTION)
+        every = _rounded(every.narrow(_TERM_BITS), FRACTION + WOE_FRACTION - SCORE_FRACTION)
         return every[0], every[1:]
 
     def table(self) -> Shares:
@@ -137,18 +161,18 @@ class Learner:
         totals = counts[:, plan.columns == 1].sum(axis=1)
         half = self._holders(max(2 ** (_COUNT_FRACTION - 1) / self._unit, 1))
         weighing = circuits.evidence(self._parties, len(plan.columns), bits)
-        found = self._run(weighing, counts=counts, totals=totals, half=half)
+        found = _run(weighing, counts=counts, totals=totals, half=half)
         self.woe = found["woe"]
         informing = circuits.information(
             self._parties, len(plan.widths), bits, plan.settings.min_iv
         )
-        found |= self._run(informing, sums=self._by_column(counts + half), totals=totals[:, None])
+        found |= _run(informing, sums=self._by_column(counts + half), totals=totals[:, None])
         self._iv = found["iv"]
         return found["base"], found["strong"]
 
     def _contracted(self, work: Work[Shares]) -> Arithmetic:
         """Sums over rows, times each line of the design: (vectors, 1 + columns)."""
-        sums = whole(self._sums(work).scale_up(64 - self._plan.sum_bits), _CUT)
+        sums = _rounded(self._sums(work), _CUT - 64 + self._plan.sum_bits)
         intercept = sums[:, self._plan.columns == 1].sum(axis=1) << WOE_FRACTION
         return mpc.concatenate([intercept[:, None], self._by_column(sums)], axis=1)
 
@@ -159,27 +183,25 @@ class Learner:
     def _inverse(self, matrix: Arithmetic, used: Arithmetic, least: float) -> _Inverse:
         """By Beaton's sweep. A column that is not `used`, or that others explain, gets zeros."""
         scaling, diagonal = circuits.scaling(self._parties, self._size), matrix.map(np.diagonal)
-        factors = self._run(scaling, diagonal=diagonal, used=used)["factors"]
-        swept = whole(factors[:, None] * (factors * matrix), SCALED_BITS - MATRIX_FRACTION)
+        factors = _run(scaling, diagonal=diagonal, used=used)["factors"]
+        # The matrix keeps the fraction bits of a product, so only the pivots' lines are rounded.
+        wide = 2 * MATRIX_FRACTION
+        swept = _symmetric(factors[:, None] * (factors * matrix), SCALED_BITS - wide)
         for block in slices(self._size, _BLOCK):
             pivots = np.eye(self._size, dtype=np.int64)[block]
-            rest, circuit = (
-                ~pivots.any(axis=0),
-                circuits.inverting(self._parties, len(pivots), least),
+            rest = ~pivots.any(axis=0)
+            found = _run(
+                circuits.inverting(self._parties, len(pivots), self._size, least),
+                block=swept[block, block] + (1 << MATRIX_FRACTION - 1),
+                lines=swept[block] + (1 << MATRIX_FRACTION - 1),
             )
-            inverse = self._run(circuit, block=swept[block, block])["swept"]
-            lines = swept[block] * rest - (pivots << MATRIX_FRACTION)
-            scaled = whole(inverse.reshape(len(pivots), -1) @ lines, MATRIX_FRACTION)
-            swept = swept * np.outer(rest, rest) + whole(lines.T @ scaled, MATRIX_FRACTION)
-        return _Inverse(factors, factors[:, None] * -swept)
-
-    def _pull(self) -> Arithmetic:
-        """The penalty's gradient. The penalty drops 8 bits first, so that the product fits."""
-        penalties = self._holders(self._plan.settings.l2 * self._one / 2**8) * self._is_column
-        return whole(penalties * self.coefficients, FRACTION - 8)
+            lines = found["rounded"] * rest - (pivots << MATRIX_FRACTION)
+            scaled = _rounded(found["swept"].reshape(len(pivots), -1) @ lines, MATRIX_FRACTION)
+            swept = swept * np.outer(rest, rest) + lines.T @ scaled
+        return _Inverse(factors, factors[:, None] * -_symmetric(swept, MATRIX_FRACTION))
 
     def _move(self, step: Arithmetic) -> None:
-        found = self._run(
+        found = _run(
             circuits.stepping(self._parties, self._size), step=step, coefficients=self.coefficients
         )
         self.coefficients, self._moving = found["moved"], found["unsettled"]
@@ -191,7 +213,3 @@ class Learner:
     def _sums(self, work: Work[Shares]) -> Arithmetic:
         shares = np.sum(self._runner.run(work, lambda done: None), axis=0)
         return self._runtime.arithmetic(shares, self._plan.sum_bits)
-
-    def _run(self, circuit: SharingCircuit, **inputs: Arithmetic) -> dict[str, Arithmetic]:
-        found = self._runtime.run(circuit, inputs)
-        return {name: self._runtime.arithmetic(share, 64) for name, share in found.items()}

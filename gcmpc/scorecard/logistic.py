@@ -48,13 +48,9 @@ def rated(
     return Rated(counted, terms, Ranked(scores, positive, expected))
 
 
-def whole(values: Arithmetic, places: int) -> Arithmetic:
-    """Over 2 ** `places`, rounded down or up, as whole numbers."""
-    return Arithmetic(values.protocol, values.truncate(places).share, values.bits)
-
-
 def _coarser(values: Arithmetic, fraction: int) -> Arithmetic:
-    return whole(values, FRACTION - fraction)
+    """As whole multiples of 2 ** −`fraction`, rounded down or up."""
+    return Arithmetic(values.protocol, values.truncate(FRACTION - fraction).share, values.bits)
 
 
 def _even(

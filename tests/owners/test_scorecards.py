@@ -2,7 +2,7 @@
 
 from functools import partial
 
-import numpy as np
+import msgspec
 import pytest
 
 from gcmpc.scorecard.card import export
@@ -18,7 +18,7 @@ from tests.support import run_sessions
 def party(data, session):
     columns = OwnColumns(label="y" if "y" in data else None)
     model = (
-        ScorecardTraining(as_table(data), columns, ScorecardSettings(bins=3, steps=3))
+        ScorecardTraining(as_table(data), columns, ScorecardSettings(bins=3, steps=2))
         .run(session)
         .model
     )
@@ -26,21 +26,19 @@ def party(data, session):
     return model, found and found.columns(as_table(data), ()), export(session, model)
 
 
+def unowned(columns):
+    return [msgspec.structs.replace(column, owner="a", name="") for column in columns]
+
+
 @pytest.mark.slow
-def test_the_card_is_that_of_two():
+def test_the_card_is_bit_for_bit_that_of_two():
     a, b = tables(rows=300)
     runs = []
-    for owners in (("u kind", "v y"), ("u", "kind", "v y")):
-        parts = [{name: (a | b)[name] for name in names.split()} for names in owners]
-        *others, holder = run_sessions(*(partial(party, part) for part in parts))
-        assert all(
-            (m.statistics, found, card) == ((), None, holder[2]) for m, found, card in others
-        )
-        runs.append(holder)
-    (_, of_two, two), (model, of_three, three) = runs
-    assert [column.owner for column in model.statistics] == ["a", "b", "c"]
-    # A scorecard's products round at random, so any two trainings differ in the last digits.
-    for x, y in zip(two.columns, three.columns, strict=True):
-        assert [(bin.bin, bin.woe) for bin in x.bins] == [(bin.bin, bin.woe) for bin in y.bins]
-        assert x.coefficient == pytest.approx(y.coefficient, abs=0.005)
-    np.testing.assert_allclose(of_two["points"], of_three["points"], atol=0.2)
+    for owners in ("u kind, v noise y", "u, kind, v noise y"):
+        parts = [{name: (a | b)[name] for name in names.split()} for names in owners.split(",")]
+        *others, (model, found, card) = run_sessions(*(partial(party, part) for part in parts))
+        assert all((m.statistics, own, same) == ((), None, card) for m, own, same in others)
+        points = {name: list(values) for name, values in found.items()}
+        runs.append((unowned(model.statistics), unowned(card.columns), card.intercept, points))
+    assert [column.owner for column in model.statistics] == list("abcc")
+    assert runs[0] == runs[1]
