@@ -20,10 +20,11 @@ from gcmpc.bench.harness import (
 from gcmpc.bench.report import Row
 from gcmpc.bp import owner, prediction
 from gcmpc.bp.data.labelled import LabelledRows
-from gcmpc.bp.files import ServerModel, SharedScheme, in_folder
-from gcmpc.bp.local import CLIENT, server_name
+from gcmpc.bp.files import ServerModel, in_folder
 from gcmpc.bp.options import Options
 from gcmpc.bp.report import Report
+from gcmpc.bp.roster import CLIENT, server_name
+from gcmpc.bp.schemes import SharedScheme
 from gcmpc.bp.training import Trainer
 from gcmpc.session import Session
 from gcmpc.table import read_table
@@ -92,7 +93,7 @@ def scale(bench: Bench) -> Iterator[Row]:
         *(partial(prediction.answer, model=run.value[1]) for run in runs),
         names=[CLIENT, *_NAMES],
     )
-    right = 100 * float(np.mean(answers[0].value.classes == test.labels))
+    right = 100 * float(np.mean(answers[0].value.indices == test.labels))
     yield Row(f"{name}: asking about {len(test.labels):,} other rows", answers.seconds, "s")
     yield Row(f"{name}: accuracy on them", right, "%", at_least=83)
     peak = max(run.peak_mb for run in (*runs, *answers))

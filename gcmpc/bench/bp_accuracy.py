@@ -14,12 +14,12 @@ from gcmpc.bench.harness import (
 from gcmpc.bench.report import Row, draw_rows
 from gcmpc.bp import additive
 from gcmpc.bp.additive.model import Layers
+from gcmpc.bp.architecture import Indices
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.evaluation import FoldTrainer
 from gcmpc.bp.folds import FoldOutcome, FoldRows, make_folds, summarise
 from gcmpc.bp.options import Options
 from gcmpc.bp.paper import warn_of_leak
-from gcmpc.bp.tracks import Indices
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import read_table
@@ -90,8 +90,7 @@ class Accuracy:
         yield from self._rows(name, "A", folds, plain)
         warn_of_leak()
         shared = trainer(self.max_updates)
-        learn = shared.paper_simulated if self.one_process else shared.paper
-        both = learn(2 * folds, np.repeat([False, True], len(folds)))
+        both = shared.paper(2 * folds, np.repeat([False, True], len(folds)), self.one_process)
         yield from self._rows(name, "B", folds, both[: len(folds)])
         yield from self._rows(name, "C", folds, both[len(folds) :])
 

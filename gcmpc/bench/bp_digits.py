@@ -14,11 +14,11 @@ from gcmpc.bench.harness import (
 from gcmpc.bench.report import Row
 from gcmpc.bp import network, owner
 from gcmpc.bp.additive import Sizes, reference
+from gcmpc.bp.architecture import Indices, Reals
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.imported import inference
-from gcmpc.bp.local import server_name
 from gcmpc.bp.options import Options
-from gcmpc.bp.tracks import Indices, Reals
+from gcmpc.bp.roster import server_name
 from gcmpc.bp.training import Trainer
 from gcmpc.errors import InputError
 from gcmpc.session import Session
@@ -63,7 +63,7 @@ def defaults(bench: Bench) -> Iterator[Row]:
     """In floating point and in one process."""
     data = LabelledRows.from_arrays(*_digits())
     x, d = data.schema.scaled(data.values, "additive"), data.schema.targets(data.labels)
-    settings = Options().additive(Sizes(_TRAINING_ROWS, x.shape[1], d.shape[1]))
+    settings = Options().suited(Sizes(_TRAINING_ROWS, x.shape[1], d.shape[1]))
     scores = []
     for done in range(_TRAININGS):
         test, train = np.split(np.random.default_rng(done).permutation(len(x)), [-_TRAINING_ROWS])

@@ -1,4 +1,4 @@
-"""The network for Python programs, in the manner of scikit-learn. Its roles do the work."""
+"""The network for Python programs, in the manner of scikit-learn. It only picks its role."""
 
 import re
 from collections.abc import Sequence
@@ -13,30 +13,23 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from gcmpc.bp import evaluation, network, owner
-from gcmpc.bp.additive.prediction import Answers
+from gcmpc.bp.architecture import count_servers
 from gcmpc.bp.data.labelled import LabelledRows, accuracy
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.data.schema_file import load_schema
-from gcmpc.bp.files import ServerModel
 from gcmpc.bp.folds import Errors
-from gcmpc.bp.limits import count_servers
 from gcmpc.bp.options import Options
-from gcmpc.bp.roles import ClassifierSettings, ClientRole, LocalRole, ServerRole, untrained
-from gcmpc.bp.vertical.estimator import VerticalRole
-from gcmpc.bp.vertical.model import VERTICAL_SHARE, VerticalShare, is_vertical
+from gcmpc.bp.roles import ClassifierSettings, ClientRole, LocalRole, ServerRole, VerticalRole
+from gcmpc.bp.vertical.model import VERTICAL_SHARE, is_vertical
 from gcmpc.errors import InputError
-from gcmpc.progress import no_progress
 from gcmpc.session import Session
 from gcmpc.stored import FilePath
 from gcmpc.table import as_table
 from gcmpc.vertical.audit import Audit
-from gcmpc.vertical.estimators.base import Estimator
-
-_VERTICAL = ("categorical", "ignore", "id_match", "person", "max_peer_rows", "by_position")
 
 
 @dataclass(eq=False, repr=False)
-class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
+class NetworkClassifier(ClassifierMixin, ClassifierSettings):
     """A neural network that is trained and kept as secret shares.
 
     Without a session it plays the owner and the client, and runs every server as a process on this
@@ -62,9 +55,8 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
         Rows are matched by `ids`, or else paired by position.
         """
         if self.session:
-            fitted = self._vertical().fit(X, y, ids)
-            self.report_ = fitted.report_
-            return self._keep(fitted.model_, y=y)
+            self.report_ = (vertical := VerticalRole(self)).fit(X, y, ids)
+            return self._take(vertical, y)
         if y is None:
             raise InputError(
                 "NetworkClassifier requires y to be passed, but the target y is None",
@@ -75,17 +67,16 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
                 "⟦id⟧, ⟦id_match⟧, ⟦ignore⟧ and ⟦categorical⟧ are for two owners in a session",
                 "Leave them out. Here ⟦schema⟧ says which columns count, and how.",
             )
-        role = LocalRole(self)
-        self.report_ = role.fit(self._read(X, y))
-        return self._keep(role.models, role.drafted, y)
+        self.report_ = (role := LocalRole(self)).fit(self._read(X, y))
+        return self._take(role, y)
 
     def fit_shares(
         self, shares: Sequence[FilePath] | FilePath = (), *, checkpoint: FilePath | None = None
     ) -> Self:
         """Train on share files: this server's (none at server 0), or without a session all."""
-        role = ServerRole(self) if self._session() else LocalRole(self)
+        role = ServerRole(self) if self.session else LocalRole(self)
         self.report_ = role.train(shares, checkpoint)
-        return self._keep(role.models)
+        return self._take(role)
 
     def predict(self, X: Any, *, ids: Any = None, by_position: bool = False) -> Any:
         """Each row's class.
@@ -93,10 +84,8 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
         Of two owners, the label's holder gets them, with None for a row that the peer lacks, and
         the other gets None. Without `ids` after a fit with them, give `by_position`.
         """
-        if (found := self._answers(X, ids, by_position, False)) is None:
-            return None
-        absent, classes = found.classes < 0, self._classes[found.classes]
-        return np.where(absent, np.array(None), classes) if absent.any() else classes
+        found = self._role.predict(X, ids, by_position, False)
+        return found and found.labels(self._classes)
 
     @available_if(lambda self: self.scheme != "paper")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, ids: Any = None, by_position: bool = False) -> Any:
@@ -104,19 +93,19 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
 
         The other owner calls it too, or every server calls `serve(proba=True)`.
         """
-        found = self._answers(X, ids, by_position, True)
-        return found and np.asarray(found.probabilities)[:, np.argsort(self._classes)]
+        found = self._role.predict(X, ids, by_position, True)
+        return found and found.sorted_fractions(self._classes)
 
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """The fraction of rows that get their class. The owner without the label gets NaN."""
-        return accuracy(self._role.classes, y, lambda: self._answers(X, ids, by_position, False))
+        role = self._role
+        return accuracy(role.classes, y, lambda: role.predict(X, ids, by_position, False))
 
     def cross_val_score(
         self, X: Any, y: Any = None, *, ids: Any = None, cv: int = 5, seed: int = 0
     ) -> NDArray[np.float64]:
         """For two owners, who both call it: the `score` on each fold of their common rows."""
-        self._require_peer()
-        return self._vertical().cross_val_score(X, y, ids=ids, cv=cv, seed=seed)
+        return VerticalRole(self).estimator().cross_val_score(X, y, ids=ids, cv=cv, seed=seed)
 
     def serve(self, *, proba: bool = False, allow_client_dealer: bool = False) -> int:
         """Answer one request of the client in the session. Returns its number of rows.
@@ -124,26 +113,17 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
         `proba` allows probabilities. `allow_client_dealer` lets the client take the place of
         server 0, though together with any one server it could then read the weights.
         """
-        if not isinstance(role := self._role, ServerRole):
-            raise InputError("this is no server", "Load a server's model with a session.")
-        return role.serve(proba=proba, allow_client_dealer=allow_client_dealer)
+        return self._role.serve(proba=proba, allow_client_dealer=allow_client_dealer)
 
     def evaluate(self, X: Any, y: Any, *, folds: int = 5, trials: int = 1) -> Errors:
         """Cross-validate on this machine. Here the scheme may be "plain" too."""
-        servers = count_servers(self.servers, self.no_dealer)
-        trainer = evaluation.FoldTrainer(
-            Options.given(self), servers, self.progress, self.no_dealer
-        )
+        options = Options.given(self)
+        trainer = evaluation.FoldTrainer(options, self.servers, self.progress, self.no_dealer)
         return trainer.evaluate(self._read(X, y), self.scheme, folds, trials)
 
     def reveal(self) -> network.Network:
         """The weights in the clear."""
-        if not isinstance(role := self._role, LocalRole):
-            raise InputError(
-                "opening the weights needs every server's model",
-                "Call NetworkClassifier.load(every server's file).reveal().",
-            )
-        return network.reveal(role.models)
+        return self._role.reveal()
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write this party's model file, or without a session a folder with every server's."""
@@ -154,26 +134,27 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
         """What `save` or `gcmpc bp train` wrote. Without a session it takes every server's file."""
         if isinstance(path, str | PathLike) and is_vertical(Path(path)):
             share = VERTICAL_SHARE.load(path)
-            return cls(session, hidden=share.hidden, activation=share.activation)._keep(share)
+            role = VerticalRole(loaded := cls(session, hidden=share.hidden))
+            role.share, loaded.activation = share, share.activation
+            return loaded._take(role)
         models = network.load_models(path, complete=session is None)
         if session and len(models) > 1:
             raise InputError("a server loads its own model file alone")
         label = next(iter(models.values())).label
-        return cls(
+        loaded = cls(
             session,
             scheme=label.blueprint.scheme,
             servers=label.blueprint.servers,
             no_dealer=label.no_dealer,
             hidden=(label.hidden, *label.inner) if label.inner else label.hidden,
             activation=label.activation,
-        )._keep(models)
+        )
+        return loaded._take((ServerRole if session else LocalRole)(loaded, models))
 
     @property
     def schema_(self) -> Schema:
         """The model's schema, or in a session the one that was given."""
-        if not isinstance(role := self._role, ClientRole):
-            raise untrained()
-        return role.schema
+        return self._role.schema
 
     @property
     def audit_(self) -> Audit | None:
@@ -196,18 +177,11 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
         return np.sort(self._classes)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_kept" in vars(self) or hasattr(self, "schema_")
+        return "_taken" in vars(self) or hasattr(self, "schema_")
 
     @property
-    def _role(self) -> ClientRole | VerticalRole:
-        kept = vars(self).get("_kept")
-        if isinstance(kept, VerticalShare):
-            role = self._vertical()
-            role.model_ = kept
-            return role
-        if not kept:
-            return ClientRole(self)
-        return ServerRole(self, kept) if self.session else LocalRole(self, kept, self._drafted)
+    def _role(self) -> ClientRole:
+        return vars(self).get("_taken") or ClientRole(self)
 
     @property
     def _classes(self) -> NDArray[Any]:
@@ -218,10 +192,8 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
         whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names)
         return names.astype(np.int64) if whole else names
 
-    def _keep(
-        self, kept: dict[int, ServerModel] | VerticalShare, drafted: bool = False, y: Any = None
-    ) -> Self:
-        self._kept, self._drafted, self._labels = kept, drafted, None
+    def _take(self, role: ClientRole, y: Any = None) -> Self:
+        self._taken, self._labels = role, None
         if y is not None:  # so that predictions have its type
             table, names = as_table(y, source="y"), self._role.classes
             found = table.labels(table.names[0], check_classes=False).positions(names, loosely=True)
@@ -229,28 +201,6 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings, Estimator):
             if len(present) == len(names):
                 self._labels = np.asarray(y).reshape(-1)[first_rows]
         return self
-
-    def _answers(self, X: Any, ids: Any, by_position: bool, proba: bool) -> Answers | None:
-        if isinstance(role := self._role, VerticalRole):
-            self._require_peer()
-        return role.answers(X, ids, by_position, proba)
-
-    def _require_peer(self) -> None:
-        if not self.session:
-            raise InputError("this needs the owner of the other columns", "Give a session.")
-
-    def _session(self) -> Any:
-        if self.session and self.progress is not no_progress:
-            self.session.progress = self.progress
-        return self.session
-
-    def _vertical(self) -> VerticalRole:
-        if self.scheme != "additive" or self.schema is not None:
-            raise InputError("two owners have no ⟦schema⟧ and no other ⟦scheme⟧", "Leave it out.")
-        given = {name: getattr(self, name) for name in (*_VERTICAL, "allow_drift", "allow_small")}
-        role = VerticalRole(self._session(), Options.given(self), **given)
-        role._is_clone, role._history = self._is_clone, self._history
-        return role
 
     def _read(self, X: Any, y: Any) -> LabelledRows:
         schema = None if self.schema is None else load_schema(self.schema)

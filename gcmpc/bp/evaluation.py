@@ -1,29 +1,30 @@
 """Cross-validation on this machine. The caller is the owner, and each server is a process."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec.structs import astuple, replace
-from numpy.typing import NDArray
 
-from gcmpc.bp import additive, plain
+from gcmpc.bp import additive
 from gcmpc.bp.additive.model import Layers
+from gcmpc.bp.architecture import Reals, count_servers
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.folds import Errors, FoldOutcome, FoldRows, make_folds, summarise
-from gcmpc.bp.limits import check_servers
-from gcmpc.bp.local import run_servers, server_name
-from gcmpc.bp.options import Options, shape_of
+from gcmpc.bp.options import Options
+from gcmpc.bp.paper import plain
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import PaperServer, Script, Simulated, play
 from gcmpc.bp.paper.shares import split_product, split_sum
-from gcmpc.bp.roster import channels_to, check_no_dealer
+from gcmpc.bp.paper.tracks import Status, TrackPlan, WatchedCourse
+from gcmpc.bp.roster import check_no_dealer, run_servers, server_name
 from gcmpc.bp.schemes import scheme_named
-from gcmpc.bp.tracks import Reals, Status, TrackPlan, WatchedCourse
 from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
+from gcmpc.mpc.ring import Bits
 from gcmpc.net.meter import Cost, Figures
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.session import Session
@@ -31,31 +32,30 @@ from gcmpc.sharing import Party, split
 
 _NUMBERS_AT_ONCE = 1 << 23  # more folds than fit in this go to another group of processes
 
-Array = NDArray[Any]
-
 
 @dataclass
 class FoldTrainer:
     """Trains one network on each fold, and classifies all of the fold's rows with it."""
 
     options: Options
-    servers: int = 3
+    given_servers: int | None = None
     progress: Progress = no_progress
     no_dealer: bool = False
     random: Randomness = field(default_factory=Randomness)
-    _costs: list[Cost] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.servers = count_servers(self.given_servers, self.no_dealer)
+        self._costs: list[Cost] = []
 
     def evaluate(self, data: LabelledRows, scheme: str, folds: int, trials: int) -> Errors:
+        if scheme != "plain":
+            scheme_named(scheme).warn()
         options = self.options
-        shared = None if scheme == "plain" else scheme_named(scheme)
         theta = options.stop_below if scheme == "additive" else options.paper()["stop_below"]
-        check_servers(self.servers)
         if self.no_dealer:
             check_no_dealer(scheme, self.servers)
         if options.holdout:
             raise InputError("the folds hold rows out already", "Leave out ⟦holdout⟧.")
-        if shared:
-            shared.warn()
         made, learn = make_folds(data, folds, trials, self.random), getattr(self, scheme)
         at_once = max(1, _NUMBERS_AT_ONCE // data.values.size)
         groups = (made[start : start + at_once] for start in range(0, len(made), at_once))
@@ -73,11 +73,9 @@ class FoldTrainer:
         def total(parts: Iterable[Figures]) -> list[Any]:
             return [sum(each) for each in zip(*(astuple(part)[:5] for part in parts), strict=True)]
 
-        names = {name for cost in self._costs for name in cost.phases}
-        phases = {
-            n: Figures(*total(c.phases.get(n, Figures()) for c in self._costs)) for n in names
-        }
-        return replace(Cost(*total([Figures(), *self._costs])), phases=dict(sorted(phases.items())))
+        costs, names = self._costs, sorted({name for cost in self._costs for name in cost.phases})
+        phases = {n: Figures(*total(c.phases.get(n, Figures()) for c in costs)) for n in names}
+        return replace(Cost(*total([Figures(), *costs])), phases=phases)
 
     def plain(self, folds: Sequence[FoldRows]) -> list[FoldOutcome]:
         plan, inputs, targets = self._tracks(folds)
@@ -85,36 +83,33 @@ class FoldTrainer:
         weights, course = plain.train(plan, training, targets, self.random, self.progress)
         return _outcomes(course, plain.outputs(plan.shape, weights, inputs))
 
-    def paper(self, folds: Sequence[FoldRows], refreshed: Array | bool = True) -> list[FoldOutcome]:
-        """All folds travel as tracks of the same messages. Those not `refreshed` are method B."""
-        plan, inputs, targets = self._tracks(folds)
-        x = split_product(inputs, self.servers, self.random)
-        d = split_sum(targets, self.servers, self.random)
-        coordinator = partial(_coordinate_tracks, plan, inputs.shape[1], refreshed)
-        servers = [partial(_serve_tracks, plan, *shares) for shares in zip(x, d, strict=True)]
-        (course, outputs), cost, *_ = run_servers([coordinator, *servers], self.progress)
-        self._costs.append(cost)
-        return _outcomes(course, outputs)
-
-    def paper_simulated(
-        self, folds: Sequence[FoldRows], refreshed: Array | bool
+    def paper(
+        self, folds: Sequence[FoldRows], refreshed: Bits | bool = True, one_process: bool = False
     ) -> list[FoldOutcome]:
-        """`paper` with all servers in this process: the same code and shares, and no sockets."""
+        """All folds travel as tracks of the same messages. Those not `refreshed` are method B.
+
+        With `one_process` the servers run the same code on the same shares, with no sockets.
+        """
         plan, inputs, targets = self._tracks(folds)
         x = split_product(inputs, self.servers, self.random)
-        d = split_sum(targets, self.servers, self.random)
+        d, rows = split_sum(targets, self.servers, self.random), inputs.shape[1]
+        scripts = [partial(_script, plan, *shares) for shares in zip(x, d, strict=True)]
 
-        def script(inputs: Reals, targets: Reals) -> Script[None]:
-            server = PaperServer(plan.shape)
-            weights = yield from server.start(len(folds))
-            yield from server.train(plan, weights, inputs[:, : plan.epoch], targets)
-            yield from server.forward(weights, inputs)
+        def coordinate(servers: Any, random: Randomness, progress: Progress) -> list[FoldOutcome]:
+            coordinator = Coordinator(servers, plan.shape, random)
+            coordinator.start(len(plan.rows))
+            course = coordinator.train(plan, 0, progress, refreshed)
+            return _outcomes(course, coordinator.forward(len(plan.rows), rows))
 
-        servers = [Simulated(script(*shares)) for shares in zip(x, d, strict=True)]
-        coordinator = Coordinator(servers, plan.shape, self.random)
-        coordinator.start(len(folds))
-        course = coordinator.train(plan, 0, self.progress, refreshed)
-        return _outcomes(course, coordinator.forward(len(folds), inputs.shape[1]))
+        if one_process:
+            simulated = [Simulated(script(nullcontext)) for script in scripts]
+            return coordinate(simulated, self.random, self.progress)
+        parties = [lambda s: coordinate([*s.channels.values()], s.random, s.progress)]
+        outcomes, cost, *_ = run_servers(
+            [*parties, *(partial(_play, script) for script in scripts)], self.progress
+        )
+        self._costs.append(cost)
+        return list(outcomes)
 
     def additive(
         self, folds: Sequence[FoldRows], starts: Sequence[Layers] | None = None
@@ -122,45 +117,41 @@ class FoldTrainer:
         """One fold after another. `starts` are first weights, to compare with floating point."""
         schema = folds[0].data.schema
         inputs, classes = len(schema.inputs), len(schema.classes)
-        settings = self.options.additive(additive.Sizes(folds[0].size, inputs, classes))
-        jobs: list[list[_FoldShares]] = [[] for _ in range(self.servers + 1)]
-        for index, fold in enumerate(folds):
-            tables = [fold.inputs("additive"), fold.targets()[: fold.size]]
-            tables += [np.concatenate(starts[index], axis=None)] if starts else []
+        sizes = [additive.Sizes(fold.size, inputs, classes) for fold in folds]
+        held: list[list[Any]] = [[] for _ in range(self.servers + 1)]
+        for at, fold in enumerate(folds):
+            tables: list[Any] = [fold.inputs("additive"), fold.targets()[: fold.size]]
+            if starts:
+                tables += [first := np.concatenate(starts[at], axis=None), 0 * first, [0]]
             shares = zip(*(split(t, self.servers, self.random) for t in tables), strict=True)
-            sizes = additive.Sizes(fold.size, inputs, classes)
-            for own, held in zip(jobs, [(), *shares], strict=True):
-                own.append(_FoldShares(sizes, len(fold.order), bool(starts), *held))
-        dealer = None if self.no_dealer else server_name(0)
-        parties = [partial(_run_jobs, own, settings, dealer) for own in jobs]
+            for own, part in zip(held, [[None] * len(tables), *shares], strict=True):
+                own.append(part)
+        public = sizes, len(folds[0].order), self.options.suited(sizes[0]), self.no_dealer
+        parties = [partial(_train_folds, own, *public) for own in held]
         results = run_servers(parties, self.progress, self.no_dealer)[-self.servers :]
         self._costs.append(results[0][1])
         return [_read(fold, classes) for fold in zip(*(done for done, _ in results), strict=True)]
 
     def _tracks(self, folds: Sequence[FoldRows]) -> tuple[TrackPlan, Reals, Reals]:
-        schema = folds[0].data.schema
-        shape = shape_of(len(schema.inputs), len(schema.classes), self.options.paper())
-        plan = self.options.plan(shape, np.array([fold.size for fold in folds]))
+        schema, rows = folds[0].data.schema, np.array([fold.size for fold in folds])
+        plan = self.options.plan(len(schema.inputs), len(schema.classes), rows)
         inputs = np.stack([fold.inputs("paper") for fold in folds])
         return plan, inputs, np.stack([fold.targets()[: plan.epoch] for fold in folds])
 
 
-def _coordinate_tracks(
-    plan: TrackPlan, rows: int, refreshed: Array | bool, session: Session
-) -> tuple[WatchedCourse, Reals]:
-    coordinator = Coordinator(channels_to(session, session.names), plan.shape, session.random)
-    coordinator.start(len(plan.rows))
-    course = coordinator.train(plan, 0, session.progress, refreshed)
-    return course, coordinator.forward(len(plan.rows), rows)
+def _script(
+    plan: TrackPlan, inputs: Reals, targets: Reals, phase: Callable[[str], Any]
+) -> Script[None]:
+    server = PaperServer(plan.shape)
+    with phase("steps"):
+        weights = yield from server.start(len(plan.rows))
+        yield from server.train(plan, weights, inputs[:, : plan.epoch], targets)
+    with phase("predicting"):
+        yield from server.forward(weights, inputs)
 
 
-def _serve_tracks(plan: TrackPlan, inputs: Reals, targets: Reals, session: Session) -> Cost:
-    server, channel = PaperServer(plan.shape), session.channels[server_name(0)]
-    with session.meter.phase("steps"):
-        weights = play(server.start(len(plan.rows)), channel)
-        play(server.train(plan, weights, inputs[:, : plan.epoch], targets), channel)
-    with session.meter.phase("predicting"):
-        play(server.forward(weights, inputs), channel)
+def _play(script: Callable[..., Script[None]], session: Session) -> Cost:
+    play(script(session.meter.phase), session.channels[server_name(0)])
     return session.meter.cost()
 
 
@@ -176,66 +167,47 @@ def _outcomes(course: WatchedCourse, outputs: Reals) -> list[FoldOutcome]:
     ]
 
 
-@dataclass(frozen=True)
-class _FoldShares:
-    """One fold under `additive`, with a server's shares. The dealer has none."""
+def _train_folds(
+    shares: Sequence[Any],
+    all_sizes: Sequence[additive.Sizes],
+    rows: int,
+    settings: additive.Settings,
+    no_dealer: bool,
+    session: Session,
+) -> tuple[list[FoldOutcome], Cost]:
+    """From shares of each fold's inputs, targets and any first state, shares of its classes."""
+    party, done = Party(session, None if no_dealer else server_name(0)), list[FoldOutcome]()
 
-    sizes: additive.Sizes
-    all_rows: int
-    has_start: bool
-    inputs: Array | None = None
-    targets: Array | None = None
-    start: Array | None = None
+    def progress(task: str, part: float) -> None:
+        session.progress(task, (len(done) + part) / len(shares))
 
-    def state(self) -> additive.State | None:
-        if self.start is None:
-            return additive.State(0) if self.has_start else None
-        return additive.State(0, self.start, np.zeros_like(self.start), np.zeros(1, np.uint64))
-
-
-def _run_jobs(
-    jobs: Sequence[_FoldShares], settings: additive.Settings, dealer: str | None, session: Session
-) -> tuple[list[tuple[int, bool, Array | None]], Cost]:
-    party = Party(session, dealer)
-    done: list[tuple[int, bool, Array | None]] = []
-    for job in jobs:
-        sizes = job.sizes
-        training = None if job.inputs is None else job.inputs[: sizes.rows]
-
-        def progress(task: str, part: float) -> None:
-            session.progress(task, (len(done) + part) / len(jobs))
-
+    for (x, d, *start), sizes in zip(shares, all_sizes, strict=True):
+        training = None if x is None else x[: sizes.rows]
+        state = additive.State(0, *start) if start else None
         try:
-            trained = additive.train(
-                party, training, job.targets, sizes, settings, job.state(), progress=progress
-            )
+            trained = additive.train(party, training, d, sizes, settings, state, progress=progress)
         except InputError as error:
             if error.kind is not Failure.DIVERGED:
                 raise
-            done.append((0, False, None))
+            done.append(FoldOutcome(None, 0, False))
             continue
-        every = additive.Sizes(job.all_rows, sizes.features, sizes.classes)
+        shape = additive.Sizes(rows, sizes.features, sizes.classes), settings.widths(sizes)[1:-1]
         with session.meter.phase("predicting"):
-            answers = additive.predict(
-                party,
-                job.inputs,
-                trained.weights,
-                every,
-                settings.widths(sizes)[1:-1],
-                activation=settings.activation,
+            own = additive.predict(
+                party, x, trained.weights, *shape, activation=settings.activation
             )
-        done.append((trained.steps, trained.converged, answers))
+        done.append(FoldOutcome(own, trained.steps, trained.converged))
     return done, session.meter.cost()
 
 
-def _read(results: Sequence[tuple[int, bool, Array]], count: int) -> FoldOutcome:
-    steps, converged, first = results[0]
-    if first is None:
-        return FoldOutcome(None, steps, False)
+def _read(shares: Sequence[Any], classes: int) -> FoldOutcome:
+    """A fold with a row that overflows counts as diverged."""
+    first: FoldOutcome = shares[0]
+    if first.classes is None:
+        return first
     try:
-        classes = additive.read_answers([answers for *_, answers in results], count)
+        return first._replace(classes=additive.read_answers([s.classes for s in shares], classes))
     except InputError as error:
         if error.kind is not Failure.LIMIT:
             raise
-        return FoldOutcome(None, steps, False)
-    return FoldOutcome(classes, steps, converged)
+        return FoldOutcome(None, first.steps, False)

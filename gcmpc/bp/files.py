@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from math import ceil
+from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, cast
+from typing import Annotated, Any, TypeAlias, cast
 
 import numpy as np
 from msgspec import DecodeError, Meta, Struct, field, json
@@ -12,9 +13,16 @@ from numpy.typing import NDArray
 
 from gcmpc.bp.additive.network import Link
 from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
+from gcmpc.bp.architecture import (
+    MAX_HIDDEN,
+    MAX_INPUTS,
+    MAX_NUMBERS,
+    MAX_SERVERS,
+    MAX_WEIGHTS,
+    Architecture,
+)
 from gcmpc.bp.data.schema import Schema
-from gcmpc.bp.limits import MAX_HIDDEN, MAX_INPUTS, MAX_NUMBERS, MAX_SERVERS, MAX_WEIGHTS
-from gcmpc.bp.tracks import Architecture
+from gcmpc.bp.schemes import SharedScheme, scheme_named
 from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.session.checkpoint import Saved
@@ -23,12 +31,8 @@ from gcmpc.stored import FilePath, Format, damaged, reading
 from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.vertical.audit import Audit
 
-SharedScheme: TypeAlias = Literal["additive", "paper"]
-Rows: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_NUMBERS)]
+RowCount: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_NUMBERS)]
 Units: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_HIDDEN)]
-
-#: Shares are elements modulo 2^64, or reals. Both take 8 bytes.
-DTYPES: dict[SharedScheme, np.dtype[Any]] = {"additive": np.dtype("<u8"), "paper": np.dtype("<f8")}
 
 
 class Blueprint(Struct, frozen=True):
@@ -52,7 +56,7 @@ class ShareLabel(Struct, frozen=True):
     blueprint: Blueprint = field(name="layout")
     sharing: Id
     server: int
-    rows: Rows
+    rows: RowCount
 
     def __post_init__(self) -> None:
         _require(1 <= self.server <= self.blueprint.servers)
@@ -115,7 +119,7 @@ class ServerModel(Struct, frozen=True):
 
     @property
     def share(self) -> NDArray[Any]:
-        return np.frombuffer(self.weights, DTYPES[self.label.blueprint.scheme])
+        return np.frombuffer(self.weights, scheme_named(self.label.blueprint.scheme).dtype)
 
 
 def split_schema(schema: Schema, servers: int, random: Randomness) -> list[bytes]:
@@ -187,16 +191,16 @@ def starts_with(path: Path, header: str) -> bool:
         return file.read(len(header)) == header.encode()
 
 
+def bad_file(problem: str, hint: str) -> InputError:
+    return InputError(problem, hint, kind=Failure.FILE)
+
+
 def expand(paths: Iterable[FilePath] | FilePath, suffix: str) -> list[Path]:
     """Files, where a folder stands for its files with this suffix."""
     files = []
-    for path in map(
-        Path, [paths] if isinstance(paths, str) or not isinstance(paths, Iterable) else paths
-    ):
+    for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths):
         found = sorted(path.glob(f"*.{suffix}")) if path.is_dir() else [path]
         if not found:
-            raise InputError(
-                f"the folder {path} holds no .{suffix} file", "Check the path.", kind=Failure.FILE
-            )
+            raise bad_file(f"the folder {path} holds no .{suffix} file", "Check the path.")
         files += found
     return files

@@ -1,22 +1,20 @@
 """The folds of a cross-validation, and what their trainings add up to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
+from gcmpc.bp.architecture import MAX_TRACKS, Indices, Reals, check_limit
 from gcmpc.bp.data.draft import rescale
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.data.schema import SchemeName
-from gcmpc.bp.limits import MAX_TRACKS, check_limit
-from gcmpc.bp.tracks import Indices, Reals
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 
 
-@dataclass(frozen=True)
-class FoldRows:
+class FoldRows(NamedTuple):
     """All rows of `data` in an order that puts the `size` training rows first."""
 
     data: LabelledRows
@@ -38,8 +36,7 @@ class FoldRows:
         return self.data.schema.targets(self.labels)
 
 
-@dataclass(frozen=True)
-class FoldOutcome:
+class FoldOutcome(NamedTuple):
     """One fold's training."""
 
     #: The class that it gives each row of the fold's order, or None if it diverged.
@@ -47,7 +44,7 @@ class FoldOutcome:
     steps: int
     converged: bool
     #: Steps and training errors, where a scheme shows them.
-    curve: list[tuple[int, float]] = field(default_factory=list)
+    curve: Sequence[tuple[int, float]] = ()
 
 
 class Errors(Struct, frozen=True):
@@ -69,9 +66,8 @@ def make_folds(data: LabelledRows, folds: int, trials: int, random: Randomness) 
         raise InputError(f"⟦folds⟧ is {folds:,}", f"Give from 2 to {rows:,}, the number of rows.")
     if trials < 1:
         raise InputError(f"⟦trials⟧ is {trials:,}", "Give 1 or more.")
-    check_limit(
-        "trainings (folds times trials)", folds * trials, MAX_TRACKS, "Give fewer ⟦trials⟧."
-    )
+    hint = "Give fewer ⟦trials⟧."
+    check_limit("trainings (folds times trials)", folds * trials, MAX_TRACKS, hint)
     made = []
     for _ in range(trials):
         shuffled = random.permutation(rows)
@@ -92,11 +88,6 @@ def summarise(folds: Sequence[FoldRows], outcomes: Sequence[FoldOutcome]) -> Err
     if not errors:
         raise InputError("every training diverged", "Give a lower ⟦rate⟧.")
     train_error, test_error = np.mean(errors, axis=0).tolist()
-    return Errors(
-        train_error,
-        test_error,
-        len(folds),
-        sum(outcome.converged for outcome in outcomes),
-        len(folds) - len(errors),
-        round(np.median([outcome.steps for outcome in outcomes]).item()),
-    )
+    converged = sum(outcome.converged for outcome in outcomes)
+    steps = round(np.median([outcome.steps for outcome in outcomes]).item())
+    return Errors(train_error, test_error, len(folds), converged, len(folds) - len(errors), steps)

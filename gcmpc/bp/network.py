@@ -12,14 +12,13 @@ import numpy as np
 
 from gcmpc.bp.additive.network import Link, probabilities
 from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
+from gcmpc.bp.architecture import MAX_SCHEMA_BYTES, MAX_WEIGHTS, Indices, Reals
 from gcmpc.bp.data.schema import NumberColumn, Schema
 from gcmpc.bp.data.schema_file import format_schema, parse_schema
-from gcmpc.bp.files import MODEL, ServerModel, SharedScheme, expand, schema_of
-from gcmpc.bp.limits import MAX_SCHEMA_BYTES, MAX_WEIGHTS
+from gcmpc.bp.files import MODEL, ServerModel, bad_file, expand, schema_of
 from gcmpc.bp.roster import common_training, in_order, own_fault
-from gcmpc.bp.schemes import scheme_named
-from gcmpc.bp.tracks import Indices, Reals
-from gcmpc.errors import Failure, InputError
+from gcmpc.bp.schemes import SharedScheme, scheme_named
+from gcmpc.errors import InputError
 from gcmpc.progress import notices
 from gcmpc.stored import FilePath, check_version, damaged, reading, writing
 from gcmpc.table import as_table
@@ -110,9 +109,7 @@ class Network:
             schema = parse_schema(str(arrays["schema"]).encode())
             numbers = [n for n in range(1, MAX_LAYERS) if _inner_names(n)[0] in arrays]
             names = [_LAYERS[:2], *map(_inner_names, numbers), _LAYERS[2:]]
-            layers = [
-                (arrays[w].astype(np.float64), arrays[b].astype(np.float64)) for w, b in names
-            ]
+            layers = [(arrays[w].astype(float), arrays[b].astype(float)) for w, b in names]
             widths = len(schema.inputs), *(len(b) for _, b in layers[:-1]), len(schema.classes)
             expected = [((inputs, units), (units,)) for inputs, units in pairwise(widths)]
             kinds: Any = [str(arrays.get(name, "sigmoid")) for name in ("activation", "link")]
@@ -144,10 +141,9 @@ def _read_arrays(path: FilePath) -> dict[str, Any]:
             except (*_UNREADABLE, *_BAD_HEADER):
                 raise damaged(path) from None
     if str(arrays.get("format")) != _FORMAT:
-        raise InputError(
+        raise bad_file(
             f"{path} is not a network that `gcmpc bp reveal` wrote",
             "A server's model file needs the other servers, as peers or on this machine.",
-            kind=Failure.FILE,
         )
     return arrays
 
@@ -158,7 +154,7 @@ def load_models(
     """Models by their server, from files or folders. A `complete` set may lack only server 0's."""
     files = expand(paths, "model")
     if not files:
-        raise InputError("no model file is given", "Give every server's.", kind=Failure.FILE)
+        raise bad_file("no model file is given", "Give every server's.")
     names = [
         f"{path} (file {n})" if files.count(path) > 1 else str(path)
         for n, path in enumerate(files, 1)
@@ -182,6 +178,4 @@ def reveal(models: Mapping[int, ServerModel]) -> Network:
     first, *inner, last = ((w[:-1], w[-1]) for w in scheme.open(label.shape, shares))
     if label.converged is False:
         notices.warning("This model's training did not converge.")
-    return Network(
-        label.blueprint.scheme, schema, *first, *last, tuple(inner), label.activation, label.link
-    )
+    return Network(scheme.name, schema, *first, *last, tuple(inner), label.activation, label.link)

@@ -5,11 +5,16 @@ from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from gcmpc.bp import additive
-from gcmpc.bp.additive.settings import as_layers
-from gcmpc.bp.limits import MAX_COUNT, MAX_HIDDEN, MAX_WEIGHTS, check_limit
+from gcmpc.bp.additive.settings import Settings, Sizes, as_layers
+from gcmpc.bp.architecture import (
+    MAX_COUNT,
+    MAX_HIDDEN,
+    Architecture,
+    Indices,
+    check_limit,
+)
+from gcmpc.bp.paper.tracks import TrackPlan
 from gcmpc.bp.parameters import NetworkParameters
-from gcmpc.bp.tracks import Architecture, Indices, TrackPlan
 from gcmpc.errors import InputError, printable
 from gcmpc.settings import Values, taken_from
 
@@ -22,9 +27,6 @@ _PAPER = {
     "refresh_every": 100,
 }
 _REALS = ("rate", "momentum", "stop_below", "holdout")
-
-#: How a checkpoint writes a setting of None.
-NOT_GIVEN = "not given"
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Options(NetworkParameters):
         """With the settings that are not given taken from a checkpoint's texts."""
         found: dict[str, Any] = {}
         for name in asdict(self).keys() - self._given().keys():
-            if (text := saved.get(name.replace("_", "-"), NOT_GIVEN)) != NOT_GIVEN:
+            if (text := saved.get(name.replace("_", "-"), "not given")) != "not given":
                 read = str if name in ("hidden", "activation") else float if name in _REALS else int
                 try:
                     found[name] = read(text)
@@ -55,19 +57,19 @@ class Options(NetworkParameters):
                     raise InputError(f"the checkpoint's ⟦{name}⟧ is no number") from None
         return replace(self, **found)
 
-    def additive(self, sizes: additive.Sizes | None = None) -> additive.Settings:
-        """With `sizes`, every default is filled in."""
+    def additive(self) -> Settings:
         never = {"stop_below": self.stop_below or None, "holdout": self.holdout or None}
         given: dict[str, Any] = {"hidden": None} | self._given() | never
-        settings = additive.Settings(**given)
-        if sizes is None:
-            return settings
-        inputs, hidden, *inner, classes = settings.widths(sizes)
-        _checked(Architecture(inputs, hidden, classes, tuple(inner)))
-        return settings.suited(sizes)
+        return Settings(**given)
 
-    def plan(self, shape: Architecture, rows: Indices) -> TrackPlan:
-        return TrackPlan(shape, rows, **{k: v for k, v in self.paper().items() if k != "hidden"})
+    def suited(self, sizes: Sizes) -> Settings:
+        """With every default filled in."""
+        Architecture.of(*self.additive().widths(sizes))  # which refuses too many weights
+        return self.additive().suited(sizes)
+
+    def plan(self, inputs: int, classes: int, rows: Indices) -> TrackPlan:
+        settings = self.paper()
+        return TrackPlan(Architecture.of(inputs, settings.pop("hidden"), classes), rows, **settings)
 
     def paper(self) -> dict[str, Any]:
         """Every setting of `paper` and `plain`, with its default filled in."""
@@ -97,16 +99,6 @@ def as_values(settings: Mapping[str, Any]) -> Values:
     return {**settings, "hidden": ",".join(map(str, as_layers(settings["hidden"] or ())))}
 
 
-def shape_of(inputs: int, classes: int, settings: Mapping[str, Any]) -> Architecture:
-    hidden, *inner = as_layers(settings["hidden"])
-    return _checked(Architecture(inputs, hidden, classes, tuple(inner)))
-
-
-def _checked(shape: Architecture) -> Architecture:
-    check_limit("weights", shape.weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
-    return shape
-
-
 def _number(name: str, value: Any) -> int | float:
     real = name in _REALS
     is_number = issubclass(type(value), Real if real else Integral)
@@ -122,8 +114,7 @@ def _units(given: Any) -> int | tuple[int, ...]:
     if isinstance(given, str):
         parts = [part.strip() for part in given.split(",")]
         given = [int(part) if part.isdecimal() and len(part) < 20 else part for part in parts]
-    layers = [
-        int(_number("hidden", n)) for n in (given if isinstance(given, Iterable) else [given])
-    ]
+    each = given if isinstance(given, Iterable) else [given]
+    layers = [int(_number("hidden", units)) for units in each]
     check_limit("hidden units", max(layers, default=0), MAX_HIDDEN, "Give a smaller ⟦hidden⟧.")
     return layers[0] if len(layers) == 1 else tuple(layers)

@@ -1,12 +1,8 @@
 """What a training has come to."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
-from gcmpc.bp.additive import Schedule, Trained
+from gcmpc.bp.additive import Trained
 from gcmpc.progress import notices
 
 
@@ -35,25 +31,15 @@ class Report(Struct, frozen=True):
     holdout: HoldoutScore | None
 
 
-class Learned(NamedTuple):
-    weights: NDArray[Any]
-    steps: int
-    epochs: int
-    converged: bool
-    holdout: HoldoutScore | None = None
-
-    @classmethod
-    def of(cls, trained: Trained, schedule: Schedule) -> "Learned":
-        accuracy, steps = trained.accuracy, trained.steps
-        score = None if accuracy is None else HoldoutScore(len(schedule.held_out), accuracy)
-        weights = np.concatenate(trained.weights or [[]], axis=None)
-        return cls(weights, steps, steps // schedule.steps_per_epoch, trained.converged, score)
-
-    def reported(self, theta: float | None) -> tuple[int, int, bool | None, HoldoutScore | None]:
-        """The last fields of a `Report`."""
-        if theta and not self.converged:
-            notices.warning(
-                f"The training did not converge: after {self.epochs:,} epochs its error is not "
-                f"below {theta:g}. The model is kept as it stands."
-            )
-        return self.steps, self.epochs, self.converged if theta else None, self.holdout
+def outcome(
+    trained: Trained, steps_per_epoch: int, theta: float | None, held_out: int = 0
+) -> tuple[int, int, bool | None, HoldoutScore | None]:
+    """The last fields of a `Report`."""
+    epochs = trained.steps // steps_per_epoch
+    if theta and not trained.converged:
+        notices.warning(
+            f"The training did not converge: after {epochs:,} epochs its error is not "
+            f"below {theta:g}. The model is kept as it stands."
+        )
+    score = None if trained.accuracy is None else HoldoutScore(held_out, trained.accuracy)
+    return trained.steps, epochs, trained.converged if theta else None, score

@@ -7,20 +7,25 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcmpc.bp.files import Blueprint, ModelLabel, ShareLabel
-from gcmpc.bp.limits import MAX_SHARE_FILES
+from gcmpc.bp.architecture import MAX_SHARE_FILES
+from gcmpc.bp.files import Blueprint, ModelLabel, ShareLabel, bad_file
+from gcmpc.bp.schemes import Scheme, scheme_named
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.channel import Channel, Message
-from gcmpc.session import Session
+from gcmpc.progress import Progress
+from gcmpc.session import Session, run_local
 from gcmpc.session.saving import Id, Stamp, common_stamp
 
 Stamps = Annotated[list[Stamp], Meta(min_length=1, max_length=2)]
 Label = TypeVar("Label", ShareLabel, ModelLabel)
+
+#: The client's name under --local, which results show.
+CLIENT = "asker"
 
 
 class ShareOffer(Struct):
@@ -33,16 +38,18 @@ class Holding(Struct):
 
     nonce: Id
     shares: Annotated[list[ShareOffer], Meta(max_length=MAX_SHARE_FILES)]
-    checkpoints: Stamps | None
+    checkpoints: Stamps | None = None
     #: The settings in its checkpoint.
     saved: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
 class Roster:
-    """`names` are in order. `stamps` has the version of each sharing that all servers hold."""
+    """`stamps` has the version of each sharing that all servers hold."""
 
-    names: list[str]
+    dealer: str | None
+    #: Servers 1 to Q.
+    holders: list[str]
     blueprint: Blueprint
     rows: int
     stamps: dict[str, Stamp]
@@ -50,29 +57,28 @@ class Roster:
     run: str
 
     @property
-    def holders(self) -> list[str]:
-        """Servers 1 to Q."""
-        return self.names[-self.blueprint.servers :]
-
-    @property
-    def dealer(self) -> str | None:
-        return self.names[0] if len(self.names) > self.blueprint.servers else None
-
-    @property
     def digest(self) -> bytes:
         """Names the data by its sharings, since a refresh changes the shares themselves."""
         return hashlib.sha256("".join(sorted(self.stamps)).encode()).digest()
 
-    def number(self, name: str) -> int:
-        return self.holders.index(name) + 1 if name in self.holders else 0
+
+def server_name(server: int) -> str:
+    return f"server{server}"
+
+
+def run_servers(
+    servers: Sequence[Callable[[Session], Any]], progress: Progress, no_dealer: bool = False
+) -> list[Any]:
+    """Run servers 0 to Q on this machine, or all but the first, and return their results."""
+    names = [server_name(server) for server in range(no_dealer, len(servers))]
+    return run_local(*servers[no_dealer:], names=names, progress=progress)
 
 
 def tell_all(session: Session, own: Message) -> dict[str, Message]:
     """Every party's message, this one's included, in the order of their names."""
-    for channel in session.channels.values():
-        channel.send(own)
-    heard = {name: channel.receive(type(own)) for name, channel in session.channels.items()}
-    return {name: heard.get(name, own) for name in session.names}
+    with session.meter.phase("settings"):
+        heard = session.gather(own)
+    return {name: heard[session.roles[name]] for name in session.names}
 
 
 def channels_to(session: Session, names: Iterable[str]) -> list[Channel]:
@@ -115,7 +121,7 @@ def own_fault() -> Iterator[None]:
     try:
         yield
     except PeerError as error:
-        raise InputError(error.message, error.hint, kind=Failure.FILE) from None
+        raise bad_file(error.message, error.hint) from None
 
 
 def roster_of(holdings: Mapping[str, Holding], no_dealer: bool = False) -> Roster:
@@ -146,7 +152,8 @@ def roster_of(holdings: Mapping[str, Holding], no_dealer: bool = False) -> Roste
     sharings = {label.sharing: label.rows for label in labels[names[0]]}
     nonces = "".join(holding.nonce for holding in holdings.values())
     return Roster(
-        [*empty, *names],
+        None if no_dealer else empty[0],
+        names,
         blueprint,
         sum(sharings.values()),
         {s: _common_refresh({n: offers[n][s] for n in names}) for s in sharings},
@@ -163,10 +170,8 @@ def common_blueprint(blueprints: Iterable[tuple[str, Blueprint]]) -> Blueprint:
         if other.scheme != blueprint.scheme:
             problem = f"are of different schemes, {blueprint.scheme} and {other.scheme}"
         elif other.servers != blueprint.servers:
-            problem = (
-                "come from different sharings, "
-                f"among {blueprint.servers} and {other.servers} servers"
-            )
+            counts = f"{blueprint.servers} and {other.servers}"
+            problem = f"come from different sharings, among {counts} servers"
         elif other != blueprint:
             problem = "come from different sharings, made under different schemas"
         else:
@@ -226,9 +231,8 @@ def _common_refresh(offers: Mapping[str, Sequence[Stamp]]) -> Stamp:
     if (stamp := common_stamp(list(offers.values()))) is None:
         counts = {name: stamps[0].count for name, stamps in offers.items()}
         told = ", ".join(f"{count} at {name}" for name, count in counts.items())
-        problem = (
-            "before and after a refresh" if len(set(counts.values())) > 1 else "different refreshes"
-        )
+        are_alike = len(set(counts.values())) == 1
+        problem = "different refreshes" if are_alike else "before and after a refresh"
         raise refusal(
             f"the shares are from {problem}, and no longer combine (refreshes stored: {told})",
             "Training rewrites the share files, so an older copy is of no use. Give the files that "
@@ -258,12 +262,14 @@ def _common_checkpoint(offers: Mapping[str, Sequence[Stamp] | None]) -> Stamp | 
     return stamp
 
 
-def check_scheme(expected: str | None, found: str) -> None:
+def check_scheme(expected: str | None, found: str) -> Scheme:
     if expected not in (None, found):
         raise refusal(
             f"⟦scheme⟧ is {expected} here, and the servers' files are of the scheme {found}",
             "The scheme is chosen when a table is shared.",
         )
+    (scheme := scheme_named(found)).warn()
+    return scheme
 
 
 def check_no_dealer(

@@ -1,22 +1,15 @@
 """A server's share files during a training, which rewrites them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gcmpc.bp.files import (
-    DTYPES,
-    SHARE,
-    ShareLabel,
-    TableShare,
-    as_bytes,
-    expand,
-)
-from gcmpc.bp.limits import MAX_SHARE_FILES, check_limit
+from gcmpc.bp.architecture import MAX_SHARE_FILES, check_limit
+from gcmpc.bp.files import SHARE, TableShare, as_bytes, bad_file, expand
 from gcmpc.bp.roster import Roster, ShareOffer, common_blueprint, own_fault
-from gcmpc.errors import Failure, InputError
+from gcmpc.bp.schemes import scheme_named
+from gcmpc.mpc.ring import Values
 from gcmpc.session.saving import JointFile, Stamp, save_together
 from gcmpc.stored import FilePath
 
@@ -39,37 +32,30 @@ class ShareStore:
             file.versions = [version for version in file.versions if version.label == label]
         self.schemas = [file.versions[0].schema for file in self._files]
         self.server = self._labels[0].server
-        self._check_own([file.name for file in self._files], self._labels)
         self._stamps: list[Stamp] = []
+        self._check_own()
 
-    @staticmethod
-    def _check_own(names: Sequence[str], labels: Sequence[ShareLabel]) -> None:
+    def _check_own(self) -> None:
+        named = [(file.name, label) for file, label in zip(self._files, self._labels, strict=True)]
         seen: dict[str, str] = {}
-        for name, label in zip(names, labels, strict=True):
-            if label.server != labels[0].server:
-                raise InputError(
-                    f"{names[0]} is for server {labels[0].server}, "
+        for name, label in named:
+            if label.server != self.server:
+                raise bad_file(
+                    f"{named[0][0]} is for server {self.server}, "
                     f"and {name} for server {label.server}",
                     "Give a server only the files with its own number, one from each owner.",
-                    kind=Failure.FILE,
                 )
-            if label.sharing in seen:
-                raise InputError(
-                    f"server {label.server}'s share is given twice: "
-                    f"as {seen[label.sharing]} and as {name}",
-                    "Give each owner's file once.",
-                    kind=Failure.FILE,
-                )
+            if first := seen.get(label.sharing):
+                problem = f"server {label.server}'s share is given twice: as {first} and as {name}"
+                raise bad_file(problem, "Give each owner's file once.")
             seen[label.sharing] = name
         with own_fault():
-            common_blueprint(zip(names, (label.blueprint for label in labels), strict=True))
+            common_blueprint((name, label.blueprint) for name, label in named)
 
     def offers(self) -> list[ShareOffer]:
-        return [
-            ShareOffer(label, f.stamps) for f, label in zip(self._files, self._labels, strict=True)
-        ]
+        return [*map(ShareOffer, self._labels, (file.stamps for file in self._files))]
 
-    def open(self, roster: Roster, *, refreshing: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    def open(self, roster: Roster, *, refreshing: bool) -> tuple[Values, Values]:
         """Finish or undo a refresh that a crash cut off, and give the inputs and the targets."""
         self._stamps = [roster.stamps[label.sharing] for label in self._labels]
         for file in self._files:
@@ -78,14 +64,14 @@ class ShareStore:
                 file.check_writable()
         shares = [file.settle(s) for file, s in zip(self._files, self._stamps, strict=True)]
 
-        def joined(parts: list[memoryview]) -> NDArray[Any]:
-            arrays = [np.frombuffer(part, DTYPES[roster.blueprint.scheme]) for part in parts]
-            return np.concatenate(arrays).reshape(roster.rows, -1)
+        def joined(parts: list[memoryview]) -> Values:
+            dtype = scheme_named(roster.blueprint.scheme).dtype
+            return np.frombuffer(bytearray().join(parts), dtype).reshape(roster.rows, -1)
 
         return joined([s.inputs for s in shares]), joined([s.targets for s in shares])
 
     def rewrite(
-        self, inputs: NDArray[Any], targets: NDArray[Any], run: str, confirm: Callable[[], None]
+        self, inputs: Values, targets: Values, run: str, confirm: Callable[[], None]
     ) -> None:
         self._stamps = [Stamp(stamp.count + 1, run) for stamp in self._stamps]
         cuts = np.cumsum([label.rows for label in self._labels])[:-1]
@@ -99,3 +85,15 @@ class ShareStore:
     def close(self) -> None:
         for file in self._files:
             file.release()
+
+
+def hand_out(shares: Sequence[FilePath] | FilePath) -> tuple[int, dict[int, list[Path]]]:
+    """Q, and the files of each server that has some. Server 0 comes first, with none."""
+    servers, files = 0, dict[int, list[Path]]({0: []})
+    for path in expand(shares, "share"):
+        label = SHARE.load(path).label
+        servers = max(servers, label.blueprint.servers)
+        files.setdefault(label.server, []).append(path)
+    if not servers:
+        raise bad_file("no share is given", "Give every server's files, or their folders.")
+    return servers, dict(sorted(files.items()))

@@ -6,8 +6,9 @@ import numpy as np
 
 from gcmpc.bp import owner, prediction
 from gcmpc.bp.data.labelled import LabelledRows
-from gcmpc.bp.files import DTYPES, SHARE
+from gcmpc.bp.files import SHARE
 from gcmpc.bp.options import Options
+from gcmpc.bp.schemes import scheme_named
 from gcmpc.bp.training import Trainer
 from gcmpc.sharing import combine
 from tests.support import run_sessions
@@ -37,8 +38,9 @@ def opened(paths):
     """The inputs and targets that share files stand for."""
     shares = [SHARE.load(path) for path in paths]
     scheme, rows = shares[0].label.blueprint.scheme, shares[0].label.rows
+    dtype = scheme_named(scheme).dtype
     x, d = (
-        [np.frombuffer(getattr(s, part), DTYPES[scheme]).reshape(rows, -1) for s in shares]
+        [np.frombuffer(getattr(s, part), dtype).reshape(rows, -1) for s in shares]
         for part in ("inputs", "targets")
     )
     if scheme == "additive":
@@ -65,7 +67,7 @@ def trained(folder, scheme, servers=2, **settings):
 
 
 def client(data, scheme=None):
-    return lambda session: prediction.ask(session, data.schema, data.values, scheme).classes
+    return lambda session: prediction.ask(session, data.schema, data.values, scheme).indices
 
 
 def answering(model, **allowed):

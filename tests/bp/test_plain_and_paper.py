@@ -3,13 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gcmpc.bp import evaluation, plain
+from gcmpc.bp import evaluation
+from gcmpc.bp.architecture import Architecture
 from gcmpc.bp.folds import make_folds
 from gcmpc.bp.options import Options
+from gcmpc.bp.paper import plain
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import PaperServer, play
 from gcmpc.bp.paper.shares import split_product, split_sum
-from gcmpc.bp.tracks import Architecture, Status, TrackPlan, first_weights, mean_errors
+from gcmpc.bp.paper.tracks import Status, TrackPlan, first_weights, mean_errors
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Prg
 from tests.bp.life import clouds, labelled
@@ -152,8 +154,8 @@ def test_simulated_servers_give_the_results_of_linked_ones(monkeypatch):
         np.array([True, False, True]),
     )
     linked = evaluation.FoldTrainer(options, 2, random=random).paper(folds, refreshed)
-    simulated = evaluation.FoldTrainer(options, 2, random=seeded()).paper_simulated(
-        folds, refreshed
+    simulated = evaluation.FoldTrainer(options, 2, random=seeded()).paper(
+        folds, refreshed, one_process=True
     )
     for one, other in zip(linked, simulated, strict=True):
         assert (one.steps, one.classes.tolist()) == (other.steps, other.classes.tolist())

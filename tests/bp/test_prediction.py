@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from gcmpc.bp import Network, network, prediction
+from gcmpc.bp.architecture import MAX_NUMBERS
 from gcmpc.bp.files import MODEL
-from gcmpc.bp.limits import MAX_NUMBERS
 from gcmpc.bp.roster import tell_all
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError
 from gcmpc.sharing.ring import encode

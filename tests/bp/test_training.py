@@ -9,12 +9,11 @@ import pytest
 from msgspec.structs import replace
 
 from gcmpc.bp import network, training
+from gcmpc.bp.architecture import MAX_NUMBERS
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.files import CHECKPOINT, SHARE
-from gcmpc.bp.limits import MAX_NUMBERS
 from gcmpc.bp.options import Options
-from gcmpc.bp.schemes.additive import Additive
-from gcmpc.bp.schemes.paper import Paper
+from gcmpc.bp.schemes import ADDITIVE, PAPER
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError
 from gcmpc.session import Session
 from gcmpc.session.saving import JointFile
@@ -216,8 +215,8 @@ class Crash(BaseException):
 @pytest.fixture
 def crashing(monkeypatch):
     """`crashing(job, n)` is a job that dies just before or after its nth file or confirmation."""
-    monkeypatch.setattr(Additive, "steps_between_writes", 1)
-    monkeypatch.setattr(Paper, "steps_between_writes", 24)
+    monkeypatch.setattr(ADDITIVE, "steps_between_writes", 1)
+    monkeypatch.setattr(PAPER, "steps_between_writes", 24)
     state = threading.local()
 
     def tick():
@@ -313,8 +312,8 @@ def interrupted(tmp_path, monkeypatch):
     def interrupted(scheme, **settings):
         paths = share(tmp_path / "shares", scheme)
         with monkeypatch.context() as patch:
-            patch.setattr(Additive, "steps_between_writes", 3)
-            patch.setattr(Paper, "steps_between_writes", 100)
+            patch.setattr(ADDITIVE, "steps_between_writes", 3)
+            patch.setattr(PAPER, "steps_between_writes", 100)
             patch.setattr(training._TrainingRun, "_save_model", Mock(side_effect=Crash))
             train(paths, errors=True, checkpoint=tmp_path / "saved", **settings)
         return paths

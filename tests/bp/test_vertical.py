@@ -67,14 +67,14 @@ def test_no_name_figure_or_weight_reaches_the_peer(monkeypatch):
         def party(x, y):
             def play(session):
                 model = NetworkClassifier(session, **QUICK).fit(x, y)
-                return model.predict(x), model._kept, session.channel
+                return model.predict(x), model._role.share, session.channel
 
             return play
 
         return run_sessions(party(x, y), party(SHOP, None), record=True)
 
     (_, bank, _), (answers, shop, channel) = run(BANK, Y)
-    assert (answers, shop.classes) == (None, ())
+    assert (answers, shop.classes) == (None, ("0", "1"))
     assert b"income" not in b"".join(channel.received) + VERTICAL_SHARE.encode(shop)
     assert all(looks_uniform(np.frombuffer(h.weights, np.uint32), 32) for h in (bank, shop))
     assert sum(value is not None and value.size > 1 for _, value in revealed[None]) == 1
@@ -136,8 +136,8 @@ def test_the_peer_does_not_hear_that_the_model_diverged():
     def party(name, x, offset):
         def play(session):
             model = NetworkClassifier.load(ROOT / "tests/formats/bp/divided" / name, session)
-            weights = np.frombuffer(model._kept.weights, np.uint64) + encode(offset)
-            model._keep(replace(model._kept, weights=weights.tobytes()))
+            weights = np.frombuffer(model._role.share.weights, np.uint64) + encode(offset)
+            model._role.share = replace(model._role.share, weights=weights.tobytes())
             return model.predict(x, ids=IDS)
 
         return play
@@ -156,8 +156,8 @@ def test_only_the_rows_of_the_training_set_a_scale():
         NetworkClassifier(session, **QUICK).fit(BANK["income"][:40, None], Y[:40], ids=IDS[:40])
 
     shop = run_sessions(
-        bank, lambda s: NetworkClassifier(s, **QUICK).fit({"visits": visits}, ids=IDS)._kept
-    )[1]
+        bank, lambda s: NetworkClassifier(s, **QUICK).fit({"visits": visits}, ids=IDS)
+    )[1]._role.share
     [column] = shop.scaling
     assert (column.mean, column.sd) == pytest.approx((visits[:40].mean(), visits[:40].std()), 0.01)
 

@@ -51,7 +51,7 @@ def test_every_server_must_allow_what_gives_the_weights_away(models, tmp_path, o
         assert option.replace("_", "-") in error.hint.replace("_", "-")
     second = answering(models[2], **{option: True})
     answers = run_sessions(client, willing, second, *dealer, ledgers=tmp_path)[0]
-    assert np.shape(answers.probabilities) == ((24, 2) if proba else ())
+    assert np.shape(answers.fractions) == ((24, 2) if proba else ())
     charged = [LEDGER_FILE.load(path)["a"].predicted for path in tmp_path.glob("*.ledger")]
     assert charged == [24, 24]
 

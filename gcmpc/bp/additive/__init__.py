@@ -2,7 +2,7 @@
 
 from gcmpc.bp.additive import reference, twin
 from gcmpc.bp.additive.model import State, Trained, Weights, check_weights
-from gcmpc.bp.additive.prediction import predict, read_answers, read_probabilities
+from gcmpc.bp.additive.network import predict, read_answers, read_probabilities
 from gcmpc.bp.additive.settings import Schedule, Settings, Sizes
 from gcmpc.bp.additive.training import train
 

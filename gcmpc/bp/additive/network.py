@@ -1,7 +1,12 @@
-"""A network's answers on shares. Unlike a training's steps, these never overflow unseen."""
+"""A network's answers on shares. Unlike a training's steps, these never overflow unseen.
+
+A client shares its rows among the servers and adds up their answers. It learns each row's class,
+its probabilities if it asks, the network's sizes, and whether its training diverged. The servers
+and the dealer learn the number of rows.
+"""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Literal, TypeAlias, cast
 
@@ -9,11 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import sharing
-from gcmpc.bp.additive.settings import MAX_INPUT, MAX_WEIGHT, Activation
+from gcmpc.bp.additive import recipe
+from gcmpc.bp.additive.model import Layers, diverged, overflowed
+from gcmpc.bp.additive.settings import MAX_INPUT, MAX_WEIGHT, Activation, Hidden, Sizes, as_layers
 from gcmpc.circuit import Fixed, Secret, UInt, maximum, minimum
-from gcmpc.errors import ProtocolError
+from gcmpc.errors import PeerError, ProtocolError
 from gcmpc.mpc.pairwise import Pairwise
-from gcmpc.sharing import Shared
+from gcmpc.mpc.ring import Values
+from gcmpc.progress import Progress, no_progress
+from gcmpc.sharing import Party, Shared
 from gcmpc.sharing.array import each, holding, unchanged
 from gcmpc.sharing.ring import FRACTION, MAX_VALUE
 
@@ -23,6 +32,7 @@ Link: TypeAlias = Literal["softmax", "sigmoid"]
 #: A row's class where a value passed its limit.
 OVERFLOW = -1
 _MAX_LOG_ODDS = 16
+_CELLS_AT_ONCE = 1 << 18
 _WHOLE = Fixed(64 - FRACTION, FRACTION)  # all that a product can hold
 
 
@@ -90,6 +100,80 @@ def withheld(answers: Shared, faults: Shared | None) -> Shared:
         return answers
     sound = each(operator.eq, faults, UInt(8), 0)
     return sound[:, None] * (answers - OVERFLOW) + OVERFLOW
+
+
+def predict(
+    party: Party,
+    inputs: Values | None,
+    weights: Layers | None,
+    sizes: Sizes,
+    hidden: Hidden,
+    progress: Progress = no_progress,
+    *,
+    activation: Activation = "sigmoid",
+    link: Link | None = None,
+) -> Values | None:
+    """A server's share of whether the model diverged, and then of each row's class.
+
+    Each server gives its shares of the scaled inputs and of the weights. The dealer passes None.
+    With a `link`, each class is followed by what `read_probabilities` needs.
+    """
+
+    def columns(rows: slice) -> list[Shared]:
+        shape = rows.stop - rows.start, sizes.features
+        return [party.from_share(None if inputs is None else inputs[rows], shape)]
+
+    widths = sizes.features, *as_layers(hidden), sizes.classes
+    own = weights or [None] * (len(widths) - 1)
+    layers = [party.from_share(*each) for each in zip(own, recipe.shapes(widths), strict=True)]
+    share = answer_all(columns, sizes.rows, layers, activation, link, progress).to_share()
+    return None if party.is_dealer else share
+
+
+def answer_all(
+    columns: Callable[[slice], Sequence[Shared]],
+    rows: int,
+    layers: Sequence[Shared],
+    activation: Activation,
+    link: Link | None,
+    progress: Progress,
+) -> Shared:
+    """What `predict` gives a share of. `columns` shares some rows, in blocks of columns."""
+    answers = [count_diverged(sharing.concatenate(layers, axis=None)) > 0]
+    at_once = max(1, _CELLS_AT_ONCE // (sum(map(len, layers)) + layers[-1].shape[1]))
+    for start in range(0, rows, at_once):
+        stop = min(start + at_once, rows)
+        answers.append(answer(columns(slice(start, stop)), layers, activation, link))
+        progress("Predicting", stop / rows)
+    return sharing.concatenate(answers, axis=None)
+
+
+def read_answers(shares: Sequence[Values], classes: int) -> NDArray[np.intp]:
+    """The index of each row's class, from what `predict` gave every server."""
+    return read_opened(sharing.combine(shares), classes, None)[0]
+
+
+def read_probabilities(shares: Sequence[Values], classes: int, link: Link) -> NDArray[np.float64]:
+    """Each row's probability of each class, from what `predict` gave with this `link`."""
+    return np.asarray(read_opened(sharing.combine(shares), classes, link)[1])
+
+
+def read_opened(
+    opened: NDArray[np.float64],
+    classes: int,
+    link: Link | None,
+    places: NDArray[np.intp] | None = None,
+) -> tuple[NDArray[np.intp], NDArray[np.float64] | None]:
+    """The classes, and any probabilities. `places` are the rows' own, for an error."""
+    if opened[0] == 1:
+        raise diverged(PeerError)
+    if opened[0]:
+        raise ProtocolError("the answer does not say whether the model diverged")
+    rows = opened[1:].reshape(-1, 1 + classes if link else 1)
+    found = read_classes(rows[:, 0], classes)
+    if len(beyond := np.flatnonzero(found == OVERFLOW)):
+        raise overflowed(beyond if places is None else np.sort(places[beyond]))
+    return found, probabilities(rows[:, 1:], link) if link else None
 
 
 def read_classes(column: NDArray[np.float64], classes: int) -> NDArray[np.intp]:

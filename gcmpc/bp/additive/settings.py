@@ -53,12 +53,8 @@ class Settings:
     holdout: float | None = None  # the part of the rows that only tests the model
 
     def __post_init__(self) -> None:
-        batch, epochs, theta, every = (
-            self.batch,
-            self.max_epochs,
-            self.stop_below,
-            self.refresh_every,
-        )
+        batch, epochs = self.batch, self.max_epochs
+        theta, every = self.stop_below, self.refresh_every
         layers = (1,) if self.hidden is None else as_layers(self.hidden)
         for name, valid, allowed in [
             ("hidden", 1 <= len(layers) <= MAX_LAYERS, f"1 to {MAX_LAYERS} layers"),
@@ -73,9 +69,8 @@ class Settings:
             ("refresh_every", every is None or every >= 0, "at least 0"),
         ]:
             if not valid:
-                raise InputError(
-                    f"⟦{name}⟧ must be {allowed}, not {printable(getattr(self, name), 40)}"
-                )
+                given = printable(getattr(self, name), 40)
+                raise InputError(f"⟦{name}⟧ must be {allowed}, not {given}")
 
     def suited(self, sizes: Sizes) -> "Settings":
         """These settings, with the hidden units, the batch and the epochs filled in."""
@@ -146,10 +141,8 @@ class Schedule:
                 if number > done:
                     rate = self._settings.rate * (1 - (number - 1) / self.steps)
                     refreshes = every > 0 and number % every == 0
-                    decay = min(rate * penalty, 0.01)
-                    yield TrainingStep(
-                        number, rows, rate, decay, number % per_epoch == 0, refreshes
-                    )
+                    decay, ends_epoch = min(rate * penalty, 0.01), number % per_epoch == 0
+                    yield TrainingStep(number, rows, rate, decay, ends_epoch, refreshes)
 
 
 def _order(epoch: int, rows: int) -> NDArray[np.intp]:

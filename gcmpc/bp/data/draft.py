@@ -7,10 +7,9 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from gcmpc.bp.architecture import MAX_FIGURE, Reals
 from gcmpc.bp.data.schema import DAY, NumberColumn, Schema, TextColumn
 from gcmpc.bp.data.schema_file import format_schema, parse_schema
-from gcmpc.bp.limits import MAX_FIGURE
-from gcmpc.bp.tracks import Reals
 from gcmpc.progress import notices
 from gcmpc.table import Numbers, Table, Text
 from gcmpc.table.limits import bad_table, quoted

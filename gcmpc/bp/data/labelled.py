@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gcmpc.bp.architecture import Indices, Reals
 from gcmpc.bp.data.draft import draft_schema
 from gcmpc.bp.data.schema import Schema
-from gcmpc.bp.tracks import Indices, Reals
 from gcmpc.errors import Failure, InputError
 from gcmpc.table import Table, as_table
 from gcmpc.table.limits import bad_table, quoted
@@ -91,7 +91,7 @@ def accuracy(classes: Sequence[str], y: Any, ask: Callable[[], Any]) -> float:
         raise InputError("⟦label⟧ is missing", "Its holder gives it.", kind=Failure.LABEL)
     table = as_table(y, source="y")
     wanted = table.labels(table.names[0], check_classes=False).positions(classes, loosely=True)
-    found = ask().classes
+    found = ask().indices
     if (len(found), 1) != (table.rows, len(table.names)):
         raise bad_table("y does not fit X", "Give one class for each row.")
     return float(np.mean((found == wanted)[found >= 0]))

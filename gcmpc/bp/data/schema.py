@@ -11,8 +11,15 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from gcmpc.bp.additive.settings import MAX_INPUT
-from gcmpc.bp.limits import MAX_FIGURE, MAX_INPUTS, MAX_TEXT_VALUES, check_limit, check_numbers
-from gcmpc.bp.tracks import Indices, Reals
+from gcmpc.bp.architecture import (
+    MAX_FIGURE,
+    MAX_INPUTS,
+    MAX_TEXT_VALUES,
+    Indices,
+    Reals,
+    check_limit,
+    check_numbers,
+)
 from gcmpc.errors import Failure, InputError
 from gcmpc.table import DATE, NUMBER, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, check_drift

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import tomlkit
 
+from gcmpc.bp.architecture import MAX_SCHEMA_BYTES
 from gcmpc.bp.data.schema import DAY, NumberColumn, Schema, TextColumn
-from gcmpc.bp.limits import MAX_SCHEMA_BYTES
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.stored import FilePath, check_version, reading, writing
 from gcmpc.table import NUMBER

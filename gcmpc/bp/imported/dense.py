@@ -7,9 +7,8 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from gcmpc.bp.additive.settings import Activation
+from gcmpc.bp.architecture import MAX_WEIGHTS, Reals
 from gcmpc.bp.files import Units
-from gcmpc.bp.limits import MAX_WEIGHTS
-from gcmpc.bp.tracks import Reals
 from gcmpc.table.limits import MAX_CLASSES
 
 MAX_DEPTH = 64

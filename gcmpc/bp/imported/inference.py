@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from gcmpc.bp.additive import network
 from gcmpc.bp.additive.model import overflowed
-from gcmpc.bp.files import Rows
+from gcmpc.bp.architecture import Reals
+from gcmpc.bp.files import RowCount
 from gcmpc.bp.imported.columns import input_places
 from gcmpc.bp.imported.dense import Dense, ModelLayout
 from gcmpc.bp.imported.forward import SharedNetwork, read_values
 from gcmpc.bp.imported.onnx_file import load_onnx
 from gcmpc.bp.imported.precision import INPUT_BITS
 from gcmpc.bp.roster import ending_quietly, no_probabilities, refusal
-from gcmpc.bp.tracks import Reals
 from gcmpc.errors import Failure, InputError, ProtocolError
 from gcmpc.progress import notices
 from gcmpc.session import Session
@@ -29,7 +29,7 @@ _LARGEST_POWER = 88  # of e, in a 32-bit float
 
 
 class InferenceRequest(Struct):
-    rows: Rows
+    rows: RowCount
     proba: bool
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gcmpc.bp.architecture import MAX_HIDDEN
 from gcmpc.bp.imported.dense import MAX_DEPTH, Dense, ModelLayout
 from gcmpc.bp.imported.operators import OPERATORS
 from gcmpc.bp.imported.precision import in_fixed_point
 from gcmpc.bp.imported.values import Flow, GraphOutput, Unfinished, require
-from gcmpc.bp.limits import MAX_HIDDEN
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.stored import FilePath, reading
 

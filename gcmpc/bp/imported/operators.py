@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gcmpc.bp.architecture import Reals
 from gcmpc.bp.imported.values import (
     Flow,
     GraphOutput,
@@ -16,7 +17,6 @@ from gcmpc.bp.imported.values import (
     require,
     side_by_side,
 )
-from gcmpc.bp.tracks import Reals
 
 _FLOATS = (1, 11)  # ONNX's numbers for float and double
 _INTEGERS, _BOOLEAN = (6, 7), 9

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from gcmpc.bp.architecture import Reals
 from gcmpc.bp.imported.dense import MAX_EXPONENT, Dense, ModelLayout
 from gcmpc.bp.imported.values import require
-from gcmpc.bp.tracks import Reals
 
 #: A client's number has this many bits on either side of the point.
 INPUT_BITS = 48

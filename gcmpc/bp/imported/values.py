@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from gcmpc.bp.additive.settings import Activation
+from gcmpc.bp.architecture import MAX_HIDDEN, Reals
 from gcmpc.bp.imported.dense import Ending
-from gcmpc.bp.limits import MAX_HIDDEN
-from gcmpc.bp.tracks import Reals
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.bp.architecture import Architecture, Reals
 from gcmpc.bp.paper.shares import chunks, factors_of_one, split_product, split_sum, terms_of_zero
-from gcmpc.bp.tracks import (
-    Architecture,
-    Reals,
+from gcmpc.bp.paper.tracks import (
     TrackPlan,
     WatchedCourse,
     first_weights,

@@ -9,8 +9,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.bp.architecture import Architecture, Indices, Reals
 from gcmpc.bp.paper.shares import chunks
-from gcmpc.bp.tracks import Architecture, Course, Indices, Reals, Status, TrackPlan, gather
+from gcmpc.bp.paper.tracks import Course, Status, TrackPlan, gather
 from gcmpc.errors import ProtocolError
 from gcmpc.net.channel import Channel
 from gcmpc.progress import Progress, no_progress

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gcmpc.bp.tracks import Architecture, Reals, uniform
+from gcmpc.bp.architecture import Architecture, Reals
+from gcmpc.bp.paper.tracks import uniform
 from gcmpc.kernel.randomness import Randomness
 
 _FACTOR_RANGE = (0.8, 1.25)

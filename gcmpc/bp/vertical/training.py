@@ -11,16 +11,20 @@ from msgspec import Meta, Struct, msgpack
 
 from gcmpc.bp import additive
 from gcmpc.bp.additive.training import train_on
+from gcmpc.bp.architecture import MAX_INPUTS, Indices, check_limit, check_numbers
 from gcmpc.bp.data.draft import draft_column, read_column
 from gcmpc.bp.data.schema import NumberColumn
-from gcmpc.bp.limits import MAX_INPUTS, check_limit, check_numbers
 from gcmpc.bp.options import Options, as_text, as_values
-from gcmpc.bp.report import Learned, Report
+from gcmpc.bp.report import Report, outcome
 from gcmpc.bp.roster import ending_quietly
-from gcmpc.bp.tracks import Indices
 from gcmpc.bp.training import check_floors
-from gcmpc.bp.vertical.inputs import Widths, read_inputs, shared_columns
-from gcmpc.bp.vertical.model import VERTICAL_SHARE, VerticalShare
+from gcmpc.bp.vertical.model import (
+    VERTICAL_SHARE,
+    VerticalShare,
+    Widths,
+    read_inputs,
+    shared_columns,
+)
 from gcmpc.circuit import UInt
 from gcmpc.errors import Failure, ProtocolError
 from gcmpc.roles import Role
@@ -34,10 +38,7 @@ from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.vertical import audit
 from gcmpc.vertical.holdout import hashed
 from gcmpc.vertical.settings import OwnColumns
-from gcmpc.vertical.site import Site
 from gcmpc.vertical.training.job import Intent, Training
-
-_COMMAND = "bp train on two tables"
 
 
 class InputOutline(Struct):
@@ -49,8 +50,6 @@ class InputOutline(Struct):
 
 
 class VerticalTraining(Training[tuple[Report, VerticalShare]]):
-    """Making it reads and checks the party's own table, before the peer is needed."""
-
     learner = "bp"
 
     def __init__(self, table: Table, columns: OwnColumns, options: Options, **job: Any) -> None:
@@ -66,18 +65,22 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
         self._classes = tuple(self._labels.spellings) if self._labels else ()
         self._digest = self._digest_of_table()
 
-    def encode(self, outcome: tuple[Report, VerticalShare]) -> bytes:
-        return VERTICAL_SHARE.encode(outcome[1])
+    def encode(self, result: tuple[Report, VerticalShare]) -> bytes:
+        return VERTICAL_SHARE.encode(result[1])
 
     @contextmanager
     def training(
         self, session: Session, intents: dict[Role, Intent]
     ) -> Iterator[tuple[Report, VerticalShare]]:
-        a, b = self._outlines(session)
-        rows = np.arange(self.table.rows)[self.pairing.pair(session, Site())[1]]
+        outline = InputOutline(session.random.seed().hex(), self._widths, len(self._classes))
+        with session.meter.phase("settings"):
+            a, b = session.gather(outline).values()
+        if bool(a.classes) == bool(b.classes):
+            raise ProtocolError("the peer's classes do not fit its label")
+        rows = np.arange(self.table.rows)[self.pairing.pair(session, self.site)[1]]
         sizes = additive.Sizes(len(rows), a.inputs.total + b.inputs.total, a.classes + b.classes)
-        settings = self._options.additive(sizes)
-        session.agree(_COMMAND, as_text(asdict(settings)))
+        settings = self._options.suited(sizes)
+        session.agree("bp train", as_text(asdict(settings)))
         check_numbers(sizes.rows, sizes.features + sizes.classes)
         rows, settings = self._by_person(rows, sizes, settings)
         check_floors(session, self.consent.allow_small, settings, sizes.rows)
@@ -91,42 +94,33 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
         holder = session.name if self._labels else session.channel.peer
         with session.meter.phase("start"):
             party, own = Party(session), read_inputs(scaling, self.table)[rows]
-            table = shared_columns(party, session, own, (a.inputs, b.inputs))
+            table = shared_columns(session, own, (a.inputs, b.inputs))
             targets = np.eye(sizes.classes)[self._labels.codes[rows]] if self._labels else None
             d = party.input(targets, holder, (sizes.rows, sizes.classes), UInt(1))
         with ending_quietly(session, [Failure.DIVERGED]):
             progress = forecasting(session, schedule.rough_bytes)
             trained = train_on(party, table, d, settings, progress, scored_for=[holder])
-        learned, hidden = Learned.of(trained, schedule), settings.widths(sizes)[1:-1]
         recorded = as_values(asdict(settings)) | self.pairing.remembered
         model = VerticalShare(
-            bytes.fromhex(a.nonce + b.nonce),
-            session.role,
-            self.columns.key,
-            self.columns.inputs(self.table),
-            scaling,
-            (a.inputs, b.inputs),
-            hidden,
-            settings.activation,
-            sizes.classes,
-            self._labels.name if self._labels else None,
-            self._classes,
-            learned.weights.tobytes(),
-            audit.record(session, recorded, self._digest),
-            {column.name: column.profile(self.table) for column in scaling},
+            training=bytes.fromhex(a.nonce + b.nonce),
+            role=session.role,
+            rows=sizes.rows,
+            key=self.columns.key,
+            columns=self.columns.inputs(self.table),
+            scaling=scaling,
+            inputs=(a.inputs, b.inputs),
+            hidden=settings.widths(sizes)[1:-1],
+            activation=settings.activation,
+            outputs=sizes.classes,
+            label=self._labels.name if self._labels else None,
+            classes=self._classes,
+            weights=np.concatenate(trained.weights or (), axis=None).tobytes(),
+            audit=audit.record(session, recorded, self._digest),
+            profiles={column.name: column.profile(self.table) for column in scaling},
         )
-        server = 1 + party.servers.index(session.name)
-        outcome = learned.reported(settings.stop_below)
-        yield Report("additive", server, 2, 2, sizes.rows, 0, hidden, *outcome), model
-
-    def _outlines(self, session: Session) -> tuple[InputOutline, InputOutline]:
-        """Role a's outline, and b's."""
-        own = InputOutline(session.random.seed().hex(), self._widths, len(self._classes))
-        with session.meter.phase("settings"):
-            theirs = session.channel.exchange(own)
-        if bool(own.classes) == bool(theirs.classes):
-            raise ProtocolError("the peer's classes do not fit its label")
-        return (own, theirs) if session.role == "a" else (theirs, own)
+        server, held_out = 1 + party.servers.index(session.name), len(schedule.held_out)
+        end = outcome(trained, schedule.steps_per_epoch, settings.stop_below, held_out)
+        yield Report("additive", server, 2, 2, sizes.rows, 0, model.hidden, *end), model
 
     def _by_person(
         self, rows: Indices, sizes: additive.Sizes, settings: additive.Settings

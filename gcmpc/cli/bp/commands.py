@@ -1,6 +1,5 @@
 """`gcmpc bp`: the life of a neural network on shares. Each command imports its job as it runs."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -18,7 +17,7 @@ from gcmpc.cli.bp.options import (
     OwnerOptions,
     SchemaFile,
 )
-from gcmpc.cli.options import Force, Json, option_groups
+from gcmpc.cli.options import Force, Json, option
 from gcmpc.cli.output import Result
 from gcmpc.errors import printable
 from gcmpc.progress import notices
@@ -48,7 +47,6 @@ def _read(given: OwnerOptions, schema: Path | None = None, clip: bool = False) -
 
 
 @app.command()
-@option_groups
 def schema(
     given: OwnerOptions,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it, such as schema.toml.")],
@@ -68,14 +66,11 @@ def schema(
 
 
 @app.command()
-@option_groups
 def share(
     given: OwnerOptions,
     servers: Annotated[int, Option(metavar="Q", help="The servers that hold shares, 2 or more.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for server1.share and so on.")],
-    scheme: Annotated[
-        Literal["additive", "paper"], Option(help="The scheme paper is not private.")
-    ] = "additive",
+    scheme: Literal["additive", "paper"] = option("paper is not private.", default="additive"),
     schema: SchemaFile = None,
     clip: Clip = False,
     force: Force = False,
@@ -88,12 +83,11 @@ def share(
         f"Split {made.rows:,} rows into sharing {made.sharing[:8]}. Give each server its own file:",
         *(f"  {printable(path)}" for path in made.shares),
     ]
-    result = {"scheme": scheme, "servers": servers, **asdict(made)}
+    result = {"scheme": scheme, "servers": servers, **made._asdict()}
     output.emit(result, lambda _: "\n".join(lines), as_json=given.json)
 
 
 @app.command()
-@option_groups
 def train(given: NetworkTrainOptions) -> None:
     """Train a network on shares, or on two parties' tables of different columns."""
     from gcmpc.cli.bp import training
@@ -102,7 +96,6 @@ def train(given: NetworkTrainOptions) -> None:
 
 
 @app.command()
-@option_groups
 def predict(given: NetworkPredictOptions) -> None:
     """Get each row's class. Only the client learns it, or of two owners the label's holder."""
     from gcmpc.cli.bp import prediction
@@ -111,7 +104,6 @@ def predict(given: NetworkPredictOptions) -> None:
 
 
 @app.command()
-@option_groups
 def infer(given: InferOptions) -> None:
     """Run one party's ONNX model on the other's rows. The client alone learns the answers."""
     from gcmpc.cli.bp import prediction
@@ -173,21 +165,16 @@ def _describe(
 
 
 @app.command()
-@option_groups
 def evaluate(
     given: OwnerOptions,
     training: NetworkParameters,
-    scheme: Annotated[
-        Literal["additive", "paper", "plain"],
-        Option(help="The scheme paper is not private, and plain is training in the clear."),
-    ] = "additive",
-    servers: Annotated[
-        int | None,
-        Option(metavar="Q", help="The servers that hold shares: 3, or 2 with no dealer."),
-    ] = None,
+    scheme: Literal["additive", "paper", "plain"] = option(
+        "paper is not private, and plain is training in the clear.", default="additive"
+    ),
+    servers: int | None = option("The servers that hold shares: 3, or 2 with no dealer.", "Q"),
     no_dealer: NoDealer = False,
-    folds: Annotated[int, Option(metavar="K", help="The folds of each trial.")] = 5,
-    trials: Annotated[int, Option(metavar="N", help="Repeat with other folds and weights.")] = 1,
+    folds: int = option("The folds of each trial.", "K", 5),
+    trials: int = option("Repeat with other folds and weights.", "N", 1),
     schema: SchemaFile = None,
     clip: Clip = False,
 ) -> None:
@@ -195,18 +182,17 @@ def evaluate(
     from msgspec import to_builtins
 
     from gcmpc.bp.evaluation import FoldTrainer
-    from gcmpc.bp.limits import count_servers
     from gcmpc.bp.options import Options
 
-    servers = count_servers(servers, no_dealer)
     trainer = FoldTrainer(Options.given(training), servers, terminal.progress, no_dealer)
     errors = trainer.evaluate(data := _read(given, schema, clip), scheme, folds, trials)
-    job = {"scheme": scheme, "rows": len(data.labels), "folds": folds, "trials": trials}
-    shared = {} if scheme == "plain" else {"servers": servers, "cost": trainer.cost.as_dict()}
+    job: Result = {"scheme": scheme, "rows": len(data.labels), "folds": folds, "trials": trials}
+    if scheme != "plain":
+        job |= {"servers": trainer.servers, "cost": trainer.cost.as_dict()}
     text = (
         f"training error  {errors.train_error:5.2f}%\n"
         f"test error      {errors.test_error:5.2f}%\n"
         f"{errors.trainings:,} trainings ({trials:,} × {folds:,} folds) "
         f"under {scheme}, with a median of {errors.median_steps:,} steps"
     )
-    output.emit({**to_builtins(errors), **job, **shared}, lambda _: text, as_json=given.json)
+    output.emit({**to_builtins(errors), **job}, lambda _: text, as_json=given.json)

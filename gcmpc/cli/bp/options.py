@@ -4,37 +4,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument
 
 from gcmpc.bp.parameters import NetworkParameters
-from gcmpc.cli.options import Force, Json, Peers
+from gcmpc.cli.options import Force, Json, Peers, Texts, flag, option
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.cli.vertical.options import KeyOptions, PairingOptions
 from gcmpc.errors import InputError
+from gcmpc.settings import Setting
 
-SchemaFile = Annotated[
-    Path | None, Option(metavar="FILE", help="The schema that the owners agreed on.")
-]
+SchemaFile = Annotated[Path | None, Setting("The schema that the owners agreed on.", "FILE")]
 Clip = Annotated[
-    bool,
-    Option(
-        "--clip",
-        help="Move numbers into the schema's range, and count text that it lacks as missing.",
-    ),
+    bool, Setting("Move numbers into the schema's range, and count text that it lacks as missing.")
 ]
-NoDealer = Annotated[
-    bool, Option("--no-dealer", help="Two servers work alone, with no server 0. It is slower.")
-]
+NoDealer = Annotated[bool, Setting("Two servers work alone, with no server 0. It is slower.")]
 ExpectedScheme = Annotated[
     Literal["additive", "paper"] | None,
-    Option(help="Refuse servers of any other scheme. A client must give paper to ask under it."),
+    Setting("Refuse servers of any other scheme. A client must give paper to ask under it."),
 ]
-Ignore = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Leave this column out. May be repeated.")
-]
-Categorical = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Read this column as text. May be repeated.")
-]
+Ignore = Annotated[Texts, Setting("Leave this column out. May be repeated.", "COLUMN")]
+Categorical = Annotated[Texts, Setting("Read this column as text. May be repeated.", "COLUMN")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +31,7 @@ class OwnerOptions:
     """For a command on one owner's table, which needs no peer."""
 
     table: Annotated[Path, Argument(metavar="TABLE", help="A CSV, Excel or Parquet file.")]
-    label: Annotated[str | None, Option(metavar="COLUMN", help="The column of classes.")] = None
+    label: str | None = option("The column of classes.", "COLUMN")
     ignore: Ignore = None
     categorical: Categorical = None
     reading: TableArguments
@@ -58,28 +47,16 @@ class NetworkTrainOptions:
             help="This server's file of each owner, and none at server 0. Or this party's table.",
         ),
     ] = None
-    model: Annotated[
-        list[Path] | None,
-        Option(
-            metavar="FILE", help="Where this party's model goes. With --local and shares, a folder."
-        ),
-    ] = None
-    checkpoint: Annotated[
-        list[Path] | None,
-        Option(metavar="DIR", help="Keep the progress here, and go on from what is here."),
-    ] = None
-    label: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A table's classes. With --local, a:COLUMN or b:COLUMN."),
-    ] = None
+    model: list[Path] | None = option(
+        "Where this party's model goes. With --local and shares, a folder.", "FILE"
+    )
+    checkpoint: list[Path] | None = option("Keep the progress here, and go on from it.", "DIR")
+    label: Texts = option("A table's classes. With --local, a:COLUMN or b:COLUMN.", "COLUMN")
     ignore: Ignore = None
     categorical: Categorical = None
     scheme: ExpectedScheme = None
     no_dealer: NoDealer = False
-    allow_small: Annotated[
-        bool,
-        Option("--allow-small", help="Measure the error on fewer than 200 rows. All give it."),
-    ] = False
+    allow_small: bool = flag("Measure the error on fewer than 200 rows. All give it.")
     force: Force = False
     peers: Peers
     training: NetworkParameters
@@ -91,12 +68,8 @@ class NetworkTrainOptions:
 class AnswerOptions:
     """For a command that gives predictions."""
 
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the answers here, not to the screen.")
-    ] = None
-    proba: Annotated[
-        bool, Option("--proba", help="Add each class's probability. The other parties give it too.")
-    ] = False
+    out: Path | None = option("Write the answers here, not to the screen.", "FILE")
+    proba: bool = flag("Add each class's probability. The other parties give it too.")
     force: Force = False
     peers: Peers
     reading: TableArguments
@@ -108,26 +81,19 @@ class NetworkPredictOptions(AnswerOptions):
         list[Path] | None,
         Argument(metavar="TABLE", help="The client's rows, or an owner's. A server gives none."),
     ] = None
-    model: Annotated[
-        list[Path] | None,
-        Option(
-            metavar="FILE",
-            help="This party's model share. With --local, all of them or their folder. "
-            "Without peers, a file from `bp reveal`.",
-        ),
-    ] = None
+    model: list[Path] | None = option(
+        "This party's model share. With --local, all of them or their folder. "
+        "Without peers, a file from `bp reveal`.",
+        "FILE",
+    )
     schema: SchemaFile = None
     clip: Clip = False
     scheme: ExpectedScheme = None
     no_dealer: NoDealer = False
-    allow_client_dealer: Annotated[
-        bool,
-        Option(
-            "--allow-client-dealer",
-            help="Answer without server 0, though the client and any one server could then read "
-            "the weights. Every server gives it.",
-        ),
-    ] = False
+    allow_client_dealer: bool = flag(
+        "Answer without server 0, though the client and any one server could then read the "
+        "weights. Every server gives it."
+    )
     pairing: PairingOptions
 
 
@@ -137,23 +103,15 @@ class InferOptions(AnswerOptions):
         Path | None,
         Argument(metavar="TABLE", help="The client's rows, with the model's inputs as columns."),
     ] = None
-    model: Annotated[
-        Path | None, Option(metavar="FILE.onnx", help="The owner's model. --local takes both.")
-    ] = None
-    identifier: Annotated[
-        list[str] | None,
-        Option("--id", metavar="COLUMN", help="Copy this column to the result. It is no input."),
-    ] = None
+    model: Path | None = option("The owner's model. --local takes both.", "FILE.onnx")
+    identifier: Texts = option("Copy this to the result. It is no input.", "COLUMN", name="--id")
     ignore: Ignore = None
-    regression: Annotated[
-        bool,
-        Option("--regression", help="The owner's several outputs are values, not classes' scores."),
-    ] = False
+    regression: bool = flag("The owner's several outputs are values, not classes' scores.")
 
 
 def refuse_unused(job: str, **options: object) -> None:
     """For the options that belong to a command's other kind of job."""
     for name, value in options.items():
         if value:
-            flag = f"--{name.replace('_', '-')}"
-            raise InputError(f"{flag} is not for {job}", f"Leave out {flag}.")
+            given = f"--{name.replace('_', '-')}"
+            raise InputError(f"{given} is not for {job}", f"Leave out {given}.")

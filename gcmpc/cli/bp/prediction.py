@@ -1,16 +1,16 @@
 """`gcmpc bp predict` and `infer`: which party gets which files, and its job."""
 
 from functools import partial
+from typing import Any, cast
 
 from gcmpc.bp import Network, load_schema, prediction
 from gcmpc.bp.additive.network import probabilities
-from gcmpc.bp.additive.prediction import Answers
+from gcmpc.bp.architecture import Reals
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.files import MODEL, ServerModel, schema_of
 from gcmpc.bp.imported import inference
-from gcmpc.bp.local import CLIENT, server_name
 from gcmpc.bp.network import load_models
-from gcmpc.bp.tracks import Reals
+from gcmpc.bp.roster import CLIENT, server_name
 from gcmpc.bp.vertical.model import VERTICAL_SHARE, is_vertical
 from gcmpc.bp.vertical.prediction import VerticalPrediction
 from gcmpc.cli import output
@@ -18,12 +18,13 @@ from gcmpc.cli.bp.options import InferOptions, NetworkPredictOptions, refuse_unu
 from gcmpc.cli.bp.results import PredictionSheet, emit_local, show_prediction
 from gcmpc.cli.driver import Job, Seat, drive, play_locally
 from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.inputs import own_table
+from gcmpc.cli.vertical.inputs import own_model, own_table
 from gcmpc.cli.vertical.options import note_pairing
 from gcmpc.errors import InputError
 from gcmpc.session import Session
 from gcmpc.session.saving import save_result
 from gcmpc.table import read_table
+from gcmpc.vertical.use.prediction import Predictions
 
 
 def predict(given: NetworkPredictOptions) -> None:
@@ -45,7 +46,7 @@ def predict(given: NetworkPredictOptions) -> None:
             raise InputError("--schema is not the network's own", "Leave out --schema.")
         scores = network.scores(values)
         fractions = probabilities(scores, network.link) if given.proba else None
-        result = sheet.write(sheet.of(Answers(scores.argmax(1), fractions), schema.classes))
+        result = sheet.write(sheet.of(Predictions(schema.classes, scores.argmax(1), fractions)))
         output.emit(result, show_prediction, as_json=peers.json)
 
 
@@ -68,7 +69,7 @@ def _read_rows(
 def _client(given: NetworkPredictOptions, known: Schema | None = None) -> Job:
     schema, values, sheet = _read_rows(given, known)
     ask = partial(prediction.ask, proba=given.proba, no_dealer=given.no_dealer)
-    return lambda s: sheet.write(sheet.of(ask(s, schema, values, given.scheme), schema.classes))
+    return lambda s: sheet.write(sheet.of(ask(s, schema, values, given.scheme)))
 
 
 def _server(given: NetworkPredictOptions, model: ServerModel) -> Job:
@@ -105,20 +106,18 @@ def _predict_locally(given: NetworkPredictOptions) -> None:
 
 
 def _owner_of_columns(given: NetworkPredictOptions, seat: Seat) -> Job:
-    model = VERTICAL_SHARE.load(file := seat.own("--model", given.model))
-    seat.claim_role(model.role, file)
+    model = own_model(seat, given.model, VERTICAL_SHARE)
     if given.out and model.label is None and not seat.local:
         raise InputError("only the label's holder gets the predictions", "Leave out --out.")
     table, ids = own_table(seat, given.table or [], given.reading), given.pairing.ids(seat)
     note_pairing(seat, model.key, ids)
-    predicting = VerticalPrediction(model, table, ids)
-    copied = ids.columns or [n for n in (model.key.columns if model.key else ()) if n in table]
+    predicting = VerticalPrediction(model, table, ids, given.proba)
     path = None if model.label is None else given.out
-    sheet = PredictionSheet(table, copied, path, given.force, model.label)
+    sheet = PredictionSheet(table, predicting.identifiers, path, given.force, model.label)
 
     def job(session: Session) -> Result:
-        answers = predicting.run(session, proba=given.proba)
-        result, data = sheet.of(answers, model.classes) if answers else ({"rows": table.rows}, b"")
+        answers = predicting.run(session)
+        result, data = sheet.of(answers) if answers else ({"rows": table.rows}, b"")
         save_result(session, path, data, secret=True, replace=given.force)
         return result
 
@@ -157,7 +156,7 @@ def _inferring_client(given: InferOptions) -> Job:
         if layout.is_regression:
             made = sheet.of_values(found)
         else:
-            made = sheet.of(Answers(found, fractions), layout.classes)
+            made = sheet.of(Predictions(cast(Any, layout.classes), found, fractions))
         return sheet.write(made) | {"layers": layout.widths}
 
     return job

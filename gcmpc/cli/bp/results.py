@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gcmpc.bp.additive.prediction import Answers
-from gcmpc.bp.tracks import Reals
+from gcmpc.bp.architecture import Reals
 from gcmpc.cli import output, terminal
 from gcmpc.cli.options import Peers
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, printable
 from gcmpc.stored import writing
 from gcmpc.table import Table, check_result, encode_table, format_csv
+from gcmpc.vertical.use.prediction import Predictions
 
 
 class PredictionSheet:
@@ -37,15 +38,11 @@ class PredictionSheet:
                 file.write(made[1])
         return made[0]
 
-    def of(self, answers: Answers, classes: Sequence[Any]) -> tuple[Result, bytes]:
-        """The result, and the content of the file. A class below 0 leaves its row empty."""
-        found = answers.classes
-        columns = {"prediction": [None if at < 0 else classes[at] for at in found.tolist()]}
-        if answers.probabilities is not None:
-            for name, column in zip(
-                classes, answers.probabilities.T.round(6).tolist(), strict=True
-            ):
-                columns[f"proba_{name}"] = [None if p != p else p for p in column]
+    def of(self, predictions: Predictions) -> tuple[Result, bytes]:
+        """The result, and the content of the file."""
+        found, classes, fractions = predictions.indices, predictions.classes, predictions.fractions
+        rounded = replace(predictions, fractions=None if fractions is None else fractions.round(6))
+        columns = rounded.columns(self._table, ())
         result, data = self._result(columns["prediction"], columns)
         if unmatched := int((found < 0).sum()):
             result["unmatched"] = unmatched

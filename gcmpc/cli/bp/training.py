@@ -9,28 +9,38 @@ from typing import Any
 from msgspec import to_builtins
 
 from gcmpc.bp.files import in_folder, starts_with
-from gcmpc.bp.local import hand_out, server_name
 from gcmpc.bp.options import Options
-from gcmpc.bp.roster import check_no_dealer
+from gcmpc.bp.roster import check_no_dealer, server_name
+from gcmpc.bp.store import hand_out
 from gcmpc.bp.training import Trainer
 from gcmpc.bp.vertical.training import VerticalTraining
 from gcmpc.cli.bp.options import NetworkTrainOptions, refuse_unused
 from gcmpc.cli.bp.results import emit_local, show_training
 from gcmpc.cli.driver import Job, Seat, drive, play_locally
-from gcmpc.cli.vertical.inputs import own_table
-from gcmpc.cli.vertical.options import ColumnOptions, note_pairing
+from gcmpc.cli.vertical.cluster import ClusterOptions
+from gcmpc.cli.vertical.commands import Train
+from gcmpc.cli.vertical.options import ColumnOptions
 from gcmpc.errors import InputError
-from gcmpc.stored import check_writable, make_folder
+from gcmpc.stored import make_folder
 from gcmpc.vertical.consent import Consent
 
 
 def train(given: NetworkTrainOptions) -> None:
-    files, key = given.files or [], asdict(given.matching)
+    files, key, options = given.files or [], asdict(given.matching), Options.given(given.training)
     columns: Any = {"label": given.label, "ignore": given.ignore, "categorical": given.categorical}
     if any(map(_is_table, files)):
         paper = given.scheme == "paper"
         refuse_unused("training on tables", checkpoint=given.checkpoint, scheme=paper)
-        _train_on_tables(given, ColumnOptions(**key, **columns))
+        Train(
+            tables=files,
+            peers=given.peers,
+            spreading=ClusterOptions(),
+            reading=given.reading,
+            models=given.model,
+            force=given.force,
+            consent=Consent(allow_small=given.allow_small),
+            columns=ColumnOptions(**key, **columns),
+        ).run(VerticalTraining, options, lambda done: to_builtins(done[0]), show_training)
         return
     refuse_unused("training on shares", id=key.pop("identifier"), **key, **columns)
     if given.peers.local:
@@ -50,21 +60,6 @@ def _is_table(path: Path) -> bool:
     if not path.exists() or (not path.stat().st_size and path.is_file()):
         return path.suffix not in ("", ".share")
     return not starts_with(path, "gcmpc ") and path.suffix != ".share"
-
-
-def _train_on_tables(given: NetworkTrainOptions, columns: ColumnOptions) -> None:
-    def prepare(seat: Seat) -> Job:
-        options, path = Options.given(given.training), seat.own("--model", given.model)
-        check_writable(path, replace=given.force)
-        table = own_table(seat, given.files or [], given.reading)
-        own = columns.columns(seat, table)
-        note_pairing(seat, own.key)
-        run = VerticalTraining(
-            table, own, options, consent=Consent(allow_small=given.allow_small)
-        ).run
-        return lambda s: {**to_builtins(run(s, path, replace=given.force)[0]), "model": path}
-
-    drive(given.peers, prepare, show_training)
 
 
 def _server(

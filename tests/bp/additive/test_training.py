@@ -10,8 +10,8 @@ from gcmpc.bp.additive import (
     Settings,
     Sizes,
     Weights,
+    network,
     predict,
-    prediction,
     read_answers,
     read_probabilities,
     reference,
@@ -86,7 +86,7 @@ def test_a_row_that_overflows_in_relu_units_is_reported():
 def test_it_learns_from_secret_weights_and_predicts(monkeypatch):
     weights = opened(train(X, D, Settings(max_epochs=25)))
     x, d = blobs(60, seed=1)
-    monkeypatch.setattr(prediction, "_CELLS_AT_ONCE", 400)
+    monkeypatch.setattr(network, "_CELLS_AT_ONCE", 400)
     answer = ask(weights, x)
     assert np.mean(answer == d.argmax(axis=1)) > 0.9
     assert np.mean(answer == reference.predict(weights, x)) > 0.98

@@ -6,9 +6,8 @@ It departs from the printed text as `gcmpc.bp.paper` does.
 
 import numpy as np
 
-from gcmpc.bp.tracks import (
-    Architecture,
-    Reals,
+from gcmpc.bp.architecture import Architecture, Reals
+from gcmpc.bp.paper.tracks import (
     TrackPlan,
     WatchedCourse,
     first_weights,

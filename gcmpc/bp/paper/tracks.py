@@ -7,48 +7,17 @@ axis of every array, so that one NumPy call, or one message, serves them all.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.bp.architecture import Architecture, Indices, Reals
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.progress import Progress
-
-Reals: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.int64]
 
 _FIRST_WEIGHT_BOUND = 0.5
 _HISTORY_GROWTH = 1.05
 _MAX_STRETCH = 256  # updates whose rows and randomness are drawn together
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """A network's size, not counting the biases."""
-
-    inputs: int
-    hidden: int
-    classes: int
-    #: The further hidden layers, which only `additive` has.
-    inner: tuple[int, ...] = ()
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return self.inputs, self.hidden, *self.inner, self.classes
-
-    @property
-    def weights(self) -> int:
-        return sum((inputs + 1) * units for inputs, units in pairwise(self.widths))
-
-    def layers(self, weights: Reals) -> tuple[Reals, Reals]:
-        """Views w[i, j, ...] and v[s, i, ...] of contiguous weights. Column 0 is the bias."""
-        cut, tracks = self.hidden * (self.inputs + 1), weights.shape[1:]
-        return (
-            weights[:cut].reshape(self.hidden, self.inputs + 1, *tracks),
-            weights[cut:].reshape(self.classes, self.hidden + 1, *tracks),
-        )
 
 
 @dataclass(frozen=True)
