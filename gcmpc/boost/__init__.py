@@ -1,4 +1,4 @@
-"""Boosted trees over two parties' columns: XGBoost's model, with each test known to its owner."""
+"""Boosted trees over parties' columns: XGBoost's model, with each test known to its owner."""
 
 from lazy_loader import attach_stub
 

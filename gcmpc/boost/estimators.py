@@ -36,7 +36,7 @@ class _Boost(Growth, Explaining[BoostShare]):
     monotone: Mapping[str | int, str] | None = None
 
     def export(self, *, allow_rounding: bool = False) -> OpenModel:
-        """Open the whole model to both parties. Its `save` writes a file for XGBoost."""
+        """Open the whole model to all parties. Its `save` writes a file for XGBoost."""
         return export(self.session, self._model, allow_rounding)
 
     @property
@@ -68,7 +68,7 @@ class _Boost(Growth, Explaining[BoostShare]):
 
 @dataclass(eq=False, repr=False)
 class BoostClassifier(BoostSettings, _Boost, Classifier[BoostShare]):
-    """One party's side of boosted trees over two parties' columns. Both make the same calls.
+    """One party's side of boosted trees over parties' columns. All make the same calls.
 
     X is an array or a data frame of this party's columns. y is this party's label, or None if it
     has none. With `ids`, one for each row, rows are matched by identifier and not by position.
@@ -90,12 +90,12 @@ class BoostRegressor(RegressorMixin, _Boost):
     def predict(
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False
     ) -> NDArray[np.float64] | None:
-        """Each row's value, or NaN for a row that the peer lacks."""
+        """Each row's value, or NaN for a row that a peer lacks."""
         found = self._predict(X, ids, to, by_position)
         return found.indices if found else None
 
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
-        """R². A party without the label gets NaN, unless both set `share_score`."""
+        """R². A party without the label gets NaN, unless all set `share_score`."""
         if self.hide_matches and not by_position:
             raise needs_matches("the R² of score", "Call metrics, for the RMSE and the MAE.")
         job, shares = self._scoring_job(X, y, ids, by_position, None), self._score_receiver

@@ -1,4 +1,4 @@
-"""Which rows and columns a tree sees. Both parties know that."""
+"""Which rows and columns a tree sees. All parties know that."""
 
 import math
 
@@ -16,6 +16,6 @@ def sampled_rows(hashes: Hashes, settings: BoostSettings, tree: int) -> NDArray[
 
 
 def sampled_columns(count: int, settings: BoostSettings, tree: int) -> NDArray[np.intp]:
-    """Among both parties' columns, A's first."""
+    """Among all parties' columns, A's first."""
     order = np.argsort(mixed(hashed(count, settings.seed), tree), kind="stable")
     return np.sort(order[: max(math.floor(count * settings.column_sample + 1e-9), 1)])

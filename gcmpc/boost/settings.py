@@ -1,4 +1,4 @@
-"""The settings of boosting, which both parties give alike, and each party's own parts."""
+"""The settings of boosting, which all parties give alike, and each party's own parts."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -128,7 +128,7 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
 
 
 def _check_monotone(classes: Classes, plan: Plan) -> None:
-    """Both parties know the classes, so both refuse."""
+    """All parties know the classes, so all refuse."""
     if plan.scale.outputs > 1:
         problem = "needs one score, and softmax has one for each class"
     elif classes and not second_is_positive(classes):

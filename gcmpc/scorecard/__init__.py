@@ -1,4 +1,4 @@
-"""Scorecards over two parties' columns: a logistic regression on weights of evidence."""
+"""Scorecards over parties' columns: a logistic regression on weights of evidence."""
 
 from lazy_loader import attach_stub
 

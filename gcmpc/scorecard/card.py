@@ -1,4 +1,4 @@
-"""A scorecard that is open whole: how both parties open it, its files, and its use alone."""
+"""A scorecard that is open whole: how all parties open it, its files, and its use alone."""
 
 import hashlib
 from collections.abc import Sequence
@@ -72,7 +72,7 @@ class Card(msgspec.Struct, frozen=True):
             raise ValueError("the card is not complete")
 
     def predict(self, table: Table, *, proba: bool = False) -> Predictions:
-        """For a table with both parties' columns."""
+        """For a table with all parties' columns."""
         joined = JoinedTable(table, [s for column in self.columns for s in column.splits()])
         odds = np.full(table.rows, self.intercept)
         for column in self.columns:
@@ -84,7 +84,7 @@ class Card(msgspec.Struct, frozen=True):
         return Predictions.of_scores(self.classes, odds[None], proba, self.scale.points(odds))
 
     def table(self) -> dict[str, list[Any]]:
-        """A line for each bin. A name that both parties have is marked with its owner."""
+        """A line for each bin. A name that all parties have is marked with its owner."""
         names = [column.name for column in self.columns]
         lines = [
             (f"{c.owner}:" * (names.count(c.name) > 1) + c.name, b.bin, b.woe, b.points)
@@ -140,7 +140,7 @@ class _Header(msgspec.Struct):
 
 
 def export(session: Session, model: ScorecardShare) -> Card:
-    """Both learn all of each column that was kept, and nothing of the others."""
+    """All learn all of each column that was kept, and nothing of the others."""
     session.agree("scorecard export", {})
     check_shares(session, model)
 

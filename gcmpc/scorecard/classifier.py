@@ -22,10 +22,10 @@ from gcmpc.vertical.metrics.secure import Receiver
 class ScorecardClassifier(
     ScorecardSettings, Explaining[ScorecardShare], Classifier[ScorecardShare]
 ):
-    """One party's side of a scorecard over two parties' columns. Both make the same calls.
+    """One party's side of a scorecard over parties' columns. All make the same calls.
 
     X, y and `ids` are as for `BoostClassifier`, and the settings are those of `gcmpc scorecard
-    train`. `reason_code` maps this party's columns to the names that the peer may see.
+    train`. `reason_code` maps this party's columns to the names that the peers may see.
     """
 
     _settings, _training = ScorecardSettings, ScorecardTraining
@@ -41,7 +41,7 @@ class ScorecardClassifier(
         return found.points if found else None
 
     def export(self) -> Card:
-        """Open the whole card to both parties."""
+        """Open the whole card to all parties."""
         return export(self.session, self._model)
 
     @property

@@ -31,7 +31,7 @@ SAMPLE_ROWS = 5000
 
 @dataclass(frozen=True)
 class ScorecardPlan:
-    """All that both parties know of a training."""
+    """All that all parties know of a training."""
 
     settings: ScorecardSettings
     rows: int

@@ -1,4 +1,4 @@
-"""The settings of a scorecard, which both parties give alike."""
+"""The settings of a scorecard, which all parties give alike."""
 
 import math
 from dataclasses import dataclass

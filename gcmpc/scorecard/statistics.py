@@ -41,12 +41,12 @@ def of_columns(
 ) -> tuple[Statistics, ...]:
     """A column without a name goes by its number. What is amiss with one becomes a notice."""
     if any(len(names[party]) != len(widths) for party, widths in plan.bins.items()):
-        raise ProtocolError("the peer's codes do not fit its columns")
+        raise ProtocolError("a peer's codes do not fit its columns")
     named = [(name or str(n), p) for p in sorted(names) for n, name in enumerate(names[p], 1)]
     columns = [_of_column(*column, at, found, plan) for at, column in enumerate(named, 1)]
     if not any(column.kept for column in columns):
         notices.warning("No column reaches ⟦min_iv⟧, so all rows get the same points.")
-    if is_few:  # not a stop, which would tell the peer about the labels
+    if is_few:  # not a stop, which would tell a peer about the labels
         columns = [column for column in columns if column.owner == plan.holder]
         notices.warning(
             f"The rows count for under {METRIC_ROWS}, or one class's for under {_CLASS_ROWS}, "
@@ -59,8 +59,8 @@ def of_columns(
             notices.warning(f"{whose} column {quoted(column.name)} {_NOTES[column.note]}")
     if moving := [quoted(column.name) for column in columns if column.note == "unsettled"]:
         notices.warning(
-            f"The coefficients of {listed(moving)} have not settled. Both give more ⟦steps⟧, such "
-            "as 6. If the columns together separate the classes, both give a higher ⟦l2⟧."
+            f"The coefficients of {listed(moving)} have not settled. All parties give more "
+            "⟦steps⟧, such as 6, or a higher ⟦l2⟧ if the columns together separate the classes."
         )
     return tuple(columns)
 

@@ -107,7 +107,7 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
         )
         if not plan.widths:
             raise InputError(
-                "no column of either party has two different values",
+                "no column of any party has two different values",
                 "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
                 kind=Failure.TABLE,
             )

@@ -1,1 +1,1 @@
-"""Vertical learning: a job on two parties' columns of the same rows, with a learner plugged in."""
+"""Vertical learning: a job on parties' columns of the same rows, with a learner plugged in."""

@@ -1,4 +1,4 @@
-"""What a job may reveal only if both parties allow it, and the floors on its rows."""
+"""What a job may reveal only if all parties allow it, and the floors on its rows."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -17,20 +17,16 @@ SPLIT_ROWS, ROWS_PER_COLUMN, METRIC_ROWS = 1000, 10, 200
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Consent:
-    """Both parties give the same, to a training or a scoring."""
+    """All parties give the same, to a training or a scoring."""
 
-    hide_matches: Annotated[bool, Setting("Do not reveal which rows are common. Both give it.")] = (
-        False
-    )
+    hide_matches: Annotated[bool, Setting("Hide which rows are common. All give it.")] = False
     epsilon: Annotated[
         float | None,
         Setting("What the noisy count of hidden matches takes from the budget: 1 by default.", "X"),
     ] = None
-    exact: Annotated[
-        bool, Setting("Allow results that depend on the hidden matches. Both give it.")
-    ] = False
+    exact: Annotated[bool, Setting("Allow results that show hidden matches. All give it.")] = False
     allow_small: Annotated[
-        bool, Setting("Allow so few rows that the results describe single people. Both give it.")
+        bool, Setting("Allow so few rows that the results describe single people. All give it.")
     ] = False
 
 
@@ -44,12 +40,8 @@ def checked_consent(given: Consent | None) -> Consent:
         )
     if epsilon and given.exact:
         notices.warning("With ⟦exact⟧ nothing has noise, so ⟦epsilon⟧ changes nothing.")
-    return Consent(
-        hide_matches=bool(given.hide_matches),
-        epsilon=epsilon or DEFAULT_EPSILON,
-        exact=bool(given.exact),
-        allow_small=bool(given.allow_small),
-    )
+    flags = {name: bool(on) for name, on in vars(given).items() if name != "epsilon"}
+    return Consent(epsilon=epsilon or DEFAULT_EPSILON, **flags)
 
 
 def to_agree(consent: Consent) -> Values:
@@ -60,8 +52,8 @@ def require_exact(consent: Consent, what: str) -> None:
     if consent.hide_matches and not consent.exact:
         raise InputError(
             f"{what} can show which rows are common, and ⟦hide_matches⟧ is to hide that",
-            "One row can change them, so no noise covers it. To accept that, both give ⟦exact⟧ "
-            "too. The common rows are then counted exactly, and are still not listed.",
+            "One row can change them, so no noise covers it. To accept that, all parties give "
+            "⟦exact⟧ too. The common rows are then counted exactly, and are still not listed.",
         )
 
 
@@ -71,7 +63,7 @@ def needs_matches(what: str, hint: str) -> InputError:
 
 @dataclass(frozen=True)
 class Floors:
-    """Both parties know the counts, so both refuse."""
+    """All parties know the counts, so all refuse."""
 
     apply: bool
 
@@ -83,7 +75,7 @@ class Floors:
         """`columns` are those of a party that lacks the label, or a part of it."""
         floor = max(SPLIT_ROWS, ROWS_PER_COLUMN * columns)
         job = "a training" if floor == SPLIT_ROWS else f"a training with {columns:,} columns"
-        why = "With fewer, a party can read the other's labels off its own splits."
+        why = "With fewer, a party can read another's labels off its own splits."
         self._check(common, "common rows", job, floor, why)
         # A party can choose identifiers that are held out, and so aim at the few that are left.
         self._check(common - held_out, "rows that are not held out", job, floor // 2, why)
@@ -96,6 +88,6 @@ class Floors:
         if self.apply and rows < floor:
             raise InputError(
                 f"this job has {rows:,} {what}, and {job} needs {floor:,}",
-                f"{why} To accept that, both give ⟦allow_small⟧.",
+                f"{why} To accept that, all parties give ⟦allow_small⟧.",
                 kind=Failure.LIMIT,
             )

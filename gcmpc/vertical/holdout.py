@@ -1,4 +1,4 @@
-"""Which rows are held out. It follows from a hash of each row, so both parties know it."""
+"""Which rows are held out. It follows from a hash of each row, so all parties know it."""
 
 import hashlib
 from collections.abc import Sequence

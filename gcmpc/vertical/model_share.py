@@ -116,7 +116,7 @@ class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def identifier(self) -> str:
-        """The same in both shares. Answers and logs carry it."""
+        """The same in all shares. Answers and logs carry it."""
         return self.training.hex()[:16]
 
     def points_of(self, odds: NDArray[np.float64]) -> NDArray[np.float64] | None:

@@ -1,4 +1,4 @@
-"""Which of a party's rows go with which of the peer's."""
+"""Which of a party's rows go with which of the peers'."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.disclosure.limits import DEFAULT_EPSILON, peer_row_limit
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, spelled
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable, spelled
 from gcmpc.matching import Alignment, align_rows, match_rows
 from gcmpc.progress import notices
 from gcmpc.session import Session
@@ -25,7 +25,7 @@ Places: TypeAlias = NDArray[np.intp] | slice
 
 MAX_ROWS_PER_ID = 255
 
-_IN_ORDER = "If both tables hold the same rows in the same order, both give ⟦by_position⟧."
+_IN_ORDER = "If all tables hold the same rows in the same order, all parties give ⟦by_position⟧."
 
 
 class Length(msgspec.Struct):
@@ -67,7 +67,7 @@ class Pairing:
         if self.hidden and key is None:
             raise InputError(
                 "⟦hide_matches⟧ needs ⟦id⟧",
-                "Both give it. Rows that are paired by position are all common.",
+                "All parties give it. Rows that are paired by position are all common.",
             )
         if self.hidden and not table.in_memory:
             raise InputError(
@@ -88,7 +88,7 @@ class Pairing:
         self.identifiers = [] if key is None else self._identifiers(key)
         #: After `pair`, if identifiers may repeat: where each one's common rows begin.
         self.firsts: NDArray[np.intp] | None = None
-        #: What both parties must give alike.
+        #: What all parties must give alike.
         self.shared: Values = {
             "max_rows_per_id": self.most_rows if key and self.most_rows > 1 else None,
             "id": _given(len(key.columns) if key else 0),
@@ -135,7 +135,7 @@ class Pairing:
         return {**limit, **({"hide_matches": True} if self.hidden else {})}
 
     def pair(self, session: Session, site: Site) -> tuple[Table, Places]:
-        """The common rows in the order that both parties share, and their places in the table."""
+        """The common rows in the order that all parties share, and their places in the table."""
         table = self.table
         if self.key is None:
             _compare_lengths(session, table.rows)
@@ -159,7 +159,7 @@ class Pairing:
         except InputError as error:
             if self._has_label and " repeats: " in error.message:
                 error.hint += spelled(
-                    " For a customer's several rows, both give ⟦max_rows_per_id N⟧."
+                    " For several rows each, all parties give ⟦max_rows_per_id N⟧."
                 )
             raise
         for name, count in Counter(found if self.most_rows > 1 else ()).most_common(1):
@@ -169,7 +169,7 @@ class Pairing:
                     f"{self.table.source}: one identifier is on {self.table.place(rows)}, and "
                     f"⟦max_rows_per_id⟧ is {self.most_rows}",
                     "Many rows for one customer would show the partner's part of the score. "
-                    f"To accept that, both give ⟦max_rows_per_id {count}⟧.",
+                    f"To accept that, all parties give ⟦max_rows_per_id {count}⟧.",
                     kind=Failure.IDENTIFIERS,
                 )
         return found
@@ -185,7 +185,7 @@ class Pairing:
             raise InputError("⟦max_rows_per_id⟧ needs one party with the label", "Leave it out.")
         counts = np.frombuffer(told[0], np.uint8).astype(np.intp)
         if len(counts) != len(common) or not 0 < counts.min() <= counts.max() <= self.most_rows:
-            raise ProtocolError("the peer has more rows for an identifier than were agreed")
+            raise ProtocolError("a peer has more rows for an identifier than were agreed")
         self.firsts = counts.cumsum() - counts
         rows = np.array([row for name in common for row in places[name]], np.intp)
         return rows if self._has_label else rows.repeat(counts)
@@ -217,7 +217,7 @@ def needs_id() -> InputError:
 def _key_for(table: Table, trained: Key | None, ids: Ids) -> Key | None:
     if ids.by_position and (ids.columns or ids.match):
         raise InputError(
-            f"⟦by_position⟧ and ⟦{'id' if ids.columns else 'id_match'}⟧ are both given",
+            f"⟦by_position⟧ and ⟦{'id' if ids.columns else 'id_match'}⟧ are all parties given",
             "Leave out one of the two.",
         )
     match = ids.match or (trained.match if trained else None)
@@ -263,11 +263,10 @@ def _compare_lengths(session: Session, rows: int) -> None:
         told = session.gather(Length(rows))
     for role, channel in session.peers.items():
         if (theirs := told[role].rows) != rows:
-            peer = "the peer" if len(told) == 2 else channel.peer
             raise PeerError(
-                f"the tables differ in length: this one has {rows:,} rows, and {peer}'s {theirs:,}",
-                "Rows are paired by position. To match them by an identifier, both give "
-                "⟦id COLUMN⟧.",
+                f"the tables differ in length: this one has {rows:,} rows, and "
+                f"{printable(channel.peer)}'s {theirs:,}",
+                "Rows are paired by position. To match them, all parties give ⟦id COLUMN⟧.",
                 kind=Failure.DISAGREEMENT,
             )
 

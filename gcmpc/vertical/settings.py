@@ -31,7 +31,7 @@ BinCount = Annotated[
     int, Setting("The most thresholds for a numeric column.", "N", range(2, MAX_BINS + 1))
 ]
 EngineName = Annotated[
-    str, Setting("Both give the same model, and ot is far faster.", allowed=ENGINES)
+    str, Setting("Either gives the same model, and ot is far faster.", allowed=ENGINES)
 ]
 KeyBits = Annotated[int, Setting("The size of the Paillier keys.", "N", KEY_BITS)]
 

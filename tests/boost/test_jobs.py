@@ -242,3 +242,15 @@ def test_monotone_needs_to_know_the_positive_class(classes, positive, refused):
             assert "the chance of 'bad' or of 'good'" in found.message
         else:
             assert found.model.peer_importance == (1 if found.model.label else None)
+
+
+@pytest.mark.slow
+def test_the_holder_alone_sees_each_partners_share_of_the_gain():
+    signal, noise = np.random.default_rng(0).standard_normal((2, 96, 1))
+
+    def party(X, y):
+        settings = {"trees": 1, "max_depth": 1, "bins": 4}
+        return lambda session: BoostClassifier(session, **settings).fit(X, y).partner_importances_
+
+    found = run_sessions(party(noise, None), party(signal, None), party(-noise, signal[:, 0] > 0))
+    assert found == ({}, {}, {"a": 0.0, "b": 1.0})

@@ -65,7 +65,7 @@ def test_many_columns_on_few_rows_are_refused(keyed, tmp_path, learner, rows, co
     for done in keyed(command, named(made_up), honest, (rising, ["--label=y"])):
         assert done.status == 2
         assert f"needs {10 * columns:,}" in done.stderr
-        assert "both give --allow-small" in done.stderr
+        assert "all parties give --allow-small" in done.stderr
     assert not (tmp_path / "a").exists()
 
 
@@ -191,7 +191,7 @@ def test_both_know_of_a_monotone_column(both, caplog):
         return opening(session, monotone={0: "up"} if y is None else None).fit(x, y).model_
 
     assert [model.audit.settings["monotone_at"] for model in both(call, *tables(1000))] == ["a"] * 2
-    assert caplog.text.count("The peer gives --monotone") == 1
+    assert caplog.text.count(" gives --monotone") == 1
 
 
 def test_a_model_remembers_the_limit_on_the_peers_rows(both, tmp_path):
@@ -210,7 +210,9 @@ def test_a_model_remembers_the_limit_on_the_peers_rows(both, tmp_path):
 def test_results_on_hidden_matches_need_exact(both, kind):
     def call(session, x, y):
         model, ids = kind(session, hide_matches=True, allow_small=True), range(30)
-        with pytest.raises(InputError, match=r"(?s)splits can show which rows.*both give --exact"):
+        with pytest.raises(
+            InputError, match=r"(?s)splits can show which rows.*all parties give --exact"
+        ):
             model.fit(x, y, ids=ids)
         model.set_params(exact=True).fit(x, y, ids=ids).set_params(exact=False)
         with pytest.raises(InputError, match="metrics can show which rows"):

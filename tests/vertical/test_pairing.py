@@ -51,7 +51,7 @@ def test_a_table_that_lost_its_identifier_stops_both(b):
     at_a, at_b = pair(A, b)
     assert (type(at_a), type(at_b)) == (PeerError, InputError)
     assert "trained on rows matched by 'id'" in at_b.message
-    assert "both give --by-position" in at_b.hint
+    assert "all parties give --by-position" in at_b.hint
 
 
 def test_by_position_is_obeyed_in_silence(caplog):

@@ -1,1 +1,1 @@
-"""The commands and options that the learners on two parties' columns share."""
+"""The commands and options that the learners on parties' columns share."""

@@ -1,4 +1,4 @@
-"""The base of the estimators on two parties' columns: from X, y and ids to a party's table."""
+"""The base of the estimators on parties' columns: from X, y and ids to a party's table."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -44,7 +44,7 @@ Model = TypeVar("Model", bound=Fitted)
 
 @dataclass(eq=False, repr=False)
 class JointEstimator(Estimator, Generic[Model]):
-    """One party's side of a model. Both parties make the same calls, in the same order."""
+    """One party's side of a model. All parties make the same calls, in the same order."""
 
     session: Session
     _: KW_ONLY
@@ -87,7 +87,7 @@ class JointEstimator(Estimator, Generic[Model]):
     ) -> NDArray[np.float64]:
         """The `score` on each of `cv` folds, of a fresh model that was fitted on the others.
 
-        Both parties call it. With `ids` the rows are matched once, and the common ones are
+        All parties call it. With `ids` the rows are matched once, and the common ones are
         divided. `seed` shuffles them. Other arguments, with a value for each row, go to `fit`.
         `scoring` names one of the `metrics` in the place of `score`.
         """

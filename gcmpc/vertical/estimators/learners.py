@@ -106,7 +106,7 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
     ) -> Predictions | None:
         table, asked = self._paired_table(data, ids, by_position)
         if self.hide_matches and not asked.by_position:
-            hint = "To reveal them, both set hide_matches=False. Or both give ⟦by_position⟧."
+            hint = "To reveal them, all set hide_matches=False. Or all parties give ⟦by_position⟧."
             raise needs_matches("a prediction", hint)
         job = self._prediction(self._model, table, asked, to, **wanted, site=self._site())
         return job.run(self.session)
@@ -202,7 +202,7 @@ class Classifier(ClassifierMixin, LearnerEstimator[Model]):
     def predict(
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False
     ) -> NDArray[Any] | None:
-        """Each row's class, or None for a row that the peer lacks."""
+        """Each row's class, or None for a row that a peer lacks."""
         found = self._predict(X, ids, to, by_position)
         return None if found is None else found.labels(self._classes)
 
@@ -214,7 +214,7 @@ class Classifier(ClassifierMixin, LearnerEstimator[Model]):
         return None if found is None else found.sorted_fractions(self._classes)
 
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
-        """The accuracy. A party without the label gets NaN, unless both set `share_score`."""
+        """The accuracy. A party without the label gets NaN, unless all set `share_score`."""
         job = self._scoring_job(X, y, ids, by_position, self._score_receiver, full=False)
         found = job.run(self.session)
         return found.accuracy if found and found.accuracy is not None else np.nan

@@ -92,7 +92,7 @@ class Cutting:
     counted: Ranks | None = None
     #: The least share of the rows in a bin, for a model that has a value for each bin.
     least: float = 0.0
-    #: Whether the rows are so few that a stop would tell the peer about them. The whole table has
+    #: Whether the rows are so few that a stop would tell a peer about them. The whole table has
     #: then passed every check, and what the rows are like together stops nothing.
     few: bool = False
 

@@ -35,7 +35,7 @@ from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 
 
 class Rows(Protocol):
-    """Rows that are paired with the peer's already, wherever they lie."""
+    """Rows that are paired with the peers' already, wherever they lie."""
 
     count: int
     #: The columns that have tests, in the file's order.

@@ -282,13 +282,13 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
         self.check_rows(floors, common, held)
 
     def _check_whole_table(self) -> None:
-        """A stop must not tell the peer that one of a few rows of its choice has a bad cell."""
+        """A stop must not tell a peer that one of a few rows of its choice has a bad cell."""
         try:
             self.read(self.table, Cutting(self.settings.bins))
         except InputError as error:
             error.hint += (
                 f" With under {SPLIT_ROWS:,} common rows this holds for the others too, or a stop "
-                "would tell the peer about those few."
+                "would tell a peer about those few."
             )
             raise
 
@@ -298,7 +298,7 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
             return
         if len(rows.classes) - len(absent) == 1 and not floors.apply:
             raise self._few_matches(rows.count, "are all of one class")
-        # Only a notice, since a stop would tell the peer so.
+        # Only a notice, since a stop would tell a peer so.
         notices.warning(
             f"No common row is of the class {listed(list(map(quoted, absent)))}, so the model "
             "cannot learn it. The classes are those of your whole table."
@@ -307,8 +307,8 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
     def _few_matches(self, common: int, problem: str) -> InputError:
         return InputError(
             f"only {common:,} of your {self.table.rows:,} rows matched, which {problem}",
-            "Check that both give ⟦id⟧ for the same identifier. ⟦id_match⟧ says which spellings "
-            "count as the same.",
+            "Check that all parties give ⟦id⟧ for the same identifier. ⟦id_match⟧ says which "
+            "spellings count as the same.",
             kind=Failure.IDENTIFIERS,
         )
 
@@ -320,7 +320,7 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
         checkpoint: Checkpoint | None,
         few: bool,
     ) -> tuple[Data, Stamp | None]:
-        """The rows in bins, and the step from which both parties go on."""
+        """The rows in bins, and the step from which all parties go on."""
         today = max(RELEASES)
 
         def read(release: int) -> tuple[Data, dict[str, str]]:

@@ -106,13 +106,12 @@ class Training(ABC, Generic[Result]):
                 session.require_two("a clone by scikit-learn")
                 check_fold(session, fold, has_index)
         labelled = [name for name, role in session.roles.items() if intents[role].has_label]
+        lacking = [name for name in session.roles if name not in labelled]
         if len(labelled) != (2 if target else 1):
-            who = "both parties" if len(intents) == 2 else " and ".join(labelled)
-            nobody = "the peer gives no" if len(intents) == 2 else "no peer gives a"
             raise PeerError(
-                f"{who} give a ⟦label⟧, and no ⟦target⟧ joins them"
+                f"{' and '.join(labelled)} give a ⟦label⟧, and no ⟦target⟧ joins them"
                 if len(labelled) > 1
-                else f"a label is missing: {nobody} ⟦label⟧" + ", nor do you" * (not own.has_label),
+                else f"a label is missing: {' and '.join(lacking)} gave no ⟦label⟧",
                 "One party gives ⟦label COLUMN⟧. For trees, two parties may each give their own if "
                 "both give a formula such as ⟦target 'a & b'⟧.",
                 kind=Failure.DISAGREEMENT,

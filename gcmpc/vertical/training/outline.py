@@ -48,4 +48,4 @@ def _target(classes: dict[Role, Classes], settings: LearnerSettings) -> Target:
     holders = [role for role, own in classes.items() if own]
     if formula is None and len(holders) == 1 and len(own := classes[holders[0]]) > 1:
         return target_of(holders[0], list(classes), range(len(own)))
-    raise ProtocolError("the peer's classes do not fit the target")
+    raise ProtocolError("a peer's classes do not fit the target")

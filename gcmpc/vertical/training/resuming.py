@@ -39,7 +39,7 @@ class CheckpointKind:
 
 @dataclass(frozen=True)
 class SavedSteps:
-    """A training's finished steps. They are saved only if both parties keep a checkpoint."""
+    """A training's finished steps. They are saved only if all parties keep a checkpoint."""
 
     session: Session
     checkpoint: Checkpoint | None

@@ -35,7 +35,7 @@ class Paired:
 
 
 class Use(Generic[Model]):
-    """It is checked as far as it can be without the peer."""
+    """It is checked as far as it can be without the peers."""
 
     #: As on the command line.
     learner: ClassVar[str]
@@ -63,8 +63,8 @@ class Use(Generic[Model]):
         if model.settings.get("hide_matches") and not asked:
             raise InputError(
                 "the model was trained with ⟦hide_matches⟧, and this would reveal the common rows",
-                "To score, both give ⟦hide_matches⟧ and ⟦exact⟧. To reveal them, as a prediction "
-                "must, both give ⟦id⟧.",
+                "To score, all parties give ⟦hide_matches⟧ and ⟦exact⟧. To reveal them, as a "
+                "prediction must, all give ⟦id⟧.",
             )
         key = self._pairing.key or model.key
         #: The columns that name the rows of a result.
@@ -93,7 +93,7 @@ class Use(Generic[Model]):
                 yield Paired(site.runner(session, common.rows, load), common.rows, places)
 
     def read(self, rows: Table) -> answers.Loader:
-        """A stop must not tell the peer about a few rows of its choice. So those stop the job
+        """A stop must not tell a peer about a few rows of its choice. So those stop the job
         only if the whole table has drifted too.
         """
         read = partial(answers.loader, self.model.splits, self.model.profiles, self._site.spread)

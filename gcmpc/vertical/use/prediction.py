@@ -1,4 +1,4 @@
-"""A prediction with the peer, and the columns of the file that holds it."""
+"""A prediction with the peers, and the columns of the file that holds it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -23,13 +23,13 @@ from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.job import Model, Use
 from gcmpc.vertical.use.reasons import Asked, Groups
 
-#: The class of a row that the peer lacks.
+#: The class of a row that a peer lacks.
 ABSENT = -1
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """In the order of the party's own table. A row that the peer lacks has `ABSENT` and NaN."""
+    """In the order of the party's own table. A row that a peer lacks has `ABSENT` and NaN."""
 
     classes: tuple[str, ...]
     #: Each row's class, or for a regression, which has no classes, its value.
@@ -130,7 +130,7 @@ class Prediction(Use[Model], ABC):
             hint = "Only its table has a row for each. Leave out ⟦to⟧."
             raise InputError("with ⟦max_rows_per_id⟧, predictions go to the label's holder", hint)
         self.proba = proba
-        #: What both parties must give alike.
+        #: What all parties must give alike.
         self.shared: Values = {"proba": proba} | self.asked.shared
         #: For each receiver of reasons, once the parties have met.
         self.groups: dict[Role, Groups] = {}

@@ -44,7 +44,7 @@ class Groups:
     """For one receiver: its own columns one by one, and then the peer's by their codes."""
 
     to: Role
-    #: The group of each of a party's columns. Both parties know it.
+    #: The group of each of a party's columns. All parties know it.
     of: dict[Role, list[int]]
     #: The place of each group's code.
     places: list[int]
@@ -88,7 +88,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class Asked:
-    """Both parties give `explain` and `reasons` alike. `codes` are this party's, by column."""
+    """All parties give `explain` and `reasons` alike. `codes` are this party's, by column."""
 
     explain: bool = False
     reasons: int = 0
@@ -104,7 +104,7 @@ class Asked:
     def check(self, model: ModelShare) -> None:
         checked("reasons", self.reasons, range(MAX_REASONS + 1))
         if self.codes and not self.reasons:
-            raise InputError("⟦reason_code⟧ needs ⟦reasons⟧", "Both give ⟦reasons N⟧.")
+            raise InputError("⟦reason_code⟧ needs ⟦reasons⟧", "All parties give ⟦reasons N⟧.")
         codes_of(model.columns, self.codes)
         if len(model.classes) == 2 and not second_is_positive(model.classes):
             first, second = map(quoted, model.classes)
@@ -125,7 +125,7 @@ class Asked:
         places = _numbered(own) if to in (me, "both") else list(range(len(own)))
         every = session.gather(Codes(told, places))
         if any(len(each.places) != len(each.given) for each in every.values()):
-            raise ProtocolError("the peer's codes do not fit its columns")
+            raise ProtocolError("a peer's codes do not fit its columns")
 
         def groups(role: Role) -> Groups:
             places, peers = every[role].places, [peer for peer in every if peer != role]

@@ -1,4 +1,4 @@
-"""A scoring with the peer, perhaps by the label holder's own segments and with its weights.
+"""A scoring with the peers, perhaps by the label holder's own segments and with its weights.
 
 Both travel in the line of its private mask, so the peer learns only how many segments there are.
 """
