@@ -47,7 +47,7 @@ def serving(session):
         names = [line.split(",")[0] for line in Path("a.csv").read_text().split()[1:10]]
         return [end.ask(names, answers) for _ in range(2)]
     served.allow_drift = True
-    tables = [Sealed(Entries.of(served, read_table("b.csv"), key))]
+    tables = [Sealed(Entries(served, read_table("b.csv"), key))]
     end = PartnerEnd(session, served, key, lambda: tables and tables.pop(), lambda n: (n, 0))
     return [end.turn() for _ in range(3)]
 

@@ -1,9 +1,9 @@
 """One party's side of a prediction and of a scoring."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -11,30 +11,32 @@ from numpy.typing import NDArray
 
 from gcmpc.boost import reasons
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.examples import numbers
 from gcmpc.boost.model import BoostShare
 from gcmpc.boost.objectives import Objective
 from gcmpc.errors import Failure, InputError, ProtocolError
 from gcmpc.forest import routing
 from gcmpc.forest.blind import Passing
-from gcmpc.mpc import Arithmetic
-from gcmpc.roles import receivers
+from gcmpc.mpc import Arithmetic, Runtime
+from gcmpc.roles import Role, receivers
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted
+from gcmpc.vertical.inputs.labels import numbers
 from gcmpc.vertical.metrics.clear import Metrics
 from gcmpc.vertical.metrics.secure import Rated, Receiver, Report
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.answers import Label
 from gcmpc.vertical.use.job import Paired
 from gcmpc.vertical.use.prediction import Prediction, Predictions
-from gcmpc.vertical.use.reasons import Groups
+from gcmpc.vertical.use.reasons import Groups, Rank
 from gcmpc.vertical.use.scoring import Scoring
 from gcmpc.vertical.use.stability import Scorer, Stability
 
 #: At scoring, a regression's scaled label may have so many bits, ten more than in training.
 _LABEL_BITS = 30
+
+Opened: TypeAlias = dict[str, NDArray[Any]]
 
 
 class Told(msgspec.Struct):
@@ -45,15 +47,8 @@ class BoostPrediction(Prediction[BoostShare]):
     learner = "boost"
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
-        model = self.model
-        units = units_for(session, model, self.to)
-        credits = [reasons.credits(session.runtime, model, each) for each in self.groups.values()]
-        work = _Predicting(model, self.to, self.proba, credits)
-        parts = runner.run(work, partial(session.progress, "Predicting"))
-        if not parts[0]:
-            return None
-        found = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
-        return predictions_of(model, units, found, self.groups.get(session.role))
+        work = BoostPredictor(session, self.model, self.to, self.proba, self.groups)
+        return work.predictions(runner.run(work, partial(session.progress, "Predicting")))
 
 
 class BoostScoring(Scoring[BoostShare]):
@@ -107,44 +102,74 @@ def _scores(
     return base + routing.reach(batch.runtime, model.forest, batch.values, bits, report, blind)
 
 
-@dataclass(frozen=True)
-class _Predicting:
-    """For a receiver: each row's `class` or `scores`, and perhaps `why`."""
+class BoostPredictor:
+    """The work of a prediction. A service routes its rows in its own way, and shares the rest."""
 
-    model: BoostShare
-    to: Receiver
-    proba: bool
-    credits: list[reasons.Credits]
+    def __init__(
+        self,
+        session: Session,
+        model: BoostShare,
+        to: Receiver,
+        proba: bool,
+        groups: Mapping[Role, Groups],
+    ) -> None:
+        self._model, self._to, self._proba = model, to, proba
+        self._units, self._groups = units_for(session, model, to), groups.get(session.role)
+        self.credits = [reasons.credits(session.runtime, model, each) for each in groups.values()]
 
-    def __call__(self, batch: Batch, report: Report) -> dict[str, NDArray[Any]]:
-        model, runtime, found = self.model, batch.runtime, {}
+    def __call__(self, batch: Batch, report: Report) -> Opened:
+        model, runtime = self._model, batch.runtime
         blind = _passing(model, batch, max(len(self.credits) + (model.scale.outputs > 1), 1))
-        trees, bits = model.forest if self.credits else [], model.scale.score_bits
         amounts: list[Iterable[Arithmetic]] = [
-            reasons.amounts(runtime, each, trees, batch.values, blind) for each in self.credits
+            reasons.amounts(runtime, each, model.forest, batch.values, blind)
+            for each in self.credits
         ]
         if amounts and model.scale.outputs == 1:  # the reasons add up to the scores
             [why] = amounts[0] = list(amounts[0])
-            scores = why.sum(axis=0)[None].narrow(bits)
+            scores = why.sum(axis=0)
             report(1.0)
         else:
-            scores = _scores(model, bits, batch, report, blind)
-        if self.proba or not model.classes:
-            # Probabilities show the differences of the classes' scores, and no more.
-            shown = scores - scores[0] if model.scale.outputs > 1 else scores
-            if (opened := runtime.reveal(shown, self.to, signed=True)) is not None:
-                found["scores"] = opened
-                if model.classes:
-                    found["scores"] = for_each_class(found["scores"])
-                    found["class"] = found["scores"].argmax(axis=0)
+            scores = _scores(model, model.scale.score_bits, batch, report, blind)
+        return self.open(runtime, scores, amounts)
+
+    def open(
+        self,
+        runtime: Runtime,
+        scores: Arithmetic,
+        amounts: Sequence[Iterable[Arithmetic]],
+        rank: Rank | None = None,
+    ) -> Opened:
+        """For a receiver: each row's `class` or `scores`, and perhaps `why`."""
+        model, found = self._model, dict[str, Any]()
+        scores = scores.narrow(model.scale.score_bits)
+        # Probabilities show the differences of the classes' scores, and no more.
+        shown = scores - scores[0] if model.scale.outputs > 1 else scores
+        if self._proba or not model.classes:
+            if (opened := runtime.reveal(shown, self._to, signed=True)) is not None:
+                found = {"scores": opened, "class": for_each_class(opened).argmax(axis=0)}
+        elif rank:
+            winners = rank(shown.map(for_each_class), 1)
+            found["class"] = None if winners is None else winners[0]
         else:
-            winners = Objective(runtime, model.scale, model.target).winners(scores)
-            if (opened := runtime.reveal(winners, self.to)) is not None:
-                found["class"] = opened.astype(np.intp)
+            winner = Objective(runtime, model.scale, model.target).winners(scores)
+            found["class"] = runtime.reveal(winner, self._to)
         for credits, each in zip(self.credits, amounts, strict=True):
-            opened = reasons.explain(runtime, credits, each, found.get("class"))
-            found |= {} if opened is None else {"why": opened}
-        return found
+            why = reasons.explain(runtime, credits, each, found.get("class"), rank)
+            found |= {} if why is None else {"why": why}
+        return {name: part for name, part in found.items() if part is not None}
+
+    def predictions(self, parts: Sequence[Opened]) -> Predictions | None:
+        if not parts[0]:
+            return None
+        found = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+        classes, unit, centre = self._model.classes, self._units.unit, self._units.centre
+        why = self._groups.columns(found["why"], unit, centre) if self._groups else None
+        if not classes:
+            return Predictions((), centre + found["scores"][0] * unit, None, why)
+        if found["class"].max() >= len(classes):
+            raise ProtocolError("the peer's model share gave a class that does not exist")
+        chances = probabilities(for_each_class(found["scores"]) * unit) if self._proba else None
+        return Predictions(classes, found["class"].astype(np.intp), chances, why)
 
 
 @dataclass(frozen=True)
@@ -171,18 +196,6 @@ def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
 def for_each_class(scores: NDArray[Any]) -> NDArray[Any]:
     """A log-odds is the second class's score, where the first has 0."""
     return np.concatenate([np.zeros_like(scores), scores]) if len(scores) == 1 else scores
-
-
-def predictions_of(
-    model: BoostShare, units: Units, found: dict[str, NDArray[Any]], groups: Groups | None
-) -> Predictions:
-    why = groups.columns(found["why"], units.unit, units.centre) if groups else None
-    if not model.classes:
-        return Predictions((), units.centre + found["scores"][0] * units.unit, None, why)
-    if found["class"].max() >= len(model.classes):
-        raise ProtocolError("the peer's model share gave a class that does not exist")
-    chances = probabilities(found["scores"] * units.unit) if "scores" in found else None
-    return Predictions(model.classes, found["class"], chances, why)
 
 
 def _scaled_label(table: Table, name: str, units: Units) -> NDArray[Any]:

@@ -18,7 +18,7 @@ from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.link import slices
 from gcmpc.net.speed import MBIT
 from gcmpc.vertical.metrics.secure import Shares
-from gcmpc.vertical.use.reasons import Groups
+from gcmpc.vertical.use.reasons import Groups, Rank
 
 #: From so many rows times groups, two parties send less by a lattice product.
 _MATRIX_CREDITS = 4096
@@ -47,7 +47,7 @@ def amounts(
     values: NDArray[Any],
     blind: Passing | None,
 ) -> Iterator[Arithmetic]:
-    """For each output, (1 + groups, rows) with the base first. They add up to its scores."""
+    """For each output, (1 + groups, 1, rows) with the base first. They add up to its scores."""
     outputs, rows = len(credits.base), values.shape[1]
     count = credits.groups.count
     is_large = count > 3 and rows * count >= _MATRIX_CREDITS and len(runtime.parties) == 2
@@ -57,20 +57,26 @@ def amounts(
         pairs = zip(trees[output::outputs], credits.leaves[output::outputs], strict=True)
         own = [replace(tree, values=shares, output=0) for tree, shares in pairs]
         reached = reach(runtime, own, values, credits.bits, blind=blind)
-        yield mpc.concatenate([runtime.arithmetic(np.full((1, rows), base), credits.bits), reached])
+        bases = runtime.arithmetic(np.full((1, rows), base), credits.bits)
+        yield mpc.concatenate([bases, reached])[:, None]
 
 
 def explain(
-    runtime: Runtime, credits: Credits, each: Iterable[Arithmetic], classes: NDArray[Any] | None
+    runtime: Runtime,
+    credits: Credits,
+    amounts: Iterable[Arithmetic],
+    classes: NDArray[Any] | None,
+    rank: Rank | None,
 ) -> NDArray[Any] | None:
-    """As `Groups.open` gives it, from `amounts`. Of many outputs it takes each row's class."""
-    total, to = runtime.constant(0, credits.bits), credits.groups.to
-    for output, why in enumerate(each):
-        rows = why.shape[1]
+    """As `Groups.open` gives it, from runs of the outputs. Of many it takes each row's class."""
+    total, done = runtime.constant(0, credits.bits), 0
+    for why in amounts:
+        outputs, done = np.arange(done, done + why.shape[1]), done + why.shape[1]
         if len(credits.base) > 1:
-            why *= runtime.private(np.zeros(rows) if classes is None else classes == output, to)
-        total += why
-    return credits.groups.open(runtime, total)
+            is_class = np.zeros(why.shape[1:]) if classes is None else classes == outputs[:, None]
+            why *= runtime.private(is_class, credits.groups.to)
+        total += why.sum(axis=1)
+    return credits.groups.open(runtime, total, rank)
 
 
 def _by_matrix(

@@ -1,4 +1,4 @@
-"""Transfers in which neither party can cheat, and circuits that take the client's input by them.
+"""Transfers in which neither party can cheat, and the products and circuits that run on them.
 
 The checks of an OT extension take four exchanges. So random transfers are checked ahead in bulk,
 and a party later turns one into a choice with one bit (Beaver, 1995). Any bit is a valid one.
@@ -6,97 +6,169 @@ and a party later turns one into a choice with one bit (Beaver, 1995). Any bit i
 
 from collections.abc import Mapping
 from itertools import count
+from math import prod
 
 import numpy as np
 
+from gcmpc.circuit.compile.graph import InputNode, OutputNode
+from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
-from gcmpc.kernel.randomness import Randomness
-from gcmpc.net.channel import Channel
+from gcmpc.mpc import Arithmetic
+from gcmpc.mpc.ring import Bits, Shape
 from gcmpc.ot.checked import CheckedOts
-from gcmpc.roles import Role
-from gcmpc.yao.side import (
-    Bytes,
-    Evaluator,
-    Garbler,
-    Labels,
-    LabelSource,
-    as_wires,
-    decoded,
-    new_delta,
-    packed_bits,
-)
+from gcmpc.roles import ROLES, Role, other
+from gcmpc.session import Session
+from gcmpc.yao import DEFAULT_SCHEME
+from gcmpc.yao.side import Bytes, Evaluator, Garbler, Labels, YaoSide, as_wires, decoded, new_delta
 
 #: So many transfers are checked at a time, at four bytes each.
 REFILL = 1 << 18
 
 
-class OtStock:
-    """A stream of correlated OT in each direction."""
+class SettledOts:
+    """A stream of transfers whose choices are made, so that a use of them takes one flight.
 
-    def __init__(self, channel: Channel, role: Role, random: Randomness) -> None:
-        self.channel, self.random = channel, random
-        self._ots = CheckedOts(channel, role, random)
-        self.delta, self.nonces = self._ots.delta, self._ots.nonces
-        self._chosen: Labels = np.empty((0, 2), np.uint64)
-        self._offered = self._chosen
+    The chooser has its `bits` and their labels. Its peer has the zero labels and their `delta`.
+    """
 
-    def reserve(self, choices: int, offers: int) -> None:
-        """Both parties call this at the same point, before they use up to so many transfers."""
-        own = max(choices, REFILL) if len(self._chosen) < choices else 0
-        peers = max(offers, REFILL) if len(self._offered) < offers else 0
-        if own or peers:
-            bits = self.random.array((-(-own // 8),), np.uint8)
-            chosen, offered = self._ots.authenticate(bits, own, peers, "stock")
-            self._chosen = np.concatenate([self._chosen, chosen])
-            self._offered = np.concatenate([self._offered, offered])
-
-    def choose(self, choices: Bytes, count: int, *, ahead: bool = False) -> Labels:
-        labels, self._chosen = self._chosen[:count], self._chosen[count:]
-        random_choices = (labels[:, 0] & 1).astype(np.uint8)
-        flips = random_choices ^ np.unpackbits(choices, count=count, bitorder="little")
-        self.channel.send_array(np.packbits(flips), ahead=ahead)
-        return labels
+    def __init__(self, chooser: Role, labels: Labels, bits: Bits, delta: Labels) -> None:
+        self.chooser, self.labels, self.bits, self.delta = chooser, labels, bits, delta
 
     def extend(self, count: int) -> Labels:
-        flips = np.unpackbits(self.channel.receive_array((-(-count // 8),), np.uint8), count=count)
-        zeros, self._offered = self._offered[:count], self._offered[count:]
-        return np.asarray(zeros ^ flips[:, None] * self.delta)
+        labels, self.labels = self.labels[:count], self.labels[count:]
+        return labels
+
+    def choose(self, choices: Bytes, count: int, *, ahead: bool = False) -> Labels:
+        return self.extend(count)
 
     def ones(self, zeros: Labels) -> Labels:
         return zeros ^ self.delta
 
 
-class CheckedCircuits:
-    """Circuits in one round trip. The partner is a, and b has one input and gets one output."""
+class _KeepingOutput(YaoSide):
+    """For a circuit with one output, whose labels are wanted beside their colours."""
 
-    def __init__(self, stock: OtStock, scheme: str) -> None:
-        self.stock, self._channel, self._scheme = stock, stock.channel, scheme
-        self._calls = count()
+    labels: list[Labels]
 
-    def choose(self, words: Words, width: int) -> tuple[Labels, Bytes]:
-        """The client's first step. `evaluate` takes the result, or its first lanes."""
-        bits, size = packed_bits(words, width), len(words) * width
-        return self.stock.choose(bits, size), np.unpackbits(bits, count=size, bitorder="little")
-
-    def garble(self, plan: Plan, inputs: Mapping[str, Words], offered: Labels) -> None:
-        """`offered` is from `stock.extend`. Hashing moves it to a Δ of this circuit's own."""
-        random, send = self.stock.random, self._channel.send_array
-        delta = new_delta(random)
-        (zeros,), (ones,) = self.stock.nonces.hash(offered, self.stock.ones(offered))
-        send(zeros ^ ones ^ delta)
-        garbler = Garbler(self._scheme, self._calls, _source(zeros), send, inputs, delta, random)
-        (colours,) = garbler.run(plan, self._channel.meter.add_and_gates).values()
-        send(colours)
-
-    def evaluate(self, plan: Plan, chosen: Labels, bits: Bytes) -> Words:
-        channel = self._channel
-        ((labels,),) = self.stock.nonces.hash(chosen)
-        labels ^= bits[:, None] * channel.receive_array(labels.shape, np.uint64)
-        evaluator = Evaluator(self._scheme, self._calls, _source(labels), channel.receive_into)
-        (colours,) = evaluator.run(plan, channel.meter.add_and_gates).values()
-        return decoded(plan.outputs[0], colours, channel.receive_array(colours.shape, np.uint8))
+    def output(self, node: OutputNode, start: int, wires: Labels) -> None:
+        super().output(node, start, wires)
+        self.labels.append(wires[0])
 
 
-def _source(labels: Labels) -> LabelSource:
-    return lambda node, lanes: as_wires(labels, node.width)[:, lanes.index()].copy()
+class _KeepingGarbler(_KeepingOutput, Garbler):
+    pass
+
+
+class _KeepingEvaluator(_KeepingOutput, Evaluator):
+    pass
+
+
+class OtStock:
+    """Both parties make the same calls. As a stream, it can stand in for a link's own OTs.
+
+    In a circuit the partner is a, and the client is b, with one input and the one output.
+    """
+
+    def __init__(self, session: Session, client: Role) -> None:
+        self.runtime, self._channel, self._random = session.runtime, session.channel, session.random
+        self._me, self.client, self.is_client = session.role, client, session.role == client
+        self._scheme, self._calls = session.garbling or DEFAULT_SCHEME, count()
+        self._ots = CheckedOts(self._channel, session.role, session.random)
+        self.delta, self._hash = self._ots.delta, self._ots.nonces.hash
+        #: By their chooser.
+        self._labels: dict[Role, Labels] = dict.fromkeys(ROLES, np.empty((0, 2), np.uint64))
+
+    def reserve(self, clients: int, partners: int) -> None:
+        """Before each of them makes up to so many choices."""
+        wanted = {self.client: clients, other(self.client): partners}
+        roles = self._me, other(self._me)
+        own, peers = (max(wanted[r], REFILL) * (len(self._labels[r]) < wanted[r]) for r in roles)
+        if own or peers:
+            bits = self._random.array((-(-own // 8),), np.uint8)
+            checked = self._ots.authenticate(bits, own, peers, "stock")
+            for role, labels in zip(roles, checked, strict=True):
+                self._labels[role] = np.concatenate([self._labels[role], labels])
+
+    def random(self, chooser: Role, shape: Shape) -> SettledOts:
+        """The next transfers as they are, with random choices. It sends nothing."""
+        labels, self._labels[chooser] = np.split(self._labels[chooser], [prod(shape)])
+        return SettledOts(chooser, labels, (labels[:, 0] & 1 != 0).reshape(shape), self.delta)
+
+    def settle(self, chooser: Role, bits: Bits) -> SettledOts:
+        """The next transfers, for the chooser's `bits`. Of its peer's only the shape counts."""
+        ots = self.random(chooser, bits.shape)
+        if chooser == self._me:
+            self._channel.send_array(np.packbits(ots.bits ^ bits))
+        else:
+            flips = self._channel.receive_array((-(-bits.size // 8),), np.uint8)
+            ots.labels[np.unpackbits(flips, count=bits.size).view(np.bool_)] ^= self.delta
+        ots.bits = bits
+        return ots
+
+    def choose(self, choices: Bytes, count: int, *, ahead: bool = False) -> Labels:
+        bits = np.unpackbits(choices, count=count, bitorder="little")
+        return self.settle(self._me, bits.view(np.bool_)).labels
+
+    def extend(self, count: int) -> Labels:
+        return self.settle(other(self._me), np.zeros(count, np.bool_)).labels
+
+    def ones(self, zeros: Labels) -> Labels:
+        return zeros ^ self.delta
+
+    def product(self, ots: SettledOts, values: Arithmetic) -> Arithmetic:
+        """The runtime's product of the choices with the values. Later ones take this stock too."""
+        source = self.runtime.link.ot
+        source.sender = source.receiver = ots
+        product = self.runtime.private(ots.bits, ots.chooser) * values
+        source.sender = source.receiver = self
+        return product
+
+    def xor_product(self, ots: SettledOts, strings: Labels) -> Labels:
+        """XOR shares of (blocks, rows, 2): the sum of the peer's strings that each row chose.
+
+        The choices are (strings, rows), and the strings are (blocks, strings, 1, 2).
+        """
+        blocks, shape = len(strings), (len(strings), *ots.bits.shape, 2)
+        if ots.chooser == self._me:
+            pads = self._hash(ots.labels, width=blocks)[0].reshape(shape)
+            pads ^= self._channel.receive_array(shape, np.uint64) * ots.bits[..., None]
+        else:
+            both = self._hash(ots.labels, ots.ones(ots.labels), width=blocks)
+            pads, if_one = (each.reshape(shape) for each in both)
+            self._channel.send_array(pads ^ if_one ^ strings)
+        return np.asarray(np.bitwise_xor.reduce(pads, axis=1))
+
+    def garble(
+        self, plan: Plan, ots: SettledOts, inputs: Mapping[str, Words]
+    ) -> tuple[Words, Labels, Labels]:
+        """Run a circuit on the client's choices and the partner's `inputs`, and reveal nothing.
+
+        It gives the colours for `decode`, the labels of the output's lowest bits, and their Δ.
+        """
+        channel, delta = self._channel, new_delta(self._random)
+
+        def source(node: InputNode, lanes: Selection) -> Labels:
+            return as_wires(labels, node.width)[:, lanes.index()].copy()
+
+        side: _KeepingOutput
+        if self.is_client:  # hashing moves the labels to a Δ of this circuit's own
+            ((labels,),) = self._hash(ots.labels)
+            labels ^= ots.bits.reshape(-1, 1) * channel.receive_array(labels.shape, np.uint64)
+            side = _KeepingEvaluator(self._scheme, self._calls, source, channel.receive_into)
+        else:
+            (labels,), (ones,) = self._hash(ots.labels, ots.ones(ots.labels))
+            channel.send_array(labels ^ ones ^ delta)
+            secrets = inputs, delta, self._random
+            side = _KeepingGarbler(self._scheme, self._calls, source, channel.send_array, *secrets)
+        side.labels = []
+        (colours,) = side.run(plan, channel.meter.add_and_gates).values()
+        return colours, np.concatenate(side.labels), delta
+
+    def decode(self, plan: Plan, colours: Words) -> Words:
+        """For the client, the output in the lanes of these colours. The partner gets zeros."""
+        if not self.is_client:
+            self._channel.send_array(colours)
+            return np.zeros_like(colours)
+        theirs = self._channel.receive_array(colours.shape, np.uint8)
+        return decoded(plan.outputs[0], colours, theirs)

@@ -5,21 +5,19 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gcmpc.progress import notices
+from gcmpc.mpc.ring import Bits
 from gcmpc.service import limits
-from gcmpc.service.connections import Connections
 from gcmpc.service.models import Served
+from gcmpc.service.party import ServingParty
 from gcmpc.service.protocol import ClientEnd
-from gcmpc.service.rows import OwnTable, Reader, Row
-from gcmpc.service.succession import Succession
+from gcmpc.service.rows import Reader
 from gcmpc.session import Session
-from gcmpc.table import Table
+from gcmpc.table.identifiers import Key
 from gcmpc.vertical.use.prediction import Predictions, unmatched
 
 Answer: TypeAlias = dict[str, Any]
@@ -44,101 +42,65 @@ def absent() -> RefusedError:
     return RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the partner is not connected", hint, 1)
 
 
-@dataclass(frozen=True)
-class _WaitingRequest:
+class _WaitingRequest(NamedTuple):
     identifier: str
-    row: Row
-    answer: Future[Answer] = field(default_factory=Future)
+    row: Bits
+    answer: Future[Answer]
 
 
-class Client:
-    """`read` gives this party's table, if it has one, and `load` its model's file."""
-
-    def __init__(
-        self,
-        served: Served,
-        reader: Reader,
-        read: Callable[[], Table] | None,
-        load: Callable[[], Served] | None = None,
-    ) -> None:
-        self.served, self.reader, self._read = served, reader, read
-        self.table = self._table_of(served)
-        self._models = Succession(load or (lambda: served), self._table_of)
+class Client(ServingParty[Reader]):
+    def __init__(self, served: Served, key: Key, reader_of: Callable[[Served], Reader]) -> None:
+        super().__init__(served, key, reader_of)
         #: While the parties meet again with a new model, requests wait. This ends their waiting.
         self._changing: threading.Timer | None = None
         #: The partner's, or 0 while the service is not ready.
-        self.peer_rows = 0
-        self.requests = self.batches = self.round_trips = 0
-        self._waiting: deque[_WaitingRequest] = deque()
+        self.peer_rows = self.batches = self.round_trips = 0
+        self.waiting: deque[_WaitingRequest] = deque()
         self._in_hand: list[_WaitingRequest] = []
-        self._arrival = threading.Condition()
         self._expected, self._patience = 0, 0.0
 
-    @property
-    def waiting(self) -> int:
-        return len(self._waiting)
+    def submit(self, identifier: str, row: Bits, served: Served) -> Future[Answer]:
+        """The future always ends: with an answer, a `RefusedError` or an `OutdatedError`."""
+        request = _WaitingRequest(identifier, row, Future())
+        request.answer.set_running_or_notify_cancel()  # so that nobody can cancel it
+        with self._lock:
+            if served is not self.served:
+                raise OutdatedError
+            if not self.peer_rows:
+                raise absent()
+            if len(self.waiting) >= limits.QUEUE:
+                message = f"{limits.QUEUE} requests are waiting already"
+                raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, message, "Try again.", 1)
+            self.waiting.append(request)
+            if len(self.waiting) == 1 or len(self.waiting) >= self._expected:
+                self._lock.notify()
+        return request.answer
 
-    def reload(self) -> None:
-        self._models.look(served := self.served)
-        if not self._read:
-            notices.info("This party has no table to read again.")
-            return
-        own = OwnTable(served, table := self._read(), self.reader.key)
-        with self._arrival:
-            self.table = own if served is self.served else self.table
-        notices.info(f"Read the table again. It has {table.rows:,} rows.")
+    def _take(self, served: Served, rows: Reader) -> None:
+        if served is not self.served:
+            while self.waiting:
+                self.waiting.popleft().answer.set_exception(OutdatedError())
+            self._changing = threading.Timer(limits.CHANGING_SECONDS, self.refuse_all)
+            self._changing.daemon = True
+        super()._take(served, rows)
 
-    def _table_of(self, served: Served) -> OwnTable | None:
-        return OwnTable(served, self._read(), self.reader.key) if self._read else None
-
-    def _take(self, served: Served, table: OwnTable | None) -> None:
-        with self._arrival:
-            self.served, self.table, self.reader = served, table, self.reader.of(served)
-            while self._waiting:
-                self._waiting.popleft().answer.set_exception(OutdatedError())
-        self._changing = threading.Timer(limits.CHANGING_SECONDS, self.refuse_all)
-        self._changing.daemon = True
-
-    def lost(self) -> None:
-        """After each connection."""
+    def _lost(self) -> None:
         if self._changing and self._changing.ident is None:
             self._changing.start()
         else:
             self.refuse_all()
 
-    def submit(self, identifier: str, row: Row, reader: Reader | None = None) -> Future[Answer]:
-        """The future always ends: with an answer, a `RefusedError` or an `OutdatedError`."""
-        request = _WaitingRequest(identifier, row)
-        request.answer.set_running_or_notify_cancel()  # so that nobody can cancel it
-        with self._arrival:
-            if reader and reader is not self.reader:
-                raise OutdatedError
-            if not self.peer_rows:
-                raise absent()
-            if len(self._waiting) >= limits.QUEUE:
-                message = f"{limits.QUEUE} requests are waiting already"
-                raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, message, "Try again.", 1)
-            self._waiting.append(request)
-            if len(self._waiting) == 1 or len(self._waiting) >= self._expected:
-                self._arrival.notify()
-        return request.answer
-
-    def serve(self, connections: Connections, session: Session) -> None:
-        with self._models.watching(self._take):
-            self._serve(connections, session)
-
-    def _serve(self, connections: Connections, session: Session) -> None:
-        end = ClientEnd(session, self.served, self.reader.key)
+    def _serve(self, session: Session) -> None:
+        end = ClientEnd(session, self.served, self._key)
         if self._changing:
             self._changing.cancel()
             self._changing.join()
-        assert end.directory
         self.peer_rows = end.directory.rows
-        connections.ready(f"Ready. {session.channel.peer} has {self.peer_rows:,} rows.")
-        while not connections.stopping:
+        self._ready(f"Ready. {session.channel.peer} has {self.peer_rows:,} rows.")
+        while not self.stopping:
             if batch := self._gather(0 if end.is_behind else _POLL_SECONDS):
                 self._answer(session, end, batch)
-            if (offer := self._models.offer) or end.is_behind or not batch:
+            if (offer := self._offer) or end.is_behind or not batch:
                 end.poll(offer)
                 self.peer_rows = end.directory.rows
         end.stop()
@@ -147,43 +109,41 @@ class Client:
         """Callers that have just had an answer tend to come back, so a batch waits a little for
         as many as there were. A lone caller never waits.
         """
-        with self._arrival:
-            if self._arrival.wait_for(lambda: self._waiting, seconds):
-                self._arrival.wait_for(lambda: self.waiting >= self._expected, self._patience)
-            count = min(self.waiting, self.served.batch)
-            self._in_hand = [self._waiting.popleft() for _ in range(count)]
+        with self._lock:
+            if self._lock.wait_for(lambda: self.waiting, seconds):
+                self._lock.wait_for(lambda: len(self.waiting) >= self._expected, self._patience)
+            count = min(len(self.waiting), self.served.batch)
+            self._in_hand = [self.waiting.popleft() for _ in range(count)]
         self._expected = 0
         return self._in_hand
 
     def _answer(self, session: Session, end: ClientEnd, batch: list[_WaitingRequest]) -> None:
-        started, rounds = time.monotonic(), session.meter.cost().rounds
-        answers = self.reader.answers([request.row for request in batch])
-        served, names = self.served, [request.identifier for request in batch]
-        answers, own = np.split(answers, [len(served.model.splits)])
-        matched, predictions, seconds = end.ask(names, answers)
+        started, rounds, served = time.monotonic(), session.meter.cost().rounds, self.served
+        rows = np.stack([request.row for request in batch], axis=1)
+        joint, own = np.split(rows, [len(served.model.splits)])
+        matched, predictions, seconds = end.ask([request.identifier for request in batch], joint)
         alone = None
         if served.alone and not matched.all():
             alone = unmatched(served.model, own, served.proba, served.asked)
         self.requests, self.batches = self.requests + len(matched), self.batches + 1
         self.round_trips += session.meter.cost().rounds - rounds
-        self._expected = min(len(batch) + self.waiting, self.served.batch)
+        self._expected = min(len(batch) + len(self.waiting), served.batch)
         self._patience = min(time.monotonic() - started, limits.GATHERING_SECONDS)
-        for at, request in enumerate(batch):
-            if at >= len(matched):
-                message, hint = "the partner's hourly limit is reached", f"Wait {seconds:,} s."
-                refusal = RefusedError(HTTPStatus.TOO_MANY_REQUESTS, message, hint, seconds)
-                request.answer.set_exception(refusal)
-            else:
-                answer = {"matched": bool(matched[at]), "model": served.model.identifier}
-                found = predictions if matched[at] else alone
-                request.answer.set_result(answer | (_as_answer(found, at) if found else {}))
+        for at, is_matched in enumerate(matched.tolist()):
+            answer = {"matched": is_matched, "model": served.model.identifier}
+            found = predictions if is_matched else alone
+            batch[at].answer.set_result(answer | (_as_answer(found, at) if found else {}))
+        for request in batch[len(matched) :]:
+            message, hint = "the partner's hourly limit is reached", f"Wait {seconds:,} s."
+            refusal = RefusedError(HTTPStatus.TOO_MANY_REQUESTS, message, hint, seconds)
+            request.answer.set_exception(refusal)
 
     def refuse_all(self) -> None:
-        with self._arrival:
+        with self._lock:
             self.peer_rows = 0
-            left = [*self._in_hand, *self._waiting]
+            left = [*self._in_hand, *self.waiting]
             self._in_hand = []
-            self._waiting.clear()
+            self.waiting.clear()
         for request in left:
             if not request.answer.done():
                 request.answer.set_exception(absent())

@@ -1,12 +1,12 @@
-"""The partner's table as the client holds it: for each row a tag, and its tests under a pad.
+"""The partner's table as the client holds it: for each row a tag, and its slots under a pad.
 
-An entry is AES of the identifier's hash under one key for each of its blocks, XOR the tests'
-results. The first block has no results in it, and is the tag. Only the partner has the keys.
+An entry is AES of the identifier's hash under one key for each of its blocks, XOR the slots. The
+first block has no slots in it, and is the tag. Only the partner has the keys.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -20,12 +20,11 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.matching.blocks import sort_order
 from gcmpc.matching.buckets import digests
 from gcmpc.service import limits
-from gcmpc.service.checked import CheckedCircuits
+from gcmpc.service.checked import OtStock
 from gcmpc.service.models import Served
 from gcmpc.service.rows import answer_table
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key
-from gcmpc.yao.side import Labels
 
 #: Any shape that ends in the 16 bytes of a block.
 Blocks: TypeAlias = NDArray[np.uint8]
@@ -48,15 +47,10 @@ def _piece_rows(blocks: int) -> int:
     return _PIECE_BYTES // (16 + 16 * blocks)
 
 
-@dataclass(frozen=True)
 class Entries:
     """The partner's rows in the clear: the identifiers' hashes, and a bit for each slot."""
 
-    hashes: Blocks
-    passes: Blocks
-
-    @classmethod
-    def of(cls, served: Served, table: Table, key: Key) -> Self:
+    def __init__(self, served: Served, table: Table, key: Key) -> None:
         if table.rows > most_rows(served.blocks):
             raise InputError(
                 f"{table.source} has {table.rows:,} rows, and with this model the limit is "
@@ -68,13 +62,22 @@ class Entries:
         passes = np.empty((8 * answers.shape[1], 16 * served.blocks), np.uint8)
         for start in range(0, len(passes), _CHUNK_ROWS):
             part = answers[:, start // 8 : (start + _CHUNK_ROWS) // 8]
-            slots = served.forest.passes(part, np.full(part.shape[1], 255, np.uint8))
+            slots = served.paths.own_slots(part)
             by_byte = np.zeros((passes.shape[1], 8 * part.shape[1]), np.uint8)
             for bit in range(8):
                 bits = np.unpackbits(slots[bit::8], axis=1)
                 by_byte[: len(bits)] |= bits * np.uint8(0x80 >> bit)
             passes[start : start + _CHUNK_ROWS] = by_byte.T
-        return cls(hashed(names), passes[: table.rows].reshape(table.rows, -1, 16))
+        self.hashes, self.passes = hashed(names), passes[: table.rows].reshape(table.rows, -1, 16)
+        # Sealing takes long, and a reload must not hold up the requests.
+        self._sealed = [Sealed(self)]
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    def sealed(self) -> "Sealed":
+        """Under keys that have not been used."""
+        return self._sealed.pop() if self._sealed else Sealed(self)
 
 
 class Sealed:
@@ -83,7 +86,7 @@ class Sealed:
     def __init__(self, entries: Entries) -> None:
         self.rows, self._blocks = entries.passes.shape[:2]
         self.keys: Blocks = Randomness().array((1 + self._blocks, 16), np.uint8)
-        self._entries, self._sent = entries, 0
+        self._hashes, self._passes, self._sent = entries.hashes, entries.passes, 0
         self._order = sort_order(_encrypted(self.keys[0], entries.hashes).view(np.uint64))
 
     @property
@@ -93,9 +96,9 @@ class Sealed:
     def next_piece(self) -> Blocks:
         rows = self._order[self._sent : self._sent + _piece_rows(self._blocks)]
         self._sent += len(rows)
-        hashes = self._entries.hashes.take(rows, axis=0)
+        hashes = self._hashes.take(rows, axis=0)
         piece = np.stack([_encrypted(key, hashes) for key in self.keys], axis=1)
-        piece[:, 1:] ^= self._entries.passes.take(rows, axis=0)
+        piece[:, 1:] ^= self._passes.take(rows, axis=0)
         return piece
 
 
@@ -111,13 +114,11 @@ class Directory:
     def is_whole(self) -> bool:
         return self._received == self.rows
 
-    def room(self) -> Blocks:
-        """Where the next piece goes. `took` follows."""
-        return self._entries[self._received : self._received + _piece_rows(self._blocks)]
-
-    def took(self, piece: Blocks) -> None:
-        start, self._received = self._received, self._received + len(piece)
-        self._firsts[start : self._received] = piece.view(np.uint64)[:, 0, 0]
+    def receive_piece(self, receive_into: Callable[[Blocks], None]) -> None:
+        rows = slice(self._received, self._received + _piece_rows(self._blocks))
+        receive_into(piece := self._entries[rows])
+        self._firsts[rows] = piece.view(np.uint64)[:, 0, 0]
+        self._received += len(piece)
 
     def find(self, tags: Blocks) -> tuple[NDArray[np.bool_], Blocks]:
         """Whether each tag is there, and its entry or else a neighbour's, in the same steps."""
@@ -128,24 +129,32 @@ class Directory:
         return same.any(axis=0), near[same.argmax(axis=0), np.arange(len(tags)), 1:]
 
 
-def choose_hashes(circuits: CheckedCircuits, identifiers: list[str]) -> tuple[Labels, Blocks]:
-    return circuits.choose(_words(hashed(identifiers)), HASH_BITS)
+class Pads:
+    """AES of the client's `hashes` under the partner's `keys`, as a garbled circuit.
 
+    The client has nothing until `reveal`. `masks` are (requests, blocks, 16).
+    """
 
-def give_pads(circuits: CheckedCircuits, offered: Labels, keys: Blocks, masks: Blocks) -> None:
-    """The partner's side of `take_pads`. `masks` are (requests, blocks, 16)."""
-    inputs = {"keys": _words(keys), "masks": _words(np.pad(masks, [(0, 0), (1, 0), (0, 0)]))}
-    circuits.garble(_plan(*masks.shape[:2]), inputs, offered[: HASH_BITS * len(masks)])
+    def __init__(
+        self,
+        stock: OtStock,
+        hashes: Blocks,
+        blocks: int,
+        keys: Blocks | None = None,
+        masks: Blocks | None = None,
+    ) -> None:
+        self._stock, self._plan, self._blocks = stock, _plan(len(hashes), blocks), blocks
+        inputs = {}
+        if keys is not None and masks is not None:
+            inputs = {"keys": _words(keys), "masks": _words(np.insert(masks, 0, 0, axis=1))}
+        bits = np.unpackbits(_words(hashes), bitorder="little").view(np.bool_)
+        self._colours, *_ = stock.garble(self._plan, stock.settle(stock.client, bits), inputs)
 
-
-def take_pads(
-    circuits: CheckedCircuits, chosen: tuple[Labels, Blocks], count: int, blocks: int
-) -> tuple[Blocks, Blocks]:
-    """For the first `count` chosen hashes: the tag, and the pad XOR the partner's mask."""
-    (labels, bits), used = chosen, HASH_BITS * count
-    words = circuits.evaluate(_plan(count, blocks), labels[:used], bits[:used])
-    found = _words(words).reshape(count, -1, 16)
-    return found[:, 0].copy(), found[:, 1:]
+    def reveal(self, count: int) -> tuple[Blocks, Blocks]:
+        """For the first `count` hashes: the tag, and the pad XOR the partner's mask."""
+        words = self._stock.decode(self._plan, self._colours[: count * (1 + self._blocks)])
+        found = _words(words).reshape(count, -1, 16)
+        return found[:, 0].copy(), found[:, 1:]
 
 
 @cache

@@ -12,27 +12,21 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.forest.columns import check_column
+from gcmpc.mpc.ring import Bits
 from gcmpc.service.models import Served
-from gcmpc.table import Column, Numbers, Reading, Table, TableOptions, as_table
+from gcmpc.table import Column, Numbers, Table, TableOptions, as_table
 from gcmpc.table.drift import Profile
 from gcmpc.table.identifiers import Key, identifier, identifiers
 from gcmpc.table.limits import check_held, quoted
 
 Cell: TypeAlias = str | int | float | bool | None
-#: The answer to each split, or the columns from which a batch will work them out.
-Row: TypeAlias = NDArray[np.bool_] | Mapping[str, Column]
-
-
-def readings(served: Served) -> dict[str, Reading]:
-    """The columns that this party's half tests."""
-    return {split.column: split.reading for split in served.splits}
 
 
 def answer_table(served: Served, table: Table, key: Key) -> tuple[list[str], NDArray[np.uint8]]:
     """The identifiers, and (splits, rows) with the rows packed by eight."""
     check_held(table.source, table.rows, "a service", "Serve a part of the rows.")
     packed = np.empty((len(served.splits), -(-table.rows // 8)), np.uint8)
-    for name, like in readings(served).items():
+    for name, like in {split.column: split.reading for split in served.splits}.items():
         column = table.column(name, like)
         asked = {at: split for at, split in enumerate(served.splits) if split.column == name}
         trained = served.model.profiles.get(name) or Profile()
@@ -45,29 +39,38 @@ def answer_table(served: Served, table: Table, key: Key) -> tuple[list[str], NDA
     return identifiers(table, key), packed
 
 
-class OwnTable:
-    """The client's, for requests that bring no row."""
+class Reader:
+    """Of requests. Whatever is wrong with one is an `InputError` here, before it joins others.
 
-    def __init__(self, served: Served, table: Table, key: Key) -> None:
-        names, self._answers = answer_table(served, table, key)
-        self._rows = dict(zip(names, range(table.rows), strict=True))
+    The client's own `table`, if it has one, serves the requests that bring no row.
+    """
 
-    def get(self, name: str) -> Row | None:
+    def __init__(
+        self,
+        served: Served,
+        key: Key,
+        options: TableOptions | None = None,
+        table: Table | None = None,
+    ) -> None:
+        self.served, self.key, self._options = served, key, options
+        self.readings = {split.column: split.reading for split in served.splits}
+        self._profiles = {} if served.allow_drift else served.model.profiles
+        self._rows: dict[str, int] = {}
+        if table is not None:
+            names, self._answers = answer_table(served, table, key)
+            self._rows = {name: row for row, name in enumerate(names)}
+        splits, places = served.splits, {name: at for at, name in enumerate(self.readings)}
+        self._columns = np.array([places[split.column] for split in splits])
+        self._thresholds = np.array([np.nan if s.op == "=" else s.value for s in splits])
+        self._missing_passes = np.array([split.missing_passes for split in splits])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def stored(self, name: str) -> Bits | None:
         if (row := self._rows.get(name)) is None:
             return None
         return np.asarray(self._answers[:, row // 8] & 0x80 >> row % 8 != 0)
-
-
-class Reader:
-    """Of requests. Whatever is wrong with one is an `InputError` here, before it joins others."""
-
-    def __init__(self, served: Served, key: Key, options: TableOptions | None = None) -> None:
-        self.key, self.readings = key, readings(served)
-        self._splits, self._options = served.splits, options
-        self._profiles = {} if served.allow_drift else served.model.profiles
-
-    def of(self, served: Served) -> "Reader":
-        return Reader(served, self.key, self._options)
 
     def identifier(self, given: str | int | Sequence[str | int]) -> str:
         cells = [str(given)] if isinstance(given, str | int) else list(map(str, given))
@@ -80,9 +83,10 @@ class Reader:
             raise InputError("`id` is empty", "Give the applicant's identifier.")
         return identifier(cells, self.key.match)
 
-    def row(self, cells: Mapping[str, Cell]) -> Row:
+    def row(self, cells: Mapping[str, Cell]) -> Bits:
+        """The answer to each split."""
         if not self.readings:
-            return {}
+            return np.zeros(0, np.bool_)
         if not cells:
             names = ", ".join(self.readings)
             raise InputError("`row` is missing or empty", f"Give a value or null for {names}.")
@@ -97,20 +101,14 @@ class Reader:
                     raise _drift(
                         f"{quoted(name)} is {value:g}, which is not in the training's unit"
                     )
-        return row
-
-    def answers(self, rows: Sequence[Row]) -> NDArray[np.bool_]:
-        """As (splits, rows). No row's answers depend on the others."""
-        found = np.empty((len(self._splits), len(rows)), np.bool_)
-        given = [row for row in rows if not isinstance(row, np.ndarray)]
-        is_given = np.array([not isinstance(row, np.ndarray) for row in rows])
-        for at in np.flatnonzero(~is_given).tolist():
-            found[:, at] = rows[at]
-        if given and self._splits:
-            parts = {name: _joined([row[name] for row in given]) for name in self.readings}
-            holds = [split.holds(part) for split in self._splits for part in parts[split.column]]
-            found[:, is_given] = np.concatenate(holds).reshape(len(found), -1)
-        return found
+        # As `Split.holds`, but for all thresholds at once.
+        numbers = [c.values[0] if isinstance(c, Numbers) else np.nan for c in row.values()]
+        values = np.array(numbers)[self._columns]
+        answers = np.where(np.isnan(values), self._missing_passes, values <= self._thresholds)
+        for at in np.flatnonzero(np.isnan(self._thresholds)):
+            split = self.served.splits[at]
+            (answers[at],) = split.holds(row[split.column])
+        return answers
 
 
 def _is_empty(column: Column) -> bool:
@@ -135,10 +133,3 @@ def _is_in_another_unit(size: float, is_percent: bool, trained: Profile) -> bool
 def _drift(problem: str) -> InputError:
     hint = "Answers would be wrong. Correct it, or if it is real, serve with ⟦allow_drift⟧."
     return InputError(problem, hint, kind=Failure.DRIFT)
-
-
-def _joined(cells: list[Column]) -> list[Column]:
-    """Numbers as one column. Texts stay apart, since a test may look at all of a column's."""
-    if numbers := [cell.values for cell in cells if isinstance(cell, Numbers)]:
-        return [Numbers(cells[0].name, np.concatenate(numbers), cells[0].reading)]
-    return cells

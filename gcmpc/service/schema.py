@@ -6,8 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, Meta, UnsetType
 
-from gcmpc.service.client import Client
-from gcmpc.service.rows import Cell
+from gcmpc.service.rows import Cell, Reader
 
 Json = dict[str, Any]
 
@@ -44,12 +43,12 @@ def refusals(*statuses: int) -> dict[int | str, Json]:
     return {status: _content(_REFUSALS[status], refusal) for status in statuses}
 
 
-def for_model(client: Client) -> tuple[Json, Json, Json]:
+def for_model(reader: Reader) -> tuple[Json, Json, Json]:
     """The request and the answer, with this model's columns and classes, and the named schemas."""
-    served, readings = client.served, client.reader.readings
+    served, readings = reader.served, reader.readings
     record: Any = TypedDict  # whose fields are known only now
     row = record("Row", {name: _CELLS[like.kind] for name, like in readings.items()})
-    is_needed = readings and not client.table
+    is_needed = readings and not len(reader)
     fields = [("row", row) if is_needed else ("row", row, UNSET)]
     request = msgspec.defstruct("Request", fields, bases=(Applicant,))
     classes: Any = Literal[tuple(served.model.classes)] if served.model.classes else float

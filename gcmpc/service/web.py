@@ -1,64 +1,105 @@
 """The client's HTTP routes, and the server that runs them."""
 
 import asyncio
+import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import msgspec
 import uvicorn
 from fastapi import FastAPI, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 from starlette.requests import ClientDisconnect
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from starlette.types import Receive, Scope, Send
 
 from gcmpc.errors import InputError
 from gcmpc.net.transport.threads import start_thread
 from gcmpc.service import limits, schema
 from gcmpc.service.access import Access
 from gcmpc.service.client import Answer, Client, OutdatedError, RefusedError, absent
-from gcmpc.service.connections import Connections
-from gcmpc.service.metrics import ServiceMetrics
-from gcmpc.service.rows import Reader
 from gcmpc.version import VERSION
 
 #: Hears the status of each call of /predict, and its seconds.
 Record = Callable[[int, float], None]
 
 
-class _Impatient(H11Protocol):
-    """uvicorn waits for headers without end, so callers with no token could hold every place."""
+class _Caller:
+    """A connection, which is ended once it has had no request in hand for a while.
 
-    _timer: asyncio.TimerHandle
+    uvicorn waits for headers without end, so callers with no token could hold every place.
+    """
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._timer = self.loop.call_later(limits.HEADER_SECONDS, self._drop_if_idle)
+    #: By the addresses of both ends.
+    every: ClassVar[WeakValueDictionary[object, "_Caller"]] = WeakValueDictionary()
 
-    def on_response_complete(self) -> None:
+    def __init__(self, link: socket.socket, address: Any) -> None:
+        self._link, self.every[address[:2], link.getsockname()[:2]] = link, self
+        self._wait()
+
+    @contextmanager
+    def in_hand(self) -> Iterator[None]:
         self._timer.cancel()
-        self._timer = self.loop.call_later(limits.HEADER_SECONDS, self._drop_if_idle)
-        super().on_response_complete()
+        try:
+            yield
+        finally:
+            self._wait()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
-        super().connection_lost(exc)
+    def _wait(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(limits.HEADER_SECONDS, self._hang_up)
 
-    def _drop_if_idle(self) -> None:
-        if self.cycle is None or self.cycle.response_complete:
-            self.transport.abort()
+    def _hang_up(self) -> None:
+        with suppress(OSError):  # it may be closed already
+            self._link.shutdown(socket.SHUT_RDWR)
+
+
+class _Listener(socket.socket):
+    def accept(self) -> tuple[socket.socket, Any]:
+        link, address = super().accept()
+        _Caller(link, address)  # its timer keeps it
+        return link, address
+
+
+class _ClientFigures(Collector):
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def collect(self) -> Iterator[Metric]:
+        client, gauge, counter = self._client, GaugeMetricFamily, CounterMetricFamily
+        yield gauge("gcmpc_ready", "1 while the partner is connected.", bool(client.peer_rows))
+        yield gauge("gcmpc_partner_rows", "In the partner's table.", client.peer_rows)
+        yield gauge("gcmpc_waiting_requests", "In the queue.", len(client.waiting))
+        yield counter("gcmpc_batches", "Groups of requests sent together.", client.batches)
+        yield counter("gcmpc_round_trips", "To the partner, for requests.", client.round_trips)
+        yield counter("gcmpc_connections", "To the partner.", client.connections)
 
 
 @contextmanager
-def serving_http(
-    client: Client, connections: Connections, access: Access, record: Record
-) -> Iterator[None]:
+def serving_http(client: Client, access: Access, record: Record) -> Iterator[None]:
     """In a thread. Leaving the block finishes the requests in hand."""
+    routes = application(client, access, record)
+
+    async def timed(scope: Scope, receive: Receive, send: Send) -> None:
+        caller = _Caller.every.get((scope["client"], scope["server"]))
+        with caller.in_hand() if caller else nullcontext():
+            await routes(scope, receive, send)
+
     config = uvicorn.Config(
-        application(client, ServiceMetrics(client, connections), access, record),
-        http=_Impatient,
+        timed,
+        loop="asyncio",  # which accepts through the sockets that it is given
         lifespan="off",
         ws="none",
         log_config=None,
@@ -71,7 +112,8 @@ def serving_http(
         timeout_graceful_shutdown=limits.STOPPING_SECONDS,
     )
     server = uvicorn.Server(config)
-    thread = start_thread("http", server.run, access.sockets)
+    listeners = [_Listener(fileno=sock.detach()) for sock in access.sockets]
+    thread = start_thread("http", server.run, listeners)
     try:
         yield
     finally:
@@ -79,9 +121,14 @@ def serving_http(
         thread.join()
 
 
-def application(client: Client, metrics: ServiceMetrics, access: Access, record: Record) -> FastAPI:
+def application(client: Client, access: Access, record: Record) -> FastAPI:
     app = FastAPI(title="gcmpc serve", version=VERSION, openapi_url=None, redirect_slashes=False)
     guarded: dict[str, Any] = {"security": [{"token": []}]} if access.token else {}
+    registry = CollectorRegistry()
+    statuses = Counter("gcmpc_requests", "By status.", ["status"], registry=registry)
+    durations = Histogram("gcmpc_request_seconds", "To an answer.", registry=registry)
+    ProcessCollector(registry=registry)
+    registry.register(_ClientFigures(client))
 
     @app.exception_handler(RefusedError)
     async def refuse(_request: Request, error: RefusedError) -> Response:
@@ -107,8 +154,10 @@ def application(client: Client, metrics: ServiceMetrics, access: Access, record:
             status = HTTPStatus.SERVICE_UNAVAILABLE
             raise absent() from None
         finally:
-            for listener in metrics.record, record:
-                listener(status, time.perf_counter() - started)
+            record(status, seconds := time.perf_counter() - started)
+            statuses.labels(int(status)).inc()
+            if status == HTTPStatus.OK:
+                durations.observe(seconds)
 
     @app.get("/health", responses=schema.refusals(403, 503))
     async def health(request: Request) -> Response:
@@ -125,12 +174,12 @@ def application(client: Client, metrics: ServiceMetrics, access: Access, record:
     async def figures(request: Request) -> Response:
         """For Prometheus."""
         access.check(request)
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def description(request: Request) -> Response:
         access.check(request)  # it names this party's columns
-        asked, answered, schemas = schema.for_model(client)  # the model may have been replaced
+        asked, answered, schemas = schema.for_model(client.rows)  # the model may be a new one
         operation = app.openapi()["paths"]["/predict"]["post"]
         operation["requestBody"], operation["responses"]["200"] = asked, answered
         schemes = {"token": {"type": "http", "scheme": "bearer"}}
@@ -147,7 +196,7 @@ async def _body(request: Request) -> bytes:
             async for chunk in request.stream():
                 if len(body := body + chunk) > limits.BODY_BYTES:
                     message = f"the body has more than {limits.BODY_BYTES:,} bytes"
-                    raise RefusedError(413, message, "Send only the columns that the model tests.")
+                    raise RefusedError(413, message, "Send only the columns that the model uses.")
     except (TimeoutError, ClientDisconnect):
         raise RefusedError(408, f"the body did not come in {limits.BODY_SECONDS} s") from None
     return body
@@ -156,15 +205,16 @@ async def _body(request: Request) -> bytes:
 async def _answer(client: Client, data: bytes) -> Answer:
     while True:
         with suppress(OutdatedError):
-            return await _attempt(client, client.reader, data)
+            return await _attempt(client, data)
 
 
-async def _attempt(client: Client, reader: Reader, data: bytes) -> Answer:
+async def _attempt(client: Client, data: bytes) -> Answer:
+    reader = client.rows
     try:
         body = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=schema.Applicant)
         identifier = reader.identifier(body.id)
-        if body.row is msgspec.UNSET and client.table:
-            row = client.table.get(identifier)
+        if body.row is msgspec.UNSET and len(reader):
+            row = reader.stored(identifier)
         else:
             row = reader.row({} if body.row is msgspec.UNSET else body.row)
     except InputError as error:
@@ -174,7 +224,7 @@ async def _attempt(client: Client, reader: Reader, data: bytes) -> Answer:
         raise RefusedError(422, str(error), hint) from None
     if row is None:
         return {"matched": False, "model": client.served.model.identifier}
-    return await asyncio.wrap_future(client.submit(identifier, row, reader))
+    return await asyncio.wrap_future(client.submit(identifier, row, reader.served))
 
 
 def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -1,6 +1,6 @@
 """One party's side of a prediction and of a scoring. Nobody learns which leaf a row reaches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -35,17 +35,8 @@ class TreePrediction(Prediction[TreeShare]):
     learner = "tree"
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
-        model, proba = self.model, self.proba
-        tree = reachable(session, model, (lambda fractions: fractions) if proba else None)
-        work = _Predicting(tree, self.to, FRACTION_BITS if proba else model.class_bits)
-        parts = runner.run(work, partial(session.progress, "Predicting"))
-        if parts[0] is None:
-            return None
-        found = np.concatenate([part for part in parts if part is not None], axis=1)
-        if found[0].max() >= len(model.classes):
-            raise ProtocolError("the peer's model share gave a class that does not exist")
-        fractions = found[1:].T / FRACTION_SCALE if proba else None
-        return Predictions(model.classes, found[0].astype(np.intp), fractions)
+        work = TreePredictor(session, self.model, self.to, self.proba)
+        return work.predictions(runner.run(work, partial(session.progress, "Predicting")))
 
 
 class TreeScoring(Scoring[TreeShare]):
@@ -54,7 +45,7 @@ class TreeScoring(Scoring[TreeShare]):
     def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None:
         model = self.model
         more = partial(_for_metrics, exact=len(model.leaves) <= _RANKED_LEAVES)
-        tree = reachable(session, model, more if self.full else None)
+        tree = _additive(session, model, more if self.full else None)
         rate = _Rating(model, tree, self.full, curve)
         found = measure(session, paired.runner, rate, paired.rows, self.to)
         if paired.places is None:  # the labels of the common rows are hidden too
@@ -64,7 +55,7 @@ class TreeScoring(Scoring[TreeShare]):
         return replace(found, majority=int(counts[:-1].max())) if found and is_holder else found
 
 
-def reachable(
+def _additive(
     session: Session, model: TreeShare, more: Callable[[Secret], Secret] | None
 ) -> routing.SharedTree:
     """The tree with additive shares of each leaf's class, and of `more` of its fractions."""
@@ -98,15 +89,26 @@ def _for_metrics(fractions: Secret, exact: bool) -> Secret:
     return concatenate([losses, ranks, chances], axis=1)
 
 
-@dataclass(frozen=True)
-class _Predicting:
-    tree: routing.SharedTree
-    to: Receiver
-    bits: int
+class TreePredictor:
+    """The work of a prediction. A leaf has its class, and with `proba` its fractions."""
+
+    def __init__(self, session: Session, model: TreeShare, to: Receiver, proba: bool) -> None:
+        self.tree = _additive(session, model, (lambda fractions: fractions) if proba else None)
+        self.bits = FRACTION_BITS if proba else model.class_bits
+        self._classes, self._to = model.classes, to
 
     def __call__(self, batch: Batch, report: Report) -> Values | None:
         reached = routing.reach(batch.runtime, [self.tree], batch.values, self.bits, report)
-        return batch.runtime.reveal(reached, self.to)
+        return batch.runtime.reveal(reached, self._to)
+
+    def predictions(self, parts: Sequence[Values | None]) -> Predictions | None:
+        if parts[0] is None:
+            return None
+        found = np.concatenate([part for part in parts if part is not None], axis=1)
+        if found[0].max() >= len(self._classes):
+            raise ProtocolError("the peer's model share gave a class that does not exist")
+        fractions = found[1:].T / FRACTION_SCALE if len(found) > 1 else None
+        return Predictions(self._classes, found[0].astype(np.intp), fractions)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Asking:
         self.reader, self.table = Reader(served, KEY), table
 
     def ask(self, rows, names=None):
-        answers = self.reader.answers([self.reader.row(cells(self.table, row)) for row in rows])
+        answers = np.stack([self.reader.row(cells(self.table, row)) for row in rows], axis=1)
         return self.end.ask(names or [IDS[row] for row in rows], answers)
 
 
@@ -74,7 +74,7 @@ def converse(
         served = Served(models[role], client, proba=proba, asked=Asked(**asked))
         if role == client:
             return script(Asking(session, served, tables[role]))
-        coming = [Sealed(Entries.of(served, as_table(tables[role]), KEY)), *news]
+        coming = [Sealed(Entries(served, as_table(tables[role]), KEY)), *news]
         end = PartnerEnd(session, served, KEY, lambda: coming.pop(0) if coming else None, allow)
         for _ in range(1 + turns):
             end.turn()

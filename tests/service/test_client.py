@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from gcmpc.errors import InputError
@@ -11,15 +13,15 @@ from tests.service.support import KEY, trained
 
 def test_the_queue_is_bounded_and_a_lost_peer_empties_it():
     served = Served(trained()[0]["b"], "b")
-    client = Client(served, Reader(served, KEY), None)
+    client = Client(served, KEY, partial(Reader, key=KEY))
     client.peer_rows = 1
-    waiting = [client.submit("c1", {}) for _ in range(limits.QUEUE)]
+    waiting = [client.submit("c1", None, served) for _ in range(limits.QUEUE)]
     with pytest.raises(RefusedError, match="waiting already"):
-        client.submit("c1", {})
+        client.submit("c1", None, served)
     client.refuse_all()
     assert {future.exception(0).status for future in waiting} == {503}
     with pytest.raises(RefusedError, match="not connected"):
-        client.submit("c1", {})
+        client.submit("c1", None, served)
 
 
 @pytest.mark.parametrize("where", ["0.0.0.0:8000", "[::]:8000", "example.org:8000"])

@@ -7,6 +7,7 @@ from gcmpc.errors import ProtocolError
 from gcmpc.mpc import Runtime
 from gcmpc.ot import CotReceiver, checked
 from gcmpc.service import directory
+from gcmpc.service.checked import OtStock
 from gcmpc.service.directory import Entries, Sealed
 from gcmpc.service.models import Served
 from gcmpc.table import as_table
@@ -15,7 +16,19 @@ from tests.service.support import KEY, ROWS, converse, trained
 
 def entries():
     models, tables = trained()
-    return Entries.of(Served(models["a"], "b"), as_table(tables["a"]), KEY)
+    return Entries(Served(models["a"], "b"), as_table(tables["a"]), KEY)
+
+
+def spy(monkeypatch, owner, name):
+    """The arguments and the result of each call, by either party."""
+    seen, real = [], getattr(owner, name)
+
+    def call(*arguments, **options):
+        seen.append((arguments, found := real(*arguments, **options)))
+        return found
+
+    monkeypatch.setattr(owner, name, call)
+    return seen
 
 
 def test_a_hit_and_a_miss_have_the_same_lengths():
@@ -29,13 +42,35 @@ def test_a_hit_and_a_miss_have_the_same_lengths():
 
 
 def test_the_client_gets_a_pad_only_under_a_fresh_mask(monkeypatch):
-    seen, take = [], directory.take_pads
-    monkeypatch.setattr(directory, "take_pads", lambda *a: seen.append(take(*a)) or seen[-1])
+    seen = spy(monkeypatch, directory.Pads, "reveal")
     converse(trained(), lambda s: [s.ask([3] * 16) for _ in range(2)], 2)
-    tags, pads = (np.concatenate(parts) for parts in zip(*seen, strict=True))
+    clients = [found for _, found in seen if found[0].any()]
+    tags, pads = (np.concatenate(parts) for parts in zip(*clients, strict=True))
     assert len(np.unique(tags, axis=0)) == 1
     assert len(np.unique(pads, axis=0)) == 32
     assert np.ptp(np.unpackbits(pads, axis=-1), axis=0).all()
+
+
+def test_the_client_gets_a_leafs_bit_only_under_a_fresh_mask(monkeypatch):
+    seen = spy(monkeypatch, OtStock, "decode")
+    converse(trained(), lambda s: s.ask([3] * 32), 1)
+    bits = [found for (stock, *_), found in seen if stock.is_client][-1].reshape(-1, 32)
+    assert np.ptp(bits, axis=1).all()
+
+
+def test_the_partner_gets_the_bins_only_under_a_fresh_mask(monkeypatch):
+    model = trained()
+    seen = spy(monkeypatch, Runtime, "reveal")
+    converse(model, lambda s: s.ask([3] * 32), 1)
+    (bins,) = (found for (runtime, *_), found in seen if runtime.me == "a" and found is not None)
+    assert np.ptp(bins.astype(int), axis=1).all()
+
+
+def test_a_request_past_the_limit_gets_nothing_that_decodes_its_tag(monkeypatch):
+    seen = spy(monkeypatch, OtStock, "decode")
+    converse(trained(), lambda s: s.ask([1, 2, 3]), 1, allow=lambda wanted: (1, 9))
+    sent = next(colours for (stock, _, colours), _ in seen if not stock.is_client)
+    assert sent.shape == (2, 16)  # one tag, and one pad
 
 
 def test_a_client_that_cheats_in_its_transfers_is_caught_before_any_answer(monkeypatch):
@@ -74,13 +109,14 @@ def test_all_that_the_client_chooses_in_a_request_is_checked(monkeypatch):
         monkeypatch.setattr(CotReceiver, "choose", unchecked)
         return asking.ask([3])
 
-    assert converse(trained(), script, 1, proba=False, explain=True)[0].matched.all()
+    assert converse(trained(classes=3), script, 1, proba=False, explain=True)[0].matched.all()
 
 
 def test_without_consent_no_score_is_opened(monkeypatch):
     models = trained()
-    monkeypatch.setattr(Runtime, "reveal", None)
+    seen = spy(monkeypatch, Runtime, "reveal")
     found, _ = converse(models, lambda s: s.ask(range(8)), 1, proba=False)
+    assert all(opened is None for (runtime, *_), opened in seen if runtime.me == "b")
     assert found.predictions.fractions is None
 
 
@@ -108,9 +144,9 @@ def test_each_sealing_has_keys_and_an_order_of_its_own():
 
 @pytest.mark.slow
 def test_many_classes_open_only_the_differences_of_scores(monkeypatch):
-    model, seen, reveal = trained(classes=3), [], Runtime.reveal
-    monkeypatch.setattr(Runtime, "reveal", lambda *a, **k: seen.append(r := reveal(*a, **k)) or r)
+    model = trained(classes=3)
+    seen = spy(monkeypatch, Runtime, "reveal")
     converse(model, lambda s: s.ask(range(8)), 1)
-    (scores,) = (each for each in seen if each is not None)
+    (scores,) = (found for (runtime, *_), found in seen if runtime.me == "b" and found is not None)
     assert not scores[0].any()
     assert scores[1:].any()

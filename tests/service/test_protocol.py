@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 
@@ -50,12 +48,7 @@ def test_every_answer_is_the_batch_prediction(model, client, options):
         assert_same(found.predictions, expected, rows)
     finds_class = "kind" not in model and model.get("classes") != 0 and not options["proba"]
     finds_class += "reasons" in options
-    # The meter also counts the read of the partner's choices, which came with its circuit.
-    fewest = 3 + finds_class + ("explain" in options and model.get("classes") == 3)
-    is_blind = "kind" not in model and "open_splits" not in model
-    assert (
-        fewest <= rounds <= fewest + is_blind * (3 + 2 * math.log2(2 * model.get("max_depth", 2)))
-    )
+    assert rounds == 2 + finds_class + ("explain" in options and model.get("classes") == 3)
 
 
 def test_a_new_table_comes_in_pieces_between_answers(monkeypatch):
@@ -63,7 +56,7 @@ def test_a_new_table_comes_in_pieces_between_answers(monkeypatch):
     models, tables = trained()
     doubled = {name: np.concatenate([column] * 2) for name, column in tables["a"].items()}
     doubled["id"] = [f"{mark}{name}" for mark in ("new-", "other-") for name in IDS]
-    new = Sealed(Entries.of(Served(models["a"], "b"), as_table(doubled), KEY))
+    new = Sealed(Entries(Served(models["a"], "b"), as_table(doubled), KEY))
 
     def script(asking):
         found = []
@@ -100,8 +93,7 @@ def test_tags_that_share_their_first_half_are_told_apart():
     entries = np.zeros((3, 2, 16), np.uint8)
     entries[:, 0, 7], entries[:, 0, 15], entries[:, 1, 0] = [1, 1, 2], [1, 2, 3], [10, 20, 30]
     held = Directory(3, 1)
-    (piece := held.room())[:] = entries
-    held.took(piece)
+    held.receive_piece(lambda piece: np.copyto(piece, entries))
     matched, found = held.find(np.concatenate([entries[:, 0], entries[:, 0] | 4]))
     assert matched.tolist() == [True] * 3 + [False] * 3
     assert found[:3, 0, 0].tolist() == [10, 20, 30]
@@ -124,7 +116,7 @@ def test_too_large_a_model_or_table_is_refused(monkeypatch):
     models, tables = trained()
     monkeypatch.setattr(limits, "DIRECTORY_BYTES", 32 * 199)
     with pytest.raises(InputError, match=r"200 rows.*limit is 199"):
-        Entries.of(Served(models["a"], "b"), as_table(tables["a"]), KEY)
+        Entries(Served(models["a"], "b"), as_table(tables["a"]), KEY)
     monkeypatch.setattr(limits, "BATCH_VALUES", 11)
     with pytest.raises(InputError, match="12 leaves"):
         Served(models["a"], "b")

@@ -20,8 +20,8 @@ def test_a_table_with_an_empty_or_rescaled_column_is_refused(factor, rows):
     changed = tables["b"] | {"v": tables["b"]["v"] * factor}
     table = as_table({name: column[:rows] for name, column in changed.items()})
     with pytest.raises(InputError, match=r"(?s)'v'.*--allow-drift"):
-        Entries.of(Served(models["b"], "a"), table, KEY)
-    assert len(Entries.of(Served(models["b"], "a", allow_drift=True), table, KEY).hashes) == rows
+        Entries(Served(models["b"], "a"), table, KEY)
+    assert len(Entries(Served(models["b"], "a", allow_drift=True), table, KEY).hashes) == rows
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_an_applicants_number_in_another_unit_is_refused(training, usual, unusua
     model = replace(trained()[0]["b"], profiles={"v": profile})
     strict, lenient = (Reader(Served(model, "b", allow_drift=on), KEY) for on in (False, True))
     for value in usual:
-        assert strict.row({"v": value, "w": 1})
+        assert len(strict.row({"v": value, "w": 1})) == len(model.splits)
     for value in unusual:
         with pytest.raises(InputError, match=r"(?s)'v' is.*--allow-drift"):
             strict.row({" V": value, "w": 1})
-        assert lenient.row({"v": value, "w": 1})
+        assert len(lenient.row({"v": value, "w": 1})) == len(model.splits)

@@ -14,12 +14,12 @@ from pathlib import Path
 from gcmpc.cli import terminal
 from gcmpc.cli.driver import Seat, refuse_peers
 from gcmpc.cli.serve.running import Service, load_model
-from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import InputError, Spelling
 from gcmpc.interrupts import Interrupted, raise_on_signals
 from gcmpc.net.address import Address
 from gcmpc.net.keys.identity import Identity
 from gcmpc.progress import no_progress
+from gcmpc.roles import other
 
 
 def run_locally(service: Service) -> None:
@@ -58,24 +58,15 @@ def run_locally(service: Service) -> None:
 
 def _one_party(service: Service, seat: Seat, folder: str, listen: str | None) -> Service:
     """The client is the one that listens. The partner's ledger lies beside its throw-away key."""
-    asks = listen is not None
-    options = replace(service.options, models=[seat.own("--model", service.options.models)])
-    codes = service.reasons.asked(seat, load_model(seat, service.options.models).columns).codes
-    tables = [] if asks else service.tables
-    peer = Path(folder, "b.card" if seat.name == "a" else "a.card")
-    key = Path(folder, f"{seat.name}.key")
+    key, peer = Path(folder, f"{seat.name}.key"), Path(folder, f"{other(seat.name)}.card")
     peers = replace(service.peers, local=False, key=key, peer=[peer], listen=listen)
-    return Service(
-        [seat.own("TABLE", service.tables)] if len(service.tables) == 2 else tables,
-        replace(options, max_per_hour=None)
-        if asks
-        else replace(options, http=None, token_file=None),
-        replace(service.reasons, reason_code=[f"{name}={code}" for name, code in codes.items()]),
-        replace(service.key, identifier=seat.mine(service.key.identifier)),
-        TableArguments(**{name: seat.mine(given) for name, given in vars(service.reading).items()}),
-        peers if asks else replace(peers, log=None),
-        is_local=True,
-    )
+    options, tables = service.options, [*service.tables]
+    if listen:
+        options, tables = replace(options, max_per_hour=None), tables if len(tables) == 2 else []
+    else:
+        options, peers = replace(options, http=None, token_file=None), replace(peers, log=None)
+        tables = tables if len(tables) == 2 else tables * 2
+    return replace(service, tables=tables, options=options, peers=peers, local=seat)
 
 
 def _play_partner(service: Service) -> None:

@@ -4,11 +4,10 @@ import atexit
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from typing import TYPE_CHECKING
 
 from gcmpc.cli.driver import Seat
+from gcmpc.cli.options import Texts, flag, option
 from gcmpc.cli.vertical.options import own_text
 from gcmpc.errors import Failure, InputError, printable
 
@@ -24,35 +23,17 @@ MAX_LOCAL_WORKERS = 256
 class ClusterOptions:
     """Each party's own. Under --local a value is marked, the same for both, or given twice."""
 
-    workers: Annotated[
-        list[str] | None, Option(metavar="N", help="Start N Dask workers on this machine.")
-    ] = None
-    scheduler: Annotated[
-        list[str] | None, Option(metavar="ADDRESS", help="Use this party's running Dask cluster.")
-    ] = None
-    tls_ca_file: Annotated[
-        list[str] | None, Option(metavar="FILE", help="For --scheduler: its authority.")
-    ] = None
-    tls_cert: Annotated[
-        list[str] | None, Option(metavar="FILE", help="For --scheduler: the client's certificate.")
-    ] = None
-    tls_key: Annotated[
-        list[str] | None, Option(metavar="FILE", help="For --scheduler: the client's key.")
-    ] = None
-    worker_address: Annotated[
-        list[str] | None,
-        Option(metavar="HOST:FIRST-LAST", help="Where the peer's workers call this party's."),
-    ] = None
-    worker_listen: Annotated[
-        list[str] | None, Option(metavar="HOST", help="Bind this in place of that address's host.")
-    ] = None
-    allow_workers: Annotated[
-        list[str] | None,
-        Option(metavar="HOST|NETWORK", help="Where the peer's workers are, if not on its host."),
-    ] = None
-    allow_unencrypted: Annotated[
-        bool, Option("--allow-unencrypted", help="Use a remote Dask cluster that has no TLS.")
-    ] = False
+    workers: Texts = option("Start N Dask workers on this machine.", "N")
+    scheduler: Texts = option("Use this party's running Dask cluster.", "ADDRESS")
+    tls_ca_file: Texts = option("For --scheduler: its authority.", "FILE")
+    tls_cert: Texts = option("For --scheduler: the client's certificate.", "FILE")
+    tls_key: Texts = option("For --scheduler: the client's key.", "FILE")
+    worker_address: Texts = option("Where the peer's workers call this party's.", "HOST:FIRST-LAST")
+    worker_listen: Texts = option("Bind this in place of that address's host.", "HOST")
+    allow_workers: Texts = option(
+        "Where the peer's workers are, if not on its host.", "HOST|NETWORK"
+    )
+    allow_unencrypted: bool = flag("Use a remote Dask cluster that has no TLS.")
 
     def start(self, seat: Seat, timeout: float) -> "Site":
         """Where this party works. A cluster lasts until the process ends."""

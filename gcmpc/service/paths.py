@@ -1,0 +1,125 @@
+"""A request's way through the trees, in one round trip whatever their depth.
+
+`forest.routing` sends less for each row, and takes a round for each level.
+"""
+
+from collections.abc import Sequence
+from functools import cache, reduce
+from operator import and_
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.circuit import Bit, Circuit
+from gcmpc.circuit.compile.plan import Plan
+from gcmpc.forest.blind import Bins
+from gcmpc.forest.splits import PackedSplit
+from gcmpc.forest.trees import Tree
+from gcmpc.mpc import Arithmetic
+from gcmpc.mpc.ring import Bits
+from gcmpc.roles import Role, other
+from gcmpc.service.checked import OtStock, SettledOts
+
+
+class Paths:
+    """A row has a bit for each inner node, and then for each bin of the blind splits.
+
+    A party's *slots* are those of the bits that its own cells give. A blind party's are its bins.
+    Its peer's are all the nodes, with 0 at those of others, since a blind party may not count them.
+    """
+
+    def __init__(self, trees: Sequence[Tree[PackedSplit, Any]], bins: Bins, role: Role) -> None:
+        inner = [(at, node) for at, tree in enumerate(trees) for node in tree.inner]
+        leaves = [(at, node) for at, tree in enumerate(trees) for node in tree.leaves]
+        splits = [trees[at].splits.get(node) for at, node in inner]
+        self._bins, self._role, self.nodes, self.leaves = bins, role, len(inner), len(leaves)
+        self._is_own = np.array([split is not None for split in splits], np.bool_)
+        self._places = np.array([split.place for split in splits if split], np.intp)
+        #: Where each party's slots are among a row's bits.
+        self.slots = {
+            party: self.nodes + np.arange(bins.count)[bins.bins_of(party)]
+            if party in bins.shapes
+            else np.flatnonzero((self._is_own == (party == role)) | bool(bins.shapes))
+            for party in (role, other(role))
+        }
+        # As (depth + 1, leaves): the nodes above each leaf, and whether its rows fail there. The
+        # place past the nodes, which also fills a short path, says whether the row was found.
+        place = {node: at for at, node in enumerate(inner)}
+        ups = range(1, max(tree.depth for tree in trees) + 2)
+        self._above = [[place.get((at, n >> up), len(inner)) for at, n in leaves] for up in ups]
+        self._fails = [[n >> up > 0 and n >> up - 1 & 1 == 1 for _, n in leaves] for up in ups]
+        self._plan = cache(self._circuit)
+        if bins.count:
+            choices = bins.unpacked(np.concatenate([tree.choices for tree in trees])).T
+            packed = np.packbits(np.pad(choices, [(0, 0), (0, -self.nodes % 128)]), axis=1)
+            strings = np.ascontiguousarray(packed).view(np.uint64).reshape(bins.count, -1, 1, 2)
+            #: For each bin, shares of the nodes at which it passes, as `xor_product` takes them.
+            self._strings = np.ascontiguousarray(strings.swapaxes(0, 1))
+
+    @property
+    def bins(self) -> int:
+        return self._bins.count
+
+    def own_slots(self, answers: NDArray[Any]) -> NDArray[Any]:
+        """As (slots, rows), from this party's splits' answers. The rows may be packed by eight."""
+        if self._role in self._bins.shapes:
+            return self._bins.members(self._role, answers)
+        nodes = np.zeros((self.nodes, answers.shape[1]), answers.dtype)
+        nodes[self._is_own] = answers[self._places]
+        return nodes[self.slots[self._role]]
+
+    def reach(
+        self, stock: OtStock, slots: dict[Role, Bits], matched: Bits, values: Arithmetic
+    ) -> Arithmetic:
+        """As (lines, leaves, rows): the `values` of the leaves that a row reaches, and else 0.
+
+        It takes XOR shares of the parties' slots and of `matched`. A miss reaches no leaf.
+        """
+        rows, partner = len(matched), other(stock.client)
+        bits = np.zeros((self.nodes + self.bins, rows), np.bool_)
+        for party, shares in slots.items():
+            bits[self.slots[party]] ^= shares
+        passes, members = np.split(bits, [self.nodes])
+        if self.bins:
+            passes ^= self._blind_passes(stock, members)
+        passes = np.concatenate([passes, matched[None]])
+        # The circuit gives x, a leaf's bit under the partner's random y, which is known early.
+        # So y·v need not wait for it, and (x ⊕ y)·v = y·v + x·(v − 2·y·v).
+        masks = stock.random(partner, (self.leaves, rows))
+        masked = stock.product(masks, values[..., None])
+        plan, inputs = self._plan(rows), {"a": _words(passes), "masks": _words(masks.bits)}
+        colours, labels, delta = stock.garble(plan, stock.settle(stock.client, passes), inputs)
+        x = stock.decode(plan, colours).reshape(self.leaves, rows) != 0
+        wires = SettledOts(stock.client, labels, x, delta)  # a wire's two labels are a transfer
+        return masked + stock.product(wires, values[..., None] - masked - masked)
+
+    def _blind_passes(self, stock: OtStock, members: Bits) -> Bits:
+        """Shares of (nodes, rows), from shares of the rows' bins.
+
+        The client must have its share before it speaks. So it takes the partner's strings by
+        random choices, and then tells the partner how its own bits differ from those.
+        """
+        runtime, partner = stock.runtime, other(stock.client)
+        partners, masks = stock.settle(partner, members), stock.random(stock.client, members.shape)
+        shares = stock.xor_product(masks, self._strings)
+        shares ^= stock.xor_product(partners, self._strings)
+        told = runtime.reveal(runtime.boolean(members ^ masks.bits), partner)
+        own = members if told is None else told
+        shares ^= np.bitwise_xor.reduce(self._strings * own[..., None], axis=1)
+        by_row = np.ascontiguousarray(shares.swapaxes(0, 1)).view(np.uint8)
+        bits = np.unpackbits(by_row.reshape(len(by_row), -1), axis=1, count=self.nodes)
+        return bits.T.astype(np.bool_)
+
+    def _circuit(self, rows: int) -> Plan:
+        c = Circuit()
+        a, b = (c.input(side, Bit, owner=side, shape=(self.nodes + 1, rows)) for side in "ab")
+        masks = c.input("masks", Bit, owner="a", shape=(self.leaves, rows))
+        passes, fails = a ^ b, np.array(self._fails)[..., None]
+        steps = (passes[above] ^ way for above, way in zip(self._above, fails, strict=True))
+        c.output("reached", reduce(and_, steps) ^ masks, to="b")
+        return c.plan()
+
+
+def _words(bits: Bits) -> NDArray[np.uint8]:
+    return bits.reshape(-1, 1).astype(np.uint8)
