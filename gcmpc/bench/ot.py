@@ -19,7 +19,7 @@ from gcmpc.bench.report import Row
 from gcmpc.net.speed import LOOPBACK, ORDINARY
 from gcmpc.ot import DEFAULT_K, OtReceiver, OtSender
 from gcmpc.ot.softspoken import KS
-from gcmpc.ot.source import OtSource, RandomOts
+from gcmpc.ot.source import OtSource
 from gcmpc.session import Session
 
 MAX_BYTES_EACH = 4.1
@@ -79,14 +79,15 @@ def tls(bench: Bench) -> Iterator[Row]:
         yield Row(f"{_name(k)}, encrypted", rate / 1e6, "million/s")
 
 
-def _random_ots(calls: int, session: Session) -> RandomOts:
+def _random_ots(calls: int, session: Session) -> None:
     source = OtSource(session.channel, session.role == "a", session.random)
     source.reserve(_SET_UP_OTS, _SET_UP_OTS)
     start_clock(session)
     for _ in range(calls):
         source.reserve(_CALL_OTS, _CALL_OTS)
-        last = source.random(_CALL_OTS)
-    return last
+        _, chosen = source.draw(_CALL_OTS)
+        source.send(_CALL_OTS, drawn=True)
+        chosen(1)
 
 
 def silent(bench: Bench) -> Iterator[Row]:

@@ -7,8 +7,8 @@ The parties hold XOR shares of it. A row's side is linear in the choice, and so 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,12 +20,11 @@ from gcmpc.forest.candidates import ColumnShape
 from gcmpc.forest.splits import PackedSplit
 from gcmpc.mpc import Runtime, SharingCircuit
 from gcmpc.mpc.histogram import Columns
-from gcmpc.mpc.ring import Bits
+from gcmpc.mpc.ring import Bits, Ring
 from gcmpc.roles import Role
 
-#: The nodes that are the digits of one number in a product. At most one of a row's bins passes a
-#: node, so no digit carries.
-_TOGETHER = 8
+#: The most nodes whose masks are multiplied together.
+_MOST_MASKS = 256
 
 #: Shares of (nodes, bins), with the bins packed by eight.
 Choices: TypeAlias = NDArray[np.uint8]
@@ -98,24 +97,9 @@ class Bins:
         """For about so many nodes in all. `bins` are this party's, as (columns, rows)."""
         if not self.shapes:
             return None
-        counts = dict.fromkeys(runtime.parties, tuple[int, ...]())
-        counts |= {role: tuple(s.splits + 1 for s in own) for role, own in self.shapes.items()}
-        rows = bins.shape[1]
-        if not (self.count and rows):
-            return lambda choices: np.zeros((len(choices), -(-rows // 8)), np.uint8)
-        columns = Columns(counts, bins[: len(counts[runtime.me])], -(-nodes // _TOGETHER))
-        product = runtime.row_product(columns, _TOGETHER)
-
-        def part(choices: Choices) -> NDArray[np.uint8]:
-            width = min(len(choices), _TOGETHER)
-            padded = self.unpacked(np.pad(choices, [(0, -len(choices) % width), (0, 0)]))
-            digits = runtime.boolean(padded).to_arithmetic(_TOGETHER).reshape(-1, width, self.count)
-            words = (digits * (1 << np.arange(width))[:, None]).sum(axis=1)
-            found = np.packbits(product(words).narrow(width).to_boolean().share, axis=2)
-            return found.swapaxes(0, 1).reshape(len(padded), -1)[: len(choices)]
-
-        runs = partial(mpc.chunks, values_each=max(rows, self.count) // 4)
-        return lambda choices: np.concatenate([part(choices[run]) for run in runs(len(choices))])
+        if not (self.count and bins.shape[1]):
+            return lambda choices: np.zeros((len(choices), -(-bins.shape[1] // 8)), np.uint8)
+        return _MaskedPassing(self, runtime, bins, nodes)
 
     def with_majority_ways(
         self, runtime: Runtime, choices: Bits, counts: Sequence[Sequence[int]], rows: int
@@ -155,6 +139,53 @@ class Bins:
 
     def _ends(self, role: Role) -> list[int]:
         return list(accumulate(shape.splits + 1 for shape in self.shapes[role]))[:-1]
+
+
+class _MaskedPassing:
+    """A row's bit is the XOR of the choice at the row's bins, so it is linear in the choice.
+
+    The parties multiply random masks by their columns ahead, many at once. They then open a choice
+    under a mask, and each column's owner looks up the rest alone. No mask serves twice.
+    """
+
+    def __init__(self, blind: Bins, runtime: Runtime, bins: NDArray[np.uint16], nodes: int) -> None:
+        counts = {
+            role: tuple(shape.splits + 1 for shape in blind.shapes.get(role, ()))
+            for role in runtime.parties
+        }
+        own = blind.edges[blind.columns_of(runtime.me).start :][: len(counts[runtime.me]) + 1]
+        self._blind, self._runtime, self._expected = blind, runtime, nodes
+        self._spans, self._bins = list(pairwise(own)), bins[: len(counts[runtime.me])]
+        self._product = runtime.row_product(Columns(counts, self._bins, nodes), 1)
+        self._masks = np.zeros((0, blind.count), np.bool_)
+        self._products = np.zeros((0, -(-bins.shape[1] // 8)), np.uint8)
+
+    def __call__(self, choices: Choices) -> NDArray[np.uint8]:
+        runtime, count, rows = self._runtime, len(choices), self._bins.shape[1]
+        while len(self._masks) < count:
+            self._prepare(count - len(self._masks))
+        masks, self._masks = np.split(self._masks, [count])
+        shares, self._products = np.split(self._products, [count])
+        hidden = (self._blind.unpacked(choices) ^ masks).view(np.uint8)
+        opened = np.asarray(runtime.protocol.reveal(Ring(1), hidden, runtime.parties))
+        opened = np.packbits(opened, axis=0)
+        for eight, lines in zip(opened, np.split(shares, range(8, count, 8)), strict=False):
+            found = np.zeros(rows, np.uint8)
+            for (start, stop), cells in zip(self._spans, self._bins, strict=True):
+                found ^= np.append(eight[start:stop], np.uint8(0))[cells]
+            for place, line in enumerate(lines):
+                line ^= np.packbits(found & 128 >> place)
+        return shares
+
+    def _prepare(self, needed: int) -> None:
+        runtime, bins = self._runtime, self._blind.count
+        wanted = min(max(self._expected, needed), max(_MOST_MASKS, needed))
+        count = mpc.chunks(wanted, max(self._bins.shape[1], bins) // 6)[0].stop
+        masks = runtime.protocol.random.array((count, bins), np.uint8) & 1
+        products = self._product(runtime.arithmetic(masks, 1)).share & 1
+        self._masks = np.concatenate([self._masks, masks != 0])
+        self._products = np.concatenate([self._products, np.packbits(products, axis=1)])
+        self._expected -= count
 
 
 def _majority_circuit(

@@ -79,7 +79,7 @@ class Layout:
     def work(self, outputs: int, inputs: int, vectors: int) -> float:
         """About a party's seconds on a core with AVX2, as both the owner and the helper."""
         groups, blocks, count = self.groups(outputs), self.blocks(inputs), self.ciphertexts(vectors)
-        tiles = groups * blocks * (1 + count * self.limbs / 8)
+        tiles = groups * blocks * (1 + count * self.limbs / 24)
         return self.degree * (15e-9 * tiles + 30e-9 * self.limbs * (count + 1) * (groups + blocks))
 
     def memory(self, outputs: int) -> int:

@@ -4,9 +4,8 @@ A *small* polynomial is an integer array (..., N). A *wide* one is int64 (limbs,
 limbs of 26 bits, the lowest first. Limbs have room for sums and signs until they are carried.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cache
-from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Randomness
 
 Small: TypeAlias = NDArray[Any]
 Wide: TypeAlias = NDArray[np.int64]
+Spectra: TypeAlias = NDArray[np.complex128]
 
 LIMB_BITS = 26
 LIMB_MASK = (1 << LIMB_BITS) - 1
@@ -27,41 +27,58 @@ NOISE_COINS = 43
 EXACT_NORM = 1 << 43
 #: Coefficients that are too large for that are multiplied in pieces of so many bits.
 PIECE_BITS = 14
+_HALF_BITS = LIMB_BITS // 2
 _MAX_TERMS = 32  # each addition of spectra has an error too
 
 
-def dot(pairs: Iterable[tuple[Small, Wide]], peak: int = 1) -> Wide:
-    """The sum of the products of (I, N) small and (limbs, K, N) carried polynomials.
+class Factors:
+    """Carried polynomials (limbs, K, terms, N), made ready for many exact sums of products.
 
-    It is (limbs, K, I, N), and exact. No small coefficient may exceed `peak`.
+    No coefficient of the small polynomials that they meet may exceed `peak`.
     """
-    if peak > 1 << 18:
-        pairs = [(small.astype(np.int64), wide) for small, wide in pairs]
-        low = dot([(small & (1 << PIECE_BITS) - 1, wide) for small, wide in pairs], 1 << PIECE_BITS)
-        high = dot([(small >> PIECE_BITS, wide) for small, wide in pairs], -(-peak >> PIECE_BITS))
-        return carry(low + (high << PIECE_BITS))
-    total: Any = 0
-    rest = iter(pairs)
-    for small, wide in rest:
-        terms = EXACT_NORM // (peak * wide.shape[-1] << LIMB_BITS)
-        if is_halved := terms < 4:
-            terms = EXACT_NORM // (peak * wide.shape[-1] << LIMB_BITS // 2)
-        spectra = _product_spectrum(small, wide, is_halved)
-        for pair in islice(rest, min(terms, _MAX_TERMS) - 1):
-            spectra += _product_spectrum(*pair, is_halved)
-        part = np.rint(from_spectrum(spectra)).astype(np.int64)
-        total = total + (part[0] + (part[1] << LIMB_BITS // 2) if is_halved else part)
-        carry(total)
-    return np.asarray(total)
+
+    def __init__(self, wide: Wide, peak: int = 1) -> None:
+        limbs, count, terms, degree = wide.shape
+        self._pieces = 1
+        while peak > 1 << 18:
+            peak, self._pieces = max(-(-peak >> PIECE_BITS), 1 << PIECE_BITS), self._pieces + 1
+        step = EXACT_NORM // (peak * degree << LIMB_BITS)
+        if step < min(terms, 4):
+            step = EXACT_NORM // (peak * degree << _HALF_BITS)
+            wide = np.stack([wide & (1 << _HALF_BITS) - 1, wide >> _HALF_BITS])
+        step = min(step, _MAX_TERMS)
+        self._shape, lines = (-1, limbs, count), wide.reshape(-1, terms, degree)
+        self._runs = [slice(at, min(at + step, terms)) for at in range(0, terms, step)]
+        self._spectra = [np.ascontiguousarray(spectrum(lines[:, run]).T) for run in self._runs]
+
+    def dot(self, small: Callable[[slice], Small]) -> Wide:
+        """The sums as (limbs, K, I, N). `small` gives a run of the terms, as (terms, I, N)."""
+        runs = zip(self._runs, self._spectra, strict=True)
+        return carry(np.asarray(sum(self._sums(small(r), each, self._pieces) for r, each in runs)))
+
+    def _sums(self, small: Small, spectra: Spectra, pieces: int) -> Wide:
+        if pieces > 1:
+            low = self._sums(small & (1 << PIECE_BITS) - 1, spectra, 1)
+            high = carry(self._sums(small >> PIECE_BITS, spectra, pieces - 1))
+            return low + (high << PIECE_BITS)
+        # At each root, the sums are one product of small matrices.
+        at_roots = np.ascontiguousarray(spectrum(small).transpose(2, 1, 0)) @ spectra
+        sums = _rounded(np.ascontiguousarray(at_roots.T))
+        low, *halves = sums.reshape(*self._shape, *sums.shape[1:])
+        return carry(low + (halves[0] << _HALF_BITS)) if halves else np.asarray(low)
 
 
-def _product_spectrum(small: Small, wide: Wide, is_halved: bool) -> NDArray[np.complex128]:
-    if is_halved:
-        wide = np.stack([wide & LIMB_MASK >> LIMB_BITS // 2, wide >> LIMB_BITS // 2])
-    return spectrum(wide)[..., None, :] * spectrum(small)
+def times(secrets: Small, wide: NDArray[Any]) -> Wide:
+    """Each of (I, N) ternary polynomials times each of (limbs, K, N): (limbs, I, K, N)."""
+    return carry(_rounded(spectrum(wide)[:, None] * spectrum(secrets)[:, None]))
 
 
-def spectrum(polynomials: NDArray[Any]) -> NDArray[np.complex128]:
+def _rounded(spectra: Spectra) -> Wide:
+    values = from_spectrum(spectra)
+    return np.rint(values, out=values).astype(np.int64)
+
+
+def spectrum(polynomials: NDArray[Any]) -> Spectra:
     """The values at half of the roots of X^N + 1. Those at the other half are their conjugates."""
     half = polynomials.shape[-1] // 2
     folded = np.empty((*polynomials.shape[:-1], half), np.complex128)
@@ -70,7 +87,7 @@ def spectrum(polynomials: NDArray[Any]) -> NDArray[np.complex128]:
     return np.fft.fft(folded, out=folded)
 
 
-def from_spectrum(spectra: NDArray[np.complex128]) -> NDArray[np.float64]:
+def from_spectrum(spectra: Spectra) -> NDArray[np.float64]:
     """The coefficients before rounding. It spoils `spectra`."""
     folded = np.fft.ifft(spectra, out=spectra)
     folded *= _twist(folded.shape[-1]).conj()
@@ -78,16 +95,16 @@ def from_spectrum(spectra: NDArray[np.complex128]) -> NDArray[np.float64]:
 
 
 @cache
-def _twist(half: int) -> NDArray[np.complex128]:
+def _twist(half: int) -> Spectra:
     return np.exp(0.5j * np.pi * np.arange(half) / half)
 
 
-def last_coefficients(small: Small, wide: NDArray[Any]) -> Wide:
-    """The last coefficient of each product of `dot`, as (limbs, K, I), for ternary polynomials.
+def last_coefficients(secrets: Small, wide: NDArray[Any]) -> Wide:
+    """The last coefficient of each product of `times`, as (limbs, I, K).
 
     No sum reaches 2^53, so floating point is exact.
     """
-    return np.asarray(wide.astype(float) @ small[:, ::-1].T.astype(float)).astype(np.int64)
+    return np.asarray(secrets[:, ::-1].astype(float) @ wide.astype(float).mT).astype(np.int64)
 
 
 def carry(wide: Wide) -> Wide:

@@ -6,7 +6,8 @@ The shares M·c + w·c₀ and −H·s then add up to Δ·M·x plus noise. The hi
 (Henzinger and others, 2023), and the packing as in Cheetah (Huang, Lu, Hong and Ding, 2022).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,53 +16,53 @@ from numpy.typing import NDArray
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.lattice import polynomials
 from gcmpc.lattice.layout import Layout
-from gcmpc.lattice.polynomials import Small, Wide, add_at, carry, dot, last_coefficients
+from gcmpc.lattice.polynomials import Factors, Small, Wide, add_at, carry, last_coefficients, times
 
 #: The entries of a matrix for some outputs and inputs. The slices may pass its ends.
 Entries: TypeAlias = Callable[[slice, slice], NDArray[Any]]
 
 
-class Owner:
+class MatrixOwner:
     """No entry exceeds `peak`. `seed` is public, and stands for A."""
 
     def __init__(
         self, layout: Layout, seed: bytes, shape: tuple[int, int], entries: Entries, peak: int
     ) -> None:
-        self._layout, self._seed, self._entries, self._peak = layout, seed, entries, peak
-        self._blocks = layout.blocks(shape[1])
+        self._layout, self._entries, self.peak = layout, entries, peak
         self._weights = np.zeros((layout.groups(shape[0]), layout.degree), np.int8)
+        public = _public(layout, seed, range(layout.blocks(shape[1])))
+        self._public = Factors(public[:, None], peak)
 
     def hint(self, groups: slice, random: Randomness) -> Wide:
         """Those polynomials of the hint, as (limbs, groups, N). Each is asked for once."""
         layout = self._layout
         self._weights[groups] = polynomials.ternary(random, *self._weights[groups].shape)
-        public = (_public(layout, self._seed, range(at, at + 1)) for at in range(self._blocks))
-        hint = dot(zip(self._lines(groups), public, strict=True), self._peak)[:, 0]
+        hint = self._public.dot(partial(self._tiles, groups))[:, 0]
         return _sample(hint, layout.hint_cut, random)
 
-    def share(self, ciphertexts: Wide, groups: slice) -> Wide:
-        """From (limbs, count, blocks, N), those groups' share: (limbs, vectors, outputs)."""
-        pairs = zip(self._lines(groups), np.moveaxis(ciphertexts, 2, 0), strict=True)
-        return _results(self._layout, dot(pairs, self._peak))
+    def share(self, ciphertexts: Factors, groups: slice) -> Wide:
+        """Those groups' share, as (limbs, vectors, outputs)."""
+        return _results(self._layout, ciphertexts.dot(partial(self._tiles, groups)))
 
     def dummy_share(self, dummies: Wide, groups: slice) -> Wide:
         """For a height and depth of 1, the part w·c₀ of `share`. The rest is plainly M·c."""
-        return last_coefficients(self._weights[groups], dummies)
+        return last_coefficients(self._weights[groups], dummies).mT
 
-    def _lines(self, groups: slice) -> Iterator[Small]:
-        """The weights, and then for each block the tiles, with their inputs in reverse."""
+    def _tiles(self, groups: slice, blocks: slice) -> Small:
+        """As (blocks, groups, N), with their inputs in reverse. The dummy's are the weights."""
         height, width, count = self._layout.height, self._layout.width, groups.stop - groups.start
-        yield self._weights[groups]
-        outputs = slice(groups.start * height, groups.stop * height)
-        for start in range(0, (self._blocks - 1) * width, width):
-            tiles = _padded(
-                self._entries(outputs, slice(start, start + width)), count * height, width
-            )
-            turned = tiles.reshape(count, height, width)[..., ::-1].swapaxes(1, 2)
-            yield _padded(turned.reshape(count, -1), count, self._layout.degree)
+        inputs = slice(max(blocks.start - 1, 0) * width, (blocks.stop - 1) * width)
+        entries = self._entries(slice(groups.start * height, groups.stop * height), inputs)
+        entries = _padded(entries, count * height, inputs.stop - inputs.start)
+        turned = entries.reshape(count, height, -1, width)[..., ::-1].transpose(2, 0, 3, 1)
+        tiles = turned.reshape(-1, count, width * height)
+        tiles = _padded(tiles, len(tiles), count, self._layout.degree)
+        return tiles if blocks.start else np.concatenate([self._weights[None, groups], tiles])
 
 
-class Helper:
+class Encrypter:
+    """The side of the helper."""
+
     def __init__(self, layout: Layout, seed: bytes, outputs: int) -> None:
         self._layout, self._seed = layout, seed
         #: The caller fills it with what the owner sends.
@@ -72,16 +73,15 @@ class Helper:
     ) -> Wide:
         """Those blocks of the ciphertexts, each under its secret: (limbs, count, blocks, N)."""
         public = _public(self._layout, self._seed, range(blocks.start, blocks.stop))
-        ciphertexts = dot([(secrets, public)]).swapaxes(1, 2)
+        ciphertexts = times(secrets, public)
         add_plain(self._layout, ciphertexts, values, blocks)
         return _sample(ciphertexts, self._layout.cut, random)
 
     def share(self, secrets: Small, groups: slice) -> Wide:
         """As the owner's."""
         if self._layout.height == self._layout.depth == 1:
-            return -last_coefficients(secrets, self.hint[:, groups]).swapaxes(1, 2)
-        products = dot([(secrets, self.hint[:, groups].astype(np.int64))])
-        return -_results(self._layout, products.swapaxes(1, 2))
+            return -last_coefficients(secrets, self.hint[:, groups])
+        return -_results(self._layout, times(secrets, self.hint[:, groups]))
 
 
 def add_plain(layout: Layout, ciphertexts: Wide, values: NDArray[Any], blocks: slice) -> None:

@@ -161,10 +161,33 @@ class Boolean(SharedArray):
 
     def lookup(self, table: NDArray[Any], bits: int, fraction: int = 0) -> Arithmetic:
         """A public (entries, width) table at the numbers with these digits, as (width, ...)."""
-        ring, index = Ring(bits), self.share.reshape(len(self), -1)
-        shares = self.protocol.lookup(ring, ring.of(table), index)
-        shape = table.shape[1], *self.shape[1:]
+        # The entries' bits are found as XOR shares, at two bits of traffic each, and then added up.
+        index, least = self.reshape(len(self), -1), table.min(axis=0)
+        above, ring = Ring(64).of(table - least), Ring(bits)
+        planes = above[..., None] >> np.arange(min(bits, 64), dtype=np.uint64) & 1 != 0
+        columns, places = np.nonzero(planes.any(axis=0))
+        digits = index._read(planes[:, columns, places]).to_arithmetic(bits).share
+        shares = np.zeros((len(least), index.shape[1]), ring.dtype)
+        for column, place, digit in zip(columns, places.tolist(), digits, strict=True):
+            shares[column] += digit << place
+        shares += self.protocol.constant(ring.of(least))[:, None]
+        shape = len(least), *self.shape[1:]
         return Arithmetic(self.protocol, shares.reshape(shape), bits, fraction)
+
+    def _read(self, table: Bits) -> Boolean:
+        """The low digits become a one-hot, of which a public table is a free function."""
+        low, count = int(np.clip(table.size.bit_length() // 2, 1, len(self))), self.shape[1]
+        hot = self[1:low]._spread(stack([~self[0], self[0]]).to_arithmetic(1))
+        packed = np.packbits(hot.share.reshape(1 << low, count) & 1, axis=1)
+        lines = table.reshape(len(table) >> low, 1 << low, -1).swapaxes(1, 2).reshape(-1, 1 << low)
+        found = np.empty((len(lines), packed.shape[1]), np.uint8)
+        for line, out in zip(lines, found, strict=True):
+            np.bitwise_xor.reduce(packed[line], out=out)
+        left = self._like(np.unpackbits(found, axis=1, count=count))
+        for bit in self[low:][::-1]:
+            first, second = left[: len(left) // 2], left[len(left) // 2 :]
+            left = first ^ bit & (first ^ second)
+        return left
 
 
 class Arithmetic(SharedArray):

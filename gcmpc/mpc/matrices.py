@@ -1,27 +1,29 @@
 """Each of two parties' fixed private matrices times shared vectors, exactly, by `gcmpc.lattice`."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
 from gcmpc.lattice import polynomials
 from gcmpc.lattice.layout import Layout
-from gcmpc.lattice.polynomials import LIMB_BITS, Small, Wide, add_at, bits_from, carry
-from gcmpc.lattice.product import Entries, Helper, Owner, add_plain
+from gcmpc.lattice.polynomials import LIMB_BITS, Factors, Small, Wide, add_at, bits_from, carry
+from gcmpc.lattice.product import Encrypter, Entries, MatrixOwner, add_plain
 from gcmpc.mpc.link import Job, Link, slices
 from gcmpc.mpc.products import bit_product
 from gcmpc.mpc.ring import Bits, Ring, Values
 
 #: About the number of coefficients that are worked on at once, which so stay in the cache.
 PIECE_COEFFICIENTS = 1 << 16
-#: The ciphertexts that go together.
-PASS_VECTORS = 16
+#: The ciphertexts that go together, or more while they have no more than so many coefficients.
+PASS_VECTORS, PASS_COEFFICIENTS = 16, 1 << 22
 #: The most that a party holds for the hints of one pair of matrices.
 MAX_HINT_BYTES = 256e6
 
 
 class MatrixPair:
-    """Making it exchanges the hints. `shapes` has each party's outputs and inputs."""
+    """`shapes` has each party's outputs and inputs. The hints go with the first ciphertexts."""
 
     def __init__(
         self,
@@ -30,28 +32,35 @@ class MatrixPair:
         shapes: Mapping[str, tuple[int, int]],
         entries: Entries,
         peak: int,
-        report: Callable[[float], None] = lambda done: None,
     ) -> None:
         self._link, self.layout = link, layout
         shapes = {party: shape if all(shape) else (0, 0) for party, shape in shapes.items()}
         self._own, self._peers = shapes[link.me], shapes[link.peer]
         seeds = {party: link.ot.nonces.key() for party in sorted(shapes)}
-        self.owner = Owner(layout, seeds[link.me], self._own, entries, peak)
-        self.helper = Helper(layout, seeds[link.peer], self._peers[0])
-
-        def hint(groups: slice) -> Wide:
-            report(groups.start / layout.groups(self._own[0]))
-            return self.owner.hint(groups, link.random)
+        self.owner = MatrixOwner(layout, seeds[link.me], self._own, entries, peak)
+        self.helper = Encrypter(layout, seeds[link.peer], self._peers[0])
 
         def keep(groups: slice, part: Wide) -> None:
             self.helper.hint[:, groups] = part
 
         own, peers = (self.pieces(layout.groups(shape[0])) for shape in (self._own, self._peers))
-        self._exchange(own, hint, peers, keep, (), layout.hint_cut)
+        hint = partial(self.owner.hint, random=link.random)
+        self._unsent = self._transfers(own, hint, peers, keep, (), layout.hint_cut)
+
+    def exchange(self, report: Callable[[float], None] = lambda done: None) -> None:
+        """Send and receive all that is due, which at first is the hints."""
+        transfers, self._unsent = self._unsent, []
+
+        def job(at: int) -> Job:
+            report(at / len(transfers))
+            return transfers[at][1]
+
+        job_bytes = max((size for size, _ in transfers), default=0)
+        self._link.pipeline(job, range(len(transfers)), job_bytes)
 
     def pieces(self, count: int, vectors: int = 1) -> list[slice]:
         """Runs of so many polynomials."""
-        return slices(count, max(PIECE_COEFFICIENTS // (vectors * self.layout.degree), 4))
+        return slices(count, max(PIECE_COEFFICIENTS // (vectors * self.layout.degree), 8))
 
     def encrypt(
         self, for_peer: Values, for_own: Values, take: Callable[[slice, Wide], None]
@@ -75,24 +84,27 @@ class MatrixPair:
             self.pieces(layout.blocks(inputs), count) if inputs else []
             for _, inputs in (self._peers, self._own)
         )
-        self._exchange(sent, encrypted, received, complete, (count,), layout.cut)
+        self._unsent += self._transfers(sent, encrypted, received, complete, (count,), layout.cut)
+        self.exchange()
         return secrets
 
     def total(self, for_peer: Values, for_own: Values) -> Values:
         """Shares of (vectors, outputs): the sum of both products, from the inputs of `encrypt`."""
-        shape = len(for_own), max(self._own[0], self._peers[0])
-        units, tops = np.empty(shape, Ring(self.layout.bits).dtype), np.empty(shape, np.bool_)
-        for part in slices(len(units), PASS_VECTORS * self.layout.depth):
+        layout, (outputs, inputs) = self.layout, map(max, self._own, self._peers)
+        units = np.empty((len(for_own), outputs), Ring(layout.bits).dtype)
+        tops, each = np.empty(units.shape, np.bool_), layout.blocks(inputs) * layout.degree
+        together = max(PASS_COEFFICIENTS // (each * layout.limbs), PASS_VECTORS)
+        for part in slices(len(units), together * layout.depth):
             self._fill(for_peer[part], for_own[part], units[part], tops[part])
         return self.exact(units, tops)
 
     def _fill(self, for_peer: Values, for_own: Values, units: Values, tops: Bits) -> None:
         layout, received = self.layout, []
         secrets = self.encrypt(for_peer, for_own, lambda _, blocks: received.append(carry(blocks)))
-        ciphertexts = np.concatenate(received, axis=2) if received else None
+        ciphertexts = received and Factors(np.concatenate(received, axis=2), self.owner.peak)
         for groups in self.pieces(layout.groups(units.shape[1]), len(secrets)):
             shares = [self.helper.share(secrets, groups)] if self._peers[0] else []
-            if ciphertexts is not None:
+            if ciphertexts:
                 shares.append(self.owner.share(ciphertexts, groups))
             outputs = slice(groups.start * layout.height, groups.stop * layout.height)
             vectors, count = units[:, outputs].shape
@@ -116,10 +128,10 @@ class MatrixPair:
         link, ring = self._link, Ring(self.layout.bits)
         flat, chooser = tops.reshape(1, -1), np.array([min(link.me, link.peer)])
         offered = ring.of(flat & (not link.is_first))[None]
-        both = bit_product([link], ring, flat & link.is_first, chooser, offered)
+        both = bit_product(link, ring, flat & link.is_first, chooser, offered)
         return np.asarray(units + tops - both.reshape(tops.shape))
 
-    def _exchange(
+    def _transfers(
         self,
         sent: list[slice],
         make: Callable[[slice], Wide],
@@ -127,25 +139,25 @@ class MatrixPair:
         take: Callable[[slice, Wide], None],
         shape: tuple[int, ...],
         cut: int,
-    ) -> None:
-        """Send runs of polynomials, less their `cut` lowest bits, while the peer's come."""
+    ) -> list[tuple[int, Job]]:
+        """Jobs that swap runs of polynomials less their `cut` lowest bits, with their bytes."""
         link, limbs, degree = self._link, self.layout.limbs, self.layout.degree
         dropped = {at: max(cut - at * LIMB_BITS, 0) for at in range(cut // LIMB_BITS, limbs)}
 
-        def job(index: int) -> Job:
-            if index < len(sent):
-                wide = make(sent[index])
+        def job(own: slice | None, theirs: slice | None) -> Job:
+            if own:
+                wide = make(own)
                 for at, low in dropped.items():
                     link.send(Ring(LIMB_BITS - low), wide[at] >> low)
+                del wide
             yield
-            if index < len(received):
-                part = received[index]
-                wide = np.zeros((limbs, *shape, part.stop - part.start, degree), np.int64)
+            if theirs:
+                wide = np.zeros((limbs, *shape, theirs.stop - theirs.start, degree), np.int64)
                 for at, low in dropped.items():
                     wide[at] = link.receive(Ring(LIMB_BITS - low), wide.shape[1:])
                     wide[at] <<= low
-                take(part, wide)
+                take(theirs, wide)
 
         most = max((part.stop for part in (*sent[:1], *received[:1])), default=0)
-        job_bytes = int(np.prod(shape)) * most * degree * (limbs * LIMB_BITS - cut) // 8
-        link.pipeline(job, range(max(len(sent), len(received))), job_bytes)
+        size = int(np.prod(shape)) * most * degree * (limbs * LIMB_BITS - cut) // 8
+        return [(size, job(*pair)) for pair in zip_longest(sent, received)]

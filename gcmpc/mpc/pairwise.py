@@ -1,6 +1,6 @@
 """The protocol of parties that are alone: every product is a sum over pairs, by OT.
 
-Two parties have short cuts: garbling, look-ups in one round trip, and division at one OT.
+Two parties have short cuts: garbling, and division at one OT.
 """
 
 import math
@@ -64,7 +64,7 @@ class Pairwise(ShareProtocol):
         if owners is None and ring.bits > 1 and len(self.links) > 1:
             return self._share_by_share(ring, bits, values)
         total, *others = together(
-            self.links, lambda link: products.bit_product([link], ring, bits, owners, values)
+            self.links, lambda link: products.bit_product(link, ring, bits, owners, values)
         )
         for part in others:  # each has this party's own term too
             total += part - values * bits
@@ -86,11 +86,6 @@ class Pairwise(ShareProtocol):
             rest = whole - 2 * total if turn else whole
             total += self.bit_product(ring, own & self.has(owners)[:, None], owners, rest)
         return total.reshape(flat.shape)[:, :count].reshape(values.shape)
-
-    def lookup(self, ring: Ring, table: Values, index: Bits) -> Values:
-        if len(self.links) > 1:
-            return super().lookup(ring, table, index)
-        return products.lookup(self.link, ring, table, index)
 
     def product(
         self, product: np.ufunc, ring: Ring, x: Values, y: Values, digits: Digits | None = None

@@ -1,46 +1,49 @@
 """Gilboa's product (1999): shares of the OT receiver's bit times the OT sender's values.
 
 The sender keeps the pad of 0 as its share, and sends the pad of 1 less that pad, plus the values.
-Every product, mux, AND and look-up between two parties is made of this. One OT carries a whole row
+Every product, mux and AND between two parties is made of this. One OT carries a whole row
 of values, as in SecureML (Mohassel and Zhang, 2017).
 
 Values are (width, OTs). Long rows are faster as the hash gives them: (planes, OTs, lanes).
 """
 
 import itertools
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.mpc.link import OT_BYTES, Job, Link, slices
 from gcmpc.mpc.ring import Bits, Ring, Shape, Values
+from gcmpc.ot.source import ChosenPads
 
 #: About the number of 16-byte pads in one job, which so stays in the cache.
 JOB_PADS = 1 << 15
 #: The most columns of a matrix that one OT carries.
 _COLUMNS = 1024
 
+#: It gives shares of the peer's bits times this party's values, and of the reverse, if any.
+_Exchange: TypeAlias = Generator[None, None, tuple[Values | None, Values | None]]
+
 
 def choose(link: Link, bits: Bits) -> Callable[[Ring, Shape], Values]:
     """The receiver's first step. Its second, after the peer's `offer`, gives its shares."""
-    chosen = link.ot.receive(bits, ahead=link.ahead)
-
-    def take(ring: Ring, shape: Shape) -> Values:
-        pads = _pads(ring, chosen(_planes(ring, shape)), shape)
-        shares = link.receive(ring, shape)
-        shares *= _spread(bits, shape)
-        shares -= pads
-        return shares
-
-    return take
+    return partial(_take, link, bits, link.ot.receive(bits, ahead=link.ahead))
 
 
-def offer(link: Link, ring: Ring, values: Values) -> Values:
-    """The sender's shares, in answer to the peer's oldest choice."""
-    hashes = link.ot.send(values.shape[1], _planes(ring, values.shape))
+def _take(link: Link, bits: Bits, chosen: ChosenPads, ring: Ring, shape: Shape) -> Values:
+    pads = _pads(ring, chosen(_planes(ring, shape)), shape)
+    shares = link.receive(ring, shape)
+    shares *= _spread(bits, shape)
+    shares -= pads
+    return shares
+
+
+def offer(link: Link, ring: Ring, values: Values, *, drawn: bool = False) -> Values:
+    """The sender's shares, in answer to the peer's oldest choice, or for a random one."""
+    hashes = link.ot.send(values.shape[1], _planes(ring, values.shape), drawn=drawn)
     if_zero, if_one = (_pads(ring, each, values.shape) for each in hashes)
     if_one -= if_zero
     if_one += values
@@ -69,23 +72,12 @@ def _job_ots(ring: Ring, width: int) -> int:
 
 
 def bit_product(
-    links: Sequence[Link], ring: Ring, bits: Bits, owners: NDArray[np.str_] | None, values: Values
+    link: Link, ring: Ring, bits: Bits, owners: NDArray[np.str_] | None, values: Values
 ) -> Values:
-    """As `ShareProtocol.bit_product`. Shared bits need two parties, or a ring of one bit."""
-    total = values * bits
-    for link in links if total.size else ():
-        _add_cross_terms(link, ring, bits, owners, values, total)
-    return np.asarray(total)
-
-
-def _add_cross_terms(
-    link: Link,
-    ring: Ring,
-    bits: Bits,
-    owners: NDArray[np.str_] | None,
-    values: Values,
-    total: Values,
-) -> None:
+    """As `ShareProtocol.bit_product`, for the two ends of a link."""
+    total = np.asarray(values * bits)
+    if not total.size:
+        return total
     width, lines, count = values.shape
     mine, theirs = (
         np.arange(lines) if owners is None else np.flatnonzero(owners == party)
@@ -93,59 +85,49 @@ def _add_cross_terms(
     )
 
     def job(tile: tuple[slice, slice]) -> Job:
-        (own, other), part = (mine[tile[0]], theirs[tile[0]]), tile[1]
-        take = choose(link, bits[own, part].ravel()) if len(own) else None
-        yield
-        if len(other):
-            offered = values[:, other, part]
-            if owners is None and ring.bits > 1:  # (a ⊕ b) · v = a · v + b · (v − 2 · a · v)
-                offered -= 2 * (offered * bits[other, part])
-            kept = offer(link, ring, offered.reshape(width, -1))
-            total[:, other, part] += kept.reshape(offered.shape)
-        yield
-        if take:
-            taken = take(ring, (width, len(own) * (part.stop - part.start)))
-            total[:, own, part] += taken.reshape(width, len(own), -1)
+        own, other = (mine[tile[0]], tile[1]), (theirs[tile[0]], tile[1])
+        offered = values[:, *other]
+        if owners is None and ring.bits > 1:  # (a ⊕ b) · v = a · v + b · (v − 2 · a · v)
+            offered -= 2 * (offered * bits[other])
+        exchange = _in_one_flight if link.has_silent_ot else _in_two_flights
+        kept, taken = yield from exchange(link, ring, bits[own].ravel(), offered.reshape(width, -1))
+        for place, shares in (other, kept), (own, taken):
+            if shares is not None:
+                total[:, *place] += shares.reshape(width, len(place[0]), -1)
 
     step, most = _job_ots(ring, width), max(len(mine), len(theirs))
     tiles = list(itertools.product(slices(most, step // count), slices(count, step)))
     link.ot.reserve(len(theirs) * count, len(mine) * count)
     link.pipeline(job, tiles, 2 * (step * OT_BYTES + ring.packed_bytes(step * width)))
+    return total
 
 
-def lookup(link: Link, ring: Ring, table: Values, index: Bits) -> Values:
-    """As `ShareProtocol.lookup`, in one round trip.
+def _in_two_flights(link: Link, ring: Ring, bits: Bits, values: Values) -> _Exchange:
+    take = choose(link, bits) if bits.size else None
+    yield
+    kept = offer(link, ring, values) if values.size else None
+    yield
+    return kept, take(ring, (len(values), bits.size)) if take else None
 
-    The first party reorders the table by its share. Each of the other's bits then keeps one half.
+
+def _in_one_flight(link: Link, ring: Ring, bits: Bits, values: Values) -> _Exchange:
+    """A silent OT has a random choice r at once, so the sender need not wait to share r · v.
+
+    The receiver sends e = b ⊕ r meanwhile, and b · v = e · v + (1 − 2 · e) · r · v.
     """
-    (depth, count), (entries, width) = index.shape, table.shape
-    order, shares = np.arange(entries), np.empty((width, count), ring.dtype)
-    # (entries and width, the first party's index)
-    reordered = table[order[:, None] ^ order].swapaxes(1, 2).reshape(-1, entries)
-
-    def sender(part: slice) -> Job:
-        yield
-        left = reordered.take((index[:, part] << np.arange(depth)[:, None]).sum(axis=0), axis=1)
-        for _ in range(depth):
-            low, high = np.split(left, 2)
-            left = low + offer(link, ring, high - low)
-        shares[:, part] = left
-
-    def receiver(part: slice) -> Job:
-        steps = [(bits, choose(link, bits)) for bits in index[::-1, part]]
-        yield
-        yield
-        left = steps[0][1](ring, (table.size // 2, part.stop - part.start))
-        for bits, take in steps[1:]:
-            low, high = np.split(left, 2)
-            left = low + (high - low) * bits + take(ring, low.shape)
-        shares[:, part] = left
-
-    step, ots = _job_ots(ring, table.size + 4 * depth), (index.size, 0)
-    link.ot.reserve(*(ots if link.is_first else ots[::-1]))
-    job_bytes = step * depth * OT_BYTES + ring.packed_bytes(step * table.size)
-    link.pipeline(sender if link.is_first else receiver, slices(count, step), job_bytes)
-    return shares
+    kept = taken = None
+    if bits.size:
+        drawn, chosen = link.ot.draw(bits.size)
+        link.send(Ring(1), flips := (bits ^ drawn).view(np.uint8))
+    if values.size:
+        kept = offer(link, ring, values, drawn=True)
+    yield
+    if kept is not None:
+        kept += (values - 2 * kept) * link.receive(Ring(1), values.shape[1:])
+    if bits.size:
+        taken = _take(link, drawn, chosen, ring, (len(values), bits.size))
+        taken -= 2 * taken * flips
+    return kept, taken
 
 
 class Terms(NamedTuple):

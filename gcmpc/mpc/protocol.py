@@ -66,21 +66,6 @@ class ShareProtocol(ABC):
         A power of two rounds down or up without bias. Any other is off by less than two.
         """
 
-    def lookup(self, ring: Ring, table: Values, index: Bits) -> Values:
-        """Shares of (width, count): a public (entries, width) table at shared (bits, count)."""
-        # The low bits become a one-hot vector, whose product with the public table is free.
-        low_bits = min((table.size.bit_length() - 1) // 2, len(index))
-        hot = self.constant(np.ones((1, 1, index.shape[1]), ring.dtype))
-        for bits in index[:low_bits]:
-            moved = self.bit_product(ring, bits[None], None, hot)
-            hot = np.concatenate([hot - moved, moved])
-        runs = table.reshape(-1, len(hot), table.shape[1]).swapaxes(1, 2).reshape(-1, len(hot))
-        left = (runs @ hot[:, 0])[:, None]
-        for bits in index[low_bits:][::-1]:
-            low, high = np.split(left, 2)
-            left = low + self.bit_product(ring, bits[None], None, high - low)
-        return left[:, 0]
-
     def run(
         self, circuit: Circuit, inputs: Mapping[str, Any], report: Callable[[float], None]
     ) -> dict[str, NDArray[Any]]:

@@ -19,7 +19,7 @@ Outcome = TypeVar("Outcome")
 MAX_MESSAGE_BYTES = 16 << 20
 
 #: A party may send this much while its peer is sending too, without a deadlock.
-SEND_AHEAD_BYTES = 32 << 20
+SEND_AHEAD_BYTES = 48 << 20
 
 
 class Channel(Protocol):

@@ -21,6 +21,8 @@ from gcmpc.ot.interface import ReceiverStream, SenderStream
 from gcmpc.ot.softspoken import DEFAULT_K, LABEL_BITS, CotReceiver, CotSender, seed_choices
 
 Blocks = NDArray[np.uint64]
+#: It takes the width and gives the receiver's pads, so that they need no memory meanwhile.
+ChosenPads = Callable[[int], Blocks]
 
 #: Below this rate, the four bytes of a SoftSpoken OT take longer than the work of a silent one.
 SILENT_RATE = 2500 * MBIT
@@ -42,15 +44,6 @@ def is_silent(speed: LinkSpeed, demand: float) -> bool:
 def ot_cost(speed: LinkSpeed, demand: float = float("inf")) -> OtCost:
     """What each of so many OTs in one direction will cost on that link."""
     return OtCost(0.045, 16e-9) if is_silent(speed, demand) else OtCost(4, 10e-9)
-
-
-class RandomOts(NamedTuple):
-    """One party's side of random OTs in both directions. Each pad is (count, 2)."""
-
-    if_zero: Blocks
-    if_one: Blocks
-    choices: NDArray[np.bool_]
-    chosen: Blocks
 
 
 class OtSource:
@@ -86,7 +79,7 @@ class OtSource:
 
     @property
     def is_silent_both_ways(self) -> bool:
-        """Then `random` needs no message once its OTs are reserved. The peer knows it too."""
+        """Then drawn OTs need no message once they are reserved. The peer knows it too."""
         return (
             self._has_both_ways
             and isinstance(self.sender, FerretSender)
@@ -123,36 +116,33 @@ class OtSource:
         if isinstance(self.receiver, FerretReceiver):
             self.receiver.reserve(count)
 
-    def send(self, count: int, width: int = 1) -> list[Blocks]:
-        """The sender's two pads of each OT, each as (width, count, 2). It only receives."""
-        zeros = self.sender.extend(count)
+    def send(self, count: int, width: int = 1, *, drawn: bool = False) -> list[Blocks]:
+        """The sender's two pads of each OT, each as (width, count, 2). It sends nothing.
+
+        The receiver calls `receive`, or `draw` if the choices are `drawn`.
+        """
+        if drawn and isinstance(self.sender, FerretSender):
+            zeros = self.sender.random(count)
+        else:
+            zeros = self.sender.extend(count)
         return self._sent.branch().hash(zeros, self.sender.ones(zeros), width=width)
 
-    def receive(
-        self, choices: NDArray[np.bool_], *, ahead: bool = False
-    ) -> Callable[[int], Blocks]:
-        """The receiver's side of `send`. It only sends.
+    def receive(self, choices: NDArray[np.bool_], *, ahead: bool = False) -> ChosenPads:
+        """The receiver's side of `send`. It only sends."""
+        packed = np.packbits(choices, bitorder="little")
+        return self._pads(self.receiver.choose(packed, choices.size, ahead=ahead))
 
-        The result takes the width and gives the chosen pads, so that they need no memory meanwhile.
-        """
-        packed, nonces = np.packbits(choices, bitorder="little"), self._received.branch()
-        labels = self.receiver.choose(packed, choices.size, ahead=ahead)
-        return lambda width: nonces.hash(labels, width=width)[0]
-
-    def random(self, count: int) -> RandomOts:
-        """So many OTs in each direction, with random choices. Both call it, with `reserve` done."""
+    def draw(self, count: int) -> tuple[NDArray[np.bool_], ChosenPads]:
+        """As `receive`, with secret random choices. Silent OTs need no message for that."""
         if isinstance(self.receiver, FerretReceiver):
             labels = self.receiver.random(count)
-            choices = (labels.view(np.uint8)[:, 0] & 1).view(np.bool_)
-        else:
-            packed = self._random.array((-(-count // 8),), np.uint8)
-            labels = self.receiver.choose(packed, count)
-            choices = np.unpackbits(packed, count=count, bitorder="little").view(np.bool_)
-        (chosen,) = self._received.branch().hash(labels)
-        take = self.sender.random if isinstance(self.sender, FerretSender) else self.sender.extend
-        zeros = take(count)
-        if_zero, if_one = self._sent.branch().hash(zeros, self.sender.ones(zeros))
-        return RandomOts(if_zero[0], if_one[0], choices, chosen[0])
+            return (labels.view(np.uint8)[:, 0] & 1).view(np.bool_), self._pads(labels)
+        choices = (self._random.array((count,), np.uint8) & 1).view(np.bool_)
+        return choices, self.receive(choices)
+
+    def _pads(self, labels: Blocks) -> ChosenPads:
+        nonces = self._received.branch()
+        return lambda width: nonces.hash(labels, width=width)[0]
 
     def new_sender(self, delta: Blocks, k: int = DEFAULT_K) -> CotSender:
         """A stream of its own under a given Δ, as a garbled circuit needs. It takes two flights."""

@@ -17,10 +17,13 @@ from gcmpc.boost.prediction import BoostPrediction
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
+from gcmpc.forest import blind
+from gcmpc.forest.candidates import ColumnShape
+from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.table import as_table
 from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import SMALL, columns_of, opened, tables, train, twin, use
-from tests.support import ROOT, run_cli, run_sessions
+from tests.support import ROOT, run_cli, run_runtimes, run_sessions
 
 FORMATS = ROOT / "tests/formats"
 slow = pytest.mark.slow
@@ -216,3 +219,25 @@ def test_show_says_what_a_party_may_see():
     assert "%" not in said
     assert "knows no split" in run_cli("boost", "show", partner, "--tree=0").stderr
     assert "[a] (hidden)" in run_cli("boost", "show", holder, "--tree=0").stdout
+
+
+def test_a_choice_is_opened_only_under_a_mask_of_both_parties_that_serves_once(monkeypatch):
+    monkeypatch.setattr(blind, "_MOST_MASKS", 9)
+    bins, cells = blind.Bins({"b": [ColumnShape(99, True, False)] * 2}), np.arange(120) % 101
+    choice, opened, reveal = np.arange(200) < 40, {"a": [], "b": []}, ShareProtocol.reveal
+
+    def spy(self, ring, share, to):
+        opened[self.me].append(share)
+        return reveal(self, ring, share, to)
+
+    def party(runtime):
+        passing = bins.passing(runtime, np.stack([cells, cells[::-1]]).astype(np.uint16), 12)
+        share = np.packbits(choice & (runtime.me == "a"))
+        return np.vstack([passing(np.tile(share, (count, 1))) for count in (1, 2, 11, 4)])
+
+    monkeypatch.setattr(ShareProtocol, "reveal", spy)
+    a, b = run_runtimes(party)
+    assert (np.unpackbits(a ^ b, axis=1) == (cells < 40)).all()
+    sent = np.vstack([*opened["a"], *opened["b"]])
+    assert len(np.unique(sent, axis=0)) == len(sent) == 36
+    assert abs(sent.mean() - 0.5) < 0.04

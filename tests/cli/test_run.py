@@ -28,7 +28,7 @@ def test_each_sees_only_its_own_outputs_and_one_role_option_is_enough(both):
     alice, bob = both([SCORE, "--input=record=[3,1.5,0.25]"], [SCORE, *model])
     assert alice.json["outputs"] == {"score": -0.625}
     assert bob.json["outputs"] == {"positive": 0}
-    assert alice.json["cost"]["and_gates"] == bob.json["cost"]["and_gates"] > 6000
+    assert alice.json["cost"]["and_gates"] == bob.json["cost"]["and_gates"] > 3000
 
 
 def test_local_prints_both_parties_outputs():

@@ -40,7 +40,7 @@ def test_sums_of_products_are_exact(limbs, degree, peak, is_worst, monkeypatch):
         return values
 
     monkeypatch.setattr(ring, "from_spectrum", spy)
-    total = ring.dot([(smalls[at, None], wides[:, at, None]) for at in range(33)], peak)
+    total = ring.Factors(wides[:, None], peak).dot(lambda run: smalls[run, None])
     assert integers(total[:, 0, 0]).tolist() == by_flint(smalls, wides)
     assert max(errors) < 1 / 64
 

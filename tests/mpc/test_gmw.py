@@ -10,10 +10,10 @@ from gcmpc import Circuit, Fixed, Int, UInt
 from gcmpc.circuit.compile.words import unpack
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.mpc.gmw import evaluator, triples
+from gcmpc.mpc.gmw import evaluator, transfers
 from gcmpc.mpc.gmw.evaluator import Evaluator
 from gcmpc.mpc.gmw.stages import stages_of
-from gcmpc.mpc.gmw.triples import Triples
+from gcmpc.mpc.gmw.transfers import RandomTransfers
 from gcmpc.mpc.link import Link
 from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
 from gcmpc.ot.source import SILENT_DEMAND
@@ -53,7 +53,7 @@ def test_wide_products_take_few_bytes_and_rounds_unless_garbling_is_asked_for():
     z, cost = on_the_link(circuit, {"x0": x, "x1": y})
     np.testing.assert_array_equal(z, x * y)
     assert cost.and_gates == circuit.plan().and_gates
-    assert cost.bytes_sent + cost.bytes_received < 1.3 * cost.and_gates  # with the set-up
+    assert cost.bytes_sent + cost.bytes_received < 0.7 * cost.and_gates + 6e6  # with the set-up
     assert cost.rounds < 40
     small = circuit_of(np.multiply, (UInt(16), 2000), (UInt(16), 2000))
     assert stages_of(small.plan(), ORDINARY, is_cold=True)
@@ -127,31 +127,42 @@ def repeats(data, run=16):
 
 
 @pytest.mark.parametrize("speed", [LOOPBACK, ORDINARY])
-def test_triples_are_right_uniform_and_hidden_from_the_others(speed, monkeypatch):
-    monkeypatch.setattr(triples, "RESERVED", 26_000)
+def test_random_ots_are_right_uniform_and_hidden_from_the_peer(speed, monkeypatch):
+    monkeypatch.setattr(transfers, "RESERVED", 52_000)
 
     def party(name, peers):
-        source = Triples(*links(name, peers, speed), 30_000)
+        source = RandomTransfers(*links(name, peers, speed), 60_000)
         parts = [source.take(5000)]
         source.make_until(float("inf") if name == "a" else 0)
-        return np.hstack([*parts, source.take(3), source.take(27_000)]), peers
+        choices, pads = zip(*parts, source.take(3), source.take(48_000), strict=True)
+        return np.hstack(choices), np.concatenate(pads, axis=2), peers
 
-    results = run_mesh({name: partial(party, name) for name in "ab"}, record=True).values()
-    shares = [share for share, _ in results]
-    (a, b, c), (peers_a, peers_b, peers_c) = shares
-    np.testing.assert_array_equal(a & peers_b ^ peers_a & b, c ^ peers_c)
-    assert not repeats(np.array(shares).tobytes())
-    # All but the last share of a · b are independent, and none was sent.
-    rows = np.unpackbits(np.vstack(shares)[:-1], axis=1)
+    a, b = run_mesh({name: partial(party, name) for name in "ab"}, record=True).values()
+    for (choices, (*_, chosen), _), (_, (zero, both, _), _) in (a, b), (b, a):
+        np.testing.assert_array_equal(chosen, zero ^ choices & both)
+    # All but the chosen pads are independent, and none was sent.
+    lines = np.vstack([line for choices, pads, _ in (a, b) for line in (choices, *pads[:2])])
+    assert len(np.unique(lines[:, :53_000].reshape(-1, 10), axis=0)) == 34 * 5300
+    assert not repeats(lines[0].tobytes())
+    rows = np.unpackbits(lines[:, :20_000], axis=1)
     assert abs(rows.mean(axis=1) - 0.5).max() < 0.01
     assert abs(np.corrcoef(rows) - np.eye(len(rows))).max() < 0.02
-    wire = b"".join(data for _, peers in results for link in peers.values() for data in link.sent)
-    assert not any(row[:16].tobytes() in wire for row in np.vstack(shares))
+    wire = b"".join(data for *_, peers in (a, b) for link in peers.values() for data in link.sent)
+    assert not any(line[:16].tobytes() in wire for line in lines)
 
 
-def test_a_party_that_makes_no_triples_ahead_ends_in_step_with_one_that_does(monkeypatch):
-    """A sort takes fewer triples than it reserves."""
-    monkeypatch.setattr(triples, "BATCH", 16)
+def test_gates_with_a_common_operand_share_its_ots_and_its_bit():
+    circuit = circuit_of(lambda x, y: gcmpc.where(x == 1, y, 0), (UInt(1), 800), (UInt(16), 800))
+    x, y = RNG.integers(2, size=800), RNG.integers(1 << 16, size=800)
+    parties = (partial(staged, "shares", circuit, *own) for own in (("a", x), ("b", y)))
+    (outputs, channel), _ = run_pair(*parties, record=True)
+    np.testing.assert_array_equal(outputs["y"], x * y)
+    assert len(channel.sent[-2]) == 16 + (16 + 2) * 100
+
+
+def test_a_party_that_makes_no_ots_ahead_ends_in_step_with_one_that_does(monkeypatch):
+    """A sort takes fewer OTs than it reserves."""
+    monkeypatch.setattr(transfers, "BATCH", 16)
     x, y = RNG.integers(16, size=(2, 20))
     circuit = circuit_of(lambda x, y: np.sort(x ^ y), (UInt(4), 20), (UInt(4), 20))
 

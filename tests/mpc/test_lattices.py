@@ -5,7 +5,7 @@ from gcmpc.circuit import Int, UInt
 from gcmpc.errors import ProtocolError
 from gcmpc.lattice import polynomials
 from gcmpc.lattice.layout import DEVIATIONS, Layout
-from gcmpc.lattice.product import Helper, Owner
+from gcmpc.lattice.product import Encrypter, MatrixOwner
 from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.lattice import LatticeHistogram
@@ -130,14 +130,14 @@ def test_messages_have_public_lengths_and_repeat_nothing(make):
 
 
 def test_every_vector_and_every_line_of_a_hint_has_a_fresh_secret(monkeypatch):
-    secrets, owners, encrypt, start = [], [], Helper.encrypt, Owner.__init__
+    secrets, owners, encrypt, start = [], [], Encrypter.encrypt, MatrixOwner.__init__
 
     def spy_on_helper(self, given, values, blocks, random):
         secrets.extend(given if blocks.start == 0 else [])
         return encrypt(self, given, values, blocks, random)
 
-    monkeypatch.setattr(Helper, "encrypt", spy_on_helper)
-    monkeypatch.setattr(Owner, "__init__", lambda *a: (owners.append(a[0]), start(*a))[1])
+    monkeypatch.setattr(Encrypter, "encrypt", spy_on_helper)
+    monkeypatch.setattr(MatrixOwner, "__init__", lambda *a: (owners.append(a[0]), start(*a))[1])
     run(histogram, 32, BINS, cells_of(BINS, 50), np.zeros((2, 20, 50), np.uint64))
     drawn = np.concatenate([secrets, *(owner._weights for owner in owners)])
     assert len(np.unique(drawn, axis=0)) == 2 * 20 + 350
@@ -147,12 +147,12 @@ def test_every_vector_and_every_line_of_a_hint_has_a_fresh_secret(monkeypatch):
 def test_hints_and_ciphertexts_carry_noise():
     """With the secrets known, what is left over is the noise, before any rounding."""
     layout, seed, random = Layout(20, 2, 1, 1, 1, 1), bytes(16), polynomials.Randomness()
-    owner = Owner(layout, seed, (4, 9), lambda *_: np.zeros((4, 9)), 1)
+    owner = MatrixOwner(layout, seed, (4, 9), lambda *_: np.zeros((4, 9)), 1)
     hint, secrets = owner.hint(slice(0, 4), random), polynomials.ternary(random, 4, 2048)
-    sealed = Helper(layout, seed, 4).encrypt(secrets, np.zeros((4, 9)), slice(0, 1), random)
+    sealed = Encrypter(layout, seed, 4).encrypt(secrets, np.zeros((4, 9)), slice(0, 1), random)
     dummy = polynomials.uniform(seed, range(1), 2, 2048)
     for sample, secret in (hint, owner._weights), (sealed[:, :, 0], secrets):
-        rest = integers(sample) - integers(polynomials.dot([(secret, dummy)])[:, 0])
+        rest = integers(sample) - integers(polynomials.times(secret, dummy)[:, :, 0])
         assert 3.1 < ((rest + 2**51) % 2**52 - 2**51).astype(float).std() < 3.5
 
 

@@ -24,7 +24,7 @@ def everything(runtime, value=0):
         bits[0] * x,
         runtime.private(bits.share[0], "a") * x,
         runtime.private(np.full((4, 3), value), "b", UInt(8)) @ x,
-        bits.lookup(np.zeros((4, 2), int), 64),
+        bits.lookup(np.arange(4).repeat(2).reshape(4, 2), 64),
     ]
 
 
@@ -44,6 +44,26 @@ def test_equal_values_never_give_equal_messages_or_shares(monkeypatch):
         words = np.frombuffer(b"".join(sent), np.uint64)
         assert len(np.unique(shares)) == len(shares)
         assert len(np.unique(words)) == len(words)
+        assert looks_uniform(words)
+
+
+def test_with_silent_ot_a_bit_product_takes_one_masked_flight():
+    many = source.SILENT_DEMAND + 1
+
+    def play(runtime):
+        channel = runtime.link.channel
+        channel.speed = ORDINARY
+        runtime.link.ot.reserve(many, many)
+        sent, rounds = len(channel.sent), channel.meter.cost().rounds
+        bits = runtime.boolean(np.repeat([0, runtime.me == "a"], 2048))
+        product = bits * runtime.arithmetic(np.full((2, 4096), 3), 64)
+        return product.share, channel.sent[sent:], channel.meter.cost().rounds - rounds
+
+    a, b = run_runtimes(play, record=True)
+    assert (a[0] + b[0] == np.repeat([0, 6], 2048)).all()
+    for _, sent, rounds in a, b:
+        words = np.frombuffer(b"".join(sent), np.uint64)
+        assert (rounds, len(np.unique(words))) == (1, 4096 // 64 + 2 * 4096)
         assert looks_uniform(words)
 
 

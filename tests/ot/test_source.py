@@ -38,7 +38,8 @@ def test_a_direction_turns_silent_when_a_slow_link_has_asked_for_many(speed, req
         kinds = isinstance(source.sender, FerretSender), isinstance(source.receiver, FerretReceiver)
         source.reserve(4100, 4100)
         before = channel.meter.cost().bytes_sent
-        random = source.random(4000)
+        choices, drawn = source.draw(4000)
+        random = choices, drawn(1)[0], np.concatenate(source.send(4000, drawn=True))
         spent = channel.meter.cost().bytes_sent - before
         chosen = source.receive(np.arange(100) % 3 == 0)
         return kinds, random, spent, source.send(100), chosen(1)
@@ -46,9 +47,10 @@ def test_a_direction_turns_silent_when_a_slow_link_has_asked_for_many(speed, req
     a, b = on_sources(speed, job)
     assert a[0] == b[0][::-1] == silent
     for (_, sent, _, pads, _), (kinds, got, spent, _, chosen) in (a, b), (b, a):
-        assert np.array_equal(got.chosen, np.where(got.choices[:, None], sent.if_one, sent.if_zero))
-        assert 0.45 < got.choices.mean() < 0.55
-        assert_uniform((sent.if_zero ^ sent.if_one).tobytes())
+        (choices, drawn, _), (*_, (if_zero, if_one)) = got, sent
+        assert np.array_equal(drawn, np.where(choices[:, None], if_one, if_zero))
+        assert 0.45 < choices.mean() < 0.55
+        assert_uniform((if_zero ^ if_one).tobytes())
         assert (spent == 0) == kinds[1]
         assert np.array_equal(chosen, np.where(np.arange(100)[:, None] % 3 == 0, *pads[::-1]))
 

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from gcmpc import mpc
 from gcmpc.boost.arithmetic import OF_DIFFERENCE, OF_HESSIANS, Integers, Penalties, Scale
 from gcmpc.circuit import Bit, Secret, UInt, concatenate, where
-from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word
+from gcmpc.circuit.compile.netlist import ZERO, Literal, Netlist, Word
 from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.circuit.recipes import logic, sums
+from gcmpc.circuit.recipes.words import constant
 from gcmpc.errors import ProtocolError
 from gcmpc.mpc import Arithmetic, Runtime, SharingCircuit
 from gcmpc.mpc.link import slices
@@ -26,6 +27,8 @@ from gcmpc.vertical.metrics.secure import Shares
 
 #: Nodes times tests in one circuit, which bounds the memory of a wide level.
 _BATCH = 1 << 15
+#: The splits in one match, a power of two. On shares they all meet at once.
+_RIVALS = 8
 PEERS = -1
 
 
@@ -117,11 +120,14 @@ def circuit(finding: SplitFinding, nodes: int) -> SharingCircuit:
         operands.append(concatenate(own))
     [penalty] = elementwise(_penalty, operands, finding.scale.difference_shift)
 
-    # The index rides below, where it breaks the ties.
-    place = UInt(tests.bit_length())
-    best = ((penalty << place.bits) ^ np.arange(tests)).min(axis=1)
-    c.leave("eligible", best >> place.bits + penalty.type.bits - 1 == 0, 1, bitwise=True)
-    index = best.wrap(place)
+    # The winner's index grows below its penalty, by the place that it had in each match.
+    best, bits = penalty, penalty.type.bits
+    while (left := best.shape[1]) > 1:
+        rivals, worst = min(left, _RIVALS), (1 << best.type.bits) - 1
+        best = concatenate([best, c.constant(np.full((nodes, -left % rivals), worst))], axis=1)
+        [best] = elementwise(_match, [best[:, at::rivals] for at in range(rivals)], bits)
+    c.leave("eligible", best[:, 0] >> best.type.bits - 1 == 0, 1, bitwise=True)
+    index = (best[:, 0] % (1 << best.type.bits - bits)).wrap(place := UInt(tests.bit_length()))
     for role, span in finding.tests.items():
         if role not in finding.blind:  # counted from 1, and 0 for another's node
             is_own = (index >= span.start) & (index < span.stop)
@@ -130,6 +136,17 @@ def circuit(finding: SplitFinding, nodes: int) -> SharingCircuit:
         elif span:
             c.leave(f"{role}.won", _one_hot(index, np.array(span)), 1, bitwise=True)
     return c
+
+
+def _match(net: Netlist, rivals: list[Word], bits: int) -> list[Word]:
+    """The first whose top `bits` are lowest, with its place put in just below those."""
+    width = (len(rivals) - 1).bit_length()
+    words = [word[:-bits] + constant(at, width) + word[-bits:] for at, word in enumerate(rivals)]
+
+    def loses(first: Word, second: Word) -> Literal:
+        return logic.is_less(net, [*second[-bits:], ZERO], [*first[-bits:], ZERO])
+
+    return [logic.winner(net, words, loses)]
 
 
 def _one_hot(index: Secret, places: NDArray[np.intp]) -> Secret:

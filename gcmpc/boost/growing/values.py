@@ -11,6 +11,9 @@ import numpy as np
 
 from gcmpc.boost.arithmetic import BASE_CAP, Scale
 from gcmpc.circuit import Int, Secret, UInt, concatenate, maximum, minimum, stack, where
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
+from gcmpc.circuit.language.elementwise import elementwise
+from gcmpc.circuit.recipes import digits, sums
 from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import ROLES, Parties, Role
 from gcmpc.vertical.logarithm import log_ratio
@@ -23,8 +26,8 @@ IMPORTANCE_FRACTION = 20
 def base_circuit(scale: Scale, parties: Parties = ROLES) -> SharingCircuit:
     """From the rows' weight, and each output's weighted label."""
     c, count = SharingCircuit(parties), UInt(scale.sum_bits)
-    sums = c.enter("sums", count.bits, (1 + scale.outputs,))
-    total, labels = sums[:1], sums[1:]
+    entered = c.enter("sums", count.bits, (1 + scale.outputs,))
+    total, labels = entered[:1], entered[1:]
     if scale.is_regression:
         base = labels.wrap(Int(count.bits)) // total
     else:
@@ -39,9 +42,10 @@ def tree_circuit(scale: Scale, depth: int, parties: Parties = ROLES) -> SharingC
     """For each output: every node's value, and every inner node's gain."""
     c, bits = SharingCircuit(parties), scale.sum_bits
     inner, nodes = (scale.outputs, (1 << depth) - 1), (scale.outputs, (2 << depth) - 1)
-    gradients = c.enter("gradients", bits - 1, nodes).wrap(Int(bits - 1))
-    best = (gradients << scale.quotient_shift) // c.enter("weights", bits - 1, nodes)
-    best = best.clip(-scale.cap, scale.cap)
+    gradients, weights = (c.enter(name, bits - 1, nodes) for name in ("gradients", "weights"))
+    places = scale.cap.bit_length() - 1
+    [best] = elementwise(_capped_quotient, [gradients, weights], scale.quotient_shift, places)
+    gradients, best = gradients.wrap(Int(bits - 1)), best.wrap(Int(places + 2))
     worth = gradients * best
     gains = worth[:, 1::2] + worth[:, 2::2] - worth[:, : inner[1]]
     may_split = (c.enter("eligible", 1, inner, bitwise=True) == 1) & (gains > 0)
@@ -81,9 +85,32 @@ def importance_circuit(columns: dict[Role, int], receivers: Collection[Role]) ->
     parts = {role: gains[start:stop] for role, (start, stop) in zip(columns, edges, strict=True)}
     for role in receivers:
         peers = [part.sum().wrap(UInt(64))[None] for peer, part in parts.items() if peer != role]
-        sums = concatenate([parts[role], *peers])
-        c.output(role, (sums << IMPORTANCE_FRACTION) // total, to=role)
+        shown = concatenate([parts[role], *peers])
+        c.output(role, (shown << IMPORTANCE_FRACTION) // total, to=role)
     return c
+
+
+def _capped_quotient(net: Netlist, words: list[Word], shift: int, places: int) -> list[Word]:
+    """A signed number times 2^shift over a positive one, rounded down, and within ±2^places.
+
+    The division is non-restoring: a step adds the divisor where the rest is negative, and else
+    subtracts it. Its first step tells whether the cap is passed. For n < 0, n // d is ~(~n // d).
+    """
+    (*size, negative), divisor = words[0], [*words[1], ZERO]
+    dividend = [negative] * shift + [net.xor(bit, negative) for bit in size] + [ZERO] * places
+    rest = (dividend[places:] + [ZERO] * len(divisor))[: len(divisor)]
+    quotient, fits = [], ONE
+    for bit in [*reversed(dividend[:places]), ZERO]:
+        addend = [net.xor(digit, fits) for digit in divisor]
+        carries = sums.carries(net, rest, addend, fits)
+        *rest, sign = (
+            net.xor(net.xor(x, y), z) for x, y, z in zip(rest, addend, carries, strict=False)
+        )
+        rest, fits = [bit, *rest], sign ^ 1
+        quotient.append(fits)
+    passed, *within = quotient
+    low = digits.masked(net, [net.xor(bit, negative) for bit in reversed(within)], passed ^ 1)
+    return [[*low, net.or_(passed, negative), negative]]
 
 
 def _paired(yes: Secret, no: Secret) -> Secret:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
-from gcmpc.circuit.recipes.logic import all_of, chosen
-from gcmpc.circuit.recipes.sums import Weights, accumulate, borrows, carries, total
+from gcmpc.circuit.recipes.logic import all_of
+from gcmpc.circuit.recipes.sums import Weights, accumulate, borrows, total
 from gcmpc.circuit.recipes.words import constant
 
 
@@ -36,17 +36,23 @@ def tally(
 def normalised(net: Netlist, word: Word) -> list[Word]:
     """The word shifted up until its top bit is 1, and by how many places."""
     stages = (len(word) - 1).bit_length()
-    if net.is_shallow:  # mark the leading 1, and pick among all the shifts at once
-        seen = carries(net, word[::-1], [ONE] * len(word))
-        marks = [*map(net.xor, seen, seen[1:]), seen[-1] ^ 1]
-        shifts = [([ZERO] * n + word)[: len(word)] for n in range(len(marks))]
-        counts = [constant(n, stages) for n in (*range(len(word)), -1)]
-        return [chosen(net, marks, shifts), chosen(net, marks, counts)]
+    if net.is_shallow:  # the shifts meet in a tournament, which the shortest with a leading 1 wins
+        shifts = [([ZERO] * n + word)[: len(word)] for n in range(1 << stages)]
+        rivals = [shifted + constant(n, stages) for n, shifted in enumerate(shifts)]
+        while len(rivals) > 1:
+            pairs = zip(rivals[::2], rivals[1::2], strict=True)
+            rivals = [_unless_led(net, *pair, len(word) - 1) for pair in pairs]
+        return [rivals[0][: len(word)], rivals[0][len(word) :]]
     places: Word = []
     for stage in reversed(range(stages)):
         places.insert(0, any_of(net, word[-(1 << stage) :]) ^ 1)
         word = either(net, places[0], [ZERO] * (1 << stage) + word, word)
     return [word, places]
+
+
+def _unless_led(net: Netlist, first: Word, second: Word, top: int) -> Word:
+    """The second, unless the first has its bit `top`."""
+    return either(net, first[top], [*first[:top], ONE, *first[top + 1 :]], second)
 
 
 def shifted_down(net: Netlist, word: Word, places: Word) -> Word:

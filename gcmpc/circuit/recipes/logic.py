@@ -1,6 +1,6 @@
 """Comparisons, selections, bitwise operations and shifts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import combinations
 from typing import Any
@@ -58,20 +58,23 @@ def extreme(net: Netlist, *arguments: Any) -> list[Word]:
     """Words, and then whether the largest is wanted, or else the smallest."""
     *words, largest = arguments
     words = [resized(word, max(map(len, words))) for word in words]
+    return [winner(net, words, lambda a, b: is_less(net, a, b) if largest else is_less(net, b, a))]
+
+
+def winner(net: Netlist, words: Sequence[Word], loses: Callable[[Word, Word], Literal]) -> Word:
+    """Of a tournament, in which `loses` tells whether a word gives way to a later one."""
+    if len(words) == 1:
+        return words[0]
     if not net.is_shallow:
-        while len(words) > 1:
-            words = [*words[2:], order(net, *words[:2])[largest]]
-        return words
+        half = len(words) // 2
+        first, second = winner(net, words[:half], loses), winner(net, words[half:], loses)
+        return select(net, [loses(first, second)], second, first)[0]
     # Every pair meets at once, and just one word wins all its matches.
     wins: list[Word] = [[] for _ in words]
     for (i, a), (j, b) in combinations(enumerate(words), 2):
-        wins[i].append(is_less(net, a, b) ^ largest)
-        wins[j].append(wins[i][-1] ^ 1)
-    return [chosen(net, [all_of(net, own) for own in wins], words)]
-
-
-def chosen(net: Netlist, marks: Word, words: Sequence[Word]) -> Word:
-    """The one word that is marked, or zeros."""
+        wins[j].append(loses(a, b))
+        wins[i].append(wins[j][-1] ^ 1)
+    marks = [all_of(net, own) for own in wins]
     return [reduce(net.xor, map(net.and_, marks, bits)) for bits in zip(*words, strict=True)]
 
 

@@ -9,10 +9,14 @@ Baugh and Wooley's multiplier.
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, ShallowNetlist, Word
 
 Weights = defaultdict[Literal, int]
+
+#: From so many secret bits in each factor, XOR gates make the smaller product.
+_WIDE_FACTOR = 6
 
 
 def add(net: Netlist, *words: Word) -> list[Word]:
@@ -27,12 +31,19 @@ def subtract(net: Netlist, a: Word, b: Word) -> list[Word]:
 
 
 def multiply(net: Netlist, a: Word, b: Word) -> list[Word]:
+    """Of two bits, 2·x·y is x + y − (x ⊕ y). So a wide product needs AND gates only to add."""
     weights: Weights = defaultdict(int)
-    right = weigh(b).items()
-    for x, x_weight in weigh(a).items():
-        for y, y_weight in right:
-            weights[net.and_(x, y)] += x_weight * y_weight
-    return [total(net, weights, len(a) + len(b))]
+    left, right = weigh(a), weigh(b)
+    is_doubled = min(len(left.keys() - {ONE}), len(right.keys() - {ONE})) >= _WIDE_FACTOR
+    for (x, x_weight), (y, y_weight) in product(left.items(), right.items()):
+        weight = x_weight * y_weight
+        if is_doubled and ONE not in (x, y):
+            weights[x] += weight
+            weights[y] += weight
+            weights[net.xor(x, y)] -= weight
+        else:
+            weights[net.and_(x, y)] += weight << is_doubled
+    return [total(net, weights, len(a) + len(b) + is_doubled)[is_doubled:]]
 
 
 def negate_if(net: Netlist, word: Word, condition: Literal, width: int) -> Word:

@@ -17,8 +17,11 @@ def read(net: Netlist, index: Word, entries: tuple[int, ...], width: int) -> lis
     varying = reduce(or_, coefficients[1:], 0).bit_count()
     split = min(range(n + 1), key=lambda low: 2**low + (2 ** (n - low) - 1) * varying)
     monomials = [ONE]
-    for bit in index[:split]:
-        monomials += [net.and_(monomial, bit) for monomial in monomials]
+    for bits in range(1, 1 << split):  # each from its two halves, which keeps the depth low
+        places = [place for place in range(split) if bits >> place & 1]
+        low = bits & (1 << places[len(places) // 2]) - 1
+        high = monomials[bits ^ low] if low else index[places[0]]
+        monomials.append(net.and_(monomials[low], high))
 
     parts = []
     for start in range(0, len(coefficients), len(monomials)):

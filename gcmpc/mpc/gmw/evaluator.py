@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Generator, Iterator, Mapping, 
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,13 +25,32 @@ from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.pruning import Read, Step
 from gcmpc.circuit.compile.words import Words
 from gcmpc.errors import ProtocolError
-from gcmpc.mpc.gmw.triples import Packed, Triples, pack
+from gcmpc.mpc.gmw.transfers import PAD_BITS, Packed, RandomTransfers, pack
 from gcmpc.mpc.link import Link, slices
 from gcmpc.net.channel import SEND_AHEAD_BYTES
 
+
+class Fans(NamedTuple):
+    """A level of AND gates. The gates of a fan share an operand, its *stem*, and so one OT."""
+
+    #: The slots of the fans' stems, and of the gates' other operands and results.
+    stems: NDArray[np.intp]
+    others: NDArray[np.intp]
+    results: NDArray[np.intp]
+    #: Each gate's fan, and its place there.
+    fan: NDArray[np.intp]
+    place: NDArray[np.intp]
+
+
+class _Level(NamedTuple):
+    fans: Fans
+    stems: Packed
+    others: Packed
+
+
 Result = TypeVar("Result")
-#: It yields the (2, gates, bytes) operands of AND gates and is sent their results, or yields None.
-Work: TypeAlias = Generator[Packed | None, Packed, Result]
+#: It yields a level of AND gates and is sent their results, or yields None.
+Work: TypeAlias = Generator[_Level | None, Packed, Result]
 
 #: The wires of the running tasks. A round sends at most twice that, and a party can be two ahead.
 WINDOW_BYTES = SEND_AHEAD_BYTES // 6
@@ -48,8 +67,17 @@ class _Task:
 
 
 def triple_bytes(step: Step, block: Block) -> int:
+    """The work of a step, in bytes of lone AND gates. A gate's OT is three quarters of its cost."""
+    return _lane_bytes(step) * (block.and_gates + 3 * _fan_count(block)) // 4
+
+
+def _lane_bytes(step: Step) -> int:
     """Each pass of a block is padded to a whole byte of lanes."""
-    return block.and_gates * ((step.runs + 7 * step.passes) // 8)
+    return (step.runs + 7 * step.passes) // 8
+
+
+def _fan_count(block: Block) -> int:
+    return sum(len(run.stems) for run in _schedule(block) if isinstance(run, Fans))
 
 
 class Evaluator:
@@ -73,8 +101,8 @@ class Evaluator:
             for step in plan.steps
             if step.block
         }
-        expected = sum(map(triple_bytes, self._blocks, self._blocks.values()))
-        self._triples = [Triples(link, expected) for link in links]
+        expected = sum(_lane_bytes(step) * _fan_count(own) for step, own in self._blocks.items())
+        self._transfers = [RandomTransfers(link, expected) for link in links]
         # A plan's digest does not cover the blocks of low depth, so the first round compares them.
         digest = hashlib.sha256(b"".join(block.digest for block in self._blocks.values()))
         self._tag = np.frombuffer(digest.digest()[:16], np.uint8)
@@ -104,35 +132,44 @@ class Evaluator:
                     continue
                 running.append(task)
                 if asked is not None:
-                    asks[task] = asked.reshape(2, -1)
+                    asks[task] = asked
             if not running:
-                # The peer may have made spare triples already, and the OTs must stay in step.
-                for triples in self._triples:
-                    triples.make_until(math.inf)
+                # A peer may have made spare OTs already, and the two must stay in step.
+                for transfers in self._transfers:
+                    transfers.make_until(math.inf)
                 return self._outputs
-            products, start = self._and(np.concatenate(list(asks.values()), axis=1)), 0
-            for task, asked in asks.items():
-                task.answer = products[start : (start := start + asked.shape[1])]
+            for task, answer in zip(asks, self._and(list(asks.values())), strict=True):
+                task.answer = answer
 
-    def _and(self, operands: Packed) -> Packed:
-        """A sum over pairs. The peer sends d = x′ ⊕ a′ and e = y′ ⊕ b′ under their link's triple.
+    def _and(self, levels: list[_Level]) -> list[Packed]:
+        """Each party's share of a stem x meets each other's share of y, in one flight.
 
-        Then x · y′ ⊕ x′ · y is the XOR of both parties' d · y ⊕ e · a ⊕ c.
+        The first sends e = x ⊕ r for its OT's choice r, and the second y under both pads. That
+        gives them shares of r · y, and x · y = e · y ⊕ r · y.
         """
-        taken, tag = [triples.take(operands.shape[1]) for triples in self._triples], self._tag
-        arrival = time.monotonic() + self._links[0].channel.speed.seconds(operands.size, 0.5)
-        for link, own in zip(self._links, taken, strict=True):
-            link.channel.send_array(np.concatenate([tag, (operands ^ own[:2]).reshape(-1)]))
-        for triples in self._triples:
-            triples.make_until(arrival)
-        total, self._tag = operands[0] & operands[1], tag[:0]
-        for link, (a, _, c) in zip(self._links, taken, strict=True):
-            theirs = link.channel.receive_array((len(tag) + operands.size,), np.uint8)
-            if not np.array_equal(theirs[: len(tag)], tag):
+        products = [level.stems[level.fans.fan] & level.others for level in levels]
+        tag, self._tag, choices = self._tag, self._tag[:0], []
+        for link, transfers in zip(self._links, self._transfers, strict=True):
+            parts = [tag]
+            for (fans, stems, others), product in zip(levels, products, strict=True):
+                drawn, pads = transfers.take(stems.size)
+                zero, both, chosen = pads.reshape(3, -1, *stems.shape)[:, fans.place, fans.fan]
+                parts += [stems.ravel() ^ drawn, (others ^ both).ravel()]
+                product ^= zero ^ chosen
+                choices.append(drawn.reshape(stems.shape)[fans.fan])
+            link.channel.send_array(message := np.concatenate(parts))
+        arrival = time.monotonic() + self._links[0].channel.speed.seconds(message.size, 0.5)
+        for transfers in self._transfers:
+            transfers.make_until(arrival)
+        kept, ends = iter(choices), np.cumsum([part.size for part in parts[:-1]])
+        for link in self._links:
+            their_tag, *parts = np.split(link.channel.receive_array(message.shape, np.uint8), ends)
+            if not np.array_equal(their_tag, tag):
                 raise ProtocolError("the peer runs other gates than this party does")
-            d, e = theirs[len(tag) :].reshape(operands.shape)
-            total ^= d & operands[1] ^ e & a ^ c
-        return np.asarray(total)
+            for at, (fans, stems, others) in enumerate(levels):
+                flips, masked = parts[2 * at].reshape(stems.shape), parts[2 * at + 1]
+                products[at] ^= flips[fans.fan] & others ^ next(kept) & masked.reshape(others.shape)
+        return products
 
     def _tasks(self, inputs: Mapping[str, Words]) -> Iterator[_Task]:
         for step in self._plan.steps:
@@ -154,7 +191,7 @@ class Evaluator:
                 yield None
         node, place = step.node, lanes.index()
         if isinstance(node, InputNode | ConstantNode):
-            # The owner's share is the value, and all others are zeros. The triples mask them.
+            # The owner's share is the value, and all others are zeros. The OTs mask them.
             made = np.zeros((step.rows, -(-lanes.count // 8)), np.uint8)
             if node.owner == self._me if isinstance(node, InputNode) else self._is_first:
                 given = inputs[node.name] if isinstance(node, InputNode) else node.words
@@ -216,10 +253,12 @@ class Evaluator:
         wires[1] = 0xFF * self._is_first
         slots, rows = _loading(block, step.block)
         wires[slots] = np.concatenate([wires[:0], *loads])[rows]
-        for is_and, operands, results in gate_runs(block) if lanes else ():
-            both = wires[operands]
-            made = (yield both) if is_and else both[0] ^ both[1]
-            wires[results] = made.reshape(both.shape[1:])
+        for run in _schedule(block) if lanes else ():
+            if isinstance(run, Fans):
+                wires[run.results] = yield _Level(run, wires[run.stems], wires[run.others])
+            else:
+                (left, right), results = run
+                wires[results] = wires[left] ^ wires[right]
         self._on_gates(step.block.and_gates * lanes)
         return wires[block.stores]
 
@@ -229,6 +268,22 @@ def _loading(block: Block, usual: Block) -> tuple[NDArray[np.uint32], NDArray[np
     """The slots of a block's loads, and their places among those of its usual form."""
     _, own, places = np.intersect1d(block.loads[:, 0], usual.loads[:, 0], return_indices=True)
     return block.loads[own, 1], places
+
+
+@lru_cache(maxsize=256)
+def _schedule(block: Block) -> list[Fans | tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """The levels of AND gates, and between them the operands and results of runs of XOR gates."""
+    return [_fans(*run[1:]) if run[0] else run[1:] for run in gate_runs(block)]
+
+
+def _fans(operands: NDArray[np.intp], results: NDArray[np.intp]) -> Fans:
+    """A gate's stem is the operand that more of these gates read."""
+    uses = np.bincount(operands.ravel())[operands]
+    stems, others = np.where(uses[0] >= uses[1], operands, operands[::-1])
+    order = np.argsort(stems, kind="stable")
+    stems = stems[order]
+    place = (np.arange(len(stems)) - np.searchsorted(stems, stems)) % PAD_BITS
+    return Fans(stems[place == 0], others[order], results[order], np.cumsum(place == 0) - 1, place)
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,6 @@ A hint is sent once. After that the bytes for a row do not depend on the columns
 """
 
 from collections.abc import Callable
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -25,26 +24,19 @@ from gcmpc.net.speed import LinkSpeed
 
 class LatticeHistogram:
     def __init__(self, link: Link, layout: Layout, columns: Columns) -> None:
-        self._link, self._layout, self._columns = link, layout, columns
-        self._pair: MatrixPair | None = None
+        self._link, self._columns, rows = link, columns, columns.own.shape[1]
+        shapes = {party: (sum(counts), rows) for party, counts in columns.bins.items()}
+        self._pair = MatrixPair(link, layout, shapes, _membership(columns, link.me), 1)
 
     def prepare(self, count: int, report: Report = lambda done: None) -> None:
-        if not self._pair:
-            columns, rows = self._columns, self._columns.own.shape[1]
-            shapes = {party: (sum(counts), rows) for party, counts in columns.bins.items()}
-            entries = _membership(columns, self._link.me)
-            self._pair = MatrixPair(self._link, self._layout, shapes, entries, 1, report)
+        self._pair.exchange(report)
 
     def sums(self, values: Values) -> Values:
-        self.prepare(len(values))
-        assert self._pair
-        parts = [
-            self._noisy(self._pair, values[part]) for part in slices(len(values), PASS_VECTORS)
-        ]
+        parts = [self._noisy(values[part]) for part in slices(len(values), PASS_VECTORS)]
         return self._pair.exact(*self._pair.split(np.concatenate(parts, axis=1)))
 
-    def _noisy(self, pair: MatrixPair, values: Values) -> Wide:
-        link, bins, own = self._link, self._columns.bins, self._columns.own
+    def _noisy(self, values: Values) -> Wide:
+        link, pair, bins, own = self._link, self._pair, self._columns.bins, self._columns.own
         limbs, degree, count = pair.layout.limbs, pair.layout.degree, len(values)
         shares = {party: np.zeros((limbs, count, sum(bins[party])), np.int64) for party in bins}
         sums = np.zeros((sum(bins[link.me]), Ring(64).planes(limbs * count), 2), np.uint64)
@@ -89,12 +81,10 @@ class RowProduct:
             return (members(some, rows) if by_bin else columns.own[some, rows]).T
 
         shapes = {party: (rows, count) for party, count in inputs.items()}
-        self._start = partial(MatrixPair, link, layout, shapes, entries, max(peaks, default=1))
-        self._pair: MatrixPair | None = None
+        self._pair = MatrixPair(link, layout, shapes, entries, max(peaks, default=1))
 
     def __call__(self, values: Values) -> Values:
         """Shares of (vectors, rows), from shares of (vectors, all parties' bins or columns)."""
-        self._pair = self._pair or self._start()
         return self._pair.total(*(values[:, inputs] for inputs in self._inputs))
 
 
@@ -110,7 +100,7 @@ def _transposed_layout(
     speed: LinkSpeed, bits: int, peaks: list[int], rows: int, inputs: dict[str, int], vectors: int
 ) -> Layout:
     """Low tiles make the hint long, and high ones the ciphertexts."""
-    layouts = tilings(bits, sum(peak**2 for peak in peaks))
+    layouts = tilings(bits, sum(peak**2 for peak in peaks), vectors if bits == 1 else 1)
     if bits > 64 or not layouts:
         raise InputError(
             f"sums of {bits} bits over {len(peaks):,} columns are too wide to be computed",

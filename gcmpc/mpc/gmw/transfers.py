@@ -1,7 +1,6 @@
-"""Beaver's triples of bits, each from two random OTs (Asharov et al., 2013).
+"""A stock of random OTs on one link, in both directions, with pads of a few bits.
 
-In a random OT the sender's bit is the XOR of its two pads and the receiver's is its choice. The
-pad of 0 and the chosen pad are then shares of those bits' product.
+One OT multiplies a wire by as many other wires as its pads have bits.
 """
 
 import time
@@ -16,28 +15,29 @@ from gcmpc.mpc.link import Link
 #: Bits, eight to a byte along the last axis, the lowest first.
 Packed: TypeAlias = NDArray[np.uint8]
 
-#: The bytes of triples that are made in one go, while their OTs are in the cache.
+PAD_BITS = 8
+#: OTs are counted by the byte, which holds eight. So many are made in one go, in the cache.
 BATCH = 1 << 12
-#: The bytes of triples whose OTs are reserved together. No more than these are made ahead.
-RESERVED = 1 << 22
+#: So many are reserved together, and no more are made ahead.
+RESERVED = 1 << 19
 
 
 def pack(bits: NDArray[Any]) -> Packed:
     return np.packbits(bits, axis=-1, bitorder="little")
 
 
-class Triples:
-    """On one link: random a and b, and a share of a · b′ ⊕ a′ · b, where a′ and b′ are the peer's.
-
-    Both parties expect and take the same numbers.
-    """
+class RandomTransfers:
+    """Both ends of the link expect and take the same numbers."""
 
     def __init__(self, link: Link, expected: int) -> None:
         self._link, self._expected, self._reserved = link, expected, 0
         self._stock: deque[Packed] = deque()
 
-    def take(self, size: int) -> Packed:
-        """(3, size): so many bytes of triples that were never taken before."""
+    def take(self, size: int) -> tuple[Packed, Packed]:
+        """OTs that were never taken before: this party's choices, and (3, `PAD_BITS`, size).
+
+        Those are its pad of 0 and the XOR of its two pads as the sender, and the pad that it chose.
+        """
         parts = []
         while size:
             if not self._stock and not self._reserved:
@@ -47,7 +47,8 @@ class Triples:
             if made.shape[1] > size:
                 self._stock.appendleft(made[:, size:])
             size -= parts[-1].shape[1]
-        return np.concatenate(parts, axis=1)
+        taken = np.concatenate(parts, axis=1)
+        return taken[-1], taken[:-1].reshape(3, PAD_BITS, -1)
 
     def make_until(self, deadline: float) -> None:
         """Use a wait. Silent OTs need no message, so the peer may make them at another time."""
@@ -62,8 +63,9 @@ class Triples:
     def _make(self) -> Packed:
         size = min(self._reserved, BATCH)
         self._reserved -= size
-        ots = self._link.ot.random(8 * size)
-        zero, one, chosen = (
-            pack(pads.view(np.uint8)[:, 0] & 1) for pads in (ots.if_zero, ots.if_one, ots.chosen)
-        )
-        return np.stack([zero ^ one, pack(ots.choices), zero ^ chosen])
+        choices, chosen = self._link.ot.draw(8 * size)
+        pads = *self._link.ot.send(8 * size, drawn=True), chosen(1)
+        zero, one, own = (pad.view(np.uint8)[0, :, 0] for pad in pads)
+        places = (1 << np.arange(PAD_BITS, dtype=np.uint8))[:, None]
+        planes = pack(np.stack([zero, zero ^ one, own])[:, None] & places)
+        return np.vstack([*planes, pack(choices)])
