@@ -1,6 +1,7 @@
 """The circuit builder, its number types, and evaluation in the clear."""
 
-from gcmpc.circuit.bristol import BristolCircuit, read_bristol, write_bristol
+from gcmpc.circuit.bristol.function import BristolCircuit, read_bristol
+from gcmpc.circuit.bristol.writer import write_bristol
 from gcmpc.circuit.language import numpy_calls
 from gcmpc.circuit.language.builder import Circuit, Program, build
 from gcmpc.circuit.language.functions import (

@@ -12,7 +12,7 @@ from gcmpc.errors import Failure, InputError
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
 
 
-class Origin(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     line: int
 
@@ -20,7 +20,7 @@ class Origin(NamedTuple):
         return f"{self.file}, line {self.line}"
 
 
-def origin() -> Origin:
+def origin() -> SourceLine:
     """The innermost caller outside this package and NumPy."""
     frame = sys._getframe(1)
     while _is_library(file := frame.f_code.co_filename) and (caller := frame.f_back):
@@ -29,7 +29,7 @@ def origin() -> Origin:
 
 
 _is_library = cache(lambda file: file.startswith(_LIBRARIES))
-_origin = cache(Origin)
+_origin = cache(SourceLine)
 
 
 class ProgramError(InputError):
@@ -42,8 +42,8 @@ class SecretUseError(ProgramError, TypeError):
     """Python asked for the value of a secret."""
 
 
-def mistake(problem: str, hint: str = "") -> ProgramError:
-    return ProgramError(f"{origin()}: {problem}", hint)
+def mistake(problem: str, hint: str = "", kind: Failure = Failure.PROGRAM) -> ProgramError:
+    return ProgramError(f"{origin()}: {problem}", hint, kind=kind)
 
 
 def misuse(problem: str, hint: str) -> SecretUseError:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit.compile.block import Block
-from gcmpc.circuit.compile.execute import Source, execute
+from gcmpc.circuit.compile.execute import Source, Wiring, execute
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import TILE_LANES, Plan
@@ -106,9 +106,7 @@ class YaoSide(ABC):
     def constant(self, words: Words, width: int) -> Labels:
         return as_wires(np.zeros((len(words) * width, 2), np.uint64), width)
 
-    def apply(
-        self, block: Block, sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int
-    ) -> Labels:
+    def apply(self, block: Block, sources: Sequence[Source], wiring: Wiring, lanes: int) -> Labels:
         size = lanes_per_call(block)
         if lanes <= size:
             return self._call(block, tuple(sources), wiring, lanes)
@@ -126,7 +124,7 @@ class YaoSide(ABC):
         self.kernel.colours(wires, self._colours[node.name][start : start + wires.shape[1]])
 
     def _call(
-        self, block: Block, sources: tuple[Source, ...], wiring: NDArray[np.uint32], lanes: int
+        self, block: Block, sources: tuple[Source, ...], wiring: Wiring, lanes: int
     ) -> Labels:
         size = table_bytes(self.scheme, block.and_gates * lanes)
         if size > len(self._tables):

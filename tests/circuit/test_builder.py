@@ -10,8 +10,7 @@ import pytest
 
 import gcmpc
 from gcmpc import Bit, Circuit, Fixed, InputError, Int, UInt
-from gcmpc.circuit.compile import stats
-from gcmpc.circuit.language import limits
+from gcmpc.circuit import limits
 from tests.circuit.programs import circuit_of, compute, samples
 
 
@@ -198,10 +197,10 @@ def test_gates_are_counted_by_line():
         return total < 9 * x.bit(0) + y
 
     first = inspect.getsourcelines(function)[1]
-    plan = circuit_of(function, (UInt(8), 10), (UInt(8), 10)).plan()
-    lines = {line.line - first: line for line in stats.gates_by_line(plan)}
-    assert (lines[1].source, lines[1].and_gates) == ("total = x + y", 80)
-    assert lines[1].and_gates + lines[2].and_gates == plan.and_gates
+    stats = circuit_of(function, (UInt(8), 10), (UInt(8), 10)).stats()
+    lines = {line["line"] - first: line for line in stats.lines}
+    assert (lines[1]["source"], lines[1]["and_gates"]) == ("total = x + y", 80)
+    assert lines[1]["and_gates"] + lines[2]["and_gates"] == stats.and_gates
 
 
 @pytest.mark.parametrize(
@@ -220,7 +219,7 @@ def test_the_depth_is_that_of_the_exported_gates(function, tmp_path):
     for line in (tmp_path / "out.txt").read_text().splitlines()[4:]:
         _, _, *read, wire, kind = line.split()
         depths[wire] = max(depths.get(x, 0) for x in read) + (kind == "AND")
-    assert stats.and_depth(circuit.plan()) == max(depths.values())
+    assert circuit.stats().and_depth == max(depths.values())
 
 
 def test_a_bit_is_still_a_truth_value_in_a_child_process():

@@ -7,7 +7,7 @@ import pytest
 
 import gcmpc
 from gcmpc import Circuit, InputError, UInt
-from gcmpc.circuit.language.source import running
+from gcmpc.cli.programs.loading import running
 
 X, GIVEN = [5, 2, 9, 4], {"i": 2, "n": 3}
 

@@ -42,7 +42,7 @@ def test_boostings_circuits_keep_their_function():
 
 def check(circuit):
     """On any bits at all, such as those of a zero, of NaN or of a number out of its range."""
-    rng, backend = np.random.default_rng(0), clear._Clear({})
+    rng, backend = np.random.default_rng(0), clear._ClearBits({})
     for step in circuit.plan().steps:
         if step.block:
             inputs = step.node.trace.net.inputs

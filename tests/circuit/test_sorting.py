@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from gcmpc.circuit.compile.batcher import SortingNetwork
 from gcmpc.circuit.compile.clear import evaluate
 from gcmpc.circuit.compile.graph import Graph
 from gcmpc.circuit.compile.netlist import ONE, ZERO
 from gcmpc.circuit.compile.plan import Plan
-from gcmpc.circuit.compile.sorting import SortingNetwork
 from gcmpc.circuit.recipes.logic import order
 
 

@@ -1,15 +1,12 @@
 """A Bristol circuit as a function of secrets."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from gcmpc.circuit.bristol.reader import GateList, read_gates
-from gcmpc.circuit.compile.graph import Recipe
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
 from gcmpc.circuit.language import logic
-from gcmpc.circuit.language.number_types import UInt
 from gcmpc.circuit.language.secret import Operand, Secret, to_values
-from gcmpc.circuit.language.value import apply, of_type
+from gcmpc.circuit.language.value import on_codes
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes.words import resized
 from gcmpc.stored import FilePath
@@ -47,25 +44,18 @@ class BristolCircuit:
                     f"in{i} of {self.path} has {bits} bits, and is given {held.type}",
                     f"To keep the low bits, write x.wrap(UInt({bits})).",
                 )
-        results = tuple(
-            Secret(of_type(values[0].graph, bundle, UInt(len(bundle.bits))))
-            for bundle in apply(self._recipe, *values)
-        )
+        results = tuple(map(Secret, on_codes(self._replay, values, None)))
         return results if len(results) > 1 else results[0]
 
-    @cached_property
-    def _recipe(self) -> Recipe:
-        def replay(net: Netlist, *words: Word) -> list[Word]:
-            literals = [ZERO, ONE]  # the file's literals, as this netlist's
-            for word, bits in zip(words, self.input_bits, strict=True):
-                literals += [bit ^ inverted for bit in resized(word, bits) for inverted in (0, 1)]
-            write = net.xor, net.and_
-            for is_and, left, right in self._gates.gates:
-                result = write[is_and](literals[left], literals[right])
-                literals += (result, result ^ 1)
-            return [[literals[bit] for bit in word] for word in self._gates.outputs]
-
-        return replay
+    def _replay(self, net: Netlist, *words: Word) -> list[Word]:
+        literals = [ZERO, ONE]  # the file's literals, as this netlist's
+        for word, bits in zip(words, self.input_bits, strict=True):
+            literals += [bit ^ inverted for bit in resized(word, bits) for inverted in (0, 1)]
+        write = net.xor, net.and_
+        for is_and, left, right in self._gates.gates:
+            result = write[is_and](literals[left], literals[right])
+            literals += (result, result ^ 1)
+        return [[literals[bit] for bit in word] for word in self._gates.outputs]
 
 
 def read_bristol(path: FilePath) -> BristolCircuit:

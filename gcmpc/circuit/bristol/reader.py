@@ -2,12 +2,12 @@
 
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from gcmpc.circuit.compile.netlist import Literal, Word
-from gcmpc.circuit.language.limits import MAX_BITS
+from gcmpc.circuit.limits import MAX_BITS
 from gcmpc.circuit.origin import ProgramError
 from gcmpc.errors import printable
 from gcmpc.stored import FilePath, reading
@@ -33,8 +33,7 @@ _COMMON = {("2", "1", "XOR"), ("2", "1", "AND")}
 _HINT = "A Bristol file has a header of counts, and then lines such as `2 1 0 64 376 XOR`."
 
 
-@dataclass(frozen=True, eq=False)
-class GateList:
+class GateList(NamedTuple):
     """The file's gates in a netlist's numbering: each wire is set once, and NOT is no gate."""
 
     inputs: tuple[int, ...]  # their widths
@@ -52,14 +51,13 @@ class _Reader:
         self.path = path
         self.line = 0
         self.rows = self._rows(text)
-        self.literals: list[Literal] = []  # by the file's wire
         self.gates: list[tuple[bool, Literal, Literal]] = []
-        self.first_gate = 0
 
     def read(self) -> GateList:
         gates, wires = self._counts()
         inputs, outputs = self._widths(wires)
         self.first_gate = 2 * (1 + sum(inputs))
+        #: The literal of each of the file's wires.
         self.literals = [*range(2, self.first_gate, 2), *[_UNSET] * (wires - sum(inputs))]
         self._read_gates(gates)
         words, start = [], wires - sum(outputs)
@@ -110,9 +108,8 @@ class _Reader:
         third_line, self.line = self.line, second_line
         if len(second) == 3 and (third is None or not third[-1].isdigit()):
             self.rows = chain([third] if third else [], self.rows)
-            inputs = self._counted(
-                [2, *second[:2]] if second[1] else [1, second[0]], "inputs", wires
-            )
+            given = second[:2] if second[1] else second[:1]
+            inputs = self._counted([len(given), *given], "inputs", wires)
             outputs = self._counted([1, second[2]], "outputs", wires)
             self.line = third_line
             return inputs, outputs
@@ -167,22 +164,17 @@ class _Reader:
         if kind.isdigit():
             raise self._cut_short("the line does not end in a gate's name")
         if kind not in _OPERANDS and kind != "MAND":
-            raise self._error(
-                f"unknown gate '{printable(row[-1], 20)}'",
-                f"The gates are {', '.join(_OPERANDS)} and MAND.",
-            )
+            hint = f"The gates are {', '.join(_OPERANDS)} and MAND."
+            raise self._error(f"unknown gate '{printable(row[-1], 20)}'", hint)
         numbers = self._numbers(row[:-1])
         results = max((len(numbers) - 2) // 3, 1) if kind == "MAND" else 1
         operands = _OPERANDS.get(kind, 2 * results)
         if numbers[:2] != [operands, results] or len(numbers) != 2 + operands + results:
-            raise self._error(
-                f"expected `{operands} {results}` and {operands + results} wires before {kind}"
-            )
-        for wire, literal in zip(
-            numbers[-results:], self._gate(kind, numbers[2:-results]), strict=True
-        ):
-            self._check_wire(wire)
-            self.literals[wire] = literal
+            expected = f"`{operands} {results}` and {operands + results} wires"
+            raise self._error(f"expected {expected} before {kind}")
+        literals = self._gate(kind, numbers[2:-results])
+        for wire, literal in zip(numbers[-results:], literals, strict=True):
+            self.literals[self._existing(wire)] = literal
         return results
 
     def _gate(self, kind: str, operands: list[int]) -> list[Literal]:
@@ -199,14 +191,13 @@ class _Reader:
         self.gates += [(is_and, a ^ before, b ^ before) for a, b in pairs]
         return list(range(start + after, start + 2 * half, 2))
 
-    def _check_wire(self, wire: int) -> None:
+    def _existing(self, wire: int) -> int:
         if wire >= len(self.literals):
             raise self._error(f"there is no wire {wire}: the header has {len(self.literals):,}")
+        return wire
 
     def _read_wire(self, wire: int) -> Literal:
-        self._check_wire(wire)
-        if self.literals[wire] == _UNSET:
-            raise self._error(
-                f"wire {wire} is read before it is set", "Gates must come after those they read."
-            )
+        if self.literals[self._existing(wire)] == _UNSET:
+            hint = "Gates must come after those they read."
+            raise self._error(f"wire {wire} is read before it is set", hint)
         return self.literals[wire]

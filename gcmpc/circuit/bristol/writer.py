@@ -5,14 +5,12 @@ Each input and output of the program is one of the file's, with element 0 on its
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc.circuit.bristol.reader import MAX_WIRES
 from gcmpc.circuit.compile.block import Block
-from gcmpc.circuit.compile.execute import Source, Wires, execute, loaded
+from gcmpc.circuit.compile.execute import Source, Wires, Wiring, execute, loaded
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
@@ -59,15 +57,12 @@ def write_bristol(circuit: Circuit, path: FilePath, *, replace: bool = False) ->
     numbers[last] = np.arange(count - len(last), count)
     names = list(map(str, numbers.tolist()))
     with writing(path, secret=False, replace=replace) as file:
-        file.write(f"{len(gates)} {count}\n{_header(inputs)}\n{_header(outputs)}\n\n".encode())
+        header = [(len(gates), count), *((len(x), *x.values()) for x in (inputs, outputs)), ()]
+        file.writelines(f"{' '.join(map(str, line))}\n".encode() for line in header)
         file.writelines(
             f"{len(read)} 1 {' '.join([names[x] for x in read])} {names[wire]} {kind}\n".encode()
             for wire, (kind, read) in enumerate(gates, first_gate)
         )
-
-
-def _header(port_widths: dict[str, int]) -> str:
-    return " ".join(map(str, [len(port_widths), *port_widths.values()]))
 
 
 def _check_size(wires: int) -> None:
@@ -90,9 +85,8 @@ def _plain_gates(net: Netlist, outputs: Word) -> tuple[list[_Gate], list[int]]:
 
     def wire(literal: Literal) -> int:
         if literal not in wire_of:
-            wire_of[literal] = (
-                emit("XOR", 0, 0) if literal == ZERO else emit("INV", wire(literal ^ 1))
-            )
+            gate = ("XOR", 0, 0) if literal == ZERO else ("INV", wire(literal ^ 1))
+            wire_of[literal] = emit(*gate)
         return wire_of[literal]
 
     for number, (is_and, left, right) in enumerate(net.gates, 1 + net.inputs):
@@ -119,19 +113,15 @@ class _Unrolled:
     def constant(self, words: Words, width: int) -> Wires:
         return unpack(words, width).T.astype(np.int64)
 
-    def apply(
-        self, block: Block, sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int
-    ) -> Wires:
-        slots: list[Word] = [[ZERO] * lanes] * block.slots
-        slots[1] = [ONE] * lanes
-        for slot, row in zip(block.loads[:, 1], loaded(sources, wiring, lanes), strict=True):
-            slots[slot] = row.tolist()
-        gates = iter(block.gates.tolist())
-        for counts in block.layers.tolist():
-            for write, count in zip((self.net.xor, self.net.and_), counts, strict=True):
-                for left, right, result in islice(gates, count):
-                    slots[result] = list(map(write, slots[left], slots[right]))
-        return np.array([slots[slot] for slot in block.stores], np.int64)
+    def apply(self, block: Block, sources: Sequence[Source], wiring: Wiring, lanes: int) -> Wires:
+        def xor(left: Word, right: Word) -> Word:
+            return list(map(self.net.xor, left, right))
+
+        def and_(left: Word, right: Word) -> Word:
+            return list(map(self.net.and_, left, right))
+
+        loads = [row.tolist() for row in loaded(sources, wiring, lanes)]
+        return np.array(block.walk(loads, [ZERO] * lanes, [ONE] * lanes, xor, and_), np.int64)
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None:
         self.outputs.setdefault(node.name, []).extend(wires.T.ravel().tolist())

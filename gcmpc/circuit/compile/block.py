@@ -1,19 +1,22 @@
 """A gate list made ready to run: pruned, ordered by AND depth, and packed into few slots."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.circuit.compile.netlist import Literal, Netlist
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist
 
 #: Slot 0 always holds the constant 0 and slot 1 the constant 1, so NOT is an XOR with slot 1.
 CONSTANT_SLOTS = 2
 
 _Gate = tuple[int, int, int]  # the literals of left, right and result
+_Write = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +35,24 @@ class Block:
     @cached_property
     def digest(self) -> bytes:
         parts = (self.loads, self.gates, self.layers, self.stores)
-        return hashlib.sha256(
-            b"".join(hashlib.sha256(p.tobytes()).digest() for p in parts)
-        ).digest()
+        digests = [hashlib.sha256(part.tobytes()).digest() for part in parts]
+        return hashlib.sha256(b"".join(digests)).digest()
+
+    def walk(self, loads: list[Any], zero: Any, one: Any, xor: _Write, and_: _Write) -> list[Any]:
+        """The outputs, for wires of any kind. The loads take the slots after the constants'."""
+        slots = [zero, one, *loads, *[zero] * (self.slots - CONSTANT_SLOTS - len(loads))]
+        gates = iter(_gate_list(self))
+        for xors, ands in self.layers.tolist():
+            for left, right, result in islice(gates, xors):
+                slots[result] = xor(slots[left], slots[right])
+            for left, right, result in islice(gates, ands):
+                slots[result] = and_(slots[left], slots[right])
+        return [slots[slot] for slot in self.stores.tolist()]
+
+
+@lru_cache(maxsize=16)
+def _gate_list(block: Block) -> list[list[int]]:
+    return list(block.gates.tolist())
 
 
 def compile_block(net: Netlist, outputs: Sequence[Literal]) -> Block:
@@ -47,9 +65,8 @@ def compile_block(net: Netlist, outputs: Sequence[Literal]) -> Block:
         last_read.setdefault(right, index)
 
     read = [index for index in range(net.inputs) if net.input(index) in last_read]
-    slot_of = {net.input(index): slot for slot, index in enumerate(read, CONSTANT_SLOTS)}
-    loads = list(zip(read, slot_of.values(), strict=True))
-    slot_of |= {0: 0, 1: 1}
+    loads = [(index, slot) for slot, index in enumerate(read, CONSTANT_SLOTS)]
+    slot_of = {ZERO: 0, ONE: 1} | {net.input(index): slot for index, slot in loads}
     slots = len(slot_of)
     free: list[int] = []
     packed: list[int] = []

@@ -17,17 +17,17 @@ from gcmpc.circuit.compile.words import Words
 Wires: TypeAlias = NDArray[Any]
 #: Wires, and their lanes to use: a list of them, or the first of a consecutive run.
 Source: TypeAlias = tuple[Wires, Indices | int]
+#: For each of a block's loads: which source it takes, and which row of that.
+Wiring: TypeAlias = NDArray[np.uint32]
 
 
-class Backend(Protocol):
+class PlanBackend(Protocol):
     def input(self, node: InputNode, lanes: Selection) -> Wires: ...
 
     def constant(self, words: Words, width: int) -> Wires: ...
 
-    def apply(
-        self, block: Block, sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int
-    ) -> Wires:
-        """The block's outputs. `wiring` has the source and the row for each of its loads."""
+    def apply(self, block: Block, sources: Sequence[Source], wiring: Wiring, lanes: int) -> Wires:
+        """The block's outputs."""
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None: ...
 
@@ -37,14 +37,14 @@ def take(source: Source, lanes: int) -> Wires:
     return wires[:, chosen : chosen + lanes] if isinstance(chosen, int) else wires[:, chosen]
 
 
-def loaded(sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int) -> list[Wires]:
+def loaded(sources: Sequence[Source], wiring: Wiring, lanes: int) -> list[Wires]:
     """The lanes of each of a block's loads."""
     taken = [take(source, lanes) for source in sources]
     return [taken[source][row] for source, row in wiring.tolist()]
 
 
-def execute(plan: Plan, backend: Backend) -> None:
-    run = _Run(plan, backend)
+def execute(plan: Plan, backend: PlanBackend) -> None:
+    run = _Execution(plan, backend)
     dead_after: dict[Segment, list[Step]] = {}
     for result, segment in plan.kept_until.items():
         dead_after.setdefault(segment, []).append(result)
@@ -55,8 +55,8 @@ def execute(plan: Plan, backend: Backend) -> None:
             del run.kept[result]
 
 
-class _Run:
-    def __init__(self, plan: Plan, backend: Backend) -> None:
+class _Execution:
+    def __init__(self, plan: Plan, backend: PlanBackend) -> None:
         self.plan = plan
         self.backend = backend
         self.kept: dict[Step, Wires] = {}

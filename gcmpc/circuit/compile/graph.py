@@ -5,31 +5,33 @@ and only the kernel's grows with the lanes.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from math import prod
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from gcmpc.circuit import limits
 from gcmpc.circuit.compile.block import Block, compile_block
 from gcmpc.circuit.compile.lanes import Indices, Selection, all_lanes
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, ShallowNetlist, Word
 from gcmpc.circuit.compile.words import Words, unpack
+from gcmpc.circuit.origin import SourceLine, origin
 
 #: `recipe(net, *words, *args)` writes the gates of one lane, and returns the resulting words.
 Recipe = Callable[..., Sequence[Word]]
 _Words = tuple[tuple[Literal, ...], ...]
 
 
-class Part(Struct, eq=False, gc=False):
+class Untracked(Struct, eq=False, gc=False):
     """One of the many small objects of a graph or a plan. They must form no cycle.
 
     A long Python loop makes millions, and the collector's walks over them would double its time.
     """
 
 
-class Trace(Part):
+class Trace(Untracked):
     """A recipe's gates for one pattern of operand bits."""
 
     net: Netlist
@@ -56,10 +58,10 @@ class Trace(Part):
         return (self.shallow or self).block(ports)
 
 
-class Node(Part):
+class Node(Untracked):
     number: int
     lanes: int
-    origin: Hashable
+    origin: SourceLine | None
 
 
 class Operand(Struct, frozen=True, gc=False):
@@ -91,33 +93,23 @@ class JoinNode(Node):
 class SortNode(Node):
     trace: Trace  # a comparator: from the ports of two lanes to those of the lower and the upper
     source: Operand
+    width: int
     count: int  # the lanes are so many rows, and each column of them is sorted
-
-    @property
-    def width(self) -> int:
-        return len(self.source.ports)
 
 
 class OutputNode(Node):
     name: str
     to: str
     source: Operand
-
-    @property
-    def width(self) -> int:
-        return len(self.source.ports)
+    width: int
 
 
-class Bundle(Part):
+class Bundle(Untracked):
     """An array of words. Re-listing its bits or its lanes costs no gate. It never changes."""
 
     node: Node | None  # None only if every bit is constant
     bits: tuple[Literal, ...]  # port p is the literal 2 * (p + 1)
     lanes: Indices  # in the array's shape: the node's lane for each element
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.lanes.shape
 
     def with_bits(self, bits: Sequence[Literal]) -> "Bundle":
         return Bundle(self.node, tuple(bits), self.lanes)
@@ -126,15 +118,18 @@ class Bundle(Part):
         return Bundle(self.node, self.bits, np.asarray(lanes))
 
 
-@dataclass(eq=False)
 class Graph:
-    """`origin` says where in the user's program a new node comes from."""
+    """Equal nodes are made once, and a program that runs away is stopped."""
 
-    origin: Callable[[], Hashable] = lambda: None
-    nodes: list[Node] = field(default_factory=list)
-    _known: dict[Hashable, Node] = field(default_factory=dict)
-    _selections: dict[Hashable, Selection] = field(default_factory=dict)
-    _traces: dict[Hashable, Trace] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.widenings = limits.Widenings()
+        #: The keys behind each result of argsort, by its wires.
+        self.rankings: dict[Hashable, tuple[Any, ...]] = {}
+        self._known: dict[Hashable, Node] = {}
+        self._selections: dict[Hashable, Selection] = {}
+        self._traces: dict[Hashable, Trace] = {}
+        self._distinct_gates = 0
 
     def input(self, name: str, owner: str, width: int, shape: tuple[int, ...]) -> Bundle:
         node = self._add(("input", name), InputNode, prod(shape), name, owner, width)
@@ -198,19 +193,18 @@ class Graph:
 
     def sort(self, order: Recipe, bundle: Bundle) -> Bundle:
         """The words sorted along the first axis. `order(net, x, y)` returns both, lower first."""
-        varying = list(dict.fromkeys(bit for bit in bundle.bits if bit > ONE))
-        if not varying or bundle.shape[0] < 2 or not bundle.lanes.size:
+        varying, shape = list(dict.fromkeys(x for x in bundle.bits if x > ONE)), bundle.lanes.shape
+        if not varying or shape[0] < 2 or not bundle.lanes.size:
             return bundle
         literal_of = dict(zip(varying, _port_literals(len(varying)), strict=True))
         bits = tuple(literal_of.get(bit, bit) for bit in bundle.bits)
         source, trace = self._plain(bundle.with_bits(varying)), self._own(_comparator(order, bits))
-        count = bundle.shape[0]
-        key = trace, count, source
-        node = self._add(key, SortNode, bundle.lanes.size, trace, source, count)
-        return _whole(node, bits, bundle.shape)
+        fields = trace, source, len(varying), shape[0]
+        return _whole(self._add(fields, SortNode, prod(shape), *fields), bits, shape)
 
     def output(self, name: str, bundle: Bundle, to: str) -> None:
-        self._add(("output", name), OutputNode, bundle.lanes.size, name, to, self._plain(bundle))
+        source, width = self._plain(bundle), len(bundle.bits)
+        self._add(("output", name), OutputNode, bundle.lanes.size, name, to, source, width)
 
     def _plain(self, bundle: Bundle) -> Operand:
         """The bundle as ports alone: constant and inverted bits get ports of their own."""
@@ -220,9 +214,8 @@ class Graph:
         ports, trace = _copying_trace(bundle.bits)
         operands = (Operand(bundle.node, ports, lanes),) if bundle.node and ports else ()
         node = self._gates(trace, operands, lanes.count)
-        return Operand(
-            node, tuple(range(len(bundle.bits))), self._selection(all_lanes(bundle.shape))
-        )
+        every_lane = self._selection(all_lanes(bundle.lanes.shape))
+        return Operand(node, tuple(range(len(bundle.bits))), every_lane)
 
     def _selection(self, lanes: Indices) -> Selection:
         if lanes.size == 1:
@@ -236,19 +229,22 @@ class Graph:
         """One object for equal gates, so that no plan depends on what a cache held at the time."""
         if trace not in self._traces:
             gates = trace.net.inputs, tuple(trace.net.gates), tuple(trace.ports)
-            self._traces[trace] = self._traces.get(gates) or self._admit(gates, trace)
+            self._traces[trace] = self._traces.setdefault(gates, trace)
+            if self._traces[trace] is trace:
+                self._distinct_gates += len(trace.net.gates)
+                what = "the gates of the program's distinct operations"
+                limits.check(what, self._distinct_gates, limits.MAX_DISTINCT_GATES, limits.NARROW)
         return self._traces[trace]
 
-    def _admit(self, gates: Hashable, trace: Trace) -> Trace:
-        self._traces[gates] = trace
-        return trace
-
     def _gates(self, trace: Trace, operands: tuple[Operand, ...], lanes: int) -> Node:
+        if len(self.nodes) > limits.MAX_OPERATIONS:
+            hint = "Put the work of a Python loop into arrays, or run the program several times."
+            limits.check("the program's operations", len(self.nodes), limits.MAX_OPERATIONS, hint)
         trace = self._own(trace)
         return self._add((trace, lanes, operands), GateNode, lanes, trace, operands)
 
     def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
-        new = kind(len(self.nodes), lanes, self.origin(), *fields)
+        new = kind(len(self.nodes), lanes, origin(), *fields)
         if (node := self._known.setdefault(key, new)) is new:
             self.nodes.append(node)
         return node
@@ -280,11 +276,8 @@ def _pattern(wiring: tuple[int | None, ...], words: _Words) -> tuple[_Words, _Wo
             inputs += 1
             literal_of[wire] = 2 * inputs
     pattern = tuple(
-        tuple(
-            bit if source is None or bit <= ONE else used[source][bit & ~1] | bit & 1
-            for bit in word
-        )
-        for source, word in zip(wiring, words, strict=True)
+        word if at is None else tuple(x if x <= ONE else used[at][x & ~1] | x & 1 for x in word)
+        for at, word in zip(wiring, words, strict=True)
     )
     return tuple(tuple(wire // 2 - 1 for wire in wires) for wires in used), pattern
 
@@ -294,11 +287,20 @@ def _trace(recipe: Recipe, inputs: int, pattern: _Words, args: tuple[Hashable, .
     def write(net: Netlist) -> Sequence[Word]:
         return recipe(net, *map(list, pattern), *args)
 
-    ports, results = _number_ports(write(net := Netlist(inputs)))
+    words = write(net := Netlist(inputs))
     net.finish()
-    places = {bit: (i, j) for i, word in enumerate(results) for j, bit in enumerate(word)}
-    wanted = [places[literal] for literal in _port_literals(len(ports))]
-    return Trace(net, ports, results, partial(_picked, write, wanted))
+    # Each distinct wire gets a port, which carries it as first used, inverted or not. If inversions
+    # travelled on into the next operation's pattern, each round of a loop over XORs would be
+    # traced anew.
+    places: dict[Literal, tuple[int, int]] = {}
+    literal_of = {ZERO: ZERO, ONE: ONE}
+    for i, word in enumerate(words):
+        for j, bit in enumerate(word):
+            if bit not in literal_of:
+                places[bit] = i, j
+                literal_of[bit], literal_of[bit ^ 1] = 2 * len(places), 2 * len(places) + 1
+    results = tuple(tuple(literal_of[bit] for bit in word) for word in words)
+    return Trace(net, list(places), results, partial(_picked, write, list(places.values())))
 
 
 def _picked(
@@ -324,18 +326,3 @@ def _comparator(order: Recipe, bits: tuple[Literal, ...]) -> Trace:
     trace = Trace(net := Netlist(2 * ports), write(net), rewrite=write)
     net.finish()
     return trace
-
-
-def _number_ports(results: Sequence[Sequence[Literal]]) -> tuple[list[Literal], _Words]:
-    """A port for each distinct wire among the results, and the results in terms of those.
-
-    A port carries its wire as first used, inverted or not. If inversions travelled on into the
-    next operation's pattern, each round of a loop over XORs would be traced anew.
-    """
-    first_use: dict[Literal, Literal] = {}
-    for bit in (bit for word in results for bit in word if bit > ONE):
-        first_use.setdefault(bit & ~1, bit)
-    ports = list(first_use.values())
-    numbered = zip([ZERO, *ports], [ZERO, *_port_literals(len(ports))], strict=True)
-    literal_of = {bit ^ flip: port ^ flip for bit, port in numbered for flip in (0, 1)}
-    return ports, tuple(tuple(literal_of[bit] for bit in word) for word in results)

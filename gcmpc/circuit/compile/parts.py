@@ -8,14 +8,7 @@ from functools import lru_cache, reduce
 
 from msgspec.structs import replace
 
-from gcmpc.circuit.compile.graph import (
-    ConstantNode,
-    GateNode,
-    InputNode,
-    Operand,
-    OutputNode,
-    Trace,
-)
+from gcmpc.circuit.compile import graph
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import Netlist
 from gcmpc.circuit.compile.plan import Plan
@@ -23,7 +16,7 @@ from gcmpc.circuit.compile.pruning import Read, Step
 from gcmpc.roles import ROLES, Parties
 
 #: The nodes that any stretch can run again.
-SOURCES = InputNode, ConstantNode
+SOURCES = graph.InputNode, graph.ConstantNode
 
 
 def share_name(role: str, output: str) -> str:
@@ -45,8 +38,9 @@ def part_of(plan: Plan, first: int, stop: int, roles: Parties = ROLES) -> Plan:
         steps.append(copies.setdefault(step, replace(step, reads=reads)))
         if plan.last_reader.get(step, step) not in own:
             whole = _whole(copies[step])
-            operand = Operand(step.node, whole.rows, whole.lanes)
-            node = OutputNode(0, step.lanes, None, f"={step.node.number}", "shared", operand)
+            operand = graph.Operand(step.node, whole.rows, whole.lanes)
+            name = f"={step.node.number}"
+            node = graph.OutputNode(0, step.lanes, None, name, "shared", operand, step.rows)
             steps.append(Step(node, step.rows, step.lanes, (whole,)))
     return Plan(steps)
 
@@ -57,14 +51,14 @@ def _whole(step: Step) -> Read:
 
 def _entering(step: Step, roles: Parties) -> list[Step]:
     rows, lanes, name = step.rows, step.lanes, f"={step.node.number}"
-    nodes = (InputNode(0, lanes, None, share_name(role, name), role, rows) for role in roles)
+    nodes = (graph.InputNode(0, lanes, None, share_name(role, name), role, rows) for role in roles)
     shares, trace = [Step(node, rows, lanes) for node in nodes], _xor(rows, len(roles))
-    node, block = GateNode(0, lanes, None, trace, ()), trace.block((1 << rows) - 1)
+    node, block = graph.GateNode(0, lanes, None, trace, ()), trace.block((1 << rows) - 1)
     return [*shares, Step(node, rows, lanes, tuple(map(_whole, shares)), block)]
 
 
 @lru_cache(maxsize=64)
-def _xor(width: int, count: int) -> Trace:
+def _xor(width: int, count: int) -> graph.Trace:
     net = Netlist(count * width)
     places = (map(net.input, range(place, net.inputs, width)) for place in range(width))
-    return Trace(net, [reduce(net.xor, shares) for shares in places])
+    return graph.Trace(net, [reduce(net.xor, shares) for shares in places])

@@ -2,19 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from gcmpc.circuit.compile.graph import (
-    ConstantNode,
-    Graph,
-    InputNode,
-    JoinNode,
-    OutputNode,
-    SortNode,
-)
+from gcmpc.circuit.compile import graph
+from gcmpc.circuit.compile.graph import ConstantNode, Graph, InputNode, JoinNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.pruning import Read, Step, needed_steps
 
@@ -29,7 +22,7 @@ MAX_DEMANDS = 64
 #: lanes, as those of a sum do, are not counted: they are few in any case.
 MAX_DEMAND_DEPTH = 4
 
-_ALONE, _LATE = {JoinNode, SortNode}, {InputNode, ConstantNode}
+_ALONE, _LATE = {JoinNode, graph.SortNode}, {InputNode, ConstantNode}
 
 
 def chunk_lanes(rows: int) -> int:
@@ -37,31 +30,20 @@ def chunk_lanes(rows: int) -> int:
     return TILE_LANES * (CHUNK_WIRES // (TILE_LANES * rows) | 1)
 
 
-@dataclass(eq=False)
 class Segment:
     """Steps that feed each other lane for lane, and so run chunk by chunk together."""
 
-    lanes: int
-    steps: dict[Step, None] = field(default_factory=dict)  # an ordered set
-
-    @property
-    def is_join(self) -> bool:
-        """A join's lanes are not its parts' lanes, so it runs alone, and whole or on demand."""
-        return isinstance(next(iter(self.steps)).node, JoinNode)
-
-    @property
-    def is_sort(self) -> bool:
-        """A sort runs alone and whole."""
-        return next(iter(self.steps)).network is not None
-
-    @cached_property
-    def _runs_alone(self) -> bool:
-        return self.is_join or self.is_sort
+    def __init__(self, first: Step) -> None:
+        self.lanes = first.lanes
+        self.steps = {first: None}  # an ordered set
+        #: A join's lanes are not its parts' lanes, so it runs alone, and whole or on demand.
+        self.is_join = type(first.node) is JoinNode
+        #: A sort runs alone and whole.
+        self.is_sort = first.network is not None
+        self._runs_alone = self.is_join or self.is_sort
 
     def chunks(self) -> list[Selection]:
-        if self._runs_alone:
-            return [Selection(self.lanes)]
-        return _cut(self.lanes, self.chunk_lanes())
+        return [Selection(self.lanes)] if self._runs_alone else _cut(self.lanes, self.chunk_lanes())
 
     def pieces(self, demanded: Selection) -> list[Selection]:
         """The chunks that make these lanes. A narrow reader asks for many chunks at once."""
@@ -107,21 +89,19 @@ class Plan:
 
     def input_chunks(self, owner: str) -> Iterator[tuple[InputNode, Selection]]:
         """The pieces of a party's inputs, in the order in which a run asks for them."""
+
+        def asked_by(segment: Segment, lanes: Selection) -> Iterator[tuple[InputNode, Selection]]:
+            for step in segment.steps:
+                if isinstance(step.node, InputNode) and step.node.owner == owner:
+                    yield step.node, lanes
+                for read, places in step.demands(lanes):
+                    if maker := self.on_demand.get(read.step):
+                        for piece in maker.pieces(read.lanes.part(places)):
+                            yield from asked_by(maker, piece)
+
         for segment in self.segments:
             for lanes in segment.chunks():
-                yield from self._input_chunks(owner, segment, lanes)
-
-    def _input_chunks(
-        self, owner: str, segment: Segment, lanes: Selection
-    ) -> Iterator[tuple[InputNode, Selection]]:
-        for step in segment.steps:
-            if isinstance(step.node, InputNode) and step.node.owner == owner:
-                yield step.node, lanes
-            for read, places in step.demands(lanes):
-                if read.step in self.on_demand:
-                    maker = self.on_demand[read.step]
-                    for piece in maker.pieces(read.lanes.part(places)):
-                        yield from self._input_chunks(owner, maker, piece)
+                yield from asked_by(segment, lanes)
 
     def _kept_for(self, segment: Segment) -> Iterator[Step]:
         for result in {read.step: None for step in segment.steps for read in step.reads}:
@@ -188,9 +168,9 @@ def _segments(steps: list[Step]) -> list[Segment]:
             last.steps[step] = None
         elif last and step.lanes < last.lanes and all(r.step not in last.steps for r in step.reads):
             # A small step in the middle of a wide chain goes first, and leaves the chain whole.
-            segments.insert(-1, Segment(step.lanes, {step: None}))
+            segments.insert(-1, Segment(step))
         else:
-            segments.append(Segment(step.lanes, {step: None}))
+            segments.append(Segment(step))
     return segments
 
 

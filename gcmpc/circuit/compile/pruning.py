@@ -6,36 +6,26 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.circuit.compile import graph
+from gcmpc.circuit.compile.batcher import SortingNetwork
 from gcmpc.circuit.compile.block import Block
-from gcmpc.circuit.compile.graph import (
-    ConstantNode,
-    GateNode,
-    Graph,
-    InputNode,
-    JoinNode,
-    Node,
-    Operand,
-    OutputNode,
-    Part,
-    SortNode,
-)
+from gcmpc.circuit.compile.graph import GateNode, JoinNode, Operand, OutputNode, SortNode, Untracked
 from gcmpc.circuit.compile.lanes import Indices, Selection
-from gcmpc.circuit.compile.sorting import SortingNetwork
 
 _PRUNED = GateNode | JoinNode
-_UNPRUNED = InputNode | ConstantNode
+_UNPRUNED = graph.InputNode | graph.ConstantNode
 
 
-class Read(Part):
+class Read(Untracked):
     step: "Step"
     rows: tuple[int, ...]
     lanes: Selection
 
 
-class Step(Part):
+class Step(Untracked):
     """What is left of a node. Its result has a row for each port that is needed."""
 
-    node: Node
+    node: graph.Node
     rows: int
     lanes: int
     reads: tuple[Read, ...] = ()
@@ -57,10 +47,6 @@ class Step(Part):
         """In place of `block`. An input that only this one loads has no effect on its results."""
         assert isinstance(self.node, GateNode | SortNode)
         return self.node.trace.shallow_block(self.ports)
-
-    @property
-    def origin(self) -> object:
-        return self.node.origin
 
     @property
     def wiring(self) -> NDArray[np.uint32]:
@@ -85,7 +71,7 @@ class Step(Part):
         return found
 
 
-class _Need(Part):
+class _Need(Untracked):
     """The ports and the lanes of a node that something reads."""
 
     step: Step
@@ -113,8 +99,8 @@ class _Need(Part):
         return np.flatnonzero(marked)
 
 
-def needed_steps(graph: Graph) -> list[Step]:
-    needs = [_Need(Step(node, 0, node.lanes)) for node in graph.nodes]
+def needed_steps(program: graph.Graph) -> list[Step]:
+    needs = [_Need(Step(node, 0, node.lanes)) for node in program.nodes]
     found = []
     for need in reversed(needs):
         if need.everywhere or need.marked is not None or type(need.step.node) is OutputNode:
@@ -155,7 +141,7 @@ def _prune(step: Step, need: _Need) -> Sequence[Operand]:
             for operand, ports in zip(node.operands, loaded, strict=True)
             if ports
         ]
-    assert isinstance(node, InputNode | ConstantNode | OutputNode | SortNode)
+    assert isinstance(node, _UNPRUNED | OutputNode | SortNode)
     step.rows = node.width
     need.ports, need.rank = (1 << node.width) - 1, None
     if isinstance(node, SortNode):

@@ -4,23 +4,14 @@ import math
 
 import numpy as np
 
+from gcmpc.circuit import limits
 from gcmpc.circuit.compile.netlist import ZERO
-from gcmpc.circuit.language import arranging, floats, limits, logic
+from gcmpc.circuit.language import arranging, floats, logic, value
 from gcmpc.circuit.language.number_types import Bytes, Fixed, Int
-from gcmpc.circuit.language.value import (
-    Value,
-    aligned,
-    apply,
-    common_shape,
-    commuted,
-    integer,
-    require_number,
-    rescaled,
-    shifted,
-    warn_of_zeros,
-)
+from gcmpc.circuit.language.value import Value, aligned, commuted, computed, integer
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import division, sums
+from gcmpc.circuit.recipes.words import resized
 
 #: The fewest fraction bits of a quotient from `/`.
 QUOTIENT_FRACTION = 16
@@ -39,11 +30,11 @@ def add(*terms: Value) -> Value:
     if floats.among(*terms):
         return floats.add(*terms)
     operands = aligned(*terms)
-    [result] = apply(sums.add, *(commuted(*operands) if len(operands) == 2 else operands))
+    operands = commuted(*operands) if len(operands) == 2 else operands
     low = high = 0
     for term in operands:
         low, high = low + term.low, high + term.high
-    return operands[0].derive(result, low, high, operands[0].fraction)
+    return computed(sums.add, operands, low, high, operands[0].fraction)
 
 
 def written_sum(a: Value, b: Value) -> Value:
@@ -56,8 +47,7 @@ def subtract(a: Value, b: Value) -> Value:
     if floats.among(a, b):
         return floats.subtract(a, b)
     a, b = aligned(a, b)
-    [result] = apply(sums.subtract, a, b)
-    return a.derive(result, a.low - b.high, a.high - b.low, a.fraction)
+    return computed(sums.subtract, (a, b), a.low - b.high, a.high - b.low, a.fraction)
 
 
 def negate(a: Value) -> Value:
@@ -67,29 +57,28 @@ def negate(a: Value) -> Value:
 def absolute(a: Value) -> Value:
     if floats.among(a):
         return floats.absolute(a)
-    if require_number(a).low >= 0:
+    if a.number().low >= 0:
         return a
-    [result] = apply(sums.absolute, a)
-    return a.derive(result, max(-a.high, 0), max(-a.low, a.high), a.fraction)
+    return computed(sums.absolute, [a], max(-a.high, 0), max(-a.low, a.high), a.fraction)
+
+
+def count_ones(a: Value) -> Value:
+    logic.require_integer(a, "bit_count")
+    size = absolute(a)
+    return computed(sums.count_ones, [size], 0, len(size.bits) - 1)
 
 
 def written_product(a: Value, b: Value) -> Value:
     """A program's own `*`, which may stand in a loop that never narrows."""
-    _note_product(a, b)
+    if a.public is None and b.public is None and not floats.among(a, b):
+        a.graph.widenings.note_product(len(a.bits), len(b.bits))
     return multiply(a, b)
-
-
-def _note_product(a: Value, b: Value) -> None:
-    if floats.among(a, b):
-        return
-    if a.public is None and b.public is None and isinstance(a.graph, limits.LimitedGraph):
-        a.graph.note_product(len(a.bits), len(b.bits))
 
 
 def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
     if floats.among(a, b):
         return floats.multiply(a, b)
-    a, b = require_number(a), require_number(b)
+    a, b = a.number(), b.number()
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
     low, high = min(corners), max(corners)
     if a is b:
@@ -106,7 +95,7 @@ def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
         product = _karatsuba(a, b).bundle
     else:
         limits.check_widths(len(a.bits), len(b.bits))
-        [product] = apply(sums.multiply, *commuted(a, b))
+        [product] = value.apply(sums.multiply, *commuted(a, b))
     return a.derive(product, low, high, fraction)
 
 
@@ -114,7 +103,7 @@ def _by_distinct_factors(a: Value, b: Value) -> Value | None:
     """One constant needs an adder for each third bit; varying ones need a whole multiplier."""
     if b.public is None or b.low == b.high or len(a.bits) <= 2:
         return None
-    shape = common_shape((a, b))
+    shape = value.common_shape((a, b))
     if not 0 < math.prod(shape) <= _MAX_GROUPED_ELEMENTS:
         return None
     factors, groups = np.unique(b.public, return_inverse=True)
@@ -122,7 +111,7 @@ def _by_distinct_factors(a: Value, b: Value) -> Value | None:
         return None
     groups = np.broadcast_to(groups.reshape(b.shape), shape).ravel()
     order = np.argsort(groups, kind="stable")
-    lanes = np.broadcast_to(a.bundle.lanes, shape).ravel()[order]
+    lanes = np.broadcast_to(a.lanes, shape).ravel()[order]
     parts = np.split(lanes, np.cumsum(np.bincount(groups))[:-1])
     products = [
         multiply(a.with_lanes(part), integer(a.graph, int(factor)))
@@ -137,41 +126,28 @@ def _karatsuba(a: Value, b: Value) -> Value:
     factors = (a0, b0), (a1, b1), (add(a0, a1), add(b0, b1))
     low, high, both = (multiply(x, y, _KARATSUBA_DOWN_TO) for x, y in factors)
     middle = subtract(both, add(low, high))
-    return add(low, shifted(middle, half, None), shifted(high, 2 * half, None))
+    return add(low, middle.shifted(half), high.shifted(2 * half))
 
 
 def _split(a: Value, places: int, fraction: int | None = None) -> tuple[Value, Value]:
     """The stored integer's quotient and remainder by 2**places."""
     if a.low >= 0 and a.high >> places == 0:
-        return shifted(a, -places, None), shifted(a, 0, fraction)
-    low_bits = [a.bits[min(i, len(a.bits) - 1)] for i in range(places)]
-    rest = a.relisted([*low_bits, ZERO], 0, (1 << places) - 1, fraction)
-    return shifted(a, -places, None), rest
+        return a.shifted(-places), a.shifted(0, fraction)
+    rest = a.bundle.with_bits([*resized(a.bits, places), ZERO])
+    return a.shifted(-places), a.derive(rest, 0, (1 << places) - 1, fraction)
 
 
 def floor_divide(a: Value, b: Value) -> tuple[Value, Value]:
     """The quotient and the remainder."""
-    a, b = require_number(a), require_number(b)
+    a, b = a.number(), b.number()
     if b.public is not None and not b.public.all():
         raise mistake("division by a public zero")
     may_be_zero = b.public is None and b.low <= 0 <= b.high
     a, b = aligned(a, b)
-    return _divide(a, b, may_be_zero)
-
-
-def whole_quotient(a: Value, b: Value) -> Value:
-    return floor_divide(a, b)[0]
-
-
-def remainder(a: Value, b: Value) -> Value:
-    return floor_divide(a, b)[1]
-
-
-def _divide(a: Value, b: Value, may_be_zero: bool) -> tuple[Value, Value]:
     if b.low == b.high > 0 and b.low.bit_count() == 1 and not b.shape:
         return _split(a, b.low.bit_length() - 1, a.fraction)
     limits.check_widths(len(a.bits), min(len(a.bits), len(b.bits)))
-    quotient, rest = apply(division.divide, a, b, args=(may_be_zero,))
+    whole, rest = value.apply(division.divide, a, b, args=(may_be_zero,))
 
     divisors = [y for y in (b.low, -1, 1, b.high) if y and b.low <= y <= b.high]
     quotients = [x // y for x in (a.low, a.high) for y in divisors]
@@ -181,9 +157,17 @@ def _divide(a: Value, b: Value, may_be_zero: bool) -> tuple[Value, Value]:
         quotients.append(0)
         rests += [a.low, a.high]
     return (
-        a.derive(quotient, min(quotients, default=0), max(quotients, default=0)),
+        a.derive(whole, min(quotients, default=0), max(quotients, default=0)),
         a.derive(rest, min(rests), max(rests), a.fraction),
     )
+
+
+def quotient(a: Value, b: Value) -> Value:
+    return floor_divide(a, b)[0]
+
+
+def remainder(a: Value, b: Value) -> Value:
+    return floor_divide(a, b)[1]
 
 
 def quotient_fraction(a: Value, b: Value) -> int:
@@ -191,19 +175,18 @@ def quotient_fraction(a: Value, b: Value) -> int:
 
 
 def true_divide(a: Value, b: Value, fraction: int | None = None) -> Value:
-    if floats.among(a, b) and fraction is None:
-        return floats.divide(a, b)
     if fraction is None:
+        if floats.among(a, b):
+            return floats.divide(a, b)
         fraction = quotient_fraction(a, b)
     places = fraction - a.type.fraction + b.type.fraction
     if a.public is not None and b.public is not None and b.public.all():
         exact = (a.public.astype(object) << max(places, 0)) // b.public.astype(object)
         kept = np.asarray(exact >> max(-places, 0))
-        warn_of_zeros(a.public, kept, Fixed(fraction + 1, fraction))
-    divisor = shifted(b, max(-places, 0), None)
+        value.warn_of_zeros(a.public, kept, Fixed(fraction + 1, fraction))
+    divisor = b.shifted(max(-places, 0))
     divisor.public = b.public  # only whether it is zero matters
-    quotient, _ = floor_divide(shifted(a, max(places, 0), None), divisor)
-    return shifted(quotient, 0, fraction)
+    return quotient(a.shifted(max(places, 0)), divisor).shifted(0, fraction)
 
 
 def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
@@ -217,24 +200,21 @@ def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
     if modulus is None and not floats.among(base):
         least = (max(-base.low, base.high, 1).bit_length() - 1) * exponent.high
         limits.check("a power's width in bits", least, limits.MAX_PRODUCT_BITS, _MODULAR)
-        if exponent.low > 1:
-            _note_product(base, base)
+        if exponent.low > 1 and base.public is None:
+            base.graph.widenings.note_product(len(base.bits), len(base.bits))
     result = one
     for place in reversed(range(max(len(exponent.bits) - 1, 1))):
-        wanted = logic.bit(exponent, place)
-        factor = logic.select(wanted, base, one)
+        factor = logic.select(logic.bit(exponent, place), base, one)
         if exponent.low == exponent.high:
             factor = base if exponent.low >> place & 1 else one
-        result = _reduced(multiply(_reduced(multiply(result, result), modulus), factor), modulus)
-    return arranging.broadcast(result, common_shape((result, base, exponent)))
-
-
-def _reduced(a: Value, modulus: Value | None) -> Value:
-    return a if modulus is None else remainder(a, modulus)
+        for other in result, factor:
+            result = multiply(result, other)
+            result = result if modulus is None else remainder(result, modulus)
+    return result.broadcast(value.common_shape((result, base, exponent)))
 
 
 def floor(a: Value) -> Value:
-    return rescaled(require_number(floats.exact(a)), None)
+    return floats.exact(a).number().rescaled(None)
 
 
 def ceil(a: Value) -> Value:
@@ -245,8 +225,7 @@ def ceil(a: Value) -> Value:
 
 def truncate(a: Value) -> Value:
     if floats.among(a):
-        size = floor(absolute(a))
-        return logic.select(logic.bit(a, a.type.bits - 1), negate(size), size)
+        return _with_sign(a, floor(absolute(a)))
     negative = logic.bit(a, len(a.bits))
     return _floor_after(a, multiply(negative, integer(a.graph, (1 << a.type.fraction) - 1)))
 
@@ -265,10 +244,13 @@ def whole_float(a: Value, whole: Value) -> Value:
     if not floats.among(a):
         return whole
     precision = np.finfo(f"f{a.type.bits // 8}").nmant + 1
-    size = floats.convert(absolute(logic.wrap(whole, Int(precision + 1))), a.type)
-    signed = logic.select(logic.bit(a, a.type.bits - 1), negate(size), size)
+    signed = _with_sign(a, floats.convert(absolute(logic.wrap(whole, Int(precision + 1))), a.type))
     return logic.select(logic.less(absolute(a), integer(a.graph, 1 << precision - 1)), signed, a)
 
 
+def _with_sign(a_float: Value, size: Value) -> Value:
+    return logic.select(logic.bit(a_float, a_float.type.bits - 1), negate(size), size)
+
+
 def _floor_after(a: Value, *offsets: Value) -> Value:
-    return shifted(add(shifted(a, 0, None), *offsets), -a.type.fraction, None)
+    return add(a.shifted(0), *offsets).shifted(-a.type.fraction)

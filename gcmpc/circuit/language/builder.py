@@ -10,15 +10,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gcmpc.circuit import limits
 from gcmpc.circuit.compile import clear
+from gcmpc.circuit.compile.graph import Graph
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
-from gcmpc.circuit.language import encoding, limits, ratios, value
+from gcmpc.circuit.language import encoding, ratios, value
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import Float, NumberType, UInt, check_type
-from gcmpc.circuit.language.ports import SHARED, Port, mask_name
+from gcmpc.circuit.language.ports import SHARED, Port, as_json, mask_name
 from gcmpc.circuit.language.secret import Operand, Secret, to_value
-from gcmpc.circuit.language.stats import Stats, measure
+from gcmpc.circuit.language.stats import Stats, estimate_bytes, gates_by_line
 from gcmpc.circuit.origin import ProgramError, mistake
 from gcmpc.errors import InputError, for_two, printable
 from gcmpc.roles import OWNERS, ROLES
@@ -59,7 +61,7 @@ class Circuit:
         self._drawn: dict[str, Port] = {}  # the inputs that are fresh randomness in each run
         self._entering: dict[str, int] = {}  # the shares' widths
         self._leaving: list[str] = []
-        self._graph = limits.LimitedGraph()
+        self._graph = Graph()
         self._plan: Plan | None = None
 
     def __repr__(self) -> str:
@@ -189,7 +191,10 @@ class Circuit:
 
     def stats(self) -> Stats:
         """The gates, the depth, the bytes of a run, and the lines that the gates come from."""
-        return measure(self.plan(), self.digest().hex(), self.inputs, self.outputs)
+        plan = self.plan()
+        figures = plan.and_gates, plan.xor_gates, clear.and_depth(plan), estimate_bytes(plan)
+        ports = as_json(self.inputs, "owner"), as_json(self.outputs, "to")
+        return Stats(*figures, self.digest().hex(), *ports, gates_by_line(plan))
 
     def evaluate(self, inputs: Mapping[str, object]) -> dict[str, Array]:
         """All the outputs from both parties' inputs, in the clear. Shared ones are plain values."""

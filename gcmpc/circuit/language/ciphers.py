@@ -1,11 +1,11 @@
 """The functions of `gcmpc.crypto`."""
 
 from gcmpc.circuit.language.number_types import Bytes
-from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value
-from gcmpc.circuit.language.value import Value, apply, constant, of_type, raw
+from gcmpc.circuit.language.secret import Operand, Secret, is_secret, to_values
+from gcmpc.circuit.language.value import constant, on_codes
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import aes, sha256 as sha
-from gcmpc.circuit.recipes.words import resized
+from gcmpc.circuit.recipes.words import in_pieces
 
 _BLOCK = 64  # SHA-256's, in bytes
 
@@ -36,10 +36,9 @@ def hmac_sha256(key: Operand, data: Operand) -> Secret:
 
 
 def _strings(**operands: Operand) -> list[Secret]:
-    held = next(secrets_in(list(operands.values())), None)
-    if held is None:
+    if not is_secret(given := list(operands.values())):
         raise mistake("none of these operands is a secret", "Use hashlib, or c.constant(...).")
-    values = [to_value(operand, held.graph) for operand in operands.values()]
+    values = to_values(given, alike=False)
     for name, value in zip(operands, values, strict=True):
         if not isinstance(value.type, Bytes):
             raise mistake(
@@ -61,15 +60,10 @@ def _aes(key: Operand, block: Operand, size: int) -> Secret:
             f"not {key.type} and {block.type}",
             "Pad a short block, as in x + bytes(8), and give a long one as an array of blocks.",
         )
-    graph = key._value.graph
-    schedule = apply(aes.round_keys, raw(key._value), args=(8 * size,))
-    first, *keys = (of_type(graph, bundle, Bytes(16)) for bundle in schedule)
-    state: Value = (block ^ Secret(first))._value
+    first, *keys = on_codes(aes.round_keys, [key._value], Bytes(16), 8 * size)
+    state = (block ^ Secret(first))._value
     for round_key in keys:
-        [bundle] = apply(
-            aes.cipher_round, raw(state), raw(round_key), args=(round_key is keys[-1],)
-        )
-        state = of_type(graph, bundle, Bytes(16))
+        [state] = on_codes(aes.cipher_round, [state, round_key], Bytes(16), round_key is keys[-1])
     return Secret(state)
 
 
@@ -77,12 +71,10 @@ def _digest(data: Secret, first_block: Secret | None = None) -> Secret:
     """A first block stands apart, so that an array of data can share its gates."""
     size = _size(data) + _BLOCK * (first_block is not None)
     padded = (data + (b"\x80" + bytes(-(size + 9) % _BLOCK) + (8 * size).to_bytes(8)))._value
-    bits, step = resized(padded.bits, padded.type.bits), 8 * _BLOCK
     blocks = [] if first_block is None else [first_block._value]
-    for stop in range(len(bits), 0, -step):
-        part = padded.bundle.with_bits(bits[stop - step : stop])
-        blocks.append(of_type(padded.graph, part, Bytes(_BLOCK)))
+    for bits in in_pieces(list(padded.declared().bits), 8 * _BLOCK):
+        blocks.append(padded.from_bits(bits, Bytes(_BLOCK)))
     state = constant(padded.graph, sha.FIRST_STATE)
     for block in blocks:
-        state = of_type(padded.graph, apply(sha.compress, raw(state), raw(block))[0], Bytes(32))
+        [state] = on_codes(sha.compress, [state, block], Bytes(32))
     return Secret(state)

@@ -8,9 +8,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from gcmpc.circuit.compile.netlist import Netlist, Word
-from gcmpc.circuit.language import value
-from gcmpc.circuit.language.number_types import UInt
 from gcmpc.circuit.language.secret import Secret, to_values
+from gcmpc.circuit.language.value import on_codes
 
 #: `recipe(net, words, *parameters)` gives the words of one element. No word has a sign bit.
 Recipe = Callable[..., list[Word]]
@@ -18,11 +17,7 @@ Recipe = Callable[..., list[Word]]
 
 def elementwise(recipe: Recipe, operands: Sequence[Secret], *parameters: Hashable) -> list[Secret]:
     """The recipe's results for each element of the unsigned operands, which broadcast."""
-    held = to_values(operands)
-    return [
-        Secret(value.of_type(held[0].graph, bundle, UInt(len(bundle.bits))))
-        for bundle in value.apply(_unsigned, *held, args=(recipe, parameters))
-    ]
+    return list(map(Secret, on_codes(_unsigned, to_values(operands), None, recipe, parameters)))
 
 
 def _unsigned(net: Netlist, *arguments: Any) -> list[Word]:

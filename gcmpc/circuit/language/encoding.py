@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language.byte_strings import strings
-from gcmpc.circuit.language.limits import MAX_BITS
 from gcmpc.circuit.language.number_types import Bytes, Fixed, Float, NumberType
+from gcmpc.circuit.limits import MAX_BITS
 from gcmpc.errors import InputError, printable
 from gcmpc.kernel.randomness import Randomness
 
@@ -57,10 +57,8 @@ def as_numbers(value: object, what: str) -> Array:
 def _exact(item: object, what: str) -> int | Fraction:
     if isinstance(item, np.generic):
         item = item.item()
-    if isinstance(item, int):
-        return int(item)
     if isinstance(item, Rational):
-        return Fraction(item)
+        return int(item) if isinstance(item, int) else Fraction(item)
     if isinstance(item, Decimal) and item.is_finite() and abs(item.adjusted()) < MAX_BITS // 3:
         return Fraction(item)
     if isinstance(item, Real) and math.isfinite(item):
@@ -106,7 +104,8 @@ def scaled(numbers: Array, fraction: int, rounding: Callable[[Any], int] = round
     """`numbers` * 2**fraction as integers, by `round`, `math.floor` or `math.ceil`."""
     if numbers.dtype.kind in "biu" and fraction == 0:
         return numbers
-    if numbers.dtype.kind != "O" and magnitude(numbers) + fraction < 62:
+    ends = (numbers.min(initial=0), numbers.max(initial=0)) if numbers.dtype.kind != "O" else ()
+    if ends and max(abs(float(end)) for end in ends) < 2.0 ** (61 - fraction):
         if numbers.dtype.kind == "f":
             return np.asarray(_ON_ARRAYS[rounding](np.ldexp(numbers, fraction)), dtype=np.int64)
         return np.asarray(numbers.astype(np.int64) << fraction)
@@ -117,19 +116,13 @@ def scaled(numbers: Array, fraction: int, rounding: Callable[[Any], int] = round
     return object_array(exact, numbers.shape)
 
 
-def magnitude(numbers: Array) -> int:
-    """The least e for which every number is below 2**e in size."""
-    extremes = np.array([numbers.min(initial=0), numbers.max(initial=0)], numbers.dtype)
-    return _magnitude(max(abs(Fraction(number)) for number in extremes.tolist()))
-
-
 def _magnitude(size: Fraction) -> int:
     guess = size.numerator.bit_length() - size.denominator.bit_length()
     return guess + (size >= Fraction(2) ** guess)
 
 
 def magnitudes(numbers: Array) -> Array:
-    """The `magnitude` of each float or fraction by itself."""
+    """For each float or fraction, the least e for which it is below 2**e in size."""
     if numbers.dtype.kind == "f":
         return np.asarray(np.frexp(numbers)[1])
     each = [_magnitude(abs(Fraction(item))) for item in numbers.flat]

@@ -5,25 +5,18 @@ Where no operand is secret, most give NumPy's own result, so a loop may start fr
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, wraps
-from typing import Any, ParamSpec, overload
+from typing import Any, ParamSpec
 
 import numpy as np
 
-from gcmpc.circuit.language import arranging, logic, ratios, sorting
+from gcmpc.circuit import limits
+from gcmpc.circuit.language import arranging, logic, ratios, secret, sorting
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import Bytes, Fixed, NumberType, UInt, check_type
-from gcmpc.circuit.language.secret import (
-    Operand,
-    Secret,
-    is_secret,
-    larger,
-    secrets_in,
-    smaller,
-    to_value,
-    to_values,
-)
-from gcmpc.circuit.language.value import Value
+from gcmpc.circuit.language.secret import Operand, Secret, is_secret, to_secrets, to_values
+from gcmpc.circuit.language.value import Value, computed
 from gcmpc.circuit.origin import mistake
+from gcmpc.circuit.recipes.logic import join
 
 Arguments = ParamSpec("Arguments")
 
@@ -39,10 +32,6 @@ def _or_numpy(function: Callable[Arguments, Secret]) -> Callable[Arguments, Secr
         return chosen(*listed, **options)
 
     return either
-
-
-def _array(operand: Operand) -> Secret:
-    return Secret(to_values([operand])[0])
 
 
 @_or_numpy
@@ -72,33 +61,27 @@ def moved(parts: Sequence[Value], arrange: Callable[[list[Array]], Array]) -> Se
 @_or_numpy
 def minimum(a: Operand, b: Operand) -> Secret:
     """The smaller of each pair of elements."""
-    return Secret(smaller(*to_values([a, b])))
+    return Secret(secret.smaller(*to_values([a, b])))
 
 
 @_or_numpy
 def maximum(a: Operand, b: Operand) -> Secret:
     """The larger of each pair of elements."""
-    return Secret(larger(*to_values([a, b])))
+    return Secret(secret.larger(*to_values([a, b])))
 
 
 @_or_numpy
 def argmin(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Secret:
     """The first index of the smallest element."""
-    return _array(a).argmin(axis, keepdims=keepdims)
+    return to_secrets(a)[0].argmin(axis, keepdims=keepdims)
 
 
 @_or_numpy
 def argmax(a: Operand, axis: int | None = None, *, keepdims: bool = False) -> Secret:
     """The first index of the largest element."""
-    return _array(a).argmax(axis, keepdims=keepdims)
+    return to_secrets(a)[0].argmax(axis, keepdims=keepdims)
 
 
-@overload
-def sort(a: Operand, axis: int | None = -1) -> Secret: ...
-@overload
-def sort(a: Secret, axis: int | None = -1, *, key: Operand) -> Secret: ...
-@overload
-def sort(a: Operand, axis: int | None = -1, *, key: Operand) -> Any: ...
 def sort(a: Operand, axis: int | None = -1, *, key: Operand = None) -> Any:
     """The elements in rising order along an axis, or with a `key` the rows in its order.
 
@@ -114,34 +97,30 @@ def sort(a: Operand, axis: int | None = -1, *, key: Operand = None) -> Any:
         [[2, 4], [3, 4], [1, 9]]
     """
     a = list(a) if isinstance(a, Iterator) else a
-    held = next(secrets_in([a, key]), None)
+    if key is None and not is_secret(a):
+        return np.sort(a, axis)
     if key is None:
-        return (
-            np.sort(a, axis)
-            if held is None
-            else _array(a)._along(partial(ratios.linear, sorting.ordered), axis)
-        )
+        return to_secrets(a)[0]._along(partial(ratios.linear, sorting.ordered), axis)
     if axis not in (-1, 0) or callable(key):
         raise mistake("a key is an array that sorts the rows", "Write sort(x, key=x[:, 0]).")
     arrays = a if isinstance(a, tuple) else (a,)
-    if held is None:
-        results = [np.asarray(array)[np.argsort(key, kind="stable")] for array in arrays]
+    if not is_secret([a, key]):
+        results: list[Any] = [np.asarray(x)[np.argsort(key, kind="stable")] for x in arrays]
     else:
-        key = key if is_secret(key) else ranks(key)
-        *values, keys = (to_value(operand, held.graph) for operand in (*arrays, key))
+        *values, keys = to_values([*arrays, sortable(key)], alike=False)
         rows = sorting.by_keys([x.ratio.numerator if x.ratio else x for x in values], [keys])
-        results = [*map(Secret, map(ratios.like, values, rows))]  # type: ignore[list-item]
+        results = [*map(Secret, map(ratios.like, values, rows))]
     return tuple(results) if isinstance(a, tuple) else results[0]
 
 
-def ranks(public: Any) -> Any:
-    """Small integers that sort as these do, so that no float is rounded."""
-    return np.unique(public, return_inverse=True)[1].reshape(np.shape(public))
+def sortable(key: Operand) -> Operand:
+    """A public key as small integers that sort as it does, so that no float is rounded."""
+    return key if is_secret(key) else np.unique(key, return_inverse=True)[1].reshape(np.shape(key))
 
 
 def argsort(a: Operand, axis: int | None = -1) -> Secret:
     """The indices that sort the array. Equal elements keep their order."""
-    return _array(a).argsort(axis)
+    return to_secrets(a)[0].argsort(axis)
 
 
 @_or_numpy
@@ -159,7 +138,7 @@ def concatenate(arrays: Iterable[Operand], axis: int | None = 0) -> Secret:
 @_or_numpy
 def broadcast_to(a: Operand, shape: tuple[int, ...]) -> Secret:
     """The array repeated to fill a shape."""
-    return Secret(arranging.broadcast(_array(a)._value, shape))
+    return Secret(to_values([a])[0].broadcast(shape))
 
 
 def lookup(table: Operand, index: Operand) -> Secret:
@@ -168,10 +147,10 @@ def lookup(table: Operand, index: Operand) -> Secret:
         found = index[..., None] == list(table)
         entries = list(table.values())
         return lookup(entries, where(found.any(-1), found.argmax(-1), len(entries)))
-    held: Value | None = next(secrets_in([table, index]), None)
+    held = next(secret.secrets_in([table, index]), None)
     if held is None:
         raise mistake("neither the table nor the index is a secret", "Write table[index].")
-    return Secret(to_value(table, held.graph))[index]
+    return Secret(secret.to_value(table, held.graph))[index]
 
 
 def divide(a: Operand, b: Operand, fraction: int) -> Secret:
@@ -184,7 +163,9 @@ def from_bits(bits: Operand, number_type: NumberType | None = None) -> Secret:
     """The number whose bits lie along the last axis, or in a list, the lowest first."""
     if isinstance(bits, Secret):
         bits = [bits[..., i] for i in range(len(bits.T))]
-    number = logic.join([logic.truth(bit) for bit in to_values(list(bits))])
+    truths = [logic.truth(bit) for bit in to_values(list(bits))]
+    limits.check_bits(len(truths))
+    number = computed(join, truths, 0, (1 << len(truths)) - 1)
     return Secret(logic.reinterpret(number, check_type(number_type or UInt(len(bits)))))
 
 
@@ -192,8 +173,7 @@ def from_bytes(array: Operand) -> Secret:
     """The `Bytes` whose bytes lie along the last axis, as numbers from 0 to 255."""
     [held] = to_values([array])
     if not held.shape or not held.shape[-1] or held.low < 0 or held.high > 255:
-        raise mistake(
-            "from_bytes takes an array of numbers from 0 to 255", "Narrow it with x.wrap(UInt(8))."
-        )
+        hint = "Narrow it with x.wrap(UInt(8))."
+        raise mistake("from_bytes takes an array of numbers from 0 to 255", hint)
     single = logic.wrap(held, Bytes(1))
     return Secret(logic.join_bytes(*(single[..., i] for i in range(held.shape[-1]))))

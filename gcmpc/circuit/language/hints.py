@@ -34,6 +34,7 @@ BRANCH = (
     "&, | and ~; for a < b < c, (a < b) & (b < c). For min, max and sorted, write "
     "gcmpc.minimum, gcmpc.maximum and gcmpc.sort; for any and all, x.any() and x.all()."
 )
+CHANGE = "Make a new one: x = x.at[i].set(new), or gcmpc.where(mask, new, x)."
 _TABLE = (
     "To read table[i], write gcmpc.lookup(table, i). For table[i] = v, write "
     "table = c.constant(table).at[i].set(v)."

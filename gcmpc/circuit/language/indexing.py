@@ -1,54 +1,42 @@
-"""Reading an array at a secret index.
+"""Reading and writing an array at a secret index.
 
 A negative index counts from the end, as in Python. One that is out of range cannot raise an
-error without giving itself away, so it reads 0.
+error without giving itself away, so it reads 0, and a write to it changes nothing.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcmpc.circuit.language import arithmetic, arranging, encoding, limits, logic, sorting
-from gcmpc.circuit.language.encoding import Array
+from gcmpc.circuit import limits
+from gcmpc.circuit.language import arithmetic, arranging, encoding, logic, reductions, sorting
+from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import UInt
-from gcmpc.circuit.language.value import Value, common_graph, common_shape, integer, raw
+from gcmpc.circuit.language.value import Value, common_graph, common_shape, integer
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import tables
 
 
-@dataclass(frozen=True)
-class Located:
+class _Located(NamedTuple):
     """What a key selects, in which secret indices stand among integers, slices and `...`."""
 
     indices: list[Value]
-    index: Value  # into their axes laid end to end
+    flat: Value  # the index into their axes laid end to end
     inside: Value  # whether each of them is in range
-    places: Array  # in the flat array: one row for each value of `index`
-    start: int  # where the indices' axes go in the result
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.index.shape)
-
-    def arranged(self, lanes: Array) -> Array:
-        """From the indices' axes first, to NumPy's order."""
-        moved = range(len(self.index.shape))
-        return np.moveaxis(lanes, moved, [self.start + i for i in moved])
-
-    def unarranged(self, lanes: Array) -> Array:
-        moved = range(len(self.index.shape))
-        return np.moveaxis(lanes, [self.start + i for i in moved], moved)
+    places: Array  # in the flat array: one row for each value of `flat`
+    axes: range  # where the indices' axes go in the result
 
 
-def locate(array: Value, key: tuple[Any, ...]) -> Located:
+def _locate(array: Value, key: tuple[Any, ...]) -> _Located:
     key = _one_for_each_axis(key, len(array.shape))
     axes = [axis for axis, item in enumerate(key) if isinstance(item, Value)]
     indices = [key[axis] for axis in axes]
     common_graph([array, *indices])
     if len(indices) > 1 or not sorting.keys_of(indices[0]):
-        limits.check_shape((*common_shape(indices), *_compared(array, axes)))
+        # The multiplexers at the leaves of one index's tree. A public table needs none.
+        leaves = math.prod(array.shape[i] for i in axes) // 2 if array.public is None else 1
+        limits.check_shape((*common_shape(indices), leaves))
     index, inside = _flat_index(indices, [array.shape[axis] for axis in axes])
 
     rest = tuple(item for item in key if not isinstance(item, Value))
@@ -61,32 +49,23 @@ def locate(array: Value, key: tuple[Any, ...]) -> Located:
     # NumPy puts the indices' axes in their place if they are neighbours, and otherwise first.
     advanced = [axis for axis, item in enumerate(key) if not isinstance(item, slice)]
     start = advanced[0] if advanced[-1] - advanced[0] < len(advanced) else 0
-    return Located(indices, index, inside, places.reshape(count, *places.shape[len(axes) :]), start)
+    places = places.reshape(count, *places.shape[len(axes) :])
+    return _Located(indices, index, inside, places, range(start, start + len(index.shape)))
 
 
 def at(array: Value, key: tuple[Any, ...]) -> Value:
     """`array[key]`."""
-    located = locate(array, key)
-    rows = raw(array)[np.unravel_index(located.places, array.shape)]
-    found = None
-    if len(located.indices) == 1 and rows.public is None:
-        found = sorting.through_ranking(rows, *located.indices)
-    found = (found or _looked_up(rows, located.index, located.inside)).with_type(array.type)
-    return found.with_lanes(located.arranged(found.bundle.lanes))
-
-
-def _looked_up(rows: Value, index: Value, inside: Value) -> Value:
-    spread = (..., *[None] * (len(rows.shape) - 1))
-    found = (
-        _from_public(rows, index) if rows.public is not None else from_secret(rows, index[spread])
-    )
-    found = logic.select(inside[spread], found, integer(rows.graph, 0))
-    return arranging.broadcast(found, index.shape + rows.shape[1:])
-
-
-def _compared(array: Value, axes: list[int]) -> list[int]:
-    """The multiplexers at the leaves of one index's tree. A public table needs none."""
-    return [] if array.public is not None else [math.prod(array.shape[i] for i in axes) // 2]
+    indices, index, inside, places, axes = _locate(array, key)
+    rows, found = array.raw()[np.unravel_index(places, array.shape)], None
+    if len(indices) == 1 and rows.public is None:
+        found = sorting.through_ranking(rows, *indices)
+    if found is None:
+        spread = (..., *[None] * (len(rows.shape) - 1))
+        is_secret = rows.public is None
+        found = from_secret(rows, index[spread]) if is_secret else _from_public(rows, index)
+        found = logic.select(inside[spread], found, integer(rows.graph, 0))
+        found = found.broadcast(index.shape + rows.shape[1:])
+    return found.with_type(array.type).move_axis(range(len(axes)), axes)
 
 
 def _one_for_each_axis(key: tuple[Any, ...], dimensions: int) -> tuple[Any, ...]:
@@ -128,11 +107,11 @@ def from_secret(rows: Value, index: Value) -> Value:
     The index, which must be in range, broadcasts against a row.
     """
     extra = len(index.shape) - len(rows.shape) + 1
-    rows = rows[: index.high + 1][(slice(None), *[None] * extra)]
+    rows = rows[: index.high + 1][:, *[None] * extra]
     place = 0
     while (count := rows.shape[0]) > 1:
         chosen = logic.select(logic.bit(index, place), rows[1::2], rows[0 : count - 1 : 2])
-        bye = arranging.broadcast(rows[count & ~1 :], (count & 1, *chosen.shape[1:]))
+        bye = rows[count & ~1 :].broadcast((count & 1, *chosen.shape[1:]))
         rows = arranging.concatenate([chosen, bye])
         place += 1
     return rows[0]
@@ -161,5 +140,66 @@ def _from_public(rows: Value, index: Value) -> Value:
         rows.derive(word.with_bits(word.bits[start : start + width]), low, high, rows.fraction)
         for start in range(0, columns * stride, stride)
     ]
-    found = arranging.stack(fields, -1)
-    return found.with_lanes(found.bundle.lanes.reshape(index.shape + rows.shape[1:]))
+    return arranging.stack(fields, -1).reshape(index.shape + rows.shape[1:])
+
+
+def one_hot(index: Value, inside: Value, count: int) -> Value:
+    """Along a new first axis: whether the index is 0, 1 and so on. It takes about a gate each."""
+    limits.check_shape((count, *index.shape))
+    hot = inside.broadcast(index.shape)[None]
+    for place in range((count - 1).bit_length()):
+        upper = logic.and_(hot, logic.bit(index, place))
+        hot = arranging.concatenate([logic.xor(hot, upper), upper])
+    return hot[:count]
+
+
+def totals(hot: Value, terms: Value) -> Value:
+    """For each row of `hot`, which is (groups, terms): the sum of the terms that it marks."""
+    marks = hot[(..., *[None] * (len(terms.shape) - 1))]
+    chosen = logic.select(marks, terms, integer(hot.graph, 0))
+    return reductions.total(chosen.move_axis(1, 0))
+
+
+def updated(array: Value, new: Value, key: tuple[Any, ...], adding: bool) -> Value:
+    """Where an index repeats, its values all add, or else the last one stays."""
+    flat = array.reshape(-1)
+    if any(isinstance(item, Value) for item in key):
+        _, index, inside, places, axes = _locate(array, key)
+        (count, *rest), size = places.shape, index.lanes.size
+        new = _spread(new, (*rest[: axes.start], *index.shape, *rest[axes.start :]))
+        new = new.move_axis(axes, range(len(axes))).reshape(size, *rest)
+        rows, hot = flat[places], one_hot(index, inside, count).reshape(count, size)
+        if adding:
+            rows = arithmetic.add(rows, totals(hot, new))
+        else:
+            for i in range(size):
+                rows = logic.select(hot[:, i, *[None] * len(rest)], new[i], rows)
+        return _replaced(flat, places, rows).reshape(array.shape)
+
+    places = np.asarray(np.arange(array.lanes.size).reshape(array.shape)[key])
+    places, new = places.ravel(), _spread(new, places.shape).reshape(-1)
+    if not adding:
+        return _replaced(flat, places, new).reshape(array.shape)
+    while places.size:
+        _, first = np.unique(places, return_index=True)
+        flat = _replaced(flat, places[first], arithmetic.add(flat[places[first]], new[first]))
+        later = np.delete(np.arange(places.size), first)
+        places, new = places[later], new[later]
+    return flat.reshape(array.shape)
+
+
+def _spread(new: Value, shape: Shape) -> Value:
+    try:
+        lanes = np.broadcast_to(new.lanes, shape)
+    except ValueError:
+        raise mistake(f"a value of shape {new.shape} does not fit the shape {shape}") from None
+    return new.with_lanes(lanes)
+
+
+def _replaced(flat: Value, places: Array, values: Value) -> Value:
+    def put(lanes: list[Array]) -> Array:
+        result = lanes[0].copy()
+        result[places] = lanes[1]
+        return result
+
+    return arranging.combined([flat, values], put)

@@ -11,19 +11,12 @@ from functools import cache
 import gmpy2
 import numpy as np
 
+from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Recipe
-from gcmpc.circuit.language import arithmetic, floats, limits, value
-from gcmpc.circuit.language.arithmetic import QUOTIENT_FRACTION
+from gcmpc.circuit.language import arithmetic, floats, value
 from gcmpc.circuit.language.functions import minimum, where
 from gcmpc.circuit.language.number_types import Fixed, Float, UInt
-from gcmpc.circuit.language.secret import (
-    Operand,
-    Secret,
-    is_secret,
-    secrets_in,
-    to_value,
-    to_values,
-)
+from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value, to_values
 from gcmpc.circuit.recipes import digits
 
 #: An exponential stops growing at 2 to this power, or to its operand's whole bits if more.
@@ -32,8 +25,8 @@ LEAST_WHOLE_BITS = 32
 _FINE = Fixed(1, 128)
 
 
-def _fraction(*operands: Secret) -> int:
-    return max(QUOTIENT_FRACTION, *(x.type.fraction for x in operands))
+def fraction_for(*operands: Secret) -> int:
+    return max(arithmetic.QUOTIENT_FRACTION, *(x.type.fraction for x in operands))
 
 
 def _most_whole_bits(*operands: Secret) -> int:
@@ -42,13 +35,13 @@ def _most_whole_bits(*operands: Secret) -> int:
 
 def _integer(x: Secret, fraction: int) -> Secret:
     """x * 2**fraction, rounded down."""
-    return Secret(value.shifted(x._value, fraction - x.type.fraction, None))
+    return Secret(x._value.shifted(fraction - x.type.fraction))
 
 
 def _fixed(stored: Secret, fraction: int, dropped: int = 0) -> Secret:
     """From an integer with so many more bits, to the nearest."""
     nearest = (stored >> dropped - 1) + 1 >> 1 if dropped else stored
-    return Secret(value.shifted(nearest._value, 0, fraction))
+    return Secret(nearest._value.shifted(0, fraction))
 
 
 def _times(x: Secret, y: Secret) -> Secret:
@@ -63,7 +56,7 @@ def _on_bits(recipe: Recipe, x: Secret) -> list[Secret]:
 
 
 def _bounds(x: Secret) -> tuple[Fraction, Fraction]:
-    held, unit = value.require_number(x._value), 1 << x.type.fraction
+    held, unit = x._value.number(), 1 << x.type.fraction
     return Fraction(held.low, unit), Fraction(held.high, unit)
 
 
@@ -88,7 +81,7 @@ def _with_guard(bits: int) -> int:
 def sqrt(x: Secret, fraction: int | None = None) -> Secret:
     if isinstance(x.type, Float):
         return Secret(floats.square_root(x._value))
-    fraction = fraction or _fraction(x)
+    fraction = fraction or fraction_for(x)
     square = _integer(x, 2 * fraction)
     limits.check_widths(square.type.bits // 2, square.type.bits // 2)
     most = max(square._value.high, 0)
@@ -117,7 +110,7 @@ def _exp(x: Secret, fraction: int, most_whole_bits: int) -> Secret:
 
 
 def exp(x: Secret) -> Secret:
-    return _fixed(_exp(x, _fraction(x), _most_whole_bits(x)), _fraction(x))
+    return _fixed(_exp(x, fraction_for(x), _most_whole_bits(x)), fraction_for(x))
 
 
 def _log(x: Secret, fraction: int) -> Secret:
@@ -138,7 +131,7 @@ def _log(x: Secret, fraction: int) -> Secret:
 
 
 def log(x: Secret, base: int | None = None) -> Secret:
-    fraction = _fraction(x)
+    fraction = fraction_for(x)
     if base is None:
         return _log(x, fraction)
     natural = _integer(_log(x, fraction + 3), fraction + 3)
@@ -150,8 +143,8 @@ def _sigmoid(x: Secret, fraction: int) -> Secret:
     """The stored integer."""
     bits = fraction + 2
     upper = (1 << 2 * bits) // ((1 << bits) + _exp(-abs(x), bits, 0))
-    nearest = (upper + 2 >> 2)._value
-    result = where(x < 0, (1 << fraction) - Secret(nearest), Secret(nearest))._value
+    nearest = upper + 2 >> 2
+    result = where(x < 0, (1 << fraction) - nearest, nearest)._value
     return Secret(result.derive(result.bundle, 0, 1 << fraction))
 
 
@@ -165,14 +158,14 @@ def sigmoid(x: Operand) -> Secret:
         >>> c.evaluate({"x": [-900, 0, 2]})["p"].round(4)
         array([0.    , 0.5   , 0.8808])
     """
-    if not is_secret(x):
+    if not any(secrets_in(x)):
         return 0.5 + np.tanh(np.asarray(x) / 2) / 2  # type: ignore[no-any-return]
-    x = Secret(value.require_number(to_values([x])[0]))
-    return _fixed(_sigmoid(x, _fraction(x)), _fraction(x))
+    x = Secret(to_values([x])[0].number())
+    return _fixed(_sigmoid(x, fraction_for(x)), fraction_for(x))
 
 
 def tanh(x: Secret) -> Secret:
-    fraction = _fraction(x)
+    fraction = fraction_for(x)
     return _fixed(_sigmoid(x << 1, fraction + 1) - (1 << fraction), fraction)
 
 
@@ -181,22 +174,21 @@ def power(base: Operand, exponent: Operand) -> Secret:
     if isinstance(base, Secret) and isinstance(exponent, float) and exponent == 0.5:
         return sqrt(base)
     held = list(secrets_in([base, exponent]))
-    secrets = [Secret(value.require_number(one)) for one in held]
+    secrets = [Secret(one.number()) for one in held]
     fine = (to_value(operand, held[0].graph, _FINE) for operand in (base, exponent))
     x, y = (Secret(one.with_type(one.type)) for one in fine)  # these bits, and no ratio
-    fraction, whole = _fraction(*secrets), _most_whole_bits(*secrets)
+    fraction, whole = fraction_for(*secrets), _most_whole_bits(*secrets)
 
     negative, is_whole = x < 0, math.floor(y) == y
-    has_sign = y._value.public is None or np.any(
-        y._value.public.astype(object) % (1 << y.type.fraction) == 0
-    )
+    public = y._value.public
+    has_sign = public is None or np.any(public.astype(object) % (1 << y.type.fraction) == 0)
     x = where(is_whole, abs(x), x) if has_sign else x
 
     unit = Fraction(1, 1 << x.type.fraction)
     sizes = [max(bound, unit) for bound in _bounds(x)]
     logs = [Fraction(math.log2(size.numerator) - math.log2(size.denominator)) for size in sizes]
     needed = max(math.ceil(max(i * j for i in logs for j in _bounds(y))) + 1, 0)
-    whole = min(needed, whole) if y._value.public is None else needed
+    whole = min(needed, whole) if public is None else needed
 
     largest = math.ceil(max(map(abs, _bounds(y))))
     product = _times(y, _log(x, fraction + whole + largest.bit_length() + 2))

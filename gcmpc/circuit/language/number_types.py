@@ -6,7 +6,7 @@ from functools import lru_cache
 from numbers import Integral
 from typing import ClassVar
 
-from gcmpc.circuit.language import limits
+from gcmpc.circuit import limits
 from gcmpc.circuit.origin import mistake
 
 

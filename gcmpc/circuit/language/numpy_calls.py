@@ -1,71 +1,39 @@
-"""NumPy's own functions on secrets, so that `np.sum(x)` and `weights * x` work as they read."""
+"""NumPy's own functions on secrets, so that `np.sum(x)` and `np.roll(x, i)` work as they read."""
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import (
-    arithmetic,
-    functions,
-    limits,
-    logic,
-    mathematics,
-    statistics,
-)
-from gcmpc.circuit.language.numpy_formulas import FORMULAS
-from gcmpc.circuit.language.secret import NUMPY_CALLS, Operand, Secret, check_public, to_values
+from gcmpc.circuit import limits
+from gcmpc.circuit.language import arithmetic, functions, logic, mathematics, secret, statistics
+from gcmpc.circuit.language.functions import where
+from gcmpc.circuit.language.number_types import Bit, Float
+from gcmpc.circuit.language.secret import Operand, Secret, check_public, to_secrets, to_values
+from gcmpc.circuit.language.sorting import ranking
 from gcmpc.circuit.origin import mistake
 
-_OPERATORS = {
-    np.add: ("add", "radd"),
-    np.subtract: ("sub", "rsub"),
-    np.multiply: ("mul", "rmul"),
-    np.true_divide: ("truediv", "rtruediv"),
-    np.floor_divide: ("floordiv", "rfloordiv"),
-    np.remainder: ("mod", "rmod"),
-    np.divmod: ("divmod", "rdivmod"),
-    np.power: ("pow", "rpow"),
-    np.matmul: ("matmul", "rmatmul"),
-    np.bitwise_and: ("and", "rand"),
-    np.bitwise_or: ("or", "ror"),
-    np.bitwise_xor: ("xor", "rxor"),
-    np.left_shift: ("lshift", "rlshift"),
-    np.right_shift: ("rshift", "rrshift"),
-    np.less: ("lt", "gt"),
-    np.greater: ("gt", "lt"),
-    np.less_equal: ("le", "ge"),
-    np.greater_equal: ("ge", "le"),
-    np.equal: ("eq", "eq"),
-    np.not_equal: ("ne", "ne"),
-}
-_METHODS = "sum prod mean min max argmin argmax any all cumsum round copy"
-_MOVES = (
-    "reshape ravel transpose moveaxis swapaxes squeeze expand_dims broadcast_to flip "
-    "diagonal delete fliplr flipud rot90"
-)
-_MATHEMATICS = "sqrt exp log tanh"
-_STATISTICS = "average var std hypot median quantile percentile bincount"
-_JOINS = "stack concatenate hstack vstack dstack column_stack"
+
+def _method(function: Any, first: Operand, *arguments: Any, **options: Any) -> Any:
+    return getattr(to_secrets(first)[0], function.__name__)(*arguments, **options)
 
 
-def _operator(forward: str, reflected: str, a: Operand, b: Operand) -> Any:
-    if isinstance(a, Secret):
-        return getattr(a, f"__{forward}__")(b)
-    return getattr(b, f"__{reflected}__")(a)
-
-
-def _method(name: str, first: Operand, *arguments: Any, **options: Any) -> Any:
-    return getattr(Secret(to_values([first])[0]), name)(*arguments, **options)
-
-
-def _move(function: Callable[..., Any], array: Operand, *arguments: Any, **options: Any) -> Secret:
+def _move(function: Any, array: Operand, *arguments: Any, **options: Any) -> Secret:
     check_public(f"np.{function.__name__}", [*arguments, *options.values()])
     [held] = to_values([array])
-    return Secret(held.with_lanes(function(held.bundle.lanes, *arguments, **options)))
+    return Secret(held.with_lanes(function(held.lanes, *arguments, **options)))
+
+
+def _join(function: Any, arrays: Operand, *arguments: Any, **options: Any) -> Secret:
+    parts = to_values(list(arrays))
+    return functions.moved(parts, lambda lanes: function(lanes, *arguments, **options))
+
+
+def _whole(function: Any, x: Secret) -> Secret:
+    return Secret(arithmetic.whole_float(x._value, getattr(math, function.__name__)(x)._value))
 
 
 def _roll(a: Secret, shift: Operand, axis: Any = None) -> Secret:
@@ -76,7 +44,7 @@ def _roll(a: Secret, shift: Operand, axis: Any = None) -> Secret:
     logic.require_integer(shift._value, "a shift")
     places = shift % max(a.size if axis is None else a.shape[axis], 1)
     for place in range(places.type.bits):
-        a = functions.where(places.bit(place), _move(np.roll, a, 1 << place, axis), a)
+        a = where(places.bit(place), _move(np.roll, a, 1 << place, axis), a)
     return a
 
 
@@ -92,75 +60,136 @@ def _repeat(array: Secret, repeats: Any, axis: int | None = None) -> Secret:
     return _move(np.repeat, array, repeats, axis)
 
 
-def _join(function: Callable[..., Any], arrays: Operand, *arguments: Any, **options: Any) -> Secret:
-    parts = to_values(list(arrays))
-    return functions.moved(parts, lambda lanes: function(lanes, *arguments, **options))
+def _take(a: Secret, indices: Operand, axis: int | None = None) -> Secret:
+    return a.ravel()[indices] if axis is None else a[*[slice(None)] * range(a.ndim)[axis], indices]
 
 
-def _whole(rounding: Callable[[Any], Any], x: Secret) -> Secret:
-    return Secret(arithmetic.whole_float(x._value, rounding(x)._value))
+def _split(ary: Secret, indices_or_sections: Operand, axis: int = 0) -> list[Secret]:
+    check_public("np.split", indices_or_sections)
+    parts = np.split(np.arange(ary.shape[axis]), indices_or_sections)
+    return [_take(ary, places, axis) for places in parts]
+
+
+def _diff(a: Secret, n: int = 1, axis: int = -1) -> Secret:
+    for _ in range(n):
+        places = np.arange(a.shape[axis])
+        a = _take(a, places[1:], axis) - _take(a, places[:-1], axis)
+    return a
 
 
 def _dot(a: Operand, b: Operand) -> Secret:
-    x, y = map(Secret, to_values([a, b]))
+    x, y = to_secrets(a, b)
     if y.ndim > 2:
         raise mistake("np.dot takes secrets of up to two dimensions", "Write a @ b.")
     return x @ y if x.ndim and y.ndim else x * y
 
 
-def _clip(a: Operand, a_min: Operand = None, a_max: Operand = None, **bounds: Operand) -> Any:
+def _outer(a: Operand, b: Operand) -> Secret:
+    x, y = to_secrets(a, b)
+    return x.reshape(x.size, 1) * y.ravel()
+
+
+def _clip(a: Operand, a_min: Operand = None, a_max: Operand = None, **bounds: Operand) -> Secret:
     bounds = {"min": a_min, "max": a_max} | bounds
-    held, *_ = to_values([a, *(bound for bound in bounds.values() if bound is not None)])
-    return Secret(held).clip(**bounds)
+    return to_secrets(a, *(x for x in bounds.values() if x is not None))[0].clip(**bounds)
+
+
+def _sign(x: Secret) -> Secret:
+    whole = (x != 0) - 2 * (x < 0)
+    return where(x != x, x, whole) if isinstance(x.type, Float) else whole
+
+
+def _select(condlist: Sequence[Operand], choicelist: Sequence[Operand], default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = where(condition, choice, default)
+    return default
+
+
+def _lexsort(keys: Operand) -> Secret:
+    """The last key decides first."""
+    columns = to_values([*map(functions.sortable, keys)][::-1], alike=False)
+    if len({column.shape for column in columns}) > 1 or len(columns[0].shape) != 1:
+        raise mistake("lexsort takes flat arrays of one length")
+    return Secret(ranking(*columns))
+
+
+def _array(operand: Operand) -> Operand:
+    """Public floats stay as they are, so that comparisons with them are exact."""
+    return to_secrets(operand)[0] if secret.is_secret(operand) else np.asarray(operand)
+
+
+def _isin(element: Operand, test_elements: Operand) -> Any:
+    return (_array(element)[..., None] == _array(test_elements).ravel()).any(-1)
+
+
+def _searchsorted(a: Operand, v: Operand, side: str = "left") -> Any:
+    """`a` is taken to be sorted, and every element of it is compared."""
+    if side not in ("left", "right"):
+        raise mistake(f"the side is {side!r}", 'Write side="left" or side="right".')
+    before = np.less if side == "left" else np.less_equal
+    return before(_array(a), _array(v)[..., None]).sum(-1)
+
+
+#: The functions that one adapter serves alike. It takes NumPy's function first.
+_ADAPTED: dict[Callable[..., Any], str] = {
+    _method: "sum prod mean min max argmin argmax any all cumsum round copy",
+    _move: "reshape ravel transpose moveaxis swapaxes squeeze expand_dims broadcast_to flip "
+    "diagonal delete fliplr flipud rot90",
+    _join: "stack concatenate hstack vstack dstack column_stack",
+    _whole: "floor ceil trunc",
+}
+#: The functions that have NumPy's names, but for an underscore.
+_NAMESAKES: list[Callable[..., Any]] = [
+    *(_roll, _tile, _repeat, _take, _split, _diff, _dot, _outer, _clip, _sign, _select, _lexsort),
+    *(_isin, _searchsorted, where, functions.minimum, functions.maximum, secret.power),
+    *(mathematics.sqrt, mathematics.exp, mathematics.log, mathematics.tanh),
+    *(statistics.average, statistics.var, statistics.hypot, statistics.bincount),
+    *(statistics.median, statistics.quantile, statistics.percentile),
+]
+_FORMULAS: dict[object, Callable[..., Any]] = {
+    np.divmod: lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
+    np.square: lambda x: x * x,
+    np.fabs: abs,
+    np.rint: Secret.round,
+    np.bitwise_count: Secret.bit_count,
+    np.float_power: mathematics.power,
+    np.exp2: lambda x: mathematics.power(2, x),
+    np.log2: lambda x: mathematics.log(x, 2),
+    np.log10: lambda x: mathematics.log(x, 10),
+    np.log1p: lambda x: mathematics.log(x + 1),
+    np.expm1: lambda x: mathematics.exp(x) - 1,
+    np.logical_not: lambda a: a == 0,
+    np.logical_and: lambda a, b: np.not_equal(a, 0) & np.not_equal(b, 0),
+    np.logical_or: lambda a, b: np.not_equal(a, 0) | np.not_equal(b, 0),
+    np.logical_xor: lambda a, b: np.not_equal(a, 0) ^ np.not_equal(b, 0),
+    np.isnan: lambda x: x != x,
+    np.isfinite: lambda x: abs(x) < np.inf if isinstance(x.type, Float) else x == x,
+    np.isinf: lambda x: ~(np.isfinite(x) | np.isnan(x)),
+    np.array_equal: lambda a1, a2: np.shape(a1) == np.shape(a2) and np.equal(a1, a2).all(),
+    np.amin: Secret.min,
+    np.amax: Secret.max,
+    np.ptp: lambda a, axis=None, *, keepdims=False: (
+        a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+    ),
+    np.count_nonzero: lambda a, axis=None, **options: (a != 0).sum(axis, **options),
+    np.trace: lambda a, offset=0: np.diagonal(a, offset).sum(-1),
+    np.std: partial(statistics.var, root=True),
+    np.linalg.norm: statistics.norm,
+    np.sort: lambda a, axis=-1, kind=None, stable=None: functions.sort(a, axis),
+    np.argsort: lambda a, axis=-1, kind=None, stable=None: functions.argsort(a, axis),
+    np.append: lambda arr, values, axis=None: functions.concatenate([arr, values], axis),
+    np.full_like: lambda a, fill_value: np.broadcast_to(to_secrets(a, fill_value)[1], a.shape),
+    np.zeros_like: lambda a: np.full_like(a, False if a.type is Bit else 0),
+    np.ones_like: lambda a: np.full_like(a, True if a.type is Bit else 1),
+    np.shape: operator.attrgetter("shape"),
+    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    np.ndim: operator.attrgetter("ndim"),
+}
 
 
 def register() -> None:
-    NUMPY_CALLS.update({getattr(np, formula.__name__): formula for formula in FORMULAS})
-    NUMPY_CALLS.update({ufunc: partial(_operator, *names) for ufunc, names in _OPERATORS.items()})
-    NUMPY_CALLS.update({getattr(np, name): partial(_method, name) for name in _METHODS.split()})
-    for names, module in ((_MATHEMATICS, mathematics), (_STATISTICS, statistics)):
-        NUMPY_CALLS.update({getattr(np, name): getattr(module, name) for name in names.split()})
-    for names, adapter in ((_MOVES, _move), (_JOINS, _join)):
+    secret.NUMPY_CALLS.update(_FORMULAS)
+    secret.NUMPY_CALLS.update({getattr(np, x.__name__.lstrip("_")): x for x in _NAMESAKES})
+    for adapter, names in _ADAPTED.items():
         for function in map(partial(getattr, np), names.split()):
-            NUMPY_CALLS[function] = partial(adapter, function)
-    NUMPY_CALLS.update(
-        {
-            np.where: functions.where,
-            np.minimum: functions.minimum,
-            np.maximum: functions.maximum,
-            np.sort: lambda a, axis=-1, kind=None, stable=None: functions.sort(a, axis),
-            np.argsort: lambda a, axis=-1, kind=None, stable=None: functions.argsort(a, axis),
-            np.linalg.norm: statistics.norm,
-            np.float_power: mathematics.power,
-            np.exp2: lambda x: mathematics.power(2, x),
-            np.log2: lambda x: mathematics.log(x, 2),
-            np.log10: lambda x: mathematics.log(x, 10),
-            np.log1p: lambda x: mathematics.log(x + 1),
-            np.expm1: lambda x: mathematics.exp(x) - 1,
-            np.amin: Secret.min,
-            np.amax: Secret.max,
-            np.clip: _clip,
-            np.roll: _roll,
-            np.tile: _tile,
-            np.repeat: _repeat,
-            np.absolute: abs,
-            np.fabs: abs,
-            np.positive: operator.pos,
-            np.negative: operator.neg,
-            np.invert: operator.invert,
-            np.dot: _dot,
-            np.logical_not: lambda a: a == 0,
-            np.logical_and: lambda a, b: np.not_equal(a, 0) & np.not_equal(b, 0),
-            np.logical_or: lambda a, b: np.not_equal(a, 0) | np.not_equal(b, 0),
-            np.logical_xor: lambda a, b: np.not_equal(a, 0) ^ np.not_equal(b, 0),
-            np.square: lambda x: x * x,
-            np.floor: partial(_whole, math.floor),
-            np.ceil: partial(_whole, math.ceil),
-            np.trunc: partial(_whole, math.trunc),
-            np.rint: Secret.round,
-            np.bitwise_count: Secret.bit_count,
-            np.shape: operator.attrgetter("shape"),
-            np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
-            np.ndim: operator.attrgetter("ndim"),
-        }
-    )
+            secret.NUMPY_CALLS[function] = partial(adapter, function)

@@ -6,6 +6,7 @@ all others read the binary form. The gates of a form that no output needs are dr
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from gcmpc.circuit.language import arithmetic, encoding, floats, value
 from gcmpc.circuit.language.value import FLOAT_PRECISION, Ratio, Value, integer
 
 Operation = Callable[..., Value]
+#: Gives the numerators that an operation takes, and its result's denominator.
+Scaling = Callable[[list[Ratio]], tuple[list[Value], int]]
 
 
 def _ratios(values: Sequence[Value]) -> list[Ratio]:
@@ -27,15 +30,18 @@ def _times(x: Value, factor: int) -> Value:
     if factor == 1:
         return x
     if x.public is not None:  # it stays public, so a table or a divisor is still known as one
-        return value.integers(
-            x.graph, np.asarray(x.public.astype(object) * factor, object), x.fraction
-        )
+        products = np.asarray(x.public.astype(object) * factor, object)
+        return value.integers(x.graph, products, x.fraction)
     return arithmetic.multiply(x, integer(x.graph, factor))
 
 
-def _numerators(ratios: Sequence[Ratio]) -> tuple[list[Value], int]:
+def _numerators(ratios: list[Ratio]) -> tuple[list[Value], int]:
     common = math.lcm(*(ratio.denominator for ratio in ratios))
     return [_times(ratio.numerator, common // ratio.denominator) for ratio in ratios], common
+
+
+def _factors(ratios: list[Ratio], times: int = 1) -> tuple[list[Value], int]:
+    return [x.numerator for x in ratios], math.prod(x.denominator for x in ratios) ** times
 
 
 def _binary_form(numerator: Value, denominator: int, digits: int = FLOAT_PRECISION) -> Value:
@@ -44,11 +50,7 @@ def _binary_form(numerator: Value, denominator: int, digits: int = FLOAT_PRECISI
     return arithmetic.true_divide(numerator, integer(numerator.graph, denominator), fraction)
 
 
-def _result(
-    operation: Operation,
-    values: Sequence[Value],
-    combine: Callable[[list[Ratio]], tuple[list[Value], int]],
-) -> Value:
+def _result(combine: Scaling, operation: Operation, *values: Value) -> Value:
     if not (ratios := _ratios(values)):
         return operation(*values)
     if floats.among(*values):
@@ -61,26 +63,16 @@ def _result(
     return value.with_ratio(binary, exact)
 
 
-def linear(operation: Operation, *values: Value) -> Value:
-    """For an operation whose result scales as its operands do: a sum, a choice or a move."""
-    return _result(operation, values, _numerators)
-
-
-def product(operation: Operation, *values: Value) -> Value:
-    def combine(ratios: list[Ratio]) -> tuple[list[Value], int]:
-        return [x.numerator for x in ratios], math.prod(x.denominator for x in ratios)
-
-    return _result(operation, values, combine)
+#: For an operation whose result scales as its operands do: a sum, a choice or a move.
+linear = partial(_result, _numerators)
+product = partial(_result, _factors)
 
 
 def power(base: Value, exponent: Value) -> Value:
     if exponent.low != exponent.high or not 0 < exponent.low < 64:
         return arithmetic.power(base, exponent)
-    return _result(
-        lambda x: arithmetic.power(x, exponent),
-        [base],
-        lambda ratios: ([ratios[0].numerator], ratios[0].denominator ** exponent.low),
-    )
+    scaling = partial(_factors, times=exponent.low)
+    return _result(scaling, partial(arithmetic.power, exponent=exponent), base)
 
 
 def unscaled(operation: Operation, *values: Value) -> Value:
@@ -110,9 +102,7 @@ def like(a: Value, numerator: Value) -> Value:
         return numerator
     exact = Ratio(numerator, a.ratio.denominator, a.ratio.is_decimal)
     binary = _binary_form(numerator, exact.denominator)
-    return value.with_ratio(
-        binary if exact.is_decimal else value.rescaled(binary, a.fraction), exact
-    )
+    return value.with_ratio(binary if exact.is_decimal else binary.rescaled(a.fraction), exact)
 
 
 def refined(a: Value, digits: int = FLOAT_PRECISION) -> Value:
@@ -128,9 +118,15 @@ def for_float(a: Value) -> Value:
 
 
 def threshold(a: Value, public: object) -> tuple[Value, Value]:
-    """Two values that compare as `a` and the public numbers do."""
+    """Two values that compare as `a` and the public numbers do. The second is short."""
+    if type(public) is int and a.ratio is None:
+        return a, integer(a.graph, public)
+    numbers = encoding.as_numbers(public, "a public operand")
     if a.ratio is not None:
-        numbers = encoding.as_numbers(public, "a public operand")
         scaled = [encoding.as_written(x) * a.ratio.denominator for x in numbers.ravel().tolist()]
-        a, public = a.ratio.numerator, encoding.object_array(scaled, numbers.shape)
-    return a, value.threshold(a.graph, public, a.type.fraction)
+        a, numbers = a.ratio.numerator, encoding.object_array(scaled, numbers.shape)
+    if encoding.is_whole(numbers):
+        return a, value.integers(a.graph, encoding.scaled(numbers, 0))
+    fraction = a.type.fraction
+    below, above = (encoding.scaled(numbers, fraction, to) for to in (math.floor, math.ceil))
+    return a, value.integers(a.graph, np.asarray(below + above, below.dtype), fraction + 1)

@@ -6,9 +6,9 @@ import numpy as np
 
 from gcmpc.circuit.language import arithmetic, arranging, floats, logic
 from gcmpc.circuit.language.number_types import Bit
-from gcmpc.circuit.language.value import Value, apply, integer, raw
+from gcmpc.circuit.language.value import Value, apply, computed, integer
 from gcmpc.circuit.origin import mistake
-from gcmpc.circuit.recipes.logic import every, extreme
+from gcmpc.circuit.recipes.logic import every, extreme as extreme_of
 
 #: Terms that one gate list adds. Full adders reduce 2**k - 1 bits with no half adder, so that
 #: counting n bits takes about n AND gates, where adding pairs takes 2n.
@@ -32,7 +32,7 @@ def _combine_rows(rows: Value, combine: Callable[..., Value]) -> Value:
 
 
 def _filled(rows: Value, number: int) -> Value:
-    return arranging.broadcast(integer(rows.graph, number), rows.shape[1:])
+    return integer(rows.graph, number).broadcast(rows.shape[1:])
 
 
 def total(rows: Value) -> Value:
@@ -50,28 +50,17 @@ def product(rows: Value) -> Value:
 def all_(rows: Value) -> Value:
     if not rows.shape[0]:
         return _filled(rows, 1).with_type(Bit)
-    return _fold(logic.truth(rows), _every, _TERMS + 1)
-
-
-def _every(*bits: Value) -> Value:
-    return bits[0].derive(apply(every, *bits)[0], 0, 1).with_type(Bit)
+    rows = logic.truth(rows)
+    return _fold(rows, lambda *bits: computed(every, bits, 0, 1).with_type(Bit), _TERMS + 1)
 
 
 def any_(rows: Value) -> Value:
     return logic.invert(all_(logic.invert(logic.truth(rows))))
 
 
-def smallest(rows: Value) -> Value:
-    return _extreme(rows, largest=False)
-
-
-def largest(rows: Value) -> Value:
-    return _extreme(rows, largest=True)
-
-
-def _extreme(rows: Value, *, largest: bool) -> Value:
+def extreme(largest: bool, rows: Value) -> Value:
     def best(*rivals: Value) -> Value:
-        [result] = apply(extreme, *rivals, args=(largest,))
+        [result] = apply(extreme_of, *rivals, args=(largest,))
         return rivals[0].derive(result, rows.low, rows.high, rows.fraction).with_type(rows.type)
 
     if _not_empty(rows).type.is_coded:
@@ -79,24 +68,17 @@ def _extreme(rows: Value, *, largest: bool) -> Value:
     return _fold(rows, best, _RIVALS)
 
 
-def index_of_smallest(rows: Value) -> Value:
-    if floats.among(rows):  # NaN wins both ways, as in NumPy
-        return index_of_largest(floats.negate(rows))
-    return _tournament(raw(rows), lambda first, second: logic.less(second, first))
-
-
-def index_of_largest(rows: Value) -> Value:
-    return _tournament(floats.ordinal(rows), logic.less)
-
-
-def _tournament(rows: Value, second_wins: Callable[[Value, Value], Value]) -> Value:
+def index_of_extreme(largest: bool, rows: Value) -> Value:
     """Neighbours meet, so each round's outcome is the next bit of the winner's index."""
-    count = _not_empty(rows).shape[0]
-    index = arranging.broadcast(integer(rows.graph, 0), rows.shape)
+    if floats.among(rows) and not largest:  # NaN wins both ways, as in NumPy
+        largest, rows = True, floats.negate(rows)
+    count, rows = _not_empty(rows).shape[0], floats.ordinal(rows)
+    index = integer(rows.graph, 0).broadcast(rows.shape)
     span = 1
     while (left := rows.shape[0]) > 1:
         first, second, bye = slice(0, left - 1, 2), slice(1, left, 2), slice(left & ~1, left)
-        won = second_wins(rows[first], rows[second])
+        lower, upper = (first, second) if largest else (second, first)
+        won = logic.less(rows[lower], rows[upper])
         later = logic.xor(index[second], integer(rows.graph, span))
         rows = arranging.concatenate([logic.select(won, rows[second], rows[first]), rows[bye]])
         index = arranging.concatenate([logic.select(won, later, index[first]), index[bye]])
@@ -112,14 +94,12 @@ def _not_empty(rows: Value) -> Value:
 
 def running_total(rows: Value) -> Value:
     """Brent and Kung's prefix sums: under two additions an element."""
-    count = rows.shape[0]
+    count, sums = rows.shape[0], rows
     if count > 1:
         odd = running_total(arithmetic.add(rows[0 : count - 1 : 2], rows[1::2]))
         even = arithmetic.add(odd[: (count - 1) // 2], rows[2::2])
         places = np.concatenate([[0], np.arange(1, count, 2), np.arange(2, count, 2)])
         sums = arranging.concatenate([rows[:1], odd, even])[np.argsort(places)]
-    else:
-        sums = rows
     if floats.among(rows):
         return sums
     low, high = min(rows.low, count * rows.low), max(rows.high, count * rows.high)
@@ -130,7 +110,7 @@ def matrix_product(a: Value, b: Value) -> Value:
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(len(b.shape), 2)]:
         raise mistake(f"@ cannot multiply the shapes {a.shape} and {b.shape}")
     if len(b.shape) == 1:
-        return total(arranging.move_axis(arithmetic.multiply(a, b), -1, 0))
+        return total(arithmetic.multiply(a, b).move_axis(-1, 0))
     if len(a.shape) > 1:
         b = b[..., None, :, :]
-    return total(arranging.move_axis(arithmetic.multiply(a[..., None], b), -2, 0))
+    return total(arithmetic.multiply(a[..., None], b).move_axis(-2, 0))

@@ -2,10 +2,11 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import partial, partialmethod
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -22,7 +23,6 @@ from gcmpc.circuit.language import (
     ratios,
     reductions,
     sorting,
-    updating,
     value,
 )
 from gcmpc.circuit.language.encoding import Shape
@@ -35,51 +35,59 @@ from gcmpc.circuit.recipes.words import in_pieces
 Operand: TypeAlias = Any
 Axes: TypeAlias = int | tuple[int, ...] | None
 _Operator: TypeAlias = Callable[["Secret", Operand], "Secret"]
+_Unary: TypeAlias = Callable[["Secret"], "Secret"]
 
-#: What stands in for each of NumPy's functions. `numpy_calls` fills it.
+#: What stands in for each of NumPy's functions: the operators here, the rest in `numpy_calls`.
 NUMPY_CALLS: dict[object, Callable[..., Any]] = {}
 #: The methods of NumPy's arrays that are its functions of the same name.
 _NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "trace")
 
 
-def _binary(operation: Callable[..., Value], *inner: Any) -> tuple[_Operator, _Operator]:
+def _binary(
+    ufunc: np.ufunc, operation: Callable[..., Value], *inner: Any
+) -> tuple[_Operator, _Operator]:
     def forward(self: "Secret", other: Operand) -> "Secret":
         return Secret(operation(*inner, self._value, self._operand(other)))
 
     def reflected(self: "Secret", other: Operand) -> "Secret":
         return Secret(operation(*inner, self._operand(other), self._value))
 
+    NUMPY_CALLS[ufunc] = lambda a, b: forward(a, b) if isinstance(a, Secret) else reflected(b, a)
     return forward, reflected
 
 
-def _comparison(
-    test: Callable[[Value, Value], Value], *, swap: bool = False, negate: bool = False
-) -> Any:
-    def compare(self: "Secret", other: Operand) -> "Secret":
+def _comparison(ufunc: np.ufunc, test: Callable[[Value, Value], Value], swap: bool = False) -> Any:
+    def compare(self: "Secret", other: Operand, swap: bool = swap) -> "Secret":
         if not is_secret(other) and not self.type.is_coded:
             a, b = ratios.threshold(self._value, other)
         else:
             a, b = self._value, self._operand(other)
         result = ratios.unscaled(test, b, a) if swap else ratios.unscaled(test, a, b)
-        return Secret(logic.invert(result) if negate else result)
+        return Secret(logic.invert(result) if ufunc is np.not_equal else result)
 
+    reflected = compare if test is logic.equal else partial(compare, swap=not swap)
+    NUMPY_CALLS[ufunc] = lambda a, b: compare(a, b) if isinstance(a, Secret) else reflected(b, a)
     return compare
 
 
-def _unary(operation: Callable[..., Value], *inner: Any) -> Callable[["Secret"], "Secret"]:
-    return lambda self: Secret(operation(*inner, self._value))
+def _unary(ufunc: np.ufunc, operation: Callable[..., Value], *inner: Any) -> _Unary:
+    method = NUMPY_CALLS[ufunc] = lambda self: Secret(operation(*inner, self._value))
+    return method
 
 
-def _rounding(operation: Callable[[Value], Value]) -> Callable[["Secret"], "Secret"]:
+def _rounding(operation: Callable[[Value], Value]) -> _Unary:
     return lambda self: Secret(operation(ratios.refined(self._value)))
 
 
-def smaller(a: Value, b: Value) -> Value:
-    return ratios.linear(lambda x, y: logic.order(x, y)[0], a, b)
+def _refusal(problem: str, hint: str) -> Callable[..., NoReturn]:
+    def refuse(*arguments: object, **options: object) -> NoReturn:
+        raise misuse(problem, hint)
+
+    return refuse
 
 
-def larger(a: Value, b: Value) -> Value:
-    return ratios.linear(lambda x, y: logic.order(x, y)[1], a, b)
+smaller = partial(ratios.linear, lambda a, b: logic.order(a, b)[0])
+larger = partial(ratios.linear, lambda a, b: logic.order(a, b)[1])
 
 
 class Secret:
@@ -145,28 +153,28 @@ class Secret:
 
     # Operators
 
-    __add__, __radd__ = _binary(ratios.linear, arithmetic.written_sum)
-    __sub__, __rsub__ = _binary(ratios.linear, arithmetic.subtract)
-    __mul__, __rmul__ = _binary(ratios.product, arithmetic.written_product)
-    __truediv__, __rtruediv__ = _binary(ratios.quotient)
-    __floordiv__, __rfloordiv__ = _binary(ratios.unscaled, arithmetic.whole_quotient)
-    __mod__, __rmod__ = _binary(ratios.linear, arithmetic.remainder)
-    __matmul__, __rmatmul__ = _binary(ratios.product, reductions.matrix_product)
-    __and__, __rand__ = _binary(logic.and_)
-    __or__, __ror__ = _binary(logic.or_)
-    __xor__, __rxor__ = _binary(logic.xor)
-    __lshift__, __rlshift__ = _binary(logic.shift_left)
-    __rshift__, __rrshift__ = _binary(logic.shift_right)
-    __lt__: _Operator = _comparison(logic.less)
-    __gt__: _Operator = _comparison(logic.less, swap=True)
-    __le__: _Operator = _comparison(logic.at_most)
-    __ge__: _Operator = _comparison(logic.at_most, swap=True)
-    __eq__: _Operator = _comparison(logic.equal)  # type: ignore[assignment]
-    __ne__: _Operator = _comparison(logic.equal, negate=True)  # type: ignore[assignment]
-    __pos__ = _unary(lambda a: a)
-    __neg__ = _unary(ratios.linear, arithmetic.negate)
-    __abs__ = _unary(ratios.linear, arithmetic.absolute)
-    __invert__ = _unary(logic.invert)
+    __add__, __radd__ = _binary(np.add, ratios.linear, arithmetic.written_sum)
+    __sub__, __rsub__ = _binary(np.subtract, ratios.linear, arithmetic.subtract)
+    __mul__, __rmul__ = _binary(np.multiply, ratios.product, arithmetic.written_product)
+    __truediv__, __rtruediv__ = _binary(np.true_divide, ratios.quotient)
+    __floordiv__, __rfloordiv__ = _binary(np.floor_divide, ratios.unscaled, arithmetic.quotient)
+    __mod__, __rmod__ = _binary(np.remainder, ratios.linear, arithmetic.remainder)
+    __matmul__, __rmatmul__ = _binary(np.matmul, ratios.product, reductions.matrix_product)
+    __and__, __rand__ = _binary(np.bitwise_and, logic.and_)
+    __or__, __ror__ = _binary(np.bitwise_or, logic.or_)
+    __xor__, __rxor__ = _binary(np.bitwise_xor, logic.xor)
+    __lshift__, __rlshift__ = _binary(np.left_shift, logic.shift_left)
+    __rshift__, __rrshift__ = _binary(np.right_shift, logic.shift_right)
+    __lt__: _Operator = _comparison(np.less, logic.less)
+    __gt__: _Operator = _comparison(np.greater, logic.less, swap=True)
+    __le__: _Operator = _comparison(np.less_equal, logic.at_most)
+    __ge__: _Operator = _comparison(np.greater_equal, logic.at_most, swap=True)
+    __eq__: _Operator = _comparison(np.equal, logic.equal)  # type: ignore[assignment]
+    __ne__: _Operator = _comparison(np.not_equal, logic.equal)  # type: ignore[assignment]
+    __pos__ = _unary(np.positive, lambda a: a)
+    __neg__ = _unary(np.negative, ratios.linear, arithmetic.negate)
+    __abs__ = _unary(np.absolute, ratios.linear, arithmetic.absolute)
+    __invert__ = _unary(np.invert, logic.invert)
     __floor__ = _rounding(arithmetic.floor)
     __ceil__ = _rounding(arithmetic.ceil)
     __trunc__ = _rounding(arithmetic.truncate)
@@ -179,11 +187,11 @@ class Secret:
 
     def __pow__(self, exponent: Operand, modulus: Operand = None) -> "Secret":
         if modulus is None:
-            return _power(self, exponent)
+            return power(self, exponent)
         return Secret(arithmetic.power(*to_values([self, exponent, modulus])))
 
     def __rpow__(self, base: Operand) -> "Secret":
-        return _power(base, self)
+        return power(base, self)
 
     def __round__(self, digits: int | None = None) -> "Secret":
         if digits:
@@ -240,34 +248,29 @@ class Secret:
 
     def to_bits(self) -> "Secret":
         """The type's bits along a new last axis, the lowest first."""
-        return Secret(
-            arranging.stack([logic.bit(self._value, i) for i in range(self.type.bits)], -1)
-        )
+        bits = [logic.bit(self._value, place) for place in range(self.type.bits)]
+        return Secret(arranging.stack(bits, -1))
 
     def to_bytes(self) -> "Secret":
         """The bytes of `Bytes`, as `UInt(8)` along a new last axis."""
         if not isinstance(self.type, Bytes):
             raise mistake(f"to_bytes takes Bytes, not {self.type}", "Write x.wrap(Bytes(4)) first.")
-        held = self._value
-        parts = map(held.bundle.with_bits, in_pieces(list(held.declared().bits), 8))
-        return Secret(arranging.stack([value.of_type(held.graph, x, UInt(8)) for x in parts], -1))
+        pieces = in_pieces(list(self._value.declared().bits), 8)
+        return Secret(arranging.stack([self._value.from_bits(x, UInt(8)) for x in pieces], -1))
 
     def bit_count(self) -> "Secret":
         """The ones in the absolute value, as `int.bit_count`."""
-        logic.require_integer(self._value, "bit_count")
-        return Secret(logic.count_ones(arithmetic.absolute(self._value)))
+        return Secret(arithmetic.count_ones(self._value))
 
     # Arrays
 
     def __getitem__(self, key: Any) -> "Secret":
-        items = key if isinstance(key, tuple) else (key,)
         if type(key) is not int:
+            items = key if isinstance(key, tuple) else (key,)
             check_public("a slice", [(x.start, x.stop, x.step) for x in items if type(x) is slice])
-        if type(key) is int or not is_secret(items):
-            return Secret(self._value[key])
-        return Secret(
-            ratios.linear(partial(indexing.at, key=tuple(map(_index, items))), self._value)
-        )
+            if is_secret(items):
+                return Secret(ratios.linear(partial(indexing.at, key=_key(key)), self._value))
+        return Secret(self._value[key])
 
     @property
     def at(self) -> "_At":
@@ -286,17 +289,14 @@ class Secret:
     def __iter__(self) -> Iterator["Secret"]:
         return (self[i] for i in range(len(self)))
 
-    def _arranged(self, lanes: Any) -> "Secret":
-        return Secret(self._value.with_lanes(lanes))
-
     def reshape(self, *shape: Any) -> "Secret":
         """The same elements in another shape."""
         check_public("reshape", shape)
-        return self._arranged(self._value.bundle.lanes.reshape(*shape))
+        return Secret(self._value.reshape(*shape))
 
     def transpose(self, *axes: Any) -> "Secret":
         """The axes reversed, or in the order given. `x.T` reverses them too."""
-        return self._arranged(self._value.bundle.lanes.transpose(*axes))
+        return Secret(self._value.with_lanes(self._value.lanes.transpose(*axes)))
 
     def ravel(self) -> "Secret":
         """The elements along one axis. `flatten` is the same."""
@@ -311,7 +311,7 @@ class Secret:
 
     def _reduce(self, fold: Callable[[Value], Value], axis: Axes, keepdims: bool) -> "Secret":
         axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
-        lanes = np.moveaxis(self._value.bundle.lanes, axes, range(len(axes)))
+        lanes = np.moveaxis(self._value.lanes, axes, range(len(axes)))
         rows = lanes.reshape(math.prod(lanes.shape[: len(axes)]), *lanes.shape[len(axes) :])
         result = Secret(fold(self._value.with_lanes(rows)))
         if keepdims:
@@ -321,7 +321,7 @@ class Secret:
     def _along(self, scan: Callable[[Value], Value], axis: int | None) -> "Secret":
         if axis is None:
             return Secret(scan(self.ravel()._value))
-        return Secret(arranging.move_axis(scan(arranging.move_axis(self._value, axis, 0)), 0, axis))
+        return Secret(scan(self._value.move_axis(axis, 0)).move_axis(0, axis))
 
     def _only(self, where: Operand, otherwise: Operand) -> "Secret":
         return self if where is None else _call(np.where, where, self, otherwise)
@@ -332,9 +332,8 @@ class Secret:
         `where` marks the elements to take, here and in the other reductions. It may be secret,
         and it and the array broadcast against each other.
         """
-        return self._only(where, 0)._reduce(
-            partial(ratios.linear, reductions.total), axis, keepdims
-        )
+        total = partial(ratios.linear, reductions.total)
+        return self._only(where, 0)._reduce(total, axis, keepdims)
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """The product of all elements, or along axes."""
@@ -343,35 +342,25 @@ class Secret:
     def mean(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """The sum divided by the count, rounded as `/` rounds."""
         total = self.sum(axis, keepdims=keepdims, where=where)
-        return total / (marked(self, where, axis, keepdims) if total.size else 1)
+        return total / (marked(self, axis, keepdims=keepdims, where=where) if total.size else 1)
 
     def min(
-        self,
-        axis: Axes = None,
-        *,
-        keepdims: bool = False,
-        initial: Operand = None,
-        where: Operand = None,
+        self, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = None
     ) -> "Secret":
         """The smallest of the elements and `initial`, which `where` needs."""
-        chosen = self._only(where, _initial(initial, where))
-        return chosen._reduce(partial(ratios.linear, reductions.smallest), axis, keepdims).clip(
-            max=initial
-        )
+        return self._extreme(False, axis, keepdims, initial, where).clip(max=initial)
 
     def max(
-        self,
-        axis: Axes = None,
-        *,
-        keepdims: bool = False,
-        initial: Operand = None,
-        where: Operand = None,
+        self, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = None
     ) -> "Secret":
         """The largest of the elements and `initial`, which `where` needs."""
-        chosen = self._only(where, _initial(initial, where))
-        return chosen._reduce(partial(ratios.linear, reductions.largest), axis, keepdims).clip(
-            min=initial
-        )
+        return self._extreme(True, axis, keepdims, initial, where).clip(min=initial)
+
+    def _extreme(self, largest: bool, axis: Axes, keep: bool, initial: Any, where: Any) -> "Secret":
+        if initial is None and where is not None:
+            raise mistake("where= may leave no element", "Give initial= too, as in NumPy.")
+        fold = partial(ratios.linear, partial(reductions.extreme, largest))
+        return self._only(where, initial)._reduce(fold, axis, keep)
 
     def var(
         self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
@@ -387,11 +376,11 @@ class Secret:
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
         """The first index of the smallest element."""
-        return self._reduce(reductions.index_of_smallest, axis, keepdims)
+        return self._reduce(partial(reductions.index_of_extreme, False), axis, keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
         """The first index of the largest element."""
-        return self._reduce(reductions.index_of_largest, axis, keepdims)
+        return self._reduce(partial(reductions.index_of_extreme, True), axis, keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """Whether some element is not zero."""
@@ -426,7 +415,8 @@ class Secret:
         except SecretUseError:
             raise
         except TypeError as error:
-            problem = f"np.{name} does not take these arguments with a secret: {error}"
+            why = re.sub(r"^\S+\(\) ", "it ", str(error))  # our own function's name means nothing
+            problem = f"np.{name} does not take these arguments with a secret: {why}"
             hint = "Give just those that it needs. x.astype(dtype) changes a result's type."
             raise misuse(problem, hint) from error
 
@@ -441,33 +431,18 @@ class Secret:
 
     # What Python cannot do without the value
 
-    def __bool__(self) -> NoReturn:
-        raise misuse("Python needs this secret's value here, and nobody knows it", hints.BRANCH)
-
-    def __int__(self) -> NoReturn:
-        raise misuse("a secret cannot become a Python number", hints.NUMBER)
-
+    __bool__ = _refusal("Python needs this secret's value here, and nobody knows it", hints.BRANCH)
+    __int__ = _refusal("a secret cannot become a Python number", hints.NUMBER)
     __index__ = __float__ = __complex__ = __int__
-
-    def __array__(self, *arguments: object, **options: object) -> NoReturn:
-        raise misuse("a secret cannot become a NumPy array", hints.ARRAY)
+    __array__ = _refusal("a secret cannot become a NumPy array", hints.ARRAY)
+    __contains__ = _refusal("`in` needs a value that nobody knows", "Write np.isin(item, array).")
+    __hash__ = _refusal("a secret cannot be a key", hints.KEY)
+    __setitem__ = _refusal("a secret array cannot be changed in place", hints.CHANGE)
 
     def __format__(self, specification: str) -> str:
         if specification:
             raise misuse("a secret has no digits to format", hints.instead("reveal"))
         return repr(self)
-
-    def __contains__(self, item: object) -> NoReturn:
-        raise misuse("`in` needs a value that nobody knows", "Write np.isin(item, array).")
-
-    def __hash__(self) -> NoReturn:
-        raise misuse("a secret cannot be a key", hints.KEY)
-
-    def __setitem__(self, key: object, item: object) -> NoReturn:
-        raise misuse(
-            "a secret array cannot be changed in place",
-            "Make a new one: x = x.at[i].set(new), or gcmpc.where(mask, new, x).",
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -476,25 +451,10 @@ class _At:
     key: tuple[Any, ...] = ()
 
     def __getitem__(self, key: Any) -> "_At":
-        return _At(self.array, tuple(map(_index, key if isinstance(key, tuple) else (key,))))
-
-    def set(self, new: Operand) -> Secret:
-        return self._updated(new, adding=False)
-
-    def add(self, amount: Operand) -> Secret:
-        return self._updated(amount, adding=True)
-
-    def multiply(self, factor: Operand) -> Secret:
-        return self._combined(operator.mul, factor)
-
-    def min(self, other: Operand) -> Secret:
-        return self._combined(np.minimum, other)
-
-    def max(self, other: Operand) -> Secret:
-        return self._combined(np.maximum, other)
+        return _At(self.array, _key(key))
 
     def subtract(self, amount: Operand) -> Secret:
-        return self.add(-Secret(to_values([self.array, amount])[1]))
+        return self.add(-to_secrets(self.array, amount)[1])
 
     def get(self) -> Secret:
         return self.array[tuple(Secret(x) if isinstance(x, Value) else x for x in self.key)]
@@ -502,28 +462,30 @@ class _At:
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"x.at[i] has no {name!r}. Write x.at[i].set(f(x[i])), for any f.")
 
-    def _updated(self, operand: Operand, *, adding: bool) -> Secret:
-        def update(array: Value, new: Value) -> Value:
-            return updating.updated(array, self.key, new, adding=adding)
-
-        return Secret(ratios.linear(update, *to_values([self.array, operand])))
+    def _updated(self, adding: bool, new: Operand) -> Secret:
+        update = partial(indexing.updated, key=self.key, adding=adding)
+        return Secret(ratios.linear(update, *to_values([self.array, new])))
 
     def _combined(self, combine: Callable[..., Any], operand: Operand) -> Secret:
         """An index may repeat, so the elements take their turns."""
-        shape, result = self.get().shape, self.array
-        if not any(np.ndim(Secret(x) if isinstance(x, Value) else x) for x in self.key):
-            return self.set(combine(self.get(), operand))
-        if len(self.key) > 1:
-            raise mistake(
-                "this takes an array of indices on the first axis only", "Loop over them."
-            )
-        [key] = self.key
-        indices = Secret(key) if isinstance(key, Value) else np.arange(len(result))[key]
-        others = Secret(to_values([result, operand])[1])
-        others = others._arranged(np.broadcast_to(others._value.bundle.lanes, shape))
+        old, result = self.get(), self.array
+        key = [Secret(x) if isinstance(x, Value) else x for x in self.key]
+        if not any(map(np.ndim, key)):
+            return self.set(combine(old, operand))
+        if len(key) > 1:
+            problem = "this takes an array of indices on the first axis only"
+            raise mistake(problem, "Loop over them.")
+        indices = key[0] if is_secret(key) else np.arange(len(result))[key[0]]
+        others = Secret(to_values([result, operand])[1].broadcast(old.shape))
         for place in np.ndindex(indices.shape):
             result = result.at[indices[place]]._combined(combine, others[place])
         return result
+
+    set = partialmethod(_updated, False)
+    add = partialmethod(_updated, True)
+    multiply = partialmethod(_combined, operator.mul)
+    min = partialmethod(_combined, np.minimum)
+    max = partialmethod(_combined, np.maximum)
 
 
 def _call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Secret:
@@ -532,45 +494,38 @@ def _call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Secr
     return result
 
 
-def _power(base: Operand, exponent: Operand) -> Secret:
+def power(base: Operand, exponent: Operand) -> Secret:
     if not is_secret(exponent):
         numbers = encoding.as_numbers(exponent, "an exponent")
         if not encoding.is_whole(numbers) or (numbers.size > 1 and (numbers < 0).any()):
             return _call(np.float_power, base, exponent)
-        whole = value.integers(to_values([base])[0].graph, encoding.scaled(numbers, 0))
-        exponent = Secret(whole)
+        exponent = Secret(value.integers(to_values([base])[0].graph, encoding.scaled(numbers, 0)))
     x, n = to_values([base, exponent])
     if n.fraction is not None:
         return _call(np.float_power, base, exponent)
     return Secret(ratios.power(x, n))
 
 
-def marked(array: Secret, where: Operand, axis: Axes, keepdims: bool) -> Any:
+def marked(array: Secret, axis: Axes, *, keepdims: bool = False, where: Operand = None) -> Any:
     """How many elements a reduction takes: an `int`, or with `where` a secret."""
     if where is None:
         axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
         return math.prod(array.shape[i] for i in axes)
     held, mask = to_values([array, where])
-    marks = arranging.broadcast(logic.truth(mask), value.common_shape([held, mask]))
+    marks = logic.truth(mask).broadcast(value.common_shape([held, mask]))
     return Secret(marks).sum(axis, keepdims=keepdims)
 
 
-def _initial(initial: Operand, where: Operand) -> Operand:
-    if initial is None and where is not None:
-        raise mistake("where= may leave no element", "Give initial= too, as in NumPy.")
-    return initial
-
-
-def _index(item: Any) -> Any:
-    if not is_secret(item):
-        return item
-    [held] = to_values([item])
-    if held.shape and held.type is Bit:
+def _key(key: Any) -> tuple[Any, ...]:
+    """Its items, with each secret as a `Value`."""
+    given = key if isinstance(key, tuple) else [key]
+    items = [to_values([item])[0] if is_secret(item) else item for item in given]
+    if any(isinstance(item, Value) and item.shape and item.type is Bit for item in items):
         raise mistake(
             "a secret mask would give an array of secret length",
             "Write gcmpc.where(mask, x, 0), or use mask.wrap(UInt(1)) as indices.",
         )
-    return held
+    return tuple(items)
 
 
 def check_public(what: str, sizes: Operand) -> None:
@@ -588,9 +543,7 @@ def secrets_in(operand: Operand) -> Iterator[Value]:
 
 
 def is_secret(operand: Operand) -> bool:
-    return type(operand) is Secret or (
-        type(operand) is not int and next(secrets_in(operand), None) is not None
-    )
+    return type(operand) is Secret or (type(operand) is not int and any(secrets_in(operand)))
 
 
 def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
@@ -601,14 +554,17 @@ def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
     return ratios.linear(lambda *parts: arranging.stack(parts), *to_values(operand))
 
 
-def to_values(operands: Sequence[Operand]) -> list[Value]:
-    """Operands of which at least one is secret."""
+def to_values(operands: Sequence[Operand], *, alike: bool = True) -> list[Value]:
+    """Operands of which one at least is secret. With `alike` the public ones suit its type."""
     held = [operand._value for operand in operands if type(operand) is Secret]
     if held and len(held) == len(operands):
         return held
     held = list(secrets_in(list(operands)))
     if not held:
         raise mistake("none of these operands is a secret", "Use NumPy, or c.constant(...).")
-    types = (secret.type for secret in held)
-    finest = max(types, key=lambda own: (own.is_coded * own.bits, own.fraction))
-    return [to_value(operand, held[0].graph, finest) for operand in operands]
+    finest = max((x.type for x in held), key=lambda own: (own.is_coded * own.bits, own.fraction))
+    return [to_value(operand, held[0].graph, finest if alike else Bit) for operand in operands]
+
+
+def to_secrets(*operands: Operand) -> list[Secret]:
+    return list(map(Secret, to_values(operands)))

@@ -10,14 +10,14 @@ from msgspec import Meta, Struct
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language import encoding
 from gcmpc.circuit.language.encoding import Array, Shape
-from gcmpc.circuit.language.limits import MAX_BITS
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, Int, NumberType, UInt
+from gcmpc.circuit.limits import MAX_BITS
 from gcmpc.errors import InputError, printable
 from gcmpc.roles import Role
 from gcmpc.stored import FilePath, Format, damaged
 
 
-class _Stored(Struct):
+class _StoredShare(Struct):
     kind: Literal["BitType", "UInt", "Int", "Fixed", "Float", "Bytes"]
     bits: Annotated[int, Meta(ge=1, le=MAX_BITS)]
     fraction: Annotated[int, Meta(ge=0, le=MAX_BITS)]
@@ -27,7 +27,7 @@ class _Stored(Struct):
     words: bytes
 
 
-SHARE_FILE = Format("kept-share", 1, _Stored)
+SHARE_FILE = Format("kept-share", 1, _StoredShare)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +65,13 @@ class Share:
         return cls(_type_of(body), body.shape, body.run, body.role, words)
 
 
-def stored_form(share: Share) -> _Stored:
+def stored_form(share: Share) -> _StoredShare:
     kind = type(share.type).__name__
     layout = kind, share.type.bits, share.type.fraction, share.shape
-    return _Stored(*layout, share.run, share.role, share._words.tobytes())  # type: ignore[arg-type]
+    return _StoredShare(*layout, share.run, share.role, share._words.tobytes())  # type: ignore[arg-type]
 
 
-def _type_of(body: _Stored) -> NumberType:
+def _type_of(body: _StoredShare) -> NumberType:
     match body.kind:
         case "BitType":
             return Bit

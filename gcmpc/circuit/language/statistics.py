@@ -6,69 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit.language import (
-    encoding,
-    functions,
-    indexing,
-    limits,
-    logic,
-    mathematics,
-    ratios,
-    sorting,
-    updating,
-    value,
-)
-from gcmpc.circuit.language.arithmetic import QUOTIENT_FRACTION
+from gcmpc.circuit import limits
+from gcmpc.circuit.language import encoding, functions, indexing, logic, ratios, sorting, value
 from gcmpc.circuit.language.functions import broadcast_to, divide, maximum, stack
+from gcmpc.circuit.language.mathematics import fraction_for, sqrt
 from gcmpc.circuit.language.number_types import Float
-from gcmpc.circuit.language.secret import Axes, Operand, Secret, marked, to_values
+from gcmpc.circuit.language.secret import Axes, Operand, Secret, marked, to_secrets, to_values
 from gcmpc.circuit.language.value import Value
 from gcmpc.circuit.origin import mistake
 
 
-def _secrets(*operands: Operand) -> list[Secret]:
-    return [Secret(held) for held in to_values(operands)]
-
-
-def average(a: Operand, axis: int | None = None, weights: Operand = None) -> Secret:
+def average(a: Operand, axis: int | None = None, weights: Operand = None) -> Any:
     if weights is None:
-        return _secrets(a)[0].mean(axis)
-    a, weights = _secrets(a, weights)
+        return to_secrets(a)[0].mean(axis)
+    a, weights = to_secrets(a, weights)
     if weights.shape != a.shape:
         if axis is None or weights.shape != (a.shape[axis],):
             raise mistake(f"weights of shape {weights.shape} do not fit the shape {a.shape}")
         a, axis = a.transpose([*np.delete(np.arange(a.ndim), axis), axis]), -1
-    total: Secret = (a * weights).sum(axis) / weights.sum(axis)
-    return total
+    return (a * weights).sum(axis) / weights.sum(axis)
 
 
-def _spread(a: Secret, axis: Axes, ddof: int, keepdims: bool, where: Operand) -> list[Any]:
-    """The variance as a quotient. But for floats, its two terms are exact."""
-    count = marked(a, where, axis, keepdims)
-    free = max(count - ddof, 0) if isinstance(count, int) else maximum(count - ddof, 0)
+def _at_least_zero(count: Any) -> Any:
+    return max(count, 0) if isinstance(count, int) else maximum(count, 0)
+
+
+def var(a: Secret, axis: Axes = None, *, ddof: int = 0, root: bool = False, **taken: Any) -> Any:
+    """With `root`, the standard deviation. But for floats, only the last division rounds."""
+    count = marked(a, axis, **taken)
+    free = _at_least_zero(count - ddof)
     if isinstance(a.type, Float):
-        apart = a - a.mean(axis, keepdims=True, where=where)
-        squares = (apart * apart).sum(axis, keepdims=keepdims, where=where)
-        return [squares, free]
-    total, squares = (x.sum(axis, keepdims=keepdims, where=where) for x in (a, a * a))
-    return [count * squares - total * total, count * free]
-
-
-def var(
-    a: Secret, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
-) -> Secret:
-    above, below = _spread(a, axis, ddof, keepdims, where)
-    result: Secret = above / below
-    return result
-
-
-def std(
-    a: Secret, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
-) -> Secret:
-    above, below = _spread(a, axis, ddof, keepdims, where)
-    fraction = max(a.type.fraction, QUOTIENT_FRACTION)
-    square = above / below if isinstance(a.type, Float) else divide(above, below, 2 * fraction)
-    return mathematics.sqrt(square, fraction)
+        apart = a - a.mean(axis, keepdims=True, where=taken.get("where"))
+        variance = (apart * apart).sum(axis, **taken) / free
+        return sqrt(variance) if root else variance
+    total, squares = (x.sum(axis, **taken) for x in (a, a * a))
+    above, below = count * squares - total * total, count * free
+    fraction = fraction_for(a)
+    return sqrt(divide(above, below, 2 * fraction), fraction) if root else above / below
 
 
 def norm(
@@ -76,25 +50,23 @@ def norm(
 ) -> Secret:
     is_vector = isinstance(axis, int) or (axis is None and x.ndim == 1)
     if ord is None or ord == (2 if is_vector else "fro"):
-        fraction = max(x.type.fraction, QUOTIENT_FRACTION)
-        return mathematics.sqrt((x * x).sum(axis, keepdims=keepdims), fraction)
+        return sqrt((x * x).sum(axis, keepdims=keepdims), fraction_for(x))
     if not is_vector or ord not in (1, np.inf):
         raise mistake(f"this norm has no circuit for ord={ord!r}", "A vector's takes 1, 2 or inf.")
     return (Secret.sum if ord == 1 else Secret.max)(abs(x), axis, keepdims=keepdims)
 
 
 def hypot(x1: Operand, x2: Operand) -> Secret:
-    given = _secrets(x1, x2)
+    given = to_secrets(x1, x2)
     shape = value.common_shape(to_values(given))
     sides = stack([broadcast_to(x, shape) for x in given])
-    return _float_hypot(*abs(sides)) if isinstance(sides.type, Float) else norm(sides, axis=0)
-
-
-def _float_hypot(x: Secret, y: Secret) -> Secret:
-    """From the ratio of the sides, whose own squares could overflow or vanish."""
+    if not isinstance(sides.type, Float):
+        return norm(sides, axis=0)
+    # From the ratio of the sides, whose own squares could overflow or vanish.
+    x, y = abs(sides)
     longer, shorter = maximum(x, y), functions.minimum(x, y)
     ratio = functions.where(longer == 0, 0, shorter / longer)
-    length = longer * mathematics.sqrt(1 + ratio * ratio)
+    length = longer * sqrt(1 + ratio * ratio)
     return functions.where((x == np.inf) | (y == np.inf), np.inf, length)
 
 
@@ -138,10 +110,10 @@ def quantile(
         raise mistake("a quantile's q must be from 0 to 1, and a percentile's from 0 to 100")
     if method not in ("linear", "lower", "higher"):
         raise mistake(f"the method is {method!r}", 'Write "linear", "lower" or "higher".')
-    array = _secrets(a, *[where] * (where is not None))[0]
-    count, held = marked(array, where, axis, False), array._value
+    array = to_secrets(a, *[where] * (where is not None))[0]
+    count, held = marked(array, axis, where=where), array._value
     if where is not None:  # those that are left out go last
-        last = Secret(value.shifted(value.integer(held.graph, held.high), 0, held.fraction))
+        last = Secret(value.integer(held.graph, held.high).shifted(0, held.fraction))
         array = functions.where(where, array, np.inf if isinstance(held.type, Float) else last)
 
     def at_level(level: float, rows: Value) -> Value:
@@ -160,16 +132,14 @@ def percentile(a: Secret, q: Any, axis: Axes = None, **options: Any) -> Secret:
 
 
 def _quantile(ordered: Secret, count: Any, level: Fraction, method: str) -> Secret:
-    last = max(count - 1, 0) if isinstance(count, int) else maximum(count - 1, 0)
-    below, rest = divmod(last * level.numerator, level.denominator)
+    below, rest = divmod(_at_least_zero(count - 1) * level.numerator, level.denominator)
     lower, upper = (_element(ordered, place) for place in (below, below + (rest != 0)))
     if method != "linear":
         return lower if method == "lower" else upper
     if isinstance(ordered.type, Float):
         weight = (rest if isinstance(rest, int) else rest.wrap(ordered.type)) / level.denominator
         return functions.where(rest == 0, lower, lower + (upper - lower) * weight)
-    fraction = max(ordered.type.fraction, QUOTIENT_FRACTION)
-    return lower + divide((upper - lower) * rest, level.denominator, fraction)
+    return lower + divide((upper - lower) * rest, level.denominator, fraction_for(ordered))
 
 
 def _element(rows: Secret, place: Secret | int) -> Secret:
@@ -194,7 +164,7 @@ def bincount(x: Operand, weights: Operand = None, minlength: int = 0) -> Secret:
             f"Give the groups a narrower type, or write np.bincount(np.minimum(x, {minlength})), "
             "whose last place has all those past the others.",
         )
-    hot = updating.one_hot(groups, (Secret(groups) >= 0)._value, count)
+    hot = indexing.one_hot(groups, (Secret(groups) >= 0)._value, count)
     if not terms:
         return Secret(hot).sum(axis=1)
-    return Secret(ratios.linear(partial(updating.totals, hot), *terms))
+    return Secret(ratios.linear(partial(indexing.totals, hot), *terms))

@@ -1,14 +1,14 @@
 """What a circuit costs, as figures and as a report."""
 
+import linecache
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gcmpc.circuit.compile.plan import Plan
-from gcmpc.circuit.compile.stats import and_depth, gates_by_line
 from gcmpc.circuit.language import ports
-from gcmpc.circuit.language.ports import Port
+from gcmpc.circuit.origin import SourceLine
 from gcmpc.errors import printable
 
 
@@ -46,12 +46,8 @@ class Stats(Mapping[str, Any]):
         return len(vars(self))
 
     def __repr__(self) -> str:
-        totals = [
-            ["AND gates", f"{self.and_gates:,}"],
-            ["XOR gates", f"{self.xor_gates:,}"],
-            ["AND depth", f"{self.and_depth:,}"],
-            ["bytes", f"{self.bytes:,}"],
-        ]
+        titles = "AND gates", "XOR gates", "AND depth", "bytes"
+        totals = [[title, f"{self[title.lower().replace(' ', '_')]:,}"] for title in titles]
         declared = [
             f"{side:<6} {printable(name)}: {ports.describe(port)}"
             for side in ("input", "output")
@@ -61,24 +57,27 @@ class Stats(Mapping[str, Any]):
         return "\n\n".join("\n".join(part) for part in parts if part)
 
     def _by_line(self) -> list[str]:
-        lines = [line for line in self.lines if line["and_gates"]]
-        rows = [
-            [
-                f"{printable(Path(line['file']).name)}:{line['line']}",
-                f"{line['and_gates']:,}",
-                f"{line['and_gates'] / self.and_gates:.0%}",
-            ]
-            for line in lines
-        ]
-        sources = ["", *(printable(line["source"], 80) for line in lines)]
-        table = zip(_aligned([["line", "AND gates", "share"], *rows]), sources, strict=True)
-        return [f"{row}  {text}".rstrip() for row, text in table] if lines else []
+        rows, sources = [["line", "AND gates", "share"]], [""]
+        for line in self.lines:
+            if gates := line["and_gates"]:
+                place = f"{printable(Path(line['file']).name)}:{line['line']}"
+                rows.append([place, f"{gates:,}", f"{gates / self.and_gates:.0%}"])
+                sources.append(printable(line["source"], 80))
+        table = zip(_aligned(rows), sources, strict=True)
+        return [f"{row}  {text}".rstrip() for row, text in table] if rows[1:] else []
 
 
-def measure(plan: Plan, digest: str, inputs: dict[str, Port], outputs: dict[str, Port]) -> Stats:
-    figures = plan.and_gates, plan.xor_gates, and_depth(plan), estimate_bytes(plan), digest
-    declared = ports.as_json(inputs, "owner"), ports.as_json(outputs, "to")
-    return Stats(*figures, *declared, [asdict(line) for line in gates_by_line(plan)])
+def gates_by_line(plan: Plan) -> list[dict[str, Any]]:
+    """A gate that several lines share counts for the first."""
+    lines: dict[SourceLine, dict[str, Any]] = {}
+    for step in plan.steps:
+        if step.block and len(step.block.gates) * step.runs and (at := step.node.origin):
+            if at not in lines:
+                source = linecache.getline(*at).strip()
+                lines[at] = {**at._asdict(), "source": source, "and_gates": 0, "xor_gates": 0}
+            lines[at]["and_gates"] += step.block.and_gates * step.runs
+            lines[at]["xor_gates"] += step.block.xor_gates * step.runs
+    return [lines[at] for at in sorted(lines)]
 
 
 def estimate_bytes(plan: Plan) -> int:

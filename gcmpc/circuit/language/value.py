@@ -3,7 +3,6 @@
 The range is what keeps results exact and narrow: a value has just the bits that it needs.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -13,20 +12,12 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Bundle, Graph, Recipe
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal
-from gcmpc.circuit.language import byte_strings, encoding, limits
+from gcmpc.circuit.language import byte_strings, encoding, number_types
 from gcmpc.circuit.language.encoding import Array, Shape
-from gcmpc.circuit.language.number_types import (
-    Bit,
-    Bytes,
-    Fixed,
-    Float,
-    NumberType,
-    UInt,
-    narrowest,
-    signed_width,
-)
+from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType, UInt
 from gcmpc.circuit.origin import mistake, origin
 from gcmpc.circuit.recipes import words
 from gcmpc.errors import printable
@@ -70,22 +61,78 @@ class Value(Struct, eq=False):
         """None for an integer."""
         return self.type.fraction if isinstance(self.type, Fixed) else None
 
-    def derive(self, bundle: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
-        if self.type.is_coded:
-            require_number(self)
-        return make(self.graph, bundle, low, high, fraction)
+    @property
+    def lanes(self) -> Array:
+        return self.bundle.lanes
 
-    def relisted(
-        self, bits: Sequence[Literal], low: int, high: int, fraction: int | None = None
-    ) -> "Value":
-        return self.derive(self.bundle.with_bits(bits), low, high, fraction)
+    def number(self) -> "Value":
+        """Every operation on integers passes here, so none can take a code for its number."""
+        if not self.type.is_coded:
+            return self
+        hint = (
+            f"x.wrap(UInt({self.type.bits})) is its big-endian number, and x.to_bytes() its bytes."
+            if isinstance(self.type, Bytes)
+            else "Convert it first, as in x.wrap(Fixed(32, 16)) or math.floor(x)."
+        )
+        raise mistake(f"this operation does not take {self.type}", hint)
+
+    def raw(self) -> "Value":
+        """A code as the unsigned integer that it is. Any other value stays as it is."""
+        return self.with_type(UInt(self.type.bits)) if self.type.is_coded else self
+
+    def derive(self, bundle: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
+        """Another value. The caller vouches that the bundle's numbers lie from `low` to `high`."""
+        if self.type.is_coded:
+            self.number()
+        width, bits = number_types.signed_width(low, high), bundle.bits
+        if low == high:
+            bundle = bundle.with_bits(words.constant(low, width))
+        else:
+            sign = ZERO if low >= 0 else ONE if high < 0 else bits[min(width, len(bits)) - 1]
+            if len(bits) != width or bits[-1] != sign:
+                bits = (bits if len(bits) >= width else bits + bits[-1:] * width)[: width - 1]
+                bundle = Bundle(bundle.node, (*bits, sign), bundle.lanes)
+        number_type = number_types.narrowest(width, low < 0, fraction)
+        return Value(self.graph, bundle, low, high, number_type)
+
+    def rewired(self, bundle: Bundle) -> "Value":
+        """Other wires, with the same range and type."""
+        return Value(self.graph, bundle, self.low, self.high, self.type)
+
+    def from_bits(self, bits: Sequence[Literal], number_type: NumberType) -> "Value":
+        """Some of its wires, as the bits of a type."""
+        return of_type(self.graph, self.bundle.with_bits(bits), number_type)
+
+    def shifted(self, places: int, fraction: int | None = None) -> "Value":
+        """The stored integers times 2**places, rounded down, and read with this fraction."""
+        if places < 0:
+            bundle = self.bundle.with_bits(self.bits[-places:] or self.bits[-1:])
+            return self.derive(bundle, self.low >> -places, self.high >> -places, fraction)
+        limits.check_bits(places)
+        bundle = self.bundle.with_bits((ZERO,) * places + self.bits)
+        return self.derive(bundle, self.low << places, self.high << places, fraction)
+
+    def rescaled(self, fraction: int | None) -> "Value":
+        """The same number with another count of fraction bits, rounded down if that is fewer."""
+        if fraction == self.fraction:
+            return self
+        return self.shifted((fraction or 0) - self.type.fraction, fraction)
 
     def with_lanes(self, lanes: Array) -> "Value":
         bundle = self.bundle.with_lanes(lanes)
         if bundle.lanes.size > limits.MAX_ELEMENTS:
-            limits.check_shape(bundle.shape)
+            limits.check_shape(bundle.lanes.shape)
         ratio = self.ratio and replace(self.ratio, numerator=self.ratio.numerator.with_lanes(lanes))
         return Value(self.graph, bundle, self.low, self.high, self.type, None, ratio)
+
+    def reshape(self, *shape: Any) -> "Value":
+        return self.with_lanes(self.lanes.reshape(*shape))
+
+    def broadcast(self, shape: Shape) -> "Value":
+        return self.with_lanes(np.broadcast_to(self.lanes, shape))
+
+    def move_axis(self, source: Any, destination: Any) -> "Value":
+        return self.with_lanes(np.moveaxis(self.lanes, source, destination))
 
     def with_type(self, number_type: NumberType) -> "Value":
         return Value(self.graph, self.bundle, self.low, self.high, number_type, self.public)
@@ -102,36 +149,6 @@ class Value(Struct, eq=False):
         return self.bundle.with_bits(words.resized(self.bits, self.type.bits))
 
 
-def require_number(value: Value) -> Value:
-    """Every operation on integers passes here, so none can take a code for its number."""
-    if not value.type.is_coded:
-        return value
-    hint = (
-        f"x.wrap(UInt({value.type.bits})) is its big-endian number, and x.to_bytes() its bytes."
-        if isinstance(value.type, Bytes)
-        else "Convert it first, as in x.wrap(Fixed(32, 16)) or math.floor(x)."
-    )
-    raise mistake(f"this operation does not take {value.type}", hint)
-
-
-def raw(value: Value) -> Value:
-    """A code as the unsigned integer that it is. Any other value stays as it is."""
-    return value.with_type(UInt(value.type.bits)) if value.type.is_coded else value
-
-
-def make(graph: Graph, bundle: Bundle, low: int, high: int, fraction: int | None) -> Value:
-    """The caller vouches that the bundle's numbers lie from `low` to `high`."""
-    width, bits = signed_width(low, high), bundle.bits
-    if low == high:
-        bundle = bundle.with_bits(words.constant(low, width))
-    else:
-        sign = ZERO if low >= 0 else ONE if high < 0 else bits[min(width, len(bits)) - 1]
-        if len(bits) != width or bits[-1] != sign:
-            bits = (bits if len(bits) >= width else bits + bits[-1:] * width)[: width - 1]
-            bundle = Bundle(bundle.node, (*bits, sign), bundle.lanes)
-    return Value(graph, bundle, low, high, narrowest(width, low < 0, fraction))
-
-
 def of_type(graph: Graph, bundle: Bundle, number_type: NumberType) -> Value:
     """The inverse of `Value.declared`."""
     signed = bundle if number_type.signed else bundle.with_bits((*bundle.bits, ZERO))
@@ -145,18 +162,18 @@ def integer(graph: Graph, number: int) -> Value:
 
 @lru_cache(maxsize=1024)
 def _integer(number: int) -> tuple[Bundle, NumberType, Array]:
-    width = signed_width(number, number)
-    number_type = narrowest(width, number < 0, None)
+    width = number_types.signed_width(number, number)
+    number_type = number_types.narrowest(width, number < 0, None)
     bundle = Bundle(None, tuple(words.constant(number, width)), _ONE_LANE)
     return bundle, number_type, np.array(number, dtype=object)
 
 
 def integers(graph: Graph, stored: Array, fraction: int | None = None) -> Value:
     low, high = encoding.bounds(stored)
-    width = signed_width(low, high)
+    width = number_types.signed_width(low, high)
     limits.check_bits(width)
     bundle = graph.constant(encoding.pack(stored, width), width, stored.shape)
-    value = make(graph, bundle, low, high, fraction)
+    value = integer(graph, 0).derive(bundle, low, high, fraction)
     value.public = stored
     return value.with_type(Bit) if stored.dtype.kind == "b" else value
 
@@ -180,7 +197,7 @@ def constant(graph: Graph, public: object, beside: NumberType = Bit) -> Value:
     if is_short or encoding.is_whole(numbers):
         return binary
     exact = encoding.over_one_denominator(numbers, _unless_long)
-    return _with_exact(graph, *exact, binary, is_decimal=True) if exact else binary
+    return _with_exact(binary, *exact, is_decimal=True) if exact else binary
 
 
 def _unless_long(number: float | Fraction) -> Fraction | None:
@@ -192,22 +209,20 @@ def _unless_long(number: float | Fraction) -> Fraction | None:
 
 def reciprocal(a: Value) -> Value | None:
     """Of public numbers that are not zero, if it can be exact."""
-    held = a.ratio or Ratio(a, 1, is_decimal=False)
-    if held.numerator.public is None:
+    numerator, denominator = (a.ratio.numerator, a.ratio.denominator) if a.ratio else (a, 1)
+    if numerator.public is None:
         return None
-    unit = held.denominator << held.numerator.type.fraction
-    exact = encoding.over_one_denominator(held.numerator.public, lambda x: Fraction(unit, x))
+    unit = denominator << numerator.type.fraction
+    exact = encoding.over_one_denominator(numerator.public, lambda x: Fraction(unit, x))
     if exact is None:
         return None
     binary = integers(a.graph, *_stored_form(np.asarray(exact[0] * Fraction(1, exact[1]))))
-    return _with_exact(a.graph, *exact, binary, is_decimal=a.type.fraction > 0)
+    return _with_exact(binary, *exact, is_decimal=a.type.fraction > 0)
 
 
-def _with_exact(
-    graph: Graph, stored: Array, denominator: int, binary: Value, *, is_decimal: bool
-) -> Value:
+def _with_exact(binary: Value, stored: Array, denominator: int, *, is_decimal: bool) -> Value:
     twos = (denominator & -denominator).bit_length() - 1
-    numerator, odd = integers(graph, stored, twos), denominator >> twos
+    numerator, odd = integers(binary.graph, stored, twos), denominator >> twos
     return numerator if odd == 1 else with_ratio(binary, Ratio(numerator, odd, is_decimal))
 
 
@@ -222,10 +237,9 @@ def typed(graph: Graph, public: object, number_type: NumberType) -> Value:
     """A constant that is rounded as an input of this type is."""
     given = encoding.as_values(public, "this constant", number_type)
     stored = encoding.stored("this constant", given, number_type)
-    if isinstance(number_type, Float):
-        warn_of_zeros(given, stored.view(f"f{stored.itemsize}"), number_type)
-    elif isinstance(number_type, Fixed):
-        warn_of_zeros(given, stored, number_type)
+    if isinstance(number_type, Float | Fixed):
+        kept = stored.view(f"f{stored.itemsize}") if number_type.is_coded else stored
+        warn_of_zeros(given, kept, number_type)
     return integers(graph, stored).with_type(number_type)
 
 
@@ -249,23 +263,8 @@ def warn_of_zeros(before: Array, after: Array, number_type: NumberType) -> None:
     """For public numbers that the program itself has asked to round."""
     if lost := np.count_nonzero((before != 0) & (after == 0)):
         what = "a constant" if lost == 1 else f"{lost:,} constants"
-        notices.warning(
-            "%s: %s became 0 in %s. Use a finer type.",
-            printable(origin()),
-            what,
-            number_type,
-        )
-
-
-def threshold(graph: Graph, public: object, fraction: int) -> Value:
-    """A short constant that compares with every number of this fraction as `public` does."""
-    if type(public) is int:
-        return integer(graph, public)
-    numbers = encoding.as_numbers(public, "a public operand")
-    if encoding.is_whole(numbers):
-        return integers(graph, encoding.scaled(numbers, 0))
-    below, above = (encoding.scaled(numbers, fraction, to) for to in (math.floor, math.ceil))
-    return integers(graph, np.asarray(below + above, below.dtype), fraction + 1)
+        at = printable(origin())
+        notices.warning("%s: %s became 0 in %s. Use a finer type.", at, what, number_type)
 
 
 def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> list[Bundle]:
@@ -273,11 +272,26 @@ def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> 
     for operand in operands:
         if operand.graph is not graph or operand.type.is_coded:
             common_graph(operands)
-            require_number(operand)
+            operand.number()
         if operand.bundle.lanes.shape != shape:
             shape = common_shape(operands)
         bundles.append(operand.bundle)
     return graph.apply(recipe, *bundles, args=args)
+
+
+def computed(
+    recipe: Recipe, operands: Sequence[Value], low: int, high: int, fraction: int | None = None
+) -> Value:
+    """A recipe's one result, which the caller knows to lie in this range."""
+    return operands[0].derive(apply(recipe, *operands)[0], low, high, fraction)
+
+
+def on_codes(
+    recipe: Recipe, operands: Sequence[Value], gives: NumberType | None, *args: Hashable
+) -> list[Value]:
+    """A recipe's results on the stored bits, as that type, or else as unsigned integers."""
+    bundles = apply(recipe, *map(Value.raw, operands), args=args)
+    return [of_type(operands[0].graph, x, gives or UInt(len(x.bits))) for x in bundles]
 
 
 def common_graph(operands: Sequence[Value]) -> Graph:
@@ -304,31 +318,13 @@ def common_shape(operands: Sequence[Value]) -> Shape:
     return shape
 
 
-def rescaled(value: Value, fraction: int | None) -> Value:
-    """The same number with another count of fraction bits, rounded down if that is fewer."""
-    if fraction == value.fraction:
-        return value
-    return shifted(value, (fraction or 0) - value.type.fraction, fraction)
-
-
-def shifted(value: Value, places: int, fraction: int | None) -> Value:
-    """The stored integers times 2**places, rounded down."""
-    bits, low, high = value.bits, value.low, value.high
-    if places < 0:
-        return value.relisted(
-            bits[-places:] or bits[-1:], low >> -places, high >> -places, fraction
-        )
-    limits.check_bits(places)
-    return value.relisted((ZERO,) * places + bits, low << places, high << places, fraction)
-
-
 def aligned(*values: Value) -> Sequence[Value]:
     """The values with one fraction, the longest among them."""
     longest = -1
     for value in values:
         if isinstance(value.type, Fixed):
             longest = max(longest, value.type.fraction)
-    return values if longest < 0 else [rescaled(value, longest) for value in values]
+    return values if longest < 0 else [value.rescaled(longest) for value in values]
 
 
 def keep_bit(result: Value, *sources: Value) -> Value:

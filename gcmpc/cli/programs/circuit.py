@@ -9,7 +9,6 @@ import typer
 from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, option_groups
 from gcmpc.cli.output import Result
-from gcmpc.cli.programs import values
 from gcmpc.cli.programs.options import Hex, Inputs, ProgramArguments
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import printable
@@ -30,14 +29,12 @@ def evaluate(
     reading: TableArguments,
 ) -> None:
     """Compute a program's outputs in the clear, from both parties' inputs."""
-    from gcmpc.cli.programs.loading import load
+    from gcmpc.cli.programs import loading, values
 
-    loaded = load(program)
+    loaded = loading.load(program)
     given = loaded.read_inputs(values.split_pairs("--input", inputs), reading.options)
     circuit = loaded.circuit_for(given)
-    outputs = values.written(
-        circuit.evaluate(given), circuit, hexadecimal=hexadecimal, as_json=json
-    )
+    outputs = values.written(circuit.evaluate(given), circuit, hexadecimal, json)
     output.emit({"outputs": outputs}, values.show_outputs, as_json=json)
 
 
@@ -49,7 +46,7 @@ def stats(program: ProgramArguments, json: Json = False) -> None:
 
     loaded = load(program)
     found = loaded.circuit.stats()
-    found = replace(found, lines=[]) if loaded.bristol else found
+    found = found if loaded.has_lines else replace(found, lines=[])
     output.emit(dict(found), lambda _: repr(found), as_json=json)
 
 
@@ -70,12 +67,12 @@ def export(
     check_writable(out, replace=force)
     circuit = load(program).circuit
     write_bristol(circuit, out, replace=force)
-    ports = {"inputs": as_json(circuit.inputs, "owner"), "outputs": as_json(circuit.outputs, "to")}
     result: Result = {"file": str(out)}
-    for key, prefix, own in (("inputs", "in", circuit.inputs), ("outputs", "out", circuit.outputs)):
-        result[key] = {
-            f"{prefix}{i}": {"name": name, "wires": wires, **ports[key][name]}
-            for i, (name, wires) in enumerate(widths(own).items())
+    for side, ports, party in (("in", circuit.inputs, "owner"), ("out", circuit.outputs, "to")):
+        declared = as_json(ports, party)
+        result[f"{side}puts"] = {
+            f"{side}{i}": {"name": name, "wires": wires, **declared[name]}
+            for i, (name, wires) in enumerate(widths(ports).items())
         }
     output.emit(result, _show_export, as_json=json)
 

@@ -1,153 +1,133 @@
-"""From the command line to a circuit and its inputs. Commands import this only when they run."""
+"""Loading the program that the command line names. Commands import this only when they run.
+
+A fault in a user's Python file is reported with its line, and no traceback.
+"""
 
 import inspect
+import linecache
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from types import ModuleType
+from typing import Any
 
-import msgspec
-
-from gcmpc.circuit import Bytes, Circuit, Program, read_bristol
-from gcmpc.circuit.bristol.program import MAX_RUNS, SAME_LENGTH, BristolProgram, describe_lengths
-from gcmpc.circuit.bristol.reader import MAX_VALUES
-from gcmpc.circuit.language.builder import build_for
-from gcmpc.circuit.language.encoding import Array, as_values
-from gcmpc.circuit.language.source import load_program, running
+from gcmpc.circuit.language.builder import Program, build_for
+from gcmpc.circuit.origin import ProgramError, SourceLine
 from gcmpc.cli.programs import values
+from gcmpc.cli.programs.loaded import BristolProgram, LoadedProgram
 from gcmpc.cli.programs.options import ProgramArguments
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
+from gcmpc.errors import GcmpcError, InputError, printable
 from gcmpc.roles import ROLES
+from gcmpc.stored import reading
 
-if TYPE_CHECKING:
-    from gcmpc.session import Session
-
-
-class ListLengths(msgspec.Struct):
-    by_input: Annotated[
-        dict[str, Annotated[int, msgspec.Meta(ge=0, le=MAX_RUNS)]],
-        msgspec.Meta(max_length=MAX_VALUES),
-    ]
+#: Enough for the widest type.
+MAX_DIGITS = 400_000
+_MODULE = "_gcmpc_program"
+_LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+_LIBRARIES.append(str(Path(__file__).parents[2]))
 
 
-@dataclass(frozen=True)
-class Loaded:
-    circuit: Circuit  # of a Bristol file, for single numbers
-    settings: dict[str, object]  # what the parties must have in common
-    bristol: BristolProgram | None = None
-
-    def read_inputs(self, texts: Mapping[str, str], options: values.GetOptions) -> dict[str, Array]:
-        inputs = {}
-        for name, text in texts.items():
-            if name not in self.circuit.inputs:
-                self.circuit.check_names([name], None)  # which refuses it
-            port = self.circuit.inputs[name]
-            size = port.type.bits // 8 if isinstance(port.type, Bytes) else 0
-            given = values.parse_input(name, text, options, size)
-            array = as_values(given, f"input {printable(name)}", port.type)
-            # A table does not tell one column from one row, nor one cell from one number.
-            if values.is_table(text) and _long_axes(port.shape) == _long_axes(array.shape):
-                array = array.reshape(port.shape)
-            inputs[name] = array
-        return inputs
-
-    def circuit_for(self, inputs: Mapping[str, Array]) -> Circuit:
-        lengths = self._lengths(inputs)
-        return self.bristol.circuit(lengths) if self.bristol and lengths else self.circuit
-
-    def circuit_with_peer(
-        self, inputs: Mapping[str, Array], session: "Session", *, malicious: bool = False
-    ) -> Circuit:
-        """Any party may give lists to a Bristol file, so each tells the others their lengths."""
-        if not self.bristol:
-            return self.circuit
-        own = self._lengths(inputs)
-        theirs: dict[str, int] = {}
-        for role, sent in session.gather(ListLengths(own)).items():
-            ports = [self.bristol.owners.get(name) for name in sent.by_input]
-            if len(set(sent.by_input.values())) > 1 or set(ports) - {role}:
-                raise ProtocolError("the peer sent lengths that do not fit its inputs")
-            theirs |= sent.by_input if role != session.role else {}
-        if malicious and theirs and not own:
-            raise PeerError(
-                "the peer gives lists, and so would try many inputs against this party's one",
-                "With ⟦malicious⟧, both parties give a list or neither does. To agree to "
-                f"{max(theirs.values()):,} runs, give a list of that length, even of one value.",
-                kind=Failure.DISAGREEMENT,
-            )
-        lengths = own | theirs
-        if len(set(lengths.values())) > 1:
-            raise PeerError(
-                f"the parties' lists differ in length: {describe_lengths(lengths)}",
-                SAME_LENGTH,
-                kind=Failure.DISAGREEMENT,
-            )
-        return self.bristol.circuit(lengths)
-
-    def _lengths(self, inputs: Mapping[str, Array]) -> dict[str, int]:
-        return {
-            name: len(x) for name, x in inputs.items() if x.ndim and name in self.circuit.inputs
-        }
-
-
-def _long_axes(shape: tuple[int, ...]) -> list[int]:
-    return [size for size in shape if size != 1]
-
-
-def load(arguments: ProgramArguments, parties: Sequence[str] = ROLES) -> Loaded:
-    values.allow_wide_integers()
-    settings = values.split_pairs("--set", arguments.settings)
+def load(arguments: ProgramArguments, parties: Sequence[str] = ROLES) -> LoadedProgram:
+    sys.set_int_max_str_digits(MAX_DIGITS)
+    texts = values.split_pairs("--set", arguments.settings)
     python = re.fullmatch(r"(.*\.py)(?:::?([^/]*))?", arguments.program, re.IGNORECASE)
-    if python:
-        if arguments.owner or arguments.to:
-            raise InputError(
-                "--owner and --to are for Bristol files",
-                "A Python program says owner= in c.input, and to= in c.output.",
-            )
-        return _load_python(Path(python[1]), python[2], settings, parties)
-    if settings:
-        raise InputError("a Bristol file has no parameters", "Leave out --set.")
-    receivers = [pair if "=" in pair else f"all={pair}" for pair in arguments.to or ()]
-    bristol = BristolProgram.of(
-        read_bristol(arguments.program),
-        values.split_pairs("--owner", arguments.owner),
-        values.split_pairs("--to", receivers),
-    )
-    shared = {
-        **{f"--owner {name}": owner for name, owner in bristol.owners.items()},
-        **{f"--to {name}": to for name, to in bristol.receivers.items()},
-    }
-    return Loaded(bristol.circuit({}), dict(shared), bristol)
-
-
-def _load_python(
-    path: Path, function: str | None, texts: Mapping[str, str], parties: Sequence[str]
-) -> Loaded:
-    program = load_program(path, function)
-    defaults = _plain_defaults(program)
-    parameters = {name: _parameter(name, text, defaults.get(name)) for name, text in texts.items()}
-    with running(path):
-        circuit = build_for(parties, program, parameters)
-    return Loaded(circuit, {f"--set {name}": x for name, x in (defaults | parameters).items()})
-
-
-def _plain_defaults(program: Program) -> dict[str, Any]:
-    """So that a value left at its default agrees with the same value given."""
-    return {
+    if not python:
+        if texts:
+            raise InputError("a Bristol file has no parameters", "Leave out --set.")
+        receivers = [pair if "=" in pair else f"all={pair}" for pair in arguments.to or ()]
+        owners = values.split_pairs("--owner", arguments.owner)
+        return BristolProgram(arguments.program, owners, values.split_pairs("--to", receivers))
+    if arguments.owner or arguments.to:
+        hint = "A Python program says owner= in c.input, and to= in c.output."
+        raise InputError("--owner and --to are for Bristol files", hint)
+    program = _function_in(path := Path(python[1]), python[2])
+    defaults = {  # so that a value left at its default agrees with the same value given
         name: parameter.default
         for name, parameter in inspect.signature(program).parameters.items()
         if isinstance(parameter.default, int | float | str)
     }
+    given = {name: _parameter(name, text, defaults.get(name)) for name, text in texts.items()}
+    with running(path):
+        circuit = build_for(parties, program, given)
+    return LoadedProgram(circuit, {f"--set {name}": x for name, x in (defaults | given).items()})
 
 
 def _parameter(name: str, text: str, default: object) -> Any:
-    if isinstance(default, str):
-        return text
-    value = values.parse_setting(text)
-    if default is not None and isinstance(value, str):
-        raise InputError(
-            f"--set {printable(name)} cannot be '{printable(text, 40)}'",
-            f"Give a value like its default, {default}.",
-        )
+    """A number, a truth value or a list where the text is one, and otherwise the text."""
+    try:
+        value = text if isinstance(default, str) else values.literal(text)
+    except ValueError:
+        value = text
+    if isinstance(value, str) and not isinstance(default, str | None):
+        hint = f"Give a value like its default, {default}."
+        raise InputError(f"--set {printable(name)} cannot be '{printable(text, 40)}'", hint)
     return float(value) if isinstance(default, float) and type(value) is int else value
+
+
+def _function_in(path: Path, function: str | None) -> Program:
+    """Without a name: the function that is named as the file is, or the file's only one."""
+    with reading(path) as file:
+        source = file.read()
+    module = sys.modules[_MODULE] = ModuleType(_MODULE)
+    module.__file__ = str(path)
+    sys.path.append(str(path.resolve().parent))  # so that it can import the files beside it
+    with running(path):
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+
+    own = [
+        name
+        for name, item in vars(module).items()
+        if inspect.isfunction(item) and item.__module__ == _MODULE and not name.startswith("_")
+    ]
+    name = function or (own[0] if len(own) == 1 else path.stem)
+    program: Program | None = vars(module).get(name)
+    if not callable(program):
+        problem = f"has no function {printable(name)}" if function else "does not say what to run"
+        raise ProgramError(
+            f"{path} {problem}",
+            f"Write {path}:FUNCTION, with one of: {', '.join(own)}."
+            if own
+            else "A program is a function: def name(c: Circuit) -> None: ...",
+        )
+    return program
+
+
+@contextmanager
+def running(path: Path) -> Iterator[None]:
+    """What the user's code prints goes to standard error, which leaves the result alone."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except ProgramError:
+        raise
+    except SyntaxError as error:
+        at = SourceLine(error.filename or str(path), error.lineno or 1)
+        raise _at(at, f"{type(error).__name__}: {error.msg}") from None
+    except GcmpcError as error:
+        raise _at(_users_line(error, path), error.message, error.hint) from None
+    except (Exception, SystemExit) as error:
+        if isinstance(error.__cause__, ProgramError):  # NumPy hides it behind its own
+            raise error.__cause__ from None
+        raise _at(_users_line(error, path), f"{type(error).__name__}: {error}") from None
+
+
+def _users_line(error: BaseException, path: Path) -> SourceLine:
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file = frame.f_code.co_filename
+        in_library = file.startswith("<") or any(map(Path(file).is_relative_to, _LIBRARIES))
+        if Path(file) == path or not in_library:
+            return SourceLine(file, line)
+    return SourceLine(str(path), 1)
+
+
+def _at(at: SourceLine, problem: str, hint: str = "") -> ProgramError:
+    try:
+        text = linecache.getline(*at).strip()
+    except SyntaxError:  # the file's encoding is the fault
+        text = ""
+    shown = f"The line is: {printable(text, 200)}" if text else ""
+    return ProgramError(f"{at}: {printable(problem, 500)}", hint or shown)

@@ -3,23 +3,24 @@
 import json
 import math
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
+from gcmpc.circuit import Circuit, NumberType
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.stored import reading
 
 if TYPE_CHECKING:
-    from gcmpc.circuit import Circuit, NumberType
     from gcmpc.table import TableOptions
 
 #: Called only for a table, so that other inputs do not wait for the table libraries to load.
 GetOptions: TypeAlias = Callable[[], "TableOptions"]
 
-_MAX_DIGITS = 400_000  # enough for the widest type
 _BASED = r"[+-]?0(?:[xX][0-9a-fA-F_]+|[bB][01_]+|[oO][0-7_]+)"
 _QUOTED_NUMBER = re.compile(rf'"({_BASED}|-?[0-9][0-9.eE+-]*|NaN|-?Infinity)"')
 _BASED_IN_JSON = re.compile(rf'(?<![\w."]){_BASED}')
@@ -28,20 +29,14 @@ _FORMS = "A value is a number (-5, 0x1f, 2.5), a JSON list ([3,9]) or @FILE."
 _STRING_FORMS = 'Bytes are 0x00ff, text, a JSON list ([0x00ff,"text"]) or @FILE.'
 
 
-def allow_wide_integers() -> None:
-    sys.set_int_max_str_digits(_MAX_DIGITS)
-
-
 def written(
-    outputs: Mapping[str, Any], circuit: "Circuit", *, hexadecimal: bool, as_json: bool
+    outputs: Mapping[str, Any], circuit: Circuit, hexadecimal: bool, as_json: bool
 ) -> dict[str, Any]:
     """The outputs as JSON has them, or each as its text."""
     if as_json:
         return {name: _as_json(value) for name, value in outputs.items()}
-    return {
-        name: _as_text(value, circuit.outputs[name].type, hexadecimal)
-        for name, value in outputs.items()
-    }
+    ports = circuit.outputs
+    return {name: _as_text(value, ports[name].type, hexadecimal) for name, value in outputs.items()}
 
 
 def show_outputs(result: Mapping[str, Any]) -> str:
@@ -61,19 +56,15 @@ def _as_json(value: Any) -> Any:
     return f"0x{plain.hex()}" if isinstance(plain, bytes) else plain
 
 
-def _as_text(value: Any, number_type: "NumberType", hexadecimal: bool) -> str:
-    import numpy as np
-
-    def text(item: Any) -> str:
-        if isinstance(item, list):
-            return f"[{', '.join(map(text, item))}]"
-        if isinstance(item, bytes):
-            return f"0x{item.hex()}"
-        if hexadecimal and isinstance(item, int):
-            return f"{'-' * (item < 0)}0x{abs(item):0{-(-number_type.bits // 4)}x}"
-        return str(np.float32(item) if number_type.is_coded and number_type.bits == 32 else item)
-
-    return text(value.tolist() if hasattr(value, "tolist") else value)
+def _as_text(value: Any, number_type: NumberType, hexadecimal: bool) -> str:
+    item = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(item, list):
+        return f"[{', '.join(_as_text(one, number_type, hexadecimal) for one in item)}]"
+    if isinstance(item, bytes):
+        return f"0x{item.hex()}"
+    if hexadecimal and isinstance(item, int):
+        return f"{'-' * (item < 0)}0x{abs(item):0{-(-number_type.bits // 4)}x}"
+    return str(np.float32(item) if number_type.is_coded and number_type.bits == 32 else item)
 
 
 def is_table(text: str) -> bool:
@@ -95,14 +86,6 @@ def split_pairs(option: str, pairs: Iterable[str] | None) -> dict[str, str]:
     return found
 
 
-def parse_setting(text: str) -> Any:
-    """A number, a truth value or a list where the text is one, and otherwise the text."""
-    try:
-        return _literal(text)
-    except ValueError:
-        return text
-
-
 def parse_input(name: str, text: str, table_options: GetOptions, size: int = 0) -> Any:
     """With a `size`, the input is strings of so many bytes."""
     if text.startswith("@"):
@@ -114,7 +97,7 @@ def parse_input(name: str, text: str, table_options: GetOptions, size: int = 0) 
     try:
         if size:
             return _json_strings(text) if text.startswith(("[", '"')) else text
-        return _literal(text)
+        return literal(text)
     except ValueError:
         raise InputError(
             f"input {printable(name)} is '{printable(text, 40)}', which is not a value",
@@ -122,16 +105,14 @@ def parse_input(name: str, text: str, table_options: GetOptions, size: int = 0) 
         ) from None
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
     if re.fullmatch(_BASED, text):
         return int(text, 0)
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     for number in (int, float):
-        try:
+        with suppress(ValueError):
             return number(text)
-        except ValueError:
-            continue
     return _json(text)
 
 
@@ -155,8 +136,6 @@ def _loads(text: str) -> Any:
 
 def _read_texts(path: Path, options: "TableOptions", columns: list[str] | None = None) -> Any:
     """The cells below a header as they are written, without the spaces around them."""
-    import numpy as np
-
     from gcmpc.table import read_table
 
     table = read_table(path, options)
@@ -167,8 +146,6 @@ def _read_texts(path: Path, options: "TableOptions", columns: list[str] | None =
 
 
 def _read_file(path: Path, table_options: GetOptions, size: int) -> Any:
-    import numpy as np
-
     if is_table(f"@{path}"):
         from gcmpc.table import read_array
 

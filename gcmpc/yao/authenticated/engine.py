@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit
 from gcmpc.circuit.compile.block import Block
-from gcmpc.circuit.compile.execute import Source, execute
+from gcmpc.circuit.compile.execute import Source, Wiring, execute
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import Plan
@@ -60,7 +60,7 @@ class AuthenticatedEngine:
 
 
 class _SharesRun:
-    """A `Backend`, whose wires are (rows, lanes, 2, 2)."""
+    """A `PlanBackend`, whose wires are (rows, lanes, 2, 2)."""
 
     def __init__(
         self, ots: CheckedOts, plan: Plan, inputs: Mapping[str, Words], on_gates: OnGates
@@ -82,9 +82,7 @@ class _SharesRun:
     def constant(self, words: Words, width: int) -> Blocks:
         return np.ascontiguousarray(unpack(words, width).T[..., None, None] * self._one)
 
-    def apply(
-        self, block: Block, sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int
-    ) -> Blocks:
+    def apply(self, block: Block, sources: Sequence[Source], wiring: Wiring, lanes: int) -> Blocks:
         loads = [
             (wires, chosen, wiring[mine, 1], block.loads[mine, 1])
             for index, (wires, chosen) in enumerate(sources)

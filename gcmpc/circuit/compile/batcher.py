@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gcmpc.circuit.compile.lanes import Indices
 
 
-class _Round(NamedTuple):
+class _Comparators(NamedTuple):
     """Comparators that share no lane. Their lower lanes come in runs, with gaps as long."""
 
     first: int
@@ -25,13 +25,13 @@ class _Round(NamedTuple):
         return numbers + numbers // self.run * self.run + self.first
 
 
-def _rounds(count: int, columns: int) -> Iterator[_Round]:
+def _rounds(count: int, columns: int) -> Iterator[_Comparators]:
     top = p = 1 << (count - 1).bit_length() >> 1 if count else 0
     while p:
         q, r, distance = top, 0, p
         while distance:
             whole, rest = divmod(max(count - distance - r, 0), 2 * p)
-            yield _Round(*(n * columns for n in (r, p, distance, whole * p + min(rest, p))))
+            yield _Comparators(*(n * columns for n in (r, p, distance, whole * p + min(rest, p))))
             q, r, distance = q // 2, p, q - p
         p //= 2
 
@@ -42,7 +42,7 @@ class SortingNetwork:
     def __init__(self, count: int, columns: int, wanted: Indices | None = None) -> None:
         self._rounds = [one for one in _rounds(count, columns) if one.size]
         #: For each round, a bit for each comparator that is needed. Empty if all are.
-        self._needed: dict[_Round, NDArray[np.uint8]] = {}
+        self._needed: dict[_Comparators, NDArray[np.uint8]] = {}
         self.depth = len(self._rounds)
         self.comparators = sum(one.size for one in self._rounds)
         if wanted is not None:

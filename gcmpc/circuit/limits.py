@@ -1,11 +1,8 @@
 """How large a program may be."""
 
 import math
-from collections.abc import Hashable
-from typing import Any
 
-from gcmpc.circuit.compile.graph import Graph, Node, Operand, Trace
-from gcmpc.circuit.origin import ProgramError, origin
+from gcmpc.circuit.origin import SourceLine, mistake, origin
 from gcmpc.errors import Failure
 
 #: The width of one number.
@@ -40,11 +37,7 @@ NARROW = "Results widen so that they never overflow. Narrow them with x.wrap(UIn
 def check(what: str, size: int, limit: int, hint: str) -> None:
     if size > limit:
         shown = f"{size:,}" if size < 10**18 else "more than 10^18"
-        raise ProgramError(
-            f"{origin()}: {what} would be {shown}, and the limit is {limit:,}",
-            hint,
-            kind=Failure.LIMIT,
-        )
+        raise mistake(f"{what} would be {shown}, and the limit is {limit:,}", hint, Failure.LIMIT)
 
 
 def check_bits(bits: int) -> None:
@@ -67,42 +60,26 @@ def check_sort(shape: tuple[int, ...]) -> None:
     check("this sort's elements times its rounds", moves, MAX_SORT_MOVES, hint)
 
 
-class LimitedGraph(Graph):
-    """Stops a loop that runs away, such as one whose numbers widen in every round."""
+class Widenings:
+    """Stops a loop whose products widen in every round, before that gets costly."""
 
     def __init__(self) -> None:
-        super().__init__(origin)
-        self._distinct_gates = 0
-        #: The keys behind each result of argsort, by its wires.
-        self.rankings: dict[Hashable, tuple[Any, ...]] = {}
-        self._widening: dict[Hashable, tuple[int, int, int]] = {}
+        self._by_line: dict[SourceLine, tuple[int, int, int]] = {}
 
     def note_product(self, first: int, second: int) -> None:
-        """Of secrets of these widths. It stops a loop with no `wrap` before that gets costly."""
+        """Of secrets of these widths."""
         if min(first, second) <= 3:
             return  # a product with so few bits may be no wider
         line = origin()
-        last_width, rounds, products = self._widening.get(line, (0, 0, 0))
+        last_width, rounds, products = self._by_line.get(line, (0, 0, 0))
         if max(first, second) < last_width - 2:  # a product may be narrower by the two signs
             rounds = products = 0
         rounds, products = rounds + 1, products + first * second
-        self._widening[line] = first + second, rounds, products
+        self._by_line[line] = first + second, rounds, products
         if rounds > FREE_WIDENINGS and products > MAX_WIDENING_PRODUCTS:
-            raise ProgramError(
-                f"{line}: this product has widened {rounds} times in a row, to "
+            raise mistake(
+                f"this product has widened {rounds} times in a row, to "
                 f"{first + second - 2:,} bits, which passes the limit for a loop",
                 f"{NARROW} For an exact result, use x ** n or prod().",
-                kind=Failure.LIMIT,
+                Failure.LIMIT,
             )
-
-    def _gates(self, trace: Trace, operands: tuple[Operand, ...], lanes: int) -> Node:
-        if len(self.nodes) > MAX_OPERATIONS:
-            hint = "Put the work of a Python loop into arrays, or run the program several times."
-            check("the program's operations", len(self.nodes), MAX_OPERATIONS, hint)
-        return super()._gates(trace, operands, lanes)
-
-    def _admit(self, gates: Hashable, trace: Trace) -> Trace:
-        self._distinct_gates += len(trace.net.gates)
-        what = "the gates of the program's distinct operations"
-        check(what, self._distinct_gates, MAX_DISTINCT_GATES, NARROW)
-        return super()._admit(gates, trace)
