@@ -18,7 +18,7 @@ from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.progress import Progress, no_progress
-from gcmpc.roles import OWNERS, Role, roles_of
+from gcmpc.roles import OWNERS, ROLES, Role, roles_of
 
 if TYPE_CHECKING:
     from gcmpc.session import Session
@@ -39,6 +39,8 @@ class Seat:
     #: None until the parties have met, unless --role, --local or `claim_role` settles it.
     role: Role | None = None
     progress: Progress = no_progress
+    #: Under --local, the name of a command that takes no third party.
+    for_two: str = ""
 
     @property
     def index(self) -> int:
@@ -47,6 +49,8 @@ class Seat:
     def own(self, option: str, values: Sequence[Value] | None) -> Value:
         """This party's value of an option that --local takes once for each party."""
         count = len(self.names) if self.local else 1
+        if self.for_two and len(values or ()) > 2:
+            raise for_two(self.for_two, roles_of(len(values or ())))
         if len(values or ()) != count:
             rule = f"--local takes it {count} times, once for each party, a's first."
             raise InputError(
@@ -89,7 +93,7 @@ def drive(
     A command for any number of parties gives `local_names`, the parties that --local starts.
     """
     if peers.local:
-        results = play_locally(peers, prepare, local_names or ("a", "b"))
+        results = play_locally(peers, prepare, local_names or ROLES, local_names is None)
         cost = next(iter(results.values()))["cost"]
         output.emit(_joined(results), lambda _: _side_by_side(results, show), as_json=peers.json)
     else:
@@ -107,18 +111,20 @@ def owners(given: Sequence[object] | None) -> Sequence[str]:
     return OWNERS[: max(len(given or ()), 2)]
 
 
-def play_locally(peers: Peers, prepare: Prepare, names: Sequence[str]) -> dict[str, Result]:
+def play_locally(
+    peers: Peers, prepare: Prepare, names: Sequence[str], two_parties: bool = False
+) -> dict[str, Result]:
     """Each party's result by name, with its `cost`."""
     from gcmpc.session.connecting import stated_link
     from gcmpc.session.local import launch
     from gcmpc.stored import Inputs
 
     refuse_peers(peers)
-    protected = Inputs.protected
+    protected, command = Inputs.protected, (Entry.command or "this command") * two_parties
 
     def preparation(name: str, progress: Progress) -> tuple[Job, Role | None]:
         Inputs.protected = protected  # in the party's own process
-        seat = Seat(name, names, True, roles_of(len(names))[names.index(name)], progress)
+        seat = Seat(name, names, True, roles_of(len(names))[names.index(name)], progress, command)
         return partial(_complete, prepare(seat)), seat.role
 
     with logged(peers.log) as entry:

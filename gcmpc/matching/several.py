@@ -57,12 +57,12 @@ def follow(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDArra
         okvs.send(leader, items, share[None], _share_bytes(plan))
     count = leader.channel.receive(Common).count
     if not 0 <= count <= plan.buckets * plan.capacity:
-        raise ProtocolError("the peer claims more common identifiers than there are")
+        raise ProtocolError(f"{leader.peer} claims more common identifiers than there are")
     common = leader.channel.receive_array((count, 2), np.uint64)
     own = buckets.buckets.reshape(-1, 2)
     found = find(own, common) >= 0 if count else np.zeros(len(own), bool)
     if found.sum() != count:
-        raise ProtocolError("the peer claims an identifier that this party does not have")
+        raise ProtocolError(f"{leader.peer} claims an identifier that this party does not have")
     yield from found.reshape(plan.buckets, -1)
 
 

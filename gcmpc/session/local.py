@@ -4,13 +4,12 @@ import math
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
 from gcmpc.errors import InputError
 from gcmpc.net.address import Address, bind
-from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.speed import LOOPBACK, LinkSpeed
 from gcmpc.net.transport.meeting import MAX_PARTIES
@@ -79,47 +78,35 @@ def launch(
     if not 2 <= len(preparations) <= MAX_PARTIES:
         raise InputError(f"a job takes 2 to {MAX_PARTIES} parties, not {len(preparations)}")
     check_options(None, timeout)
-    with ExitStack() as stack:
-        # Children inherit their ports already bound, so no other program can take one between.
-        ports = {name: stack.enter_context(*bind(Address("127.0.0.1", 0))) for name in preparations}
-        identities = {
-            name: Identity.generate(name, Address(*port.getsockname()))
-            for name, port in ports.items()
-        }
-        cards = [
-            replace(identities[name].card, address=route(Address(*port.getsockname())))
-            for name, port in ports.items()
-        ]
-        tasks = {}
-        for name, prepare in preparations.items():
-            others, port = [card for card in cards if card.name != name], ports[name].fileno()
-            child = _Child(prepare, identities[name], others, port, timeout, garbling, speed)
-            tasks[name] = Task(child.play, [port])
-        return run_processes(tasks, progress, timeout)
 
-
-@dataclass(frozen=True)
-class _Child:
-    prepare: Preparation
-    identity: Identity
-    cards: list[Card]
-    port: int  # the descriptor of a listening socket
-    timeout: float
-    garbling: str | None
-    speed: LinkSpeed | None
-
-    def play(self, parent: Parent) -> Any:
-        ports = [socket.socket(fileno=self.port)]
-        contacts = Contacts(self.identity, self.cards, ports, plan_for=self.speed or LOOPBACK)
+    def play(prepare: Preparation, contacts: Contacts, port: int, parent: Parent) -> Any:
+        contacts = replace(contacts, listen=[socket.socket(fileno=port)])
         try:
-            check_scheme(DEFAULT_SCHEME if self.garbling is None else self.garbling)
-            party, role = self.prepare(parent.progress)
+            check_scheme(DEFAULT_SCHEME if garbling is None else garbling)
+            party, role = prepare(parent.progress)
         except Exception as error:
             parent.fail(error)
             contacts.tell(error)
             raise
         # However long a sibling takes over its input, the parent knows that it is alive.
-        with contacts.connect(role, self.timeout, self.garbling, wait=math.inf) as session:
+        with contacts.connect(role, timeout, garbling, wait=math.inf) as session:
             session.progress = parent.progress
             with stop_on_failure(session.watch):
                 return party(session)
+
+    with ExitStack() as stack:
+        # Children inherit their ports already bound, so no other program can take one between.
+        ports = {name: stack.enter_context(*bind(Address("127.0.0.1", 0))) for name in preparations}
+        keys = {
+            name: Identity.generate(name, Address(*ports[name].getsockname())) for name in ports
+        }
+        cards = [
+            replace(keys[name].card, address=route(Address(*port.getsockname())))
+            for name, port in ports.items()
+        ]
+        tasks = {}
+        for name, prepare in preparations.items():
+            others, port = [card for card in cards if card.name != name], ports[name].fileno()
+            contacts = Contacts(keys[name], others, plan_for=speed or LOOPBACK)
+            tasks[name] = Task(partial(play, prepare, contacts, port), [port])
+        return run_processes(tasks, progress, timeout)

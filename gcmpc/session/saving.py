@@ -17,12 +17,10 @@ from typing import Annotated, Generic, Protocol, TypeAlias, TypeVar
 from msgspec import Meta, Struct
 
 from gcmpc.errors import Failure, InputError
-from gcmpc.session.session import Session
+from gcmpc.session.mesh import Mesh
 from gcmpc.stored import FilePath, Format, drafted, reading
 
 Id: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
-
-
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
 
 
@@ -51,14 +49,19 @@ def save_together(drafts: Iterable[AbstractContextManager[None]], confirm: Confi
         confirm()
 
 
-def save_result(
-    session: Session, path: FilePath | None, data: bytes, *, secret: bool, replace: bool
-) -> None:
-    """Write this party's file, if it has one. No party returns before all have appeared."""
-    drafts = [] if path is None else [drafted(path, data, secret=secret, replace=replace)]
+def save_drafts(session: Mesh, drafts: Iterable[AbstractContextManager[None]]) -> None:
+    """No party returns before all parties' files have appeared."""
     with session.meter.phase("saving"):
         save_together(drafts, session.confirm)
         session.confirm()
+
+
+def save_result(
+    session: Mesh, path: FilePath | None, data: bytes, *, secret: bool, replace: bool
+) -> None:
+    """Write this party's file, if it has one."""
+    drafts = [] if path is None else [drafted(path, data, secret=secret, replace=replace)]
+    save_drafts(session, drafts)
 
 
 def common_stamp(offers: Sequence[Sequence[Stamp]]) -> Stamp | None:

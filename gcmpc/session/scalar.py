@@ -1,10 +1,8 @@
 """`gcmpc.scalar_product`: the checks around the Paillier protocol."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -13,9 +11,7 @@ import numpy as np
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
 from gcmpc.paillier import MAX_KEY_BITS, MIN_KEY_BITS, PrivateKey, check_key_bits
 from gcmpc.paillier.product import Bounds, owner_share, peer_share
-
-if TYPE_CHECKING:
-    from gcmpc.session import Session
+from gcmpc.session.session import Session
 
 _keys: WeakKeyDictionary[Session, PrivateKey] = WeakKeyDictionary()
 

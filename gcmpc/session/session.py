@@ -1,37 +1,23 @@
-"""One party's side of a job: its channels, its meter, and its runtime for shares and circuits."""
+"""One party's side of a job, and the running of a program on it."""
 
-import atexit
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from gcmpc.circuit import Circuit, Program, Share
 from gcmpc.circuit.language.builder import build_for
-from gcmpc.circuit.language.stats import estimate_bytes
-from gcmpc.disclosure.ledger import Account, Ledger
-from gcmpc.errors import Failure, InputError, PeerError, for_two, printable
-from gcmpc.kernel.randomness import Randomness
-from gcmpc.mpc import Runtime
-from gcmpc.mpc.pairwise import Pairwise
-from gcmpc.net.channel import Message
-from gcmpc.net.keys.card import Card
+from gcmpc.errors import Failure, InputError, PeerError, printable
 from gcmpc.net.meter import Cost
-from gcmpc.net.speed import LinkSpeed
-from gcmpc.net.transport.probe import measure
-from gcmpc.net.transport.socket_channel import SocketChannel, close_all
-from gcmpc.progress import Progress, no_progress, notices
-from gcmpc.roles import OWNERS, Role, roles_of
-from gcmpc.session import kept, settings as shared_settings
-from gcmpc.yao import Engine
+from gcmpc.progress import notices
+from gcmpc.session import kept
+from gcmpc.session.estimate import announce_run
+from gcmpc.session.mesh import Mesh
+from gcmpc.session.saving import save_drafts
 from gcmpc.yao.authenticated import AuthenticatedEngine
-
-#: A job of so many bytes can afford to time its link.
-LARGE_JOB_BYTES = 50e6
 
 
 @dataclass(frozen=True)
@@ -49,11 +35,7 @@ class Result:
     cost: Cost
 
 
-class Confirmation(msgspec.Struct):
-    pass
-
-
-class Session:
+class Session(Mesh):
     """One party's side of a connection, made by `connect` or `run_local`.
 
     Leaving its `with` block on an error tells the peers the error's kind.
@@ -64,126 +46,6 @@ class Session:
         role: "a" or "b", and "c" to "e" for further parties.
         roles: Every party's role, by name.
     """
-
-    def __init__(
-        self,
-        name: str,
-        role: Role | None,
-        channels: Mapping[str, SocketChannel],
-        garbling: str | None = None,
-        wishes: Mapping[str, Role | None] | None = None,
-    ) -> None:
-        self.name = name
-        self.roles = _assigned({**dict.fromkeys(channels), **(wishes or {}), name: role})
-        self.role = self.roles[name]
-        #: Whether only the peer's wish gave this party another role than its name does.
-        self.role_is_peers_choice = False
-        self.channels = dict(sorted(channels.items()))
-        #: Every party's role, and the channel to each peer by its role, in the roles' order.
-        self.parties = roles_of(len(self.roles))
-        self.peers = dict(sorted((self.roles[peer], c) for peer, c in channels.items()))
-        #: Every party's name, this one's included, in the order that all of them share.
-        self.names = sorted([name, *channels])
-        #: Every party's card by name, this one's included.
-        self.cards: dict[str, Card] = {}
-        #: None where one user runs all the parties.
-        self.ledger: Ledger | None = None
-        self.garbling = garbling
-        self.random = Randomness()
-        #: Where protocols report progress. The command line shows it; by default nothing does.
-        self.progress: Progress = no_progress
-        self._runtime: Runtime | None = None
-        first = next(iter(channels.values()))
-        self.meter, self.watch = first.meter, first.watch
-
-    @property
-    def channel(self) -> SocketChannel:
-        """The channel to the one peer of a two-party job."""
-        self.require_two("this job")
-        return next(iter(self.channels.values()))
-
-    @property
-    def speed(self) -> LinkSpeed:
-        """That of the slowest link between any two parties."""
-        return next(iter(self.peers.values())).speed
-
-    @property
-    def runtime(self) -> Runtime:
-        """What computes on shares with all the peers. Its parties are the roles."""
-        if self._runtime is None:
-            if len(self.parties) > len(OWNERS):
-                raise InputError(
-                    f"there are {len(self.parties)} parties, and the limit is {len(OWNERS)}",
-                    "Run the job among fewer of them.",
-                    kind=Failure.LIMIT,
-                )
-            if self.garbling:
-                self.require_two("⟦garbling⟧")
-            self._runtime = Runtime(Pairwise(self.role, self.peers, self.random, self.garbling))
-        return self._runtime
-
-    @property
-    def engine(self) -> Engine:
-        """What garbles circuits with the one peer."""
-        return self.runtime.link.engine
-
-    @property
-    def is_local(self) -> bool:
-        """Whether one user holds all the tables, and so needs no consent to their sizes."""
-        return self.ledger is None
-
-    @property
-    def account(self) -> Account:
-        """What this party has given to the one peer."""
-        return Account(self.ledger, self.channel.peer)
-
-    @property
-    def accounts(self) -> dict[str, Account]:
-        """What it has given to each peer, by role."""
-        return {role: Account(self.ledger, channel.peer) for role, channel in self.peers.items()}
-
-    def require_two(self, what: str) -> None:
-        """Refuse a third party, in the name of what cannot take one."""
-        if len(self.names) > 2:
-            raise for_two(what, self.names)
-
-    def gather(self, own: Message) -> dict[str, Message]:
-        """Send every peer a message, and return all parties' by role, this one's included."""
-        for channel in self.peers.values():
-            channel.send(own)
-        kind = type(own)
-        return {p: own if p == self.role else self.peers[p].receive(kind) for p in self.parties}
-
-    def agree(self, command: str, settings: Mapping[str, object]) -> None:
-        """Compare settings with every peer. On a difference, each raises and names both values."""
-        with self.meter.phase("settings"):
-            shared_settings.agree(self.channels, command, settings)
-
-    def expect(self, size: float) -> None:
-        """All parties call this before they move about `size` bytes, which all reckon alike.
-
-        If that is much, they time each link whose rate was only presumed.
-        """
-        if size > LARGE_JOB_BYTES and self.speed.is_presumed:
-            with self.meter.phase("timing the link"):
-                round_trip, links = self.speed.round_trip, self.channels.items()
-                self.plan_for([measure(c, round_trip, first=self.name < peer) for peer, c in links])
-
-    def plan_for(self, speeds: Iterable[LinkSpeed]) -> None:
-        """Choose protocols for the slowest of all parties' links, so that all choose alike."""
-        speed = reduce(LinkSpeed.slower, speeds)
-        if len(self.peers) > 1:
-            speed = reduce(LinkSpeed.slower, self.gather(speed).values())
-        for channel in self.peers.values():
-            channel.speed = speed
-
-    def confirm(self) -> None:
-        """Return once every party has come this far, such as past the writing of its file."""
-        self.gather(Confirmation())
-
-    def check(self) -> None:
-        """Raise if a peer is lost. For long work that does not touch the channels."""
-        self.watch.check()
 
     def run(
         self,
@@ -229,11 +91,7 @@ class Session:
         before = self.meter.cost()
         mode = {"⟦malicious⟧": malicious or None}
         self.agree("run", {**parameters, **mode, "the circuit's digest": circuit.digest()})
-        if (size := estimate_bytes(circuit.plan())) > LARGE_JOB_BYTES:
-            from gcmpc.session.run_estimate import announce_run  # which imports this module
-
-            self.expect(size)  # the link's rate chooses the back end
-            announce_run(self, circuit.plan(), malicious)
+        announce_run(self, circuit.plan(), malicious)
         with self.meter.phase("circuit"):
             has_shares = kept.has_shares(circuit)
             run = kept.meet(circuit, self.channel, self.role, inputs) if has_shares else b""
@@ -267,40 +125,7 @@ class Session:
 
         No file appears before both parties have written all theirs. `Share.load` reads one.
         """
-        from gcmpc.session.saving import save_together  # which imports this module
-
-        with self.meter.phase("saving"):
-            save_together(kept.drafts(shares, replace), self.confirm)
-            self.confirm()
-
-    def close(self, error: BaseException | None = None) -> None:
-        """Hang up. With an `error`, the peers first hear its kind."""
-        atexit.unregister(self.close)
-        self.watch.on_failure = None
-        close_all(self.channels.values(), error)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.close(error)
-
-
-def _assigned(wishes: Mapping[str, Role | None]) -> dict[str, Role]:
-    """Each party gets the role that it asks for. The others take the rest, by their names."""
-    names, roles = sorted(wishes), roles_of(len(wishes))
-    for wish in filter(None, map(wishes.get, names)):
-        asking = [name for name in names if wishes[name] == wish]
-        if len(asking) > 1 or wish not in roles:
-            claims = " and ".join(f"{printable(wish)} at {name}" for name in asking)
-            raise PeerError(
-                f"the parties disagree: role is {claims}",
-                f"One party has each of the roles {', '.join(roles)}. "
-                "Check each party's ⟦role⟧, or its model file.",
-                kind=Failure.DISAGREEMENT,
-            )
-    free = (role for role in roles if role not in wishes.values())
-    return {name: wishes[name] or next(free) for name in names}
+        save_drafts(self, kept.drafts(shares, replace))
 
 
 def _asks_for_malicious(program: Program | Circuit, parameters: dict[str, Any]) -> bool:

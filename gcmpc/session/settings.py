@@ -19,7 +19,7 @@ _SHOWN_DIFFERENCES = 8
 _NOT_GIVEN = "null"
 
 
-class Settings(msgspec.Struct):
+class CommonSettings(msgspec.Struct):
     command: str
     #: As JSON, so that equal values are equal text.
     values: Annotated[dict[str, str], msgspec.Meta(max_length=MAX_SETTINGS)]
@@ -27,11 +27,11 @@ class Settings(msgspec.Struct):
 
 def agree(channels: Mapping[str, Channel], command: str, settings: Mapping[str, object]) -> None:
     values = {name: _as_text(value) for name, value in settings.items()}
-    own = Settings(command, values)
+    own = CommonSettings(command, values)
     for channel in channels.values():
         channel.send(own)
     # Everything is read before anything is judged, so that each party can name the difference.
-    received = {peer: channel.receive(Settings) for peer, channel in channels.items()}
+    received = {peer: channel.receive(CommonSettings) for peer, channel in channels.items()}
     for peer, theirs in received.items():
         if theirs.command != command:
             raise disagreement(peer, {"the command": (command, theirs.command)})

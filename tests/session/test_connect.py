@@ -10,7 +10,7 @@ from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.transport.meeting import meet
 from gcmpc.session.connecting import Greeting
-from gcmpc.session.settings import MAX_SETTINGS, Settings
+from gcmpc.session.settings import MAX_SETTINGS, CommonSettings
 from tests.support import free_port, make_parties, mutations, run_sessions
 
 
@@ -138,21 +138,23 @@ def test_a_table_with_keys_of_any_kind_is_a_setting():
 
 def test_a_flood_of_settings_is_refused_unread():
     def flood(session):
-        session.channel.send(Settings("t", dict.fromkeys(map(str, range(MAX_SETTINGS + 1)), "")))
+        session.channel.send(
+            CommonSettings("t", dict.fromkeys(map(str, range(MAX_SETTINGS + 1)), ""))
+        )
 
     assert isinstance(run_sessions(agreeing("t"), flood, errors=True)[0], ProtocolError)
 
 
 def test_a_peers_text_cannot_steer_the_terminal_or_fill_it():
     def forge(session):
-        session.channel.send(Settings("t", {"\x1b[2J": "\nError: " + "x" * 9999}))
+        session.channel.send(CommonSettings("t", {"\x1b[2J": "\nError: " + "x" * 9999}))
 
     message = run_sessions(agreeing("t"), forge, errors=True)[0].message
     assert (message.isprintable(), len(message) < 200, "\\x1b[2J" in message) == (True,) * 3
 
 
 def test_damaged_settings_give_only_our_errors():
-    body = msgspec.msgpack.encode(Settings("t", {"depth": "5"}))
+    body = msgspec.msgpack.encode(CommonSettings("t", {"depth": "5"}))
     for damaged in mutations(body, random.Random(4), 100):
 
         def tamper(session, damaged=damaged):

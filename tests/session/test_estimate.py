@@ -57,7 +57,7 @@ def _totals(session):
 )
 def test_each_kind_of_job_is_announced_when_it_is_large(job, caplog, monkeypatch):
     monkeypatch.setattr("gcmpc.session.estimate.LARGE_JOB_BYTES", 1000)
-    monkeypatch.setattr("gcmpc.session.session.LARGE_JOB_BYTES", 1000)
+    monkeypatch.setattr("gcmpc.session.mesh.LARGE_JOB_BYTES", 1000)
     run_sessions(job, job)
     assert sum(message.startswith("This may take") for message in caplog.messages) == 2
 

@@ -26,7 +26,7 @@ _GLANCE_SECONDS = 0.002  # how long a blocked writer waits before it reads its o
 _NOTICE_SECONDS = 2.0  # how long a party that gives up waits for its notice to be read
 
 
-class Link:
+class FrameLink:
     def __init__(self, sock: socket.socket, peer: str, timeout: float, watch: Watch) -> None:
         sock.setblocking(False)
         self.peer = peer

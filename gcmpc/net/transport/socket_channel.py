@@ -15,7 +15,7 @@ from gcmpc.net.meter import Meter
 from gcmpc.net.speed import LOOPBACK
 from gcmpc.net.transport import frames
 from gcmpc.net.transport.frames import Expected
-from gcmpc.net.transport.link import Link
+from gcmpc.net.transport.link import FrameLink
 from gcmpc.net.transport.watch import Watch
 
 DEFAULT_TIMEOUT = 300.0
@@ -42,7 +42,7 @@ class SocketChannel:
         self.speed = LOOPBACK
         #: The addresses of the two ends, without their ports.
         self.local_host, self.remote_host = _hosts(sock)
-        self._link = Link(sock, peer, timeout, self.watch)
+        self._link = FrameLink(sock, peer, timeout, self.watch)
 
     def send(self, message: msgspec.Struct) -> None:
         self._transfer(_encode(message), None)
