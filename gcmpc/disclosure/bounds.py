@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import InputError, Spelling, printable
+from gcmpc.errors import Failure, InputError, Spelling, printable
 
 #: A bound has at most this many digits in the unit in which its amounts are added up.
 DIGITS = 9
 _SMALLEST, _LARGEST = 1e-18, 1e27
+_FEW_ROWS = 200
 
 
 class Bound(NamedTuple):
@@ -29,9 +30,10 @@ class Bound(NamedTuple):
         """It follows from the bound alone, so that no width tells of the amounts."""
         return Fraction(10) ** (math.ceil(math.log10(max(map(abs, self)))) - DIGITS)
 
-    def in_units(self, unit: Fraction) -> tuple[int, int]:
+    @property
+    def in_units(self) -> tuple[int, int]:
         """It always takes in 0, which is what a person adds who does not match."""
-        low, high = (round(Fraction(end) / unit) for end in self)
+        low, high = (round(Fraction(end) / self.unit) for end in self)
         return min(low, 0), max(high, 0)
 
 
@@ -67,9 +69,29 @@ def option(name: str, bound: tuple[float, float]) -> str:
     return f"`bound={{{name!r}: ({bound[0]:g}, {bound[1]:g})}}`"
 
 
-def offer(name: str, amounts: NDArray[Any], persons: NDArray[np.intp] | None = None) -> str:
-    """A round bound that takes in 99 of 100 people, and how many it would clip."""
-    lows, highs = _apart(np.nan_to_num(amounts), persons)
+def needs_bounds(what: str, who_gives: str, offers: list[str], rows: int) -> InputError:
+    to_try = "Noise would drown so few rows: to try it out, give ⟦exact⟧ ⟦min_count 1⟧."
+    otherwise = to_try if rows < _FEW_ROWS else "Or both give ⟦exact⟧."
+    return InputError(
+        f"{what} with noise needs a bound",
+        f"The noise is as large as the bound, so that it hides any one person's amounts. "
+        f"{who_gives} {' and '.join(offers)}. {otherwise}",
+        kind=Failure.BOUND,
+    )
+
+
+def offer(
+    name: str,
+    amounts: NDArray[Any],
+    ids: NDArray[np.intp] | None = None,
+    persons: NDArray[np.intp] | None = None,
+) -> str:
+    """A round bound that takes in 99 of 100 people, and how many it would clip.
+
+    `ids` has each amount's identifier, where those are added up, and `persons` each identifier's.
+    """
+    amounts = np.nan_to_num(amounts).clip(-1e300, 1e300)
+    lows, highs = _apart(amounts if ids is None else np.bincount(ids, amounts), persons)
     low, high = (_round_up(np.quantile(x[x > 0], 0.99)) if x.any() else 0 for x in (lows, highs))
     clipped = np.count_nonzero((lows > low) | (highs > high))
     bound = (0 - low, high) if low or high else (0, 1)

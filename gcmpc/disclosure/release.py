@@ -44,6 +44,10 @@ class Release:
         """What the first figure, the count of people, must reach for a group to be named."""
         return 1 + noise.rarely_reached(self.scale(0), self.draws, self.delta / self.exposures)
 
+    def least_size(self, groups: int) -> int:
+        """What none of so many groups that one person makes will reach, with two draws."""
+        return 1 + noise.rarely_reached(self.scale(0), 2, self.delta / groups)
+
     def scale(self, figure: int) -> Fraction:
         return self.sensitivities[figure] * self.parts / Fraction(self.epsilon)
 

@@ -1,3 +1,3 @@
 from .api import join as join, match as match, query as query
 from .grouped import Group as Group
-from .sql.result import QueryResult as QueryResult
+from .totals import QueryResult as QueryResult

@@ -1,7 +1,7 @@
 """`gcmpc.match`, `gcmpc.join` and `gcmpc.query`."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 from gcmpc.disclosure.limits import DEFAULT_EPSILON
 from gcmpc.errors import InputError
 from gcmpc.joining.common import Match
-from gcmpc.joining.grouped import Group, Join
+from gcmpc.joining.grouped import Group, Join, as_groups
 from gcmpc.joining.settings import DEFAULT_MAX_GROUPS, DEFAULT_ROWS_PER_ID, TotalsSettings
+from gcmpc.joining.totals import QueryResult
 from gcmpc.session import Session
 from gcmpc.settings import checked
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import IdMatch, Key
 from gcmpc.vertical.site import site_for
-
-if TYPE_CHECKING:
-    from gcmpc.joining.sql.result import QueryResult
 
 
 def match(
@@ -105,20 +103,14 @@ def join(
     """
     if not isinstance(by, str | None):
         raise InputError("⟦by⟧ must be the name of one column", "Give it as text.")
-    job = Join(
-        as_table(data, source="data"),
-        _key(ids, id_match, _names("person", person)),
-        TotalsSettings(epsilon, exact, min_count, max_groups, max_groups_per_id, to),
-        by,
-        _names("sum", sum),
-        bound=bound,
-        wide=wide,
-        max_peer_rows=max_peer_rows,
-    )
+    table, key = as_table(data, source="data"), _key(ids, id_match, _names("person", person))
+    settings = TotalsSettings(epsilon, exact, min_count, max_groups, max_groups_per_id, to)
+    job = Join(table, key, settings, by, _names("sum", sum), bound, wide, max_peer_rows)
     site = site_for(
         session, client, worker_address, worker_listen, allow_workers, allow_unencrypted
     )
-    return job.run(session, site)
+    result = job.run(session, site)
+    return None if result is None else as_groups(result)
 
 
 def query(
@@ -141,7 +133,7 @@ def query(
     worker_listen: str | None = None,
     allow_workers: str | Sequence[str] | None = None,
     allow_unencrypted: bool = False,
-) -> "QueryResult | None":
+) -> QueryResult | None:
     """The totals that a SELECT over both parties' tables gives, with no match revealed.
 
     `table` is a data frame, a dict of columns or a `Table`, and is `a` or `b` by the session's
@@ -157,17 +149,11 @@ def query(
     QueryResult(columns=['paid'], rows=[[21]], margins=None)
     """
     from gcmpc.joining.sql.job import Query  # sqlglot is slow to load
+    from gcmpc.joining.sql.syntax import parse
 
-    job = Query(
-        as_table(table, source="table"),
-        sql,
-        session.role,
-        TotalsSettings(epsilon, exact, min_count, max_groups, max_groups_per_id, to),
-        bound=bound,
-        max_rows_per_id=max_rows_per_id,
-        id_match=_rule(id_match),
-        max_peer_rows=max_peer_rows,
-    )
+    settings = TotalsSettings(epsilon, exact, min_count, max_groups, max_groups_per_id, to)
+    limits = max_rows_per_id, _rule(id_match), max_peer_rows
+    job = Query(as_table(table, source="table"), parse(sql), session.role, settings, bound, *limits)
     site = site_for(
         session, client, worker_address, worker_listen, allow_workers, allow_unencrypted
     )

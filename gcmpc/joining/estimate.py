@@ -1,33 +1,89 @@
-"""What totals will cost, from their public sizes. The factors are fitted to measured runs."""
+"""What totals will cost, from their public sizes, and from a dry run on one bin."""
 
-from gcmpc.joining.layout import Layout
-from gcmpc.joining.plan import Plan
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcmpc.circuit import Circuit
+from gcmpc.circuit.language.stats import estimate_bytes
+from gcmpc.joining import opening
+from gcmpc.joining.rows import NAME_BYTES
+from gcmpc.joining.tally import JoinedBins, Tally
 from gcmpc.matching import costs
+from gcmpc.mpc import Runtime
 from gcmpc.mpc.histogram.costs import cheapest
-from gcmpc.mpc.ring import Ring
+from gcmpc.mpc.protocol import Digits, ShareProtocol
+from gcmpc.mpc.ring import Bits, Ring, Values
+from gcmpc.mpc.runtime import CHUNK_VALUES
 from gcmpc.net.speed import LinkSpeed
-from gcmpc.ot.source import ot_cost
+from gcmpc.ot.source import is_silent
 from gcmpc.session.estimate import Estimate
 
-#: The cuckoo bins for each of the owner's rows, with their padding.
-_BINS = 1.4
-#: About the AND gates of a pair of rows, where a condition or a value reads both.
-_CROSSING_GATES = 300
+#: A party's seconds for each byte that a dry run counts, with garbling and with silent OT.
+_WORK = 1.5e-9, 40e-9
+_SHARED_GATE_BYTES = 0.6
 
 
-def cost(plan: Plan, fewest: int, most: int, speed: LinkSpeed) -> Estimate:
-    owner, helper, ot = Layout(plan, plan.owner), Layout(plan, plan.helper), ot_cost(speed)
-    owners, helpers = plan.owner.rows, plan.helper.rows
-    size, work, rounds = costs.of_membership(owners, helpers, helper.width, speed)
-    slots, vectors = int(_BINS * owners) * owner.slots, plan.words * helper.lines
-    size += slots * helper.slots * (12 * vectors + 3 * ot.size)
-    if plan.crossing:
-        size += slots * helper.slots * _CROSSING_GATES * min(25, 1 + 8 * ot.size)
-    if plan.has_persons or plan.quantiles:  # a permutation for each order
-        orders = plan.has_persons + len(plan.quantiles)
-        size += orders * slots * slots.bit_length() * (8 * helper.lines + ot.size)
-    if plan.owner.groups > 1:
-        bins = {plan.owner.role: (plan.owner.groups,), plan.helper.role: ()}
-        sums = cheapest(speed, Ring(64), bins, slots, vectors)
-        size, work = size + sums.size, work + sums.work
+def cost(tally: Tally, fewest: int, most: int, speed: LinkSpeed) -> Estimate:
+    owner, helper, plan = tally.owner, tally.helper, tally.owner.plan
+    size, work, rounds = costs.of_membership(owner.side.rows, helper.side.rows, helper.width, speed)
+    bins, cells = costs.padded(owner.side.rows, most)[1], plan.cells[0] * plan.cells[1]
+    runtime = Runtime(dry := _DryRun(speed, 64 * bins))
+    items = np.zeros((owner.width, 1), np.uint64), np.zeros((helper.width, 1), np.uint64)
+    joined = JoinedBins(
+        tally, runtime, *items, runtime.boolean([0]), plan.crossing and tally.circuit
+    )
+    vectors, slots = plan.words * helper.lines, bins * joined.figures().shape[-1]
+    size, work = size + bins * dry.size, work + bins * dry.size * _WORK[dry.is_silent]
+    size += cells * dry.of_circuit(opening.circuit(plan, 1))
+    size += (owner.side.groups + helper.side.groups) * 2 * NAME_BYTES * (not plan.open_names)
+    wires, orders = bins * owner.slots, len({quantile.count for quantile in plan.quantiles})
+    switch = plan.has_persons * (dry.ot + 1 / 8) + orders * (dry.ot + 8 * helper.lines)
+    size += wires * (wires.bit_length() - 1) * switch
+    size += 64 * len(plan.quantiles) * cells * owner.side.rows  # the bisections
+    if owner.side.groups > 1:
+        passes = -(-slots * vectors // CHUNK_VALUES)
+        groups = {owner.side.role: (owner.side.groups,), helper.side.role: ()}
+        sums = cheapest(speed, Ring(64), groups, slots // passes, vectors)
+        size, work = size + passes * sums.size, work + passes * sums.work
     return Estimate(size, work, rounds)
+
+
+class _DryRun(ShareProtocol):
+    """It adds up the bytes that two parties would send, and its results mean nothing."""
+
+    def __init__(self, speed: LinkSpeed, ots: int) -> None:
+        nothing: Any = None
+        super().__init__("a", "ab", {"b": nothing}, nothing)
+        self.size, self.ot, self.is_silent = 0.0, costs.ot_bytes(speed, ots), is_silent(speed, ots)
+
+    def of_circuit(self, circuit: Circuit) -> float:
+        plan = circuit.plan()
+        return plan.and_gates * _SHARED_GATE_BYTES if self.is_silent else estimate_bytes(plan)
+
+    def bit_product(
+        self, ring: Ring, bits: Bits, owners: NDArray[np.str_] | None, values: Values
+    ) -> Values:
+        self.size += (1 + (owners is None)) * (bits.size * self.ot + values.size * ring.bits / 8)
+        return values
+
+    def product(
+        self, product: np.ufunc, ring: Ring, x: Values, y: Values, digits: Digits | None = None
+    ) -> Values:
+        places, result = digits.kind.bits if digits else ring.bits, np.asarray(product(x, y))
+        self.size += places * (x.size * self.ot + result.size * (ring.bits - places / 3) / 8)
+        return result
+
+    def divide(self, ring: Ring, share: Values, divisor: int, result: Ring) -> Values:
+        raise NotImplementedError
+
+    def round_ots(self) -> float:
+        return 0
+
+    def run(
+        self, circuit: Circuit, inputs: Mapping[str, Any], report: Callable[[float], None]
+    ) -> dict[str, NDArray[Any]]:
+        self.size += self.of_circuit(circuit)
+        return {name: np.zeros(port.shape, np.uint64) for name, port in circuit.outputs.items()}

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.circuit import Secret, UInt, stack
 from gcmpc.errors import Failure, InputError
 from gcmpc.table.limits import quoted
 
@@ -14,6 +15,8 @@ Words: TypeAlias = NDArray[np.uint64]
 
 #: What a word of several holds of one number. That leaves room for the sum of 2^32 joined rows.
 LIMB_BITS = 31
+#: Noisy amounts are cut off here, at eight times any bound, so that no product wraps around.
+AMOUNT_BITS = 33
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,12 @@ class Form:
             raise _unfit(title, "needs more than nine decimal places", "Use a smaller unit.")
         high, low = np.divmod(wholes.astype(np.int64), 1 << LIMB_BITS)
         return np.stack([parts.astype(np.int64), low, high], axis=1).view(np.uint64)
+
+    def limbs(self, number: Secret) -> Secret:
+        """As words of `LIMB_BITS` along a new axis 0. The last has the sign, and all the rest."""
+        words = [number >> LIMB_BITS * at for at in range(len(self.radix))]
+        words[:-1] = [word.wrap(UInt(LIMB_BITS)) for word in words[:-1]]
+        return stack([word.wrap(UInt(64)) for word in words])
 
 
 COUNT = Form()

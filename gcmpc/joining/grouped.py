@@ -1,27 +1,25 @@
 """`join`: counts and sums over the common identifiers, by one party's groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from fractions import Fraction
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.disclosure.bounds import Bound, checked_bounds, offer, with_margin
+from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, offer, with_margin
 from gcmpc.disclosure.limits import peer_row_limit
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
 from gcmpc.joining.amounts import NARROW, WIDE, as_decimal, as_words, in_form
 from gcmpc.joining.common import agreed
 from gcmpc.joining.forms import Form
-from gcmpc.joining.layout import Part, numbered
 from gcmpc.joining.opening import Total
-from gcmpc.joining.plan import Figure, Plan, Side
+from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
+from gcmpc.joining.rows import OwnRows, numbered
 from gcmpc.joining.settings import MAX_GROUPS, TotalsSettings
-from gcmpc.joining.totals import totals
-from gcmpc.progress import notices
+from gcmpc.joining.totals import QueryResult, totals
 from gcmpc.roles import ROLES, Role, other
 from gcmpc.session import Session
 from gcmpc.table import Table
@@ -34,9 +32,6 @@ from gcmpc.vertical.site import Site
 MAX_SUMS = 32
 #: If neither table has more rows, all exact amounts take the wide form, which then costs little.
 ALWAYS_WIDE_ROWS = 100_000
-_FEW_ROWS = 200
-
-Number = int | Decimal
 
 
 @dataclass(frozen=True)
@@ -48,38 +43,48 @@ class Group:
     #: The number of common identifiers, or with noise the number of people.
     count: int | None
     #: By column, an `int` or a `Decimal`.
-    sums: dict[str, Number | None]
+    sums: dict[str, int | Decimal | None]
     #: With noise, the 95% margins of "count" and of each column.
-    margins: dict[str, Number] | None = field(default=None, repr=False)
+    margins: dict[str, int | Decimal] | None = field(default=None, repr=False)
 
 
-class Shape(msgspec.Struct):
+def as_groups(result: QueryResult) -> list[Group]:
+    labels = result.columns[1:]
+    margins = [dict(zip(labels, row[1:], strict=True)) for row in result.margins or ()]
+    return [
+        Group(name, count, dict(zip(labels[1:], sums, strict=True)), *margins[at : at + 1])
+        for at, (name, count, *sums) in enumerate(result.rows)
+    ]
+
+
+class JoinShape(msgspec.Struct):
     """What a party tells whether or not the peer gets the result."""
 
     #: 0 for a party without groups. With noise it counts their padding.
     groups: Annotated[int, msgspec.Meta(ge=0, le=MAX_GROUPS)]
     rows: Annotated[int, msgspec.Meta(ge=0, le=MAX_ROWS)]
     #: For each summed column, its bound or nothing.
-    columns: Annotated[list[str], msgspec.Meta(max_length=MAX_SUMS)]
+    bounds: Annotated[list[str], msgspec.Meta(max_length=MAX_SUMS)]
     asks_wide: bool
+    #: For the bounds that are missing. They are sent only where one user runs both parties.
+    offers: list[str]
 
     def form(self, peer_rows: int) -> Form:
         return WIDE if self.asks_wide or max(self.rows, peer_rows) <= ALWAYS_WIDE_ROWS else NARROW
 
 
-class Names(msgspec.Struct):
+class JoinNames(msgspec.Struct):
     """What only a party that gets the result is told. With noise, no group is named here."""
 
     groups: Annotated[list[str], msgspec.Meta(max_length=MAX_GROUPS)]
     columns: Annotated[list[str], msgspec.Meta(max_length=MAX_SUMS)]
 
 
-class Offers(msgspec.Struct):
-    texts: list[str]
-
-
 class Join:
     """One party's side. What is wrong with its table alone is refused before the peer is met."""
+
+    #: Once the parties have met.
+    plan: TotalsPlan
 
     def __init__(
         self,
@@ -88,119 +93,83 @@ class Join:
         settings: TotalsSettings,
         by: str | None = None,
         sums: Sequence[str] = (),
-        *,
         bound: Any = None,
         wide: bool = False,
         max_peer_rows: int | None = None,
         is_local: bool = False,
     ) -> None:
         self._key, self._settings, exact = key, settings, settings.exact
-        #: The count from which a group is shown, once the parties have met.
-        self.threshold: int | None = None
         self._limit = peer_row_limit(table.rows, max_peer_rows)
         columns = list(dict.fromkeys(map(table.find, sums)))
         if len(columns) > MAX_SUMS:
-            raise InputError(
-                f"⟦sum⟧ names {len(columns)} columns, and the limit is {MAX_SUMS}",
-                "Sum some of them in another run.",
-                kind=Failure.LIMIT,
-            )
+            problem = f"⟦sum⟧ names {len(columns)} columns, and the limit is {MAX_SUMS}"
+            raise InputError(problem, "Sum some of them in another run.", kind=Failure.LIMIT)
         names, ids = numbered(identifiers(table, key, repeats=by is None))
         groups, codes = ([], np.zeros_like(ids)) if by is None else _groups(table, by, settings)
-        amounts = [as_words(table, c) if exact else table.amounts(c).values for c in columns]
-        bounds = _bounds(table, columns, bound)
-        self._part = Part(names, ids, codes, groups, dict(enumerate(amounts)))
-        self._shape = Shape(
-            len(groups) if exact else settings.max_groups * (by is not None),
-            table.rows,
-            [str(bounds.get(name, "")) * (not exact) for name in columns],
-            exact and bool(wide),
-        )
-        self._names = Names(groups if exact else [], columns)
-        self._people = self._persons(table, ids, len(names))
-        self._offers = [
-            offer(name, np.bincount(ids, np.nan_to_num(values).clip(-1e300, 1e300)), self._people)
-            for name, values in zip(columns, amounts, strict=True)
+        self._amounts: dict[str, NDArray[Any]] = {
+            c: as_words(table, c) if exact else table.amounts(c).values for c in columns
+        }
+        bounds = {table.find(name): str(ends) for name, ends in checked_bounds(bound).items()}
+        for name in bounds.keys() - columns:
+            raise InputError(
+                f"⟦bound⟧ names {quoted(name)}, which this party does not add up",
+                "The column's owner gives its bound, and ⟦sum⟧ for it too.",
+            )
+        self._rows, people = OwnRows(names, ids, codes, groups), None
+        if key.person and len(key.person_places()) < len(key.columns):
+            self._rows.columns["person"] = of_row = numbered(persons(table, key))[1]
+            people = of_row[np.unique(ids, return_index=True)[1]]
+        offers = [
+            offer(name, amounts, ids, people)
+            for name, amounts in self._amounts.items()
             if not (exact or name in bounds)
         ]
+        count = len(groups) if exact else settings.max_groups * (by is not None)
+        ends = ["" if exact else bounds.get(name, "") for name in columns]
+        self._shape = JoinShape(count, table.rows, ends, exact and bool(wide), offers)
         try:
             self._person_places = key.person_places()
         except InputError as error:
-            error.hint += f" Give {' and '.join(self._offers)} too." * bool(self._offers)
+            error.hint += f" Give {' and '.join(offers)} too." * bool(offers)
             raise
         if not is_local:  # one user hears of both parties' bounds at once
-            self._refuse_offers(self._offers)
-        if exact and table.rows > ALWAYS_WIDE_ROWS:  # the peer's rows cannot change the form
+            self._refuse(offers)
+        if table.rows > ALWAYS_WIDE_ROWS:  # the peer's rows cannot change the form
             self._values(peer_rows=0)
 
-    def run(self, session: Session, site: Site) -> list[Group] | None:
-        """The groups, or None for a party that does not get them."""
-        role, settings = session.role, self._settings
+    def run(self, session: Session, site: Site) -> QueryResult | None:
+        """The columns are the group, the count and the sums. None if only the peer gets them."""
+        role, peer = session.role, other(session.role)
         person = {"which ⟦id⟧ columns are ⟦person⟧": self._person_places}
         session.require_two("join")
-        session.agree("join", agreed(self._key) | person | settings.agreed())
+        session.agree("join", agreed(self._key) | person | self._settings.agreed())
+        own = JoinNames(self._rows.names * self._settings.exact, list(self._amounts))
         with session.meter.phase("settings"):
+            shape = session.channel.exchange(self._shape)
             if session.is_local:
-                theirs = session.channel.exchange(Offers(self._offers)).texts
-                self._refuse_offers(list(dict.fromkeys(self._offers + theirs)))
-            shapes = {role: self._shape, other(role): session.channel.exchange(self._shape)}
-            plan = self._plan(session, shapes)
-            self.threshold = plan.threshold
-            names = self._exchange_names(session, plan, shapes[other(role)])
+                self._refuse(list(dict.fromkeys(self._shape.offers + shape.offers)))
+            self.plan = plan = self._plan(role, {role: self._shape, peer: shape})
+            theirs = session.channel.exchange(own if plan.receives(peer) else JoinNames([], []))
+        columns = {len(theirs.columns), len(set(theirs.columns)), len(shape.bounds)}
+        fits = len(theirs.groups) == shape.groups * plan.open_names and len(columns) == 1
+        if plan.receives(role) and not fits:
+            raise ProtocolError("the peer named other groups or columns than it announced")
         places = [at for at, figure in enumerate(plan.figures) if at and figure.source == role]
-        values = dict(zip(places, self._values(shapes[other(role)].rows), strict=True))
-        titles = dict(zip(places, self._names.columns, strict=True))
-        part = replace(self._part, values=values, titles=titles, persons=self._people)
-        found = totals(session, site, plan, part, self._limit)
-        if found is None:
-            return None
-        if not found or not (plan.release or any(total.values[0] for total in found)):
-            notices.warning(
-                f"No group has {'about ' * (not settings.exact)}{max(plan.threshold or 0, 1):,} or "
-                "more people in common. If some should, check that both give ⟦id⟧ for the same "
-                "identifier, written alike, or see ⟦id_match⟧. For smaller groups, both give "
-                + (
-                    "⟦min_count⟧."
-                    if settings.exact
-                    else "⟦exact⟧ and ⟦min_count⟧, or a larger ⟦epsilon⟧."
-                )
-            )
-        labels = _labels(names)
-        if plan.release:
-            return sorted((_noisy(plan, labels, total) for total in found), key=_in_order(found))
-        shown = {total.cell[0]: total.values for total in found}
-        groups: Sequence[str | None] = names[plan.owner.role].groups
-        return [_exact(name, labels, shown.get(at)) for at, name in enumerate(groups or [None])]
+        values = self._rows.columns | dict(zip(places, self._values(shape.rows), strict=True))
+        found = totals(session, site, plan, replace(self._rows, columns=values), self._limit)
+        return None if found is None else _result(plan, {role: own, peer: theirs}, found)
 
-    def _persons(self, table: Table, ids: NDArray[np.intp], count: int) -> NDArray[np.intp] | None:
-        """Each identifier's person, where one can have several."""
-        if not self._key.person or len(self._key.person_places()) == len(self._key.columns):
-            return None
-        of_identifier = np.zeros(count, np.intp)
-        of_identifier[ids] = numbered(persons(table, self._key))[1]
-        return of_identifier
-
-    def _refuse_offers(self, offers: list[str]) -> None:
+    def _refuse(self, offers: list[str]) -> None:
         if offers:
-            to_try = " Noise would drown so few rows: to try it out, give ⟦exact⟧ ⟦min_count 1⟧."
-            raise InputError(
-                "a sum with noise needs a bound on what one person adds to it",
-                "The noise is as large as the bound, so that it hides any one person's amounts. "
-                f"The column's owner gives one, which the peer sees: {' and '.join(offers)}."
-                + (to_try if self._shape.rows < _FEW_ROWS else " Or both give ⟦exact⟧."),
-                kind=Failure.BOUND,
+            raise needs_bounds(
+                "a sum", "The peer sees it. The column's owner gives", offers, self._shape.rows
             )
 
     def _values(self, peer_rows: int) -> list[NDArray[Any]]:
-        values, form = self._part.values.values(), self._shape.form(peer_rows)
-        if not self._settings.exact:
-            return list(values)
-        return [
-            in_form(words, form, name)
-            for words, name in zip(values, self._names.columns, strict=True)
-        ]
+        form, exact = self._shape.form(peer_rows), self._settings.exact
+        return [in_form(x, form, name) if exact else x for name, x in self._amounts.items()]
 
-    def _plan(self, session: Session, shapes: dict[Role, Shape]) -> Plan:
+    def _plan(self, role: Role, shapes: dict[Role, JoinShape]) -> TotalsPlan:
         settings, (a, b) = self._settings, (shapes[role] for role in ROLES)
         if a.groups and b.groups:
             raise PeerError(
@@ -209,70 +178,26 @@ class Join:
                 kind=Failure.DISAGREEMENT,
             )
         owner: Role = "a" if a.groups or (not b.groups and a.rows <= b.rows) else "b"
-        figures = [Figure(owner, distinct=True)]
-        for role in ROLES:
-            for ends in shapes[role].columns:
-                if settings.exact:
-                    figures.append(Figure(role, shapes[role].form(shapes[other(role)].rows)))
-                else:
-                    bound = _peers_bound(ends)
-                    figures.append(
-                        Figure(role, Form(unit=bound.unit), bound=bound.in_units(bound.unit))
-                    )
-        peer = shapes[other(session.role)]
-        if settings.exact and not session.is_local:
-            notices.warning(
-                f"These totals have no noise. {printable(session.channel.peer)} has "
-                f"{peer.groups:,} groups and {len(peer.columns)} summed columns."
-            )
-        reach = (
-            (settings.max_groups_per_id or 1)
-            if self._people is not None and shapes[owner].groups
-            else 1
-        )
-        return Plan(
-            Side(
-                owner,
-                shapes[owner].rows,
-                shapes[owner].groups,
-                reach,
-                1 if shapes[owner].groups else None,
-            ),
-            Side(other(owner), shapes[other(owner)].rows),
+        figures, titles = [Figure(owner, distinct=True)], iter(self._amounts)
+        for source in ROLES:
+            for ends in shapes[source].bounds:
+                figure = Figure(source, shapes[source].form(shapes[other(source)].rows))
+                if not settings.exact:
+                    try:
+                        figure = Figure.bounded(source, checked_bounds({"peer": ends})["peer"])
+                    except InputError:
+                        raise ProtocolError("the peer gave a bound that is none") from None
+                figures.append(replace(figure, title=next(titles) if source == role else ""))
+        has_persons, groups = "person" in self._rows.columns, shapes[owner].groups
+        reach = settings.max_groups_per_id if has_persons and groups else None
+        return TotalsPlan(
+            TableSide(owner, shapes[owner].rows, groups, reach or 1, 1 if groups else None),
+            TableSide(other(owner), shapes[other(owner)].rows),
             tuple(figures),
             settings,
-            has_persons=self._people is not None,
+            has_persons=has_persons,
             open_names=settings.exact,
         )
-
-    def _exchange_names(self, session: Session, plan: Plan, peer: Shape) -> dict[Role, Names]:
-        role = session.role
-        theirs = session.channel.exchange(
-            self._names if plan.receives(other(role)) else Names([], [])
-        )
-        columns = {len(theirs.columns), len(set(theirs.columns)), len(peer.columns)}
-        if plan.receives(role) and (
-            len(theirs.groups) != peer.groups * plan.open_names or len(columns) > 1
-        ):
-            raise ProtocolError("the peer named other groups or columns than it announced")
-        return {role: self._names, other(role): theirs}
-
-
-def _bounds(table: Table, columns: list[str], given: Any) -> dict[str, Bound]:
-    bounds = {table.find(name): bound for name, bound in checked_bounds(given).items()}
-    for name in bounds.keys() - columns:
-        raise InputError(
-            f"⟦bound⟧ names {quoted(name)}, which this party does not add up",
-            "The column's owner gives its bound, and ⟦sum⟧ for it too.",
-        )
-    return bounds
-
-
-def _peers_bound(ends: str) -> Bound:
-    try:
-        return checked_bounds({"peer": ends})["peer"]
-    except InputError:
-        raise ProtocolError("the peer gave a bound that is none") from None
 
 
 def _groups(table: Table, by: str, settings: TotalsSettings) -> tuple[list[str], NDArray[np.intp]]:
@@ -295,53 +220,36 @@ def _groups(table: Table, by: str, settings: TotalsSettings) -> tuple[list[str],
         usual = {groups[at]: spellings[at] for at in np.lexsort((np.array(spellings), uses))}
         names = [usual[at] for at in range(count)]
     names = [name if value else "" for name, value in zip(names, text.values, strict=True)]
-    place = _place(names)
-    order = sorted(range(count), key=lambda at: place(names[at]))
+    order = _in_order(names)
     return [names[at] for at in order], np.argsort(order)[text.codes]
 
 
-def _place(names: Sequence[str]) -> Any:
+def _in_order(names: Sequence[str]) -> list[int]:
     """The order of names, which for whole numbers is that of their values."""
     are_whole = all(name.isdecimal() or not name for name in names)
-    return lambda name: (len(name) * are_whole, normalise(name))
+    keys = [(len(name) * are_whole, normalise(name)) for name in names]
+    return sorted(range(len(names)), key=keys.__getitem__)
 
 
-def _in_order(found: list[Total]) -> Any:
-    place = _place([name for total in found for name in total.names.values()])
-    return lambda group: place(group.group or "")
-
-
-def _labels(names: Mapping[Role, Names]) -> list[str]:
-    """The columns' names, a's first, with their party before any that both have."""
+def _result(plan: TotalsPlan, names: dict[Role, JoinNames], found: list[Total]) -> QueryResult:
+    """The sums are a's first, and a name that both parties have is marked with its party."""
     a, b = ({name_key(name) for name in names[role].columns} for role in ROLES)
     shared = a & b | {"count"}
-    marked = [f"{r}:" * (name_key(n) in shared) + n for r in ROLES for n in names[r].columns]
-    if len(set(marked)) < len(marked):  # one is called a:x
-        return [f"{role}:{name}" for role in ROLES for name in names[role].columns]
-    return marked
-
-
-def _exact(name: str | None, labels: list[str], values: Sequence[Any] | None) -> Group:
-    if values is None:
-        return Group(name, None, dict.fromkeys(labels))
-    return Group(name, int(values[0]), dict(zip(labels, map(as_decimal, values[1:]), strict=True)))
-
-
-def _noisy(plan: Plan, labels: list[str], total: Total) -> Group:
-    assert plan.release
-    pairs = [
-        with_margin(
-            value if at else max(value, Fraction(0)),
-            plan.release.margin(at) * figure.form.unit,
-            whole=not at,
-        )
-        for at, (figure, value) in enumerate(zip(plan.figures, total.values, strict=True))
-    ]
-    (count, *sums), margins = zip(*pairs, strict=True)
-    name = total.names.get(plan.owner.role)
-    return Group(
-        name,
-        int(count),
-        dict(zip(labels, sums, strict=True)),
-        dict(zip(["count", *labels], margins, strict=True)),
-    )
+    labels = [f"{r}:" * (name_key(n) in shared) + n for r in ROLES for n in names[r].columns]
+    if len(set(labels)) < len(labels):  # one is called a:x
+        labels = [f"{role}:{name}" for role in ROLES for name in names[role].columns]
+    columns, owner = ["group", "count", *labels], plan.owner.role
+    if not plan.release:
+        shown = {total.cell[0]: [*map(as_decimal, total.values)] for total in found}
+        groups: Sequence[str | None] = names[owner].groups
+        hidden = [None] * len(plan.figures)
+        rows = [[name, *shown.get(at, hidden)] for at, name in enumerate(groups or [None])]
+        return QueryResult(columns, rows)
+    rows, margins = [], []
+    for at in _in_order([total.names.get(owner, "") for total in found]):
+        count, *sums = found[at].values
+        pairs = [with_margin(count * (count > 0), plan.margin(0), whole=True)]
+        pairs += [with_margin(value, plan.margin(place)) for place, value in enumerate(sums, 1)]
+        rows.append([found[at].names.get(owner), *(value for value, _ in pairs)])
+        margins.append([None, *(margin for _, margin in pairs)])
+    return QueryResult(columns, rows, margins, tuple(range(1, len(columns))))

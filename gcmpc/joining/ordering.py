@@ -1,6 +1,7 @@
 """What takes the owner's rows in an order that it alone knows: counts of people, and quantiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.circuit import Int, UInt, stack
-from gcmpc.joining.forms import LIMB_BITS, MILLIONTH, Form
-from gcmpc.joining.pairs import limbs
-from gcmpc.joining.plan import Quantile, Side
+from gcmpc.joining.forms import millionths, not_millionths
+from gcmpc.joining.plan import Quantile, TableSide, TotalsPlan
+from gcmpc.joining.rows import OwnRows
 from gcmpc.mpc import Arithmetic, Boolean, Runtime, SharingCircuit
 from gcmpc.mpc.histogram import Columns
 from gcmpc.roles import other
@@ -21,7 +22,7 @@ _RANK_BITS = 56
 
 def by_group(
     runtime: Runtime,
-    owner: Side,
+    owner: TableSide,
     values: Arithmetic,
     groups: NDArray[Any],
     report: Callable[[float], None] = lambda done: None,
@@ -38,7 +39,7 @@ def by_group(
     return values.sum_by(histogram)
 
 
-def first_of_each(runtime: Runtime, owner: Side, bits: Boolean, keys: NDArray[Any]) -> Boolean:
+def first_of_each(runtime: Runtime, owner: TableSide, bits: Boolean, keys: NDArray[Any]) -> Boolean:
     """Only the first bit that is set, in each run of the owner's equal keys along axis 0."""
 
     def from_before(bits: Boolean, step: int) -> Boolean:
@@ -53,65 +54,63 @@ def first_of_each(runtime: Runtime, owner: Side, bits: Boolean, keys: NDArray[An
     return bits & ~seen
 
 
-def count_people(
-    runtime: Runtime,
-    owner: Side,
-    matched: Arithmetic,
-    persons: NDArray[np.intp],
-    groups: NDArray[np.intp],
-) -> Arithmetic:
-    """For each group, the people with an identifier that matched. An empty bin's person is -1."""
-    keys = persons * max(owner.groups, 1) + groups
-    order = np.argsort(keys)[::-1]
-    bits = _in_order(runtime, owner, matched, order).to_boolean()[0]
-    firsts = first_of_each(runtime, owner, bits, keys[order[: len(bits)]])
-    return by_group(runtime, owner, firsts.to_arithmetic(64), groups[order[: len(bits)]])
+class Ordering:
+    """`counts` is (the helper's groups, slots): how many joined rows each slot is part of.
 
-
-def quantile_form(quantile: Quantile) -> Form:
-    return Form((1, 1 << LIMB_BITS), MILLIONTH / quantile.share.denominator)
-
-
-def quantiles(
-    runtime: Runtime,
-    owner: Side,
-    wanted: list[Quantile],
-    joined: Arithmetic,
-    counts: Arithmetic,
-    slots: tuple[NDArray[np.int64], NDArray[np.intp]],
-) -> list[Arithmetic]:
-    """Each as (words, the owner's groups, the helper's), like the `counts` of its values.
-
-    `joined` is (the helper's groups, slots): how often each slot's value counts. The owner has each
-    slot's value in millionths, and its group, which is -1 where there is no value.
+    `rows` are the owner's, each with its "slot" there. The helper gives none.
     """
-    values, groups = slots
-    order = np.lexsort((values, groups, groups < 0))
-    weights = _in_order(runtime, owner, joined, order)
-    kept = order[: weights.shape[1]]
-    weights = runtime.private(groups[kept] >= 0, owner.role) * weights
-    before = weights.map(lambda x: np.cumsum(x, axis=1) - x)
-    table = mpc.stack([before, before * 0 + runtime.arithmetic(values[kept], 64)])
-    earlier = counts.map(lambda x: np.cumsum(x, axis=0) - x)
-    found = []
-    for quantile in wanted:
-        ranks = runtime.run(_rank_circuit(quantile, counts.shape), {"count": counts})
-        targets = runtime.arithmetic(ranks["ranks"], 64) + earlier
-        flat = targets.reshape(-1, counts.shape[1])
-        parts = [_at_ranks(table, flat[part]) for part in mpc.chunks(len(flat), table.size)]
-        low, high = mpc.concatenate(parts).reshape(targets.shape)
-        inputs = {"low": low, "high": high, "rest": ranks["rest"]}
-        words = runtime.run(_between_circuit(quantile, counts.shape), inputs)["words"]
-        found.append(runtime.arithmetic(words, 64))
-    return found
 
+    def __init__(
+        self, runtime: Runtime, plan: TotalsPlan, counts: NDArray[Any], rows: OwnRows
+    ) -> None:
+        self._runtime, self._plan, self._counts, self._rows = runtime, plan, counts, rows
 
-def _in_order(
-    runtime: Runtime, owner: Side, values: Arithmetic, order: NDArray[np.intp]
-) -> Arithmetic:
-    """Along the last axis. The order puts the table's rows first, so the padding falls away."""
-    sources = order if runtime.me == owner.role else None
-    return values.permute(sources, owner.role)[..., : max(owner.rows, 1)]
+    def people(self) -> Arithmetic:
+        """For each group, the people with an identifier that matched."""
+        runtime, owner, rows = self._runtime, self._plan.owner, self._rows
+        matched, groups, persons = self._sorted(1, rows, rows.columns["person"])
+        keys = persons * self._plan.cells[0] + groups
+        firsts = first_of_each(runtime, owner, matched[0].to_boolean()[0], keys)
+        return by_group(runtime, owner, firsts.to_arithmetic(64), groups.clip(0))[:, None]
+
+    def quantiles(self, words: Arithmetic) -> Iterator[Arithmetic]:
+        """Each as (words, the owner's groups, the helper's), like the figures' `words`."""
+        runtime, figures, table_of = self._runtime, self._plan.figures, cache(self._table)
+        for quantile in self._plan.quantiles:
+            table = table_of(quantile.count)
+            counts = words[sum(len(figure.form.radix) for figure in figures[: quantile.count])]
+            ranks = runtime.run(_rank_circuit(quantile, counts.shape), {"count": counts})
+            targets = runtime.arithmetic(ranks["ranks"], 64) + (counts.cumsum(0) - counts)
+            flat = targets.reshape(-1, counts.shape[1])
+            parts = [_at_ranks(table, flat[part]) for part in mpc.chunks(len(flat), table.size)]
+            low, high = mpc.concatenate(parts).reshape(targets.shape)
+            inputs = {"low": low, "high": high, "rest": ranks["rest"]}
+            found = runtime.run(_between_circuit(quantile, counts.shape), inputs)
+            yield runtime.arithmetic(found["words"], 64)
+
+    def _table(self, figure: int) -> Arithmetic:
+        """For the values that a figure counts, in order: the joined rows before, and each."""
+        numbers = self._rows.columns.get(f"quantile {figure}", np.zeros(0))
+        values, unfit = millionths(numbers[known := ~np.isnan(numbers)])
+        if unfit.any():
+            raise not_millionths(self._plan.figures[figure].title)
+        weights, groups, values = self._sorted(64, self._rows.take(known), values)
+        weights = self._runtime.private(groups >= 0, self._plan.owner.role) * weights
+        before = weights.cumsum(1) - weights
+        return mpc.stack([before, before * 0 + self._runtime.arithmetic(values, 64)])
+
+    def _sorted(
+        self, bits: int, rows: OwnRows, keys: NDArray[Any]
+    ) -> tuple[Arithmetic, NDArray[np.intp], NDArray[Any]]:
+        """The rows' counts, groups and keys, in the order of the last two. Padding has group -1."""
+        owner, order = self._plan.owner, np.lexsort((keys, rows.groups))
+        slots, size = rows.columns["slot"][order], max(owner.rows, 1)
+        sources = np.append(slots, np.delete(np.arange(self._counts.shape[1]), slots))
+        counts = self._runtime.arithmetic(self._counts, bits)
+        counts = counts.permute(sources if self._runtime.me == owner.role else None, owner.role)
+        spare = 0, size - len(order)
+        groups = np.pad(rows.groups[order], spare, constant_values=-1)
+        return counts[..., :size], groups, np.pad(keys[order], spare)
 
 
 def _at_ranks(table: Arithmetic, ranks: Arithmetic) -> Arithmetic:
@@ -141,5 +140,7 @@ def _between_circuit(quantile: Quantile, shape: tuple[int, ...]) -> SharingCircu
     c = SharingCircuit()
     low, high = (c.enter(name, 64, shape).reinterpret(Int(64)) for name in ("low", "high"))
     rest = c.enter("rest", 16, shape, bitwise=True)
-    c.leave("words", limbs(low * quantile.share.denominator + (high - low) * rest, 2), 64)
+    c.leave(
+        "words", quantile.form.limbs(low * quantile.share.denominator + (high - low) * rest), 64
+    )
     return c

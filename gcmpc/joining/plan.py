@@ -1,15 +1,16 @@
 """What is public about totals over two tables. `join` and `query` each make such a plan."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from gcmpc.circuit import Circuit, Secret
+from gcmpc.disclosure.bounds import Bound
 from gcmpc.disclosure.release import Release
-from gcmpc.joining.forms import COUNT, Form
+from gcmpc.joining.forms import COUNT, LIMB_BITS, MILLIONTH, Form
 from gcmpc.joining.settings import TotalsSettings
+from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import Role, other
 
 #: How the owner's rows meet the helper's. `semi` and `anti` keep the rows that have a partner, or
@@ -31,21 +32,34 @@ class Figure:
     per_row: bool = False
     #: Figures with the same name here take one part of ε, since a row adds to only one of them.
     part: str = ""
-    shown: Literal["whole", "nonzero", "never"] = "whole"
+    #: In a query, the expression that a joined row adds. None counts rows, or identifiers.
+    value: Any = None
+    shown: Literal["whole", "nonzero", "never"] = field(default="whole", compare=False)
+    #: Its name in notices.
+    title: str = field(default="", compare=False)
+
+    @classmethod
+    def bounded(cls, source: Role | None, bound: Bound, *, per_row: bool = False) -> "Figure":
+        return cls(source, Form(unit=bound.unit), bound=bound.in_units, per_row=per_row)
 
 
 @dataclass(frozen=True)
 class Quantile:
-    """An exact one, of values that the owner has."""
+    """An exact one, of an expression that the owner works out."""
 
-    #: The figure that counts the values. The owner's `Part.ranked` has them under its number.
+    value: Any
+    #: The figure that counts the values.
     count: int
     share: Fraction
     discrete: bool
 
+    @property
+    def form(self) -> Form:
+        return Form((1, 1 << LIMB_BITS), MILLIONTH / self.share.denominator)
+
 
 @dataclass(frozen=True)
-class Side:
+class TableSide:
     role: Role
     #: The table's rows, which hide how many identifiers it has.
     rows: int
@@ -58,43 +72,38 @@ class Side:
     apart: bool = False
     #: Whether a slot can stand for several rows, each of which pairs with the peer's.
     weighted: bool = False
-    #: The widths of the words that a row brings to the conditions and sums across the parties.
-    terms: tuple[int, ...] = ()
-
-
-class Crossing(Protocol):
-    """What reads both parties' rows, as part of a circuit."""
-
-    def on(self, c: Circuit, words: Mapping[Role, Sequence[Secret]]) -> Secret:
-        """Whether two rows of one identifier are partners."""
-
-    def rest(
-        self, c: Circuit, words: Mapping[Role, Sequence[Secret]], found: Secret
-    ) -> tuple[Secret, dict[int, tuple[Secret, Fraction, Secret]]]:
-        """Whether a joined row counts, and by figure its value, that one's unit, and its NULL."""
+    #: Whether the party may have more groups than places for them, and so takes the largest.
+    chooses: bool = False
+    #: By name, the widths of the words that a row brings to the plan's `crossing`.
+    terms: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Plan:
+class TotalsPlan:
     #: The owner has a cuckoo bin for each identifier, and so knows each bin's rows and groups.
-    owner: Side
-    helper: Side
+    owner: TableSide
+    helper: TableSide
     #: The first counts the identifiers, and decides which groups are shown.
     figures: tuple[Figure, ...]
     settings: TotalsSettings
     kind: Kind = "inner"
-    crossing: Crossing | None = None
+    #: Where conditions or figures read both parties' rows, their circuit for so many bins.
+    crossing: Callable[["TotalsPlan", int], SharingCircuit] | None = None
     quantiles: tuple[Quantile, ...] = ()
     #: Whether one person may have several identifiers, and counts once all the same.
     has_persons: bool = False
     #: Whether the names of all groups are told beforehand, and not only those that are shown.
     open_names: bool = False
 
-    def side(self, role: Role) -> Side:
+    def side(self, role: Role) -> TableSide:
         return self.owner if self.owner.role == role else self.helper
 
     def receives(self, role: Role) -> bool:
         return self.settings.to in (role, "both")
+
+    @property
+    def forms(self) -> list[Form]:
+        return [each.form for each in self.figures + self.quantiles]
 
     @property
     def words(self) -> int:
@@ -109,52 +118,58 @@ class Plan:
     def cells(self) -> tuple[int, int]:
         return max(self.owner.groups, 1), max(self.helper.groups, 1)
 
-    def slots(self, side: Side) -> tuple[int, int]:
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.owner.groups or self.helper.groups)
+
+    def slots(self, side: TableSide) -> tuple[int, int]:
         """The slots of an identifier, and the lines of each: the helper has one for each group."""
         rows = side.rows_per_id or side.groups_per_id
         if side is self.owner:
             return rows if side.apart else min(rows, side.groups_per_id), 1
         return rows if side.apart else 1, self.cells[1]
 
-    def is_clipped_by_its_owner(self, figure: Figure) -> bool:
-        """Whether the source knows all that an identifier adds to a group, if it adds anything."""
-        if figure.source is None or self.side(figure.source).apart:
+    def is_clipped_on_shares(self, figure: Figure) -> bool:
+        """Whether no party knows all that an identifier adds to a group, if it adds anything."""
+        if not self.release or figure.distinct or figure.per_row:
             return False
+        if figure.source is None or self.side(figure.source).apart:
+            return True
         peer = self.side(other(figure.source))
-        return not (self.pairs and (peer.weighted or (peer.apart and peer.rows_per_id != 1)))
+        return self.pairs and (peer.weighted or (peer.apart and peer.rows_per_id != 1))
 
     @cached_property
     def release(self) -> Release | None:
         if (epsilon := self.settings.spent) is None:
             return None
-        has_names = bool(self.owner.groups or self.helper.groups)
-        needs_count = has_names or self.settings.min_count or self.figures[0].shown != "never"
-        parts = bool(needs_count) + len({f.part or at for at, f in enumerate(self.figures[1:])})
+        owner, helper, (count, *others) = self.owner, self.helper, self.figures
+        needs_count = self.has_groups or self.settings.min_count or count.shown != "never"
+        parts = bool(needs_count) + len({f.part or at for at, f in enumerate(others)})
         # A name is given away by any group that it is part of.
-        reach = self.owner.groups_per_id, self.helper.groups_per_id
-        exposures = reach[0] * self.cells[1] + bool(self.helper.groups) * reach[1] * self.cells[0]
-        return Release(
-            epsilon,
-            tuple(map(self.sensitivity, self.figures)),
-            max(parts, 1),
-            draws=2 if self.settings.to == "both" else 1,
-            exposures=has_names * exposures,
-        )
+        exposures = owner.groups_per_id * self.cells[1] * self.has_groups
+        exposures += helper.groups_per_id * self.cells[0] * bool(helper.groups)
+        of_count, *of_others = map(self._sensitivity, self.figures)
+        if helper.groups and self.kind == "inner":  # elsewhere choosing groups is paid for already
+            of_count += max(side.groups_per_id * side.chooses for side in (owner, helper))
+        draws = 2 if self.settings.to == "both" else 1
+        return Release(epsilon, (of_count, *of_others), max(parts, 1), draws, exposures)
 
     @property
     def threshold(self) -> int | None:
         """The count of people from which a group is shown. None shows the one total in any case."""
         least = self.settings.min_count or 0
-        if self.release and self.release.exposures:
-            return max(self.release.threshold, least)
         if self.open_names:
             return least
-        if self.owner.groups or self.helper.groups:
-            return max(least, 1)
+        if self.has_groups:
+            return max(self.release.threshold if self.release else 1, least)
         # SQL gives a total over no rows too, and that one is about nobody.
         return least if least > self.settings.exact else None
 
-    def sensitivity(self, figure: Figure) -> int:
+    def margin(self, figure: int) -> Fraction:
+        assert self.release
+        return self.release.margin(figure) * self.figures[figure].form.unit
+
+    def _sensitivity(self, figure: Figure) -> int:
         """By how much one identifier's rows, in either table, can change the figure's groups."""
         low, high = figure.bound
         # Then the helper's rows do not only add to the result: they also take the place of others.

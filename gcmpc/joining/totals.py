@@ -1,6 +1,6 @@
 """One party's side of totals over the common identifiers, from its rows to the opened groups."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -8,184 +8,124 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.disclosure.noise import laplace
-from gcmpc.errors import Failure, InputError
-from gcmpc.joining import ordering
+from gcmpc.errors import printable
 from gcmpc.joining.estimate import cost
-from gcmpc.joining.forms import Words, millionths, not_millionths
-from gcmpc.joining.layout import Layout, Part
-from gcmpc.joining.opening import NAME_BYTES, Total, open_totals
-from gcmpc.joining.plan import Plan, Quantile, Side
+from gcmpc.joining.forms import COUNT
+from gcmpc.joining.layout import ItemLayout
+from gcmpc.joining.opening import Total, open_totals
+from gcmpc.joining.ordering import Ordering
+from gcmpc.joining.plan import TotalsPlan
+from gcmpc.joining.rows import OwnRows, placed, within_limits
 from gcmpc.joining.tally import Tallied, Tally
 from gcmpc.matching.buckets import Buckets
-from gcmpc.mpc import Arithmetic
 from gcmpc.progress import notices
 from gcmpc.roles import other
 from gcmpc.session import Session
 from gcmpc.vertical.site import Site
 
 
-def totals(
-    session: Session, site: Site, plan: Plan, part: Part, max_peer_rows: int | None
-) -> list[Total] | None:
-    """In a left join, the helper's first row is the one that stands in for a missing partner.
+@dataclass(frozen=True)
+class QueryResult:
+    """What `gcmpc.query` gives."""
 
-    `max_peer_rows` is the limit for exact totals. Noisy ones need none.
-    """
-    role, runtime = session.role, session.runtime
-    side, release = plan.side(role), plan.release
-    layout = Layout(plan, side)
-    Layout(plan, plan.side(other(role)))  # both refuse what is too large
-    has_stand_in = plan.kind == "left" and side is plan.helper
-    part, names = _named(session, plan, side, part, has_stand_in)
-    stand_in = None
+    #: The names of the result's columns.
+    columns: list[str]
+    #: A list of values for each row.
+    rows: list[list[Any]]
+    #: For a noisy result, the 95% margin of each figure, and None beside all that is no figure.
+    margins: list[list[Any]] | None = None
+    #: The places of the columns that have margins, or would if there were rows.
+    noisy: tuple[int, ...] = field(default=(), repr=False)
+
+
+def totals(
+    session: Session, site: Site, plan: TotalsPlan, rows: OwnRows, max_peer_rows: int
+) -> list[Total] | None:
+    """None for a party that does not get them. Only exact totals need the limit on rows."""
+    runtime, release, side = session.runtime, plan.release, plan.side(session.role)
+    owner, helper = ItemLayout(plan, plan.owner), ItemLayout(plan, plan.helper)
+    pays = plan.receives(other(session.role))
+    noise = np.zeros((plan.words, plan.cells[0] * plan.cells[1]), np.int64)
     with session.meter.phase("settings"):
-        if has_stand_in:
-            alone = replace(
-                part.take(np.arange(1)), identifiers=[""], ids=np.zeros(1, np.intp), titles={}
-            )
-            session.channel.send_array(stand_in := layout.items(*layout.arrange(alone))[0])
-            part = part.take(np.arange(1, len(part.ids)))
-        elif plan.kind == "left":
-            stand_in = session.channel.receive_array((Layout(plan, plan.helper).width,), np.uint64)
-        part, slots = layout.arrange(part)
-        items = layout.items(part, slots)
-        _charge(session, plan)
+        if release and pays:
+            noise = release.draw(session.random, noise.shape[1])
+        rows = placed(session.random, plan, side, within_limits(plan, side, rows), noise[0])
+        rows = rows.take(np.lexsort((rows.groups, rows.ids)))
+        identifiers, items, ids, slots = (owner if side is plan.owner else helper).items(rows)
+        stand_in = np.zeros(helper.width, np.uint64)
+        if plan.kind == "left" and side is plan.helper:
+            stand_in, identifiers, items = items[0].copy(), identifiers[1:], items[1:]
+        if side is plan.helper or not (plan.has_persons or plan.quantiles):
+            rows, ids, slots = rows.take([]), ids[[]], slots[[]]  # nothing reads them again
+        _consent(session, plan, pays)
     with session.meter.phase("matching"), site.working(session):
-        limit = None if release else max_peer_rows
-        buckets = Buckets(
-            session,
-            part.identifiers,
-            limit,
-            partial(cost, plan),
-            site,
-            values=items,
-            rows=side.rows,
-        )
+        tally, limit = Tally(owner, helper, stand_in), None if release else max_peer_rows
+        estimate = partial(cost, tally)
+        buckets = Buckets(session, identifiers, limit, estimate, site, values=items, rows=side.rows)
         del items
-        tallied = buckets.run(Tally(plan, stand_in))
-    words = runtime.arithmetic(sum(bucket.totals for bucket in tallied), 64)
+        tallied = buckets.run(tally)
+    words = runtime.arithmetic(np.swapaxes(sum(bucket.totals for bucket in tallied), 1, 2), 64)
     people = words[0]
     if plan.has_persons or plan.quantiles:
         with session.meter.phase("ordering"):
-            slot_of = _Slots(plan, tallied, buckets.rows, part, slots)
-            if plan.has_persons:
-                people = _people(session, plan, slot_of, part)
-                words = mpc.concatenate([people[None], words[1:]]) if release else words
-            words = mpc.concatenate([words, *_quantiles(session, plan, slot_of, part, words)])
+            counts = np.concatenate([part for bucket in tallied for part in bucket.counts], axis=-1)
+            slots = slots * counts.shape[-1] + _bins(buckets, tallied, counts.shape[-1], ids)
+            rows = replace(rows, columns=rows.columns | {"slot": slots})
+            ordering = Ordering(runtime, plan, np.hstack(list(counts)), rows)
+            people = ordering.people() if plan.has_persons else people
+            words = mpc.concatenate([words, *ordering.quantiles(words)])
+    if release:
+        words = mpc.concatenate([people[None], words[1:]])
+        words += runtime.arithmetic(noise.reshape(words.shape), 64)
+        people = words[0]
     with session.meter.phase("circuit"):
-        return open_totals(session, plan, words, people, names)
+        found = open_totals(session, plan, words, people, rows.names)
+    if found is not None:
+        _note_small_groups(plan, found)
+    return found
 
 
-def _charge(session: Session, plan: Plan) -> None:
-    """Neither pays unless both can."""
+def _consent(session: Session, plan: TotalsPlan, pays: bool) -> None:
+    """Noisy totals are charged, though neither party pays unless both can."""
     if release := plan.release:
-        pays = plan.receives(other(session.role))
         if pays:
             session.account.check(release.epsilon)
         session.confirm()
         if pays:
             session.account.charge(release.epsilon, release.delta)
-
-
-def _named(
-    session: Session, plan: Plan, side: Side, part: Part, has_stand_in: bool
-) -> tuple[Part, list[str | None]]:
-    """The groups in a secret order among their padding. A stand-in's is public, and first."""
-    if plan.open_names or not side.groups:
-        return part, list(part.names)
-    fits = np.array([len(name.encode(errors="replace")) < NAME_BYTES for name in part.names], bool)
-    if not fits.all():
-        problem = (
-            f"{np.count_nonzero(~fits):,} of your groups have names of over {NAME_BYTES - 1} bytes"
-        )
-        if not plan.release or (has_stand_in and not fits[0]):
-            raise InputError(problem, "Give them shorter names.", kind=Failure.LIMIT)
-        notices.warning(f"{problem}, and are left out.")
-    kept = np.intersect1d(part.groups, np.flatnonzero(fits))
-    if len(kept) > side.groups:
-        has_root = side is plan.helper or plan.helper.groups
+    elif not session.is_local:
+        peer = plan.side(other(session.role))
+        sums = sum(figure.source == peer.role and figure.form != COUNT for figure in plan.figures)
         notices.warning(
-            f"You have {len(kept):,} groups, and only the largest {side.groups:,} are taken. Both "
-            f"give ⟦max_groups {max(len(kept), plan.cells[1]) ** 2 if has_root else len(kept)}⟧ "
-            "for them all."
+            f"These totals have no noise. {printable(session.channel.peer)} has "
+            f"{peer.groups:,} groups and {sums} summed columns."
         )
-        sizes = _noisy_sizes(session, plan, part)[kept]
-        sizes[:has_stand_in] = sizes.max() + 1
-        kept = kept[np.lexsort((session.random.permutation(len(kept)), -sizes))[: side.groups]]
-    order = session.random.permutation(side.groups - has_stand_in) + has_stand_in
-    places = np.full(len(fits), -1)
-    places[kept] = np.append(np.zeros(int(has_stand_in), np.intp), order)[: len(kept)]
-    names: list[str | None] = [None] * side.groups
-    for at in kept.tolist():
-        names[places[at]] = part.names[at]
-    part = replace(part, groups=places[part.groups], names=[name or "" for name in names])
-    return part.take(part.groups >= 0), names
 
 
-def _noisy_sizes(session: Session, plan: Plan, part: Part) -> NDArray[np.int64]:
-    """Each group's people, with a count's noise, or one person could choose which group is shown.
-
-    An identifier has one vote, which its groups share.
-    """
-    assert plan.release
-    count, vote = len(part.names), 1 << 10
-    ids, groups = np.divmod(np.unique(part.ids * count + part.groups), count)
-    sizes = np.bincount(groups, vote // np.bincount(ids)[ids], count).astype(np.int64)
-    return sizes + laplace(session.random, vote * plan.release.scale(0), count)
-
-
-class _Slots:
-    """All buckets' slots in one line, and at the owner the place there of each of its rows."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        tallied: list[Tallied],
-        items: NDArray[np.int32],
-        part: Part,
-        slots: NDArray[np.intp],
-    ) -> None:
-        joined = np.concatenate([bucket.joined for bucket in tallied], axis=-1)
-        self.joined: Words = joined.swapaxes(0, 1).reshape(plan.cells[1], -1)
-        self._places = np.zeros(0, np.intp)
-        if tallied[0].bins is not None:
-            starts = np.arange(len(tallied))[:, None] * (joined.shape[-1] // len(tallied))
-            bins = np.array([bucket.bins for bucket in tallied]) + starts
-            of_identifier = np.zeros(len(part.identifiers), np.intp)
-            of_identifier[items[items >= 0]] = bins[items >= 0]
-            self._places = slots * joined.shape[-1] + of_identifier[part.ids]
-
-    def spread(self, values: NDArray[Any], empty: int) -> NDArray[Any]:
-        """A value for each slot, from one for each row. The helper's stay empty."""
-        line = np.full(self.joined.shape[1], empty, np.int64)
-        line[self._places] = values[: len(self._places)]
-        return line
+def _bins(
+    buckets: Buckets, tallied: list[Tallied], count: int, ids: NDArray[np.intp]
+) -> NDArray[np.intp]:
+    """The owner's bins of these identifiers, among the `count` bins of all buckets."""
+    of_identifier, is_real = np.zeros(buckets.rows.size, np.intp), buckets.rows >= 0
+    if len(ids):
+        firsts = np.arange(0, count, count // len(tallied))[:, None]
+        bins = np.array([bucket.bins for bucket in tallied]) + firsts
+        of_identifier[buckets.rows[is_real]] = bins[is_real]
+    return of_identifier[ids]
 
 
-def _people(session: Session, plan: Plan, slots: _Slots, part: Part) -> Arithmetic:
-    assert part.persons is not None
-    matched = session.runtime.arithmetic(slots.joined[0], 1)
-    persons, groups = slots.spread(part.persons[part.ids], -1), slots.spread(part.groups, 0)
-    return ordering.count_people(session.runtime, plan.owner, matched, persons, groups)[:, None]
-
-
-def _quantiles(
-    session: Session, plan: Plan, slots: _Slots, part: Part, words: Arithmetic
-) -> list[Arithmetic]:
-    found: dict[Quantile, Arithmetic] = {}
-    for count in sorted({quantile.count for quantile in plan.quantiles}):
-        numbers = part.ranked.get(count, np.zeros(len(part.ids)))
-        values, unfit = millionths(numbers)
-        if unfit.any():
-            raise not_millionths(part.titles[count])
-        own = (
-            slots.spread(values, 0),
-            slots.spread(np.where(np.isnan(numbers), -1, part.groups), -1),
+def _note_small_groups(plan: TotalsPlan, found: list[Total]) -> None:
+    least, remedy = max(plan.threshold or 0, 1), "⟦min_count⟧"
+    if plan.release:
+        remedy = "a larger ⟦epsilon⟧, or ⟦exact⟧ and ⟦min_count⟧"
+        if plan.release.sensitivities[0] > 2:
+            remedy = "a smaller ⟦max_groups_per_id⟧, such as 1, or a larger ⟦epsilon⟧"
+    size = f"{'about ' * bool(plan.release)}{least:,}"
+    smaller = f" For smaller groups, both give {remedy}." * (least > 1)
+    if not found or (plan.open_names and not any(total.values[0] for total in found)):
+        notices.warning(
+            f"No group has {size} or more people in common. If some should, check that both "
+            f"join on the same identifier, written alike, or see ⟦id_match⟧.{smaller}"
         )
-        wanted = [quantile for quantile in plan.quantiles if quantile.count == count]
-        counts = words[sum(len(figure.form.radix) for figure in plan.figures[:count])]
-        joined = session.runtime.arithmetic(slots.joined, 64)
-        results = ordering.quantiles(session.runtime, plan.owner, wanted, joined, counts, own)
-        found |= dict(zip(wanted, results, strict=True))
-    return [found[quantile] for quantile in plan.quantiles]
+    elif smaller and plan.has_groups and not plan.open_names:
+        notices.warning(f"Any group of fewer than {size} identifiers is left out.{smaller}")

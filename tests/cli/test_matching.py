@@ -112,6 +112,12 @@ def test_a_newcomers_one_hint_leads_to_a_result_with_margins(tmp_path):
     assert "exists already" in run_cli(*command, "--exact", "--out=o.csv", cwd=tmp_path).stderr
 
 
+def test_a_result_with_no_groups_has_all_its_headings(folder):
+    options = "--id=id", "--id-match=folded", "--by=ad", "--sum=paid", "--bound=paid=0..9"
+    run_cli("join", "ads.csv", "sales.csv", "--local", *options, "--out=o.csv", cwd=folder)
+    assert (folder / "o.csv").read_text().split() == ["group,count,count_margin,paid,paid_margin"]
+
+
 def test_one_user_of_both_tables_is_offered_the_bound_that_suits_the_column(tmp_path):
     (tmp_path / "a.csv").write_text("id\n1\n")
     (tmp_path / "b.csv").write_text("id,paid\n1,4000\n")

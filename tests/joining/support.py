@@ -8,6 +8,10 @@ import pandas as pd
 import pytest
 
 import gcmpc
+from gcmpc.joining.settings import TotalsSettings
+from gcmpc.joining.sql.job import Query
+from gcmpc.joining.sql.syntax import parse
+from gcmpc.table import as_table
 from tests.support import run_sessions
 
 SEVEN_DAYS = "b.day BETWEEN a.day AND a.day + INTERVAL 7 DAY"
@@ -84,6 +88,11 @@ def secure(queries, a, b, **options):
         return lambda session: [gcmpc.query(session, table, sql, **options) for sql in queries]
 
     return run_sessions(party(a), party(b))
+
+
+def prepared(table, sql):
+    """Party a's noisy query, before it meets its peer."""
+    return Query(as_table(table), parse(sql), "a", TotalsSettings())
 
 
 def assert_same(rows, expected, sql):

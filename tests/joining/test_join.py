@@ -7,7 +7,7 @@ import pytest
 
 from gcmpc.errors import InputError, PeerError, ProtocolError
 from gcmpc.joining import Group, grouped, join, match, opening
-from gcmpc.joining.grouped import Join
+from gcmpc.joining.grouped import Join, as_groups
 from gcmpc.joining.settings import TotalsSettings
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
@@ -79,10 +79,11 @@ def test_counts_and_sums_are_those_of_the_plain_join(order, min_count, large, mo
 
 def test_bridges_take_the_buckets():
     site = type("Threads", (OnThreads, Site), {})()
+    exact = TotalsSettings(exact=True)
 
     def side(data, *columns):
         return lambda s: (
-            Join(as_table(data), Key(("id",)), TotalsSettings(exact=True), *columns).run(s, site),
+            as_groups(Join(as_table(data), Key(("id",)), exact, *columns).run(s, site)),
             s.channel,
         )
 
@@ -157,7 +158,7 @@ def test_bad_input_is_refused_before_anything_is_sent(options, problem):
 def test_names_that_do_not_fit_the_announcement_are_refused():
     def breaker(session):
         wrong = msgspec.msgpack.encode({"groups": [], "columns": ["x"]})
-        session.channel.tamper = lambda index, data: wrong if index == 3 else data
+        session.channel.tamper = lambda index, data: wrong if index == 2 else data
         return join(session, {"id": [1]}, ids="id", exact=True)
 
     error, _ = run_sessions(party({"id": [1]}), breaker, record=True, errors=True)

@@ -4,18 +4,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import gcmpc
 from gcmpc.disclosure.release import Release
 from gcmpc.errors import InputError
-from gcmpc.joining.layout import Part
-from gcmpc.joining.plan import Figure, Plan, Side
+from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
+from gcmpc.joining.rows import OwnRows, placed
 from gcmpc.joining.settings import TotalsSettings
 from gcmpc.joining.sql import job, own_rows
-from gcmpc.joining.totals import _named
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import as_table
-from tests.joining.support import QUESTIONS, SEVEN_DAYS, plain, secure, tables
+from tests.joining.support import QUESTIONS, SEVEN_DAYS, plain, prepared, secure, tables
 
 SMALL = {"max_rows_per_id": 3, "max_groups": 16}
 
@@ -74,6 +74,8 @@ def test_one_person_moves_all_figures_by_no_more_than_the_sensitivity(sql, monke
         Release, "draw", lambda self, _, n: np.zeros((len(self.sensitivities), n), int)
     )
     monkeypatch.setattr(Release, "threshold", 1)
+    monkeypatch.setattr(Release, "least_size", lambda *_: 1)
+    monkeypatch.setattr("gcmpc.joining.rows.laplace", lambda _, scale, n: np.zeros(n, int))
     both = tables(3, people=4, most=5, gaps=0.05)
     whole, largest = totals(*both), 0
     plan = seen[-1][0]
@@ -114,7 +116,7 @@ def test_a_failure_that_try_lets_through_leaves_out_that_person_alone(failing, c
     table = as_table({"id": range(9), "x": range(9), "day": [date(2026, 1, 1)] * 9})
     sql = f"""SELECT y IS NULL, COUNT(*) FROM (SELECT id, {failing} AS y FROM a GROUP BY id)
         JOIN b USING (id) GROUP BY 1"""
-    own = job.Query(table, sql, "a", TotalsSettings())._own
+    own = prepared(table, sql)._rows
     assert sorted(own.identifiers) == list("01245678")
     assert "fails for 1 of your identifiers" in caplog.text
 
@@ -123,7 +125,7 @@ def test_a_query_that_fails_for_everyone_stops(monkeypatch):
     monkeypatch.setattr(own_rows, "_MOST_FAILING", [3])
     sql = "SELECT COUNT(*) FROM a JOIN b USING (id) WHERE dayofweek(to_days(x)) > 0"
     with pytest.raises(InputError, match="Not implemented"):
-        job.Query(as_table({"id": range(9), "x": range(9)}), sql, "a", TotalsSettings())
+        prepared({"id": range(9), "x": range(9)}, sql)
 
 
 def test_a_result_that_is_paid_for_is_not_lost_to_a_functions_range():
@@ -140,14 +142,53 @@ def test_a_figure_that_has_no_margin_is_not_shown(monkeypatch):
     assert (found.rows, found.margins) == ([[1, None]], [[4, None]])
 
 
-def test_one_person_does_not_decide_which_groups_are_kept():
-    ids, groups = np.arange(101), np.arange(101) // 50 % 2  # 51 people, and 50
-    part = Part(list(map(str, ids)), ids, groups, ["larger", "smaller"])
-    sides = Side("a", 101, groups=1), Side("b", 101)
-    plan = Plan(*sides, (Figure("a", distinct=True),), TotalsSettings())
-    session = SimpleNamespace(random=Randomness())
-    kept = [_named(session, plan, sides[0], part, False)[1] for _ in range(200)]
-    assert 30 < kept.count(["smaller"]) < 100  # 28 in 100 are expected
+def choices(sizes, places, trials, epsilon=1):
+    """For groups of these sizes, each trial's kept groups and the noise on their counts."""
+    groups, random = np.repeat(np.arange(len(sizes)), sizes), Randomness()
+    ids = np.arange(len(groups))
+    rows = OwnRows(list(map(str, ids)), ids, groups, list(map(str, range(len(sizes)))))
+    sides = TableSide("a", len(ids), places, chooses=True), TableSide("b", len(ids))
+    plan = TotalsPlan(*sides, (Figure("a", distinct=True),), TotalsSettings(epsilon, to="b"))
+    for _ in range(trials):
+        noise = plan.release.draw(random, places)[0]
+        names = placed(random, plan, sides[0], rows, noise).names
+        yield {int(name): draw for name, draw in zip(names, noise, strict=True) if name}
+
+
+def test_choosing_groups_and_counting_them_take_one_epsilon_together():
+    """Each small group is a trial, in which it must pass a rival and then look large.
+
+    With separate noise for the choice, one more person makes that about e^1.7 times as likely.
+    """
+
+    def hits(size):
+        found = choices([size] * 1000 + [32] * 1000, places=1000, trials=25)
+        count = sum(size + draw > 30 for kept in found for at, draw in kept.items() if at < 1000)
+        return stats.binomtest(int(count), 25_000).proportion_ci(0.9999)
+
+    without, with_ = hits(29), hits(30)
+    assert 0.6 < np.log(with_.low / without.high) <= 1
+
+
+def test_a_group_that_one_person_makes_pushes_no_other_out():
+    assert not any(choices([1] * 500, places=2, trials=20))
+    assert all(kept.keys() == {0, 1} for kept in choices([45, 45] + [1] * 500, 2, 20))
+
+
+def test_where_both_parties_choose_groups_the_count_pays_for_it():
+    sql = "SELECT g, h, COUNT(DISTINCT id) FROM a JOIN b USING (id) GROUP BY g, h"
+    for rows, sensitivity in (20, 8 * 8), (50, 8 * 8 + 8):
+        query = prepared({"id": range(rows), "g": ["x"] * rows}, sql)
+        plan = query.plan({"a": query.shape, "b": query.shape})
+        assert plan.release.sensitivities == (sensitivity,)
+
+
+def test_the_largest_groups_are_shown_and_their_owner_is_told(caplog):
+    a = {"id": range(100), "g": ["big"] * 50 + ["middle"] * 30 + ["small"] * 20}
+    sql = "SELECT g, COUNT(DISTINCT id) FROM a JOIN b USING (id) GROUP BY g"
+    (found,), _ = secure([sql], a, {"id": range(100)}, epsilon=1000, max_groups=2)
+    assert found.rows == [["big", 50], ["middle", 30]]
+    assert "Both give --max-groups 3" in caplog.text
 
 
 def test_an_averages_bound_does_not_clip_a_sum():

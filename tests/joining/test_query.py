@@ -8,11 +8,17 @@ import pytest
 import gcmpc
 from gcmpc.errors import InputError, PeerError, ProtocolError
 from gcmpc.joining.opening import Total
-from gcmpc.joining.settings import TotalsSettings
 from gcmpc.joining.sql import job
-from gcmpc.joining.sql.job import Query
 from gcmpc.table import as_table
-from tests.joining.support import QUESTIONS, SEVEN_DAYS, assert_same, plain, secure, tables
+from tests.joining.support import (
+    QUESTIONS,
+    SEVEN_DAYS,
+    assert_same,
+    plain,
+    prepared,
+    secure,
+    tables,
+)
 from tests.support import run_sessions
 
 EXACT = {"exact": True, "min_count": 0, "max_rows_per_id": 3}
@@ -255,15 +261,15 @@ def test_a_day_is_not_taken_for_the_person():
 def test_no_filter_makes_that_refusal_hang_on_one_person():
     sql = """SELECT COUNT(*) FROM (FROM a WHERE id = 0) a JOIN b ON a.id = b.id AND a.x = b.x"""
     table = {"id": [0] * 5 + [1, 2, 3], "x": range(8)}
-    assert Query(as_table(table), sql, "a", TotalsSettings()).shape().rows == 8
+    assert prepared(table, sql).shape.rows == 8
 
 
 def test_noise_is_refused_where_people_share_an_identifier():
     sql = "SELECT COUNT(*) FROM a JOIN b ON {} = b.id"
     table = as_table({"id": ["ann", "al"]})
-    Query(table, sql.format("md5(lower(trim(a.id)))"), "a", TotalsSettings())
+    prepared(table, sql.format("md5(lower(trim(a.id)))"))
     with pytest.raises(InputError, match="one identifier to several people"):
-        Query(table, sql.format("left(a.id, 1)"), "a", TotalsSettings())
+        prepared(table, sql.format("left(a.id, 1)"))
 
 
 def test_identifiers_keep_their_zeros_in_any_sub_query_and_names_may_have_accents():

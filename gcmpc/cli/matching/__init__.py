@@ -1,1 +1,1 @@
-"""`gcmpc match` and `gcmpc join`."""
+"""`gcmpc match`, `gcmpc join` and `gcmpc query`."""

@@ -1,24 +1,26 @@
 """`gcmpc match`, `gcmpc join` and `gcmpc query`."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
 
 from gcmpc.cli import output
 from gcmpc.cli.driver import Job, Seat, drive, owners
 from gcmpc.cli.matching import results
-from gcmpc.cli.options import Force, Peers, option_groups
+from gcmpc.cli.options import Force, Peers, Texts, flag, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.cli.vertical.cluster import ClusterOptions
-from gcmpc.cli.vertical.options import KeyOptions, Tables, shared_or_own
+from gcmpc.cli.vertical.options import KeyOptions, MatchingOptions, Tables, shared_or_own
 from gcmpc.errors import InputError, printable
 from gcmpc.joining.settings import DEFAULT_ROWS_PER_ID, TotalsSettings
 from gcmpc.progress import notices
+from gcmpc.settings import Setting
 
 if TYPE_CHECKING:
+    from gcmpc.joining import QueryResult
     from gcmpc.joining.sql.job import Query
     from gcmpc.session import Session
     from gcmpc.table import Table
@@ -26,26 +28,48 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Out = Annotated[
-    list[Path] | None,
-    Option(
-        metavar="FILE",
-        help="Write the result here, as CSV, xlsx or Parquet. --local takes one, or one each.",
-    ),
-]
+
+@dataclass(frozen=True)
+class JoinedFiles:
+    """The table that a party reads, and the result that it writes."""
+
+    tables: Tables
+    reading: TableArguments
+    out: list[Path] | None = option(
+        "Write the result here, as CSV, xlsx or Parquet. --local takes one, or one each.", "FILE"
+    )
+    force: Force = False
+
+    def table(self, seat: Seat) -> "Table":
+        from gcmpc.table import read_table
+
+        return read_table(seat.own("TABLE", self.tables), self.reading.options(seat))
+
+    def path(self, seat: Seat, to: str) -> Path | None:
+        """Under --local, a single file is that of the first who gets the result."""
+        from gcmpc.table import check_result
+
+        path = shared_or_own(seat, "--out", self.out)
+        if not path or (seat.local and len(self.out or ()) == 1 and seat.name != "ab"[to == "b"]):
+            return None
+        check_result(path, replace=self.force)
+        return path
+
+    def save(self, session: "Session", path: Path | None, found: "QueryResult | None") -> Result:
+        """Write totals in step with the peer, if this party has them and wants a file."""
+        from gcmpc.session.saving import save_result
+        from gcmpc.table import encode_table
+
+        if path and found is None:
+            notices.warning(f"Only the peer gets the result, so {printable(path)} is not written.")
+            path = None
+        data = encode_table(path, results.as_columns(found)) if path and found else b""
+        save_result(session, path, data, secret=True, replace=self.force)
+        return {"columns": found and found.columns, "out": path}
 
 
 @app.command()
-@option_groups
-def match(
-    tables: Tables,
-    keys: KeyOptions,
-    reading: TableArguments,
-    spreading: ClusterOptions,
-    peers: Peers,
-    out: Out = None,
-    force: Force = False,
-) -> None:
+def match(files: JoinedFiles, keys: KeyOptions, spreading: ClusterOptions, peers: Peers) -> None:
     """Find the rows that every peer has too.
 
     Each party gets its own common rows, in an order that all have. It learns nothing of the
@@ -56,59 +80,42 @@ def match(
         from gcmpc.joining.common import Match
         from gcmpc.session.saving import save_result
 
-        path = _own_out(seat, out, force, "a")
-        table, key = _own_table(seat, tables, reading, keys)
+        path, key, table = files.path(seat, "a"), _key(seat, keys), files.table(seat)
         matching, site = Match(table, key, keys.max_peer_rows), spreading.start(seat, peers.timeout)
-        cells = results.cells_of(table) if path or not (out or peers.json) else None
+        encode = (
+            results.rows_encoder(table, path) if path or not (files.out or peers.json) else None
+        )
 
         def job(session: "Session") -> Result:
             rows, peer_rows = matching.run(session, site)
-            result = {
+            data = encode(rows) if encode else b""
+            save_result(session, path, data, secret=True, replace=files.force)
+            return {
                 "rows": len(rows),
                 "own_rows": table.rows,
                 "peer_rows": max(peer_rows.values()),
                 "rows_at": {session.peers[role].peer: count for role, count in peer_rows.items()},
                 "out": path,
-            }
-            data = results.encode_rows(table, cells, rows, path) if cells else b""
-            save_result(session, path, data, secret=True, replace=force)
-            return result | ({"text": data.decode()} if cells and not path else {})
+            } | ({"text": data.decode()} if encode and not path else {})
 
         return job
 
-    drive(peers, prepare, results.show_match, local_names=owners(tables))
+    drive(peers, prepare, results.show_match, local_names=owners(files.tables))
 
 
 @app.command()
-@option_groups
 def join(
-    tables: Tables,
+    files: JoinedFiles,
     keys: KeyOptions,
     settings: TotalsSettings,
-    reading: TableArguments,
     spreading: ClusterOptions,
     peers: Peers,
-    by: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Group by this column. At most one party gives it."),
-    ] = None,
-    sums: Annotated[
-        list[str] | None,
-        Option("--sum", metavar="COLUMN", help="Add this column up. May be repeated."),
-    ] = None,
-    bound: Annotated[
-        list[str] | None,
-        Option(
-            metavar="COLUMN=LOW..HIGH",
-            help="What one person can add to a group's sum of this party's column.",
-        ),
-    ] = None,
-    wide: Annotated[
-        bool,
-        Option("--wide", help="For exact sums past 100,000 rows, allow over six decimal places."),
-    ] = False,
-    out: Out = None,
-    force: Force = False,
+    by: Texts = option("Group by this column. At most one party gives it.", "COLUMN"),
+    sums: Texts = option("Add this column up. May be repeated.", "COLUMN", name="--sum"),
+    bound: Texts = option(
+        "What one person can add to a group's sum of this party's column.", "COLUMN=LOW..HIGH"
+    ),
+    wide: bool = flag("For exact sums past 100,000 rows, allow over six decimal places."),
 ) -> None:
     """Count and sum over the common identifiers, by group, with noise.
 
@@ -117,38 +124,36 @@ def join(
     """
 
     def prepare(seat: Seat) -> Job:
-        from gcmpc.joining.grouped import Join
+        import numpy as np
 
-        path = _own_out(seat, out, force, settings.to)
-        table, key = _own_table(seat, tables, reading, keys)
+        from gcmpc.joining.grouped import Join, as_groups
+
+        path, key, table = files.path(seat, settings.to), _key(seat, keys), files.table(seat)
         named = [*(by or ()), *(sums or ())]
-        left = _left_to_peer(seat, table, named)
+        left = [n for n in seat.mine(named) if seat.local and n in named and n not in table]
         groups, columns = ([n for n in seat.mine(names) if n not in left] for names in (by, sums))
         if len(groups) > 1:
             raise InputError("--by is given more than once", "Put the groups in one column.")
-        joining = Join(
-            table,
-            key,
-            settings,
-            groups[0] if groups else None,
-            columns,
-            bound=_own_bounds(seat, bound, sums, columns),
-            wide=wide,
-            max_peer_rows=keys.max_peer_rows,
-            is_local=seat.local,
+        bounds, group = _own_bounds(seat, bound, sums, columns), groups[0] if groups else None
+        own = Join(
+            table, key, settings, group, columns, bounds, wide, keys.max_peer_rows, seat.local
         )
         site = spreading.start(seat, peers.timeout)
 
         def job(session: "Session") -> Result:
-            if seat.local and named:
-                _check_left(session, table, named, left)
-            found = joining.run(session, site)
-            listed = None if found is None else results.listed(found)
-            own = _save(
-                session, path, force, None if listed is None else results.as_columns(listed)
-            )
+            if seat.local and named:  # refuse a name that each party has left to the other
+                lacking = np.array([name in left for name in named], bool)
+                for at in np.flatnonzero(lacking & session.channel.exchange_array(lacking)):
+                    table.find(named[at])
+            found = own.run(session, site)
+            result = {"groups": found and [*map(results.fields, as_groups(found))]}
             noise = {} if settings.exact else {"epsilon": settings.epsilon}
-            return {"groups": listed, "min_count": joining.threshold, **noise, "out": own}
+            return {
+                **result,
+                "min_count": own.plan.threshold,
+                **noise,
+                **files.save(session, path, found),
+            }
 
         return job
 
@@ -156,41 +161,22 @@ def join(
 
 
 @app.command()
-@option_groups
 def query(
-    tables: Tables,
+    files: JoinedFiles,
+    keys: MatchingOptions,
     settings: TotalsSettings,
-    reading: TableArguments,
     spreading: ClusterOptions,
     peers: Peers,
-    sql: Annotated[
-        str,
-        Option(metavar="TEXT|@FILE", help="A SELECT on the tables a and b. Both give the same."),
-    ],
-    bound: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME=LOW..HIGH",
-            help="For a column of the result: what one identifier can add to a group's sum, or the "
-            "range of one value in an average or a quantile. Both give the same.",
-        ),
-    ] = None,
-    max_rows_per_id: Annotated[
-        int, Option(metavar="N", help="Pad each of this party's identifiers to so many rows.")
-    ] = DEFAULT_ROWS_PER_ID,
-    id_match: Annotated[
-        Literal["folded", "exact", "number", "alphanumeric"] | None,
-        Option(help="How identifiers are compared. Both give the same.", case_sensitive=False),
-    ] = None,
-    max_peer_rows: Annotated[
-        int | None,
-        Option(metavar="N", help="For exact totals, the most rows that the peer may have."),
-    ] = None,
-    explain: Annotated[
-        bool, Option("--explain", help="Print the plan and the margins, and call no peer.")
-    ] = False,
-    out: Out = None,
-    force: Force = False,
+    sql: Annotated[str, Setting("A SELECT on the tables a and b. Both give it.", "TEXT|@FILE")],
+    bound: Texts = option(
+        "For a column of the result: what one identifier can add to a group's sum, or the range of "
+        "one value in an average or a quantile. Both give the same.",
+        "NAME=LOW..HIGH",
+    ),
+    max_rows_per_id: int = option(
+        "Pad each of this party's identifiers to so many rows.", "N", DEFAULT_ROWS_PER_ID
+    ),
+    explain: bool = flag("Print the plan and the margins, and call no peer."),
 ) -> None:
     """Run SQL over both parties' tables, and get totals with noise.
 
@@ -200,38 +186,28 @@ def query(
     def own_query(seat: Seat) -> "Query":
         from gcmpc.joining.sql.job import Query
         from gcmpc.joining.sql.syntax import parse, read_sql
-        from gcmpc.table import read_table
 
-        parse(text := read_sql(sql))  # before a large table is read
+        tree, is_local = parse(read_sql(sql)), seat.local and not explain
         seat.claim_role(role := seat.role or ("b" if seat.index else "a"), "the query")
-        return Query(
-            read_table(seat.own("TABLE", tables), reading.options(seat)),
-            text,
-            role,
-            settings,
-            bound=bound,
-            max_rows_per_id=max_rows_per_id,
-            id_match=id_match,
-            max_peer_rows=max_peer_rows,
-            is_local=seat.local and not explain,
-        )
+        limits = max_rows_per_id, keys.id_match, keys.max_peer_rows
+        return Query(files.table(seat), tree, role, settings, bound, *limits, is_local)
 
     def prepare(seat: Seat) -> Job:
-        path = _own_out(seat, out, force, settings.to)
-        own, site = own_query(seat), spreading.start(seat, peers.timeout)
+        path, own = files.path(seat, settings.to), own_query(seat)
+        site = spreading.start(seat, peers.timeout)
 
         def job(session: "Session") -> Result:
-            found = own.run(session, site)
-            result = results.of_query(found)
-            written = _save(session, path, force, results.query_columns(result) if found else None)
-            return result | {"out": written}
+            found = results.finite(own.run(session, site))
+            return (results.fields(found) if found else {"rows": None}) | files.save(
+                session, path, found
+            )
 
         return job
 
     if explain:
         from gcmpc.joining.sql.explain import explanation
 
-        found = explanation(own_query(_seat_alone(peers, len(tables))))
+        found = explanation(own_query(_seat_alone(peers, len(files.tables))))
         output.emit(found, results.show_explanation, as_json=peers.json)
     else:
         drive(peers, prepare, results.show_query)
@@ -239,7 +215,6 @@ def query(
 
 def _seat_alone(peers: Peers, tables: int) -> Seat:
     """For work without the peer. The cards' names give the role, as they would at a meeting."""
-    from gcmpc.progress import no_progress
     from gcmpc.session.connecting import Contacts
 
     name, names = "a", ["a", "b"]
@@ -247,70 +222,19 @@ def _seat_alone(peers: Peers, tables: int) -> Seat:
         contacts = Contacts.load(peers.key, peers.peer)
         name = contacts.identity.card.name
         names = sorted([name, *(card.name for card in contacts.cards)])
-    return Seat(name, names, tables > 1, peers.role, no_progress)
+    return Seat(name, names, tables > 1, peers.role)
 
 
-def _own_bounds(
-    seat: Seat, bounds: list[str] | None, sums: list[str] | None, own: list[str]
-) -> list[str]:
+def _own_bounds(seat: Seat, bounds: Texts, sums: Texts, own: list[str]) -> list[str]:
     """Under --local, a bound with no mark is for each party that adds its column up."""
     from gcmpc.table.table import name_key
 
     every = {name_key(name.removeprefix("a:").removeprefix("b:")) for name in sums or ()}
-    peers_only = every - set(map(name_key, own)) if seat.local else set()
-    return [
-        text for text in seat.mine(bounds) if name_key(text.rpartition("=")[0]) not in peers_only
-    ]
+    theirs = every - set(map(name_key, own)) if seat.local else set()
+    return [text for text in seat.mine(bounds) if name_key(text.rpartition("=")[0]) not in theirs]
 
 
-def _own_out(seat: Seat, out: list[Path] | None, force: bool, to: str) -> Path | None:
-    """The file to write. Under --local, a single one is that of the first who gets the result."""
-    from gcmpc.table import check_result
-
-    path = shared_or_own(seat, "--out", out)
-    if path is None or (seat.local and len(out or ()) == 1 and seat.name != "ab"[to == "b"]):
-        return None
-    check_result(path, replace=force)
-    return path
-
-
-def _save(
-    session: "Session", path: Path | None, force: bool, columns: dict[str, list[Any]] | None
-) -> Path | None:
-    """Write totals in step with the peer, if this party has them and wants a file."""
-    from gcmpc.session.saving import save_result
-    from gcmpc.table import encode_table
-
-    if path and columns is None:
-        notices.warning(f"Only the peer gets the result, so {printable(path)} is not written.")
-        path = None
-    data = encode_table(path, columns) if path and columns else b""
-    save_result(session, path, data, secret=True, replace=force)
-    return path
-
-
-def _own_table(
-    seat: Seat, tables: list[Path], reading: TableArguments, keys: KeyOptions
-) -> tuple["Table", "Key"]:
-    from gcmpc.table import read_table
-
-    if not seat.mine(keys.identifier):
+def _key(seat: Seat, keys: KeyOptions) -> "Key":
+    if not (seat.mine(keys.identifier) and (key := keys.key(seat))):
         raise InputError("--id is missing", "Name the column that identifies a row: --id COLUMN.")
-    table = read_table(seat.own("TABLE", tables), reading.options(seat))
-    key = keys.key(seat)
-    assert key
-    return table, key
-
-
-def _left_to_peer(seat: Seat, table: "Table", names: list[str]) -> list[str]:
-    """Under --local, the names with no mark that this table lacks."""
-    return [name for name in seat.mine(names) if seat.local and name in names and name not in table]
-
-
-def _check_left(session: "Session", table: "Table", names: list[str], left: list[str]) -> None:
-    """Refuse a name that each party has left to the other."""
-    import numpy as np
-
-    lacking = np.array([name in left for name in names], bool)
-    for at in np.flatnonzero(lacking & session.channel.exchange_array(lacking)):
-        table.find(names[at])
+    return key

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,33 +17,29 @@ if TYPE_CHECKING:
 
     from gcmpc.joining import Group, QueryResult
     from gcmpc.table import Table
-    from gcmpc.table.values.cells import Written
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
-def cells_of(table: "Table") -> dict[str, "Written"]:
-    return {name: cells.written() for name, cells in zip(table.names, table.cells, strict=True)}
-
-
-def encode_rows(
-    table: "Table", cells: dict[str, "Written"], rows: "NDArray[np.intp]", path: Path | None
-) -> bytes:
-    """These rows, with each cell as the table has it."""
+def rows_encoder(table: "Table", path: Path | None) -> "Callable[[NDArray[np.intp]], bytes]":
+    """For some of its rows, with each cell as the table has it."""
     import numpy as np
 
     from gcmpc.table import encode_table, format_csv
 
     is_csv = path is None or path.suffix.lower() == ".csv"
-    columns = {
-        name: np.array(c.texts if is_csv else [*map(_stored, c.texts)], object)[
-            c.codes[rows]
-        ].tolist()
-        for name, c in cells.items()
-    }
-    if path is None or is_csv:  # between semicolons 1.234 may be 1234, which commas would change
-        return format_csv(columns, ";" if table.locale.separator == ";" else ",").encode()
-    return encode_table(path, columns)
+    cells = {name: column.written() for name, column in zip(table.names, table.cells, strict=True)}
+
+    def encode(rows: "NDArray[np.intp]") -> bytes:
+        texts = {name: c.texts if is_csv else [*map(_stored, c.texts)] for name, c in cells.items()}
+        columns = {n: np.array(texts[n], object)[c.codes[rows]].tolist() for n, c in cells.items()}
+        if (
+            path is None or is_csv
+        ):  # between semicolons 1.234 may be 1234, which commas would change
+            return format_csv(columns, ";" if table.locale.separator == ";" else ",").encode()
+        return encode_table(path, columns)
+
+    return encode
 
 
 def _stored(text: str) -> object:
@@ -65,47 +62,27 @@ def show_match(result: Result) -> str:
     return f"{counts} For a file of its own, give --out once for each party."
 
 
-def listed(groups: "list[Group]") -> list[dict[str, Any]]:
-    return [{k: v for k, v in vars(g).items() if k != "margins" or v is not None} for g in groups]
+def fields(found: "Group | QueryResult") -> Result:
+    return {k: x for k, x in vars(found).items() if k != "noisy" and (k, x) != ("margins", None)}
 
 
-def as_columns(groups: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    return query_columns(_as_query(groups))
-
-
-def _as_query(groups: list[dict[str, Any]]) -> Result:
-    margins = [[None, *group["margins"].values()] for group in groups if "margins" in group]
-    return {
-        "columns": ["group", "count", *(groups[0]["sums"] if groups else ())],
-        "rows": [[group["group"], group["count"], *group["sums"].values()] for group in groups],
-        "margins": margins or None,
-    }
-
-
-def of_query(found: "QueryResult | None") -> Result:
+def finite(found: "QueryResult | None") -> "QueryResult | None":
     """JSON has no way to write an infinite number."""
-    if found is None:
-        return {"columns": None, "rows": None}
-    rows = [
-        [None if isinstance(x, float) and not math.isfinite(x) else x for x in row]
-        for row in found.rows
-    ]
-    return {"columns": found.columns, "rows": rows} | (
-        {} if found.margins is None else {"margins": found.margins}
-    )
+    for row in found.rows if found else ():
+        row[:] = [None if isinstance(x, float) and not math.isfinite(x) else x for x in row]
+    return found
 
 
-def query_columns(result: Result) -> dict[str, list[Any]]:
+def as_columns(found: "QueryResult") -> dict[str, list[Any]]:
     """Each figure's margin follows it, and no two headings are alike."""
     from gcmpc.table.table import name_key
 
     columns: dict[str, list[Any]] = {}
-    for at, name in enumerate(result["columns"]):
-        margins = [row[at] for row in result.get("margins") or ()]
-        own = {name: [row[at] for row in result["rows"]], f"{name}_margin": margins}
-        for heading, cells in list(own.items())[
-            : 1 + any(margin is not None for margin in margins)
-        ]:
+    for at, name in enumerate(found.columns):
+        own = {name: [row[at] for row in found.rows]}
+        if at in found.noisy:
+            own[f"{name}_margin"] = [row[at] for row in found.margins or ()]
+        for heading, cells in own.items():
             while name_key(heading) in map(name_key, columns):
                 heading = f"sum:{heading}"
             columns[heading] = cells
@@ -113,19 +90,16 @@ def query_columns(result: Result) -> dict[str, list[Any]]:
 
 
 def show_join(result: Result) -> str:
-    groups = result["groups"]
-    table = _as_query(groups) if groups is not None else {"rows": None}
-    for row in table["rows"] or ():
-        row[0] = "(all)" if row[0] is None else row[0] or "(empty)"
-    lines = [show_query(table | {"out": result["out"]}, "group")]
+    groups, names = result["groups"], {None: "(all)", "": "(empty)"}
+    rows = groups and [
+        [names.get(g["group"], g["group"]), g["count"], *g["sums"].values()] for g in groups
+    ]
+    margins = [[None, *group["margins"].values()] for group in groups or () if "margins" in group]
+    shown = show_query(result | {"rows": rows, "margins": margins}, "group")
     if hidden := sum(group["count"] is None for group in groups or ()):
-        lines.append(
-            f"Hidden, with fewer than {result['min_count']:,} common identifiers: "
-            f"{hidden:,} of {len(groups):,}."
-        )
-    elif groups and "epsilon" in result and result["min_count"]:
-        lines.append(f"A group of fewer than about {result['min_count']:,} people is left out.")
-    return "\n".join(lines)
+        least = f"fewer than {result['min_count']:,} common identifiers"
+        shown += f"\nHidden, with {least}: {hidden:,} of {len(groups):,}."
+    return shown
 
 
 def show_query(result: Result, line: str = "row") -> str:
@@ -159,6 +133,6 @@ def _shown(cell: object, margin: object = None) -> str:
         return f"{_shown(cell)} ± {_shown(margin)}"
     if isinstance(cell, float):
         return f"{cell:.15g}"
-    return (
-        "-" if cell is None else f"{cell:f}" if isinstance(cell, Decimal) else printable(cell, 200)
-    )
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"
+    return "-" if cell is None else printable(cell, 200)

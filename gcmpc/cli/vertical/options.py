@@ -43,22 +43,26 @@ ReasonCodes = Annotated[
 
 
 @dataclass(frozen=True)
-class KeyOptions:
-    """Under --local a column is every party's, unless it is marked: `a:COLUMN`."""
-
-    identifier: Texts = option(
-        "Match rows by this column, not by position. Several make one key.", "COLUMN", name="--id"
-    )
+class MatchingOptions:
     id_match: Literal["folded", "exact", "number", "alphanumeric"] | None = option(
         "How identifiers are compared: without letter case (folded, the default), as they are, "
         "without leading zeros, or without punctuation. All give the same."
     )
-    person: Texts = option("Which of several --id columns name a person. All give it.", "COLUMN")
     max_peer_rows: int | None = option(
         "Match against no more of a peer's identifiers. By default, ten times this table's rows or "
         "100,000, whichever is more.",
         "N",
     )
+
+
+@dataclass(frozen=True)
+class KeyOptions(MatchingOptions):
+    """Under --local a column is every party's, unless it is marked: `a:COLUMN`."""
+
+    identifier: Texts = option(
+        "Match rows by this column, not by position. Several make one key.", "COLUMN", name="--id"
+    )
+    person: Texts = option("Which of several --id columns name a person. All give it.", "COLUMN")
 
     def key(self, seat: Seat) -> "Key | None":
         from gcmpc.table.identifiers import Key

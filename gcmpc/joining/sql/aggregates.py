@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -13,16 +13,18 @@ from sqlglot import exp
 
 from gcmpc.disclosure.bounds import DIGITS, Bound
 from gcmpc.errors import Failure, InputError
-from gcmpc.joining.forms import DECIMAL, Form
+from gcmpc.joining.forms import DECIMAL
 from gcmpc.joining.plan import Figure, Quantile
 from gcmpc.joining.sql.statement import Statement, owner_of
 from gcmpc.joining.sql.syntax import Node, refusal, text
+from gcmpc.roles import ROLES
 from gcmpc.table.limits import listed, quoted
 
 #: A noisy quantile comes from so many equal ranges of its bound.
 RANGES = 32
 MAX_AGGREGATES = 32
 _QUANTILES = exp.Median, exp.PercentileCont, exp.PercentileDisc, exp.Quantile
+_SUPPORTED = exp.Count, exp.CountIf, exp.Sum, exp.Avg, *_QUANTILES
 _SHARE = re.compile(r"0?\.\d{1,4}0*|[01](\.0*)?")
 
 Numbers = NDArray[np.float64]
@@ -38,30 +40,20 @@ class Aggregate:
     blur: float = 0
 
 
-@dataclass
-class Figures:
-    """`bounds` is None for exact totals. `missing` then lists the results that lack one."""
+class Aggregates:
+    """`bounds` is None for exact totals."""
 
-    statement: Statement
-    bounds: Mapping[str, Bound] | None
-    figures: list[Figure] = field(default_factory=list)
-    #: By figure, what a joined row adds. None counts the rows, or the identifiers.
-    values: list[Node | None] = field(default_factory=list)
-    titles: list[str] = field(default_factory=list)
-    quantiles: list[Quantile] = field(default_factory=list)
-    #: By figure, the values that it counts and of which an exact quantile is taken.
-    ranked: dict[int, Node] = field(default_factory=dict)
-    #: Each with its argument, and whether the bound is that of one value.
-    missing: list[tuple[str, Node, bool]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        nodes = self.statement.aggregates
+    def __init__(self, statement: Statement, bounds: Mapping[str, Bound] | None) -> None:
+        self.statement, self.bounds, nodes = statement, bounds, statement.aggregates
         if len(nodes) > MAX_AGGREGATES:
             problem = f"is past the limit of {MAX_AGGREGATES} aggregates"
             raise refusal(nodes[-1], problem, "Ask for some in another query.")
-        self._add(Figure(self.statement.outer, distinct=True, shown="never"), None, "identifiers")
-        self._unused = {name.lower(): name for name in self.bounds or ()}
-        self.aggregates = [self._aggregate(place, node) for place, node in enumerate(nodes)]
+        self.figures = [Figure(statement.outer, distinct=True, shown="never")]
+        self.quantiles: list[Quantile] = []
+        #: Each result that lacks a bound, its argument, and whether the bound is that of one value.
+        self.missing: list[tuple[str, Node, bool]] = []
+        self._unused = {name.lower(): name for name in bounds or ()}
+        self.each = [self._aggregate(place, node) for place, node in enumerate(nodes)]
         if self._unused:
             raise InputError(
                 f"⟦bound⟧ names {quoted(next(iter(self._unused.values())))}, which is no sum, "
@@ -70,52 +62,45 @@ class Figures:
                 kind=Failure.QUERY,
             )
 
-    def _add(self, figure: Figure, value: Node | None, title: str) -> int:
-        if value is not None:
-            figure = replace(figure, source=owner_of(value, self.statement.outer))
-        for index, known in enumerate(self.figures):
-            if (replace(known, shown=figure.shown), self.values[index]) == (figure, value):
-                self.figures[index] = figure if figure.shown == "whole" else known
-                return index
-        self.figures.append(figure)
-        self.values.append(value)
-        self.titles.append(title)
-        return len(self.figures) - 1
+    def _add(self, figure: Figure, value: Node | None, title: str = "") -> int:
+        source = self.statement.outer if value is None else owner_of(value, self.statement.outer)
+        figure = replace(figure, source=source, value=value, title=title)
+        if figure not in self.figures:
+            self.figures.append(figure)
+        place = self.figures.index(figure)
+        if figure.shown == "whole":
+            self.figures[place] = replace(self.figures[place], shown="whole")
+        return place
 
     def _aggregate(self, place: int, node: Node) -> Aggregate:
-        call, test = (
-            (node.this, node.expression.this) if isinstance(node, exp.Filter) else (node, None)
-        )
-        argument = call.this
+        call = node.this if isinstance(node, exp.Filter) else node
+        argument, test = call.this, None if call is node else node.expression.this
         if argument is not None and argument.find(exp.AggFunc):
-            raise refusal(
-                node, "has an aggregate inside", "Work it out in a sub-query on one table."
-            )
+            hint = "Work it out in a sub-query on one table."
+            raise refusal(node, "has an aggregate inside", hint)
         if isinstance(argument, exp.Distinct) and isinstance(call, exp.Count):
             return self._identifiers(node, argument.expressions[0].unnest(), test)
-        if isinstance(argument, exp.Distinct | exp.Order) or not isinstance(
-            call, (exp.Count, exp.CountIf, exp.Sum, exp.Avg, *_QUANTILES)
-        ):
-            hint = (
-                "There are COUNT, COUNT(DISTINCT identifier), SUM, AVG, MEDIAN and QUANTILE_CONT."
-            )
+        if isinstance(argument, exp.Distinct | exp.Order) or not isinstance(call, _SUPPORTED):
+            hint = "There are COUNT, COUNT(DISTINCT identifier), SUM, AVG, MEDIAN and quantiles."
             raise refusal(node, "is not supported over both tables", hint)
         is_bare = argument is None or argument.is_star
         if call.expressions or (is_bare and not isinstance(call, exp.Count)):
             raise refusal(node, "must have one value to work on", "Name one, or use COUNT(*).")
         if isinstance(call, exp.CountIf):
-            argument = _when(argument, exp.Literal.number(1))
+            argument = _when(argument)
         elif is_bare:
-            argument = None if test is None else exp.Literal.number(1)
+            argument = None
         if test is not None:
-            argument = _when(test, argument)
+            argument = _when(test, then=argument)
         is_count = isinstance(call, exp.Count | exp.CountIf)
         name, bound = self._bound(place, argument, is_count)
         if is_count:
-            figure = Figure(self.statement.outer, per_row=self.bounds is not None)
+            figure = Figure(None, per_row=self.bounds is not None)
             if bound:
                 figure = replace(figure, bound=(0, _most_rows(node, bound)), per_row=False)
-            return Aggregate([self._add(figure, argument and _known(argument), name)], _count, True)
+            return Aggregate(
+                [self._add(figure, argument and _known(argument), name)], is_count=True
+            )
         assert argument is not None
         if self.bounds is None:
             return self._exact(call, argument, name)
@@ -139,10 +124,8 @@ class Figures:
         is_sure = role == statement.outer and self.bounds is not None
         if not (is_sure or statement.kind in ("inner", "semi")):
             tests.append(argument.is_(exp.null()).not_())
-        value = _when(exp.and_(*tests), exp.Literal.number(1)) if tests else None
-        return Aggregate(
-            [self._add(Figure(statement.outer, distinct=True), value, "")], _count, True
-        )
+        place = self._add(Figure(None, distinct=True), _when(*tests) if tests else None)
+        return Aggregate([place], is_count=True)
 
     def _bound(self, place: int, argument: Node | None, is_count: bool) -> tuple[str, Bound | None]:
         """By the name of a result in which it alone needs a bound, or else of its column."""
@@ -171,45 +154,32 @@ class Figures:
         shown: Any = "whole" if isinstance(call, exp.Avg) else "nonzero"
         count = self._add(Figure(None, shown=shown), _known(argument), name)
         if isinstance(call, _QUANTILES):
-            role = self.figures[count].source
-            others = {self.figures[known].source for known in self.ranked}
-            if (
-                role is None
-                or others - {role}
-                or (self.statement.kind != "inner" and role != self.statement.outer)
-            ):
+            owners = {self.figures[at].source for at in [count, *(q.count for q in self.quantiles)]}
+            allowed = ROLES if self.statement.kind == "inner" else [self.statement.outer]
+            if not any(owners == {role} for role in allowed):
                 raise refusal(
                     call,
                     "cannot be exact here",
                     "A query's exact quantiles take values of one party, which in a LEFT JOIN is "
                     "the left one. Use a plain JOIN, or a query of its own.",
                 )
-            self.ranked[count] = argument
-            self.quantiles.insert(0, Quantile(count, *_share(call)))
+            self.quantiles.insert(0, Quantile(argument, count, *_share(call)))
             return Aggregate([-len(self.quantiles), count], _unless_empty)
         total = self._add(Figure(None, DECIMAL), argument, text(argument))
         return Aggregate([total, count], _mean if isinstance(call, exp.Avg) else _unless_empty)
 
     def _noisy(self, call: Node, argument: Node, name: str, bound: Bound) -> Aggregate:
-        low, high = bound
         if isinstance(call, exp.Sum):
-            figure = Figure(None, Form(unit=bound.unit), bound=bound.in_units(bound.unit))
-            return Aggregate([self._add(figure, argument, name)])
-        counts, value = Figure(None, per_row=True), exp.paren(argument)
+            return Aggregate([self._add(Figure.bounded(None, bound), argument, name)])
+        (low, high), counts, value = bound, Figure(None, per_row=True), exp.paren(argument)
         if isinstance(call, exp.Avg):  # from the middle of the range, which halves the noise
-            half = Bound((low - high) / 2, (high - low) / 2)
-            figure = Figure(
-                None, Form(unit=half.unit), bound=half.in_units(half.unit), per_row=True
-            )
+            figure = Figure.bounded(None, Bound((low - high) / 2, (high - low) / 2), per_row=True)
             total = self._add(figure, value - (low + high) / 2, name)
-            return Aggregate(
-                [total, self._add(counts, _known(argument), "")], partial(_average, bound)
-            )
+            return Aggregate([total, self._add(counts, _known(argument))], partial(_average, bound))
         edges, places = np.linspace(low, high, RANGES + 1).tolist(), []
         for at in range(RANGES):
             tests = [value >= edges[at]] * (at > 0) + [value < edges[at + 1]] * (at + 1 < RANGES)
-            within = _when(exp.and_(*tests), exp.Literal.number(1))
-            places.append(self._add(replace(counts, part=f"{text(value)} {bound}"), within, ""))
+            places.append(self._add(replace(counts, part=f"{text(value)} {bound}"), _when(*tests)))
         share = float(_share(call)[0])
         return Aggregate(places, partial(_quantile, bound, share), blur=(high - low) / RANGES)
 
@@ -221,12 +191,13 @@ def _most_rows(count: Node, bound: Bound) -> int:
     return int(bound.high)
 
 
-def _when(test: Node, value: Node) -> Node:
-    return exp.case().when(test.copy(), value.copy())
+def _when(*tests: Node, then: Node | None = None) -> Node:
+    """1, or another value, where all the tests hold, and NULL elsewhere."""
+    return exp.case().when(exp.and_(*tests), then.copy() if then else exp.Literal.number(1))
 
 
 def _known(value: Node) -> Node:
-    return _when(exp.paren(value).is_(exp.null()).not_(), exp.Literal.number(1))
+    return _when(exp.paren(value).is_(exp.null()).not_())
 
 
 def _share(call: Node) -> tuple[Fraction, bool]:
@@ -235,14 +206,9 @@ def _share(call: Node) -> tuple[Fraction, bool]:
         return Fraction(1, 2), False
     given = call.args.get("quantile") or call.expression
     if not (isinstance(given, exp.Literal) and _SHARE.fullmatch(given.name)):
-        raise refusal(
-            call, "has no plain share", "Give one number from 0 to 1, of four decimals at most."
-        )
+        hint = "Give one number from 0 to 1, of four decimals at most."
+        raise refusal(call, "has no plain share", hint)
     return Fraction(given.name), not isinstance(call, exp.PercentileCont)
-
-
-def _count(count: Numbers) -> Numbers:
-    return np.maximum(count, 0)
 
 
 def _unless_empty(value: Numbers, count: Numbers) -> Numbers:

@@ -10,21 +10,24 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import sqlglot
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from gcmpc.circuit import Bit, Circuit, Int, Secret, UInt, where
+from gcmpc.circuit import Bit, Circuit, Int, Secret, UInt, broadcast_to, concatenate, where
 from gcmpc.errors import InputError
-from gcmpc.joining.forms import MILLIONTH, millionths, not_millionths
-from gcmpc.joining.sql.own_rows import MICROSECONDS_A_DAY, Column, Type, constant
-from gcmpc.joining.sql.statement import FOUND, owner_of, roles_in
-from gcmpc.joining.sql.syntax import Node, check_size, refusal, text
+from gcmpc.joining.forms import AMOUNT_BITS, LIMB_BITS, MILLIONTH, Form, millionths, not_millionths
+from gcmpc.joining.plan import Figure, TotalsPlan
+from gcmpc.joining.sql.own_rows import MICROSECONDS_A_DAY, SqlColumn, Type, constant
+from gcmpc.joining.sql.statement import FOUND, Statement, owner_of, roles_in
+from gcmpc.joining.sql.syntax import Node, check_size, conjuncts, refusal, text
+from gcmpc.mpc import SharingCircuit
 from gcmpc.progress import notices
-from gcmpc.roles import ROLES, Role
+from gcmpc.roles import ROLES, Role, other
 
 #: Besides the types: a double's place among all doubles, and a time's place among the days.
 Encoding: TypeAlias = Type | Literal["order", "day"]
@@ -55,6 +58,13 @@ _OTHERS = (
     "NullSafeEQ NullSafeNEQ Case Coalesce Least Greatest Add Sub Mul Div Neg Abs Cast And Or Not Is"
 )
 _SUPPORTED = (*_COMPARISONS, *(getattr(exp, name) for name in _OTHERS.split()))
+#: In sqlglot's own dialect, by its names for a node's parts.
+_REWRITES: dict[type, str] = {
+    exp.Between: ":x_this >= :x_low AND :x_this <= :x_high",
+    exp.Nullif: "CASE WHEN :x_this = :x_expression THEN NULL ELSE :x_this END",
+    exp.If: "CASE WHEN :x_this THEN :x_true ELSE :x_false END",
+    exp.DateDiff: "CAST(:x_this AS DATE) - CAST(:x_expression AS DATE)",
+}
 #: The type of a sum or a difference.
 _SUMS: dict[tuple[Type, str, Type], Type] = {
     ("number", "+", "number"): "number",
@@ -69,6 +79,10 @@ _SUMS: dict[tuple[Type, str, Type], Type] = {
     ("interval", "+", "interval"): "interval",
     ("interval", "-", "interval"): "interval",
 }
+_COMMON: dict[frozenset[Type], Type] = {
+    frozenset({"date", "timestamp"}): "timestamp",
+    frozenset({"truth", "number"}): "number",
+}
 _HINT = (
     "Across the parties there are comparisons, +, -, *, division by a constant, ABS, LEAST, "
     "GREATEST, COALESCE and CASE. Apply all else to one party's columns, and write x / y > 2 as "
@@ -77,12 +91,17 @@ _HINT = (
 
 
 @dataclass(frozen=True)
-class Value:
+class SqlValue:
     #: None for a plain NULL, which fits any.
     type: Type | None
     number: Secret
     unit: Fraction
-    null: Secret
+    #: It is NULL if any of these is set. Kept apart, each party's can be joined once for all pairs.
+    nulls: tuple[Secret, ...]
+
+    @property
+    def null(self) -> Secret:
+        return reduce(operator.or_, self.nulls)
 
     @property
     def is_true(self) -> Secret:
@@ -93,37 +112,30 @@ class Value:
         return (self.number == 0) & ~self.null
 
 
-def simplified(node: Node) -> Node:
+def _simplified(node: Node) -> Node:
     """With fewer kinds of parts. Each comparison then has its two sides next to each other."""
     node = node.unnest()
     if len(roles_in(node)) < 2 and FOUND not in node.walk():
         return node.copy()
-    this, day = node.this, node.text("unit").upper() in ("DAY", "DAYS")
-    if isinstance(node, exp.Between):
-        node = exp.and_(
-            this.copy() >= node.args["low"].copy(), this.copy() <= node.args["high"].copy()
+    this, kind = node.this, type(node)
+    if kind in _REWRITES and (
+        kind is not exp.DateDiff or node.text("unit").upper() in ("DAY", "DAYS")
+    ):
+        parts: dict[str, Any] = {"false": exp.null()} | {
+            k: v for k, v in node.copy().args.items() if v
+        }
+        node = exp.replace_placeholders(
+            sqlglot.parse_one(_REWRITES[kind]), **{f"x_{key}": x for key, x in parts.items()}
         )
     elif isinstance(node, exp.In):
         node = exp.or_(*(this.eq(member.copy()) for member in node.expressions))
-    elif isinstance(node, exp.Nullif):
-        node = exp.case().when(this.eq(node.expression.copy()), exp.null()).else_(this.copy())
-    elif isinstance(node, exp.DateDiff) and day:
-        node = exp.cast(this.copy(), "DATE") - exp.cast(node.expression.copy(), "DATE")
-    elif isinstance(node, exp.If):
-        node = (
-            exp.case()
-            .when(this.copy(), node.args["true"].copy())
-            .else_(node.args.get("false") or exp.null())
-        )
-    elif isinstance(node, exp.Case) and this:
-        cases = [
-            exp.If(this=this.eq(c.this.copy()), true=c.args["true"].copy())
-            for c in node.args["ifs"]
-        ]
-        node = exp.Case(ifs=cases, default=node.args.get("default"))
     node = node.copy()
+    if isinstance(node, exp.Case) and node.this:
+        for case in node.args["ifs"]:
+            case.set("this", node.this.eq(case.this))
+        node.set("this", None)
     for part in list(_operands(node)):
-        part.replace(simplified(part))
+        part.replace(_simplified(part))
     check_size(node)  # each BETWEEN, IN and NULLIF repeats what stands in it
     return node
 
@@ -136,91 +148,114 @@ def _operands(node: Node) -> Iterator[Node]:
             yield part
 
 
-def terms_in(node: Node) -> Iterator[Node]:
-    """Of a simplified expression."""
+def _terms(node: Node) -> Iterator[Node]:
+    """Of a simplified expression. It refuses what no types of the terms would allow."""
     if owner_of(node):
         yield node
     elif roles_in(node) and node != FOUND:
+        divides = isinstance(node, exp.Div) and roles_in(node.expression)
+        if divides or not isinstance(node, _SUPPORTED):
+            raise _unsupported(node)
         for part in _operands(node):
-            yield from terms_in(part)
+            yield from _terms(part)
 
 
 class Crossing:
-    """`types` has each term's, and all the expressions are simplified."""
+    def __init__(self, statement: Statement, figures: Sequence[Figure]) -> None:
+        self._on, self._where = ([*map(_simplified, x)] for x in (statement.on, statement.where))
+        self._values = {at: _simplified(f.value) for at, f in enumerate(figures) if not f.source}
+        if self._values:  # such a value is added up inside the circuit, where no flag can drop it
+            self._where += statement.sources[other(statement.outer)].kept
+        nodes = [*self._on, *self._where, *self._values.values()]
+        self.is_needed = bool(nodes) or statement.kind == "mark"
+        terms = dict.fromkeys(term for node in nodes for term in _terms(node))
+        self.terms = {role: [term for term in terms if owner_of(term) == role] for role in ROLES}
+        self.constants: dict[Node, SqlColumn] = {}
+        #: Once it is compiled: the names of each term's words in each encoding that it needs, of
+        #: which the first says NULL. And by figure, its value's unit and bits.
+        self.words: dict[tuple[Node, Encoding], dict[str, int]] = {}
+        self.sizes: dict[int, tuple[Fraction, int]] = {}
 
-    def __init__(
-        self,
-        on: Sequence[Node],
-        where: Sequence[Node],
-        values: Mapping[int, Node],
-        types: Mapping[Node, Type],
-    ) -> None:
-        self._on, self._where, self._values, self._types = on, where, values, types
-        self._constants: dict[Node, Column] = {}
-        self._terms: dict[Role, list[tuple[Node, Encoding]]] = {role: [] for role in ROLES}
-        trial = Circuit()
-        compiler = _Compiler(self, trial, None, trial.input("found", Bit, "a"))
-        compiler.holds([*on, *where])
-        #: By figure, the unit of its value and the bits that it takes.
-        self.sizes = {}
-        for index, node in values.items():
+    def compile(self, types: Mapping[Node, Type]) -> None:
+        """A trial, which finds the words that each party must bring."""
+        self.types, c = types, Circuit()
+        word = cache(lambda name, bits: c.input(name, UInt(bits), "a"))
+        compiler = _Compiler(self, c, word, c.input("found", Bit, "a"))
+        compiler.holds([*self._on, *self._where], c.constant(True))
+        for at, node in self._values.items():
             value = compiler.number(node)
-            self.sizes[index] = value.unit, value.number.type.bits
+            self.sizes[at] = value.unit, value.number.type.bits
 
-    @staticmethod
-    def check(nodes: Sequence[Node]) -> None:
-        """Refuse what no types of the terms would allow."""
-        for node in nodes:
-            if roles_in(node) and not owner_of(node) and node != FOUND:
-                if not isinstance(node, _SUPPORTED) or (
-                    isinstance(node, exp.Div) and roles_in(node.expression)
-                ):
-                    raise _unsupported(node)
-                Crossing.check(list(_operands(node)))
+    def widths(self, role: Role) -> dict[str, int]:
+        """The first says whether a slot has a row."""
+        widths = {f"{role} used": 1} if self.is_needed else {}
+        own = (words for (node, _), words in self.words.items() if owner_of(node) == role)
+        return reduce(operator.or_, own, widths)
 
-    def widths(self, role: Role) -> tuple[int, ...]:
-        """Of the words that a row of this party brings. Each term's start with its NULL bit."""
-        return tuple(w for _, encoding in self._terms[role] for w in (1, *_ENCODINGS[encoding][0]))
-
-    def on(self, c: Circuit, words: Mapping[Role, Sequence[Secret]]) -> Secret:
-        return _Compiler(self, c, words, c.constant(False)).holds(self._on)
-
-    def rest(
-        self, c: Circuit, words: Mapping[Role, Sequence[Secret]], found: Secret
-    ) -> tuple[Secret, dict[int, tuple[Secret, Fraction, Secret]]]:
-        compiler = _Compiler(self, c, words, found)
-        values = {index: compiler.number(node) for index, node in self._values.items()}
-        return compiler.holds(self._where), {
-            i: (v.number, v.unit, v.null) for i, v in values.items()
-        }
+    def in_its_form(self, at: int, figure: Figure, *, noisy: bool) -> Figure:
+        """The figure in a form that its value reaches by shifts alone."""
+        unit, bits = self.sizes[at]
+        if not noisy:
+            return replace(
+                figure, form=Form(tuple(1 << p for p in range(0, bits, LIMB_BITS)), unit)
+            )
+        coarser = unit * 2 ** max(math.ceil(math.log2(figure.form.unit / unit)), 0)
+        low, high = (end * figure.form.unit / coarser for end in figure.bound)
+        return replace(figure, form=Form(unit=coarser), bound=(math.floor(low), math.ceil(high)))
 
     def encode(
-        self, role: Role, columns: Mapping[Node, Column], noisy: bool
-    ) -> list[NDArray[np.uint64]]:
+        self, role: Role, columns: Mapping[Node, SqlColumn], *, noisy: bool
+    ) -> dict[int | str, NDArray[Any]]:
         """This party's words, each for all its rows."""
-        words = []
-        for node, encoding in self._terms[role]:
+        words: dict[int | str, NDArray[Any]] = {}
+        for (node, encoding), names in self.words.items():
+            if owner_of(node) != role:
+                continue
             numbers, unfit = _encoded(columns[node], encoding, noisy)
-            if unfit.any() and not noisy:
-                raise (
-                    not_millionths(text(node))
-                    if encoding == "number"
-                    else refusal(
-                        node,
-                        "is not between the years 1 and 9999",
-                        "Leave those rows out with WHERE.",
-                    )
-                )
-            if unfit.any():
-                notices.warning(
-                    f"`{text(node)}` is out of range in {unfit.sum():,} rows, and so NULL."
-                )
-            words += [(columns[node].nulls | unfit).astype(np.uint64), *numbers]
+            if count := np.count_nonzero(unfit):
+                if not noisy and encoding == "number":
+                    raise not_millionths(text(node))
+                if not noisy:
+                    hint = "Leave those rows out with WHERE."
+                    raise refusal(node, "is not between the years 1 and 9999", hint)
+                notices.warning(f"`{text(node)}` is out of range in {count:,} rows, and so NULL.")
+            words |= zip(names, [columns[node].nulls | unfit, *numbers], strict=True)
         return words
+
+    def circuit(self, plan: TotalsPlan, bins: int) -> SharingCircuit:
+        """Shares of which slots pair up, and of each figure's values, as (slots, slots, bins)."""
+        c, owner, helper = SharingCircuit(), plan.owner, plan.helper
+        shape = plan.slots(owner)[0], plan.slots(helper)[0], bins
+        mine, theirs = (shape[0], 1, bins), (1, shape[1] + (plan.kind == "left"), bins)
+        words = {n: c.input(n, UInt(bits), owner.role, mine) for n, bits in owner.terms.items()}
+        words |= {n: c.enter(n, bits, theirs, bitwise=True) for n, bits in helper.terms.items()}
+        real = words | {name: words[name][:, : shape[1]] for name in helper.terms}
+        matched = c.enter("matched", 1, (bins,), bitwise=True) & real[f"{helper.role} used"]
+        on = _Compiler(self, c, lambda name, _: real[name], matched).holds(self._on, matched.bit(0))
+        found = (on := broadcast_to(on, shape)).any(axis=1, keepdims=True)
+        left, every = concatenate([on, ~found], axis=1), c.constant(True)
+        pairs = {"inner": on, "left": left, "semi": found, "anti": ~found, "mark": every}[plan.kind]
+        compiler = _Compiler(self, c, lambda name, _: words[name], found)
+        pairs = compiler.holds(self._where, pairs, words[f"{owner.role} used"].bit(0))
+        c.leave("pairs", pairs, 1, bitwise=True)
+        for at, node in self._values.items():
+            figure, value = plan.figures[at], compiler.number(node)
+            number, counts = value.number, pairs & ~value.null
+            if figure.distinct:
+                c.leave(f"figure {at}", counts, 1, bitwise=True)
+                continue
+            if plan.release:
+                ends = figure.bound if figure.per_row else (-1 << AMOUNT_BITS, 1 << AMOUNT_BITS)
+                number = (number >> int(figure.form.unit / value.unit).bit_length() - 1).clip(*ends)
+            number = where(counts, number, 0)
+            if plan.cells[1] == 1:  # then a slot's rows all go to one group
+                number = number.sum(axis=1, keepdims=True)
+            c.leave(f"figure {at}", figure.form.limbs(number), 64)
+        return c
 
 
 def _encoded(
-    column: Column, encoding: Encoding, noisy: bool
+    column: SqlColumn, encoding: Encoding, noisy: bool
 ) -> tuple[list[NDArray[np.uint64]], NDArray[np.bool_]]:
     """The words, and the rows whose values they cannot hold."""
     values, unfit = column.values, np.zeros(len(column.values), bool)
@@ -249,35 +284,34 @@ def _encoded(
     return [numbers.view(np.uint64)], unfit
 
 
+@dataclass
 class _Compiler:
-    """With no `words`, it finds out which the terms need."""
+    crossing: Crossing
+    c: Circuit
+    #: A term's word, by its name and its width.
+    word: Callable[[str, int], Secret]
+    found: Secret
 
-    def __init__(
-        self,
-        crossing: Crossing,
-        c: Circuit,
-        words: Mapping[Role, Sequence[Secret]] | None,
-        found: Secret,
-    ) -> None:
-        self._crossing, self._c, self._words, self._found = crossing, c, words, found
-        self._false = c.constant(False)
+    def holds(self, conditions: Sequence[Node], *given: Secret) -> Secret:
+        """Bits of one shape are joined first, so that fewer gates are spent on each pair."""
+        bits, by_shape = list(given), dict[tuple[int, ...], Secret]()
+        for value in (self.number(part) for node in conditions for part in conjuncts(node)):
+            bits += [value.number != 0, *(~null for null in value.nulls)]
+        for bit in bits:
+            by_shape[bit.shape] = bit & by_shape.get(bit.shape, True)
+        return reduce(operator.and_, (by_shape[s] for s in sorted(by_shape, key=math.prod)))
 
-    def holds(self, conditions: Sequence[Node]) -> Secret:
-        return reduce(operator.and_, (self.number(n).is_true for n in conditions), ~self._false)
-
-    def number(self, node: Node) -> Value:
+    def number(self, node: Node) -> SqlValue:
         value = self.value(node)
         if value.type not in ("number", "truth", None):
-            raise refusal(
-                node, f"is a {value.type}, where a number or a condition must stand", _HINT
-            )
+            raise refusal(node, f"is a {value.type}, and no number or condition", _HINT)
         return value
 
-    def value(self, node: Node) -> Value:
+    def value(self, node: Node) -> SqlValue:
         if node == FOUND:
-            return self._truth(self._found, self._false)
+            return self._truth(self.found)
         if owner_of(node):
-            return self._term(node, self._crossing._types[node])
+            return self._term(node, self.crossing.types[node])
         if not roles_in(node):
             return self._constant(node)
         if type(node) in _COMPARISONS or isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):
@@ -285,19 +319,18 @@ class _Compiler:
         if isinstance(node, exp.Case):
             result = self.value(node.args.get("default") or exp.null())
             for case in reversed(node.args["ifs"]):
-                result = self._chosen(
-                    node, self.number(case.this).is_true, self.value(case.args["true"]), result
-                )
+                holds = self.number(case.this).is_true
+                result = self._chosen(node, holds, self.value(case.args["true"]), result)
             return result
         if isinstance(node, exp.Coalesce | exp.Least | exp.Greatest):
             return reduce(lambda x, y: self._first(node, x, y), map(self.value, _operands(node)))
         if isinstance(node, exp.Add | exp.Sub):
-            return self._sum(node, self.value(node.this), self.value(node.expression))
+            return _sum(node, self.value(node.this), self.value(node.expression))
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
-            return self._truth(self.value(node.this).null, self._false)
+            return self._truth(self.value(node.this).null)
         return self._of_numbers(node)
 
-    def _of_numbers(self, node: Node) -> Value:
+    def _of_numbers(self, node: Node) -> SqlValue:
         x, *others = map(self.number, _operands(node))
         y = others[0] if others else x
         if isinstance(node, exp.And | exp.Or):
@@ -305,59 +338,46 @@ class _Compiler:
             is_true = join(x.is_true, y.is_true)
             return self._truth(is_true, ~is_true & ~dual(x.is_false, y.is_false))
         if isinstance(node, exp.Not):
-            return self._truth(x.is_false, x.null)
+            return self._truth(x.is_false, *x.nulls)
         if isinstance(node, exp.Is):
-            return self._truth(x.is_true if node.expression.this else x.is_false, self._false)
+            return self._truth(x.is_true if node.expression.this else x.is_false)
         if isinstance(node, exp.Neg | exp.Abs):
             return replace(x, number=-x.number if isinstance(node, exp.Neg) else abs(x.number))
         if isinstance(node, exp.Mul):
             if x.number.type.bits + y.number.type.bits > _MAX_PRODUCT_BITS:
                 raise refusal(node, "has too many factors", "Multiply each party's own first.")
-            return Value("number", x.number * y.number, x.unit * y.unit, x.null | y.null)
+            return SqlValue("number", x.number * y.number, x.unit * y.unit, x.nulls + y.nulls)
         if isinstance(node, exp.Div):
-            if divisor := self._fraction(self._crossing._constants[node.expression]):
-                return Value(
-                    "number", x.number if divisor > 0 else -x.number, x.unit / abs(divisor), x.null
-                )
+            if divisor := self._fraction(self.crossing.constants[node.expression]):
+                number = x.number if divisor > 0 else -x.number
+                return SqlValue("number", number, x.unit / abs(divisor), x.nulls)
         elif isinstance(node, exp.Cast):
             is_whole = node.to.is_type(*exp.DataType.INTEGER_TYPES) and x.unit.denominator == 1
             if is_whole or node.to.is_type("DOUBLE"):
                 return replace(x, type="number")
         raise _unsupported(node)
 
-    def _truth(self, is_true: Secret, null: Secret) -> Value:
-        return Value("truth", is_true, Fraction(1), null)
+    def _truth(self, is_true: Secret, *nulls: Secret) -> SqlValue:
+        return SqlValue("truth", is_true, Fraction(1), nulls or (self.c.constant(False),))
 
-    def _term(self, node: Node, encoding: Encoding) -> Value:
-        role, (widths, unit) = owner_of(node), _ENCODINGS[encoding]
-        assert role
-        terms = self._crossing._terms[role]
-        if self._words is None:
-            terms += [(node, encoding)] * ((node, encoding) not in terms)
-            words = [
-                self._c.input(f"word {len(self._c.inputs)}", UInt(w), role) for w in (1, *widths)
-            ]
-        else:
-            first = sum(
-                1 + len(_ENCODINGS[e][0]) for _, e in terms[: terms.index((node, encoding))]
-            )
-            words = list(self._words[role][first : first + 1 + len(widths)])
+    def _term(self, node: Node, encoding: Encoding) -> SqlValue:
+        (widths, unit), known = _ENCODINGS[encoding], self.crossing.words
+        names = {f"term {len(known)} {at}": bits for at, bits in enumerate((1, *widths))}
+        words = [self.word(*each) for each in known.setdefault((node, encoding), names).items()]
         null, number, *higher = words
         for word in higher:
             number |= word << 64
         if encoding in ("number", "interval"):
             number = number.reinterpret(Int(64))
-        return Value(self._crossing._types[node], number, unit, null.bit(0))
+        return SqlValue(self.crossing.types[node], number, unit, (null.bit(0),))
 
-    def _constant(self, node: Node) -> Value:
-        known = self._crossing._constants
+    def _constant(self, node: Node) -> SqlValue:
+        known, zero = self.crossing.constants, self.c.constant(False)
         column = known[node] = known.get(node) or constant(node)
+        if column.nulls[0] and column.type == "interval":
+            raise refusal(node, "has months, which differ in length", "Add it to one party's date.")
         if column.nulls[0]:
-            if column.type == "interval":
-                raise refusal(
-                    node, "has months, which differ in length", "Add it to one party's date."
-                )
-            return Value(None, self._false, Fraction(1), ~self._false)
+            return SqlValue(None, zero, Fraction(1), (~zero,))
         if column.type == "text":
             low, high = (int(word[0]) for word in _encoded(column, "text", noisy=False)[0])
             number = Fraction(low + (high << 64))
@@ -366,86 +386,64 @@ class _Compiler:
         else:
             number = self._fraction(column)
         unit = Fraction(1, number.denominator)
-        return Value(column.type, self._c.constant(number.numerator), unit, self._false)
+        return SqlValue(column.type, self.c.constant(number.numerator), unit, (zero,))
 
-    def _fraction(self, column: Column) -> Fraction:
+    def _fraction(self, column: SqlColumn) -> Fraction:
         if column.type in ("number", "truth"):
             return Fraction(repr(float(column.values[0])))
-        return int(column.values[0]) * _MICROSECOND + _DAYS_BEFORE_1970 * (
-            column.type != "interval"
-        )
+        start = 0 if column.type == "interval" else _DAYS_BEFORE_1970
+        return start + int(column.values[0]) * _MICROSECOND
 
-    def _comparison(self, node: Node) -> Value:
+    def _comparison(self, node: Node) -> SqlValue:
         sides = node.this, node.expression
-        types = {self._crossing._types[side] if owner_of(side) else None for side in sides}
+        in_order = isinstance(node, exp.LT | exp.LTE | exp.GT | exp.GTE)
+        types = {self.crossing.types[side] if owner_of(side) else None for side in sides}
         if types in ({"number"}, {"date", "timestamp"}):  # exactly as DuckDB would, in fewer bits
             x, y = (self._term(side, "order" if types == {"number"} else "day") for side in sides)
         else:
-            x, y = self._alike(node, *map(self.value, sides))
+            x, y = _alike(node, self.value(sides[0]), self.value(sides[1]), in_order)
         if isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):
             same = (x.number == y.number) & ~x.null & ~y.null | x.null & y.null
-            return self._truth(same if isinstance(node, exp.NullSafeEQ) else ~same, self._false)
-        if "text" in (x.type, y.type) and not isinstance(node, exp.EQ | exp.NEQ):
-            raise refusal(node, "puts two parties' texts in order", "Only = and <> compare them.")
-        return self._truth(_COMPARISONS[type(node)](x.number, y.number), x.null | y.null)
+            return self._truth(same if isinstance(node, exp.NullSafeEQ) else ~same)
+        return self._truth(_COMPARISONS[type(node)](x.number, y.number), *x.nulls, *y.nulls)
 
-    def _alike(self, node: Node, x: Value, y: Value) -> tuple[Value, Value]:
-        """Of one type, in one unit."""
-        types = {value.type for value in (x, y) if value.type}
-        common = {
-            frozenset({"date", "timestamp"}): "timestamp",
-            frozenset({"truth", "number"}): "number",
-        }
-        if len(types) > 1 and frozenset(types) not in common:
-            raise refusal(
-                node, f"has a {x.type} beside a {y.type}", "Cast one to the other's type."
-            )
-        type: Any = common.get(frozenset(types)) or x.type or y.type
-        return _in_one_unit(replace(x, type=type), replace(y, type=type))
+    def _chosen(self, node: Node, condition: Secret, x: SqlValue, y: SqlValue) -> SqlValue:
+        x, y = _alike(node, x, y)
+        null = where(condition, x.null, y.null).bit(0)
+        return replace(x, number=where(condition, x.number, y.number), nulls=(null,))
 
-    def _chosen(self, node: Node, condition: Secret, x: Value, y: Value) -> Value:
-        x, y = self._alike(node, x, y)
-        return Value(
-            x.type,
-            where(condition, x.number, y.number),
-            x.unit,
-            where(condition, x.null, y.null).bit(0),
-        )
-
-    def _first(self, node: Node, x: Value, y: Value) -> Value:
+    def _first(self, node: Node, x: SqlValue, y: SqlValue) -> SqlValue:
         """The first that is not NULL, or of two such the lesser or the greater."""
-        x, y = self._alike(node, x, y)
         if isinstance(node, exp.Coalesce):
             return self._chosen(node, x.null, y, x)
-        if x.type == "text":
-            raise refusal(node, "puts two parties' texts in order", "Only = and <> compare them.")
+        x, y = _alike(node, x, y, in_order=True)
         y_wins = y.number < x.number if isinstance(node, exp.Least) else y.number > x.number
         return self._chosen(node, x.null | y_wins & ~y.null, y, x)
 
-    def _sum(self, node: Node, x: Value, y: Value) -> Value:
-        sign, types = (
-            "+" if isinstance(node, exp.Add) else "-",
-            [v.type or "number" for v in (x, y)],
-        )
-        if {"timestamp", "interval"} & set(types):
-            types = ["timestamp" if type == "date" else type for type in types]
-        if (type := _SUMS.get((types[0], sign, types[1]))) is None:
-            raise refusal(
-                node, f"has a {x.type} beside a {y.type}", "Cast one to the other's type."
-            )
-        x, y = _in_one_unit(x, y)
-        number = x.number + y.number if sign == "+" else x.number - y.number
-        return Value(type, number, x.unit, x.null | y.null)
+
+def _sum(node: Node, x: SqlValue, y: SqlValue) -> SqlValue:
+    sign, types = "+" if isinstance(node, exp.Add) else "-", [v.type or "number" for v in (x, y)]
+    if {"timestamp", "interval"} & set(types):
+        types = ["timestamp" if type == "date" else type for type in types]
+    x, y = _as_type(node, _SUMS.get((types[0], sign, types[1])), x, y)
+    number = x.number + y.number if sign == "+" else x.number - y.number
+    return replace(x, number=number, nulls=x.nulls + y.nulls)
+
+
+def _alike(node: Node, x: SqlValue, y: SqlValue, in_order: bool = False) -> list[SqlValue]:
+    types = frozenset(value.type for value in (x, y) if value.type)
+    if in_order and types == {"text"}:
+        raise refusal(node, "puts two parties' texts in order", "Only = and <> compare them.")
+    return _as_type(node, _COMMON.get(types) if len(types) > 1 else x.type or y.type, x, y)
+
+
+def _as_type(node: Node, type: Type | None, x: SqlValue, y: SqlValue) -> list[SqlValue]:
+    """Both in one unit."""
+    if type is None and (x.type or y.type):
+        raise refusal(node, f"has a {x.type} beside a {y.type}", "Cast one to the other's type.")
+    unit = x.unit / (x.unit / y.unit).numerator
+    return [SqlValue(type, v.number * int(v.unit / unit), unit, v.nulls) for v in (x, y)]
 
 
 def _unsupported(node: Node) -> InputError:
     return refusal(node, "reads both parties' rows, and is not supported there", _HINT)
-
-
-def _in_one_unit(x: Value, y: Value) -> tuple[Value, Value]:
-    ratio = x.unit / y.unit
-    unit = x.unit / ratio.numerator
-    return (
-        replace(x, number=x.number * ratio.numerator, unit=unit),
-        replace(y, number=y.number * ratio.denominator, unit=unit),
-    )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gcmpc.disclosure.bounds import with_margin
-from gcmpc.joining.sql.job import Query, Shape
+from gcmpc.joining.sql.job import Query, QueryShape
 from gcmpc.joining.sql.syntax import text
 from gcmpc.roles import ROLES, other
 
@@ -18,10 +18,9 @@ _KINDS = {
 
 def explanation(query: Query) -> dict[str, Any]:
     """The `plan`, `who_learns_what`, and by figure the expected `margins`."""
-    work, own = query.work, query.shape()
-    statement = work.statement
-    plan = work.plan(
-        {query.role: own, other(query.role): Shape(own.rows, own.rows_per_id, 1)}, None
+    statement, own = query.statement, query.shape
+    plan = query.plan(
+        {query.role: own, other(query.role): QueryShape(own.rows, own.rows_per_id, 1)}
     )
     steps = []
     for role in ROLES:
@@ -56,14 +55,9 @@ def explanation(query: Query) -> dict[str, Any]:
         f"delta {release.delta:.2g}. The margins suppose that both have the same limit on rows."
     )
     margins = {}
-    for node, aggregate in zip(statement.aggregates, work.figures.aggregates, strict=True):
+    for node, aggregate in zip(statement.aggregates, query.aggregates.each, strict=True):
         at, name = aggregate.places[0], text(node)
-        if len(aggregate.places) > 1:
-            name += (
-                ", times the group's rows"
-                if len(aggregate.places) == 2
-                else ", in rows of each range"
-            )
-        margin = release.margin(at) * plan.figures[at].form.unit
-        margins[name] = with_margin(0, margin, whole=aggregate.is_count)[1]
+        units = ["", ", times the group's rows", ", in rows of each range"]
+        name += units[min(len(aggregate.places), 3) - 1]
+        margins[name] = with_margin(0, plan.margin(at), whole=aggregate.is_count)[1]
     return {"plan": steps, "who_learns_what": learned, "margins": margins}

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from gcmpc.errors import InputError, printable
-from gcmpc.joining.layout import numbered
+from gcmpc.joining.rows import OwnRows, numbered
 from gcmpc.joining.sql.sources import guarded, guarded_source, key_column
-from gcmpc.joining.sql.statement import Source, Statement, equated
+from gcmpc.joining.sql.statement import OwnSource, Statement, equated
 from gcmpc.joining.sql.syntax import Node, duckdb_refusal, in_lower_case, refusal, text
 from gcmpc.progress import notices
 from gcmpc.roles import Role
@@ -60,7 +60,7 @@ _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
-class Column:
+class SqlColumn:
     type: Type
     #: Doubles, text, or microseconds.
     values: NDArray[Any]
@@ -68,20 +68,6 @@ class Column:
 
     def numbers(self) -> NDArray[np.float64]:
         return np.where(self.nulls, np.nan, self.values)
-
-
-@dataclass(frozen=True)
-class OwnRows:
-    """In a left join, the first row of the right side is the one that stands in for a partner."""
-
-    #: Empty for a row that has none.
-    identifiers: list[str]
-    #: Each group's values as JSON, and each row's group.
-    names: list[str]
-    groups: NDArray[np.intp]
-    group_types: list[Type]
-    kept: NDArray[np.bool_]
-    columns: dict[Node, Column]
 
 
 @contextmanager
@@ -100,7 +86,7 @@ def sandbox() -> Iterator[duckdb.DuckDBPyConnection]:
 
 def fetch(
     connection: duckdb.DuckDBPyConnection, select: str, nodes: Sequence[Node], order: str = ""
-) -> list[Column]:
+) -> list[SqlColumn]:
     """The first columns of a SELECT, which are called c0 and on, and hold these expressions."""
     types = []
     for node, found in zip(nodes, connection.sql(select).types, strict=False):
@@ -113,14 +99,12 @@ def fetch(
     columns = []
     for type, array in zip(types, arrays.values(), strict=True):
         values = np.ma.filled(array, "" if type == "text" else 0)
-        nulls = np.ma.getmaskarray(array)
-        columns.append(
-            Column(type, values, nulls | np.isnan(values) if type == "number" else nulls)
-        )
+        nulls = np.ma.getmaskarray(array) | (type == "number" and np.isnan(values))
+        columns.append(SqlColumn(type, values, nulls))
     return columns
 
 
-def constant(node: Node) -> Column:
+def constant(node: Node) -> SqlColumn:
     with sandbox() as connection:
         return fetch(connection, f"SELECT {text(node)} AS c0", [node])[0]
 
@@ -129,16 +113,15 @@ def own_rows(
     table: Table,
     statement: Statement,
     role: Role,
-    groups: Sequence[Node],
-    values: Sequence[Node],
+    wanted: Sequence[Node],
     id_match: IdMatch | None,
     noisy: bool,
-) -> OwnRows:
-    source = statement.sources[role]
+) -> tuple[OwnRows, dict[Node, SqlColumn]]:
+    """The rows, whose groups are named in JSON, and each wanted expression's value for them."""
+    source, wanted = statement.sources[role], list(dict.fromkeys(wanted))
     key = sqlglot.parse_one(_KEY.format(text(source.key)), read="duckdb")
     kept = exp.Cast(this=exp.and_(exp.true(), *source.kept), to=exp.DataType.build("BOOLEAN"))
-    nodes = [key, kept, *groups, *values]
-    has_stand_in = statement.kind == "left" and role != statement.outer
+    nodes, has_stand_in = [key, kept, *wanted], statement.has_stand_in(role)
 
     def select(*, safely: bool) -> str:
         rows = in_lower_case(guarded_source(source.rows) if safely else source.rows)
@@ -147,10 +130,8 @@ def own_rows(
         named = [f"{text(guarded(n) if safely else n)} AS c{at}" for at, n in enumerate(nodes)]
         results, where = ", ".join(named), text(exp.and_(exp.true(), *tests))
         stand_in = f" UNION ALL SELECT {results}, 0 FROM (SELECT 1) LEFT JOIN {text(rows)} ON false"
-        return (
-            f"SELECT {results}, 1 AS place FROM {text(rows)} WHERE {where}"
-            + stand_in * has_stand_in
-        )
+        plain = f"SELECT {results}, 1 AS place FROM {text(rows)} WHERE {where}"
+        return plain + stand_in * has_stand_in
 
     key_name = _key_column(table, source, noisy)
     with sandbox() as connection:
@@ -169,18 +150,25 @@ def own_rows(
         else:
             order = "ORDER BY place" * has_stand_in
             keys, keeps, *columns = fetch(connection, select(safely=False), nodes, order)
-    parts = [
-        np.ma.array(column.values, mask=column.nulls).tolist() for column in columns[: len(groups)]
-    ]
-    found, codes = numbered(list(zip(*parts, strict=True)) if parts else [])
-    return OwnRows(
-        [identifier([key], id_match or "folded") for key in keys.values.tolist()],
-        [json.dumps(name, ensure_ascii=False) for name in found],
-        codes if groups else np.zeros(len(keys.values), np.intp),
-        [column.type for column in columns[: len(groups)]],
-        keeps.values != 0,
-        dict(zip(values, columns[len(groups) :], strict=True)),
+    texts = [identifier([key], id_match or "folded") for key in keys.values.tolist()]
+    is_outer = role == statement.outer and statement.kind not in ("inner", "semi")
+    counts = np.fromiter(map(bool, texts), bool, len(texts)) | (is_outer and not noisy)
+    counts[:has_stand_in] = True
+    if is_outer and (unnamed := np.count_nonzero(~counts)):
+        notices.warning(f"{unnamed:,} rows have no identifier, and are left out.")
+    # The stand-in and a row with no identifier match nothing, since none starts with a line break.
+    texts[:has_stand_in] = [""] * has_stand_in
+    names, ids = numbered(
+        [texts[row] or f"\n{role} {row}" for row in np.flatnonzero(counts).tolist()]
     )
+    found = {
+        node: SqlColumn(column.type, column.values[counts], column.nulls[counts])
+        for node, column in zip(wanted, columns, strict=True)
+    }
+    parts = [np.ma.array(found[n].values, mask=found[n].nulls).tolist() for n in statement.by(role)]
+    groups, codes = numbered(list(zip(*parts, strict=True))) if parts else ([], np.zeros_like(ids))
+    labels = [json.dumps(group, ensure_ascii=False) for group in groups]
+    return OwnRows(names, ids, codes, labels, {"kept": keeps.values[counts] != 0}), found
 
 
 def _drop_failing(
@@ -252,10 +240,8 @@ def _load(
     arrays, results = {"unread": np.zeros(table.rows, bool)}, []
     for at, name in enumerate(table.names):
         if every or name.lower() in named:
-            is_key = name.lower() == key
-            arrays[f"c{at}"], type = (
-                _identifiers(table, name, id_match) if is_key else _typed(table, name)
-            )
+            typed = partial(_identifiers, id_match=id_match) if name.lower() == key else _typed
+            arrays[f"c{at}"], type = typed(table, name)
             results.append(f"{type.format(f'c{at}')} AS {_name(name)}")
     connection.register("arrays", arrays)
     shown = ", ".join(results or ["unread"])
@@ -263,7 +249,7 @@ def _load(
     connection.unregister("arrays")
 
 
-def _key_column(table: Table, source: Source, noisy: bool) -> str:
+def _key_column(table: Table, source: OwnSource, noisy: bool) -> str:
     """In lower case. An exact query may have none, or one that is known only by its name."""
     try:
         name = key_column(source.rows, source.key).lower()
@@ -322,8 +308,7 @@ def _identifiers(table: Table, name: str, id_match: IdMatch | None) -> tuple[NDA
     """One spelling for each identifier, so that GROUP BY and the match agree on who is who."""
     cells, first = np.array(written(table, name), object), dict[str, str]()
     known = np.fromiter(map(table.markers().key, cells), bool, len(cells))
-    forms = identifiers(
-        table.take(np.flatnonzero(known)), Key.given([name], id_match), repeats=True
-    )
+    key = Key.given([name], id_match)
+    forms = identifiers(table.take(np.flatnonzero(known)), key, repeats=True)
     cells[known], cells[~known] = list(map(first.setdefault, forms, cells[known])), None
     return cells, "{}::BIGINT" if all(map(_INTEGER.fullmatch, first.values())) else "{}::VARCHAR"

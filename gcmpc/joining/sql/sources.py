@@ -132,7 +132,7 @@ def _keeps_people_apart(node: Node) -> bool:
     )
 
 
-def check_growth(tree: Node) -> None:
+def check_noisy(tree: Node, rows: Node, key: Node) -> None:
     """A text that could fill the memory for one person would stop the job for that person."""
     joins = [*tree.find_all(exp.DPipe, exp.Concat)]
     if sum(len(node.expressions) or 1 for node in joins) > MAX_JOINED_TEXTS:
@@ -147,6 +147,8 @@ def check_growth(tree: Node) -> None:
     for type in tree.find_all(exp.DataType):
         if not type.is_type(*_PLAIN_TYPES):
             raise _may_fail(type.parent or type, "is no cast to a number, a date, a truth or text")
+    key_column(rows, key)
+    guarded_source(rows)
 
 
 def guarded(node: Node, *, truth: bool = False) -> Node:

@@ -26,7 +26,7 @@ FOUND = exp.column("found", table="both")
 
 
 @dataclass
-class Source:
+class OwnSource:
     rows: Node
     key: Node
     #: What its owner checks by itself. A row that fails `kept` is still a partner in a left join.
@@ -41,7 +41,7 @@ class Statement:
     kind: Kind
     #: The party whose rows are kept by a left join, or are outside the EXISTS.
     outer: Role
-    sources: dict[Role, Source]
+    sources: dict[Role, OwnSource]
     on: list[Node]
     where: list[Node]
     groups: list[Node]
@@ -49,6 +49,13 @@ class Statement:
     #: Over a table `totals` with the columns "group 0" and on, and "aggregate 0" and on.
     result: exp.Select
     names: list[str]
+
+    def by(self, role: Role) -> list[Node]:
+        """The groups' expressions that this party works out."""
+        return [node for node in self.groups if owner_of(node, self.outer) == role]
+
+    def has_stand_in(self, role: Role) -> bool:
+        return self.kind == "left" and role != self.outer
 
 
 def roles_in(node: Node) -> set[str]:
@@ -107,7 +114,7 @@ def take_apart(tree: exp.Select, columns: Mapping[Role, set[str] | None]) -> Sta
     elif kind == "mark":
         kind, where = _semi_or_anti(where)
     keys, outer = _identifier(on), scope.outer
-    sources = {role: Source(node, keys[role]) for role, node in rows.items()}
+    sources = {role: OwnSource(node, keys[role]) for role, node in rows.items()}
     on = _hand_over(on, sources[other(outer)].filters, other(outer))
     if kind in ("inner", "semi"):
         on = _hand_over(on, sources[outer].filters, outer)
