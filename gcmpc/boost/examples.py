@@ -15,11 +15,12 @@ from gcmpc.table import Table
 from gcmpc.table.limits import quoted
 from gcmpc.vertical.holdout import held_out, row_hashes
 from gcmpc.vertical.inputs.features import Cutting
-from gcmpc.vertical.inputs.labels import LARGEST, numbers as numbers, read_weights
+from gcmpc.vertical.inputs.labels import LARGEST, ClassType, numbers as numbers, read_weights
 from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 from gcmpc.vertical.training.examples import Examples
+from gcmpc.vertical.training.outline import Outline
 
 #: The steps in the bulk of the labels, below which they get more bits, and are then refused.
 _FINE_STEPS, _FEWEST_STEPS = 1024, 256
@@ -59,6 +60,12 @@ class BoostExamples(Examples):
         rows = site.rows(table, columns, settings, cutting)
         ways = _directions(table, rows, columns)
         return cls(rows, hashes, weights, directions=ways, amounts=amounts, units=units, wide=wide)
+
+    def outline(self, class_type: ClassType, nonce: bytes) -> Outline:
+        own = super().outline(class_type, nonce)
+        own.columns = [(len(f.values), f.ordered, f.has_missing) for f in self.rows.features]
+        own.wide_label = self.wide
+        return own
 
     def digest(self, of_rows: bytes) -> bytes:
         numbers = self.in_order(self.amounts) + self.in_order(self.weights)

@@ -10,7 +10,7 @@ from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.growing.batch_work import RatingHeldOut, training_scores
 from gcmpc.boost.growing.checkpoint import RESUMABLE, State, restored
 from gcmpc.boost.growing.learner import Learner
-from gcmpc.boost.growing.plan import Plan, agree_on_plan
+from gcmpc.boost.growing.plan import Plan, plan_of
 from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
 from gcmpc.boost.settings import DIRECTIONS, MAX_TREES, OBJECTIVES, BoostSettings
 from gcmpc.errors import Failure, InputError, printable
@@ -60,10 +60,9 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
 
     def learn(self, run: Run[BoostExamples]) -> Outcome[BoostShare]:
         session, examples, settings = run.session, run.data, self.settings
-        with session.meter.phase("settings"):
-            plan = agree_on_plan(session, examples, run.outlines, settings)
+        plan = plan_of(session.role, examples, run.public, settings)
         if any(intent.monotone for intent in run.intents.values()) and not run.steps.stamp.count:
-            _check_monotone(run.outlines[truth.holder(plan.target) or "a"].classes, plan)
+            _check_monotone(run.public.classes, plan)
         state = restored(run.steps, plan)
         estimate.announce(session, plan, settings.trees - run.steps.stamp.count)
         weights, penalties = examples.weighing(settings, plan.scale, notify=True)
@@ -103,7 +102,7 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
         counts = [f.profile.counts if f.never_missing else () for f in features]
         summed = learner.trees if all(tree.covers for tree in learner.trees) else []
         return BoostShare(
-            **self.facts(run, plan.target),
+            **self.facts(run),
             scale=plan.scale,
             gains=tuple(tree.gains for tree in summed),
             covers=tuple(tree.covers for tree in summed),

@@ -1,7 +1,9 @@
 """Opening all parties' splits, and predicting from the open trees without a peer."""
 
+import codecs
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,15 +16,52 @@ from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView
 from gcmpc.roles import Role
 from gcmpc.session import Session
+from gcmpc.stored import FilePath, check_version, reading
 from gcmpc.table import Column, Table
 from gcmpc.table.limits import quoted
 from gcmpc.table.table import name_key
+
+Body = TypeVar("Body")
 
 
 class OwnSplits(msgspec.Struct):
     splits: list[Split]
     #: For each node that is opened, the place of its split, or None if it is another party's.
     places: list[Annotated[int, msgspec.Meta(ge=0)] | None]
+
+
+class ExportHeader(msgspec.Struct):
+    format: str
+    version: int
+    #: Of the content, so that a change of layout is no damage.
+    sha256: str
+
+
+def read_export(
+    path: FilePath, name: str, version: int, kind: type[Body], limit: int
+) -> tuple[ExportHeader, Body]:
+    """The JSON file of `gcmpc LEARNER export`, whose format has the `name` gcmpc-LEARNER."""
+    learner = name.removeprefix("gcmpc-")
+    with reading(path) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise InputError(
+                f"{path} is larger than {limit:,} bytes, the limit for a {learner}",
+                f"Check that it is the file from `gcmpc {learner} export`.",
+                kind=Failure.LIMIT,
+            )
+        data = file.read(limit).removeprefix(codecs.BOM_UTF8)
+    try:
+        header = msgspec.json.decode(data, type=ExportHeader)
+        if header.format == name and header.version >= 1:
+            check_version(path, name, header.version, version)
+            return header, msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        pass
+    raise InputError(
+        f"{path} is damaged, or is not an exported {learner}",
+        f"Use the JSON file from `gcmpc {learner} export`, or restore it from a copy.",
+        kind=Failure.FILE,
+    )
 
 
 def unfit_share() -> ProtocolError:

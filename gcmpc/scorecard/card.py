@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gcmpc.errors import Failure, InputError
-from gcmpc.forest.export import JoinedTable, open_splits, unfit_share
+from gcmpc.forest.export import JoinedTable, open_splits, read_export, unfit_share
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import Leaf, view_of
 from gcmpc.roles import Role
@@ -19,7 +18,7 @@ from gcmpc.scorecard.prediction import UNIT
 from gcmpc.scorecard.rows import WOE_FRACTION
 from gcmpc.scorecard.settings import PointScale
 from gcmpc.session import Session
-from gcmpc.stored import FilePath, check_version, damaged, reading, writing
+from gcmpc.stored import FilePath, damaged, writing
 from gcmpc.table import Reading, Table, encode_table
 from gcmpc.vertical.inputs.labels import Classes
 from gcmpc.vertical.model_share import check_shares
@@ -108,22 +107,7 @@ class Card(msgspec.Struct, frozen=True):
     @classmethod
     def load(cls, path: FilePath) -> "Card":
         """Read the JSON of `save` or of `gcmpc scorecard export`."""
-        with reading(path) as file:
-            data = file.read(MAX_FILE_BYTES).removeprefix(b"\xef\xbb\xbf")
-        try:
-            header = msgspec.json.decode(data, type=_Header)
-            if header.format != FORMAT or header.version < 1:
-                raise ValueError("another format")
-            check_version(path, FORMAT, header.version, VERSION)
-            card = msgspec.json.decode(data, type=cls)
-        except InputError:
-            raise
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            raise InputError(
-                f"{path} is damaged or too large, or is not an exported scorecard",
-                "Use the JSON file from `gcmpc scorecard export`, or restore it from a copy.",
-                kind=Failure.FILE,
-            ) from None
+        header, card = read_export(path, FORMAT, VERSION, cls, MAX_FILE_BYTES)
         if card._digest() != header.sha256:
             raise damaged(path)
         return card
@@ -131,12 +115,6 @@ class Card(msgspec.Struct, frozen=True):
     def _digest(self) -> str:
         """Of the content, so that a change of layout is no damage."""
         return hashlib.sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
-
-
-class _Header(msgspec.Struct):
-    format: str
-    version: int
-    sha256: str
 
 
 def export(session: Session, model: ScorecardShare) -> Card:

@@ -6,6 +6,7 @@ docs/internals/scorecards.md has the widths.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class _Inverse:
         return self.lines @ _rounded(self.factors * vector, places)
 
 
-class Learner:
+class NewtonFit:
     """`unit` is that of the weights. Making a learner finds the first coefficients."""
 
     def __init__(self, session: Session, runner: Runner, plan: ScorecardPlan, unit: float) -> None:
@@ -86,7 +87,7 @@ class Learner:
         with session.meter.phase("evidence"):
             base, strong = self._weigh()
         with session.meter.phase("gram"):
-            gram = self._contracted(rows.SummingGram(plan, self.woe.share))
+            gram = self._contracted(partial(rows.gram, plan, self.woe.share))
             used = mpc.concatenate([self._runtime.constant([1], 64), strong])
             self._gram = self._hessian = self._inverse(gram, used, COLLINEAR)
             entries = mpc.stack([gram.map(np.diagonal), gram[0]])
@@ -103,7 +104,7 @@ class Learner:
         for turn in range(2 if is_last or number == 1 else 3):
             with self._session.meter.phase("derivatives"):
                 woe = None if turn else self.woe.share
-                sums = self._contracted(rows.Deriving(plan, self.table(), woe, is_last))
+                sums = self._contracted(partial(rows.derivatives, plan, self.table(), woe, is_last))
             with self._session.meter.phase("solving"):
                 if not turn:
                     matrix = sums[1:] + self._penalties.map(np.diag)
@@ -157,7 +158,8 @@ class Learner:
         """Sets the weights of evidence, and gives the base log-odds and the strong columns."""
         plan = self._plan
         bits = plan.sum_bits - rows.TERM_BITS + _COUNT_FRACTION + 1
-        counts = self._counts = self._sums(rows.CountingClasses(plan)).extend(64) << _COUNT_FRACTION
+        sums = self._sums(partial(rows.counts, plan))
+        counts = self._counts = sums.extend(64) << _COUNT_FRACTION
         totals = counts[:, plan.columns == 1].sum(axis=1)
         half = self._holders(max(2 ** (_COUNT_FRACTION - 1) / self._unit, 1))
         weighing = circuits.evidence(self._parties, len(plan.columns), bits)

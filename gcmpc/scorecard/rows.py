@@ -10,6 +10,7 @@ from gcmpc import mpc
 from gcmpc.circuit import UInt
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram import Bins, Columns, Histogram
+from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS
@@ -103,9 +104,8 @@ class _BatchRows:
         """As (1 + columns, rows): ones, and each row's weights of evidence."""
         if self._design is None:
             tables = woe * (self.plan.columns == np.unique(self.plan.columns)[:, None])
-            ones = self.runtime.constant(
-                np.full((1, len(self.held)), 1 << WOE_FRACTION), SCORE_BITS
-            )
+            one = np.full((1, len(self.held)), 1 << WOE_FRACTION)
+            ones = self.runtime.constant(one, SCORE_BITS)
             self._design = mpc.concatenate([ones, self.scores(tables)]).narrow(TERM_BITS)
         return self._design
 
@@ -127,16 +127,11 @@ class _BatchRows:
         return mpc.concatenate(parts).share.astype(np.uint64)
 
 
-@dataclass(frozen=True)
-class CountingClasses:
+def counts(plan: ScorecardPlan, batch: Batch, report: Report) -> Shares:
     """The positives and the negatives."""
-
-    plan: ScorecardPlan
-
-    def __call__(self, batch: Batch, report: Report) -> Shares:
-        shard, plan = _BatchRows.of(batch, self.plan), self.plan
-        classes = truth.indicators(batch.runtime, plan.target, shard.labels, plan.sum_bits)
-        return shard.sums(classes[::-1])
+    shard = _BatchRows.of(batch, plan)
+    classes = truth.indicators(batch.runtime, plan.target, shard.labels, plan.sum_bits)
+    return shard.sums(classes[::-1])
 
 
 def own_weights(plan: ScorecardPlan, batch: Batch, report: Report) -> Floats:
@@ -146,48 +141,30 @@ def own_weights(plan: ScorecardPlan, batch: Batch, report: Report) -> Floats:
     return np.array([np.bincount(shard.labels, counted**power, 2) for power in (1, 2)])
 
 
-@dataclass(frozen=True)
-class SummingGram:
+def gram(plan: ScorecardPlan, woe: Shares, batch: Batch, report: Report) -> Shares:
     """The design's lines, times a quarter. They make the Gram matrix."""
-
-    plan: ScorecardPlan
-    woe: Shares
-
-    def __call__(self, batch: Batch, report: Report) -> Shares:
-        shard = _BatchRows.of(batch, self.plan)
-        return shard.sums(shard.design(self.woe) << _VARIANCE_FRACTION - 2)
+    shard = _BatchRows.of(batch, plan)
+    return shard.sums(shard.design(woe) << _VARIANCE_FRACTION - 2)
 
 
-@dataclass(frozen=True)
-class Deriving:
+def derivatives(
+    plan: ScorecardPlan, table: Shares, woe: Shares | None, fine: bool, batch: Batch, report: Report
+) -> Shares:
     """The residuals. With `woe`, also the design's lines times p(1 − p), for the Hessian."""
-
-    plan: ScorecardPlan
-    table: Shares
-    woe: Shares | None
-    is_last: bool
-
-    def __call__(self, batch: Batch, report: Report) -> Shares:
-        shard, plan = _BatchRows.of(batch, self.plan), self.plan
-        bits = max(plan.sum_bits, 2 * logistic.FRACTION)
-        one, scores = 1 << logistic.FRACTION, shard.scores(self.table[None])[0]
-        chances = mpc.concatenate(
-            [
-                logistic.chances(scores[part], bits, fine=self.is_last)
-                for part in mpc.chunks(len(scores), 16)
-            ]
-        )
-        residuals = (
-            truth.class_numbers(batch.runtime, plan.target, shard.labels, bits) * one - chances
-        )
-        sums = shard.sums(residuals[None] << TERM_FRACTION - logistic.FRACTION)
-        if self.woe is None:
-            return sums
-        stride = 1 if self.is_last else max(plan.rows // SAMPLE_ROWS, 1)
-        design, chances = shard.design(self.woe)[:, ::stride], chances[::stride]
-        parts = mpc.chunks(len(chances), _VARIANCE_FRACTION * len(design))
-        terms = mpc.concatenate([_times_variance(design[:, at], chances[at]) for at in parts], 1)
-        return np.concatenate([sums, shard.sums(terms, stride)])
+    shard, bits = _BatchRows.of(batch, plan), max(plan.sum_bits, 2 * logistic.FRACTION)
+    scores = shard.scores(table[None])[0]
+    parts = mpc.chunks(len(scores), 16)
+    chances = mpc.concatenate([logistic.chances(scores[at], bits, fine=fine) for at in parts])
+    labels = truth.class_numbers(batch.runtime, plan.target, shard.labels, bits)
+    residuals = labels * (1 << logistic.FRACTION) - chances
+    sums = shard.sums(residuals[None] << TERM_FRACTION - logistic.FRACTION)
+    if woe is None:
+        return sums
+    stride = 1 if fine else max(plan.rows // SAMPLE_ROWS, 1)
+    design, chances = shard.design(woe)[:, ::stride], chances[::stride]
+    parts = mpc.chunks(len(chances), _VARIANCE_FRACTION * len(design))
+    terms = mpc.concatenate([_times_variance(design[:, at], chances[at]) for at in parts], 1)
+    return np.concatenate([sums, shard.sums(terms, stride)])
 
 
 def _times_variance(design: Arithmetic, chances: Arithmetic) -> Arithmetic:
@@ -204,24 +181,15 @@ def _times_variance(design: Arithmetic, chances: Arithmetic) -> Arithmetic:
     return total
 
 
-@dataclass(frozen=True)
-class RatingHeldOut:
-    plan: ScorecardPlan
-    table: Shares
-
-    def __call__(self, batch: Batch, report: Report) -> Rated:
-        shard = _BatchRows.of(batch, self.plan)
-        held = shard.held
-        rows = slice(None) if self.plan.hidden else held
-        scores, labels = shard.scores(self.table[None])[0, rows], shard.labels[rows]
-        return logistic.rated(
-            batch.runtime, scores, self.plan.target, labels * 1, held[rows], curve=True
-        )
+def rated(plan: ScorecardPlan, table: Shares, batch: Batch, report: Report) -> Rated:
+    """The held-out rows. Where the matches are hidden, any row may be one of them."""
+    shard = _BatchRows.of(batch, plan)
+    rows = slice(None) if plan.hidden else shard.held
+    scores, labels = shard.scores(table[None])[0, rows], shard.labels[rows] * 1
+    return logistic.rated(batch.runtime, scores, plan.target, labels, shard.held[rows], curve=True)
 
 
-def training_scores(
-    plan: ScorecardPlan, table: Shares, batch: Batch
-) -> tuple[Arithmetic, NDArray[np.bool_]]:
+def training_scores(plan: ScorecardPlan, table: Shares, batch: Batch) -> tuple[Arithmetic, Bits]:
     """With this party's mask of the rows that the model learned from."""
     shard = _BatchRows.of(batch, plan)
     return shard.scores(table[None])[0], shard.training

@@ -17,7 +17,7 @@ from gcmpc.scorecard.settings import PointScale
 from gcmpc.table.limits import listed, quoted
 from gcmpc.vertical.consent import METRIC_ROWS
 
-#: From `Learner.report`.
+#: From `NewtonFit.report`.
 Found: TypeAlias = Mapping[str, NDArray[Any]]
 
 #: From this information value on, the classes hardly share a bin.

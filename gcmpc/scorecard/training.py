@@ -4,19 +4,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from gcmpc.errors import Failure, InputError
-from gcmpc.scorecard import plain, statistics
-from gcmpc.scorecard.learner import Learner
+from gcmpc.scorecard import plain, rows, statistics
+from gcmpc.scorecard.learner import NewtonFit
 from gcmpc.scorecard.model import MODEL_FILE, ScorecardShare, Share
-from gcmpc.scorecard.rows import (
-    RatingHeldOut,
-    ScorecardPlan,
-    own_weights,
-    training_scores,
-)
+from gcmpc.scorecard.rows import ScorecardPlan
 from gcmpc.scorecard.settings import LEAST_SHARE, MAX_COLUMNS, ScorecardSettings
 from gcmpc.session.checkpoint import Saved
 from gcmpc.stored import Format
@@ -31,16 +25,11 @@ from gcmpc.vertical.model_share import Alone, OwnTree
 from gcmpc.vertical.settings import OwnColumns, check_size
 from gcmpc.vertical.training.binned import BinnedTraining, ByItself, Outcome, Run
 from gcmpc.vertical.training.examples import Examples, Shard
-from gcmpc.vertical.training.outline import sizes_of
 from gcmpc.vertical.training.resuming import CheckpointKind
 from gcmpc.vertical.use import reasons
 
 CHECKPOINT_FILE = Format("scorecard-checkpoint", 1, Saved)
 MAX_ROWS = (1 << 24) - 1
-
-
-class Weighing(msgspec.Struct):
-    has_weights: bool
 
 
 class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardShare]):
@@ -68,18 +57,23 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
                 kind=Failure.LABEL,
             )
         cutting = replace(cutting.weighed(weights), least=LEAST_SHARE)
-        rows = self.site.rows(table, self.columns, self.settings, cutting)
-        _check_classes(rows.classes)
-        return Examples(rows, row_hashes(table, self.columns.key, self.settings), weights)
+        own = self.site.rows(table, self.columns, self.settings, cutting)
+        _check_classes(own.classes)
+        return Examples(own, row_hashes(table, self.columns.key, self.settings), weights)
 
     def learn(self, run: Run[Examples]) -> Outcome[ScorecardShare]:
         session, settings, done = run.session, self.settings, run.steps.stamp.count
+        public, count, hidden = run.public, run.data.rows.count, self.pairing.hidden
+        label = public.target, truth.holder(public.target) or "a", public.weigher is not None
+        plan = ScorecardPlan(settings, count, public.bins, *label, hidden)
+        check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
+        check_size("columns", len(plan.widths), MAX_COLUMNS, "Give some as ⟦ignore⟧.")
+        check_size("bins in a column", max(plan.widths), 52, "Give fewer ⟦bins⟧.")
         with session.meter.phase("settings"):
-            plan = self._plan(run)
             own = [feature.name for feature in run.data.rows.features]
             codes = reasons.exchange_codes(session, own, {} if self.columns.label else self._codes)
         runner = self.site.runner(session, plan.rows, run.data.loader(plan.whole(run.data.weights)))
-        learner = Learner(session, runner, plan, plan.unit(run.data.weights))
+        learner = NewtonFit(session, runner, plan, plan.unit(run.data.weights))
         if saved := run.steps.restored(list[Share], lambda s: len(s) == 1 + len(plan.widths)):
             learner.coefficients = session.runtime.arithmetic(np.array(saved, np.uint64), 64)
         for step in range(done + 1, settings.steps + 1):
@@ -88,39 +82,19 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
             if step < settings.steps:
                 run.steps.save(step, learner.coefficients.share.tolist())
         with session.meter.phase("statistics"):
-            weights = np.sum(runner.run(partial(own_weights, plan), lambda done: None), axis=0)
+            weights = np.sum(runner.run(partial(rows.own_weights, plan), lambda done: None), axis=0)
             is_few = Floors.of(session, self.consent).apply and statistics.are_few(*weights)
             model = self._model(run, plan, learner, codes, is_few)
         session.progress("Training", 1.0)
         table, alone = learner.table(), partial(_alone, run.data, plan, model)
-        rate, scores = RatingHeldOut(plan, table), partial(training_scores, plan, table)
+        rate, scores = partial(rows.rated, plan, table), partial(rows.training_scores, plan, table)
         return self.validated(run, model, runner, rate, scores, alone)
-
-    def _plan(self, run: Run[Examples]) -> ScorecardPlan:
-        session, data, settings = run.session, run.data, self.settings
-        told = session.gather(Weighing(self.columns.weight is not None))
-        sizes, _ = sizes_of(data.rows.count, run.outlines, settings)
-        holder = truth.holder(sizes.target) or "a"
-        weighted, hidden = told[holder].has_weights, self.pairing.hidden
-        plan = ScorecardPlan(
-            settings, data.rows.count, sizes.bins, sizes.target, holder, weighted, hidden
-        )
-        if not plan.widths:
-            raise InputError(
-                "no column of any party has two different values",
-                "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
-                kind=Failure.TABLE,
-            )
-        check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
-        check_size("columns", len(plan.widths), MAX_COLUMNS, "Give some as ⟦ignore⟧.")
-        check_size("bins in a column", max(plan.widths), 52, "Give fewer ⟦bins⟧.")
-        return plan
 
     def _model(
         self,
         run: Run[Examples],
         plan: ScorecardPlan,
-        learner: Learner,
+        learner: NewtonFit,
         codes: dict[str, list[str | None]],
         is_few: bool,
     ) -> ScorecardShare:
@@ -131,7 +105,7 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
         columns = statistics.of_columns(found, names, plan, is_few) if found else ()
         sees_bins = found and not plan.hidden
         return ScorecardShare(
-            **self.facts(run, plan.target),
+            **self.facts(run),
             splits=tuple(splits),
             bins=dict(plan.bins),
             base=int(base.share),

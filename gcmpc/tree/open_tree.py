@@ -2,20 +2,19 @@
 
 import hashlib
 import json
-import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError
 from gcmpc.forest import drawing
-from gcmpc.forest.export import JoinedTable
+from gcmpc.forest.export import ExportHeader, JoinedTable, read_export
 from gcmpc.forest.splits import Split, as_number, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.roles import Role
-from gcmpc.stored import FilePath, check_version, damaged, reading
+from gcmpc.stored import FilePath, damaged
 from gcmpc.table import DATE, NUMBER, TEXT, Reading, Table
 from gcmpc.vertical.inputs.labels import Classes
 from gcmpc.vertical.settings import MAX_DEPTH
@@ -24,11 +23,6 @@ from gcmpc.vertical.use.prediction import Predictions
 FORMAT, VERSION = "gcmpc-tree", 3
 _INFINITIES = ("inf", "-inf")
 MAX_FILE_BYTES = 1 << 28
-
-
-class _Header(msgspec.Struct):
-    format: str
-    version: int
 
 
 class _Node(msgspec.Struct):
@@ -45,8 +39,7 @@ class _Node(msgspec.Struct):
     no: "_Node | None" = None
 
 
-class _File(_Header):
-    sha256: str
+class _File(ExportHeader):
     classes: Classes
     tree: _Node
 
@@ -65,26 +58,7 @@ class OpenTree:
 
     @classmethod
     def load(cls, path: FilePath) -> "OpenTree":
-        with reading(path) as file:
-            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-                raise InputError(
-                    f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a tree",
-                    "Check that it is the file from `gcmpc tree export`.",
-                    kind=Failure.LIMIT,
-                )
-            data = file.read(MAX_FILE_BYTES)
-        try:
-            header = msgspec.json.decode(data, type=_Header)
-            if header.format != FORMAT or header.version < 1:
-                raise damaged(path)
-            check_version(path, FORMAT, header.version, VERSION)
-            stored = msgspec.json.decode(data, type=_File)
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            raise InputError(
-                f"{path} is damaged, or is not an exported tree",
-                "Use the file from `gcmpc tree export`, or restore it from a copy.",
-                kind=Failure.FILE,
-            ) from None
+        _, stored = read_export(path, FORMAT, VERSION, _File, MAX_FILE_BYTES)
         try:
             tree = cls(stored.classes, _read_tree(stored))
         except ValueError:

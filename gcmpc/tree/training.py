@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from gcmpc.errors import Failure, InputError
+from gcmpc.forest.candidates import ColumnShape
 from gcmpc.forest.levels import Sizes
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.paillier import estimate_seconds
@@ -28,7 +29,6 @@ from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.training.binned import BinnedTraining, Outcome, Run
 from gcmpc.vertical.training.examples import Examples
-from gcmpc.vertical.training.outline import sizes_of
 
 #: With a larger share of one class, l2 seldom finds a test that gains anything.
 SKEWED = 0.8
@@ -36,7 +36,7 @@ SKEWED = 0.8
 
 class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
     learner, file, resumable = "tree", MODEL_FILE, RESUMABLE
-    opens_splits = True
+    opens_splits, needs_columns = True, False
 
     def check(self, table: Table, columns: OwnColumns) -> None:
         if self.settings.criterion == "l3" and self.settings.target is not None:
@@ -49,12 +49,12 @@ class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
         return Examples(rows)
 
     def learn(self, run: Run[Examples]) -> Outcome[TreeShare]:
-        session, rows, outlines, settings = run.session, run.data.rows, run.outlines, self.settings
-        if not any(outline.columns for outline in outlines.values()):
+        session, rows, public, settings = run.session, run.data.rows, run.public, self.settings
+        if not any(public.shapes.values()):
             notices.warning("No column has two different values, so the tree is one leaf.")
-            outlines["a"].columns.append((1, False))  # a blank, in which to count the rows
+            public.shapes["a"] = (ColumnShape(1, False, False),)  # in which to count the rows
             settings = dataclasses.replace(settings, max_depth=0)
-        sizes, ordered = sizes_of(rows.count, outlines, settings)
+        sizes = Sizes(rows.count, public.bins, len(public.classes), public.target)
         limits.check_job(
             rows.count, sizes.total_bins * sizes.classes, settings.max_depth, settings.min_leaf
         )
@@ -65,7 +65,7 @@ class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
         with session.meter.phase("set-up"):
             load = rows.loader(len(sizes.bins[session.role]))
             runner = self.site.runner(session, rows.count, load)
-        learner = Learner(session, runner, sizes, ordered, settings)
+        learner = Learner(session, runner, sizes, public.shapes, settings)
         for level in learner.grow(levels):
             levels.append(level)
             run.steps.save(len(levels), levels)
@@ -77,7 +77,7 @@ class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
         session.progress("Training", 1.0)
         own = splits_of(session.role, rows.features, dict(sorted(learner.splits.items())))
         model = TreeShare(
-            **self.facts(run, sizes.target, max_depth=settings.max_depth),
+            **self.facts(run, max_depth=settings.max_depth),
             splits=tuple(replace(split, spellings=()) for split in own.values()),
             nodes={node: place for place, node in enumerate(own)},
             leaves=dict(zip(counts, leaves, strict=True)),
@@ -95,10 +95,8 @@ def _not_three_classes(found: str) -> InputError:
 
 def _on_link(sizes: Sizes, settings: TreeSettings, speed: LinkSpeed) -> Estimate:
     """For a full tree. The circuits are left out, as they do not grow with the rows."""
-    bits, vectors = (
-        sizes.share_bits,
-        min(counted_nodes(settings.max_depth), sizes.rows) * sizes.classes,
-    )
+    bits, nodes = sizes.share_bits, min(counted_nodes(settings.max_depth), sizes.rows)
+    vectors = nodes * sizes.classes
     size, work, _ = cheapest(speed, Ring(bits), sizes.bins, sizes.rows, vectors)
     if settings.engine == "paillier":
         size = sizes.rows * vectors * bits / 4

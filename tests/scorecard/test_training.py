@@ -12,7 +12,7 @@ import gcmpc
 from gcmpc.errors import InputError
 from gcmpc.scorecard import plain, rows
 from gcmpc.scorecard.card import export
-from gcmpc.scorecard.learner import Learner
+from gcmpc.scorecard.learner import NewtonFit
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.consent import Consent
@@ -97,7 +97,7 @@ def test_a_separating_column_is_named_and_the_card_still_ranks(caplog, l2):
     a, b = tables(600)
     a["leak"] = b["y"]
     _, outcome, _ = train(a, b, l2=l2, holdout=0.3)
-    assert "The peer's column '3' all but separates the classes" in caplog.text
+    assert "Party a's column '3' all but separates the classes" in caplog.text
     assert (outcome.holdout.auc, outcome.holdout.accuracy) == (1, 1)
 
 
@@ -139,7 +139,7 @@ def test_hidden_matches_train_on_the_common_rows_alone():
 
 
 def test_a_training_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
-    (a, b), step, taken = tables(400), Learner.step, []
+    (a, b), step, taken = tables(400), NewtonFit.step, []
 
     def stopping(self, number):
         taken.append(number)
@@ -151,7 +151,7 @@ def test_a_training_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
         jobs = trainings(a, b, ScorecardSettings(l2=0), checkpoint=tmp_path)
         return run_sessions(*(partial(card_of, job) for job in jobs), **options)
 
-    monkeypatch.setattr(Learner, "step", stopping)
+    monkeypatch.setattr(NewtonFit, "step", stopping)
     run(errors=True)
     _, (outcome, card) = run()
     assert taken[6:] == [3, 3]

@@ -1,38 +1,24 @@
-"""All that all parties know of a training, and how they come to know it."""
+"""All that all parties know of a training, and its limits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
-
-import msgspec
 
 from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
 from gcmpc.forest import blind
 from gcmpc.forest.candidates import ColumnShape, bin_splits
 from gcmpc.mpc.histogram import Bins
 from gcmpc.roles import Role
-from gcmpc.session import Session
-from gcmpc.vertical.settings import MAX_COUNTS, MAX_ROWS, check_size
-from gcmpc.vertical.training.outline import Outline, sizes_of
-from gcmpc.vertical.truth import Target, holder, target_of
+from gcmpc.vertical.settings import MAX_ROWS, check_size
+from gcmpc.vertical.training.outline import Public
+from gcmpc.vertical.truth import Target, holder
 
 MAX_TESTS = 1 << 16
 #: The nodes of all trees, which a model's file holds, and the sums of the widest level.
 MAX_NODES, MAX_LEVEL_SUMS = 1 << 21, 1 << 25
 #: The bits of all nodes' blind splits.
 MAX_CHOICE_BITS = 1 << 31
-
-
-class Extras(msgspec.Struct):
-    """What boosting tells of a table, beyond its `Outline`."""
-
-    gaps: Annotated[list[bool], msgspec.Meta(max_length=MAX_COUNTS)]
-    has_label: bool
-    has_weights: bool
-    wide_label: bool
 
 
 @dataclass(frozen=True)
@@ -69,60 +55,15 @@ class Plan:
         return self.scale.outputs << self.settings.max_depth
 
 
-def agree_on_plan(
-    session: Session,
-    examples: BoostExamples,
-    outlines: dict[Role, Outline],
-    settings: BoostSettings,
-) -> Plan:
-    role, rows = session.role, examples.rows
-    has_label = bool(rows.classes) or examples.amounts is not None
-    own = Extras(
-        [f.has_missing for f in rows.features],
-        has_label,
-        examples.weights is not None,
-        examples.wide,
-    )
-    extras = session.gather(own)
-    if any(len(extras[r].gaps) != len(outlines[r].columns) for r in extras):
-        raise ProtocolError("the peer told of gaps in another number of columns")
-    shapes = {
-        r: tuple(
-            ColumnShape(tests, ordered, ordered and gaps)
-            for (tests, ordered), gaps in zip(outlines[r].columns, extras[r].gaps, strict=True)
-        )
-        for r in extras
-    }
-    weighers = [r for r in extras if extras[r].has_weights]
-    if len(weighers) > 1:
-        raise PeerError(
-            "both parties give a ⟦weight⟧", "Only one of them does.", kind=Failure.DISAGREEMENT
-        )
-    target: Target
-    if settings.objective == "squared":
-        labelled = max(extras, key=lambda r: extras[r].has_label)
-        classes, target = 0, target_of(labelled, session.parties, (0, 0))
-    else:
-        sizes, _ = sizes_of(rows.count, outlines, settings)
-        classes, target = sizes.classes, sizes.target
-    scale = Scale.of(
-        settings, rows.count, classes, bool(weighers), any(e.wide_label for e in extras.values())
-    )
-    weigher = weighers[0] if weighers else None
-    plan = Plan(
-        role, settings, rows.count, shapes, scale, target, weigher, examples.present is not None
-    )
+def plan_of(role: Role, examples: BoostExamples, public: Public, settings: BoostSettings) -> Plan:
+    rows, weigher, is_masked = examples.rows.count, public.weigher, examples.present is not None
+    scale = Scale.of(settings, rows, len(public.classes), weigher is not None, public.wide_label)
+    plan = Plan(role, settings, rows, public.shapes, scale, public.target, weigher, is_masked)
     _check_limits(plan)
     return plan
 
 
 def _check_limits(plan: Plan) -> None:
-    if not plan.columns:
-        raise InputError(
-            "no column of either party has two different values",
-            "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
-            kind=Failure.TABLE,
-        )
     bins = sum(shape.splits + 1 for shape in plan.columns)
     fewer = "Use fewer ⟦bins⟧, or ⟦ignore⟧ some columns."
     check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")

@@ -50,18 +50,11 @@ class Learner:
         session: Session,
         runner: Runner,
         sizes: Sizes,
-        ordered: Mapping[Role, Sequence[bool]],
+        shapes: Mapping[Role, tuple[ColumnShape, ...]],
         settings: TreeSettings,
     ) -> None:
         self._session, self._runner, self._sizes = session, runner, sizes
         self._settings = settings
-        shapes = {
-            role: [
-                ColumnShape(n - 1, by_size, False)
-                for n, by_size in zip(bins, ordered[role], strict=True)
-            ]
-            for role, bins in sizes.bins.items()
-        }
         self._offered = {role: bin_splits(own) for role, own in shapes.items()}
         self._candidates = Candidates.of(shapes["a"] + shapes["b"])
         self._bins = sizes.bins["a"] + sizes.bins["b"]

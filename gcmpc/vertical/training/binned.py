@@ -4,7 +4,6 @@ It pairs the rows, checks the floors, bins, resumes, and measures the held-out r
 how it reads its rows, and its protocol.
 """
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -48,7 +47,7 @@ from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.settings import OwnColumns, Settings, checked_settings, label_is_truth
 from gcmpc.vertical.training.examples import Examples
 from gcmpc.vertical.training.job import Intent, Training
-from gcmpc.vertical.training.outline import Outline
+from gcmpc.vertical.training.outline import Public
 from gcmpc.vertical.training.resuming import (
     BINNING,
     RELEASES,
@@ -56,7 +55,6 @@ from gcmpc.vertical.training.resuming import (
     SavedSteps,
     digest_in_any_order,
 )
-from gcmpc.vertical.truth import Target, holder
 
 Data = TypeVar("Data", bound=Examples)
 Model = TypeVar("Model", bound=ModelShare)
@@ -76,7 +74,7 @@ class Run(Generic[Data]):
     #: How many of the rows are common.
     common: int
     intents: dict[Role, Intent]
-    outlines: dict[Role, Outline]
+    public: Public
     steps: SavedSteps
     digest: bytes
 
@@ -106,7 +104,7 @@ class ByItself(NamedTuple):
 class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
     file: ClassVar[Format[Any]]
     resumable: ClassVar[CheckpointKind]
-    has_classes = True
+    has_classes = needs_columns = True
 
     def __init__(
         self,
@@ -161,25 +159,25 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
             if run.steps.checkpoint:
                 run.steps.checkpoint.clear(session.confirm)
 
-    def facts(self, run: Run[Data], target: Target, **changed: Any) -> dict[str, Any]:
+    def facts(self, run: Run[Data], **changed: Any) -> dict[str, Any]:
         """The fields of a `ModelShare`, with any settings that the learner has `changed`."""
-        columns, labeller = self.columns, run.outlines[holder(target) or "a"]
+        columns, public = self.columns, run.public
         settings = values_of(self.settings) | changed | self.pairing.remembered
         settings.pop("compare_alone", None)  # it does not bear on the model
         if monotone := [role for role in run.intents if run.intents[role].monotone]:
             settings["monotone_at"] = " and ".join(monotone)
-        parts: dict[str, Any] = {"model": run.steps.training.hex()[:16], "label": columns.label}
+        parts: dict[str, Any] = {"model": public.training.hex()[:16], "label": columns.label}
         parts |= {"weight": columns.weight, "monotone": dict(columns.monotone)}
-        if columns.label is not None and len(labeller.classes) == 2:
-            parts["positive"] = columns.positive or labeller.classes[1]
+        if columns.label is not None and len(public.classes) == 2:
+            parts["positive"] = columns.positive or public.classes[1]
         return {
-            "training": run.steps.training,
+            "training": public.training,
             "role": run.session.role,
             "rows": run.common,
             "settings": settings,
-            "classes": labeller.classes,
-            "class_type": labeller.class_type,
-            "target": target,
+            "classes": public.classes,
+            "class_type": public.class_type,
+            "target": public.target,
             "label": columns.label,
             "label_is_truth": label_is_truth(columns, self.settings),
             "positive": columns.positive,
@@ -250,13 +248,18 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
             digest = data.digest(data.rows.digest())
         data = data.aligned(alignment) if alignment else data
         with session.meter.phase("settings"):
-            shapes = [(len(feature.values), feature.ordered) for feature in data.rows.features]
-            own = Outline(shapes, data.rows.classes, self._class_type, session.random.seed())
-            outlines = session.gather(own)
-        training = hashlib.sha256(b"".join(each.nonce for each in outlines.values())).digest()[:16]
+            outlines = session.gather(data.outline(self._class_type, session.random.seed()))
+        first = next(role for role in intents if intents[role].has_label)
+        public = Public.of(outlines, first, self.settings.target, self.has_classes)
+        if self.needs_columns and not any(public.shapes.values()):
+            raise InputError(
+                "no column of any party has two different values",
+                "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
+                kind=Failure.TABLE,
+            )
         saving = None if stamp is None else checkpoint
-        steps = SavedSteps(session, saving, stamp or Stamp(), training)
-        return Run(session, data, common, intents, outlines, steps, digest)
+        steps = SavedSteps(session, saving, stamp or Stamp(), public.training)
+        return Run(session, data, common, intents, public, steps, digest)
 
     def _check_sizes(
         self, floors: Floors, intents: dict[Role, Intent], table: Table, common: int

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from gcmpc.matching import Alignment
 from gcmpc.session.batches import Load
 from gcmpc.vertical.holdout import Hashes
+from gcmpc.vertical.inputs.labels import ClassType
 from gcmpc.vertical.inputs.rows import AlignedRows, Rows
+from gcmpc.vertical.training.outline import Outline
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Examples:
         """From the whole table, for hidden matches."""
         rows = AlignedRows(self.rows, alignment)
         return replace(self, rows=rows, present=alignment.present, places=alignment.rows)
+
+    def outline(self, class_type: ClassType, nonce: bytes) -> Outline:
+        columns = [(len(feature.values), feature.ordered, False) for feature in self.rows.features]
+        has_weights = self.weights is not None
+        return Outline(columns, self.rows.classes, class_type, has_weights, False, nonce)
 
     def digest(self, of_rows: bytes) -> bytes:
         """Of all the data. The order of identified rows does not change it."""

@@ -1,51 +1,78 @@
-"""What the parties tell each other of their tables, and the public sizes that follow."""
+"""What the parties tell each other of their tables, and the public facts that follow."""
 
+import hashlib
+from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
 
-from gcmpc.errors import ProtocolError
-from gcmpc.forest.levels import Sizes
+from gcmpc.errors import Failure, PeerError, ProtocolError
+from gcmpc.forest.candidates import ColumnShape
 from gcmpc.roles import Role
 from gcmpc.vertical.formula import Formula
 from gcmpc.vertical.inputs.labels import TRUTH_CLASSES, Classes, ClassType
-from gcmpc.vertical.settings import (
-    MAX_BINS,
-    MAX_COUNTS,
-    MAX_TEXT_SPLITS,
-    LearnerSettings,
-)
+from gcmpc.vertical.settings import MAX_BINS, MAX_COUNTS, MAX_TEXT_SPLITS
 from gcmpc.vertical.truth import Target, target_of
 
-_Tests = Annotated[int, msgspec.Meta(ge=1, le=max(MAX_BINS, MAX_TEXT_SPLITS))]
+_Splits = Annotated[int, msgspec.Meta(ge=1, le=max(MAX_BINS, MAX_TEXT_SPLITS))]
 
 
 class Outline(msgspec.Struct):
     """All that a party tells of its table."""
 
-    #: For each column that has tests: how many, and whether it is numeric.
-    columns: Annotated[list[tuple[_Tests, bool]], msgspec.Meta(max_length=MAX_COUNTS)]
+    #: For each column that has splits: how many, whether it is numeric, and, if the learner needs
+    #: that, whether numbers are missing.
+    columns: Annotated[list[tuple[_Splits, bool, bool]], msgspec.Meta(max_length=MAX_COUNTS)]
     classes: Classes
     class_type: ClassType
+    has_weights: bool
+    #: Whether a regression's label takes more bits.
+    wide_label: bool
     nonce: Annotated[bytes, msgspec.Meta(min_length=16, max_length=16)]
 
 
-def sizes_of(
-    rows: int, outlines: dict[Role, Outline], settings: LearnerSettings
-) -> tuple[Sizes, dict[Role, list[bool]]]:
-    columns = {role: outline.columns for role, outline in outlines.items()}
-    bins = {role: tuple(tests + 1 for tests, _ in own) for role, own in columns.items()}
-    target = _target({role: outline.classes for role, outline in outlines.items()}, settings)
-    classes = max(len(outline.classes) for outline in outlines.values())
-    ordered = {role: [numeric for _, numeric in own] for role, own in columns.items()}
-    return Sizes(rows, bins, classes, target), ordered
+@dataclass(frozen=True)
+class Public:
+    """What all parties know of a training."""
 
+    #: Random, and the same at all parties.
+    training: bytes
+    shapes: dict[Role, tuple[ColumnShape, ...]]
+    #: Empty for regression, where `target` only says whose the label is.
+    classes: Classes
+    class_type: ClassType
+    target: Target
+    weigher: Role | None
+    wide_label: bool
 
-def _target(classes: dict[Role, Classes], settings: LearnerSettings) -> Target:
-    formula = None if settings.target is None else Formula.parse(settings.target)
-    if formula is not None and all(own == TRUTH_CLASSES for own in classes.values()):
-        return tuple((formula(x, 0), formula(x, 1)) for x in (0, 1))
-    holders = [role for role, own in classes.items() if own]
-    if formula is None and len(holders) == 1 and len(own := classes[holders[0]]) > 1:
-        return target_of(holders[0], list(classes), range(len(own)))
-    raise ProtocolError("a peer's classes do not fit the target")
+    @classmethod
+    def of(
+        cls, outlines: dict[Role, Outline], holder: Role, formula: str | None, has_classes: bool
+    ) -> "Public":
+        """`holder` is the first party that has a label."""
+        labelled = {role: each.classes for role, each in outlines.items() if each.classes}
+        classes, class_type = outlines[holder].classes, outlines[holder].class_type
+        if formula is not None and [*labelled.values()] == [TRUTH_CLASSES] * 2:
+            joined = Formula.parse(formula)
+            target: Target = tuple((joined(a, 0), joined(a, 1)) for a in (0, 1))
+        elif formula is None and [*labelled] == [holder] * has_classes and len(classes) != 1:
+            target = target_of(holder, [*outlines], range(len(classes)) if classes else (0, 0))
+        else:
+            raise ProtocolError("a peer's classes do not fit the target")
+        weighers = [role for role, each in outlines.items() if each.has_weights]
+        if len(weighers) > 1:
+            hint = "Only one of them does."
+            raise PeerError("two parties give a ⟦weight⟧", hint, kind=Failure.DISAGREEMENT)
+        shapes = {
+            role: tuple(ColumnShape(n, numeric, numeric and nan) for n, numeric, nan in own.columns)
+            for role, own in outlines.items()
+        }
+        training = hashlib.sha256(b"".join(each.nonce for each in outlines.values())).digest()[:16]
+        is_wide = any(each.wide_label for each in outlines.values())
+        return cls(
+            training, shapes, classes, class_type, target, min(weighers, default=None), is_wide
+        )
+
+    @property
+    def bins(self) -> dict[Role, tuple[int, ...]]:
+        return {role: tuple(s.splits + 1 for s in shapes) for role, shapes in self.shapes.items()}
