@@ -11,7 +11,7 @@ from gcmpc.stored import FilePath
 from gcmpc.table.formats.delimited import read_delimited
 from gcmpc.table.formats.folders import is_parquet, starts_parquet
 from gcmpc.table.formats.parquet import ParquetFolder
-from gcmpc.table.formats.source import Source
+from gcmpc.table.formats.source import TableFile
 from gcmpc.table.formats.workbook import read_workbook
 from gcmpc.table.limits import bad_table, quoted
 from gcmpc.table.options import TableOptions
@@ -53,13 +53,11 @@ def read_array(
 def _read(path: str, options: TableOptions, *, need_header: bool) -> Table:
     if is_parquet(path):
         return ParquetFolder(path, options).read()
-    data = Source.of(path)
+    data = TableFile(path)
     source, start = data.name, data.start()
     if starts_parquet(start):
-        raise bad_table(
-            f"{source} is Parquet, which cannot be read from a pipe or through gzip",
-            "Save it as a plain file first.",
-        )
+        problem = f"{source} is Parquet, which cannot be read from a pipe or through gzip"
+        raise bad_table(problem, "Save it as a plain file first.")
     if start.startswith(_WORKBOOKS):
         return read_workbook(data, options, need_header=need_header)
     for what, signatures in _OTHER_FORMATS.items():
@@ -74,10 +72,8 @@ def _exact(table: Table, name: str) -> NDArray[Any]:
         return table.truth(name).astype(int).astype(object)
     column = table.numbers(name)
     if len(missing := np.flatnonzero(~np.isfinite(column.values))):
-        raise bad_table(
-            f"{table.source}: column {quoted(name)} lacks a number on {table.place(missing)}",
-            "Fill in a finite one.",
-        )
+        problem = f"column {quoted(name)} lacks a number on {table.place(missing)}"
+        raise bad_table(f"{table.source}: {problem}", "Fill in a finite one.")
     nearest = np.empty(len(text.values))
     nearest[text.codes] = column.values
     exact: list[int | Decimal] = list(map(exact_number, text.spellings, nearest.tolist()))

@@ -63,6 +63,31 @@ def check_size(source: str, *, rows: int = 0, columns: int = 0, file_bytes: int 
         )
 
 
+def check_line(source: str, line: bytes, number: int) -> None:
+    if len(line) > MAX_LINE_BYTES:
+        raise past_limit(
+            f"{source}: line {number} is longer than the limit of {MAX_LINE_BYTES:,} bytes",
+            f"A table has at most {MAX_COLUMNS:,} columns of {MAX_CELL_CHARACTERS:,} characters.",
+        )
+
+
+def check_padding(source: str, cells: int, word: str, short: Sequence[int]) -> None:
+    if cells > max(MAX_PADDING, 10 * short[-1]):
+        raise past_limit(
+            f"{source} has far fewer fields than its header on {numbered(word, short)}",
+            "Write every row in full. If the header is elsewhere, give ⟦header_line⟧.",
+        )
+
+
+def check_sheet(source: str, rows: int, columns: int) -> None:
+    if rows * columns > MAX_SHEET_CELLS:
+        raise past_limit(
+            f"{source} has a sheet of {rows:,} rows by {columns:,} columns, and the limit is "
+            f"{MAX_SHEET_CELLS:,} cells",
+            "Delete stray cells far from the table, or save it as CSV.",
+        )
+
+
 def long_cell(source: str, place: str) -> InputError:
     return past_limit(
         f"{source}, {place}: a cell is longer than the limit of {MAX_CELL_CHARACTERS:,} characters",

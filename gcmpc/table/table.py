@@ -15,7 +15,7 @@ from gcmpc.progress import notices
 from gcmpc.table.limits import LISTED, MAX_CLASSES, bad_table, listed, numbered, quoted
 from gcmpc.table.values.cells import SHEET_ERRORS, Cells, SheetError, Written, normalise
 from gcmpc.table.values.columns import NUMBER, Column, Numbers, Reading, Text
-from gcmpc.table.values.meaning import Locale, Subject, read_numbers
+from gcmpc.table.values.meaning import ColumnReader, Locale
 from gcmpc.table.values.numerals import same_value, same_whole
 
 Rows: TypeAlias = NDArray[np.integer[Any]] | Sequence[int]
@@ -96,14 +96,16 @@ class Table:
         first = np.sort(self._in_source(rows))[:LISTED]
         return numbered(self.line_word, self.lines(first.tolist()), len(rows))
 
-    def column(self, name: str, like: Reading | None = None) -> Column:
-        """A column of the kind that its cells have, or read `like` it was in training."""
+    def column(self, name: str, like: Reading | None = None, *, strict: bool = True) -> Column:
+        """A column of the kind that its cells have, or read `like` it was in training.
+
+        Unless it is `strict`, one with up to four different numbers and some words is text.
+        """
         if like is not None and like.kind == "text":
             return replace(self.text(name, like.key), reading=like)
-        position = self._position(name)
         rows = slice(None) if self.taken is None else self.taken
-        subject = Subject(self.source, self.names[position], rows, self.place)
-        found = read_numbers(self.cells[position], self.locale, subject, like)
+        about = self.source, self.find(name), rows, self.place, self.locale
+        found = ColumnReader(*about, like, strict).read(self.cells[self._position(name)])
         return found or self.categories(name)
 
     def categories(self, name: str) -> Text:
@@ -142,11 +144,9 @@ class Table:
         """Numbers for a sum, to which a gap adds nothing, but a failed formula is no gap."""
         column, cells = self.numbers(name), self.written(name)
         errors = SHEET_ERRORS - set(column.reading.missing)
-        gaps = np.unique(cells.codes[np.isnan(column.values)]).tolist()
-        texts = [(code, cells.texts[code]) for code in gaps]
-        if failed := [
-            c for c, text in texts if type(text) is SheetError or normalise(text) in errors
-        ]:
+        gaps = {code: cells.texts[code] for code in np.unique(cells.codes[np.isnan(column.values)])}
+        failed = [c for c, t in gaps.items() if type(t) is SheetError or normalise(t) in errors]
+        if failed:
             raise bad_table(
                 f"{self.source}: column {quoted(column.name)} has an error such as #REF! on "
                 f"{self.place(np.flatnonzero(np.isin(cells.codes, failed)))}",
@@ -161,14 +161,11 @@ class Table:
 
     def text(self, name: str, key: Callable[[str], str] = normalise) -> Text:
         """A column as text, whatever it looks like. Cells with the same `key` are one value."""
-        position = self._position(name)
-        cells = self.cells[position].written()
         if self.taken is None:
-            return Text.of(self.names[position], cells, key)
+            return Text.of(self.find(name), self.written(name), key)
         # A value's first spelling is the first in the file, however the rows were reordered.
         order = np.argsort(self.taken)
-        in_order = Written(cells.codes[self.taken[order]], cells.texts)
-        text = Text.of(self.names[position], in_order, key)
+        text = Text.of(self.find(name), self.take(order).written(name), key)
         codes = np.empty_like(text.codes)
         codes[order] = text.codes
         return replace(text, codes=codes)
@@ -191,9 +188,8 @@ class Table:
             raise self._bad(label, f"has only one class, {quoted(label.spellings[0])}", hint)
         if classes > MAX_CLASSES:
             problem = f"has {classes:,} classes, and the limit is {MAX_CLASSES}"
-            raise self._bad(
-                label, problem, f"{hint} To predict an amount, boost with ⟦objective squared⟧."
-            )
+            hint += " To predict an amount, boost with ⟦objective squared⟧."
+            raise self._bad(label, problem, hint)
         return label
 
     def truth(self, name: str, positive: str | None = None) -> NDArray[np.bool_]:
@@ -215,11 +211,8 @@ class Table:
         """Join the classes that are one whole number, under the spelling that comes first."""
         if len(set(map(same_value, label.values))) == len(label.values):
             return label
-        written = self.cells[self._position(label.name)].written()
         first: dict[object, str] = {}
-        codes = written.codes if self.taken is None else written.codes[np.sort(self.taken)]
-        for code in dict.fromkeys(codes.tolist()):
-            value = normalise(written.texts[code])
+        for value in map(normalise, label.variants):
             first.setdefault(same_whole(value), value)
         seen: dict[object, str] = {}
         for value in first.values():
@@ -237,12 +230,9 @@ class Table:
         if (position := index.get(name_key(name))) is not None:
             return position
         near = [self.names[index[key]] for key in difflib.get_close_matches(name_key(name), index)]
-        raise bad_table(
-            f"{self.source} has no column {quoted(name)}",
-            f"Did you mean {' or '.join(map(quoted, near))}?"
-            if near
-            else f"Its columns are {listed([quoted(name) for name in self.names])}.",
-        )
+        hint = f"Its columns are {listed([quoted(name) for name in self.names])}."
+        hint = f"Did you mean {' or '.join(map(quoted, near))}?" if near else hint
+        raise bad_table(f"{self.source} has no column {quoted(name)}", hint)
 
     def _in_source(self, rows: Rows) -> NDArray[np.intp]:
         indices = np.asarray(rows, np.intp)

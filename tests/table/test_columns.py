@@ -80,9 +80,8 @@ def test_a_kind_is_decided_by_the_rows_in_hand(read, caplog):
     table = read("id,x\n007,1\n7,unknown\n8,n/a\n9,2\n10,3\n")
     assert isinstance(table.take([3, 0, 2]).column("x"), Numbers)
     assert not caplog.text
-    assert isinstance(table.column("x"), Text)
-    assert "read as text" in caplog.text
-    assert "'unknown' on line 3" in caplog.text
+    with pytest.raises(InputError, match="'unknown' on line 3"):
+        table.column("x")
     assert table.column("id", TEXT).values == ["007", "10", "7", "8", "9"]
 
 

@@ -81,6 +81,11 @@ def test_small_files_in_older_encodings(encoding, words, read):
     assert table.text("name").written() == [words, "bob"]
 
 
+@pytest.mark.parametrize("name", ["José", "Müller", "Zoë", "5 €"])
+def test_an_older_encoding_in_a_last_cell_with_no_line_end(name, read):
+    assert read(f"id,name\n1,Bob\n2,{name}".encode("cp1252")).text("name").written()[1] == name
+
+
 def test_an_encoding_shows_only_late_in_the_file(read):
     table = read(("a,b\n" + f"1,{'x' * 1000}\n" * 1200 + "2,Zoë\n").encode("cp1252"))
     assert table.text("b").spellings[-1] == "Zoë"
@@ -125,7 +130,7 @@ def test_another_encoding_is_named_by_option(read):
         ("Rows,3\n\na,b\nx,1\ny,2\nz,3\n", {"a": ["x", "y", "z"], "b": [1, 2, 3]}),
         (",a\nx,u\ny,v\n", {"x0": ["x", "y"], "a": ["u", "v"]}),
         ("a,b\nx,1\ny,2\nTotal,7\n", {"a": ["x", "y", "total"], "b": [1, 2, 7]}),
-        ("a,b\n1_0,1\n2,inf\n3,3\n", {"a": ["1_0", "2", "3"], "b": [1, "inf", 3]}),
+        ("a,b\n1_0,1\n2,inf\n2,3\n", {"a": ["1_0", "2", "2"], "b": [1, "inf", 3]}),
         ("a,b\nNA,?\n1,2\n", {"a": [None, 1], "b": [None, 2]}),
     ],
 )

@@ -65,8 +65,20 @@ def test_numbers_with_a_few_words_are_refused(words, read, either_reader):
     assert np.isnan(read(text, missing=["unknown"]).column("x").values).sum() == words
 
 
-def test_a_few_numbers_and_a_word_are_categories():
-    assert table_of(["2", "4", "more"] * 9).column("x").values == ["2", "4", "more"]
+@pytest.mark.parametrize("cells", ["0 1 unknown", "1 2 3 4 tbd k.A.", "2.5 7 x", "0 1 2+ refused"])
+@pytest.mark.parametrize("times", [1, 50])
+def test_a_few_numbers_with_a_word_are_refused_too(cells, times, caplog):
+    table = table_of(cells.split() * times)
+    with pytest.raises(InputError, match=r"(?s)has numbers, but also.*missing.*categorical"):
+        table.column("x")
+    assert table.column("x", strict=False).values == sorted(cells.lower().split())
+    assert "read as text" in caplog.text
+
+
+@pytest.mark.parametrize("cells", ["2 4 more", "2 3 4 5more", "0 1 2 3+", "1 2 3-5 >5", "0 a b c"])
+def test_classes_of_which_some_are_numbers_are_text_with_a_notice(cells, caplog):
+    assert table_of(cells.split() * 9).column("x").values == sorted(cells.split())
+    assert "read as text" in caplog.text
 
 
 def test_a_declared_marker_is_remembered_from_training():

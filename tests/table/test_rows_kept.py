@@ -9,6 +9,7 @@ import zipfile
 import duckdb
 import openpyxl
 import pytest
+import xlsxwriter
 
 from gcmpc.errors import InputError
 from gcmpc.table import read_table, write_table
@@ -104,6 +105,24 @@ def test_a_last_number_that_may_be_cut_short_is_pointed_out(read, caplog):
     assert "'12' on line 4" in caplog.text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("cell", ["12{}", "{}.50", "2024-01-{}", "yes"])
+def test_a_file_that_is_cut_within_its_last_cell_is_refused(cell, encoding, read, either_reader):
+    text = "id,v\n" + "\n".join(f"u{n},{cell.format(n)}" for n in range(10, 30))
+    assert read(text.encode(encoding)).rows == 20
+    for lost in range(1, len(cell.format(29)) + 1):
+        with pytest.raises(InputError, match=r"(?s)cut short: line 21.*line break"):
+            read(text[:-lost].encode(encoding))
+        assert read(f"{text[:-lost]}\n".encode(encoding)).rows == 20
+
+
+def test_a_short_last_cell_is_whole_where_others_are_like_it(read, monkeypatch, either_reader):
+    monkeypatch.setattr("gcmpc.table.formats.layout.SAMPLE_ROWS", 15)
+    assert read("k,v\n" + "\n".join(f"a,{n}" for n in range(40, 0, -1))).rows == 40
+    names = [f"Ann {letter}" for letter in "abcdefghijklmnop"]
+    assert read("k,v\n" + "\n".join(f"{n},{v}" for n, v in enumerate([*names, "Ann"]))).rows == 17
+
+
 @pytest.mark.parametrize("name", ["r.csv", "r.tsv.gz", "r.xlsx", "r.parquet"])
 def test_a_result_is_read_back_as_it_was(name, tmp_path, either_reader):
     texts = ["@ann", "=1+1", "'=1", "'tis", "-a b", "+x*2", "Main St 5\nBonn", "-$5.00"]
@@ -137,6 +156,31 @@ def test_a_sheet_is_read_as_it_shows(tmp_path):
         table.amounts("paid")
     with pytest.raises(InputError, match="#REF! on row 3"):
         table.amounts("fee")
+
+
+@pytest.mark.parametrize("from_1904", [False, True])
+def test_serial_numbers_that_a_sheet_shows_as_dates_are_dates(from_1904, tmp_path):
+    formats = [14, 22, 31, "DD.MM.YYYY", "[$-F800]dddd", "[Red]mmm-yy;@", '[$-411]ggge"年"m"月"']
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"date_1904": from_1904}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["all", "some"])
+        for row, code in enumerate(formats, 1):
+            shown = book.add_format({"num_format": code})
+            sheet.write(row, 0, 45322 - 1462 * from_1904, shown)
+            sheet.write(row, 1, 45322 + row, shown if row % 2 else None)
+    table = read_table(tmp_path / "t.xlsx")
+    dates = table.column("all")
+    assert set(map(dates.reading.portable, dates.values)) == {"2024-01-31"}
+    with pytest.raises(InputError, match=r"(?s)'45324' on row 3.*formatted as dates"):
+        table.column("some")
+
+
+def test_serial_dates_in_text_are_pointed_out(read, caplog):
+    table = read("salary,OrderDate\n45322,45322\n51000,45400\n")
+    table.column("salary")
+    assert not caplog.text
+    table.column("orderdate")
+    assert "serial dates" in caplog.text
 
 
 def test_ods(tmp_path):
@@ -214,9 +258,11 @@ def test_both_csv_readers_give_the_same_table(tmp_path, monkeypatch):
         texts = {name: table.text(name, str).written() for name in table.names}
         return texts, [outcome(lambda n=n: repr(list(table.column(n).values))) for n in table.names]
 
-    by_duckdb, read_columns = [], bulk.read_columns
+    by_duckdb, read = [], bulk.BulkReader.read
     monkeypatch.setattr(
-        bulk, "read_columns", lambda *args: by_duckdb.append(read_columns(*args)) or by_duckdb[-1]
+        bulk.BulkReader,
+        "read",
+        lambda reader: by_duckdb.append(read(reader)) or by_duckdb[-1],
     )
     monkeypatch.setattr(bulk, "_FEW_VALUES", 0)
     monkeypatch.setattr("gcmpc.table.formats.layout.SAMPLE_ROWS", 8)  # most rows come after it

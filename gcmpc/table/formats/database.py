@@ -3,7 +3,7 @@
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,12 @@ from gcmpc.table.values.cells import Written
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+Connection: TypeAlias = "DuckDBPyConnection"
 _TIGHT_BYTES = 4 << 30
 
 
 @contextmanager
-def database(threads: int | None = None) -> Iterator["DuckDBPyConnection"]:
+def database(threads: int | None = None) -> Iterator[Connection]:
     import duckdb
 
     settings: dict[str, Any] = {
@@ -52,12 +53,12 @@ def address(file: IO[bytes]) -> str:
     return f"'/dev/fd/{file.fileno()}'"
 
 
-def fetch_array(connection: "DuckDBPyConnection", query: str) -> NDArray[Any]:
+def fetch_array(connection: Connection, query: str) -> NDArray[Any]:
     (array,) = connection.execute(query).fetchnumpy().values()
     return np.asanyarray(array)
 
 
-def fetch_written(connection: "DuckDBPyConnection", column: str) -> Written:
+def fetch_written(connection: Connection, column: str) -> Written:
     """A text column of the table `t`. A text that repeats much becomes one Python string."""
     text = f"coalesce({column}, '')"
     if fetch_array(connection, f"SELECT 2 * approx_count_distinct({text}) > count(*) FROM t")[0]:

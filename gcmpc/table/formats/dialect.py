@@ -1,6 +1,5 @@
 """A text file's encoding and separator."""
 
-import codecs
 import re
 from collections import Counter
 
@@ -8,38 +7,46 @@ from gcmpc.table.limits import bad_table
 from gcmpc.table.options import TableOptions
 from gcmpc.table.values.numerals import MARKS, parse_number
 
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_OLDER = ["cp1252", "cp1250", "cp1251", "cp932"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+#: It takes three different letters to tell these from Windows-1252, in which £ is their Ł or Ј.
+_RARER = ["cp1250", "cp1251", "cp932"]
 _SAMPLE_LINES = 100
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
-
+_FENCE = re.compile(r"```\w*\s*")
 #: The line with which a file tells Excel its separator.
-SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\0])"?[,;\t]*\s*', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\0])"?[,;\t]*\s*', re.IGNORECASE)
 
 
 def find_encoding(sample: bytes) -> str:
-    """chardet's answer, among the encodings that the sample can tell apart."""
-    letters = re.findall("[^\0-\x7f]", sample.decode(errors="surrogateescape"))
-    bad = [letter for letter in letters if "\udc80" <= letter <= "\udcff"]
-    if b"\0" not in sample:  # which UTF-16 has
-        if 2 * len(bad) <= len(letters):  # a bad byte in UTF-8 is then refused with its line
-            return "utf-8"
-        cells = dict.fromkeys(re.split(rb"[,;\0-\x1f]", sample))
-        sample = b" ".join(cell for cell in cells if not cell.isascii()) + b" "
     import chardet
 
-    older = _OLDER if len({byte for byte in sample if byte > 127}) > 2 else _OLDER[:1]
-    found = chardet.detect(sample, include_encodings=_UNICODE + older)["encoding"]
-    return codecs.lookup(found or "utf-8").name.removesuffix("-sig")
+    if b"\0" not in sample:  # chardet knows prose, so it gets each telling cell once
+        *cells, unfinished = re.split(rb"[,;\0-\x1f]", sample)
+        sample = b" ".join([*dict.fromkeys(c for c in cells if not c.isascii()), unfinished])
+    encodings = _ENCODINGS + _RARER * (len({byte for byte in sample if byte > 127}) > 2)
+    found = chardet.detect(sample, include_encodings=encodings)["encoding"]
+    return (found or "utf-8").lower().removesuffix("-sig")
 
 
-def find_separator(head: str, source: str, options: TableOptions, *, need_header: bool) -> str:
+def is_damaged_utf8(sample: bytes) -> bool:
+    """Whether most of its letters are UTF-8, which any older encoding would garble."""
+    letters = re.findall("[^\0-\x7f]", sample.decode(errors="replace"))
+    return 0 < 2 * letters.count("\ufffd") <= len(letters)
+
+
+def is_markup(number: int, line: str) -> bool:
+    return bool(_FENCE.fullmatch(line) or (number == 1 and _SEPARATOR_LINE.fullmatch(line)))
+
+
+def find_separator(head: str, source: str, options: TableOptions, need_header: bool) -> str:
     """`head` is the start of the file, with \\n for each line end.
 
     The sniffers of DuckDB and of `csv` are misled by titles and by short rows.
     """
-    if declared := SEPARATOR_LINE.fullmatch(head.partition("\n")[0]):
+    if options.separator:
+        return options.separator
+    if declared := _SEPARATOR_LINE.fullmatch(head.partition("\n")[0]):
         return declared[1]
     head = head.split("\n", max(0, (options.header_line or 0) - 1))[-1]
     lines = [line for line in head.split("\n") if line.strip()][:_SAMPLE_LINES]

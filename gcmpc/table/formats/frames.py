@@ -31,16 +31,8 @@ def as_table(data: Any, options: TableOptions | None = None, *, source: str = "X
     names = [trim(spell(names[i])) if named else f"x{i}" for i in range(len(arrays))]
     check_names(names, source)
     cells = [cells_of(array) for array in arrays]
-    return Table(
-        source,
-        tuple(names),
-        len(arrays[0]),
-        cells,
-        Locale.of_cells(options or TableOptions(), cells),
-        lines=list,
-        line_word="row",
-        named=named,
-    )
+    locale = Locale.of_cells(options or TableOptions(), cells)
+    return Table(source, tuple(names), len(arrays[0]), cells, locale, list, "row", named)
 
 
 def _columns(data: Any, source: str) -> tuple[list[Any], list[NDArray[Any]]]:
@@ -60,10 +52,8 @@ def _columns(data: Any, source: str) -> tuple[list[Any], list[NDArray[Any]]]:
     if array.ndim == 1 and not any(isinstance(row, list | tuple) for row in array[:1]):
         return [getattr(data, "name", None)], [array]
     if array.ndim != 2:
-        raise bad_table(
-            f"{source} is not a table of rows and columns",
-            "Give a data frame, or a two-dimensional array with rows of one length.",
-        )
+        hint = "Give a data frame, or a two-dimensional array with rows of one length."
+        raise bad_table(f"{source} is not a table of rows and columns", hint)
     return [], list(array.T)
 
 

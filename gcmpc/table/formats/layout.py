@@ -1,312 +1,237 @@
-"""Where the table is among a file's rows: its header below any titles, and its rows of data."""
+"""Where the table is among the rows of a text file or a sheet, and what in it is not data."""
 
 import re
 from array import array
 from bisect import bisect
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from gcmpc.progress import notices
-from gcmpc.table.formats.footer import MAX_LINES, Footer
-from gcmpc.table.limits import (
-    MAX_PADDING,
-    bad_table,
-    check_size,
-    no_rows,
-    numbered,
-    past_limit,
-    quoted,
-)
-from gcmpc.table.table import check_names
-from gcmpc.table.values.cells import MISSING, normalise, spell, trim
-from gcmpc.table.values.meaning import DATES, SAMPLE_ROWS, is_quantity
+from gcmpc.table.formats.header import FileRow, FirstRows
+from gcmpc.table.limits import bad_table, check_padding, check_size, no_rows, numbered, quoted
+from gcmpc.table.table import Table, check_names
+from gcmpc.table.values.cells import Cells, is_missing, normalise, spell, trim
+from gcmpc.table.values.meaning import NUMBERS, SAMPLE_ROWS, Locale, is_quantity
 
-#: The header is looked for among this many rows that are not empty.
-_TITLE_ROWS = 50
-#: Rows and columns that are enough to tell a header from data.
-_JUDGED_ROWS, _JUDGED_COLUMNS = 100, 50
 _HEAD_CELLS = 200_000
-_YEARS = range(1900, 2100)
-_UNIT = re.compile(r"|[(\[].*[)\]]")
-
-
-class Record(NamedTuple):
-    line: int
-    cells: list[Any]
-    #: False for a file's last line, if it has no line end.
-    ended: bool = True
+#: A longer run of odd rows under a table is a part of it.
+_NOTE_LINES = 50
+_PROSE = re.compile(r"^[#*(\[©=-]|:|\w\.? \w")
+_TOTAL = re.compile(r"(?:grand )?(?:tota(?:ls?|le|al|ux)|sum(?:me|a)?|gesamt\w*|合計|総計|計):?")
 
 
 def is_empty(cells: Iterable[Any]) -> bool:
     return all(isinstance(cell, str) and not trim(cell) for cell in cells)
 
 
-def read_head(records: Iterator[Record], source: str, header_line: int | None) -> list[Record]:
-    """The first rows that are not empty, as trimmed text."""
-    head, cells = [], 0
-    for line, row, _ in records:
-        if line >= (header_line or 0) and not is_empty(row):
-            texts = [spell(cell) if not isinstance(cell, str) else trim(cell) for cell in row]
-            check_size(source, columns=_width(texts))
-            head.append(Record(line, texts))
-            cells += len(row)
-            if len(head) > SAMPLE_ROWS or cells > _HEAD_CELLS:
-                break
-    if not head:
-        raise no_rows(source)
-    return head
+class TableLayout:
+    """`word` is "line" or "row". Without `need_header`, a first row that holds numbers is data."""
 
+    def __init__(
+        self, rows: Iterable[FileRow], source: str, word: str, line: int | None, need_header: bool
+    ) -> None:
+        self.source, self.word = source, word
+        head = self._head(rows, line or 0)
+        first = FirstRows(head)
+        at, named = (0, line > 0) if line is not None else self._find_header(first, need_header)
+        start = at + named
+        if named and first.is_units(start):
+            notices.warning(
+                f"{source}: skipped {word} {head[start].line}, which holds units. "
+                f"If it holds the columns' names, give ⟦header_line {head[start].line}⟧."
+            )
+            start += 1
+        if not (body := head[start:]):
+            raise no_rows(source)
+        cells = head[at].cells
+        width = _width(cells) if named else max(_width(row.cells[: len(cells)]) for row in body)
+        #: Empty for a column that has no name.
+        self.names: list[str] = cells[:width] if named else [""] * width
+        #: 0 where the file has no header.
+        self.header_line = head[at].line if named else 0
+        self.first_line = head[start - 1].line + 1 if width == 1 and named else body[0].line
+        #: The first rows of data, by column.
+        self.samples = [[row.cell(column) for row in body] for column in range(width)]
+        names = [name or f"\1{column}" for column, name in enumerate(self.names)]
+        check_names(names, f"{source}, {word} {self.header_line}")
+        # The first column's kind tells a note under the table from a row with many gaps.
+        column = next(filter(any, self.samples), [])
+        upper = [text for text in column[: len(column) // 2 + 1][:20] if not is_missing(text)]
+        self._numeric = bool(upper) and all(map(is_quantity, upper))
+        self._prose = not self._numeric and any(map(_PROSE.search, upper))
 
-@dataclass(frozen=True)
-class Layout:
-    source: str
-    #: "line" in a text file, and "row" in a workbook.
-    word: str
-    #: 0 where the file has no header.
-    header_line: int
-    #: Empty for a column that has no name.
-    names: list[str]
-    first_line: int
-    #: The first rows of data, by column.
-    samples: list[list[str]]
+    def _head(self, rows: Iterable[FileRow], header_line: int) -> list[FileRow]:
+        """The first rows that are not empty, as trimmed text."""
+        head, count = [], 0
+        for line, cells, _ in rows:
+            if line >= header_line and not is_empty(cells):
+                head.append(FileRow(line, [trim(spell(cell)) for cell in cells]))
+                check_size(self.source, columns=_width(head[-1].cells))
+                if len(head) > SAMPLE_ROWS or (count := count + len(cells)) > _HEAD_CELLS:
+                    break
+        if not head:
+            raise no_rows(self.source)
+        if header_line not in (0, head[0].line):
+            problem = f"{self.source}: {self.word} {header_line} is empty"
+            raise bad_table(problem, "Check ⟦header_line⟧.")
+        return head
 
-    def rows(self, records: Iterable[Record], *, quiet: bool = False) -> Iterator[Record]:
-        """The rows of data, each with as many cells as the header."""
-        width, padding, last = len(self.names), 0, 0
+    def _find_header(self, first: FirstRows, need_header: bool) -> tuple[int, bool]:
+        """The table's first row, and whether it holds the columns' names."""
+        line, cells, _ = first.rows[at := first.header()]
+        values = [cell for cell in cells if is_quantity(cell) or cell.lower() in ("true", "false")]
+        if need_header and first.is_data(at):
+            raise bad_table(
+                f"{self.source} seems to have no header: {self.word} {line} holds values such as "
+                f"{quoted(values[0])}, like the rows below it",
+                f"Give ⟦header_line 0⟧ if the columns have no names, or ⟦header_line {line}⟧ "
+                "if these are their names.",
+            )
+        named = need_header or not values
+        if at := at + (named and first.is_names_below(at)):
+            notices.warning(
+                f"{self.source}: the table starts on {self.word} {first.rows[at].line}, and what "
+                "is above is skipped. If that is wrong, give ⟦header_line⟧."
+            )
+        return at, named
+
+    def rows(self, rows: Iterable[FileRow]) -> Iterator[FileRow]:
+        """The rows of data, each with as many cells as the header. Notices follow the last."""
+        source, word, width, padding, last = self.source, self.word, len(self.names), 0, 0
         long, short, hollow = array("q"), array("q"), array("q")
-        for record in self._above_footer(records, quiet):
-            line, cells, ended = record
-            if is_empty(cells) and not (width == 1 and cells == [""] and self.word == "line"):
+        for row in self._above_notes(rows):
+            line, cells, ended = row
+            if is_empty(cells) and not (width == 1 and cells == [""] and word == "line"):
                 if len(cells) == width or width == 1:
                     hollow.append(line)
                 continue
             last = line
-            if len(cells) < width and not (ended or short):
-                raise bad_table(
-                    f"{self.source} seems cut short: line {line} has {len(cells)} of {width} "
-                    "fields, and no line end",
-                    "Copy or export it again. If that line is whole, end it with a line break.",
-                )
             if len(cells) < width:
+                if not (ended or short):
+                    raise self.cut_short(f"line {line} has {len(cells)} of {width} fields")
                 short.append(line)
-                padding += width - len(cells)
-                if padding > max(MAX_PADDING, 10 * line):
-                    raise past_limit(
-                        f"{self.source} has far fewer fields than its header on "
-                        f"{numbered(self.word, short)}",
-                        "Write every row in full. If the header is elsewhere, give ⟦header_line⟧.",
-                    )
+                check_padding(source, padding := padding + width - len(cells), word, short)
                 cells += [""] * (width - len(cells))
             elif len(cells) > width:
                 if not is_empty(cells[width:]):
                     long.append(line)
                 del cells[width:]
             if not long:
-                yield record
+                yield row
         if long:
             raise bad_table(
-                f"{self.source} has too many fields on {numbered(self.word, long)}: "
-                f"{self.word} {self.header_line or self.first_line} has {width}",
+                f"{source} has too many fields on {numbered(word, long)}: "
+                f"{word} {self.header_line or self.first_line} has {width}",
                 "Put quotation marks around a cell that holds the separator, or name the extra "
                 "column. If the header is elsewhere, give ⟦header_line⟧.",
             )
-        if short and not quiet:
+        if short:
+            where = numbered(word, short)
             notices.warning(
-                f"{self.source} has too few fields on {numbered(self.word, short)}; "
-                "the last cells count as empty."
+                f"{source} has too few fields on {where}; the last cells count as empty."
             )
-        del hollow[bisect(hollow, last) :]  # empty rows below the table deserve no notice
-        if hollow and not quiet:
+        if hollow := hollow[: bisect(hollow, last)]:  # those below the table deserve no notice
             notices.warning(
-                f"{self.source}: skipped {numbered(self.word, hollow)}, where every cell is empty. "
+                f"{source}: skipped {numbered(word, hollow)}, where every cell is empty. "
                 "To keep such a row, write NA in a cell."
             )
 
-    def _above_footer(self, records: Iterable[Record], quiet: bool) -> Iterator[Record]:
-        footer, apart = Footer.under(self.samples), False
-        held: list[Record] = []
-        notes: list[int] = []
-        for record in records:
-            line, cells, _ = record
-            if line < self.first_line:
-                continue
+    def cut_short(self, sign: str) -> Exception:
+        hint = "Copy or export it again. If that line is whole, end it with a line break."
+        return bad_table(f"{self.source} seems cut short: {sign}, and no line end", hint)
+
+    def _above_notes(self, rows: Iterable[FileRow]) -> Iterator[FileRow]:
+        held, notes, apart = list[FileRow](), list[int](), False
+        for row in rows:
+            line, cells, _ = row
             if line > self.first_line and (apart or held or not all(cells[1:2] or [""])):
                 if is_empty(cells):
                     apart = True
-                    if held:
-                        held += [record] * (len(held) < 10 * MAX_LINES)
-                        continue
-                elif len(notes) < MAX_LINES and footer.may_hold(cells, apart=apart):
-                    held.append(record)
+                elif len(notes) < _NOTE_LINES and self.is_note(cells, apart=apart):
                     notes.append(line)
-                    continue
                 else:
                     yield from held
                     held, notes, apart = [], [], False
-            yield record
-        if notes and not quiet:
+            if notes and (line == notes[-1] or len(held) < 10 * _NOTE_LINES):
+                held.append(row)
+            elif line >= self.first_line and not notes:
+                yield row
+        if notes:
             notices.warning(
                 f"{self.source}: skipped {numbered(self.word, notes)} as a note under the table: "
                 f"{quoted(next(filter(None, map(spell, held[0].cells))))}."
             )
 
-
-def find_layout(
-    head: list[Record], source: str, word: str, header_line: int | None, *, need_header: bool
-) -> Layout:
-    """Without `need_header`, a first row that holds numbers is data."""
-    if header_line and head[0].line != header_line:
-        raise bad_table(f"{source}: {word} {header_line} is empty", "Check ⟦header_line⟧.")
-    shape = _Shape(head)
-    at = 0 if header_line is not None else shape.header()
-    named = header_line != 0
-    if header_line is None and not need_header:
-        named = not any(is_quantity(c) or c.lower() in ("true", "false") for c in head[at].cells)
-    elif header_line is None and shape.is_data(at):
-        raise bad_table(
-            f"{source} seems to have no header: {word} {head[at].line} holds values such as "
-            f"{quoted(next(filter(is_quantity, head[at].cells)))}, like the rows below it",
-            f"Give ⟦header_line 0⟧ if the columns have no names, or ⟦header_line {head[at].line}⟧ "
-            "if these are their names.",
-        )
-    if header_line is None and named and shape.is_names_below(at):
-        at += 1
-    if at:
-        notices.warning(
-            f"{source}: the table starts on {word} {head[at].line}, and what is above is skipped. "
-            "If that is wrong, give ⟦header_line⟧."
-        )
-    body = head[at + named :]
-    if named and len(body) > 1 and shape.is_units(at + 1):
-        line = body.pop(0).line
-        notices.warning(
-            f"{source}: skipped {word} {line}, which holds units. "
-            f"If it holds the columns' names, give ⟦header_line {line}⟧."
-        )
-    if not body:
-        raise no_rows(source)
-    names = head[at].cells if named else [""] * len(head[at].cells)
-    names = names[: _width(names) if named else max(_width(r.cells[: len(names)]) for r in body)]
-    header = head[at].line if named else 0
-    check_names([name or f"\1{i}" for i, name in enumerate(names)], f"{source}, {word} {header}")
-    samples = [[_cell(row, column) for row in body] for column in range(len(names))]
-    first_line = head[len(head) - len(body) - 1].line + 1 if len(names) == 1 and named else 0
-    return Layout(source, word, header, names, first_line or body[0].line, samples)
-
-
-class _Shape:
-    """What the first rows show of the table: which columns are in use, and which are numeric."""
-
-    def __init__(self, head: list[Record]) -> None:
-        self.rows = rows = head[:_JUDGED_ROWS]
-        filled = Counter(i for row in rows for i, cell in enumerate(row.cells) if cell)
-        # A column is in use if it has a name and a value, unless the file has but one row.
-        self.used = sorted(i for i, count in filled.items() if count > 1) or sorted(filled)
-        lower = rows[max(1, len(rows) // 2) :]
-        self.numeric = [i for i in self.used[:_JUDGED_COLUMNS] if _is_numeric(lower, i)]
-
-    def header(self) -> int:
-        """The first row that spans the table, unless a better row of names soon follows it."""
-        rows = self.rows[:_TITLE_ROWS]
-        spans = [self._span(row) for row in rows]
-        at = next((i for i, span in enumerate(spans) if 2 * span > len(self.used)), 0)
-        for later in range(at + 1, min(len(rows), len(self.rows) - 1)):
-            if spans[later] > spans[at] or (
-                spans[later] == spans[at] and self._is_title(at, later)
-            ):
-                if not self._is_names(later):
-                    break
-                at = later
-        return at
-
-    def is_data(self, at: int) -> bool:
-        """Whether a row is like those below it. Years, months and 0, 1, 2 can be names too."""
-        row, below = self.rows[at], self.rows[at + 1 :]
-        cells = [_cell(row, column) for column in self.numeric]
-        numbers = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,4}", cell)]
-        if len(numbers) == len(cells) > 1 and (
-            numbers == list(range(len(numbers)))
-            or all(a < b and a in _YEARS and b in _YEARS for a, b in pairwise(numbers))
-        ):
+    def is_note(self, cells: Sequence[object], *, apart: bool) -> bool:
+        """Whether a row is a note, if no data follows. It is `apart` below an empty line."""
+        first, *others = [text for cell in cells if (text := trim(spell(cell)))] or [""]
+        if (width := len(self.names)) == 1 or is_missing(first) or is_quantity(first):
             return False
-        for column in self.used[:_JUDGED_COLUMNS]:
-            cell, others = _cell(row, column), {_cell(other, column) for other in below}
-            if column in self.numeric:
-                if DATES.fits(cell) and not any(map(DATES.fits, others)):
-                    return False
-            elif cell not in others and 10 * len(others) <= len(below):
-                return False
-        return self._has_numbers(row)
+        prose = bool(_PROSE.search(first))
+        unlike = prose and not self._prose
+        if len(cells) == 1:
+            return prose or self._numeric
+        if not others or 2 * len(others) + 2 < width:
+            return (unlike and not others) or (apart and (prose or self._numeric))
+        return apart and unlike and (self._numeric or len(cells) != width or ":" in first)
 
-    def is_units(self, at: int) -> bool:
-        if at >= len(self.rows):
-            return False
-        row = self.rows[at]
-        units = [_cell(row, column) for column in self.numeric]
-        others = [_cell(row, c) for c in self.used[:_JUDGED_COLUMNS] if c not in self.numeric]
-        return (
-            len(self.used) > 1
-            and any(normalise(unit) not in MISSING for unit in units)
-            and not any(map(is_quantity, units))
-            and all(map(_UNIT.fullmatch, others))
-        )
-
-    def is_names_below(self, at: int) -> bool:
-        """Whether what passes for units names every column, as the row above it does not."""
-        return (
-            at + 2 < len(self.rows)
-            and self.is_units(at + 1)
-            and all(_cell(self.rows[at + 1], column) for column in self.used)
-            and not all(_cell(self.rows[at], column) for column in self.used)
-        )
-
-    def _is_title(self, at: int, later: int) -> bool:
-        """Whether rows that span a narrow table are, for all that, a title or export details."""
-        title, *details = self.rows[at:later]
-        dated = any(map(is_quantity, title.cells[:_JUDGED_COLUMNS])) and not self._has_numbers(
-            title
-        )
-        marked = (
-            self.rows[later].line > self.rows[later - 1].line + 1
-            or self.rows[later - 1].cells[0].startswith("# ")
-            or (not details and dated)
-        )
-        return (
-            marked and bool(self.numeric) and 2 * sum(map(self._has_numbers, details)) <= later - at
-        )
-
-    def _span(self, row: Record) -> int:
-        filled = sum(bool(_cell(row, column)) for column in self.used)
-        # A data frame's index has no name.
-        return filled + (1 <= filled == len(self.used) - 1 and not _cell(row, self.used[0]))
-
-    def _has_numbers(self, row: Record) -> bool:
-        cells = [_cell(row, column) for column in self.numeric]
-        present = [cell for cell in cells if normalise(cell) not in MISSING]
-        return bool(present) and all(map(is_quantity, present))
-
-    def _is_names(self, at: int) -> bool:
-        below = self.rows[at + 1 :]
-        return not any(
-            is_quantity(cell)
-            or (column in self.numeric and normalise(cell) in MISSING)
-            or any(_cell(row, column) == cell for row in below)
-            for column, cell in enumerate(self.rows[at].cells[:_JUDGED_COLUMNS])
-            if cell
-        )
-
-
-def _is_numeric(rows: Sequence[Record], column: int) -> bool:
-    present = [cell for row in rows if normalise(cell := _cell(row, column)) not in MISSING][:20]
-    return bool(present) and 5 * sum(map(is_quantity, present)) >= 4 * len(present)
-
-
-def _cell(row: Record, column: int) -> str:
-    return row.cells[column] if column < len(row.cells) else ""
+    def table(
+        self,
+        rows: int,
+        cells: Sequence[Cells],
+        locale: Locale,
+        lines: Callable[[list[int]], list[int]],
+        **details: Any,
+    ) -> Table:
+        """These columns, less those with no name that are blank or number the rows."""
+        source, named, kept = self.source, self.header_line > 0, dict[str, Cells]()
+        for at, (name, column) in enumerate(zip(self.names, cells, strict=True)):
+            if name:
+                kept[name] = column
+            elif all(map(is_missing, self.samples[at])) and np.isnan(_readings(column)).all():
+                continue
+            elif named and not kept and _counts_rows(_readings(column)[0]):
+                notices.warning(f"{source}: skipped the unnamed column that numbers the rows.")
+            else:
+                name = f"x{at}"
+                while name in map(normalise, self.names if named else ()):
+                    name += "_"
+                if named:
+                    notices.warning(f"{source}: column {at + 1} has no name, so it is '{name}'.")
+                kept[name] = column
+        table = Table(source, tuple(kept), rows, [*kept.values()], locale, lines, self.word, named)
+        return _without_totals(replace(table, details=details | {"header_line": self.header_line}))
 
 
 def _width(cells: Sequence[str]) -> int:
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
+
+
+def _readings(cells: Cells) -> list[Any]:
+    """A column's values under each decimal mark, infinite where a cell is not a number."""
+    if plain := cells.plain():
+        return [plain.values]
+    written = cells.written()
+    return [values[written.codes] for values in NUMBERS.read(written.texts).values()]
+
+
+def _counts_rows(values: Any) -> bool:
+    return values[0] in (0, 1) and np.array_equal(values, values[0] + np.arange(len(values)))
+
+
+def _without_totals(table: Table) -> Table:
+    """A last row is dropped if it says that it is a total, and it is one."""
+    if table.rows < 3 or table.cells[0].plain():
+        return table
+    first = table.cells[0].written()
+    if _TOTAL.fullmatch(normalise(first.texts[first.codes[-1]])) and any(
+        np.isfinite(values[-1]) and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3)
+        for cells in table.cells[1:]
+        for values in _readings(cells)
+    ):
+        notices.warning(f"{table.source}: skipped the totals on {table.place([table.rows - 1])}.")
+        return table.take(np.arange(table.rows - 1))
+    return table

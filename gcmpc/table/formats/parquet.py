@@ -6,46 +6,26 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import numpy as np
 
 from gcmpc.errors import printable
 from gcmpc.stored import FilePath, reading
-from gcmpc.table.formats.database import address, database, fetch_array, fetch_written
+from gcmpc.table import limits
+from gcmpc.table.formats.database import Connection, address, database, fetch_array, fetch_written
 from gcmpc.table.formats.folders import parquet_files
-from gcmpc.table.limits import (
-    MAX_CELL_CHARACTERS,
-    bad_table,
-    check_size,
-    listed,
-    long_cell,
-    no_rows,
-    quoted,
-)
+from gcmpc.table.limits import bad_table, check_size, listed, quoted
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names, name_key
 from gcmpc.table.values.cells import ArrayCells, Cells, Typed, Unreadable, Written, trim
 from gcmpc.table.values.meaning import Locale
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
 _BATCH_COLUMNS = 32
 _DECIMAL_DIGITS = 38  # DuckDB rounds or misreads a wider type
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-
-
-@dataclass(frozen=True)
-class _Part:
-    path: str
-    rows: int
-    #: Each column's SQL, such as #3, and its type, by the key of its name.
-    columns: dict[str, tuple[str, str]]
 
 
 class ParquetFolder:
@@ -56,29 +36,21 @@ class ParquetFolder:
     """
 
     def __init__(self, path: FilePath, options: TableOptions | None = None) -> None:
-        self.source = printable(os.fspath(path))
-        self._options = options or TableOptions()
-        files = parquet_files(Path(path))
+        self.source, self.rows = printable(os.fspath(path)), 0
+        self._options, self._files = options or TableOptions(), list[_ParquetFile]()
         with database() as connection:
-            described = [_describe(connection, file, Path(path)) for file in files]
-        self.names: tuple[str, ...] = described[0][0]
-        self._parts = [part for _, part in described]
-        for names, part in described[1:]:
-            _check_alike(self._parts[0], part, [*self.names, *names])
-        self.rows = sum(part.rows for part in self._parts)
+            for file in parquet_files(Path(path)):
+                self._files.append(added := _ParquetFile(connection, file, Path(path), self.rows))
+                added.check_alike(self._files[0])
+                self.rows = added.rows.stop
+        self.names: tuple[str, ...] = self._files[0].names
         if not self.rows or not self.names:
-            raise no_rows(self.source)
+            raise limits.no_rows(self.source)
 
     def narrowed(self, rows: range) -> "ParquetFolder":
         """A copy that can read only `rows`, and is small however many files there are."""
-        narrow, offset, skipped, parts = copy.copy(self), 0, 0, []
-        for part in self._parts:
-            if offset + part.rows <= rows.start:
-                skipped += part.rows
-            elif offset < rows.stop:
-                parts.append(part)
-            offset += part.rows
-        narrow._parts = [_Part("", skipped, {}), *parts]
+        narrow = copy.copy(self)
+        narrow._files = [file for file in self._files if file.among(rows)]
         return narrow
 
     def read(
@@ -89,80 +61,117 @@ class ParquetFolder:
         threads: int | None = None,
     ) -> Table:
         """Rows `start` up to `stop`, of all the columns or of some among `self.names`."""
-        stop = self.rows if stop is None else min(stop, self.rows)
-        start, names = min(start, stop), self.names if names is None else tuple(names)
-        check_size(self.source, rows=stop - start)
+        rows, names = range(self.rows)[start:stop], self.names if names is None else tuple(names)
+        check_size(self.source, rows=len(rows))
         pieces: dict[str, list[Cells]] = {name: [] for name in names}
-        offset = 0
         with database(threads) as connection:
-            for part in self._parts:
-                rows = range(max(start - offset, 0), min(stop - offset, part.rows))
-                offset += part.rows
-                for first in range(0, len(names) if rows else 0, _BATCH_COLUMNS):
+            for file in (file for file in self._files if file.among(rows)):
+                for first in range(0, len(names), _BATCH_COLUMNS):
                     batch = names[first : first + _BATCH_COLUMNS]
-                    for name, cells in zip(
-                        batch, _read(connection, part, batch, rows), strict=True
-                    ):
+                    for name, cells in file.read(connection, batch, file.among(rows)).items():
                         pieces[name].append(cells)
         columns = [_join(pieces.pop(name)) for name in names]
-        return Table(
-            self.source,
-            names,
-            stop - start,
-            columns,
-            Locale.of_cells(self._options, columns),
-            lambda rows: [start + row + 1 for row in rows],
-            "row",
-            details={"format": "Parquet", "files": len(self._parts)},
+        locale = Locale.of_cells(self._options, columns)
+        details = {"format": "Parquet", "files": len(self._files)}
+
+        def lines(chosen: list[int]) -> list[int]:
+            return [rows.start + row + 1 for row in chosen]
+
+        return Table(self.source, names, len(rows), columns, locale, lines, "row", details=details)
+
+
+class _ParquetFile:
+    def __init__(self, connection: Connection, path: Path, root: Path, first_row: int) -> None:
+        self.path, self.source = os.path.abspath(path), printable(path)
+        with self._opened() as file:
+            query = f"SELECT name, num_children, precision FROM parquet_schema({file})"
+            (_, width, _), *fields = connection.execute(query).fetchall()
+            check_size(self.source, columns=width or 0)
+            if len(fields) == width:  # DuckDB would rename a repeated column
+                check_names([name for name, *_ in fields], self.source)
+            described = connection.execute(f"DESCRIBE FROM read_parquet({file})").fetchall()
+            count = fetch_array(connection, f"SELECT num_rows FROM parquet_file_metadata({file})")
+            query = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'"
+            notes = [note for (note,) in connection.execute(query).fetchall()]
+        #: Its place among the rows of the folder.
+        self.rows = range(first_row, first_row + max(0, int(count[0])))
+        wide = {name: digits for name, _, digits in fields if (digits or 0) > _DECIMAL_DIGITS}
+        kept = {
+            trim(name): ("NULL", f"DECIMAL({wide[name]})") if name in wide else (f"#{at}", kind)
+            for at, (name, kind, *_) in enumerate(described, 1)
+            if not _PANDAS_INDEX.fullmatch(name)
+        }
+        stored = set(map(name_key, kept))
+        index = {} if "file_row_number" in stored else _range_index(notes, len(self.rows))
+        index, folders = (
+            {name: column for name, column in found.items() if name_key(name) not in stored}
+            for found in (index, _partitions(path.relative_to(root).parent))
         )
+        self.names = tuple(kept := index | kept | folders)
+        #: Each column's SQL, such as #3, and its type, by the key of its name.
+        self.columns = {name_key(name): column for name, column in kept.items()}
 
+    def among(self, rows: range) -> range:
+        """Those of the folder's `rows` that it holds, counted from its own first."""
+        first = self.rows.start
+        return range(max(rows.start - first, 0), min(rows.stop - first, len(self.rows)))
 
-@contextmanager
-def _opened(path: str) -> Iterator[str]:
-    import duckdb
-
-    with reading(path) as file:
-        try:
-            yield address(file)
-        except duckdb.OutOfMemoryException:
-            raise
-        except (duckdb.Error, UnicodeError) as error:
-            cause = printable(re.sub(r"/dev/fd/\d+", "", str(error).partition("\n")[0]), 100)
+    def check_alike(self, first: "_ParquetFile") -> None:
+        own, usual = ({n: _family(c[1]) for n, c in f.columns.items()} for f in (self, first))
+        names = {name_key(name): name for name in (*self.names, *first.names)}
+        if differing := [quoted(n) for key, n in names.items() if own.get(key) != usual.get(key)]:
             raise bad_table(
-                f"{printable(path)} cannot be read as Parquet ({cause})",
-                "If it is damaged or cut short, export it again.",
-            ) from None
+                f"the columns of {self.source} differ from those of {first.source}: "
+                f"{listed(differing)}",
+                "Give every file in the folder the same columns, of the same types.",
+            )
 
+    def read(self, connection: Connection, names: Sequence[str], rows: range) -> dict[str, Cells]:
+        columns = (self.columns[name_key(name)] for name in names)
+        selection = ", ".join(f"{_selection(*each)} AS c{at}" for at, each in enumerate(columns))
+        wanted = f"WHERE file_row_number BETWEEN {rows.start} AND {rows.stop - 1}"
+        if "file_row_number" in self.columns:  # it hides DuckDB's own, which is much the quicker
+            wanted = f"LIMIT {len(rows)} OFFSET {rows.start}"
+        with self._opened() as file:
+            query = f"SELECT {selection} FROM read_parquet({file}) {wanted}"
+            if fetch_array(connection, f"CREATE OR REPLACE TABLE t AS {query}")[0] != len(rows):
+                problem = f"{self.source} is damaged, or changed while it was in use"
+                raise bad_table(problem, "Run the job again, or export the file again.")
+            return {n: self._fetch(connection, f"c{at}", n, rows) for at, n in enumerate(names)}
 
-def _describe(
-    connection: "DuckDBPyConnection", path: Path, root: Path
-) -> tuple[tuple[str, ...], _Part]:
-    source = printable(path)
-    with _opened(str(path)) as file:
-        query = f"SELECT name, num_children, precision FROM parquet_schema({file})"
-        (_, width, _), *fields = connection.execute(query).fetchall()
-        check_size(source, columns=width or 0)
-        if len(fields) == width:  # DuckDB would rename a repeated column
-            check_names([name for name, *_ in fields], source)
-        described = connection.execute(f"DESCRIBE FROM read_parquet({file})").fetchall()
-        rows = connection.execute(f"SELECT num_rows FROM parquet_file_metadata({file})").fetchall()
-        query = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'"
-        notes = [note for (note,) in connection.execute(query).fetchall()]
-    too_wide = {name: digits for name, _, digits in fields if (digits or 0) > _DECIMAL_DIGITS}
-    kept = {
-        trim(name): ("NULL", f"DECIMAL({too_wide[name]})") if name in too_wide else (f"#{at}", kind)
-        for at, (name, kind, *_) in enumerate(described, 1)
-        if not _PANDAS_INDEX.fullmatch(name)
-    }
-    count, stored = max(0, rows[0][0]), set(map(name_key, kept))
-    index = {} if "file_row_number" in stored else _range_index(notes, count)
-    index, folders = (
-        {name: column for name, column in found.items() if name_key(name) not in stored}
-        for found in (index, _partitions(path.relative_to(root).parent))
-    )
-    kept = index | kept | folders
-    columns = {name_key(name): column for name, column in kept.items()}
-    return tuple(kept), _Part(os.path.abspath(path), count, columns)
+    def _fetch(self, connection: Connection, column: str, name: str, rows: range) -> Cells:
+        sql, kind = self.columns[name_key(name)]
+        if sql == "NULL":
+            return Unreadable(
+                f"{self.source}: column {quoted(name)} is a {kind}, "
+                f"and a precision above {_DECIMAL_DIGITS} digits cannot be read exactly",
+                "Export it as text, or with a lower precision.",
+            )
+        if _fits_numpy(kind):
+            return ArrayCells(fetch_array(connection, f"SELECT {column} FROM t"))
+        digits = f"length(trim(replace({column}, '.', ''), '-0'))"
+        inexact = f"SELECT 1 FROM t WHERE {digits} > 15 OR abs({column}::DOUBLE) > 1e15 LIMIT 1"
+        if _family(kind) == "numbers" and not len(fetch_array(connection, inexact)):
+            return ArrayCells(fetch_array(connection, f"SELECT {column}::DOUBLE FROM t"))
+        query = f"SELECT rowid FROM t WHERE length({column}) > {limits.MAX_CELL_CHARACTERS} LIMIT 1"
+        if len(long := fetch_array(connection, query)):
+            raise limits.long_cell(self.source, f"row {rows[long[0]] + 1}")
+        read = fetch_written(connection, column)
+        return read if _family(kind) == "text" else Written(read.codes, [*map(Typed, read.texts)])
+
+    @contextmanager
+    def _opened(self) -> Iterator[str]:
+        import duckdb
+
+        with reading(self.path) as file:
+            try:
+                yield address(file)
+            except duckdb.OutOfMemoryException:
+                raise
+            except (duckdb.Error, UnicodeError) as error:
+                cause = printable(re.sub(r"/dev/fd/\d+", "", str(error).partition("\n")[0]), 100)
+                problem = f"{self.source} cannot be read as Parquet ({cause})"
+                raise bad_table(problem, "If it is damaged or cut short, export it anew.") from None
 
 
 def _range_index(notes: list[bytes], rows: int) -> dict[str, tuple[str, str]]:
@@ -196,52 +205,6 @@ def _fits_numpy(kind: str) -> bool:
     return _family(kind) != "text" and not re.search("DECIMAL|HUGE", kind)
 
 
-def _check_alike(first: _Part, other: _Part, names: list[str]) -> None:
-    def family(part: _Part, name: str) -> str | None:
-        column = part.columns.get(name_key(name))
-        return column and _family(column[1])
-
-    if differing := [n for n in dict.fromkeys(names) if family(first, n) != family(other, n)]:
-        raise bad_table(
-            f"the columns of {printable(other.path)} differ from those of {printable(first.path)}: "
-            f"{listed([quoted(name) for name in differing])}",
-            "Give every file in the folder the same columns, of the same types.",
-        )
-
-
-def _read(
-    connection: "DuckDBPyConnection", part: _Part, names: Sequence[str], rows: range
-) -> list[Cells]:
-    columns = [part.columns[name_key(name)] for name in names]
-    selection = ", ".join(f"{_selection(*column)} AS c{at}" for at, column in enumerate(columns))
-    wanted = f"WHERE file_row_number BETWEEN {rows.start} AND {rows.stop - 1}"
-    if "file_row_number" in part.columns:  # it hides DuckDB's own, which is much the quicker way
-        wanted = f"LIMIT {len(rows)} OFFSET {rows.start}"
-    with _opened(part.path) as file:
-        connection.execute(
-            f"CREATE OR REPLACE TABLE t AS SELECT {selection} FROM read_parquet({file}) {wanted}"
-        )
-        if fetch_array(connection, "SELECT count(*) FROM t")[0] != len(rows):
-            raise bad_table(
-                f"{printable(part.path)} is damaged, or changed while it was in use",
-                "Run the job again, or export the file again.",
-            )
-        return [
-            _too_wide(part, name, kind)
-            if sql == "NULL"
-            else _fetch(connection, f"c{at}", kind, part, rows.start)
-            for at, (name, (sql, kind)) in enumerate(zip(names, columns, strict=True))
-        ]
-
-
-def _too_wide(part: _Part, name: str, kind: str) -> Cells:
-    return Unreadable(
-        f"{printable(part.path)}: column {quoted(name)} is a {kind}, "
-        f"and a precision above {_DECIMAL_DIGITS} digits cannot be read exactly",
-        "Export it as text, or with a lower precision.",
-    )
-
-
 def _selection(column: str, kind: str) -> str:
     if _family(kind) == "dates":
         column += "::TIMESTAMPTZ" * (kind == "TIMESTAMPTZ_NS")  # on which few functions work
@@ -253,28 +216,15 @@ def _selection(column: str, kind: str) -> str:
     return column if _fits_numpy(kind) else f"{column}::VARCHAR"
 
 
-def _fetch(
-    connection: "DuckDBPyConnection", column: str, kind: str, part: _Part, start: int
-) -> Cells:
-    if _fits_numpy(kind):
-        return ArrayCells(fetch_array(connection, f"SELECT {column} FROM t"))
-    digits = f"length(trim(replace({column}, '.', ''), '-0'))"
-    inexact = f"SELECT 1 FROM t WHERE {digits} > 15 OR abs({column}::DOUBLE) > 1e15 LIMIT 1"
-    if _family(kind) == "numbers" and not len(fetch_array(connection, inexact)):
-        return ArrayCells(fetch_array(connection, f"SELECT {column}::DOUBLE FROM t"))
-    query = f"SELECT rowid FROM t WHERE length({column}) > {MAX_CELL_CHARACTERS} LIMIT 1"
-    if len(long := fetch_array(connection, query)):
-        raise long_cell(printable(part.path), f"row {start + long[0] + 1}")
-    cells = fetch_written(connection, column)
-    return cells if _family(kind) == "text" else Written(cells.codes, [*map(Typed, cells.texts)])
-
-
 def _join(pieces: list[Cells]) -> Cells:
     if len(pieces) == 1 or any(isinstance(piece, Unreadable) for piece in pieces):
         return max(pieces, key=lambda piece: isinstance(piece, Unreadable))
     arrays = [piece.array for piece in pieces if isinstance(piece, ArrayCells)]
     types = {array.dtype for array in arrays}  # mixing them could round large integers
     if len(arrays) == len(pieces) and len(types) == 1:
-        data, masks = map(np.ma.getdata, arrays), map(np.ma.getmaskarray, arrays)
-        return ArrayCells(np.ma.array(np.concatenate([*data]), mask=np.concatenate([*masks])))
-    return Written.joined([piece.written() for piece in pieces] or [Written.of([])])
+        return ArrayCells(np.ma.concatenate(arrays))  # type: ignore[no-untyped-call]
+    codes, texts = [np.zeros(0, np.int32)], list[str]()
+    for cells in (piece.written() for piece in pieces):
+        codes.append(cells.codes + len(texts))
+        texts += cells.texts
+    return Written(np.concatenate(codes), texts)

@@ -1,18 +1,18 @@
-"""What a sheet's XML tells and the workbook's reader does not: formulas, formats and merged cells.
-
-Rows and columns count from 0.
-"""
+"""What a sheet's XML tells and calamine does not: its stated size, formulas, formats and merges."""
 
 import posixpath
 import re
-import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import BinaryIO
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, ParseError, fromstring
+from zipfile import BadZipFile, ZipFile
 
+from gcmpc.table.limits import check_sheet, check_size
 from gcmpc.table.values.numerals import unit_of
 
+_DIMENSION = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,10})"')
 _FORMULA = re.compile(
     rb'<c r="([A-Z]{1,3})(\d{1,7})"([^<>]*)><f\b[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>(0?)</v>)?</c>'
 )
@@ -21,51 +21,67 @@ _STYLED = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>]*? s="(\d{1,9})"')
 PADDED = re.compile(r"0[- 0]{0,40}0")
 
 
-@dataclass
-class Extras:
-    #: The cells whose formula was saved with no value, which pass for empty ones.
-    unsaved: list[tuple[int, int]] = field(default_factory=list)
-    #: The cells that are shown `PADDED` or in a currency, with that format or sign.
-    formats: list[tuple[int, int, str]] = field(default_factory=list)
-    #: The first and the last row and column of each merged cell of an ods file.
-    merged: list[tuple[tuple[int, int], tuple[int, int]]] = field(default_factory=list)
+def check_archive(file: BinaryIO, source: str) -> list[str]:
+    """The members' names. Refuses by the stated sizes, before anything large is unpacked."""
+    with ZipFile(file) as archive:
+        check_size(source, file_bytes=sum(member.file_size for member in archive.infolist()))
+        for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
+            with archive.open(name) as sheet:
+                if found := _DIMENSION.search(sheet.read(4096)):
+                    check_sheet(source, int(found[2]), _column(found[1]) + 1)
+        return archive.namelist()
 
 
-def column_number(letters: bytes) -> int:
-    """A is 1."""
-    return sum((letter - 64) * 26**i for i, letter in enumerate(reversed(letters)))
+class SheetXml:
+    """Rows and columns count from 0. A workbook that is neither xlsx nor ods tells nothing."""
 
-
-def read_extras(file: BinaryIO, sheet: str, rows: int, columns: int) -> Extras:
-    try:
-        with zipfile.ZipFile(file) as archive:
+    def __init__(self, file: BinaryIO, sheet: str, rows: int, columns: int) -> None:
+        #: The cells whose formula was saved with no value, which pass for empty ones.
+        self.unsaved: list[tuple[int, int]] = []
+        #: The cells that are shown `PADDED` or in a currency, with that format or sign.
+        self.formats: list[tuple[int, int, str]] = []
+        #: The first and the last row and column of each merged cell of an ods file.
+        self.merged: list[tuple[tuple[int, int], tuple[int, int]]] = []
+        with suppress(BadZipFile, KeyError, ValueError, ParseError), ZipFile(file) as archive:
             if "content.xml" in archive.namelist():
-                return _ods(archive.read("content.xml"), sheet, rows, columns)
-            return _xlsx(archive, sheet)
-    except (zipfile.BadZipFile, KeyError, ValueError, ElementTree.ParseError):
-        return Extras()  # a workbook of another kind
+                self._read_ods(archive, sheet, rows, columns)
+            else:
+                self._read_xlsx(archive, sheet)
 
-
-def _xlsx(archive: zipfile.ZipFile, sheet: str) -> Extras:
-    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    (entry,) = (s for s in book.iterfind(".//{*}sheet") if s.get("name") == sheet)
-    (target,) = (link for link in links if link.get("Id") == _attributes(entry)["id"])
-    cells = archive.read(posixpath.join("/xl", target.attrib["Target"])[1:])
-    # A program that cannot calculate may save 0, and ask whoever opens the file to do it.
-    stale = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
-    found = Extras()
-    for letters, row, attributes, zero in _FORMULA.findall(cells):
-        if stale if zero else b't="str"' not in attributes:
-            found.unsaved.append((int(row) - 1, column_number(letters) - 1))
-    if "xl/styles.xml" in archive.namelist():
-        styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    def _read_xlsx(self, archive: ZipFile, sheet: str) -> None:
+        book = fromstring(archive.read("xl/workbook.xml"))
+        links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        (entry,) = (s for s in book.iterfind(".//{*}sheet") if s.get("name") == sheet)
+        (target,) = (link for link in links if link.get("Id") == _attribute(entry, "id"))
+        cells = archive.read(posixpath.join("/xl", target.attrib["Target"])[1:])
+        # A program that cannot calculate may save 0, and ask whoever opens the file to do it.
+        stale = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
+        for letters, row, attributes, zero in _FORMULA.findall(cells):
+            if stale if zero else b't="str"' not in attributes:
+                self.unsaved.append((int(row) - 1, _column(letters)))
+        styles = fromstring(archive.read("xl/styles.xml"))
         codes = {f.get("numFmtId"): f.get("formatCode", "") for f in styles.iterfind("*/{*}numFmt")}
         used = [_telling(codes.get(f.get("numFmtId"), "")) for f in styles.iterfind("{*}cellXfs/*")]
         for letters, row, style in _STYLED.findall(cells) if any(used) else ():
             if code := "".join(used[int(style) :][:1]):
-                found.formats.append((int(row) - 1, column_number(letters) - 1, code))
-    return found
+                self.formats.append((int(row) - 1, _column(letters), code))
+
+    def _read_ods(self, archive: ZipFile, sheet: str, rows: int, columns: int) -> None:
+        """An ods file holds the text that each cell shows."""
+        tables = fromstring(archive.read("content.xml")).iterfind(".//{*}table")
+        (table,) = (table for table in tables if _attribute(table, "name") == sheet)
+        for row, line in _repeated(table.iterfind(".//{*}table-row"), "rows", rows):
+            for column, cell in _repeated(line, "columns", columns):
+                shown = cell.findtext("{*}p", "")
+                if code := _telling(re.sub("[0-9]", "0", shown) if shown[:1] == "0" else shown):
+                    self.formats.append((row, column, code))
+                down, across = (_count(cell, f"{way}-spanned") - 1 for way in ("rows", "columns"))
+                if down or across:
+                    self.merged.append(((row, column), (row + down, column + across)))
+
+
+def _column(letters: bytes) -> int:
+    return sum((letter - 64) * 26**i for i, letter in enumerate(reversed(letters))) - 1
 
 
 def _telling(code: str) -> str:
@@ -74,30 +90,14 @@ def _telling(code: str) -> str:
     return code if PADDED.fullmatch(code) else unit_of(code.replace("%", ""))
 
 
-def _ods(content: bytes, sheet: str, rows: int, columns: int) -> Extras:
-    """An ods file holds the text that each cell shows."""
-    tables = ElementTree.fromstring(content).iterfind(".//{*}table")
-    (table,) = (table for table in tables if _attributes(table)["name"] == sheet)
-    found = Extras()
-    for row, line in _repeated(table.iterfind(".//{*}table-row"), "rows", rows):
-        for column, cell in _repeated(iter(line), "columns", columns):
-            shown = cell.findtext("{*}p", "")
-            if code := _telling(re.sub("[0-9]", "0", shown) if shown[:1] == "0" else shown):
-                found.formats.append((row, column, code))
-            spans = [
-                int(_attributes(cell).get(f"number-{w}-spanned", 1)) for w in ("rows", "columns")
-            ]
-            if spans != [1, 1]:
-                found.merged.append(((row, column), (row + spans[0] - 1, column + spans[1] - 1)))
-    return found
+def _repeated(elements: Iterable[Element], what: str, limit: int) -> Iterator[tuple[int, Element]]:
+    each = (element for element in elements for _ in range(_count(element, f"{what}-repeated")))
+    return enumerate(islice(each, limit))
 
 
-def _repeated(
-    elements: Iterator[ElementTree.Element], what: str, limit: int
-) -> Iterator[tuple[int, ElementTree.Element]]:
-    counts = ((e, int(_attributes(e).get(f"number-{what}-repeated", 1))) for e in elements)
-    return zip(range(limit), (e for e, count in counts for _ in range(count)), strict=False)
+def _count(element: Element, what: str) -> int:
+    return int(_attribute(element, f"number-{what}") or 1)
 
 
-def _attributes(element: ElementTree.Element) -> dict[str, str]:
-    return {name.rpartition("}")[2]: value for name, value in element.items()}
+def _attribute(element: Element, name: str) -> str | None:
+    return next((text for key, text in element.items() if key.rpartition("}")[2] == name), None)

@@ -2,9 +2,10 @@
 
 import datetime
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -66,6 +67,10 @@ def normalise(text: str) -> str:
     return trim(text).lower() if text.isascii() else fold(text.translate(_TO_ASCII))
 
 
+def is_missing(text: str) -> bool:
+    return normalise(text) in MISSING
+
+
 class Typed(str):
     """The text of a cell that was stored as a number or a date, which no locale applies to."""
 
@@ -104,22 +109,9 @@ class Written:
     texts: list[str]
 
     @classmethod
-    def of(cls, values: Iterable[object]) -> "Written":
-        seen: dict[tuple[str, type], int] = {}
-        texts = (spell(value) for value in values)
-        codes = np.fromiter((seen.setdefault((t, type(t)), len(seen)) for t in texts), np.int32)
-        return cls(codes, [text for text, _ in seen])
-
-    @classmethod
     def of_texts(cls, texts: Sequence[str]) -> "Written":
         code = {text: index for index, text in enumerate(dict.fromkeys(texts))}
         return cls(np.fromiter(map(code.__getitem__, texts), np.int32, len(texts)), list(code))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Written"]) -> "Written":
-        offsets = np.cumsum([0, *(len(part.texts) for part in parts)], dtype=np.int32)
-        codes = [part.codes + offset for part, offset in zip(parts, offsets, strict=False)]
-        return cls(np.concatenate(codes), [text for part in parts for text in part.texts])
 
     def written(self) -> "Written":
         return self
@@ -157,6 +149,21 @@ class Plain:
     dates: bool = False
     #: The mark that the cells were written with, if they were text and had one.
     decimal: DecimalMark | None = None
+
+
+@dataclass(frozen=True)
+class LazyCells:
+    """A column whose texts are costly, and so are only read if somebody asks for them."""
+
+    read: Callable[[], Written]
+    plain: Callable[[], Plain | None]
+
+    def written(self) -> Written:
+        return self._written
+
+    @cached_property
+    def _written(self) -> Written:
+        return self.read()
 
 
 @dataclass(frozen=True)
@@ -200,15 +207,13 @@ def _widen(short: NDArray[Any]) -> NDArray[np.float64]:
     return values
 
 
-def cells_of(array: NDArray[Any]) -> Cells:
-    if array.dtype.kind in "iufM":
-        return ArrayCells(array)
-    # NumPy would give integers for short durations.
-    return cells_of_values(list(array) if array.dtype.kind == "m" else array.tolist())
-
-
-def cells_of_values(values: Sequence[Any]) -> Cells:
-    """A column of Python values, in which None or an empty text is missing."""
+def cells_of(values: Sequence[Any] | NDArray[Any]) -> Cells:
+    """A column of NumPy's or Python's values, in which None or an empty text is missing."""
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind in "iufM":
+            return ArrayCells(values)
+        # NumPy would give integers for short durations.
+        values = list(values) if values.dtype.kind == "m" else values.tolist()
     kinds = set(map(type, values))
     if kinds & {int, float} and kinds <= {int, float, str, type(None)}:
         numbers = [np.nan if value is None or value == "" else value for value in values]
@@ -216,4 +221,6 @@ def cells_of_values(values: Sequence[Any]) -> Cells:
             return ArrayCells(np.array(numbers, np.float64))
     if kinds == {str}:
         return Written.of_texts(values)
-    return Written.of(values)
+    seen: dict[tuple[str, type], int] = {}
+    codes = [seen.setdefault((text, type(text)), len(seen)) for text in map(spell, values)]
+    return Written(np.array(codes, np.int32), [text for text, _ in seen])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gcmpc.table.values.cells import spell
+from gcmpc.table.values.cells import Written, spell
 
 # A sign is harmless before an amount or one word, as in -$1.50, +81 3-1234-5678 and -ve.
 _FORMULA = re.compile(
@@ -28,6 +28,13 @@ def unguarded(text: str) -> str:
     if kept := re.fullmatch(r'="([^"]*)"', text) if text[:1] == "=" else None:
         return kept[1]
     return text[1:] if text[:1] == "'" and _FORMULA.match(text) else text
+
+
+def unguarded_column(cells: Written) -> Written:
+    """A column as either CSV reader gives it, which also has no spaces before a cell."""
+    if not re.search("\0[ '=]", "\0" + "\0".join(cells.texts)):
+        return cells
+    return Written(cells.codes, [unguarded(text.lstrip(" ")) for text in cells.texts])
 
 
 def inert_column(column: Iterable[object]) -> Iterable[str]:

@@ -8,7 +8,7 @@ columns, the training's reading, and what is usual for such a file. Nothing else
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from gcmpc.errors import InputError
 from gcmpc.progress import notices
 from gcmpc.table.limits import bad_table, listed, quoted
 from gcmpc.table.options import DecimalMark, TableOptions
-from gcmpc.table.values.cells import MISSING, Cells, Typed, Written, normalise, trim
+from gcmpc.table.values.cells import Cells, Typed, Written, is_missing, normalise, trim
 from gcmpc.table.values.columns import DATE, NUMBER, Numbers, Reading
 from gcmpc.table.values.dates import EPOCH, ORDERS, has_short_year, parse_date
 from gcmpc.table.values.numerals import MARKS, parse_number, same_whole, unit_of
@@ -30,8 +30,12 @@ Mask: TypeAlias = NDArray[np.bool_]
 SAMPLE_ROWS = 1000
 #: A few stray words are this many cells, or this share of the column.
 _FEW_CELLS, _FEW_SHARE = 3, 0.2
-#: So many different numbers may well be the names of categories, as in 1, 2, 3, 4, "more".
+#: So many different numbers may be the names of categories, beside words that go on with the scale.
 _FEW_NUMBERS = 4
+_OF_A_SCALE = re.compile(r"[<>≤≥+]|\d ?[-–] ?\d|more|less|over|under|above|below|plus")
+#: A spreadsheet counts days from 1900, so these are the years from 1927 to 2091.
+_SERIAL_DAYS = 10_000, 70_000
+_OF_DATES = re.compile(r"(?i)(?<!up)date\b|\bdate_|datum|fecha|日付|\b(?:day|dob)\b|_(?:at|on)$")
 #: Excel takes two digits for 1930 to 2029, and other programs for years up to 2049 or later.
 _SURE_YEAR = 2029
 #: While a column's kind is open, infinity marks a stray cell, and this stands for a true infinity.
@@ -40,7 +44,7 @@ _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d]{1,8}(?:/\w+)?|°[CF]?)|([A-Z]
 
 
 @dataclass(frozen=True)
-class Kind:
+class CellKind:
     """Numbers or dates."""
 
     reading: Reading
@@ -74,7 +78,7 @@ class Kind:
 
     def possible(self, texts: Sequence[str]) -> list[str]:
         """The conventions under which every one of the texts is of this kind, or missing."""
-        if not all(self.fits(text) or normalise(text) in MISSING for text in texts[:3]):
+        if not all(self.fits(text) or is_missing(text) for text in texts[:3]):
             return []
         return [c for c, values in self.read(texts).items() if not np.isinf(values).any()]
 
@@ -82,11 +86,11 @@ class Kind:
         values = np.array([self.parse(text, convention) for text in texts], np.float64)
         values = values.clip(-_LARGEST, _LARGEST)
         others = np.flatnonzero(np.isnan(values)).tolist()
-        values[[i for i in others if normalise(texts[i]) not in MISSING]] = _STRAY
+        values[[i for i in others if not is_missing(texts[i])]] = _STRAY
         return values
 
 
-NUMBERS = Kind(
+NUMBERS = CellKind(
     NUMBER,
     parse_number,
     "decimal mark",
@@ -94,7 +98,7 @@ NUMBERS = Kind(
     "decimal",
     {".": "⟦decimal point⟧", ",": "⟦decimal comma⟧"},
 )
-DATES = Kind(
+DATES = CellKind(
     DATE,
     parse_date,
     "date order",
@@ -123,14 +127,14 @@ class Locale:
     def of_cells(cls, options: TableOptions, cells: Sequence[Cells]) -> "Locale":
         return cls(options, [c.texts[:SAMPLE_ROWS] for c in cells if isinstance(c, Written)])
 
-    def shown(self, kind: Kind) -> str | None:
+    def shown(self, kind: CellKind) -> str | None:
         """The one convention that the columns which leave no doubt agree on."""
         if kind.setting not in self._shown:
             found = {c[0] for texts in self.samples if len(c := kind.possible(texts)) == 1}
             self._shown[kind.setting] = found.pop() if len(found) == 1 else None
         return self._shown[kind.setting]
 
-    def usual(self, kind: Kind, text: str) -> str | None:
+    def usual(self, kind: CellKind, text: str) -> str | None:
         """The convention that such a text has in such a file, where one is far more common."""
         if kind is DATES:
             return "dmy" if re.match(r"\s*\d+\.", text) else None
@@ -144,47 +148,41 @@ class Locale:
         return bool(marks), self.options.decimal or ("." if self.separator == "," else None)
 
 
-def read_numbers(
-    cells: Cells, locale: Locale, subject: "Subject", like: Reading | None
-) -> Numbers | None:
-    """The column as numbers or dates, or None if it is text. With `like` it must be that kind."""
-    missing = {*map(normalise, locale.options.missing), *(like.missing if like else ())}
-    plain = None if any(map(is_quantity, missing)) else cells.plain()
-    if plain and (like is None or plain.dates == (like.kind == "date")):
-        reading = DATE if plain.dates else Reading("number", plain.decimal)
-        values = plain.values[subject.rows]
-    elif found := _Spelled(cells.written(), missing, locale, subject, like).read():
-        reading, values = found
-    else:
-        return None
-    return Numbers(subject.name, values, replace(reading, missing=tuple(sorted(missing))))
-
-
-class Subject(NamedTuple):
-    """The column that is being read, and its rows that are in hand."""
+@dataclass
+class ColumnReader:
+    """One column's rows that are in hand. Masks and values have an entry for each of its texts."""
 
     source: str
     name: str
     rows: NDArray[np.intp] | slice
     place: Callable[[Any], str]
+    locale: Locale
+    like: Reading | None
+    #: Whether it is refused, and not read as text, where a few numbers have words among them.
+    strict: bool
 
+    def read(self, cells: Cells) -> Numbers | None:
+        """The column as numbers or dates, or None if it is text. With `like` it is of that kind."""
+        like, self.about = self.like, f"{self.source}: column {quoted(self.name)}"
+        missing = {*map(normalise, self.locale.options.missing), *(like.missing if like else ())}
+        plain = None if any(map(is_quantity, missing)) else cells.plain()
+        if plain and (like is None or plain.dates == (like.kind == "date")):
+            reading = DATE if plain.dates else Reading("number", plain.decimal)
+            values = plain.values[self.rows]
+        elif found := self._spelled(cells.written(), missing):
+            reading, values = found
+        else:
+            return None
+        if like is None and reading.kind == "number" and _OF_DATES.search(self.name):
+            self._report_serial_days(values[~np.isnan(values)])
+        return Numbers(self.name, values, replace(reading, missing=tuple(sorted(missing))))
 
-class _Spelled:
-    """A column whose texts must each be read. Its arrays have an entry for each text."""
-
-    def __init__(
-        self, cells: Written, missing: set[str], locale: Locale, of: Subject, like: Reading | None
-    ) -> None:
-        self.texts, self.codes = cells.texts, cells.codes[of.rows]
+    def _spelled(self, cells: Written, missing: set[str]) -> tuple[Reading, Values] | None:
+        self.texts, self.codes, like = cells.texts, cells.codes[self.rows], self.like
         if same := set(map(same_whole, missing)):  # -999 stands for -999.0 too
             self.texts = ["" if same_whole(normalise(t)) in same else t for t in self.texts]
         self.counts = np.bincount(self.codes, minlength=len(self.texts))
-        self.in_hand = self.counts > 0
-        self.locale, self.subject, self.like = locale, of, like
-        self.about = f"{of.source}: column {quoted(of.name)}"
-
-    def read(self) -> tuple[Reading, Values] | None:
-        used, like = np.flatnonzero(self.in_hand), self.like
+        self.in_hand, used = self.counts > 0, np.flatnonzero(self.counts)
         sample = [self.texts[code] for code in used[:: max(1, len(used) // 100)]]
         for kind in (NUMBERS, DATES):
             if like.kind != kind.reading.kind if like else not kind.is_likely(sample):
@@ -207,12 +205,12 @@ class _Spelled:
 
     def _first(self, chosen: Mask) -> int:
         """The row in hand that is the source's first with one of the chosen texts."""
-        rows, taken = np.flatnonzero(chosen[self.codes]), self.subject.rows
+        rows, taken = np.flatnonzero(chosen[self.codes]), self.rows
         return int(rows[0 if isinstance(taken, slice) else np.argmin(taken[rows])])
 
     def _quote(self, chosen: Mask) -> str:
         row = self._first(chosen)
-        return f"{quoted(trim(self.texts[self.codes[row]]))} on {self.subject.place([row])}"
+        return f"{quoted(trim(self.texts[self.codes[row]]))} on {self.place([row])}"
 
     def _mixed(self, problem: str, one: Mask, other: Mask) -> InputError:
         as_text = "" if self.like else ", or give ⟦categorical⟧ to read the column as text"
@@ -221,7 +219,7 @@ class _Spelled:
             f"Write them all alike{as_text}.",
         )
 
-    def _settle(self, kind: Kind, fitting: dict[str, Values]) -> tuple[Reading, Values]:
+    def _settle(self, kind: CellKind, fitting: dict[str, Values]) -> tuple[Reading, Values]:
         """Choose among the conventions that fit every cell in hand."""
         values, locale = np.array(list(fitting.values())), self.locale
         differs = self.in_hand & np.isfinite(values[0]) & (values != values[0]).any(axis=0)
@@ -283,7 +281,7 @@ class _Spelled:
             )
         return currency
 
-    def _report_strays(self, kind: Kind, found: dict[str, Values]) -> None:
+    def _report_strays(self, kind: CellKind, found: dict[str, Values]) -> None:
         """Speak up about a column of which some cells are of this kind, and some are not."""
         noun, counts = kind.reading.kind, self.counts
         best = min(found.values(), key=lambda values: counts[np.isinf(values)].sum())
@@ -293,26 +291,33 @@ class _Spelled:
             if np.isfinite(other[stray]).all():
                 raise self._mixed(f"spells its {noun}s in two ways", np.isinf(other), stray)
         words = {normalise(self.texts[at]) for at in np.flatnonzero(stray).tolist()}
+        hint = "Correct that cell, or give ⟦missing TEXT⟧ if its text means a gap."
+        if serial := kind is DATES and all(map(NUMBERS.fits, words)):
+            hint = "A spreadsheet saves dates as such numbers unless they are formatted as dates."
+        elif self.like and not fitting and strays > 1:
+            hint = f"No cell of it is a {noun}. Check that it is the right column."
         if self.like:
-            raise bad_table(
-                f"{self.about} must hold {noun}s, but has {self._quote(stray)}",
-                "A spreadsheet saves dates as such numbers unless they are formatted as dates."
-                if kind is DATES and all(map(NUMBERS.fits, words))
-                else "Correct that cell, or give ⟦missing TEXT⟧ if its text means a missing value."
-                if fitting or strays == 1
-                else f"No cell of it is a {noun}. Check that it is the right column.",
-            )
+            raise bad_table(f"{self.about} must hold {noun}s, but has {self._quote(stray)}", hint)
         # Distinct values decide, which are all that a cluster's coordinator has of a column.
         numbers = len(np.unique(best[np.isfinite(best) & self.in_hand]))
-        refused = numbers > _FEW_NUMBERS and _are_few(len(words), numbers)
-        if refused or (strays < fitting and (numbers > _FEW_NUMBERS or _are_few(strays, fitting))):
+        few, many = _are_few(len(words), numbers), numbers > _FEW_NUMBERS
+        odd = few and numbers >= max(2, len(words)) and not all(map(_OF_A_SCALE.search, words))
+        refused = (few and many) or (self.strict and (odd or serial))
+        few = few and not all(map(DATES.fits, words))  # then it is read as dates next
+        if refused or few or (strays < fitting and (many or _are_few(strays, fitting))):
             more = f" and {strays - 1:,} more" if strays > 1 else ""
-            hint = "If that text means a gap, give ⟦missing TEXT⟧."
             self._as_text(f"has {noun}s, but also {self._quote(stray)}{more}", hint, refused)
+
+    def _report_serial_days(self, values: Values) -> None:
+        if len(values) and _SERIAL_DAYS[0] <= values.min() <= values.max() <= _SERIAL_DAYS[1]:
+            notices.warning(
+                f"{self.about} is read as numbers, such as {values[0]:g}. If they are a "
+                "spreadsheet's serial dates, format them as dates there and save it again."
+            )
 
     def _report_units(self, sample: list[str]) -> None:
         """Speak up about measurements such as 12 kg, which would otherwise pass for text."""
-        texts = {trim(t) for t in sample if normalise(t) not in MISSING and not is_quantity(t)}
+        texts = {trim(t) for t in sample if not is_missing(t) and not is_quantity(t)}
         found = list(map(_WITH_UNIT.fullmatch, texts))
         units = sorted({quoted(match[1] or match[2]) for match in found if match})
         if len(found) > 2 and all(found) and len(units) <= min(_FEW_CELLS, len(found) / 2):
