@@ -14,7 +14,7 @@ from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
-from gcmpc.mpc import Arithmetic
+from gcmpc.mpc import Arithmetic, products
 from gcmpc.mpc.ring import Bits, Shape
 from gcmpc.ot.checked import CheckedOts
 from gcmpc.roles import ROLES, Role, other
@@ -117,12 +117,17 @@ class OtStock:
         return zeros ^ self.delta
 
     def product(self, ots: SettledOts, values: Arithmetic) -> Arithmetic:
-        """The runtime's product of the choices with the values. Later ones take this stock too."""
-        source = self.runtime.link.ot
-        source.sender = source.receiver = ots
-        product = self.runtime.private(ots.bits, ots.chooser) * values
-        source.sender = source.receiver = self
-        return product
+        """As (lines, *choices): the choices times the values, by the runtime's bit product."""
+        link, ring, bits = self.runtime.link, values.ring, ots.bits.ravel()
+        shape = len(values), *ots.bits.shape
+        wide = np.broadcast_to(values.share, shape).reshape(len(values), -1)
+        link.ot.sender = link.ot.receiver = ots
+        if ots.chooser == self._me:
+            shares = products.choose(link, bits)(ring, wide.shape) + wide * bits
+        else:
+            shares = products.offer(link, ring, wide)
+        link.ot.sender = link.ot.receiver = self  # so any later product is checked too
+        return self.runtime.arithmetic(shares.reshape(shape), values.bits)
 
     def xor_product(self, ots: SettledOts, strings: Labels) -> Labels:
         """XOR shares of (blocks, rows, 2): the sum of the peer's strings that each row chose.

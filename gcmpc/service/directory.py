@@ -12,9 +12,13 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-from gcmpc.circuit import Bytes, Circuit
+from gcmpc.circuit import Circuit, UInt
+from gcmpc.circuit.compile.clear import evaluate
+from gcmpc.circuit.compile.netlist import Netlist, Word
 from gcmpc.circuit.compile.plan import Plan
-from gcmpc.crypto import aes128
+from gcmpc.circuit.language.elementwise import elementwise
+from gcmpc.circuit.recipes import aes
+from gcmpc.circuit.recipes.words import in_one, in_pieces
 from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.matching.blocks import sort_order
@@ -87,6 +91,7 @@ class Sealed:
         self.rows, self._blocks = entries.passes.shape[:2]
         self.keys: Blocks = Randomness().array((1 + self._blocks, 16), np.uint8)
         self._hashes, self._passes, self._sent = entries.hashes, entries.passes, 0
+        self.round_keys = _round_keys(self.keys)
         self._order = sort_order(_encrypted(self.keys[0], entries.hashes).view(np.uint64))
 
     @property
@@ -130,23 +135,17 @@ class Directory:
 
 
 class Pads:
-    """AES of the client's `hashes` under the partner's `keys`, as a garbled circuit.
+    """AES of the client's `hashes` under the partner's keys, as a garbled circuit.
 
-    The client has nothing until `reveal`. `masks` are (requests, blocks, 16).
+    The partner gives its `secrets`: the round keys, and masks of (requests, blocks, 16). The client
+    has nothing until `reveal`.
     """
 
-    def __init__(
-        self,
-        stock: OtStock,
-        hashes: Blocks,
-        blocks: int,
-        keys: Blocks | None = None,
-        masks: Blocks | None = None,
-    ) -> None:
+    def __init__(self, stock: OtStock, hashes: Blocks, blocks: int, *secrets: Blocks) -> None:
         self._stock, self._plan, self._blocks = stock, _plan(len(hashes), blocks), blocks
         inputs = {}
-        if keys is not None and masks is not None:
-            inputs = {"keys": _words(keys), "masks": _words(np.insert(masks, 0, 0, axis=1))}
+        if secrets:
+            inputs = {"keys": secrets[0], "masks": _words(np.insert(secrets[1], 0, 0, axis=1))}
         bits = np.unpackbits(_words(hashes), bitorder="little").view(np.bool_)
         self._colours, *_ = stock.garble(self._plan, stock.settle(stock.client, bits), inputs)
 
@@ -159,12 +158,33 @@ class Pads:
 
 @cache
 def _plan(count: int, blocks: int) -> Plan:
-    c, block = Circuit(), Bytes(16)
-    keys = c.input("keys", block, owner="a", shape=(1, 1 + blocks))
-    masks = c.input("masks", block, owner="a", shape=(count, 1 + blocks))
-    hashes = c.input("hashes", block, owner="b", shape=(count, 1))
-    c.output("blocks", aes128(keys, hashes) ^ masks, to="b")
+    c = Circuit()
+    keys = c.input("keys", UInt(11 * 128), owner="a", shape=(1, 1 + blocks))
+    masks = c.input("masks", UInt(128), owner="a", shape=(count, 1 + blocks))
+    hashes = c.input("hashes", UInt(128), owner="b", shape=(count, 1))
+    c.output("blocks", *elementwise(_masked_aes, [keys, hashes, masks]), to="b")
     return c.plan()
+
+
+def _masked_aes(net: Netlist, words: list[Word]) -> list[Word]:
+    """All rounds as one recipe, whose tables are then one message."""
+    (first, *keys), block, mask = in_pieces(words[0], 128), words[1], words[2]
+    state = list(map(net.xor, block, first))
+    for key in keys:
+        [state] = aes.cipher_round(net, state, key, key is keys[-1])
+    return [list(map(net.xor, state, mask))]
+
+
+def _round_keys(keys: Blocks) -> Blocks:
+    """The partner expands its keys in the clear, which saves a fifth of the gates."""
+    c = Circuit()
+    given = c.input("keys", UInt(128), owner="a", shape=len(keys))
+    c.output("rounds", *elementwise(_schedule, [given]), to="a")
+    return evaluate(c.plan(), {"keys": _words(keys)})["rounds"]
+
+
+def _schedule(net: Netlist, words: list[Word]) -> list[Word]:
+    return [in_one(aes.round_keys(net, words[0], 128))]
 
 
 def _words(blocks: Blocks) -> Blocks:

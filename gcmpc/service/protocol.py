@@ -167,7 +167,7 @@ class PartnerEnd(_End):
         if (requests := ask.requests) > (0 if self._keys is None else served.batch):
             raise ProtocolError("the client passed the limits of a service")
         self._reserve(requests)
-        if requests:  # the client evaluates this while the ledger is written
+        if requests and self._keys is not None:  # the client evaluates while the ledger is written
             masks = self._session.random.array((requests, served.blocks, 16), np.uint8)
             unknown = np.zeros((requests, 16), np.uint8)
             pads = directory.Pads(self._stock, unknown, served.blocks, self._keys, masks)
@@ -187,4 +187,4 @@ class PartnerEnd(_End):
         elif going and not requests:
             self._channel.send_array(going.next_piece())
             if going.is_whole:
-                self._keys, self._going = going.keys, None
+                self._keys, self._going = going.round_keys, None
