@@ -162,7 +162,7 @@ def _plan(count: int, blocks: int) -> Plan:
     keys = c.input("keys", UInt(11 * 128), owner="a", shape=(1, 1 + blocks))
     masks = c.input("masks", UInt(128), owner="a", shape=(count, 1 + blocks))
     hashes = c.input("hashes", UInt(128), owner="b", shape=(count, 1))
-    c.output("blocks", *elementwise(_masked_aes, [keys, hashes, masks]), to="b")
+    c.output("blocks", elementwise(_masked_aes, [keys, hashes, masks])[0], to="b")
     return c.plan()
 
 
@@ -179,7 +179,7 @@ def _round_keys(keys: Blocks) -> Blocks:
     """The partner expands its keys in the clear, which saves a fifth of the gates."""
     c = Circuit()
     given = c.input("keys", UInt(128), owner="a", shape=len(keys))
-    c.output("rounds", *elementwise(_schedule, [given]), to="a")
+    c.output("rounds", elementwise(_schedule, [given])[0], to="a")
     return evaluate(c.plan(), {"keys": _words(keys)})["rounds"]
 
 
