@@ -40,8 +40,8 @@ def of_columns(
     found: Found, names: Mapping[Role, Sequence[str | None]], plan: ScorecardPlan, is_few: bool
 ) -> tuple[Statistics, ...]:
     """A column without a name goes by its number. What is amiss with one becomes a notice."""
-    if any(len(names[party]) != len(widths) for party, widths in plan.bins.items()):
-        raise ProtocolError("a peer's codes do not fit its columns")
+    if unfit := [party for party in names if len(names[party]) != len(plan.bins[party])]:
+        raise ProtocolError(f"party {unfit[0]}'s codes do not fit its columns")
     named = [(name or str(n), p) for p in sorted(names) for n, name in enumerate(names[p], 1)]
     columns = [_of_column(*column, at, found, plan) for at, column in enumerate(named, 1)]
     if not any(column.kept for column in columns):

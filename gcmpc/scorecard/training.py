@@ -26,7 +26,7 @@ from gcmpc.vertical.settings import OwnColumns, check_size
 from gcmpc.vertical.training.binned import BinnedTraining, ByItself, Outcome, Run
 from gcmpc.vertical.training.examples import Examples, Shard
 from gcmpc.vertical.training.resuming import CheckpointKind
-from gcmpc.vertical.use import reasons
+from gcmpc.vertical.use.reasons import Codes, codes_of, exchange_codes
 
 CHECKPOINT_FILE = Format("scorecard-checkpoint", 1, Saved)
 MAX_ROWS = (1 << 24) - 1
@@ -42,7 +42,7 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
         require_exact(self.consent, "the columns' statistics")
 
     def check(self, table: Table, columns: OwnColumns) -> None:
-        self._codes = reasons.codes_of(columns.inputs(table), columns.codes)
+        self._codes = codes_of(columns.inputs(table), columns.codes)
 
     def check_rows(self, floors: Floors, common: int, held: int) -> None:
         floors.check_metrics(common - held, "rows to train on")
@@ -70,8 +70,9 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
         check_size("columns", len(plan.widths), MAX_COLUMNS, "Give some as ⟦ignore⟧.")
         check_size("bins in a column", max(plan.widths), 52, "Give fewer ⟦bins⟧.")
         with session.meter.phase("settings"):
-            own = [feature.name for feature in run.data.rows.features]
-            codes = reasons.exchange_codes(session, own, {} if self.columns.label else self._codes)
+            told = [self._codes.get(feature.name) for feature in run.data.rows.features]
+            own = Codes([None] * len(told) if self.columns.label else told, [*range(len(told))])
+            codes = exchange_codes(session, own, plan.holder)
         runner = self.site.runner(session, plan.rows, run.data.loader(plan.whole(run.data.weights)))
         learner = NewtonFit(session, runner, plan, plan.unit(run.data.weights))
         if saved := run.steps.restored(list[Share], lambda s: len(s) == 1 + len(plan.widths)):
@@ -95,13 +96,14 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
         run: Run[Examples],
         plan: ScorecardPlan,
         learner: NewtonFit,
-        codes: dict[str, list[str | None]],
+        codes: dict[str, Codes],
         is_few: bool,
     ) -> ScorecardShare:
         role, features = run.session.role, run.data.rows.features
         splits = [f.split(role, at) for f in features for at in range(len(f.values))]
         (base, values), found = learner.values(), learner.report()
-        names = codes | {role: list[str | None](f.name for f in features)}
+        names = {party: told.given for party, told in codes.items()}
+        names[role] = [feature.name for feature in features]
         columns = statistics.of_columns(found, names, plan, is_few) if found else ()
         sees_bins = found and not plan.hidden
         return ScorecardShare(

@@ -1,6 +1,6 @@
 """What any learner's model share holds, and the check that they belong together."""
 
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -152,14 +152,6 @@ def from_release_2(old: Any, splits: list[Any]) -> Any:
     return old | {"profiles": profiles, "splits": [s | {"owner": old["role"]} for s in splits]}
 
 
-class _Stored(Protocol):
-    @property
-    def training(self) -> bytes: ...
-
-    @property
-    def role(self) -> Role: ...
-
-
 class ShareOrigin(msgspec.Struct):
     """Which share of which training a party holds."""
 
@@ -167,9 +159,9 @@ class ShareOrigin(msgspec.Struct):
     role: Role
 
 
-def check_parties(model: _Stored, count: int) -> None:
+def check_parties(model: ModelShare, count: int) -> None:
     """Only all the shares together mean anything."""
-    if count != (needed := len(getattr(model, "parties", ROLES))):
+    if count != (needed := len(model.parties)):
         raise InputError(
             f"the model is shared among {needed} parties, and there are {count}",
             "Just those who trained it take part. Each gives ⟦peer⟧ for each of the others.",
@@ -177,7 +169,7 @@ def check_parties(model: _Stored, count: int) -> None:
         )
 
 
-def check_shares(session: Session, model: _Stored) -> None:
+def check_shares(session: Session, model: ModelShare) -> None:
     """Make sure that the models are the shares of one training, each in its own role."""
     check_parties(model, len(session.parties))
     with session.meter.phase("settings"):

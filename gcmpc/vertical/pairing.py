@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import msgspec
@@ -19,6 +19,7 @@ from gcmpc.settings import Values, checked
 from gcmpc.table import Table
 from gcmpc.table.identifiers import IdMatch, Key, identifiers, match_hint, note_matched
 from gcmpc.vertical.consent import Consent
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 
 Places: TypeAlias = NDArray[np.intp] | slice
@@ -53,16 +54,8 @@ class Ids:
 class Pairing:
     """By identifier, or else by position. Bad identifiers are refused before any peer is met."""
 
-    def __init__(
-        self,
-        table: Table,
-        key: Key | None,
-        max_peer_rows: int | None = None,
-        consent: Consent | None = None,
-        max_rows_per_id: int | None = None,
-        has_label: bool = False,
-    ) -> None:
-        self.table, self.key, self._consent = table, key, consent or Consent()
+    def __init__(self, table: Table, columns: OwnColumns, consent: Consent | None = None) -> None:
+        self.table, self.key, self._consent = table, (key := columns.key), consent or Consent()
         self.hidden = self._consent.hide_matches
         if self.hidden and key is None:
             raise InputError(
@@ -76,46 +69,42 @@ class Pairing:
                 "Run it without workers, or give the table as CSV.",
                 kind=Failure.LIMIT,
             )
-        self._limit, self._limit_is_given = peer_row_limit(table.rows, max_peer_rows), max_peer_rows
-        given = 1 if max_rows_per_id is None else max_rows_per_id
+        self._limit, self._columns = peer_row_limit(table.rows, columns.max_peer_rows), columns
+        given = 1 if columns.max_rows_per_id is None else columns.max_rows_per_id
         self.most_rows = checked("max_rows_per_id", given, range(1, MAX_ROWS_PER_ID + 1))
         if self.most_rows > 1 and key and (self.hidden or not table.in_memory):
             raise InputError(
                 "⟦max_rows_per_id⟧ needs revealed matches, and the table in this process",
                 "Leave out ⟦hide_matches⟧ and workers, or keep one row for each identifier.",
             )
-        self._has_label = has_label
+        self._has_label = columns.label is not None
         self.identifiers = [] if key is None else self._identifiers(key)
         #: After `pair`, if identifiers may repeat: where each one's common rows begin.
         self.firsts: NDArray[np.intp] | None = None
+        count = len(columns.identifiers)
         #: What all parties must give alike.
         self.shared: Values = {
             "max_rows_per_id": self.most_rows if key and self.most_rows > 1 else None,
-            "id": _given(len(key.columns) if key else 0),
+            "id": f"given for {count} columns" if count > 1 else "given" if key else "not given",
             "id_match": key.match if key and key.match != "folded" else None,
         }
 
     @classmethod
     def for_model(
-        cls,
-        table: Table,
-        trained: Key | None,
-        ids: Ids,
-        settings: Values | None = None,
-        consent: Consent | None = None,
-        has_label: bool = False,
+        cls, table: Table, trained: OwnColumns, settings: Values, ids: Ids, consent: Consent
     ) -> "Pairing":
-        """As the user says, or else as in the training, whose key and settings are given."""
-        key, limit = _key_for(table, trained, ids), _limit_for(table, settings or {}, ids)
+        """As the user says, or else as in the training."""
+        key, limit = _key_for(table, trained.key, ids), _limit_for(table, settings, ids)
         most: Any = ids.max_rows_per_id
-        most = (settings or {}).get("max_rows_per_id") if most is None else most
+        most = settings.get("max_rows_per_id") if most is None else most
         try:
-            pairing = cls(table, key, limit, consent, most, has_label)
+            own = replace(trained, key=key, max_peer_rows=limit, max_rows_per_id=most)
+            pairing = cls(table, own, consent)
         except InputError as error:
             if error.kind is Failure.IDENTIFIERS and not ids.columns:
                 error.hint += spelled(f" {_IN_ORDER}")
             raise
-        pairing.shared["by_position"] = "given" if trained and ids.by_position else None
+        pairing.shared["by_position"] = "given" if trained.key and ids.by_position else None
         return pairing
 
     @property
@@ -130,7 +119,9 @@ class Pairing:
         """For a model's settings."""
         if self.key is None:
             return {}
-        limit = {"max_peer_rows" if self._limit_is_given else "default_peer_rows": self._limit}
+        limit = {
+            "max_peer_rows" if self._columns.max_peer_rows else "default_peer_rows": self._limit
+        }
         limit |= {"max_rows_per_id": self.most_rows} if self.most_rows > 1 else {}
         return {**limit, **({"hide_matches": True} if self.hidden else {})}
 
@@ -180,12 +171,13 @@ class Pairing:
         for row, name in enumerate(self.identifiers):
             places[name].append(row)
         own = bytes(len(places[name]) for name in common) if self._has_label else b""
-        told = [each.rows for each in session.gather(Repeats(own)).values() if each.rows]
+        told = {role: each.rows for role, each in session.gather(Repeats(own)).items() if each.rows}
         if len(told) != 1:
             raise InputError("⟦max_rows_per_id⟧ needs one party with the label", "Leave it out.")
-        counts = np.frombuffer(told[0], np.uint8).astype(np.intp)
+        [(holder, repeats)] = told.items()
+        counts = np.frombuffer(repeats, np.uint8).astype(np.intp)
         if len(counts) != len(common) or not 0 < counts.min() <= counts.max() <= self.most_rows:
-            raise ProtocolError("a peer has more rows for an identifier than were agreed")
+            raise ProtocolError(f"party {holder} has more rows for an identifier than were agreed")
         self.firsts = counts.cumsum() - counts
         rows = np.array([row for name in common for row in places[name]], np.intp)
         return rows if self._has_label else rows.repeat(counts)
@@ -269,7 +261,3 @@ def _compare_lengths(session: Session, rows: int) -> None:
                 "Rows are paired by position. To match them, all parties give ⟦id COLUMN⟧.",
                 kind=Failure.DISAGREEMENT,
             )
-
-
-def _given(times: int) -> str:
-    return f"given for {times} columns" if times > 1 else "given" if times else "not given"

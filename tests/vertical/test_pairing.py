@@ -16,7 +16,9 @@ from gcmpc.errors import InputError, PeerError
 from gcmpc.settings import named
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
+from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.pairing import Ids, Pairing
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 from tests.support import run_sessions
 from tests.tree.trees import settings_of, trainer
@@ -29,7 +31,9 @@ BARE = {"x": B["x"]}
 def pair(a, b, a_ids=None, b_ids=None):
     def party(cells, ids):
         def play(session):
-            pairing = Pairing.for_model(as_table(cells), KEY, ids or Ids())
+            pairing = Pairing.for_model(
+                as_table(cells), OwnColumns(key=KEY), {}, ids or Ids(), Consent()
+            )
             session.agree("pair", named(pairing.shared))
             return pairing.pair(session, Site())[0].text("x").written()
 

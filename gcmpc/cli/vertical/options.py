@@ -154,13 +154,13 @@ def note_pairing(seat: Seat, key: "Key | None", ids: "Ids | None" = None) -> Non
     said = key or (ids and (ids.columns or ids.by_position))
     if not said and not (seat.local and seat.index):
         notices.warning(
-            "Rows are paired by position, so both tables must hold the same rows in the same "
-            "order. To match them by an identifier, both give --id COLUMN."
+            "Rows are paired by position, so all tables must hold the same rows in the same "
+            "order. To match them by an identifier, all parties give --id COLUMN."
         )
 
 
 def own_text(seat: Seat, option: str, values: Texts) -> str | None:
-    """An option of one value. Under --local it is marked, the same for both, or given twice."""
+    """An option of one value. Under --local it is marked, the same for all, or given twice."""
     return shared_or_own(seat, option, seat.mine(values))
 
 

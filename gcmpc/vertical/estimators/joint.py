@@ -94,8 +94,7 @@ class JointEstimator(Estimator, Generic[Model]):
         checked("scoring", scoring or "accuracy", tuple(_SIGNS))
         cv, seed = checked("cv", cv, range(2, 1 << 32)), checked("seed", seed, range(1 << 32))
         table, columns = self._training_table(X, y, ids)
-        key, repeats = columns.key, (self.max_rows_per_id, y is not None)
-        pairing = Pairing(table, key, self.max_peer_rows, None, *repeats)
+        pairing, key = Pairing(table, columns), columns.key
         shared = {"cv": cv, "seed": seed, "scoring": scoring}
         shared["person"] = key and str(key.person_places())
         self.session.agree("cross_val_score", named(shared | pairing.shared))

@@ -63,8 +63,7 @@ class Training(ABC, Generic[Result]):
     ) -> None:
         self.table, self.columns, self.consent = table, columns, checked_consent(consent)
         self.site, self._fold = site or Site(), fold
-        key, repeats = columns.key, (columns.max_rows_per_id, columns.label is not None)
-        self.pairing = Pairing(table, key, columns.max_peer_rows, self.consent, *repeats)
+        self.pairing, key = Pairing(table, columns, self.consent), columns.key
         #: What all parties must give alike.
         self.shared = settings | self.pairing.shared
         if key and (key.person or settings.get("holdout")):

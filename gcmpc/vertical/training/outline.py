@@ -58,7 +58,7 @@ class Public:
         elif formula is None and [*labelled] == [holder] * has_classes and len(classes) != 1:
             target = target_of(holder, [*outlines], range(len(classes)) if classes else (0, 0))
         else:
-            raise ProtocolError("a peer's classes do not fit the target")
+            raise ProtocolError(f"the classes of {' and '.join(labelled) or holder} fit no target")
         weighers = [role for role, each in outlines.items() if each.has_weights]
         if len(weighers) > 1:
             hint = "Only one of them does."

@@ -19,6 +19,7 @@ from gcmpc.vertical.consent import METRIC_ROWS, Consent, Floors, checked_consent
 from gcmpc.vertical.metrics.secure import Receiver
 from gcmpc.vertical.model_share import ModelShare, check_shares
 from gcmpc.vertical.pairing import Ids, Pairing, Places
+from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.answers import Label
@@ -56,9 +57,8 @@ class Use(Generic[Model]):
         self._consent, label = checked_consent(consent), self.label(model)
         for name in [*(split.column for split in model.splits), *([label.name] if label else [])]:
             table.find(name)
-        ids, has_label = ids or Ids(), model.label is not None
-        trained = model.key, ids, model.settings
-        self._pairing = Pairing.for_model(table, *trained, self._consent, has_label)
+        ids, trained = ids or Ids(), OwnColumns(model.label, key=model.key)
+        self._pairing = Pairing.for_model(table, trained, model.settings, ids, self._consent)
         asked = ids.columns or ids.by_position or self._pairing.hidden
         if model.settings.get("hide_matches") and not asked:
             raise InputError(

@@ -1,10 +1,10 @@
 """A row's reasons, from shares of what each column added to its score.
 
-`explain` opens the amounts, with the peer's columns as one. `reasons` opens only the order of the
-worst codes. A party's columns get codes that the other sees only if it gives them.
+`explain` opens the amounts, with the peers' columns as one. `reasons` opens only the order of the
+worst codes. A party's columns get codes that a receiver sees only if it gives them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any
@@ -36,12 +36,12 @@ class Codes(msgspec.Struct):
     """For each of a party's columns: the code that it gives, and its place among its own codes."""
 
     given: Annotated[list[Code | None], msgspec.Meta(max_length=1 << 16)]
-    places: list[Annotated[int, msgspec.Meta(ge=0, le=1 << 16)]] = []
+    places: list[Annotated[int, msgspec.Meta(ge=0, le=1 << 16)]]
 
 
 @dataclass(frozen=True)
 class Groups:
-    """For one receiver: its own columns one by one, and then the peer's by their codes."""
+    """For one receiver: its own columns one by one, and then the peers' by their codes."""
 
     to: Role
     #: The group of each of a party's columns. All parties know it.
@@ -118,23 +118,25 @@ class Asked:
                 notices.warning(f"The reasons add up to the log-odds of {second}.")
 
     def settle(self, session: Session, model: ModelShare, to: str) -> dict[Role, Groups]:
-        """For each receiver. The only receiver tells no code, and the others tell all parties."""
+        """For each receiver. The only receiver tells no code, and only a receiver is told any."""
         me, names, own = session.role, model.tested, self._own_codes(model)
         given = codes_of(model.columns, self.codes)
         told = [given.get(name) if to != me else None for name in names]
         places = _numbered(own) if to in (me, "both") else list(range(len(own)))
-        every = session.gather(Codes(told, places))
-        if any(len(each.places) != len(each.given) for each in every.values()):
-            raise ProtocolError("a peer's codes do not fit its columns")
+        every = exchange_codes(session, Codes(told, places), to)
 
         def groups(role: Role) -> Groups:
             places, peers = every[role].places, [peer for peer in every if peer != role]
-            given = (code for peer in peers for code in every[peer].given)
-            codes = [printable(code, MAX_CODE_LENGTH) if code else PEER for code in given]
+            codes = [code or PEER for peer in peers for code in every[peer].given]
+            numbers = _numbered(codes)
+            if len(every) > 2:  # the receiver alone knows which of its peers' codes are the same
+                numbers = _numbered(session.gather(Codes([], numbers * (role == me)))[role].places)
+                if len(numbers) != len(codes):
+                    raise ProtocolError(f"party {role}'s groups do not fit the columns")
             first, after = len(places), max(places, default=-1) + 1
-            numbers = (first + number for number in _numbered(codes))
-            of = {peer: list(islice(numbers, len(every[peer].given))) for peer in peers}
-            places = [*places, *range(after, after + len(set(codes)))]
+            rest = (first + number for number in numbers)
+            of = {peer: list(islice(rest, len(every[peer].given))) for peer in peers}
+            places = [*places, *range(after, after + len(set(numbers)))]
             shown = [*dict.fromkeys(own), *dict.fromkeys(codes)]
             return Groups(role, of | {role: list(range(first))}, places, self, names, shown)
 
@@ -173,18 +175,17 @@ def codes_of(columns: Sequence[str], codes: Mapping[str, str]) -> dict[str, str]
     return found
 
 
-def exchange_codes(
-    session: Session, names: Sequence[str], codes: Mapping[str, str]
-) -> dict[Role, list[str | None]]:
-    """Each party's code for each of its columns. `codes` are from `codes_of`."""
-    every = session.gather(Codes([codes.get(name) for name in names]))
-    return {
-        role: [code and printable(code, MAX_CODE_LENGTH) for code in told.given]
-        for role, told in every.items()
-    }
+def exchange_codes(session: Session, own: Codes, to: str) -> dict[Role, Codes]:
+    """A party other than `to` learns only how many columns there are, and their `places`."""
+    every = session.gather(own, to, Codes([None] * len(own.given), own.places))
+    for role, told in every.items():
+        if len(told.places) != len(told.given):
+            raise ProtocolError(f"party {role}'s codes do not fit its columns")
+        told.given = [code and printable(code, MAX_CODE_LENGTH) for code in told.given]
+    return every
 
 
-def _numbered(codes: Sequence[str]) -> list[int]:
+def _numbered(codes: Sequence[Hashable]) -> list[int]:
     places = {code: place for place, code in enumerate(dict.fromkeys(codes))}
     return [places[code] for code in codes]
 
