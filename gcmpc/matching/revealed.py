@@ -77,8 +77,8 @@ def no_common_rows(own_rows: int, peer_rows: int, *more: int) -> PeerError:
     return PeerError(
         f"the {len(more) + 2 if more else 'two'} tables have no common rows: none of these "
         f"{own_rows:,} identifiers is {where}",
-        "Check that both give ⟦id⟧ for the same identifier, written alike. Identifiers are "
-        "text, so 007 is not 7, unless both give ⟦id_match number⟧.",
+        "Check that all parties give ⟦id⟧ for the same identifier, written alike. Identifiers are "
+        "text, so 007 is not 7, unless all give ⟦id_match number⟧.",
         kind=Failure.IDENTIFIERS,
     )
 

@@ -3,7 +3,7 @@
 A wire's value is a bit Λ that the last party, the evaluator, sees, XOR a shared mask λ. Every other
 party j garbles under its own Δj. As in Ben-Efraim, Lindell and Omri (2016), correlated OTs give
 shares of λ · Δj, so XOR gates are free. Two deviations: an AND is split into half-gates, and an
-input is its own mask, so it needs no label. docs/internals/gmw.md has the argument.
+input is its own mask, so it needs no label. docs/internals/runtime.md has the argument.
 """
 
 from abc import ABC, abstractmethod
@@ -18,18 +18,19 @@ from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words, pack, unpack
+from gcmpc.kernel.backends import backend
+from gcmpc.kernel.randomness import SEED_BYTES
 from gcmpc.mpc.gmw.evaluator import gate_runs
 from gcmpc.mpc.link import OT_BYTES, Link, together
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
+from gcmpc.ot.hashing import Nonces
 from gcmpc.ot.softspoken import CotReceiver, CotSender
 from gcmpc.ot.source import Blocks
 from gcmpc.yao.side import new_delta
 
-#: The bits whose OTs are made in one flight.
-_BATCH = 1 << 18
-#: It stands for the product of a gate's two masks, until all those are computed at once.
-_PENDING = 2
+#: The bits whose OTs are made in one flight, and the gates whose tables travel together.
+_OT_BITS, _TABLES = 1 << 18, 1 << 11
 
 
 def gate_bytes(parties: int) -> int:
@@ -47,7 +48,8 @@ def garbled_shares(
     """This party's XOR share of each output. `inputs` are its own."""
     masks = _Masks(protocol, inputs)
     execute(plan, masks)
-    labels = _Labels(protocol, links, masks.completed(), on_gates)
+    kind = _Evaluating if protocol.me == protocol.holders[-1] else _Garbling
+    labels = kind(protocol, links, *masks.completed(), on_gates)
     execute(plan, labels)
     return {
         name: np.concatenate(chunks) ^ np.concatenate(labels.outputs[name])
@@ -64,7 +66,7 @@ class _Walk(ABC):
 
     @abstractmethod
     def _and(self, operands: Wires) -> Wires:
-        """From (2, gates, ...), the results as (gates, ...)."""
+        """From (gates, 2, ...), the results as (gates, ...)."""
 
     def constant(self, words: Words, width: int) -> Wires:
         return np.asarray(np.multiply.outer(unpack(words, width).T, self._one))
@@ -80,7 +82,8 @@ class _Walk(ABC):
         for is_and, operands, results in gate_runs(block) if lanes else ():
             both = wires.take(operands, axis=0)
             if is_and:
-                wires[results] = self._and(both.reshape(2, -1, *shape)).reshape(both.shape[1:])
+                made = self._and(both.reshape(2, -1, *shape).swapaxes(0, 1))
+                wires[results] = made.reshape(both.shape[1:])
             else:
                 wires[results] = both[0] ^ both[1]
         return wires[block.stores]
@@ -92,72 +95,87 @@ class _Masks(_Walk):
     def __init__(self, protocol: ShareProtocol, inputs: Mapping[str, Words]) -> None:
         super().__init__(protocol.constant(np.array(1, np.uint8)))
         self._protocol, self._inputs = protocol, inputs
-        self._bits, self._operands = bytearray(), (bytearray(), bytearray())
+        self._given, self._operands, self._results = bytearray(), bytearray(), bytearray()
 
     def input(self, node: InputNode, lanes: Selection) -> Wires:
         bits = np.zeros((node.width, lanes.count), np.uint8)
         if node.name in self._inputs:
             bits[:] = unpack(self._inputs[node.name][lanes.index()], node.width).T
-        self._bits += bits.tobytes()
+        self._given += bits.tobytes()
         return bits
 
     def _and(self, operands: Wires) -> Wires:
-        fresh = self._protocol.random.array(operands.shape[1:], np.uint8) & 1
-        self._bits += fresh.tobytes() + bytes([_PENDING]) * len(fresh)
-        for kept, masks in zip(self._operands, operands, strict=True):
-            kept += masks.tobytes()
+        fresh = self._protocol.random.array((len(operands),), np.uint8) & 1
+        self._operands += operands.tobytes()
+        self._results += fresh.tobytes()
         return np.asarray(fresh)
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None:
         self.outputs.setdefault(node.name, []).append(pack(wires.T))
 
-    def completed(self) -> NDArray[np.uint8]:
-        """In the order of their use: the inputs, and each gate's mask and product of masks."""
-        bits, left, right = (np.frombuffer(b, np.uint8) for b in (self._bits, *self._operands))
+    def completed(self) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+        """The inputs' masks, and as (gates, 2) each result's mask and its operands' product."""
+        left, right = np.frombuffer(self._operands, np.uint8).reshape(-1, 2).T
         products = self._protocol.bit_product(Ring(1), left[None] != 0, None, right[None, None])
-        bits[bits == _PENDING] = products[0, 0] & 1
-        return bits
+        gates = np.stack([np.frombuffer(self._results, np.uint8), products[0, 0] & 1], axis=1)
+        return np.frombuffer(self._given, np.uint8), gates
 
 
 class _Labels(_Walk):
     """The second pass. A wire is (2, garblers) blocks: shares of each Λ · Δj, and of each λ · Δj.
 
-    Of the first, garbler j has the label of 0, which ends in 0, and the evaluator that of Λ.
+    Of the first, garbler j has the label of 0, which ends in 0, and the evaluator that of Λ. With
+    y on the wire v, an AND's result has Λ = Λu · y ⊕ Λv · λu ⊕ (λu · λv ⊕ λ). Its table has a row
+    for each of those three terms.
     """
 
     def __init__(
         self,
         protocol: ShareProtocol,
         links: Sequence[Link],
-        bits: NDArray[np.uint8],
+        inputs: NDArray[np.uint8],
+        gates: NDArray[np.uint8],
         on_gates: Callable[[int], None],
     ) -> None:
-        self._links, self._bits, self._on_gates = links, bits, on_gates
-        self._garblers, self._random = protocol.holders[:-1], protocol.random
+        self._links, self._on_gates, self._random = links, on_gates, protocol.random
+        self._garblers, self._delta = protocol.holders[:-1], new_delta(protocol.random)
         #: 1 in this garbler's own place.
         self._own = np.array([[party == protocol.me] for party in self._garblers], np.uint64)
-        self._garbles, self._delta = bool(self._own.any()), new_delta(self._random)
         super().__init__(np.stack([self._own * self._delta * 0, self._own * self._delta]))
-        self._streams = together(links, self._start)
-        to_evaluator = links[-1:] if self._garbles else links
-        self._tables = [(link.channel, link.ot.nonces.branch()) for link in to_evaluator]
-        self._stock = self._one[:0]
+        self._streams = dict(zip(links, together(links, self._start), strict=True))
+        self._nonces = Nonces(self._public_seed())
+        self._bits, self._stock = np.append(inputs, gates), self._one[:0]
+        self._inputs, self._gates_left = self._times_deltas(len(inputs)), len(gates)
+        #: The results and the tables of a batch of gates, of which so many are `_done`.
+        self._made = self._tables = np.empty(0, np.uint64)
+        self._done = 0
+
+    @abstractmethod
+    def _public_seed(self) -> bytes: ...
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Start on a new batch."""
+
+    @abstractmethod
+    def _gates(self, operands: Wires, part: slice) -> None:
+        """See to the labels of a part of the batch."""
 
     def _start(self, link: Link) -> tuple[CotSender | None, CotReceiver | None]:
         sender = link.ot.new_sender(self._delta) if link.is_first else None
         receiver = link.ot.new_receiver() if link.peer in self._garblers else None
-        if self._garbles and not sender:
+        if link.me in self._garblers and not sender:
             sender = link.ot.new_sender(self._delta)
         return sender, receiver
 
     def _times_deltas(self, count: int) -> Blocks:
         """Shares of the next bits times each Δj, as (count, garblers, 2)."""
         if count > len(self._stock):
-            bits, self._bits = np.split(self._bits, [max(count, _BATCH)])
+            bits, self._bits = np.split(self._bits, [max(count, _OT_BITS)])
             made = np.multiply.outer(bits, self._one[1])
 
             def transfer(link: Link) -> Blocks | int:
-                sender, receiver = self._streams[self._links.index(link)]
+                sender, receiver = self._streams[link]
                 if receiver:
                     chosen = receiver.choose(np.packbits(bits, bitorder="little"), len(bits))
                     made[:, self._garblers.index(link.peer)] = chosen
@@ -171,43 +189,85 @@ class _Labels(_Walk):
 
     def input(self, node: InputNode, lanes: Selection) -> Wires:
         wires = np.zeros((node.width * lanes.count, *self._one.shape), np.uint64)
-        wires[:, 1] = self._times_deltas(len(wires))
+        wires[:, 1], self._inputs = np.split(self._inputs, [len(wires)])
         return wires.reshape(node.width, lanes.count, *self._one.shape)
 
     def _and(self, operands: Wires) -> Wires:
-        """With x and y on the wires u and v, Λw = Λu · y ⊕ Λv · λu ⊕ (λu · λv ⊕ λw)."""
-        (u, v), count = operands, operands.shape[1]
-        fresh, terms = self._times_deltas(2 * count), np.empty((3, *u[:, 0].shape), np.uint64)
-        terms[0], terms[1], terms[2] = v[:, 0] ^ v[:, 1], u[:, 1], fresh[:count] ^ fresh[count:]
-        made = np.empty_like(u)
-        made[:, 0] = (self._garble if self._garbles else self._evaluate)(operands[:, :, 0], terms)
-        made[:, 1] = fresh[:count]
+        results = []
+        while len(operands):
+            if self._done == len(self._made):
+                self._next_batch()
+            part = slice(self._done, min(self._done + len(operands), len(self._made)))
+            count, self._done = part.stop - part.start, part.stop
+            self._gates(operands[:count], part)
+            results.append(self._made[part])
+            operands = operands[count:]
+        return np.concatenate(results) if results[1:] else results[0]
+
+    def _next_batch(self) -> None:
+        count, shape = min(self._gates_left, _TABLES), self._one.shape
+        masks = self._times_deltas(2 * count).reshape(count, *shape)
+        self._made, self._tables = masks.copy(), np.zeros((count, 3, *shape[1:]), np.uint64)
+        self._made[:, 1], self._tables[:, 2] = masks[:, 0], masks[:, 0] ^ masks[:, 1]
+        self._gates_left, self._done, rows = self._gates_left - count, 0, 2 * count * shape[1]
+        self._key, self._first = self._nonces.pad_key(rows * shape[1]), self._nonces.counters(rows)
+        self._begin()
         self._on_gates(count)
-        return np.asarray(made)
 
-    def _garble(self, labels: Blocks, terms: Blocks) -> Blocks:
-        [(channel, nonces)], shape = self._tables, labels.shape
-        zeros = np.bitwise_xor.reduce(labels, axis=2).reshape(-1, 2)  # the other places hold 0
-        if_zero, if_one = (
-            pads.swapaxes(0, 1).reshape(shape)
-            for pads in nonces.hash(zeros, zeros ^ self._delta, width=shape[2])
-        )
-        fresh = self._random.array(shape[1:]) * self._own
-        fresh[..., 0] &= ~np.uint64(1)
-        terms[:2] ^= if_zero ^ if_one
-        terms[2] ^= if_zero[0] ^ if_zero[1] ^ fresh
-        channel.send_array(terms, ahead=True)
-        return np.asarray(fresh)
-
-    def _evaluate(self, labels: Blocks, terms: Blocks) -> Blocks:
-        pads = np.zeros_like(labels)
-        for at, (channel, nonces) in enumerate(self._tables):
-            terms ^= channel.receive_array(terms.shape, np.uint64)
-            own = np.ascontiguousarray(labels[:, :, at]).reshape(-1, 2)
-            pads ^= nonces.hash(own, width=len(self._tables))[0].swapaxes(0, 1).reshape(pads.shape)
-        pads ^= terms[:2] * (labels[:, :, :1, :1] & 1)
-        return np.asarray(pads[0] ^ pads[1] ^ terms[2])
+    def _pads(self, labels: Blocks, first_gate: int) -> Blocks:
+        """From (gates, 2, garblers) labels, a pad for each Δj too, as a further axis."""
+        flat, width = np.ascontiguousarray(labels).reshape(-1, 2), len(self._garblers)
+        pads = np.empty((width, *flat.shape), np.uint64)
+        backend().ot_hash(self._key, self._first + 2 * width * first_gate, flat, pads)
+        return pads.swapaxes(0, 1).reshape(*labels.shape[:3], width, 2)
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None:
         colours = (wires[:, :, 0, 0, 0] & 1).astype(np.uint8)
         self.outputs.setdefault(node.name, []).append(pack(colours.T))
+
+
+def _add_terms(tables: Blocks, operands: Wires) -> None:
+    """This party's shares of y · Δj and of λu · Δj."""
+    tables[:, 0] ^= operands[:, 1, 0] ^ operands[:, 1, 1]
+    tables[:, 1] ^= operands[:, 0, 1]
+
+
+class _Garbling(_Labels):
+    """Its labels are drawn ahead, so it garbles a whole batch at once."""
+
+    def _public_seed(self) -> bytes:
+        return self._links[-1].channel.receive_array((SEED_BYTES,), np.uint8).tobytes()
+
+    def _begin(self) -> None:
+        self._made[:, 0] = self._random.array(self._made[:, 0].shape) * self._own
+        self._made[:, 0, :, 0] &= ~np.uint64(1)
+        self._operands = np.empty((len(self._made), 2, *self._one.shape), np.uint64)
+
+    def _gates(self, operands: Wires, part: slice) -> None:
+        self._operands[part] = operands
+        if part.stop == len(self._made):
+            zeros, own, tables = self._operands[:, :, 0], self._own.argmax(), self._tables
+            if_zero, if_one = (self._pads(x, 0)[:, :, own] for x in (zeros, zeros ^ self._one[1]))
+            _add_terms(tables, self._operands)
+            tables[:, :2] ^= if_zero ^ if_one
+            tables[:, 2] ^= if_zero[:, 0] ^ if_zero[:, 1] ^ self._made[:, 0]
+            self._links[-1].channel.send_array(tables, ahead=True)
+
+
+class _Evaluating(_Labels):
+    def _public_seed(self) -> bytes:
+        seed = self._random.array((SEED_BYTES,), np.uint8)
+        for link in self._links:
+            link.channel.send_array(seed)
+        return seed.tobytes()
+
+    def _begin(self) -> None:
+        for link in self._links:
+            self._tables ^= link.channel.receive_array(self._tables.shape, np.uint64)
+
+    def _gates(self, operands: Wires, part: slice) -> None:
+        labels, tables = operands[:, :, 0], self._tables[part]
+        _add_terms(tables, operands)
+        halves = np.bitwise_xor.reduce(self._pads(labels, part.start), axis=2)
+        halves ^= tables[:, :2] * (labels[:, :, :1, :1] & 1)
+        self._made[part, 0] = halves[:, 0] ^ halves[:, 1] ^ tables[:, 2]

@@ -151,14 +151,12 @@ class Pairwise(ShareProtocol):
         x: Values | None = None,
     ) -> Values | None:
         """The exact product, unless one by OT with addends of so many bits would be quicker."""
-        if len(self.links) > 1:
-            return None
         words, operand, restore = as_matrices(product, digits.words, y)
         shape, kind, holders = (*words.shape, operand.shape[2]), digits.kind, digits.holders
         by_ot = math.prod(shape) * min(kind.bits, ring.bits) * addend_bits / 8
         if holders is None:
             kind = UInt(ring.bits)
-        speed, ways = self.link.channel.speed, len(holders or self.holders)
+        speed, ways = self.links[0].channel.speed, min(len(holders or self.holders), 2)
         way = lattice_products.quicker_way(speed, ring.bits, kind.bits, shape, ways, by_ot)
         if way is None:
             return None
@@ -171,9 +169,14 @@ class Pairwise(ShareProtocol):
             )
             words = self.product(np.multiply, ring, words, ones, each)
         holders = holders or self.holders
-        total = lattice_products.cross_terms(self.link, way, words, kind, operand, holders)
-        own = ring.of(words) @ ring.of(operand) if self.me in holders else 0
-        return restore(total + own)
+
+        def cross_terms(link: Link) -> Values:
+            pair = tuple(party for party in holders if party in (link.me, link.peer))
+            return lattice_products.cross_terms(link, way, words, kind, operand, pair)
+
+        links = [link for link in self.links if {link.me, link.peer} & {*holders}]
+        own = ring.of(words) @ ring.of(operand) * (self.me in holders)
+        return restore(sum(together(links, cross_terms), own))
 
     def shifted(self, share: Values, places: int) -> Values:
         """Shares of x / 2^places modulo 2^(64 − places), rounded down or up. Free for two."""

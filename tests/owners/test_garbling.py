@@ -33,7 +33,8 @@ def staged(circuit, inputs, kinds):
 
 @pytest.mark.parametrize(("count", "kinds"), [(3, "g"), (5, "g"), (4, "sgsg")])
 def test_results_are_right(count, kinds, monkeypatch):
-    monkeypatch.setattr(bmr, "_BATCH", 1000)
+    monkeypatch.setattr(bmr, "_OT_BITS", 1000)
+    monkeypatch.setattr(bmr, "_TABLES", 300)
     values = np.random.default_rng(0).integers(-100, 100, (count, 7))
     c = Circuit(roles_of(count))
     each = [c.input(role, Int(8), role, 7) for role in c.parties]
@@ -110,6 +111,8 @@ def test_labels_are_fresh_and_the_tables_hide_delta(walks):
     held, (from_a, *_) = walks()
     labels = held[bmr._Labels, "c"][:, 0].reshape(-1, 2)
     assert len(np.unique(labels, axis=0)) == len(labels)
-    tables = np.frombuffer(b"".join(d for d in from_a.sent[-20:-1] if len(d) % 96 == 0), np.uint64)
+    tables = np.frombuffer(
+        b"".join(d for d in from_a.sent if len(d) == 96 * bmr._TABLES), np.uint64
+    )
     assert looks_uniform(tables)
     assert len(np.unique(tables)) == len(tables)

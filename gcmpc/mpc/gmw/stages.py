@@ -36,7 +36,7 @@ _GARBLING, _SHARING = 15_000, 10_000
 #: Python's time for a task on shares, and for each of its levels.
 _TASK, _LEVEL = 100 * 10**6, 30 * 10**6
 #: The same for garbling among more than two, for each party and gate, and for each level.
-_BMR_GATE, _BMR_LEVEL = 200_000, 200 * 10**6
+_BMR_GATE, _BMR_LEVEL = 200_000, 100 * 10**6
 #: A block of low depth has hardly ever fewer than one in so many of its levels left.
 _MOST_GAIN = 32
 #: A byte counts for more than its time, since a real link is shared and its traffic is paid for.
