@@ -8,8 +8,9 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -24,6 +25,7 @@ _HEADER = re.compile(rb"gcmpc ([a-z-]{1,40}) ([0-9]{1,6})\b(.*)", re.DOTALL)
 _MAX_HEADER_BYTES = 128
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError)  # as a migration finds it
 _NAMELESS = getattr(os, "O_TMPFILE", 0)
+_bad_file = partial(InputError, kind=Failure.FILE)
 
 
 class Inputs:
@@ -52,11 +54,8 @@ def reading(path: FilePath, *, protect: bool = True) -> Iterator[BinaryIO]:
     try:
         file = open(path, "rb")  # noqa: SIM115 - the caller's own errors are not ours to rename
     except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}",
-            "Check the path and the file's permissions.",
-            kind=Failure.FILE,
-        ) from None
+        hint = "Check the path and the file's permissions."
+        raise _bad_file(f"cannot read {path}: {error.strerror}", hint) from None
     if protect and Inputs.protected is not None:
         Inputs.protected.add(identity(path))
     with file:
@@ -69,7 +68,7 @@ def check_writable(path: FilePath, *, replace: bool) -> None:
     try:
         is_folder, is_special = path.is_dir(), path.exists() and not path.is_file()
     except OSError as error:
-        raise _cannot_write(path, error.strerror, "Choose another name or folder.") from None
+        raise cannot_write(path, error.strerror, "Choose another name or folder.") from None
     if is_folder:
         problem, hint = "it is a folder", "Give the name of a file."
     elif is_special:
@@ -85,7 +84,7 @@ def check_writable(path: FilePath, *, replace: bool) -> None:
         problem, hint = "its folder is not writable", "Choose another folder."
     else:
         return
-    raise _cannot_write(path, problem, hint)
+    raise cannot_write(path, problem, hint)
 
 
 @contextmanager
@@ -95,19 +94,22 @@ def writing(path: FilePath, *, secret: bool, replace: bool) -> Iterator[BinaryIO
     check_writable(path, replace=replace)
     draft = path.with_name(f".gcmpc-{secrets.token_hex(8)}")
     try:
-        try:
-            with _drafting(draft, 0o600 if secret else 0o666) as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            check_writable(path, replace=replace)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with _drafting(draft, 0o600 if secret else 0o666) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        check_writable(path, replace=replace)
+        draft.replace(path)
     except OSError as error:
         hint = "Free some space, or choose another folder."
-        raise _cannot_write(path, error.strerror, hint) from None
-    sync_folder(path.parent)
+        raise cannot_write(path, error.strerror, hint) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+    # The name must last through a power cut before a peer hears of it, if the folder can be synced.
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+        os.fsync(folder)
 
 
 @contextmanager
@@ -130,16 +132,6 @@ def make_folder(
         raise InputError(message, hint, kind=Failure.WRITE) from None
 
 
-def sync_folder(folder: Path) -> None:
-    """Make new names last through a power cut, before a peer is told that they are there."""
-    with suppress(OSError):  # not every folder can be read or synced
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @contextmanager
 def _drafting(draft: Path, mode: int) -> Iterator[BinaryIO]:
     """A new file that gets its name after the block, so that even SIGKILL leaves none of it."""
@@ -154,21 +146,18 @@ def _drafting(draft: Path, mode: int) -> Iterator[BinaryIO]:
             os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
 
 
-def _cannot_write(path: Path, problem: str | None, hint: str) -> InputError:
-    return InputError(f"cannot write {path}: {problem}", hint, kind=Failure.WRITE)
+def cannot_write(path: FilePath, problem: str | None, hint: str) -> InputError:
+    return InputError(f"cannot write {printable(path)}: {problem}", hint, kind=Failure.WRITE)
 
 
 def check_version(path: FilePath, name: str, found: int, newest: int) -> None:
     if found > newest:
-        raise InputError(
-            f"{path} is a {name} file of version {found}, and this gcmpc reads up to {newest}",
-            "Upgrade gcmpc.",
-            kind=Failure.FILE,
-        )
+        problem = f"{path} is a {name} file of version {found}, and this gcmpc reads up to {newest}"
+        raise _bad_file(problem, "Upgrade gcmpc.")
 
 
 def damaged(path: FilePath, hint: str = "Restore it from a copy.") -> InputError:
-    return InputError(f"{path} is damaged or cut short", hint, kind=Failure.FILE)
+    return _bad_file(f"{path} is damaged or cut short", hint)
 
 
 @dataclass(frozen=True)
@@ -193,14 +182,10 @@ class Format(Generic[Body]):
     def load(self, path: FilePath, *, protect: bool = True) -> Body:
         with reading(path, protect=protect) as file:
             header = _HEADER.fullmatch(file.readline(_MAX_HEADER_BYTES))
-            found = header[1].decode() if header else None
-            if header is None or found != self.name:
-                actual = f"a {printable(found)} file, " if found else ""
-                raise InputError(
-                    f"{path} is {actual}not a {self.name} file of gcmpc",
-                    "Check which file each option names.",
-                    kind=Failure.FILE,
-                )
+            if header is None or header[1].decode() != self.name:
+                actual = f"a {header[1].decode()} file, " if header else ""
+                problem = f"{path} is {actual}not a {self.name} file of gcmpc"
+                raise _bad_file(problem, "Check which file each option names.")
             check_version(path, self.name, int(header[2]), self.version)
             body = file.read()
         digest = f" sha256:{hashlib.sha256(body).hexdigest()}\n".encode()

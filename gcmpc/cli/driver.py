@@ -17,7 +17,7 @@ from gcmpc.cli.options import Peers
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.interrupts import Interrupted
-from gcmpc.progress import Progress, no_progress
+from gcmpc.progress import Progress
 from gcmpc.roles import OWNERS, ROLES, Role, roles_of
 
 if TYPE_CHECKING:
@@ -38,7 +38,6 @@ class Seat:
     local: bool = False
     #: None until the parties have met, unless --role, --local or `claim_role` settles it.
     role: Role | None = None
-    progress: Progress = no_progress
     #: Under --local, the name of a command that takes no third party.
     for_two: str = ""
 
@@ -51,15 +50,12 @@ class Seat:
         count = len(self.names) if self.local else 1
         if self.for_two and len(values or ()) > 2:
             raise for_two(self.for_two, roles_of(len(values or ())))
-        if len(values or ()) != count:
-            rule = f"--local takes it {count} times, once for each party, a's first."
-            raise InputError(
-                f"{option} is given {len(values)} time{'s' * (len(values) > 1)}"
-                if values
-                else f"{option} is missing",
-                rule if self.local else "Give it once, for this party.",
-            )
-        return (values or ())[self.index if self.local else 0]
+        if values and len(values) == count:
+            return values[self.index if self.local else 0]
+        times = values and f"given {len(values)} time{'s' * (len(values) > 1)}"
+        rule = f"--local takes it {count} times, once for each party, a's first."
+        hint = rule if self.local else "Give it once, for this party."
+        raise InputError(f"{option} is {times or 'missing'}", hint)
 
     def own_if_given(self, option: str, values: Sequence[Value] | None) -> Value | None:
         return self.own(option, values) if values else None
@@ -68,12 +64,8 @@ class Seat:
         """Under --local, the values marked as this party's (`a:class`), and those with no mark."""
         if not self.local:
             return list(values or ())
-        marks = tuple(f"{name}:" for name in self.names)
-        return [
-            value.removeprefix(f"{self.name}:")
-            for value in values or ()
-            if value.startswith(f"{self.name}:") or not value.startswith(marks)
-        ]
+        others = tuple(f"{name}:" for name in self.names if name != self.name)
+        return [v.removeprefix(f"{self.name}:") for v in values or () if not v.startswith(others)]
 
     def claim_role(self, role: Role, source: object) -> None:
         """Insist on the role that `source`, such as a model's file, was made for."""
@@ -94,16 +86,12 @@ def drive(
     """
     if peers.local:
         results = play_locally(peers, prepare, local_names or ROLES, local_names is None)
-        cost = next(iter(results.values()))["cost"]
-        output.emit(_joined(results), lambda _: _side_by_side(results, show), as_json=peers.json)
+        result = _joined(results)
+        output.emit(result, lambda _: _side_by_side(results, show), as_json=peers.json)
     else:
-        with logged(peers.log) as entry:
-            result = _play(peers, prepare, entry, two_parties=local_names is None)
-            entry.succeeded(result)
-        cost = result["cost"]
-        output.emit(result, show, as_json=peers.json)
+        output.emit(result := _play(peers, prepare, local_names is None), show, as_json=peers.json)
     if not peers.json:
-        terminal.say(f"\n{output.cost_table(cost)}")
+        terminal.say(f"\n{output.cost_table(result['cost'])}")
 
 
 def owners(given: Sequence[object] | None) -> Sequence[str]:
@@ -120,11 +108,11 @@ def play_locally(
     from gcmpc.stored import Inputs
 
     refuse_peers(peers)
-    protected, command = Inputs.protected, (Entry.command or "this command") * two_parties
+    protected, command = Inputs.protected, Entry.command * two_parties
 
-    def preparation(name: str, progress: Progress) -> tuple[Job, Role | None]:
+    def preparation(name: str, _: Progress) -> tuple[Job, Role | None]:
         Inputs.protected = protected  # in the party's own process
-        seat = Seat(name, names, True, roles_of(len(names))[names.index(name)], progress, command)
+        seat = Seat(name, names, True, roles_of(len(names))[names.index(name)], command)
         return partial(_complete, prepare(seat)), seat.role
 
     with logged(peers.log) as entry:
@@ -144,10 +132,8 @@ def play_locally(
 def refuse_peers(peers: Peers) -> None:
     for option in ("key", "peer", "role", "listen", "ledger"):
         if getattr(peers, option):
-            raise InputError(
-                f"--local runs all parties itself, so it takes no --{option}",
-                "Leave out one of the two.",
-            )
+            problem = f"--local runs all parties itself, so it takes no --{option}"
+            raise InputError(problem, "Leave out one of the two.")
 
 
 def tell_peers(contacts: "Contacts", error: BaseException) -> None:
@@ -156,11 +142,7 @@ def tell_peers(contacts: "Contacts", error: BaseException) -> None:
 
 
 def seated(
-    peers: Peers,
-    entry: Entry,
-    begin: Callable[["Contacts", Seat], Value],
-    *,
-    two_parties: bool = True,
+    peers: Peers, entry: Entry, begin: Callable[["Contacts", Seat], Value], two_parties: bool = True
 ) -> Value:
     """Read the key and the cards, and `begin`. If that fails, the peers are told."""
     from gcmpc.net.address import Address
@@ -183,8 +165,8 @@ def seated(
         contacts = replace(contacts, plan_for=stated_link(peers.plan_for))
         check_options(peers.role, peers.timeout, len(names))
         if two_parties and len(names) > 2:
-            raise for_two(Entry.command or "this command", names)
-        return begin(contacts, Seat(name, names, False, peers.role, terminal.progress))
+            raise for_two(Entry.command, names)
+        return begin(contacts, Seat(name, names, False, peers.role))
     except PeerError:
         raise
     except Exception as error:
@@ -194,16 +176,19 @@ def seated(
         raise SystemExit(status) from None
 
 
-def _play(peers: Peers, prepare: Prepare, entry: Entry, *, two_parties: bool) -> Result:
+def _play(peers: Peers, prepare: Prepare, two_parties: bool) -> Result:
     from gcmpc.net.transport.watch import stop_on_failure
 
     def begin(contacts: "Contacts", seat: Seat) -> tuple[Job, "Session"]:
         return prepare(seat), contacts.connect(seat.role, peers.timeout, peers.garbling)
 
-    job, session = seated(peers, entry, begin, two_parties=two_parties)
-    session.progress = terminal.progress
-    with session, stop_on_failure(session.watch):
-        return _complete(job, session)
+    with logged(peers.log) as entry:
+        job, session = seated(peers, entry, begin, two_parties)
+        session.progress = terminal.progress
+        with session, stop_on_failure(session.watch):
+            result = _complete(job, session)
+        entry.succeeded(result)
+    return result
 
 
 def _complete(job: Job, session: "Session") -> Result:

@@ -24,7 +24,7 @@ class Entry:
     """What is known of a job so far. The file is opened for each line, so it may be rotated."""
 
     #: Such as "tree train".
-    command: ClassVar[str] = ""
+    command: ClassVar[str] = "this command"
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._is_failing = path, False

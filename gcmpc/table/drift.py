@@ -102,7 +102,7 @@ def compare_profiles(
         raise InputError(
             f"the {about}: {problem}",
             "The predictions would be wrong. Correct the column, or train again. If the change "
-            "is real, give ⟦allow_drift⟧. The peer need not.",
+            "is real, give ⟦allow_drift⟧. No peer needs to.",
             kind=Failure.DRIFT,
         )
     if problem := problem or _unusual_cells(trained, seen, _NOTICE, example):

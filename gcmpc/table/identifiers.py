@@ -4,6 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
@@ -23,6 +24,7 @@ _NUMBER = re.compile(r"([-+]?)([0-9]+)(?:\.([0-9]*)|,00?)?")
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]{2}")
 #: Upper and lower case as no word has them.
 _MIXED_CASE = re.compile(r"[a-z][0-9]*[A-Z]|[0-9A-Z][A-Z][a-z]|[A-Z][0-9]+[a-z]")
+_refusal = partial(InputError, kind=Failure.IDENTIFIERS)
 
 
 class Key(msgspec.Struct, frozen=True):
@@ -48,21 +50,16 @@ class Key(msgspec.Struct, frozen=True):
     def person_places(self) -> list[int]:
         """Which of the columns name a person. Only the user can know that of several."""
         names = [normalise(name) for name in self.columns]
-        for name in self.person:
-            if normalise(name) not in names:
-                raise InputError(
-                    f"⟦person⟧ names {quoted(name)}, which is no part of the identifier {self}",
-                    "Name some or all of the ⟦id⟧ columns.",
-                    kind=Failure.IDENTIFIERS,
-                )
+        if foreign := [name for name in self.person if normalise(name) not in names]:
+            problem = f"⟦person⟧ names {quoted(foreign[0])}, which is no part of the identifier"
+            raise _refusal(f"{problem} {self}", "Name some or all of the ⟦id⟧ columns.")
         if len(names) > 1 and not self.person:
             first, every = self.columns[0], " ".join(map(_as_person, self.columns))
-            raise InputError(
+            raise _refusal(
                 f"the identifier {self} has several columns, and ⟦person⟧ is missing",
-                "It keeps one person's many rows from passing for many people. Both give it: "
+                "It keeps one person's many rows from passing for many people. All give it: "
                 f"{_as_person(first)} if that column alone names a person, or {every} if it "
                 "takes them all.",
-                kind=Failure.IDENTIFIERS,
             )
         return sorted({names.index(normalise(name)) for name in self.person} or {0})
 
@@ -108,40 +105,36 @@ def identifiers(table: Table, key: Key, *, repeats: bool = False) -> list[str]:
         hint = "Pair the rows by position, or use a part of them."
         check_held(table.source, table.rows, "⟦id⟧", hint)
     key = msgspec.structs.replace(key, columns=tuple(map(table.find, key.columns)))
-    form, ignored = _RULES[key.match]
     columns = [written(table, name) for name in key.columns]
-    parts = [list(map(form, column)) for column in columns]
-    markers = table.markers()
-    suspects = MISSING | set(markers.missing)
+    parts = [list(map(_RULES[key.match][0], column)) for column in columns]
     for name, column, part in zip(key.columns, columns, parts, strict=True):
-        about = f"{table.source}: the identifier {quoted(name)}"
-        folded = part if key.match == "folded" else list(map(caseless, column))
-        gaps = {text for text in suspects.intersection(folded) if not markers.key(text)}
-        if gaps or "" in part:
-            rows = [row for row, text in enumerate(folded) if text in gaps or not part[row]]
-            raise InputError(
-                f"{about} is {'missing' if column[rows[0]] else 'empty'} on {table.place(rows)}",
-                gap_hint(column[rows[0]]) + f" {ignored} do not count." * (not gaps),
-                kind=Failure.IDENTIFIERS,
-            )
-        if "+" in "".join(column) and (rounded := next(filter(_ROUNDED.fullmatch, column), None)):
-            raise InputError(
-                f"{about} is {quoted(rounded)} on {table.place([column.index(rounded)])}, which is "
-                "a long number that has lost its last digits",
-                "Export the column from its source again, as text.",
-                kind=Failure.IDENTIFIERS,
-            )
-        if key.assumed and (example := _case_counts(column, part, repeats)):
-            raise InputError(
-                f"{about} mixes upper and lower case, as in {quoted(example)} on "
-                f"{table.place([column.index(example)])}, so case may tell two people apart",
-                "Both give ⟦id_match exact⟧ if it does, or ⟦id_match folded⟧ if it does not.",
-                kind=Failure.IDENTIFIERS,
-            )
+        if fault := _fault(table, key, column, part, repeats):
+            raise _refusal(f"{table.source}: the identifier {quoted(name)} {fault[0]}", fault[1])
     found = parts[0] if len(parts) == 1 else list(map(_joined, zip(*parts, strict=True)))
     if not repeats and len(set(found)) < len(found):
         raise _repeated(table, key, found, columns)
     return found
+
+
+def _fault(
+    table: Table, key: Key, texts: list[str], forms: list[str], repeats: bool
+) -> tuple[str, str] | None:
+    """What keeps a column from identifying its rows, with a hint."""
+    markers, folded = table.markers(), forms if key.match == "folded" else [*map(caseless, texts)]
+    gaps = {t for t in MISSING.union(markers.missing).intersection(folded) if not markers.key(t)}
+    if gaps or "" in forms:
+        rows = [row for row, text in enumerate(folded) if text in gaps or not forms[row]]
+        hint = gap_hint(texts[rows[0]]) + f" {_RULES[key.match][1]} do not count." * (not gaps)
+        return f"is {'missing' if texts[rows[0]] else 'empty'} on {table.place(rows)}", hint
+    if "+" in "".join(texts) and (odd := next(filter(_ROUNDED.fullmatch, texts), None)):
+        where = f"{quoted(odd)} on {table.place([texts.index(odd)])}"
+        hint = "Export the column from its source again, as text."
+        return f"is {where}, which is a long number that has lost its last digits", hint
+    if key.assumed and (odd := _case_counts(texts, forms, repeats)):
+        where = f"{quoted(odd)} on {table.place([texts.index(odd)])}"
+        hint = "All parties give ⟦id_match exact⟧ if it does, or ⟦id_match folded⟧ if it does not."
+        return f"mixes upper and lower case, as in {where}, so case may tell two people apart", hint
+    return None
 
 
 def persons(table: Table, key: Key) -> list[str]:
@@ -179,11 +172,11 @@ def match_hint(table: Table, key: Key, rows: NDArray[np.intp]) -> str:
             share_of_matched = sum(map(shows, matched)) / max(len(matched), 1)
             if len(found) / len(missed) > 2 * share_of_matched + 0.1:
                 return (
-                    f"Identifiers such as {quoted(found[0])} found no match. If the peer writes "
-                    f"them {what}, both give ⟦id_match {rule}⟧."
+                    f"Identifiers such as {quoted(found[0])} found no match. If a peer writes "
+                    f"them {what}, all parties give ⟦id_match {rule}⟧."
                 )
         if few and key.match != "number" and all(map(_NUMBER.fullmatch, missed)):
-            return "If the peer writes 123 as 000123 or 123.0, both give ⟦id_match number⟧."
+            return "If a peer writes 123 as 000123 or 123.0, all parties give ⟦id_match number⟧."
     return ""
 
 
@@ -224,9 +217,8 @@ def _repeated(table: Table, key: Key, found: list[str], columns: list[list[str]]
     rows, *others = (rows for rows in places.values() if len(rows) > 1)
     spellings = [" + ".join(quoted(column[row]) for column in columns) for row in rows]
     hint = f"Keep one row for each identifier. {_RULES[key.match][1]} do not count"
-    return InputError(
+    return _refusal(
         f"{table.source}: the identifier {key} repeats: {spellings[0]} is on {table.place(rows)}"
         + (f", and {len(others):,} more repeat" if others else ""),
-        hint + (", unless both give ⟦id_match exact⟧." if len(set(spellings)) > 1 else "."),
-        kind=Failure.IDENTIFIERS,
+        hint + (", unless all parties give ⟦id_match exact⟧." if len(set(spellings)) > 1 else "."),
     )

@@ -44,10 +44,8 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         for name in ("missing", "not_missing"):
-            texts = getattr(self, name)
-            object.__setattr__(
-                self, name, (texts,) if isinstance(texts, str) else (*map(str, texts),)
-            )
+            texts = [given] if isinstance(given := getattr(self, name), str) else given
+            object.__setattr__(self, name, tuple(map(str, texts)))
         if self.quotes not in (None, *get_args(Quotes)):
             raise _bad("way of quoting", self.quotes, "Give ⟦quotes doubled⟧, backslash or none.")
         if self.last_year not in (None, *range(2000, 2100)):

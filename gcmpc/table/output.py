@@ -5,16 +5,16 @@ import gzip
 import io
 import math
 import re
-import tempfile
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gcmpc.errors import Failure, InputError, printable
-from gcmpc.stored import FilePath, check_writable, writing
+from gcmpc.errors import printable
+from gcmpc.stored import FilePath, cannot_write, check_writable, writing
 from gcmpc.table.formats.database import address, database
 from gcmpc.table.formats.folders import SUFFIXES
 from gcmpc.table.values.cells import spell
@@ -27,6 +27,7 @@ _NOT_WRITTEN = re.compile(
     r"|dta|rds|zip|bz2|xz|zst|(?:xlsx|parquet|json)\.gz)$"
 )
 _SHEET_ROWS, _SHEET_CHARACTERS = 1_048_575, 32_767
+_NO_SHEET = "End its name in .csv or .parquet."
 _DIGITS = 15  # that a double, and so a spreadsheet, keeps
 
 
@@ -73,14 +74,10 @@ def write_table(path: FilePath, columns: Columns, *, replace: bool) -> None:
 def _check_format(path: FilePath, rows: int) -> None:
     name = Path(path).name.lower()
     if other := _NOT_WRITTEN.search(name):
-        raise _refusal(path, f"results are not written as {other[0]}", ".csv, .xlsx or .parquet")
+        hint = "End its name in .csv, .xlsx or .parquet."
+        raise cannot_write(path, f"results are not written as {other[0]}", hint)
     if name.endswith(".xlsx") and rows > _SHEET_ROWS:
-        raise _refusal(path, f"a sheet holds {_SHEET_ROWS:,} rows, not {rows:,}")
-
-
-def _refusal(path: FilePath, problem: str, endings: str = ".csv or .parquet") -> InputError:
-    message = f"cannot write {printable(path)}: {problem}"
-    return InputError(message, f"End its name in {endings}.", kind=Failure.WRITE)
+        raise cannot_write(path, f"a sheet holds {_SHEET_ROWS:,} rows, not {rows:,}", _NO_SHEET)
 
 
 def _is_double(value: object) -> bool:
@@ -108,11 +105,7 @@ def _parquet(path: FilePath, columns: dict[str, list[Any]]) -> bytes:
     names = (printable(name).replace('"', '""') or " " for name in columns)
     selection = ", ".join(f'c{i} AS "{name}"' for i, name in enumerate(names))
     try:
-        with (
-            tempfile.TemporaryFile() as source,
-            tempfile.TemporaryDirectory() as folder,
-            database() as connection,
-        ):
+        with TemporaryFile() as source, TemporaryDirectory() as folder, database() as connection:
             source.write(text.getvalue().encode(errors="backslashreplace"))
             connection.sql(
                 f"SELECT {selection} FROM read_csv({address(source)}, auto_detect = false,"
@@ -121,13 +114,8 @@ def _parquet(path: FilePath, columns: dict[str, list[Any]]) -> bytes:
             ).write_parquet(f"{folder}/result")
             return Path(folder, "result").read_bytes()
     except (OSError, duckdb.Error) as error:
-        cause = printable(str(error).partition("\n")[0], 200)
-        raise InputError(
-            f"cannot write {printable(path)}: {cause}",
-            "Parquet is drafted in the temporary folder. Free some space there, set TMPDIR, or "
-            "end the name in .csv.",
-            kind=Failure.WRITE,
-        ) from None
+        hint = "Free some space in the temporary folder, set TMPDIR, or end the name in .csv."
+        raise cannot_write(path, printable(str(error).partition("\n")[0], 200), hint) from None
 
 
 def _workbook(path: FilePath, columns: dict[str, list[Any]]) -> bytes:
@@ -141,7 +129,7 @@ def _workbook(path: FilePath, columns: dict[str, list[Any]]) -> bytes:
                 if _is_double(value) and math.isfinite(float(value)):
                     sheet.write_number(row, at, float(value))
                 elif len(text := spell(value)) > _SHEET_CHARACTERS:
-                    raise _refusal(path, f"a sheet's cell holds {_SHEET_CHARACTERS:,} characters")
+                    raise cannot_write(path, "a text is too long for a sheet's cell", _NO_SHEET)
                 elif text:
                     sheet.write_string(row, at, text.encode(errors="backslashreplace").decode())
     return out.getvalue()

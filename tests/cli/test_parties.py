@@ -14,7 +14,6 @@ from gcmpc.cli.driver import Seat
 from gcmpc.cli.options import Peers
 from gcmpc.errors import InputError, PeerError
 from gcmpc.net.keys.card import Card
-from gcmpc.progress import no_progress
 from tests.support import ROOT, free_port, make_parties, run_cli, run_clis, run_sessions
 
 FIGURES = {"and_gates", "bytes_sent", "bytes_received", "rounds", "seconds"}
@@ -134,12 +133,12 @@ def test_no_party_reports_success_while_another_can_still_fail():
 
 
 def test_a_seat_picks_its_own_values():
-    b = Seat("b", "ab", True, "b", no_progress)
+    b = Seat("b", "ab", True, "b")
     assert b.own("--model", ["a.model", "b.model"]) == "b.model"
     assert b.mine(["a:x", "b:y", "id", "c:z"]) == ["y", "id", "c:z"]
     with pytest.raises(InputError, match="--model is given 1 time\n"):
         b.own("--model", ["one"])
-    assert Seat("b", "ab", False, None, no_progress).mine(["a:x"]) == ["a:x"]
+    assert Seat("b", "ab", False, None).mine(["a:x"]) == ["a:x"]
 
 
 def test_progress_off_a_terminal_is_sparse_and_tells_the_time_left(monkeypatch, capsys):

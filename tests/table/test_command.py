@@ -3,7 +3,6 @@ import pytest
 from gcmpc.cli.driver import Seat
 from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import InputError
-from gcmpc.progress import no_progress
 from gcmpc.table import TableOptions
 from tests.support import run_cli
 
@@ -34,7 +33,7 @@ def test_the_command_names_the_options_and_then_shows_the_columns(tmp_path):
 
 def test_each_local_party_may_have_its_own_options():
     arguments = TableArguments(decimal=["b:comma"], separator=["tab"], header_line=["a:3"])
-    a, b = (arguments.options(Seat(name, "ab", True, name, no_progress)) for name in "ab")
+    a, b = (arguments.options(Seat(name, "ab", True, name)) for name in "ab")
     assert a == TableOptions(separator="\t", header_line=3)
     assert b == TableOptions(separator="\t", decimal=",")
 

@@ -1,34 +1,32 @@
 """`gcmpc demo boost`: what a partner's columns are worth to a bank, on made-up customers."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from gcmpc.boost.settings import BoostSettings
+from gcmpc.boost.training import BoostTraining
 from gcmpc.cli import output, terminal
-from gcmpc.cli.options import Json
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.results import metrics_table
-
-if TYPE_CHECKING:
-    from gcmpc.session import Session
+from gcmpc.session import Session, run_local
+from gcmpc.table import as_table
+from gcmpc.vertical.settings import OwnColumns
 
 _CUSTOMERS, _TREES = 6000, 15
 _LABEL = "defaulted"
 Cells = dict[str, Any]
 
 
-def boost(json: Json = False) -> None:
-    """A bank sees how well it predicts defaults alone, and with a telecom's columns."""
-    from gcmpc.session import run_local
-
+def run() -> Result:
     parties = (partial(_play, own) for own in customers(_CUSTOMERS))
     bank, telecom = run_local(*parties, progress=terminal.progress)
-    output.emit({**bank, "parties": {"a": bank, "b": telecom}}, _show, as_json=json)
+    return {**bank, "parties": {"a": bank, "b": telecom}}
 
 
 def customers(rows: int) -> tuple[Cells, Cells]:
     """The bank's table, with the label, and the telecom's, for the same people in one order."""
-    import numpy as np
-
     random = np.random.default_rng(0)  # nothing here is secret
     age, income = random.integers(20, 75, rows), random.lognormal(10.6, 0.5, rows).round(-2)
     debt, late = random.beta(2, 5, rows).round(2), random.poisson(random.gamma(0.8, 1.2, rows))
@@ -43,12 +41,7 @@ def customers(rows: int) -> tuple[Cells, Cells]:
     return bank | {_LABEL: np.where(defaulted, "yes", "no")}, telecom
 
 
-def _play(cells: Cells, session: "Session") -> Result:
-    from gcmpc.boost.settings import BoostSettings
-    from gcmpc.boost.training import BoostTraining
-    from gcmpc.table import as_table
-    from gcmpc.vertical.settings import OwnColumns
-
+def _play(cells: Cells, session: Session) -> Result:
     settings = BoostSettings(trees=_TREES, max_depth=3, bins=16, holdout=0.3, compare_alone=True)
     columns = OwnColumns(label=_LABEL if _LABEL in cells else None)
     outcome = BoostTraining(as_table(cells), columns, settings).run(session)
@@ -63,22 +56,18 @@ def _play(cells: Cells, session: "Session") -> Result:
     }
 
 
-def _show(result: Result) -> str:
+def show(result: Result) -> str:
     bank, telecom = result["parties"].values()
     shares = ", ".join(f"{name} {share:.0%}" for name, share in bank["importance"].items())
-    return "\n".join(
-        [
-            f"A bank and a telecom have {result['rows']:,} made-up customers in common. They run "
-            "as two processes, which talk over TLS.",
-            f"The bank has {', '.join(bank['importance'])}, and who defaulted.",
-            f"The telecom has {', '.join(telecom['importance'])}.",
-            f"They train {result['trees']} boosted trees. Neither sees the other's cells or tests.",
-            "",
-            f"What the bank sees, on {result['holdout']['rows']:,} customers kept out of training:",
-            metrics_table({"alone": result["alone"], "with the telecom": result["holdout"]}),
-            "",
-            f"Shares of the gain: {shares}, and the telecom's {bank['peer_importance']:.0%}.",
-            "",
-            output.cost_table(result["cost"]),
-        ]
+    metrics = metrics_table({"alone": bank["alone"], "with the telecom": bank["holdout"]})
+    return (
+        f"A bank and a telecom have {bank['rows']:,} made-up customers in common. They run as two "
+        "processes, which talk over TLS.\n"
+        f"The bank has {', '.join(bank['importance'])}, and who defaulted.\n"
+        f"The telecom has {', '.join(telecom['importance'])}.\n"
+        f"They train {bank['trees']} boosted trees. Neither sees the other's cells or splits.\n\n"
+        f"What the bank sees, on {bank['holdout']['rows']:,} customers kept out of training:\n"
+        f"{metrics}\n\n"
+        f"Shares of the gain: {shares}, and the telecom's {bank['peer_importance']:.0%}.\n\n"
+        f"{output.cost_table(bank['cost'])}"
     )

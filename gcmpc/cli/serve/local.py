@@ -18,7 +18,6 @@ from gcmpc.errors import InputError, Spelling
 from gcmpc.interrupts import Interrupted, raise_on_signals
 from gcmpc.net.address import Address
 from gcmpc.net.keys.identity import Identity
-from gcmpc.progress import no_progress
 from gcmpc.roles import other
 
 
@@ -29,7 +28,7 @@ def run_locally(service: Service) -> None:
             "with --local, serve takes --http and one or two tables",
             "Give the partner's table, or a's and then b's. The party with the label asks.",
         )
-    seats = [Seat(name, "ab", True, None, no_progress) for name in "ab"]
+    seats = [Seat(name, "ab", True, None) for name in "ab"]
     b_asks = load_model(seats[1], service.options.models).label is not None
     with tempfile.TemporaryDirectory() as folder:
         asking, answering = (seats[1], seats[0]) if b_asks else seats
