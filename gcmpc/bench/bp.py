@@ -22,10 +22,9 @@ from gcmpc.bp import owner, prediction
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.files import ServerModel, in_folder
 from gcmpc.bp.options import Options
-from gcmpc.bp.report import Report
 from gcmpc.bp.roster import CLIENT, server_name
 from gcmpc.bp.schemes import SharedScheme
-from gcmpc.bp.training import Trainer
+from gcmpc.bp.training import Report, Trainer
 from gcmpc.session import Session
 from gcmpc.table import read_table
 

@@ -16,10 +16,9 @@ from gcmpc.bp import additive
 from gcmpc.bp.additive.model import Layers
 from gcmpc.bp.architecture import Indices
 from gcmpc.bp.data.labelled import LabelledRows
-from gcmpc.bp.evaluation import FoldTrainer
-from gcmpc.bp.folds import FoldOutcome, FoldRows, make_folds, summarise
+from gcmpc.bp.evaluation import FoldOutcome, FoldRows, FoldTrainer, make_folds, summarise
 from gcmpc.bp.options import Options
-from gcmpc.bp.paper import warn_of_leak
+from gcmpc.bp.schemes import PAPER
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import read_table
@@ -88,7 +87,7 @@ class Accuracy:
 
         plain = trainer(_PLAIN_ALLOWANCE * self.max_updates).plain(folds)
         yield from self._rows(name, "A", folds, plain)
-        warn_of_leak()
+        PAPER.warn()
         shared = trainer(self.max_updates)
         both = shared.paper(2 * folds, np.repeat([False, True], len(folds)), self.one_process)
         yield from self._rows(name, "B", folds, both[: len(folds)])

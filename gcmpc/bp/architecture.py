@@ -7,7 +7,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError
+from gcmpc.vertical.settings import check_size
 
 Reals: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -42,7 +43,7 @@ class Architecture:
     @classmethod
     def of(cls, inputs: int, hidden: int, *rest: int) -> "Architecture":
         shape = cls(inputs, hidden, rest[-1], rest[:-1])
-        check_limit("weights", shape.weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
+        check_size("weights", shape.weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
         return shape
 
     @property
@@ -62,13 +63,6 @@ class Architecture:
         )
 
 
-def check_limit(what: str, found: int, limit: int, hint: str) -> None:
-    if found > limit:
-        raise InputError(
-            f"the job has {found:,} {what}, and the limit is {limit:,}", hint, kind=Failure.LIMIT
-        )
-
-
 def count_servers(given: int | None, no_dealer: bool = False) -> int:
     servers = given if given is not None else 2 if no_dealer else 3
     if servers < 2:
@@ -76,10 +70,10 @@ def count_servers(given: int | None, no_dealer: bool = False) -> int:
             f"⟦servers⟧ is {servers}, and shares need at least 2 servers: one would hold the data",
             "Give ⟦servers 2⟧ or more. Server 0 is not counted.",
         )
-    check_limit("servers", servers, MAX_SERVERS, "Give a smaller ⟦servers⟧.")
+    check_size("servers", servers, MAX_SERVERS, "Give a smaller ⟦servers⟧.")
     return servers
 
 
 def check_numbers(rows: int, columns: int) -> None:
     hint = "Use fewer rows, or drop text columns that have many values."
-    check_limit("numbers (rows times inputs and classes)", rows * columns, MAX_NUMBERS, hint)
+    check_size("numbers (rows times inputs and classes)", rows * columns, MAX_NUMBERS, hint)

@@ -17,7 +17,7 @@ from gcmpc.bp.architecture import count_servers
 from gcmpc.bp.data.labelled import LabelledRows, accuracy
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.data.schema_file import load_schema
-from gcmpc.bp.folds import Errors
+from gcmpc.bp.evaluation import Errors
 from gcmpc.bp.options import Options
 from gcmpc.bp.roles import ClassifierSettings, ClientRole, LocalRole, ServerRole, VerticalRole
 from gcmpc.bp.vertical.model import VERTICAL_SHARE, is_vertical

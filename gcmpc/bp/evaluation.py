@@ -4,22 +4,23 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from gcmpc.bp import additive
 from gcmpc.bp.additive.model import Layers
-from gcmpc.bp.architecture import Reals, count_servers
+from gcmpc.bp.architecture import MAX_TRACKS, Indices, Reals, count_servers
+from gcmpc.bp.data.draft import rescale
 from gcmpc.bp.data.labelled import LabelledRows
-from gcmpc.bp.folds import Errors, FoldOutcome, FoldRows, make_folds, summarise
+from gcmpc.bp.data.schema import SchemeName
 from gcmpc.bp.options import Options
 from gcmpc.bp.paper import plain
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import PaperServer, Script, Simulated, play
-from gcmpc.bp.paper.shares import split_product, split_sum
-from gcmpc.bp.paper.tracks import Status, TrackPlan, WatchedCourse
+from gcmpc.bp.paper.tracks import Status, TrackPlan, WatchedCourse, split_product, split_sum
 from gcmpc.bp.roster import check_no_dealer, run_servers, server_name
 from gcmpc.bp.schemes import scheme_named
 from gcmpc.errors import Failure, InputError
@@ -29,8 +30,88 @@ from gcmpc.net.meter import Cost, Figures
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.session import Session
 from gcmpc.sharing import Party, split
+from gcmpc.vertical.settings import check_size
 
 _NUMBERS_AT_ONCE = 1 << 23  # more folds than fit in this go to another group of processes
+
+
+class FoldRows(NamedTuple):
+    """All rows of `data` in an order that puts the `size` training rows first."""
+
+    data: LabelledRows
+    order: Indices
+    size: int
+
+    @property
+    def labels(self) -> Indices:
+        return self.data.labels[self.order]
+
+    def inputs(self, scheme: SchemeName) -> Reals:
+        """A scaling that comes from the data comes from the training rows alone."""
+        schema, values = self.data.schema, self.data.values[self.order]
+        if self.data.drafted:
+            schema = rescale(schema, values[: self.size])
+        return schema.scaled(values, scheme)
+
+    def targets(self) -> Reals:
+        return self.data.schema.targets(self.labels)
+
+
+class FoldOutcome(NamedTuple):
+    """One fold's training."""
+
+    #: The class that it gives each row of the fold's order, or None if it diverged.
+    classes: Indices | None
+    steps: int
+    converged: bool
+    #: Steps and training errors, where a scheme shows them.
+    curve: Sequence[tuple[int, float]] = ()
+
+
+class Errors(Struct, frozen=True):
+    """The errors are in percent, and are means over the trainings that did not diverge."""
+
+    train_error: float
+    test_error: float
+    trainings: int
+    #: How many trainings reached θ, and how many diverged.
+    converged: int
+    diverged: int
+    median_steps: int
+
+
+def make_folds(data: LabelledRows, folds: int, trials: int, random: Randomness) -> list[FoldRows]:
+    """Each trial deals the rows out afresh, with the classes spread evenly over its folds."""
+    rows = len(data.labels)
+    if not 2 <= folds <= rows:
+        raise InputError(f"⟦folds⟧ is {folds:,}", f"Give from 2 to {rows:,}, the number of rows.")
+    if trials < 1:
+        raise InputError(f"⟦trials⟧ is {trials:,}", "Give 1 or more.")
+    hint = "Give fewer ⟦trials⟧."
+    check_size("trainings (folds times trials)", folds * trials, MAX_TRACKS, hint)
+    made = []
+    for _ in range(trials):
+        shuffled = random.permutation(rows)
+        by_class = shuffled[np.argsort(data.labels[shuffled], kind="stable")]
+        for fold in range(folds):
+            test = by_class[fold::folds]
+            train = shuffled[~np.isin(shuffled, test)]
+            made.append(FoldRows(data, np.concatenate([train, test]), len(train)))
+    return made
+
+
+def summarise(folds: Sequence[FoldRows], outcomes: Sequence[FoldOutcome]) -> Errors:
+    errors = [
+        [100 * part.mean() for part in np.split(outcome.classes != fold.labels, [fold.size])]
+        for fold, outcome in zip(folds, outcomes, strict=True)
+        if outcome.classes is not None
+    ]
+    if not errors:
+        raise InputError("every training diverged", "Give a lower ⟦rate⟧.")
+    train_error, test_error = np.mean(errors, axis=0).tolist()
+    converged = sum(outcome.converged for outcome in outcomes)
+    steps = round(np.median([outcome.steps for outcome in outcomes]).item())
+    return Errors(train_error, test_error, len(folds), converged, len(folds) - len(errors), steps)
 
 
 @dataclass

@@ -11,12 +11,12 @@ from gcmpc.bp.architecture import (
     MAX_HIDDEN,
     Architecture,
     Indices,
-    check_limit,
 )
 from gcmpc.bp.paper.tracks import TrackPlan
 from gcmpc.bp.parameters import NetworkParameters
 from gcmpc.errors import InputError, printable
 from gcmpc.settings import Values, taken_from
+from gcmpc.vertical.settings import check_size
 
 #: The paper's settings. Its θ is 0.03 for two of its data sets, and 0.04 for the other two.
 _PAPER = {
@@ -116,5 +116,5 @@ def _units(given: Any) -> int | tuple[int, ...]:
         given = [int(part) if part.isdecimal() and len(part) < 20 else part for part in parts]
     each = given if isinstance(given, Iterable) else [given]
     layers = [int(_number("hidden", units)) for units in each]
-    check_limit("hidden units", max(layers, default=0), MAX_HIDDEN, "Give a smaller ⟦hidden⟧.")
+    check_size("hidden units", max(layers, default=0), MAX_HIDDEN, "Give a smaller ⟦hidden⟧.")
     return layers[0] if len(layers) == 1 else tuple(layers)

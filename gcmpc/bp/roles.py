@@ -14,10 +14,9 @@ from gcmpc.bp.data.schema_file import load_schema
 from gcmpc.bp.files import MODEL, ServerModel, in_folder, schema_of
 from gcmpc.bp.options import Options
 from gcmpc.bp.parameters import NetworkParameters
-from gcmpc.bp.report import Report
 from gcmpc.bp.roster import CLIENT, run_servers, server_name
 from gcmpc.bp.store import hand_out
-from gcmpc.bp.training import Trainer
+from gcmpc.bp.training import Report, Trainer
 from gcmpc.bp.vertical.model import VERTICAL_SHARE, VerticalShare
 from gcmpc.bp.vertical.prediction import CONFIRMATIONS, VerticalPrediction
 from gcmpc.bp.vertical.training import VerticalTraining

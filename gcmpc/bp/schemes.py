@@ -7,15 +7,16 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gcmpc import sharing
-from gcmpc.bp.additive import check_weights, recipe, twin
+from gcmpc.bp.additive import check_weights, recipe, reference
 from gcmpc.bp.additive.model import Layers
 from gcmpc.bp.additive.network import Link
 from gcmpc.bp.architecture import Architecture, Reals
-from gcmpc.bp.paper import tracks, warn_of_leak
-from gcmpc.bp.paper.shares import split_product, split_sum
+from gcmpc.bp.paper import LEAK, tracks
+from gcmpc.bp.paper.tracks import split_product, split_sum
 from gcmpc.errors import InputError, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.ring import Values
+from gcmpc.progress import notices
 
 SharedScheme: TypeAlias = Literal["additive", "paper"]
 
@@ -37,7 +38,7 @@ class Scheme:
 
     def warn(self) -> None:
         if self.name == "paper":
-            warn_of_leak()
+            notices.warning(LEAK)
 
 
 def _open_sums(shape: Architecture, shares: Sequence[Values]) -> Layers:
@@ -50,7 +51,7 @@ def _open_products(shape: Architecture, shares: Sequence[Values]) -> Layers:
 
 
 ADDITIVE = Scheme(
-    "additive", "<u8", sharing.split, sharing.split, _open_sums, twin.sigmoid, "softmax", 32
+    "additive", "<u8", sharing.split, sharing.split, _open_sums, reference.sigmoid, "softmax", 32
 )
 PAPER = Scheme(
     "paper", "<f8", split_product, split_sum, _open_products, tracks.sigmoid, "sigmoid", 500

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gcmpc.bp.architecture import MAX_SHARE_FILES, check_limit
+from gcmpc.bp.architecture import MAX_SHARE_FILES
 from gcmpc.bp.files import SHARE, TableShare, as_bytes, bad_file, expand
 from gcmpc.bp.roster import Roster, ShareOffer, common_blueprint, own_fault
 from gcmpc.bp.schemes import scheme_named
 from gcmpc.mpc.ring import Values
 from gcmpc.session.saving import JointFile, Stamp, save_together
 from gcmpc.stored import FilePath
+from gcmpc.vertical.settings import check_size
 
 _ADVICE = " With ⟦refresh_every 0⟧, shares are only read."
 
@@ -21,7 +22,7 @@ class ShareStore:
 
     def __init__(self, paths: Sequence[FilePath] | FilePath) -> None:
         files = expand(paths, "share")
-        check_limit("share files", len(files), MAX_SHARE_FILES, "Let owners join their tables.")
+        check_size("share files", len(files), MAX_SHARE_FILES, "Let owners join their tables.")
         self._files = sorted(
             (JointFile(path, SHARE, advice=_ADVICE) for path in files),
             key=lambda f: f.versions[0].label.sharing,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gcmpc.bp import additive, paper
+from gcmpc.bp import additive
 from gcmpc.bp.additive.settings import as_layers
 from gcmpc.bp.architecture import Architecture, check_numbers
 from gcmpc.bp.files import CHECKPOINT, MODEL, ModelLabel, ServerModel, as_bytes, in_folder
@@ -16,7 +16,6 @@ from gcmpc.bp.options import Options, as_text, as_values
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import PaperServer, play
 from gcmpc.bp.paper.tracks import Course, Status
-from gcmpc.bp.report import Report, outcome
 from gcmpc.bp.roster import Holding, channels_to, check_scheme, ending_quietly, roster_of, tell_all
 from gcmpc.bp.schemes import PAPER
 from gcmpc.bp.store import ShareStore
@@ -31,6 +30,45 @@ from gcmpc.sharing import Party
 from gcmpc.stored import FilePath, check_writable, damaged, drafted
 from gcmpc.vertical import audit
 from gcmpc.vertical.consent import Consent, Floors
+
+
+class HoldoutScore(Struct, frozen=True):
+    """How the model does on the rows that were kept back."""
+
+    rows: int
+    accuracy: float
+
+
+class Report(Struct, frozen=True):
+    """What a party knows of a training."""
+
+    scheme: str
+    server: int
+    servers: int
+    owners: int
+    rows: int
+    resumed_from: int
+    hidden: tuple[int, ...]
+    steps: int
+    epochs: int
+    #: Whether the error fell below θ, or None if there was no θ.
+    converged: bool | None
+    #: Neither server 0 nor an owner without the label learns it.
+    holdout: HoldoutScore | None
+
+
+def outcome(
+    trained: additive.Trained, steps_per_epoch: int, theta: float | None, held_out: int = 0
+) -> tuple[int, int, bool | None, HoldoutScore | None]:
+    """The last fields of a `Report`."""
+    epochs = trained.steps // steps_per_epoch
+    if theta and not trained.converged:
+        notices.warning(
+            f"The training did not converge: after {epochs:,} epochs its error is not "
+            f"below {theta:g}. The model is kept as it stands."
+        )
+    score = None if trained.accuracy is None else HoldoutScore(held_out, trained.accuracy)
+    return trained.steps, epochs, trained.converged if theta else None, score
 
 
 class Prepared(Struct):
@@ -180,7 +218,8 @@ class _TrainingRun:
                 course = play(script, channel)
         steps, status = int(course.updates[0]), course.status[0]
         if status == Status.DIVERGED:
-            raise paper.diverged(steps)
+            problem = f"the training diverged: its weights overflowed within {steps:,} updates"
+            raise InputError(problem, "Train again with a lower ⟦rate⟧.", kind=Failure.DIVERGED)
         return additive.Trained((weights,), steps, bool(status == Status.CONVERGED)), plan.epoch, 0
 
     def _open(self, state_size: int) -> tuple[Any, Any, Values | None]:

@@ -10,7 +10,7 @@ and the earliest unfinished send always has a reader.
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ from gcmpc.mpc.shapes import product_shape, together
 from gcmpc.net.channel import Channel
 
 WORDS = Ring(64)
+#: A value that only the dealer can make.
+_Made: TypeAlias = Callable[[], Values]
 
 
 def blank(shape: Shape) -> Values:
@@ -54,13 +56,7 @@ class Dealt(ShareProtocol):
         """A fresh uniform array at the dealer, and a share of it at a server. Nothing is sent."""
 
     @abstractmethod
-    def deal(
-        self,
-        shape: Shape,
-        value: Callable[[], Values],
-        to: int = -1,
-        remove: np.ufunc = np.subtract,
-    ) -> Values:
+    def deal(self, shape: Shape, value: _Made, to: int = -1, xor: bool = False) -> Values:
         """Shares of the dealer's `value()`. Server `to` is sent its own, and the others draw."""
 
     @abstractmethod
@@ -128,17 +124,11 @@ class Dealer(Dealt):
             total += stream.array(shape)
         return total
 
-    def deal(
-        self,
-        shape: Shape,
-        value: Callable[[], Values],
-        to: int = -1,
-        remove: np.ufunc = np.subtract,
-    ) -> Values:
+    def deal(self, shape: Shape, value: _Made, to: int = -1, xor: bool = False) -> Values:
         rest = np.array(value(), np.uint64, order="C")
         for server, stream in zip(self.holders, self._streams, strict=True):
             if server != self.holders[to]:
-                remove(rest, stream.array(shape), out=rest)
+                (np.bitwise_xor if xor else np.subtract)(rest, stream.array(shape), out=rest)
         self.channels[self.holders[to]].send_array(rest.reshape(-1), ahead=True)
         return blank(shape)
 
@@ -159,13 +149,7 @@ class Server(Dealt):
     def draw(self, shape: Shape) -> Values:
         return self._stream.array(shape)
 
-    def deal(
-        self,
-        shape: Shape,
-        value: Callable[[], Values],
-        to: int = -1,
-        remove: np.ufunc = np.subtract,
-    ) -> Values:
+    def deal(self, shape: Shape, value: _Made, to: int = -1, xor: bool = False) -> Values:
         if self.me == self.holders[to]:
             return self.dealer.receive_array(shape, np.uint64)
         return self._stream.array(shape)

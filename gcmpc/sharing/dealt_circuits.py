@@ -44,10 +44,8 @@ def run(
     # The dealer's input to the circuit is r, and the servers' is c.
     known = r if isinstance(protocol, Dealer) else protocol.open(share + r)
     pieces = np.array_split(known >> dropped & (2**bits - 1), copies)
-    masked, masks = zip(
-        *(_run_copy(protocol, circuit_for(piece.shape), piece, bits) for piece in pieces),
-        strict=True,
-    )
+    runs = [_run_copy(protocol, circuit_for(piece.shape), piece, bits) for piece in pieces]
+    masked, masks = zip(*runs, strict=True)
     if isinstance(protocol, Dealer):
         return blank((sum(map(len, masked)),))
     return unmask(protocol, np.concatenate(masked), np.concatenate(masks, axis=1), result)
@@ -70,12 +68,8 @@ def _run_copy(
     if isinstance(protocol, Dealer):
         m = protocol.random.array(e.shape) >> (64 - out.type.bits)
         copy, delta, zero = yao.garble_copy(circuit, {"r": known, "m": m}, protocol.random)
-    keys = protocol.deal(
-        (1 + width * known.size, 2),
-        lambda: np.vstack([delta, zero["c"].reshape(-1, 2)]),
-        to=turn,
-        remove=np.bitwise_xor,
-    )
+    size = 1 + width * known.size, 2
+    keys = protocol.deal(size, lambda: np.vstack([delta, zero["c"].reshape(-1, 2)]), turn, xor=True)
     m_bits = protocol.deal((out.type.bits, e.size), lambda: bits_of(m, out.type.bits), to=turn)
     if isinstance(protocol, Dealer):
         protocol.channels[evaluator].send(copy)

@@ -16,8 +16,6 @@ from gcmpc.sharing.array import Shared
 from gcmpc.sharing.circuits import Function
 from gcmpc.sharing.dealt_circuits import bits_of, unmask
 
-XOR = np.bitwise_xor
-
 _INDEX_BITS = 10
 _ENTRIES = 2**_INDEX_BITS
 _WORDS = _ENTRIES // 64
@@ -79,23 +77,21 @@ def _look_up(protocol: Dealt, function: Function, x: Values, fraction: int) -> V
     r = protocol.draw(x.shape)
     known = r if isinstance(protocol, Dealer) else protocol.open(x + r)
     index = np.stack([known >> fraction - _FRACTION, known >> fraction + _HIGH]) & _ENTRIES - 1
-    hot = protocol.deal(
-        (2, x.size, _WORDS), lambda: _one_hot(index).reshape(2, x.size, _WORDS), 0, XOR
-    )
+    shape = 2, x.size, _WORDS
+    hot = protocol.deal(shape, lambda: _one_hot(index).reshape(shape), 0, xor=True)
     top = 2**result.bits - 1
     if isinstance(protocol, Dealer):  # a triple for one bit times a word, and the result's mask
         a, b, m = protocol.random.array((3, x.size)) & top
         a &= 1
-    dealt = protocol.deal(x.shape, lambda: a | b << 1 | a * b << 16 | m << 32, remove=XOR)
+    dealt = protocol.deal(x.shape, lambda: a | b << 1 | a * b << 16 | m << 32, xor=True)
     m_bits = protocol.deal((result.bits, x.size), lambda: bits_of(m, result.bits))
     if isinstance(protocol, Dealer):
         return blank(x.shape)
 
     entry, side = _picked(low, index[0], hot[0]), _picked(high, index[1], hot[1])
     a, b, ab, m = dealt & 1, dealt >> 1 & top, dealt >> 16 & top, dealt >> 32 & top
-    opened = protocol.open(((side & 1) ^ a | (entry ^ b) << 1).astype(np.uint16), XOR).astype(
-        np.uint64
-    )
+    factors = ((side & 1) ^ a | (entry ^ b) << 1).astype(np.uint16)
+    opened = protocol.open(factors, np.bitwise_xor).astype(np.uint64)
     inside, word = opened & 1, opened >> 1
     y = ab ^ inside * b ^ a * word ^ protocol.constant(inside * word ^ np.uint64(below))
     return unmask(protocol, y ^ (side >> 1) * (below ^ above) ^ m, m_bits, result)

@@ -5,13 +5,19 @@ import pytest
 
 from gcmpc.bp import evaluation
 from gcmpc.bp.architecture import Architecture
-from gcmpc.bp.folds import make_folds
+from gcmpc.bp.evaluation import make_folds
 from gcmpc.bp.options import Options
 from gcmpc.bp.paper import plain
 from gcmpc.bp.paper.coordinator import Coordinator
 from gcmpc.bp.paper.server import PaperServer, play
-from gcmpc.bp.paper.shares import split_product, split_sum
-from gcmpc.bp.paper.tracks import Status, TrackPlan, first_weights, mean_errors
+from gcmpc.bp.paper.tracks import (
+    Status,
+    TrackPlan,
+    first_weights,
+    mean_errors,
+    split_product,
+    split_sum,
+)
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Prg
 from tests.bp.life import clouds, labelled

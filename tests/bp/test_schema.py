@@ -6,7 +6,7 @@ import pytest
 
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.data.schema_file import format_schema, load_schema, parse_schema
-from gcmpc.bp.folds import make_folds
+from gcmpc.bp.evaluation import make_folds
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import as_table, read_table

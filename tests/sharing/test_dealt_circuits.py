@@ -6,7 +6,7 @@ import pytest
 
 import gcmpc
 from gcmpc import Circuit, Fixed, GcmpcError, InputError, Int, sharing
-from gcmpc.bp.additive import twin
+from gcmpc.bp.additive import reference
 from gcmpc.sharing import circuits, dealt_circuits, garbled
 from gcmpc.sharing.functions import sigmoid_gates
 from tests.sharing.support import compute, run, secret, spy
@@ -31,7 +31,7 @@ def test_the_sigmoid_circuit_on_every_input():
     )
     y = circuit.evaluate({"z": z})["y"]
     assert np.abs(y - logistic(z)).max() < 0.02
-    assert np.abs(y - twin.sigmoid(z)).max() < 2**-8
+    assert np.abs(y - reference.sigmoid(z)).max() < 2**-8
     assert np.all(np.diff(y) >= 0)
     assert circuit.plan().and_gates <= 45 * z.size
 

@@ -58,22 +58,6 @@ def diverged(error: type[GcmpcError]) -> GcmpcError:
     )
 
 
-def gradient_wrapped() -> InputError:
-    return InputError(
-        "the model's training diverged: a gradient's sum over a batch has wrapped around",
-        "Train again with a smaller ⟦batch⟧ or a lower ⟦rate⟧.",
-        kind=Failure.DIVERGED,
-    )
-
-
-def overflowed(rows: NDArray[np.intp]) -> InputError:
-    return InputError(
-        f"{len(rows):,} of the rows, first row {rows[0] + 1:,}, would overflow in the network",
-        "Look there for a number that is far larger than those that the model was trained on.",
-        kind=Failure.LIMIT,
-    )
-
-
 def check_weights(weights: Layers) -> None:
     """Refuse opened weights that come from a training that diverged."""
     if not all(np.all((layer >= -MAX_WEIGHT) & (layer < MAX_WEIGHT)) for layer in weights):

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from gcmpc import sharing
 from gcmpc.bp.additive import recipe
-from gcmpc.bp.additive.model import Layers, diverged, overflowed
+from gcmpc.bp.additive.model import Layers, diverged
 from gcmpc.bp.additive.settings import MAX_INPUT, MAX_WEIGHT, Activation, Hidden, Sizes, as_layers
 from gcmpc.circuit import Fixed, Secret, UInt, maximum, minimum
-from gcmpc.errors import PeerError, ProtocolError
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import Progress, no_progress
@@ -55,17 +55,13 @@ def _relu_gates(z: Secret, bits: int) -> Secret:
     return cast(Secret, np.concatenate([y.wrap(Fixed(bits + 1 + FRACTION, FRACTION)), beyond], 1))
 
 
-def _few_bits(x: Shared) -> Shared:
-    if x.digits or not isinstance(x.protocol, Pairwise):
-        return x
-    return each(unchanged, x, holding(MAX_INPUT, 10))
-
-
 def answer(
     columns: Sequence[Shared], layers: Sequence[Shared], activation: Activation, link: Link | None
 ) -> Shared:
     """For each row its class, and with a `link` what `probabilities` needs."""
-    z = times([*map(_few_bits, columns)], layers[0]) + layers[0][-1]
+    if isinstance(layers[0].protocol, Pairwise):  # where a product costs by the bit
+        columns = [x if x.digits else each(unchanged, x, holding(MAX_INPUT, 10)) for x in columns]
+    z = times(columns, layers[0]) + layers[0][-1]
     bound, faults = len(layers[0]) * MAX_INPUT * MAX_WEIGHT, None
     for layer in layers[1:]:
         if activation == "sigmoid":
@@ -174,6 +170,14 @@ def read_opened(
     if len(beyond := np.flatnonzero(found == OVERFLOW)):
         raise overflowed(beyond if places is None else np.sort(places[beyond]))
     return found, probabilities(rows[:, 1:], link) if link else None
+
+
+def overflowed(rows: NDArray[np.intp]) -> InputError:
+    return InputError(
+        f"{len(rows):,} of the rows, first row {rows[0] + 1:,}, would overflow in the network",
+        "Look there for a number that is far larger than those that the model was trained on.",
+        kind=Failure.LIMIT,
+    )
 
 
 def read_classes(column: NDArray[np.float64], classes: int) -> NDArray[np.intp]:

@@ -7,17 +7,22 @@ from gcmpc.bp.additive import recipe
 from gcmpc.bp.additive.model import Layers, Trained, as_weights, check_weights
 from gcmpc.bp.additive.network import probabilities
 from gcmpc.bp.additive.settings import Activation, Hidden, Schedule, Settings, Sizes, as_layers
-from gcmpc.bp.additive.twin import sigmoid
+from gcmpc.bp.architecture import Reals
 from gcmpc.kernel.randomness import Randomness
 
-Floats = NDArray[np.float64]
+
+def sigmoid(z: Reals) -> Reals:
+    """Straight lines that halve the distance to 0 or 1 from each whole number to the next."""
+    whole, part = np.divmod(np.abs(z), 1)
+    tail = np.where(whole < 8, (2 - part) / 4 * 0.5**whole, 0)
+    return np.where(z < 0, tail, 1 - tail)
 
 
-def activate(z: Floats, activation: Activation) -> Floats:
+def activate(z: Reals, activation: Activation) -> Reals:
     return sigmoid(z) if activation == "sigmoid" else np.maximum(z, 0)
 
 
-def _shifted(layers: Layers, mean: Floats | float, centre: float) -> Layers:
+def _shifted(layers: Layers, mean: Reals | float, centre: float) -> Layers:
     """The same network, for inputs less `mean` and hidden units less `centre`."""
     means = [mean, *[centre] * (len(layers) - 1)]
     pairs = zip(layers, means, strict=True)
@@ -29,7 +34,7 @@ def initial_weights(
     hidden: Hidden,
     random: Randomness,
     activation: Activation = "sigmoid",
-    mean: Floats | float = 0,
+    mean: Reals | float = 0,
 ) -> Layers:
     widths = sizes.features, *as_layers(hidden), sizes.classes
     uniform = random.array(recipe.rates(widths, activation).shape, np.int32) / 2**31
@@ -38,7 +43,7 @@ def initial_weights(
 
 
 def train(
-    inputs: Floats, targets: Floats, settings: Settings, start: Layers | None = None
+    inputs: Reals, targets: Reals, settings: Settings, start: Layers | None = None
 ) -> Trained:
     """Train on scaled inputs and one-hot targets, by default from random weights."""
     sizes, activation = Sizes(len(inputs), inputs.shape[1], targets.shape[1]), settings.activation
@@ -56,7 +61,7 @@ def train(
         z = seen[-1] @ layers[-1][:-1] + layers[-1][-1]
         blame = targets[step.rows] - probabilities(z, "softmax")
         error += np.sum(blame**2)
-        gradient: list[Floats] = []
+        gradient: list[Reals] = []
         for y, w in zip(reversed(seen), reversed(layers), strict=True):
             gradient[:0] = y.T @ blame, blame.sum(0)
             if y is not seen[0]:
@@ -73,14 +78,8 @@ def train(
     return Trained(plain, step.number, converged, float(right.mean()) if len(held) else None)
 
 
-def scores(weights: Layers, inputs: Floats, activation: Activation = "sigmoid") -> Floats:
+def predict(weights: Layers, inputs: Reals, activation: Activation = "sigmoid") -> NDArray[np.intp]:
+    """The index of each row's class."""
     for w in weights[:-1]:
         inputs = activate(inputs @ w[:-1] + w[-1], activation)
-    return np.asarray(inputs @ weights[-1][:-1] + weights[-1][-1])
-
-
-def predict(
-    weights: Layers, inputs: Floats, activation: Activation = "sigmoid"
-) -> NDArray[np.intp]:
-    """The index of each row's class."""
-    return np.asarray(np.argmax(scores(weights, inputs, activation), axis=1))
+    return np.asarray(np.argmax(inputs @ weights[-1][:-1] + weights[-1][-1], axis=1))

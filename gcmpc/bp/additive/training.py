@@ -14,18 +14,11 @@ import numpy as np
 
 from gcmpc import sharing
 from gcmpc.bp.additive import recipe
-from gcmpc.bp.additive.model import State, Trained, as_weights, diverged, gradient_wrapped
+from gcmpc.bp.additive.model import State, Trained, as_weights, diverged
 from gcmpc.bp.additive.network import answer, count_diverged, times
-from gcmpc.bp.additive.settings import (
-    MAX_CLASSES,
-    MAX_INPUT,
-    Schedule,
-    Settings,
-    Sizes,
-    TrainingStep,
-)
+from gcmpc.bp.additive.settings import MAX_INPUT, Schedule, Settings, Sizes, TrainingStep
 from gcmpc.circuit import Fixed
-from gcmpc.errors import InputError
+from gcmpc.errors import Failure, InputError
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import Progress, no_progress
 from gcmpc.sharing import Party, Shared, coarse
@@ -57,10 +50,8 @@ class _Checksum:
     def product(self, x: Shared, blame: Shared) -> Shared:
         result = x.T @ blame
         if self._party.dealer is None:
-            u, v = (
-                np.resize([1, 2, 3], x.shape[1]),
-                np.resize([1, -2, 3, -1, 2, -3], blame.shape[1]),
-            )
+            u = np.resize([1, 2, 3], x.shape[1])
+            v = np.resize([1, -2, 3, -1, 2, -3], blame.shape[1])
             self._parts.append((x @ u, blame @ v, (u @ result @ v).reshape(1)))
         return result
 
@@ -70,7 +61,11 @@ class _Checksum:
             x, blame, totals = map(sharing.concatenate, zip(*self._parts, strict=True))
             self._parts = []
             if self._party.reveal(sharing.outside(totals.sum() - x @ blame, 2**14)):
-                raise gradient_wrapped()
+                raise InputError(
+                    "the model's training diverged: a batch's gradient has wrapped around",
+                    "Train again with a smaller ⟦batch⟧ or a lower ⟦rate⟧.",
+                    kind=Failure.DIVERGED,
+                )
 
 
 class _Learner:
@@ -245,5 +240,5 @@ def _count_right(
     for start in range(0, len(d), _ROWS_AT_ONCE):
         *x, wanted = (block[start : start + _ROWS_AT_ONCE] for block in (*columns, d))
         gaps = answer(x, layers, settings.activation, None)[:, 0] - wanted @ np.arange(d.shape[1])
-        counts.append(each(operator.eq, gaps, holding(MAX_CLASSES, 0), 0))
+        counts.append(each(operator.eq, gaps, holding(d.shape[1], 0), 0))
     return sharing.concatenate(counts).sum()

@@ -29,7 +29,8 @@ def draft_schema(
     left_out, as_text = set(map(table.find, ignore)), set(map(table.find, categorical))
     columns, profiles = [], {}
     for name in (name for name in table.names if name not in left_out):
-        columns.append(column := draft_column(read_column(table, name, name in as_text)))
+        cells = table.categories(name) if name in as_text else table.column(name)
+        columns.append(column := draft_column(cells))
         profiles[name] = column.profile(table)
         if isinstance(column, TextColumn):
             _note_many(column, table.rows)
@@ -46,11 +47,6 @@ def rescale(schema: Schema, values: Reals) -> Schema:
         for c, at in schema.places()
     )
     return replace(schema, columns=tuple(columns))
-
-
-def read_column(table: Table, name: str, as_text: bool) -> Numbers | Text:
-    column = None if as_text else table.column(name)
-    return column if isinstance(column, Numbers) else table.categories(name)
 
 
 def draft_column(column: Numbers | Text) -> NumberColumn | TextColumn:
@@ -93,9 +89,10 @@ def _numbers(column: Numbers) -> NumberColumn:
         return float(round(figure / unit) * unit) if dates else round(float(figure), _places(sd))
 
     margin = (high - low) / 2
-    first, last = (
-        (low - margin - unit, high + margin + unit) if dates else _widened(low, high, margin)
-    )
+    first, last = _widened(low, high, margin)
+    if dates:
+        first, last = low - margin - unit, high + margin + unit
+    cut = rounded(max(fences[0], first)), rounded(min(fences[1], last))
     spread = sd / DAY if dates else sd
     return NumberColumn(
         column.name,
@@ -104,9 +101,7 @@ def _numbers(column: Numbers) -> NumberColumn:
         rounded(usual.mean() if sd else low),
         round(spread, _places(spread)) if sd else 0.0,
         dates,
-        UNSET
-        if usual is values
-        else (rounded(max(fences[0], first)), rounded(min(fences[1], last))),
+        UNSET if usual is values else cut,
     )
 
 

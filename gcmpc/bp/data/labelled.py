@@ -39,9 +39,7 @@ class LabelledRows:
             label = label or schema.label
             _check_fits(schema, label, [*ignore, *categorical])
         elif label is None:
-            raise InputError(
-                "⟦label⟧ is missing", "Name the column of classes.", kind=Failure.LABEL
-            )
+            raise InputError("⟦label⟧ is missing", "Name the classes' column.", kind=Failure.LABEL)
         used = schema or draft_schema(
             table, table.labels(label), ignore=[label, *ignore], categorical=categorical
         )

@@ -17,7 +17,6 @@ from gcmpc.bp.architecture import (
     MAX_TEXT_VALUES,
     Indices,
     Reals,
-    check_limit,
     check_numbers,
 )
 from gcmpc.errors import Failure, InputError
@@ -26,6 +25,7 @@ from gcmpc.table.drift import Profile, check_drift
 from gcmpc.table.limits import MAX_CLASSES, bad_table, listed, quoted
 from gcmpc.table.table import name_key
 from gcmpc.table.values.cells import fold
+from gcmpc.vertical.settings import check_size
 
 SchemeName: TypeAlias = Literal["additive", "paper", "plain"]
 DAY = 86_400
@@ -109,7 +109,7 @@ class TextColumn(msgspec.Struct, frozen=True, tag="text"):
     def __post_init__(self) -> None:
         about = f"column {quoted(self.name)}"
         hint = "If it is an identifier or free text, leave it out with ⟦ignore⟧."
-        check_limit(f"values in {about}", len(self.values), MAX_TEXT_VALUES, hint)
+        check_size(f"values in {about}", len(self.values), MAX_TEXT_VALUES, hint)
         _check_distinct(f"{about} lists the value", self.values, fold)
 
     @property
@@ -167,13 +167,13 @@ class Schema(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         if len(self.classes) < 2:
             raise InputError("there are fewer than two classes", "List every class of every owner.")
-        check_limit("classes", len(self.classes), MAX_CLASSES, "Group some of them.")
+        check_size("classes", len(self.classes), MAX_CLASSES, "Group some of them.")
         _check_distinct("classes lists", self.classes, fold)
         names = [self.label, *(column.name for column in self.columns)]
         _check_distinct("the label and the columns name", names, name_key)
         if not self.inputs:
             raise InputError("no column is left to learn from", "Keep one besides the label.")
-        check_limit("inputs", len(self.inputs), MAX_INPUTS, "Leave out some text columns.")
+        check_size("inputs", len(self.inputs), MAX_INPUTS, "Leave out some text columns.")
 
     @property
     def inputs(self) -> list[str]:

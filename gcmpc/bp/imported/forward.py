@@ -15,8 +15,7 @@ import numpy as np
 from gcmpc import sharing
 from gcmpc.bp.additive import network
 from gcmpc.bp.architecture import Reals
-from gcmpc.bp.imported.dense import Dense, ModelLayout
-from gcmpc.bp.imported.precision import INPUT_BITS, WIDE, FixedPoint, precision_of
+from gcmpc.bp.imported.dense import INPUT_BITS, WIDE, Dense, FixedPoint, ModelLayout, precision_of
 from gcmpc.circuit import Fixed, Int, Secret, UInt, lookup, maximum, minimum, where
 from gcmpc.sharing import Party, Shared
 

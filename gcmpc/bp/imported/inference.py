@@ -1,5 +1,6 @@
 """The two sides of an inference: the owner of a model, and a client with rows."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,14 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from gcmpc.bp.additive import network
-from gcmpc.bp.additive.model import overflowed
 from gcmpc.bp.architecture import Reals
 from gcmpc.bp.files import RowCount
-from gcmpc.bp.imported.columns import input_places
-from gcmpc.bp.imported.dense import Dense, ModelLayout
+from gcmpc.bp.imported.dense import INPUT_BITS, Dense, ModelLayout
 from gcmpc.bp.imported.forward import SharedNetwork, read_values
 from gcmpc.bp.imported.onnx_file import load_onnx
-from gcmpc.bp.imported.precision import INPUT_BITS
 from gcmpc.bp.roster import ending_quietly, no_probabilities, refusal
 from gcmpc.errors import Failure, InputError, ProtocolError
 from gcmpc.progress import notices
@@ -22,7 +20,8 @@ from gcmpc.session import Session
 from gcmpc.sharing import Party
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
-from gcmpc.table.limits import bad_table, quoted
+from gcmpc.table.limits import bad_table, listed, quoted
+from gcmpc.table.table import name_key
 
 _CELLS_AT_ONCE = 1 << 14
 _LARGEST_POWER = 88  # of e, in a 32-bit float
@@ -100,9 +99,8 @@ def ask(
     assert layout
     values = values[:, input_places(layout, values.shape[1], names)]
     if proba and not layout.has_probabilities:
-        raise InputError(
-            "the model gives no probabilities", "Leave out ⟦proba⟧.", kind=Failure.DISAGREEMENT
-        )
+        problem = "the model gives no probabilities"
+        raise InputError(problem, "Leave out ⟦proba⟧.", kind=Failure.DISAGREEMENT)
     session.channel.send(request)
     _check_request(greeting, request, *session.channels)
     if not layout.is_regression and layout.ending == "none" and layout.labels is None:
@@ -122,7 +120,7 @@ def _read(opened: Reals, layout: ModelLayout, proba: bool) -> Inferred:
     if layout.ending == "exp":
         beyond |= (scores > _LARGEST_POWER).any(axis=1)
     if beyond.any():
-        raise overflowed(np.flatnonzero(beyond))
+        raise network.overflowed(np.flatnonzero(beyond))
     if layout.ending in ("exp", "each"):
         scores = np.exp(scores if layout.ending == "exp" else -np.logaddexp(0, -scores))
     elif proba:
@@ -182,3 +180,39 @@ def _run(
                 opened.append(block)
             session.progress("Predicting", stop / request.rows)
     return opened
+
+
+def input_places(layout: ModelLayout, count: int, names: Sequence[str]) -> list[int]:
+    """Each input's place among `count` columns: by name where both sides have names."""
+    places = defaultdict(list)
+    for place, name in enumerate(names):
+        places[_key(name)].append(place)
+    found = [places[_key(name)] for name in layout.names]
+    by_name = [each[0] for each in found if len(each) == 1]
+    if found and len(set(by_name)) == len(found):
+        return by_name
+    inputs = listed([quoted(name) for name in layout.names])
+    if count != layout.widths[0]:
+        raise bad_table(
+            f"the model takes {layout.widths[0]:,} columns, and the table has {count:,}",
+            f"Give its inputs{f' ({inputs})' if inputs else ''} in their order, "
+            "and no label or identifier.",
+        )
+    if any(each and place not in each for place, each in enumerate(found)):
+        pairs = zip(layout.names, found, strict=True)
+        unclear = [quoted(name) for name, each in pairs if len(each) != 1 or found.count(each) > 1]
+        raise bad_table(
+            f"the columns are not in the model's order, and none alone is named {listed(unclear)}",
+            f"Name or order them as its inputs are: {inputs}.",
+        )
+    if count > 1 and names:
+        taken, advice = listed([*map(quoted, names)]), f"The model names its inputs {inputs}."
+        if not inputs:
+            advice = "The model does not name its inputs, so check that order with its owner."
+        notices.warning(f"The columns are taken in the table's order: {taken}. {advice}")
+    return list(range(count))
+
+
+def _key(name: str) -> str:
+    """skl2onnx writes "length (cm)" as length__cm_, and "2nd" as _2nd."""
+    return "".join(filter(str.isalnum, name_key(name)))

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from gcmpc.bp.architecture import MAX_HIDDEN
-from gcmpc.bp.imported.dense import MAX_DEPTH, Dense, ModelLayout
+from gcmpc.bp.files import bad_file
+from gcmpc.bp.imported.dense import MAX_DEPTH, Dense, ModelLayout, in_fixed_point, require
 from gcmpc.bp.imported.operators import OPERATORS
-from gcmpc.bp.imported.precision import in_fixed_point
-from gcmpc.bp.imported.values import Flow, GraphOutput, Unfinished, require
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.bp.imported.values import Flow, GraphOutput, Unfinished
+from gcmpc.errors import InputError, printable
 from gcmpc.stored import FilePath, reading
 
 _HINT = "It takes linear models and dense networks of ReLU, sigmoid or tanh units, with scalers."
+_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _FAULTS = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError)
 
 
@@ -23,14 +24,13 @@ def load_onnx(path: FilePath, regression: bool = False) -> Dense:
     model = _read(path)
     graph = model.graph
     names = {
-        node.op_type
-        if node.domain in ("", "ai.onnx", "ai.onnx.ml")
-        else f"{node.domain}.{node.op_type}"
+        node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
         for node in graph.node
     }
     if unknown := sorted(names - OPERATORS.keys()):
         listed = ", ".join(printable(name, 40) for name in unknown[:10])
-        raise refused(path, f"it has the operator{'s' * (len(unknown) > 1)} {listed}")
+        noun = "operators" if unknown[1:] else "operator"
+        raise bad_file(f"gcmpc cannot run {path}: it has the {noun} {listed}", _HINT)
     subject = "its input"
     try:
         with np.errstate(all="ignore"):
@@ -39,9 +39,8 @@ def load_onnx(path: FilePath, regression: bool = False) -> Dense:
                 subject = f"its operator {node.op_type}"
                 arguments = [values[name] if name else None for name in node.input]
                 result = OPERATORS[node.op_type](*arguments, **_attributes(node))
-                values |= zip(
-                    node.output, result if isinstance(result, tuple) else [result], strict=False
-                )
+                results = result if isinstance(result, tuple) else [result]
+                values |= zip(node.output, results, strict=False)
             subject = "its output"
             outputs = [values[output.name] for output in graph.output]
             # Every classifier from skl2onnx has an output for its class.
@@ -52,11 +51,7 @@ def load_onnx(path: FilePath, regression: bool = False) -> Dense:
             return in_fixed_point(dense)
     except _FAULTS as error:
         problem = printable(error, 100) if type(error) is ValueError else "is malformed"
-        raise refused(path, f"{subject} {problem}") from None
-
-
-def refused(path: FilePath, problem: str) -> InputError:
-    return InputError(f"gcmpc cannot run {path}: {problem}", _HINT, kind=Failure.FILE)
+        raise bad_file(f"gcmpc cannot run {path}: {subject} {problem}", _HINT) from None
 
 
 def _read(path: FilePath) -> Any:
@@ -72,11 +67,8 @@ def _read(path: FilePath) -> Any:
         onnx.load_external_data_for_model(model, str(Path(path).parent))
         require(model.graph.output)
     except (DecodeError, onnx.checker.ValidationError, OSError, ValueError):
-        raise InputError(
-            f"{path} is not a whole ONNX model",
-            "Export it with skl2onnx or torch.onnx, and keep any .data file beside it.",
-            kind=Failure.FILE,
-        ) from None
+        hint = "Export it with skl2onnx or torch.onnx, and keep any .data file beside it."
+        raise bad_file(f"{path} is not a whole ONNX model", hint) from None
     return model
 
 

@@ -7,23 +7,11 @@ from typing import Any
 import numpy as np
 
 from gcmpc.bp.architecture import Reals
-from gcmpc.bp.imported.values import (
-    Flow,
-    GraphOutput,
-    TensorShape,
-    Unfinished,
-    as_flow,
-    as_numbers,
-    require,
-    side_by_side,
-)
+from gcmpc.bp.imported.dense import require
+from gcmpc.bp.imported.values import Flow, GraphOutput, TensorShape, Unfinished, as_flow, as_numbers
 
 _FLOATS = (1, 11)  # ONNX's numbers for float and double
 _INTEGERS, _BOOLEAN = (6, 7), 9
-
-
-def _either(x: Any, y: Any) -> tuple[Flow, Any]:
-    return (x, y) if isinstance(x, Flow) else (as_flow(y), x)
 
 
 def _across(x: Any, axis: Any) -> Flow:
@@ -36,15 +24,13 @@ def _across(x: Any, axis: Any) -> Flow:
 def _add(x: Any, y: Any) -> Flow | Unfinished:
     if isinstance(x, Unfinished):
         return replace(x, plus=x.plus + as_numbers(y).item())
-    flow, other = _either(x, y)
-    return flow.affine(shift=other)
+    return x.affine(shift=y) if isinstance(x, Flow) else as_flow(y).affine(shift=x)
 
 
 def _multiply(x: Any, y: Any) -> Flow | Reals:
     if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         return as_numbers(x * y)
-    flow, other = _either(x, y)
-    return flow.affine(other)
+    return x.affine(y) if isinstance(x, Flow) else as_flow(y).affine(x)
 
 
 def _divide(x: Any, y: Any) -> Flow | GraphOutput | Unfinished:
@@ -104,9 +90,7 @@ def _argmax(x: Any, axis: int = 0, select_last_index: int = 0, keepdims: int = 1
 
 
 def _labels(values: Any) -> tuple[int | str, ...]:
-    found = [
-        v.decode() if isinstance(v, bytes) else v for v in np.asarray(values).reshape(-1).tolist()
-    ]
+    found = [v.decode() if isinstance(v, bytes) else v for v in np.ravel(values).tolist()]
     return tuple(v if isinstance(v, str) else int(v) if v == int(v) else str(v) for v in found)
 
 
@@ -160,12 +144,12 @@ def _unsqueeze(x: Any, *_: Any, **__: Any) -> TensorShape:
 def _concat(*parts: Any, axis: int) -> Flow | TensorShape:
     if isinstance(parts[0], TensorShape):
         return TensorShape(sum(map(_sizes, parts), ()))
-    return side_by_side([_across(part, axis) for part in parts])
+    return Flow.side_by_side([_across(part, axis) for part in parts])
 
 
 def _vectorize(*parts: Any, inputdimensions: list[int]) -> Flow | TensorShape:
     require([as_flow(part).width for part in parts] == inputdimensions)
-    return side_by_side([*map(_flatten, parts)])
+    return Flow.side_by_side([*map(_flatten, parts)])
 
 
 def _reshape(x: Any, shape: Any, **_: Any) -> Any:
@@ -210,20 +194,13 @@ def _dropout(x: Any, ratio: Any = None, training: Any = None, **_: Any) -> Any:
 
 
 def _linear(x: Any, coefficients: Any, intercepts: Any = 0, **given: Any) -> Flow | GraphOutput:
-    flow = (
-        _flatten(x)
-        .times(np.reshape(coefficients, (-1, as_flow(x).width)).T)
-        .affine(shift=intercepts)
-    )
+    weights = np.reshape(coefficients, (-1, as_flow(x).width)).T
+    flow = _flatten(x).times(weights).affine(shift=intercepts)
     after = given.get("post_transform", b"NONE")
     require(after in (b"NONE", b"LOGISTIC", b"SOFTMAX"), "has a post_transform that is not taken")
-    return (
-        flow
-        if after == b"NONE"
-        else flow.then("sigmoid")
-        if after == b"LOGISTIC"
-        else _softmax(flow)
-    )
+    if after == b"NONE":
+        return flow
+    return flow.then("sigmoid") if after == b"LOGISTIC" else _softmax(flow)
 
 
 def _linear_regressor(x: Any, targets: int = 1, **given: Any) -> Flow | GraphOutput:
@@ -244,10 +221,6 @@ def _linear_classifier(x: Any, **given: Any) -> tuple[GraphOutput, Flow | GraphO
 def _constant(**given: Any) -> Any:
     [value] = given.values()
     return np.asarray(value)
-
-
-def _transpose(x: Any, perm: Any = None) -> Reals:
-    return as_numbers(x).transpose(perm)
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -278,9 +251,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceSum": _sum,
     "Relu": lambda x: as_flow(x).then("relu"),
     "Reshape": _reshape,
-    "Scaler": lambda x, offset=0, scale=1: (
-        as_flow(x).affine(shift=-as_numbers(offset)).affine(scale)
-    ),
+    "Scaler": lambda x, offset=0, scale=1: _subtract(as_flow(x), offset).affine(scale),
     "Shape": _shape,
     "Sigmoid": lambda x: as_flow(x).then("sigmoid"),
     "Slice": _slice,
@@ -288,7 +259,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Squeeze": _squeeze,
     "Sub": _subtract,
     "Tanh": lambda x: as_flow(x).affine(2).then("sigmoid").affine(2, -1),
-    "Transpose": _transpose,
+    "Transpose": lambda x, perm=None: as_numbers(x).transpose(perm),
     "Unsqueeze": _unsqueeze,
     "ZipMap": _zip_map,
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from gcmpc.bp.additive.settings import Activation
 from gcmpc.bp.architecture import MAX_HIDDEN, Reals
-from gcmpc.bp.imported.dense import Ending
+from gcmpc.bp.imported.dense import Ending, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +58,22 @@ class Flow:
     def then(self, activation: Activation) -> "Flow":
         return replace(Flow.identity(self.width, self, activation), rank=self.rank)
 
-
-def side_by_side(flows: Sequence[Flow]) -> Flow:
-    """One flow with the columns of all. Networks of the same depth become one wider network."""
-    first, befores = flows[0], list(dict.fromkeys(flow.before for flow in flows))
-    require(len({flow.activation for flow in flows}) == 1, "joins units of different kinds")
-    if len(befores) == 1:
-        mixed = next((flow for flow in flows if flow.centres is not None), first)
-        return replace(mixed, matrix=np.hstack([flow.matrix for flow in flows]))
-    require(all(befores), "joins layers of different depths")
-    layers = [*map(as_flow, befores)]
-    joined = side_by_side(layers).then(first.activation)
-    owners = np.repeat(range(len(layers)), [layer.width for layer in layers])
-    blocks = [np.zeros((len(owners) + 1, flow.width)) for flow in flows]
-    for block, flow in zip(blocks, flows, strict=True):
-        block[np.append(owners == befores.index(flow.before), True)] = flow.matrix
-    return replace(joined, matrix=np.hstack(blocks))
+    @staticmethod
+    def side_by_side(flows: Sequence["Flow"]) -> "Flow":
+        """With the columns of all. Networks of the same depth become one wider network."""
+        first, befores = flows[0], list(dict.fromkeys(flow.before for flow in flows))
+        require(len({flow.activation for flow in flows}) == 1, "joins units of different kinds")
+        if len(befores) == 1:
+            mixed = next((flow for flow in flows if flow.centres is not None), first)
+            return replace(mixed, matrix=np.hstack([flow.matrix for flow in flows]))
+        require(all(befores), "joins layers of different depths")
+        layers = [*map(as_flow, befores)]
+        joined = Flow.side_by_side(layers).then(first.activation)
+        owners = np.repeat(range(len(layers)), [layer.width for layer in layers])
+        blocks = [np.zeros((len(owners) + 1, flow.width)) for flow in flows]
+        for block, flow in zip(blocks, flows, strict=True):
+            block[np.append(owners == befores.index(flow.before), True)] = flow.matrix
+        return replace(joined, matrix=np.hstack(blocks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +130,6 @@ class TensorShape:
     """A flow's shape, or sizes for a new one in which 0 stands for the number of rows."""
 
     sizes: tuple[float, ...] | None = None
-
-
-def require(holds: object, problem: str = "is used in a way that a dense network does not") -> None:
-    if not holds:
-        raise ValueError(problem)
 
 
 def as_flow(value: Any) -> Flow:

@@ -15,23 +15,8 @@ Departures that change no result: server 0 deals the first weights, names the ro
 in one message, and multiplies p1 and p2 by α before it sends them.
 """
 
-from gcmpc.errors import Failure, InputError
-from gcmpc.progress import notices
-
 LEAK = (
     "The scheme paper is not private. Server 0 can recover every row, label, weight and answer, "
     "and any other server can read the labels, and the inputs up to a scale. "
     "Use it on public data only; the scheme additive keeps these secret."
 )
-
-
-def warn_of_leak() -> None:
-    notices.warning(LEAK)
-
-
-def diverged(updates: int) -> InputError:
-    return InputError(
-        f"the training diverged: its weights overflowed within {updates:,} updates",
-        "Train again with a lower ⟦rate⟧.",
-        kind=Failure.DIVERGED,
-    )

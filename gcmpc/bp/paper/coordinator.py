@@ -1,40 +1,35 @@
 """Server 0, which stores nothing and combines what the others send."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.bp.architecture import Architecture, Reals
-from gcmpc.bp.paper.shares import chunks, factors_of_one, split_product, split_sum, terms_of_zero
+from gcmpc.bp.paper.server import Simulated
 from gcmpc.bp.paper.tracks import (
     TrackPlan,
     WatchedCourse,
+    chunks,
+    factors_of_one,
     first_weights,
     mean_errors,
     pick_rows,
     sigmoid,
+    split_product,
+    split_sum,
+    terms_of_zero,
 )
 from gcmpc.kernel.randomness import Randomness
+from gcmpc.net.channel import Channel
 from gcmpc.progress import Progress, no_progress
-
-
-class ArrayChannel(Protocol):
-    """What server 0 uses of a channel."""
-
-    def send_array(self, array: NDArray[Any], /) -> None: ...
-
-    def receive_into(self, out: NDArray[Any], /) -> None: ...
 
 
 class Coordinator:
     def __init__(
-        self, servers: Sequence[ArrayChannel], shape: Architecture, random: Randomness
+        self, servers: Sequence[Channel | Simulated], shape: Architecture, random: Randomness
     ) -> None:
-        self._servers = servers
-        self._shape = shape
-        self._random = random
+        self._servers, self._shape, self._random = servers, shape, random
 
     def start(self, tracks: int) -> None:
         weights = first_weights(self._random, self._shape, tracks)

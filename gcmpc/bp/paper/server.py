@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.bp.architecture import Architecture, Indices, Reals
-from gcmpc.bp.paper.shares import chunks
-from gcmpc.bp.paper.tracks import Course, Status, TrackPlan, gather
+from gcmpc.bp.paper.tracks import Course, Status, TrackPlan, chunks, gather
 from gcmpc.errors import ProtocolError
 from gcmpc.net.channel import Channel
 from gcmpc.progress import Progress, no_progress

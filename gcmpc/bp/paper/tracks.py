@@ -1,7 +1,8 @@
-"""What `plain` and `paper` have in common: many independent trainings, run side by side.
+"""What the methods have in common: many independent trainings side by side, and their shares.
 
 Each training (a fold of a trial, say) is a track. While a step is computed the tracks are the last
-axis of every array, so that one NumPy call, or one message, serves them all.
+axis of every array, so that one NumPy call, or one message, serves them all. Shares are products
+or sums of Q real numbers, and their first axis is the server.
 """
 
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from gcmpc.progress import Progress
 _FIRST_WEIGHT_BOUND = 0.5
 _HISTORY_GROWTH = 1.05
 _MAX_STRETCH = 256  # updates whose rows and randomness are drawn together
+_FACTOR_RANGE = (0.8, 1.25)
+_CHUNK_NUMBERS = 1 << 16  # a message of this many products stays in the cache
 
 
 @dataclass(frozen=True)
@@ -128,3 +131,38 @@ def mean_errors(residuals: Reals, rows: Indices) -> Reals:
     """Each track's mean over its rows of Σ_s (d_s − h_s)², from residuals[track, row, s]."""
     real = np.arange(residuals.shape[1]) < rows[:, None]
     return np.asarray(np.square(residuals).sum(2).sum(1, where=real) / rows)
+
+
+def factors_of_one(random: Randomness, servers: int, shape: tuple[int, ...]) -> Reals:
+    low, high = _FACTOR_RANGE
+    factors = np.empty((servers, *shape))
+    offsets = uniform(random, low - high, high - low, (servers - 1, *shape))
+    np.add(offsets, np.copysign(low, offsets), out=factors[:-1])
+    factors[-1] = 1 / factors[:-1].prod(0)
+    return factors
+
+
+def terms_of_zero(random: Randomness, servers: int, shape: tuple[int, ...]) -> Reals:
+    terms = np.empty((servers, *shape))
+    terms[:-1] = uniform(random, -1, 1, (servers - 1, *shape))
+    terms[-1] = -terms[:-1].sum(0)
+    return terms
+
+
+def split_product(values: Reals, servers: int, random: Randomness) -> Reals:
+    shares = factors_of_one(random, servers, values.shape)
+    shares[-1] *= values
+    return shares
+
+
+def split_sum(values: Reals, servers: int, random: Randomness) -> Reals:
+    shares = terms_of_zero(random, servers, values.shape)
+    shares[-1] += values
+    return shares
+
+
+def chunks(shape: Architecture, tracks: int, rows: int) -> Iterator[slice]:
+    """The rows that go through the network together, when all of them have to."""
+    size = max(1, _CHUNK_NUMBERS // (shape.weights * tracks))
+    for start in range(0, rows, size):
+        yield slice(start, min(start + size, rows))

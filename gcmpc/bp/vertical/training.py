@@ -11,13 +11,12 @@ from msgspec import Meta, Struct, msgpack
 
 from gcmpc.bp import additive
 from gcmpc.bp.additive.training import train_on
-from gcmpc.bp.architecture import MAX_INPUTS, Indices, check_limit, check_numbers
-from gcmpc.bp.data.draft import draft_column, read_column
+from gcmpc.bp.architecture import MAX_INPUTS, Indices, check_numbers
+from gcmpc.bp.data.draft import draft_column
 from gcmpc.bp.data.schema import NumberColumn
 from gcmpc.bp.options import Options, as_text, as_values
-from gcmpc.bp.report import Report, outcome
 from gcmpc.bp.roster import ending_quietly
-from gcmpc.bp.training import check_floors
+from gcmpc.bp.training import Report, check_floors, outcome
 from gcmpc.bp.vertical.model import (
     VERTICAL_SHARE,
     VerticalShare,
@@ -37,7 +36,8 @@ from gcmpc.table.identifiers import persons
 from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.vertical import audit
 from gcmpc.vertical.holdout import hashed
-from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.inputs.features import read_column
+from gcmpc.vertical.settings import OwnColumns, check_size
 from gcmpc.vertical.training.job import Intent, Training
 
 
@@ -60,7 +60,7 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
         tested = columns.tested(table).items()
         self._drafts = [draft_column(read_column(table, *each)) for each in tested]
         self._widths = Widths.of(self._drafts)
-        check_limit("inputs", self._widths.total, MAX_INPUTS, "Leave out some text columns.")
+        check_size("inputs", self._widths.total, MAX_INPUTS, "Leave out some text columns.")
         self._labels = None if columns.label is None else table.labels(columns.label)
         self._classes = tuple(self._labels.spellings) if self._labels else ()
         self._digest = self._digest_of_table()
