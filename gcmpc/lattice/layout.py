@@ -1,6 +1,7 @@
 """A product's parameters, from public sizes: the ring, the packing, and the bits that travel."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import sqrt
 
 from gcmpc.lattice.polynomials import LIMB_BITS, NOISE_COINS
@@ -99,6 +100,7 @@ def _noise_bound(terms: int, cut: int) -> float:
     return DEVIATIONS * sqrt(terms * (NOISE_COINS / 4 + (4**cut - 1) / 12))
 
 
+@lru_cache(maxsize=256)  # all depths of a height ask the same
 def _largest_cut(terms: int, limit: float) -> int:
     cut = 0
     while _noise_bound(terms, cut + 1) < limit:

@@ -48,13 +48,9 @@ def quicker_way(
     best, least = None, speed.seconds(_BYTE_WEIGHT * by_ot) + ways * by_ot * _OT_BYTE_SECONDS
     for is_turned in (False, True) if bits <= 64 and by_ot > _LEAST_BYTES else ():
         lines, vectors, width = (columns, rows, bits) if is_turned else (rows, columns, places)
-        width = min(width, bits)
+        width, outputs = min(width, bits), stack * lines
         for digits in sorted({ceil(width / (_ROOM - bits)), ceil(width / 16)}):
-            digit_bits, outputs, inputs = (
-                ceil(width / digits),
-                stack * lines,
-                stack * inner * digits,
-            )
+            digit_bits, inputs = ceil(width / digits), stack * inner * digits
             pieces = max(ceil((digit_bits - 4) / PIECE_BITS), 1)
             for layout in tilings(bits, ways * inner * digits << 2 * digit_bits, vectors):
                 size = layout.size(outputs, inputs, vectors) + stack * rows * columns * bits / 8

@@ -17,6 +17,7 @@ from gcmpc.bp.additive import network
 from gcmpc.bp.architecture import Reals
 from gcmpc.bp.imported.dense import INPUT_BITS, WIDE, Dense, FixedPoint, ModelLayout, precision_of
 from gcmpc.circuit import Fixed, Int, Secret, UInt, lookup, maximum, minimum, where
+from gcmpc.session import Session
 from gcmpc.sharing import Party, Shared
 
 #: A unit's value as limbs, lowest first. Each holds 32 bits of it, as a multiple of 2^-16.
@@ -33,9 +34,11 @@ _SIGMOID_BITS = 24
 class SharedNetwork:
     """Both parties make it at once. `dense` is None at the client."""
 
-    def __init__(self, party: Party, layout: ModelLayout, dense: Dense | None, owner: str) -> None:
-        self._party, self._layout, self._owner = party, layout, owner
-        [self._client] = set(party.names) - {owner}
+    def __init__(self, session: Session, layout: ModelLayout, dense: Dense | None) -> None:
+        self.party, self._runtime, self._layout = Party(session), session.runtime, layout
+        names = session.name, session.channel.peer
+        self._owner, self.client = names if dense else names[::-1]
+        self._client_role = session.roles[self.client]
         self._precision = precision = precision_of(layout)
         worth = centres = None
         if dense:
@@ -75,7 +78,7 @@ class SharedNetwork:
             units = values * 2.0**self._precision.fraction
             parts = [*np.divmod(units, 2.0**32)][::-1] if self._layout.wide else [units]
             parts = [part / 256 for part in parts]  # an input must lie within ±2^30
-        return [256 * self._party.input(part, self._owner, shape) for part in parts]
+        return [256 * self.party.input(part, self._owner, shape) for part in parts]
 
     def _weights(self, values: Reals | None, shape: tuple[int, ...]) -> list[Shared]:
         """As whole numbers, the highest limb first."""
@@ -84,19 +87,19 @@ class SharedNetwork:
         for bits in reversed(self._precision.weight_limbs):
             if rest is not None:
                 rest, limb = np.divmod(rest, 2**bits)
-            limbs.append(self._party.input(limb, self._owner, shape, UInt(bits)))
-        return [self._party.input(rest, self._owner, shape, Int(17)), *reversed(limbs)]
+            limbs.append(self.party.input(limb, self._owner, shape, UInt(bits)))
+        return [self.party.input(rest, self._owner, shape, Int(17)), *reversed(limbs)]
 
     def _scaled(self, rows: Reals | None, count: int) -> Words:
         """(x - centre) * scale, for numbers of any size: each bit of |x| chooses its worth."""
-        inputs, bits, signs = self._layout.widths[0], None, None
-        if rows is not None:
-            bits, signs = np.floor(np.abs(rows)[:, None] / _PLACES[:, None]) % 2, rows < 0
-        chosen = self._party.input(bits, self._client, (count, len(_PLACES), inputs), UInt(1))
-        negative = self._party.input(signs, self._client, (count, inputs), UInt(1))
-        sizes = [(chosen * worth).sum(1) for worth in self._worth]
-        pairs = zip(sizes, self._centres, strict=True)
-        return [size - 2 * (negative * size) - centre for size, centre in pairs]
+        runtime, inputs, words = self._runtime, self._layout.widths[0], []
+        rows = np.zeros((count, inputs)) if rows is None else rows
+        bits = np.stack([np.modf(np.abs(rows) / place / 2)[0] >= 0.5 for place in _PLACES], axis=1)
+        chosen, negative = (runtime.private(x, self._client_role) for x in (bits, rows < 0))
+        for worth, centre in zip(self._worth, self._centres, strict=True):
+            size = (chosen * runtime.arithmetic(worth.share, 64)).sum(1)
+            words.append(Shared(runtime.protocol, (size - 2 * (negative * size)).share) - centre)
+        return words
 
     def _times(self, limbs: Limbs, weights: Sequence[Shared]) -> Words:
         *upper, low = (limbs[0] @ limb for limb in weights)

@@ -17,7 +17,6 @@ from gcmpc.bp.roster import ending_quietly, no_probabilities, refusal
 from gcmpc.errors import Failure, InputError, ProtocolError
 from gcmpc.progress import notices
 from gcmpc.session import Session
-from gcmpc.sharing import Party
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
 from gcmpc.table.limits import bad_table, listed, quoted
@@ -166,17 +165,14 @@ def _run(
     values: Reals | None,
 ) -> list[Reals]:
     """The client's opened answers, in blocks of rows."""
-    [peer] = session.channels
-    owner, client = (session.name, peer) if dense else (peer, session.name)
     opened, at_once = [], _CELLS_AT_ONCE // max(layout.widths)
     with session.meter.phase("predicting"):
-        party = Party(session)
-        model = SharedNetwork(party, layout, dense, owner)
+        model = SharedNetwork(session, layout, dense)
         for start in range(0, request.rows, at_once):
             stop = min(start + at_once, request.rows)
             rows = None if values is None else values[start:stop]
             answers = model.answer(rows, stop - start, _link(layout) if request.proba else None)
-            if (block := party.reveal(answers, to=client)) is not None:
+            if (block := model.party.reveal(answers, to=model.client)) is not None:
                 opened.append(block)
             session.progress("Predicting", stop / request.rows)
     return opened
