@@ -10,12 +10,11 @@ import numpy as np
 from gcmpc.boost import xgboost_json
 from gcmpc.boost.arithmetic import Units
 from gcmpc.boost.model import CompleteTree, check_sums, check_trees
-from gcmpc.boost.prediction import for_each_class, probabilities
-from gcmpc.errors import Failure, InputError
-from gcmpc.forest.export import JoinedTable
+from gcmpc.errors import InputError
+from gcmpc.forest.export import JoinedTable, read_export
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
-from gcmpc.stored import FilePath, check_version, damaged, reading, writing
+from gcmpc.stored import FilePath, damaged, writing
 from gcmpc.table import Table
 from gcmpc.vertical.inputs.labels import Classes
 from gcmpc.vertical.use.prediction import Predictions
@@ -58,11 +57,8 @@ class OpenModel(msgspec.Struct, frozen=True):
         for index in range(len(self.trees)):
             for leaf, rows in joined.leaves(self.view(index)):
                 scores[index % len(scores), rows] += leaf.value
-        if not self.classes:
-            return Predictions((), self.units.centre + scores[0])
-        scores = for_each_class(scores)
-        chances = probabilities(scores - scores[0]) if proba else None
-        return Predictions(self.classes, scores.argmax(axis=0), chances)
+        scores = scores - scores[0] if len(scores) > 1 else scores + self.units.centre
+        return Predictions.of_scores(self.classes, scores, proba)
 
     def view(self, index: int, node: int = ROOT) -> OpenView:
         """One tree from `node` down, without the nodes that do not split."""
@@ -79,7 +75,11 @@ class OpenModel(msgspec.Struct, frozen=True):
 
     def encode(self) -> bytes:
         """XGBoost's JSON. An attribute keeps what its 32-bit floats would lose."""
-        document = xgboost_json.document(self)
+        views = [self.view(index) for index in range(len(self.trees))]
+        sums = [*map(self._sums, range(len(views) + 1))]
+        document = xgboost_json.document(
+            self.classes, self.units, self.base, self.splits, views, sums
+        )
         attributes = document["learner"]["attributes"]
         attributes |= {"format": FORMAT, "version": str(VERSION)}
         content = msgspec.to_builtins(self)
@@ -97,20 +97,10 @@ class OpenModel(msgspec.Struct, frozen=True):
     @classmethod
     def load(cls, path: FilePath) -> "OpenModel":
         """Read what `save` or `gcmpc boost export` wrote."""
-        with reading(path) as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        try:
-            document = json.loads(data if len(data) <= MAX_FILE_BYTES else "")
-            attributes = document["learner"]["attributes"]
-            name, version = attributes["format"], int(attributes["version"])
-        except (ValueError, TypeError, LookupError, RecursionError):
-            raise InputError(
-                f"{path} is damaged or too large, or is not an exported boosted model",
-                "Use the file from `gcmpc boost export`, or restore it from a copy.",
-                kind=Failure.FILE,
-            ) from None
-        check_version(path, FORMAT, version, VERSION)
-        if name != FORMAT or attributes.pop("sha256", None) != _digest(document):
+        within = "learner", "attributes"
+        _, document = read_export(path, FORMAT, VERSION, dict[str, Any], MAX_FILE_BYTES, *within)
+        attributes = document["learner"]["attributes"]
+        if attributes.pop("sha256") != _digest(document):
             raise damaged(path)
         try:
             content = msgspec.json.decode(attributes["model"])
@@ -119,6 +109,15 @@ class OpenModel(msgspec.Struct, frozen=True):
             return msgspec.convert(content, cls)
         except (ValueError, TypeError, LookupError, RecursionError):
             raise damaged(path) from None
+
+    def _sums(self, index: int) -> xgboost_json.NodeSums:
+        """Without the true ones, each split halves its node's cover."""
+        leaves, known = len(self.trees[0].values), index < len(self.covers)
+        at_leaves = np.maximum(self.covers[index] if known else [1] * leaves, 1e-6)  # SHAP divides
+        covers = dict(enumerate(at_leaves.tolist(), leaves))
+        for node in reversed(range(ROOT, leaves)):
+            covers[node] = covers[2 * node] + covers[2 * node + 1]
+        return dict(enumerate(self.gains[index] if known else (), ROOT)), covers
 
 
 def _digest(document: Any) -> str:

@@ -23,7 +23,7 @@ from gcmpc.session.batches import Batch, Runner
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted
 from gcmpc.vertical.inputs.labels import numbers
-from gcmpc.vertical.metrics.clear import Metrics
+from gcmpc.vertical.metrics.clear import Metrics, for_each_class
 from gcmpc.vertical.metrics.secure import Rated, Receiver, Report
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.answers import Label
@@ -61,7 +61,7 @@ class BoostScoring(Scoring[BoostShare]):
 
     def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None:
         unit = units_for(session, self.model, self.to).unit
-        rate = _Rating(self.model, self.full, curve)
+        rate = _BoostRating(self.model, self.full, curve)
         return self.measured(session, paired, rate, unit)
 
 
@@ -164,16 +164,16 @@ class BoostPredictor:
         found = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
         classes, unit, centre = self._model.classes, self._units.unit, self._units.centre
         why = self._groups.columns(found["why"], unit, centre) if self._groups else None
-        if not classes:
-            return Predictions((), centre + found["scores"][0] * unit, None, why)
+        if "scores" in found:
+            scores = centre + found["scores"] * unit
+            return replace(Predictions.of_scores(classes, scores, self._proba), reasons=why)
         if found["class"].max() >= len(classes):
             raise ProtocolError("the peer's model share gave a class that does not exist")
-        chances = probabilities(for_each_class(found["scores"]) * unit) if self._proba else None
-        return Predictions(classes, found["class"].astype(np.intp), chances, why)
+        return Predictions(classes, found["class"].astype(np.intp), None, why)
 
 
 @dataclass(frozen=True)
-class _Rating:
+class _BoostRating:
     model: BoostShare
     full: bool
     curve: bool
@@ -186,16 +186,6 @@ class _Rating:
         labels, present = answers.labels_in(batch.values), answers.present_in(batch.values)
         objective = Objective(batch.runtime, scale, self.model.target)
         return objective.rated(scores, labels, present, full=self.full, curve=self.curve)
-
-
-def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(rows, classes), from the scores of (classes, rows)."""
-    return np.asarray(np.exp(scores - np.logaddexp.reduce(scores)).T)
-
-
-def for_each_class(scores: NDArray[Any]) -> NDArray[Any]:
-    """A log-odds is the second class's score, where the first has 0."""
-    return np.concatenate([np.zeros_like(scores), scores]) if len(scores) == 1 else scores
 
 
 def _scaled_label(table: Table, name: str, units: Units) -> NDArray[Any]:

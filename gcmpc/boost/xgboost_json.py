@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from gcmpc.boost.arithmetic import Units
 from gcmpc.errors import Failure, InputError
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
@@ -14,8 +15,8 @@ from gcmpc.progress import notices
 from gcmpc.table.limits import listed, quoted
 from gcmpc.vertical.inputs.labels import class_order
 
-if TYPE_CHECKING:
-    from gcmpc.boost.open_model import OpenModel
+#: A tree's gains and covers, by node.
+NodeSums: TypeAlias = tuple[dict[int, float], dict[int, float]]
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NO_PARENT = 2**31 - 1
@@ -25,36 +26,40 @@ _DAY = 86_400
 _TYPED_DIGITS, _UNTYPED_STEP = 12, 1e-4
 
 
-def document(model: "OpenModel") -> dict[str, Any]:
-    names = dict(zip(model.splits, _feature_names(model.splits), strict=True))
+def document(
+    classes: Sequence[str],
+    units: Units,
+    bases: Sequence[int],
+    splits: Sequence[Split],
+    views: list[OpenView],
+    sums: Sequence[NodeSums],
+) -> dict[str, Any]:
+    """`sums` has one more than the trees, for a tree that may be added."""
+    names = dict(zip(splits, _feature_names(splits), strict=True))
     distinct = dict.fromkeys(name for own in names.values() for name in own) or ["unused"]
     features = {name: at for at, name in enumerate(distinct)}
     columns = {split: [features[name] for name in own] for split, own in names.items()}
-    _note_limits(model.splits, list(features))
-    outputs, unit = len(model.base), model.units.unit
-    base = model.units.centre + model.base[0] * unit
+    _note_limits(splits, list(features))
+    outputs, unit = len(bases), units.unit
+    base = units.centre + bases[0] * unit
     objective: dict[str, Any] = {"name": "reg:squarederror"}
     if outputs > 1:  # the base scores go into the first trees, since not every XGBoost takes many
         base, objective = 0, {"name": "multi:softprob"}
         objective["softmax_multiclass_param"] = {"num_class": str(outputs)}
     else:
         objective["reg_loss_param"] = {"scale_pos_weight": "1"}
-        if model.classes:
+        if classes:
             base, objective["name"] = 1 / (1 + np.exp(-base)), "binary:logistic"
-    offsets = dict(enumerate(model.base)) if outputs > 1 else {}
-    places = np.argsort(class_order(model.classes)).tolist() if outputs > 1 else [0]
-    views = [model.view(index) for index in range(len(model.trees))]
-    spread = sum(max(tree.values) - min(tree.values) for tree in model.trees) * unit
-    if not model.classes and abs(base) > 16 * spread > 0:
+    offsets = dict(enumerate(bases)) if outputs > 1 else {}
+    places = np.argsort(class_order(classes)).tolist() if outputs > 1 else [0]
+    spread = sum(np.ptp([leaf.value or 0 for leaf in view.values.values()]) for view in views)
+    if not classes and abs(base) > 16 * spread > 0:
         # XGBoost rounds after each tree, so a large base comes last, as a tree of one leaf.
         views.append(view_of({}, {ROOT: Leaf(value=float(_single(base)))}))
         base -= float(_single(base))
     sizes = len(features), _MAX_NODES // len(views)
     trees = [
-        {
-            "id": index,
-            **_tree(view, offsets.get(index, 0) * unit, columns, *sizes, *_sums(model, index)),
-        }
+        {"id": index} | _tree(view, offsets.get(index, 0) * unit, columns, *sizes, *sums[index])
         for index, view in enumerate(views)
     ]
     booster = {
@@ -78,19 +83,6 @@ def document(model: "OpenModel") -> dict[str, Any]:
         "objective": objective,
     }
     return {"learner": learner, "version": [2, 0, 0]}
-
-
-def _sums(model: "OpenModel", index: int) -> tuple[dict[int, float], dict[int, float]]:
-    """Gains and covers by node. Without the true ones, each split halves its node's cover."""
-    leaves = len(model.trees[0].values)
-    known = index < len(model.covers)
-    # SHAP divides by the covers.
-    covers = dict(
-        enumerate(np.maximum(model.covers[index] if known else [1] * leaves, 1e-6).tolist(), leaves)
-    )
-    for node in reversed(range(ROOT, leaves)):
-        covers[node] = covers[2 * node] + covers[2 * node + 1]
-    return dict(enumerate(model.gains[index] if known else (), ROOT)), covers
 
 
 def _tree(

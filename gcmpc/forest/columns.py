@@ -43,7 +43,7 @@ def _note_near_misses(about: str, splits: Iterable[Split], column: Text) -> None
         if (value := wanted.pop(_letters(spelling), None)) is not None:
             notices.warning(
                 f"{about} has '{printable(spelling, 60)}' and never '{printable(value, 60)}', "
-                "which the model tests for. They do not match."
+                "which the model splits on. They do not match."
             )
 
 

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -38,27 +38,34 @@ class ExportHeader(msgspec.Struct):
 
 
 def read_export(
-    path: FilePath, name: str, version: int, kind: type[Body], limit: int
+    path: FilePath, name: str, version: int, kind: type[Body], limit: int, *within: str
 ) -> tuple[ExportHeader, Body]:
-    """The JSON file of `gcmpc LEARNER export`, whose format has the `name` gcmpc-LEARNER."""
+    """The JSON file of `gcmpc LEARNER export`, whose format has the `name` gcmpc-LEARNER.
+
+    Its header lies `within` these keys.
+    """
     learner = name.removeprefix("gcmpc-")
+    noun = "boosted model" if learner == "boost" else learner
     with reading(path) as file:
         if os.fstat(file.fileno()).st_size > limit:
             raise InputError(
-                f"{path} is larger than {limit:,} bytes, the limit for a {learner}",
+                f"{path} is larger than {limit:,} bytes, the limit for a {noun}",
                 f"Check that it is the file from `gcmpc {learner} export`.",
                 kind=Failure.LIMIT,
             )
         data = file.read(limit).removeprefix(codecs.BOM_UTF8)
     try:
-        header = msgspec.json.decode(data, type=ExportHeader)
+        part: Any = data
+        for key in within:
+            part = msgspec.json.decode(part, type=dict[str, msgspec.Raw])[key]
+        header = msgspec.json.decode(part, type=ExportHeader, strict=False)
         if header.format == name and header.version >= 1:
             check_version(path, name, header.version, version)
             return header, msgspec.json.decode(data, type=kind)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+    except (msgspec.DecodeError, KeyError, RecursionError, UnicodeDecodeError):
         pass
     raise InputError(
-        f"{path} is damaged, or is not an exported {learner}",
+        f"{path} is damaged, or is not an exported {noun}",
         f"Use the JSON file from `gcmpc {learner} export`, or restore it from a copy.",
         kind=Failure.FILE,
     )

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
 from gcmpc.paillier.keys import Ciphertext, Modulus, PrivateKey, PublicKey
-from gcmpc.paillier.slots import STATISTICAL_BITS
+from gcmpc.paillier.packing import STATISTICAL_BITS
 
 _BLOCK = 256  # ciphertexts in a message
 _MAX_DIGIT_BITS = 8

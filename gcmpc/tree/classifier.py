@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gcmpc.forest import drawing
-from gcmpc.tree.export import export
 from gcmpc.tree.model import TreeShare
-from gcmpc.tree.open_tree import OpenTree
+from gcmpc.tree.open_tree import OpenTree, export
 from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
@@ -48,7 +47,7 @@ class TreeClassifier(TreeSettings, Classifier[TreeShare]):
         return drawing.as_text(self._model.view())
 
     def get_depth(self) -> int:
-        """The most tests on a path."""
+        """The most splits on a path."""
         return self._model.tree.depth
 
     def get_n_leaves(self) -> int:

@@ -1,6 +1,6 @@
 """The four split criteria, in integers. `scoring` has the same four as gates.
 
-Each takes a child's class counts along the last axis. A test's score is the sum over its two
+Each takes a child's class counts along the last axis. A split's score is the sum over its two
 children, and the lowest wins.
 """
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Counts: TypeAlias = NDArray[np.int64]
 
 #: Terms of the series for gini. Those left out add up to at most n / 4**13 for each class.
-#: Eight would be exact enough, but would score all tests alike for a class rarer than 1 in 256.
+#: Eight would be exact enough, but would score all splits alike for a class rarer than 1 in 256.
 GINI_TERMS = 12
 
 #: A logarithm is a line through 2**6 segments of the mantissa's first 6 + 7 bits. It has 14 bits

@@ -1,4 +1,4 @@
-"""A tree that is open whole: its JSON file, and prediction without a peer."""
+"""A tree that is open whole: how the parties open it, its file, and its use alone."""
 
 import hashlib
 import json
@@ -10,13 +10,16 @@ import numpy as np
 
 from gcmpc.errors import InputError
 from gcmpc.forest import drawing
-from gcmpc.forest.export import ExportHeader, JoinedTable, read_export
+from gcmpc.forest.export import ExportHeader, JoinedTable, open_splits, read_export, unfit_share
 from gcmpc.forest.splits import Split, as_number, by_column
-from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
+from gcmpc.forest.trees import FRACTION_SCALE, ROOT, Leaf, OpenView, view_of
 from gcmpc.roles import Role
+from gcmpc.session import Session
 from gcmpc.stored import FilePath, damaged
 from gcmpc.table import DATE, NUMBER, TEXT, Reading, Table
+from gcmpc.tree.model import TreeShare
 from gcmpc.vertical.inputs.labels import Classes
+from gcmpc.vertical.model_share import check_shares
 from gcmpc.vertical.settings import MAX_DEPTH
 from gcmpc.vertical.use.prediction import Predictions
 
@@ -84,6 +87,28 @@ class OpenTree:
     def _digest(self) -> str:
         """Of the content, so that a change of layout is no damage."""
         return hashlib.sha256(json.dumps(self.as_json(), sort_keys=True).encode()).hexdigest()
+
+
+def export(session: Session, model: TreeShare, *, proba: bool = False) -> OpenTree:
+    """Both learn every split and each leaf's class, and with `proba` its classes' fractions."""
+    session.agree("tree export", {"⟦proba⟧": proba})
+    check_shares(session, model)
+    inner, leaves = model.tree.inner, sorted(model.leaves.items())
+    shares = np.array([[s.winner, *(s.fractions if proba else ())] for _, s in leaves], "<u4")
+    with session.meter.phase("opening"):
+        splits, places = open_splits(session, model.splits, [*map(model.nodes.get, inner)])
+        bits = session.runtime.boolean(np.unpackbits(shares.view(np.uint8), axis=1))
+        revealed = session.runtime.reveal(bits, "both")
+        assert revealed is not None
+        opened = np.packbits(revealed, axis=1).view("<u4")
+    if opened[:, 0].max() >= len(model.classes) or opened.max() > FRACTION_SCALE:
+        raise unfit_share()
+    ends = {
+        node: Leaf(model.classes[winner], tuple(f / FRACTION_SCALE for f in fractions) or None)
+        for (node, _), (winner, *fractions) in zip(leaves, opened.tolist(), strict=True)
+    }
+    by_node = {node: splits[at] for node, at in zip(inner, places, strict=True)}
+    return OpenTree(model.classes, view_of(by_node, ends))
 
 
 def _read_tree(stored: _File) -> OpenView:

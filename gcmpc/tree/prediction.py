@@ -46,7 +46,7 @@ class TreeScoring(Scoring[TreeShare]):
         model = self.model
         more = partial(_for_metrics, exact=len(model.leaves) <= _RANKED_LEAVES)
         tree = _additive(session, model, more if self.full else None)
-        rate = _Rating(model, tree, self.full, curve)
+        rate = _TreeRating(model, tree, self.full, curve)
         found = measure(session, paired.runner, rate, paired.rows, self.to)
         if paired.places is None:  # the labels of the common rows are hidden too
             return found
@@ -112,7 +112,7 @@ class TreePredictor:
 
 
 @dataclass(frozen=True)
-class _Rating:
+class _TreeRating:
     model: TreeShare
     tree: routing.SharedTree
     full: bool

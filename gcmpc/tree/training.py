@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.forest.candidates import ColumnShape
-from gcmpc.forest.levels import Sizes
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.paillier import estimate_seconds
 from gcmpc.mpc.ring import Ring
@@ -17,21 +16,22 @@ from gcmpc.ot.source import ot_cost
 from gcmpc.progress import notices
 from gcmpc.session.estimate import PAILLIER_ADVICE, Estimate, announce
 from gcmpc.table import Table
-from gcmpc.tree import limits
 from gcmpc.tree.growing.checkpoint import RESUMABLE, finished_levels
-from gcmpc.tree.growing.counter import counted_nodes
-from gcmpc.tree.growing.leaf_circuit import share_leaves
-from gcmpc.tree.growing.learner import Learner
+from gcmpc.tree.growing.circuits import share_leaves
+from gcmpc.tree.growing.counter import TreeSizes, counted_nodes
+from gcmpc.tree.growing.learner import TreeLearner
 from gcmpc.tree.model import MODEL_FILE, TreeShare
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, splits_of
 from gcmpc.vertical.inputs.rows import Rows
-from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.settings import MAX_COUNTS, MAX_ROWS, OwnColumns, check_size
 from gcmpc.vertical.training.binned import BinnedTraining, Outcome, Run
 from gcmpc.vertical.training.examples import Examples
 
-#: With a larger share of one class, l2 seldom finds a test that gains anything.
+#: With a larger share of one class, l2 seldom finds a split that gains anything.
 SKEWED = 0.8
+#: The nodes that the rows, the depth and the smallest leaf would allow.
+MAX_NODES = 1 << 20
 
 
 class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
@@ -54,10 +54,8 @@ class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
             notices.warning("No column has two different values, so the tree is one leaf.")
             public.shapes["a"] = (ColumnShape(1, False, False),)  # in which to count the rows
             settings = dataclasses.replace(settings, max_depth=0)
-        sizes = Sizes(rows.count, public.bins, len(public.classes), public.target)
-        limits.check_job(
-            rows.count, sizes.total_bins * sizes.classes, settings.max_depth, settings.min_leaf
-        )
+        sizes = TreeSizes(rows.count, public.bins, len(public.classes), public.target)
+        _check_sizes(sizes, settings)
         levels = finished_levels(run.steps, session.role, sizes, settings.max_depth)
         advice = PAILLIER_ADVICE * (settings.engine == "paillier")
         announce(session, partial(_on_link, sizes, settings), advice)
@@ -65,7 +63,7 @@ class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
         with session.meter.phase("set-up"):
             load = rows.loader(len(sizes.bins[session.role]))
             runner = self.site.runner(session, rows.count, load)
-        learner = Learner(session, runner, sizes, public.shapes, settings)
+        learner = TreeLearner(session, runner, sizes, public.shapes, settings)
         for level in learner.grow(levels):
             levels.append(level)
             run.steps.save(len(levels), levels)
@@ -85,6 +83,15 @@ class TreeTraining(BinnedTraining[TreeSettings, Examples, TreeShare]):
         return Outcome(model)
 
 
+def _check_sizes(sizes: TreeSizes, settings: TreeSettings) -> None:
+    check_size("rows", sizes.rows, MAX_ROWS, "Train on a sample.")
+    counts = "counts at each node (both parties' bins, times the classes)"
+    hint = "Lower ⟦bins⟧, or leave out columns with ⟦ignore⟧."
+    check_size(counts, sizes.total_bins * sizes.classes, MAX_COUNTS, hint)
+    nodes = 2 * min(1 << settings.max_depth, sizes.rows // settings.min_leaf) - 1
+    check_size("nodes at most", nodes, MAX_NODES, "Lower ⟦max_depth⟧, or raise ⟦min_leaf⟧.")
+
+
 def _not_three_classes(found: str) -> InputError:
     return InputError(
         f"the criterion l3 needs exactly three classes, and {found}",
@@ -93,7 +100,7 @@ def _not_three_classes(found: str) -> InputError:
     )
 
 
-def _on_link(sizes: Sizes, settings: TreeSettings, speed: LinkSpeed) -> Estimate:
+def _on_link(sizes: TreeSizes, settings: TreeSettings, speed: LinkSpeed) -> Estimate:
     """For a full tree. The circuits are left out, as they do not grow with the rows."""
     bits, nodes = sizes.share_bits, min(counted_nodes(settings.max_depth), sizes.rows)
     vectors = nodes * sizes.classes

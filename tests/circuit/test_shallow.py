@@ -8,7 +8,7 @@ from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.growing import ranking, values
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.circuit.compile import clear
-from gcmpc.tree.growing import choice_circuit
+from gcmpc.tree.growing import circuits
 from gcmpc.tree.settings import CRITERIA
 from tests.circuit.programs import circuit_of
 
@@ -31,7 +31,7 @@ def test_every_step_keeps_its_function(text, kind):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_a_trees_split_finding_keeps_its_function(criterion):
-    check(choice_circuit.circuit(choice_circuit.SplitFinding(5, 6, 3, 7, criterion, 2, True), 1))
+    check(circuits.choice_circuit(circuits.NodeChoices(5, 6, 3, 7, criterion, 2, True), 1))
 
 
 def test_boostings_circuits_keep_their_function():

@@ -5,8 +5,7 @@ import pytest
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.paillier import PublicKey
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
-from gcmpc.paillier.packing import Packing, Shape, cheapest_packing
-from gcmpc.paillier.slots import Slots
+from gcmpc.paillier.packing import Packing, Shape, Slots, cheapest_packing
 from tests.paillier_support import blinding_of, noise_of, paillier_key
 
 

@@ -9,8 +9,8 @@ from gcmpc.errors import InputError, ProtocolError
 from gcmpc.kernel.randomness import Prg, Randomness
 from gcmpc.paillier import PrivateKey
 from gcmpc.paillier.keys import Modulus
+from gcmpc.paillier.packing import Slots
 from gcmpc.paillier.powers import Powers
-from gcmpc.paillier.slots import Slots
 from tests.paillier_support import noise_of, paillier_key
 
 

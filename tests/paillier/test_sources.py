@@ -15,8 +15,7 @@ from gcmpc.mpc.link import Link
 from gcmpc.mpc.ring import Ring
 from gcmpc.paillier import PrivateKey
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows
-from gcmpc.paillier.packing import Packing, Shape, cheapest_packing
-from gcmpc.paillier.slots import Slots
+from gcmpc.paillier.packing import Packing, Shape, Slots, cheapest_packing
 from gcmpc.roles import other
 from gcmpc.session import scalar
 from tests.paillier_support import blinding_of, noise_of, paillier_key

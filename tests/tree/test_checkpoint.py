@@ -9,7 +9,7 @@ import pytest
 from gcmpc.errors import InputError, PeerError
 from gcmpc.session.saving import JointFile
 from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE
-from gcmpc.tree.growing.learner import Learner
+from gcmpc.tree.growing.learner import TreeLearner
 from tests.support import run_sessions
 from tests.tree.trees import opened, plain_tree, random_tables, settings_of, trainer
 
@@ -55,13 +55,13 @@ def folder(crashed_once, tmp_path):
 @pytest.fixture
 def grown(monkeypatch):
     """The depths of the levels that are grown."""
-    depths, level = set(), Learner._level
+    depths, level = set(), TreeLearner._level
 
     def spy(self, nodes):
         depths.add(nodes[0].bit_length() - 1)
         return level(self, nodes)
 
-    monkeypatch.setattr(Learner, "_level", spy)
+    monkeypatch.setattr(TreeLearner, "_level", spy)
     return depths
 
 

@@ -1,17 +1,17 @@
 import threading
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from gcmpc.errors import ProtocolError
-from gcmpc.forest.levels import Shard, Sizes
 from gcmpc.forest.splits import BinSplit
 from gcmpc.kernel import backends
 from gcmpc.mpc import Runtime, link, products, runtime
 from gcmpc.mpc.histogram import masked, pieces
 from gcmpc.net.channel import SEND_AHEAD_BYTES
-from gcmpc.tree.growing.counter import Counter
+from gcmpc.tree.growing.counter import Counter, TreeSizes
 from gcmpc.tree.settings import TreeSettings
 from tests.support import run_pair
 
@@ -26,11 +26,13 @@ class Job:
     def __init__(self, rows, a_bins=(5, 2), b_bins=(3,), target=AND, seed=0, table_rows=None):
         random = np.random.default_rng(seed)
         bins = {"a": a_bins, "b": b_bins}
-        self.sizes = Sizes(table_rows or rows, bins, int(np.max(target).clip(1)) + 1, target)
+        self.sizes = TreeSizes(table_rows or rows, bins, int(np.max(target).clip(1)) + 1, target)
         self.shards = {
-            role: Shard(
-                random.integers(np.c_[list(bins[role])], size=(len(bins[role]), rows)).astype("u2"),
-                random.integers(labels, size=rows, dtype=np.uint8),
+            role: SimpleNamespace(
+                bins=random.integers(np.c_[list(bins[role])], size=(len(bins[role]), rows)).astype(
+                    "u2"
+                ),
+                labels=random.integers(labels, size=rows, dtype=np.uint8),
             )
             for role, labels in zip("ab", np.shape(target), strict=True)
         }
@@ -60,7 +62,8 @@ class Job:
 
         def play(channel):
             own = Runtime.between_two(channel, role)
-            made = Counter(own, self.sizes, self.shards[role], TreeSettings(engine="ot"))
+            values = np.vstack([self.shards[role].bins, self.shards[role].labels])
+            made = Counter(own, self.sizes, values, TreeSettings(engine="ot"))
             return [made.count(splits, nodes, report) for nodes in levels], channel
 
         return play

@@ -8,7 +8,7 @@ import pytest
 from gcmpc.circuit import Circuit, UInt
 from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.tree import criteria
-from gcmpc.tree.growing import choice_circuit
+from gcmpc.tree.growing import circuits
 
 SCALES = {"gini": 4**criteria.GINI_TERMS, "entropy": 2**criteria.LOG_FRACTION_BITS}
 
@@ -87,7 +87,7 @@ def test_the_gates_rank_tests_exactly_as_the_integers_do(criterion, classes, bit
     c = Circuit()
     counts = c.input("yes", UInt(bits), owner="a", shape=yes.shape)
     node = c.input("node", UInt(bits), owner="b", shape=(classes + 1,))
-    [rank] = elementwise(choice_circuit._rank, [*counts.transpose(), *node], criterion, 1)
+    [rank] = elementwise(circuits._rank, [*counts.transpose(), *node], criterion, 1)
     c.output("rank", rank, to="both")
     ranks = c.evaluate({"yes": yes, "node": [*totals, totals.sum()]})["rank"]
 

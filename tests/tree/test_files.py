@@ -13,13 +13,13 @@ import pytest
 
 from gcmpc.errors import InputError
 from gcmpc.forest import drawing
-from gcmpc.forest.levels import Sizes
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import Leaf, view_of
 from gcmpc.session.checkpoint import Checkpoint
 from gcmpc.stored import Format
 from gcmpc.table import NUMBER, TEXT, as_table
 from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE, finished_levels
+from gcmpc.tree.growing.counter import TreeSizes
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.vertical.formula import Formula
@@ -62,7 +62,7 @@ def test_a_mutated_model_with_a_true_checksum(tmp_path):
 
 def test_a_mutated_checkpoint_with_a_true_checksum(tmp_path):
     body = (FORMATS / "tree-b-1.checkpoint").read_bytes().split(b"\n", 1)[1]
-    sizes, refused = Sizes(6, {"a": (2, 2), "b": (2, 2)}, 2, ((0, 0), (0, 1))), 0
+    sizes, refused = TreeSizes(6, {"a": (2, 2), "b": (2, 2)}, 2, ((0, 0), (0, 1))), 0
     for damaged in mutations(body, random.Random(0), 600):
         header = f"gcmpc tree-checkpoint 1 sha256:{hashlib.sha256(damaged).hexdigest()}\n"
         (tmp_path / "tree-b.checkpoint").write_bytes(header.encode() + damaged)
@@ -123,7 +123,7 @@ def test_a_column_of_two_kinds_is_damage(tmp_path):
 def test_another_spelling_of_a_tested_text_is_pointed_out(caplog, cells, noted):
     tree = plain_tree({"city": ["Köln", "Lyon"]}, {"label": ["p", "q"]})
     tree.predict(as_table({"city": cells}))
-    assert ("never 'Köln', which the model tests for" in caplog.text) == noted
+    assert ("never 'Köln', which the model splits on" in caplog.text) == noted
 
 
 @pytest.mark.parametrize(

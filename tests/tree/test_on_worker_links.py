@@ -6,27 +6,30 @@ from functools import partial
 import numpy as np
 import pytest
 
-from gcmpc.forest.levels import Sizes
+from gcmpc.forest import routing
 from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import ROOT, Tree
 from gcmpc.mpc import Runtime
 from gcmpc.session.batches import Batch
-from gcmpc.tree.growing.counter import Counting
-from gcmpc.tree.prediction import _Predicting
+from gcmpc.tree.growing.counter import TreeSizes, count_level
 from gcmpc.tree.settings import TreeSettings
 from tests.support import run_pair
 
 ROWS = 64
-SIZES = Sizes(ROWS, {"a": (2,), "b": (2,)}, 2, ((0,), (1,)))
+SIZES = TreeSizes(ROWS, {"a": (2,), "b": (2,)}, 2, ((0,), (1,)))
 
 
-def counting(role):
-    return Counting(SIZES, TreeSettings(engine="ot"), {}, [ROOT])
+def counting(role, sizes=SIZES):
+    return partial(count_level, sizes, TreeSettings(engine="ot"), {}, [ROOT])
 
 
 def descending(role):
     tree = Tree({ROOT: PackedSplit(0)} if role == "a" else {}, [2, 3], np.ones((1, 2), np.uint64))
-    return _Predicting(tree, "b", 8)
+
+    def work(batch, report):
+        batch.runtime.reveal(routing.reach(batch.runtime, [tree], batch.values, 8), "b")
+
+    return work
 
 
 def attempt(work, seed):
@@ -51,5 +54,5 @@ def test_a_second_attempt_repeats_no_message_and_other_rows_give_the_same_length
 def test_a_batch_spends_only_its_part_of_pailliers_statistical_margin(monkeypatch):
     given, real = [], Runtime.histogram
     monkeypatch.setattr(Runtime, "histogram", lambda *a: given.append(a[1].parts) or real(*a))
-    attempt(lambda role: replace(counting(role), sizes=replace(SIZES, rows=2 * ROWS + 1)), 0)
+    attempt(partial(counting, sizes=replace(SIZES, rows=2 * ROWS + 1)), 0)
     assert given == [3, 3]

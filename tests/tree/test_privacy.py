@@ -6,22 +6,21 @@ from msgspec import msgpack
 
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
-from gcmpc.tree.export import export
-from gcmpc.tree.growing import choice_circuit, leaf_circuit
-from gcmpc.tree.growing.choice_circuit import SplitFinding
-from gcmpc.tree.growing.leaf_circuit import share_leaves
+from gcmpc.tree.growing import circuits
+from gcmpc.tree.growing.circuits import NodeChoices, share_leaves
+from gcmpc.tree.open_tree import export
 from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from tests.support import run_sessions
 from tests.tree.trees import TABLE_1, settings_of, train, trainer
 
 
 def contest(last=False):
-    return SplitFinding(2, 3, classes=2, share_bits=30, criterion="l2", min_leaf=1, last=last)
+    return NodeChoices(2, 3, classes=2, share_bits=30, criterion="l2", min_leaf=1, last=last)
 
 
 def views(yes, totals):
     """The outputs that A and that B may see, for one node."""
-    circuit = choice_circuit.circuit(contest(), 1)
+    circuit = circuits.choice_circuit(contest(), 1)
     inputs = {"a.totals": [totals]} | {f"a.yes{k}": [np.array(yes)[:, k]] for k in (0, 1)}
     inputs |= {f"b{name[1:]}": np.zeros_like(value) for name, value in inputs.items()}
     outputs = {name: value.tolist() for name, value in circuit.evaluate(inputs).items()}
@@ -39,8 +38,8 @@ def won_by(index):
 
 def test_only_a_tests_owner_learns_which_it_is():
     a_views, b_views = zip(*map(won_by, range(5)), strict=True)
-    assert [view["a.test"] for view in a_views[:2]] == [[0], [1]]
-    assert [view["b.test"] for view in b_views[2:]] == [[0], [1], [2]]
+    assert [view["a.split"] for view in a_views[:2]] == [[0], [1]]
+    assert [view["b.split"] for view in b_views[2:]] == [[0], [1], [2]]
     assert b_views[0] == b_views[1]
     assert a_views[2] == a_views[3] == a_views[4]
 
@@ -60,8 +59,8 @@ def assert_every_bit_varies(values, bits):
 def test_the_last_levels_counts_stay_masked():
     yes, totals = np.tile(np.uint64([4, 1]), (20, 5, 1)), np.full((20, 2), 5, np.uint64)
     a, b = run_sessions(
-        lambda session: choice_circuit.choose(session, contest(last=True), yes, totals),
-        lambda session: choice_circuit.choose(session, contest(last=True), 0 * yes, 0 * totals),
+        lambda session: circuits.choose(session, contest(last=True), yes, totals),
+        lambda session: circuits.choose(session, contest(last=True), 0 * yes, 0 * totals),
     )
     a_shares, b_shares = (np.array([choice.yes for choice in own]) for own in (a, b))
     assert ((a_shares + b_shares) % 2**30 == [4, 1]).all()
@@ -76,7 +75,7 @@ def test_leaves_are_shared_under_fresh_masks():
         lambda session: share_leaves(session, counts, 3),
         lambda session: share_leaves(session, 0 * counts, 3),
     )
-    assert {port.party for port in leaf_circuit.circuit(1, 5, 3).outputs.values()} == {"b"}
+    assert {port.party for port in circuits.leaf_circuit(1, 5, 3).outputs.values()} == {"b"}
     assert {x.winner ^ y.winner for x, y in zip(a, b, strict=True)} == {1}
     assert {x.fractions[1] ^ y.fractions[1] for x, y in zip(a, b, strict=True)} == {750_000}
     for own in (a, b):

@@ -9,7 +9,7 @@ import pytest
 
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.growing.learner import Learner
+from gcmpc.tree.growing.learner import TreeLearner
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import OpenTree
 from tests.support import ROOT, run_sessions
@@ -34,13 +34,13 @@ def splits_of(tree):
 
 
 def stop_at(depth, folder):
-    def level(self, nodes, grow=Learner._level):
+    def level(self, nodes, grow=TreeLearner._level):
         if nodes[0] >> depth:
             raise KeyboardInterrupt
         return grow(self, nodes)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Learner, "_level", level)
+        patch.setattr(TreeLearner, "_level", level)
         run(folder, errors=True)
 
 

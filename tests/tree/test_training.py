@@ -9,10 +9,10 @@ from gcmpc.errors import GcmpcError, InputError, PeerError
 from gcmpc.session.saving import save_result
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.tree import limits
-from gcmpc.tree.export import export
+from gcmpc.tree import training
 from gcmpc.tree.growing import learner
-from gcmpc.tree.growing.choice_circuit import Choice
+from gcmpc.tree.growing.circuits import Choice
+from gcmpc.tree.open_tree import export
 from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.inputs.rows import TableRows
@@ -94,7 +94,7 @@ def test_ignored_categorical_and_positive():
 @pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COUNTS", "MAX_NODES"])
 def test_a_job_past_a_limit_is_refused_before_any_counting(monkeypatch, limit):
     settings = settings_of(target="a & b")
-    monkeypatch.setattr(limits, limit, 5)
+    monkeypatch.setattr(training, limit, 5)
 
     def party(cells):
         def play(session):

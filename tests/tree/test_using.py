@@ -10,7 +10,7 @@ from gcmpc.forest import splits
 from gcmpc.mpc import products, runtime
 from gcmpc.table import as_table
 from gcmpc.tree import prediction
-from gcmpc.tree.export import export
+from gcmpc.tree.open_tree import export
 from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.use import answers

@@ -5,8 +5,7 @@ import numpy as np
 from gcmpc.table import as_table, read_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import plain
-from gcmpc.tree.export import export
-from gcmpc.tree.open_tree import OpenTree
+from gcmpc.tree.open_tree import OpenTree, export
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.formula import Formula

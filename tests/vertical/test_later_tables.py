@@ -12,9 +12,8 @@ from gcmpc.boost.export import export as boost_export
 from gcmpc.boost.model import MODEL_FILE as BOOST_FILE
 from gcmpc.errors import InputError, PeerError
 from gcmpc.table import as_table
-from gcmpc.tree.export import export as tree_export
 from gcmpc.tree.model import MODEL_FILE as TREE_FILE
-from gcmpc.tree.open_tree import OpenTree
+from gcmpc.tree.open_tree import OpenTree, export as tree_export
 from tests.support import ROOT, run_sessions
 
 USED = np.arange(1, 100, 2)

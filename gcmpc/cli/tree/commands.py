@@ -91,7 +91,7 @@ def show(
 @app.command()
 def export(job: Export, proba: bool = flag("Also open the classes' shares of each leaf.")) -> None:
     """Open the whole tree to both parties. Either can then predict alone."""
-    from gcmpc.tree import export as opening, model
+    from gcmpc.tree import model, open_tree as opening
 
     def opened(session: "Session", share: "TreeShare", path: Path) -> tuple[Result, bytes]:
         tree = opening.export(session, share, proba=proba)

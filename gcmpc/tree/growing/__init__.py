@@ -1,1 +1,1 @@
-"""The private training: count each level, choose its tests, and share the leaves."""
+"""The private training: count each level, choose its splits, and share the leaves."""

@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
-from gcmpc.forest.levels import Sizes
 from gcmpc.forest.trees import ROOT
 from gcmpc.roles import Role
 from gcmpc.session.checkpoint import Saved, as_text
 from gcmpc.session.saving import Stamp
 from gcmpc.stored import Format
+from gcmpc.tree.growing.counter import TreeSizes
 from gcmpc.tree.growing.learner import Level
 from gcmpc.tree.model import without_dashes
 from gcmpc.vertical.training.resuming import BINNING, RELEASES, CheckpointKind, SavedSteps
@@ -30,7 +30,7 @@ CHECKPOINT_FILE = Format("tree-checkpoint", 2, Saved, [_from_version_1])
 RESUMABLE = CheckpointKind(CHECKPOINT_FILE, "level", DATA)
 
 
-def finished_levels(steps: SavedSteps, role: Role, sizes: Sizes, max_depth: int) -> list[Level]:
+def finished_levels(steps: SavedSteps, role: Role, sizes: TreeSizes, max_depth: int) -> list[Level]:
     count = steps.stamp.count
 
     def is_possible(levels: list[Level]) -> bool:
@@ -39,15 +39,15 @@ def finished_levels(steps: SavedSteps, role: Role, sizes: Sizes, max_depth: int)
     return (steps.restored(list[Level], is_possible) or [])[:count]
 
 
-def _is_possible(levels: list[Level], role: Role, sizes: Sizes, max_depth: int) -> bool:
-    tests = range(sum(sizes.bins[role]) - len(sizes.bins[role]))
+def _is_possible(levels: list[Level], role: Role, sizes: TreeSizes, max_depth: int) -> bool:
+    splits = range(sum(sizes.bins[role]) - len(sizes.bins[role]))
     nodes = [ROOT]
     for depth, level in enumerate(levels, 1):
         below = [2 * node + side for node in level.owners for side in (0, 1) if depth >= max_depth]
         if (
             sorted([*level.owners, *level.leaves]) != sorted(nodes + below)
-            or set(level.tests) != {node for node, owner in level.owners.items() if owner == role}
-            or not all(test in tests for test in level.tests.values())
+            or set(level.splits) != {node for node, owner in level.owners.items() if owner == role}
+            or not all(split in splits for split in level.splits.values())
             or any(len(counts) != sizes.classes for counts in level.leaves.values())
             or any(n >> sizes.share_bits for counts in level.leaves.values() for n in counts)
         ):

@@ -1,19 +1,20 @@
 """Counting a level: the histograms of each row's indicator, "in this node and of class k"."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.forest.levels import Shard, Sizes, own_mask
-from gcmpc.forest.routing import OwnSplits
+from gcmpc.forest.splits import BinSplit
 from gcmpc.forest.trees import ROOT
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.histogram import Columns
+from gcmpc.roles import Role
 from gcmpc.session.batches import Batch
 from gcmpc.tree.settings import TreeSettings
+from gcmpc.vertical.inputs.rows import ABSENT_ROW
 
 #: The root prepares the masks of the nodes that the depth can ask for, up to these limits.
 NODES_AHEAD = 16
@@ -28,42 +29,62 @@ def counted_nodes(max_depth: int) -> int:
 
 
 @dataclass(frozen=True)
-class Counting:
-    """A level's `Work`: shares of the rows in each of (nodes, total bins, classes).
+class TreeSizes:
+    """All that both parties know of the job."""
 
-    Any level may be a batch's first, as after a resume.
-    """
+    rows: int  # of the whole table, whatever the shard
+    #: For each party, the bins of each column that has splits: one more than its splits.
+    bins: Mapping[Role, tuple[int, ...]]
+    classes: int
+    #: `target[x][y]` is the class of a row where A's label is x and B's is y. A party without
+    #: a label has the one label 0.
+    target: tuple[tuple[int, ...], ...]
 
-    sizes: Sizes
-    settings: TreeSettings
-    splits: OwnSplits
-    nodes: Sequence[int]
+    @property
+    def share_bits(self) -> int:
+        """Counts are shared modulo 2 to this power, which exceeds the rows."""
+        return self.rows.bit_length()
 
-    def __call__(self, batch: Batch, report: Callable[[float], None]) -> NDArray[np.uint64]:
-        if "counter" not in batch.kept:
-            shard = Shard.of(batch.values)
-            batch.kept["counter"] = Counter(batch.runtime, self.sizes, shard, self.settings)
-        counter: Counter = batch.kept["counter"]
-        return counter.count(self.splits, self.nodes, report)
+    @property
+    def total_bins(self) -> int:
+        return sum(map(sum, self.bins.values()))
+
+
+def count_level(
+    sizes: TreeSizes,
+    settings: TreeSettings,
+    splits: Mapping[int, BinSplit],
+    nodes: Sequence[int],
+    batch: Batch,
+    report: Callable[[float], None],
+) -> NDArray[np.uint64]:
+    """Shares of (nodes, total bins, classes). Any level may be a batch's first."""
+    if "counter" not in batch.kept:
+        batch.kept["counter"] = Counter(batch.runtime, sizes, batch.values, settings)
+    counter: Counter = batch.kept["counter"]
+    return counter.count(splits, nodes, report)
 
 
 class Counter:
+    """`values` are as `Rows.loader` gives them."""
+
     def __init__(
-        self, runtime: Runtime, sizes: Sizes, shard: Shard, settings: TreeSettings
+        self, runtime: Runtime, sizes: TreeSizes, values: NDArray[np.uint16], settings: TreeSettings
     ) -> None:
-        self._runtime, self._sizes, self._shard = runtime, sizes, shard
+        self._runtime, self._sizes, self._bins = runtime, sizes, values[:-1]
+        self._labels, self._present = values[-1].astype(np.uint8), values[-1] != ABSENT_ROW
         vectors = min(counted_nodes(settings.max_depth), NODES_AHEAD) * sizes.classes
-        parts = -(-sizes.rows // max(len(shard.labels), 1))
+        parts = -(-sizes.rows // max(len(self._labels), 1))
         columns = Columns(
-            sizes.bins, shard.bins, vectors, settings.engine, settings.key_bits, parts
+            sizes.bins, self._bins, vectors, settings.engine, settings.key_bits, parts
         )
         self._histogram = runtime.histogram(columns, sizes.share_bits)
         self._ahead, self._ready = min(vectors, MAX_VECTORS_AHEAD), 0
 
     def count(
-        self, splits: OwnSplits, nodes: Sequence[int], report: Callable[[float], None]
+        self, splits: Mapping[int, BinSplit], nodes: Sequence[int], report: Callable[[float], None]
     ) -> NDArray[np.uint64]:
-        classes, rows = self._sizes.classes, len(self._shard.labels)
+        classes, rows = self._sizes.classes, len(self._labels)
         needed = len(nodes) * classes
         start = PREPARING_FRACTION if needed > self._ready else 0.0
         self._ready = max(self._ready, needed, self._ahead if ROOT in nodes else 0)
@@ -71,12 +92,21 @@ class Counter:
         self._ready -= needed
         counts = np.empty((len(nodes), self._sizes.total_bins, classes), np.uint64)
         for part in mpc.chunks(len(nodes), classes * rows):
-            masks = np.stack([own_mask(self._shard, splits, node) for node in nodes[part]])
+            masks = np.stack([self._own_mask(splits, node) for node in nodes[part]])
             for some in mpc.chunks(classes, rows // 4):  # more at a time, since they share OTs
                 sums = self._indicators(masks, np.arange(classes)[some]).sum_by(self._histogram)
                 counts[part, :, some] = np.moveaxis(sums.share & sums.ring.mask, 0, 2)
             report(1 - (1 - start) * (1 - part.stop / len(nodes)))
         return counts
+
+    def _own_mask(self, splits: Mapping[int, BinSplit], node: int) -> NDArray[np.bool_]:
+        """The rows that this party has, and that pass its own splits on the path to `node`."""
+        mask = self._present.copy()
+        while node != ROOT:
+            node, failed = divmod(node, 2)
+            if node in splits:
+                mask &= splits[node].holds(self._bins) != bool(failed)
+        return np.asarray(mask)
 
     def _indicators(self, masks: NDArray[np.bool_], classes: NDArray[np.intp]) -> Arithmetic:
         """As (classes, nodes, rows), from this party's own mask at each node.
@@ -84,7 +114,7 @@ class Counter:
         It is the sum, over one party's labels y, of its bit "passes my splits and has label y"
         times the other's "passes my splits, and with y is of class k". Each y takes one OT.
         """
-        runtime, labels, target = self._runtime, self._shard.labels, np.array(self._sizes.target)
+        runtime, labels, target = self._runtime, self._labels, np.array(self._sizes.target)
         chooser, target = ("a", target) if len(target) <= len(target.T) else ("b", target.T)
         is_chooser = runtime.me == chooser
         has_label = labels == np.arange(len(target), dtype=np.uint8)[:, None, None]

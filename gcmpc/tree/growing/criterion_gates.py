@@ -1,7 +1,7 @@
-"""The criteria of `criteria` as gates, for one test at one node.
+"""The criteria of `criteria` as gates, for one split at one node.
 
-Each gives a word that orders a node's tests exactly as the criterion's score does. Terms and
-factors that all of a node's tests have in common are left out. Words here have no sign bit.
+Each gives a word that orders a node's splits exactly as the criterion's score does. Terms and
+factors that all of a node's splits have in common are left out. Words here have no sign bit.
 """
 
 from collections import defaultdict
@@ -30,8 +30,8 @@ class Child(NamedTuple):
 
 
 def rank(net: Netlist, yes: list[Word], node: Child, criterion: str, min_leaf: int) -> Word:
-    """The word of a test that holds for `yes` rows of each class. Its top bit is set if the
-    test is not eligible, so the lowest word is the test to choose.
+    """The word of a split that holds for `yes` rows of each class. Its top bit is set if the
+    split is not eligible, so the lowest word is the split to choose.
     """
     width = len(node.rows)
     yes_rows = linear(net, [(1, count) for count in yes], width)

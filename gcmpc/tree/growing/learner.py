@@ -1,7 +1,7 @@
 """Growing the tree, a level at a time.
 
-After section 3.3 of Kikuchi, Ito, Ushida, Tsuda and Yamaoka. Unlike there, a test's row count is
-shared like the class counts, since below the root it depends on both parties' tests.
+After section 3.3 of Kikuchi, Ito, Ushida, Tsuda and Yamaoka. Unlike there, a split's row count is
+shared like the class counts, since below the root it depends on both parties' splits.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,15 +12,14 @@ import numpy as np
 
 from gcmpc.errors import ProtocolError
 from gcmpc.forest.candidates import Candidates, ColumnShape, bin_splits
-from gcmpc.forest.levels import Sizes
 from gcmpc.forest.splits import BinSplit
 from gcmpc.forest.trees import ROOT
 from gcmpc.mpc.link import slices
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Runner
-from gcmpc.tree.growing.choice_circuit import Choice, Shares, SplitFinding, choose
-from gcmpc.tree.growing.counter import NODES_AHEAD, PREPARING_FRACTION, Counting
+from gcmpc.tree.growing.circuits import Choice, NodeChoices, Shares, choose
+from gcmpc.tree.growing.counter import NODES_AHEAD, PREPARING_FRACTION, TreeSizes, count_level
 from gcmpc.tree.settings import TreeSettings
 
 # Budgets, in counts. They bound the memory of a wide level, at the price of more rounds.
@@ -33,8 +32,8 @@ class Level(msgspec.Struct):
     """What one party knows of one level. The last level includes the leaves below it."""
 
     owners: dict[int, Role] = {}
-    #: For this party's nodes, the index among its tests.
-    tests: dict[int, int] = {}
+    #: For this party's nodes, the index among its splits.
+    splits: dict[int, int] = msgspec.field(default_factory=dict, name="tests")
     #: Shares of the rows of each class.
     leaves: dict[int, tuple[int, ...]] = {}
 
@@ -44,12 +43,12 @@ class Level(msgspec.Struct):
         return [node for node in nodes if node not in self.leaves]
 
 
-class Learner:
+class TreeLearner:
     def __init__(
         self,
         session: Session,
         runner: Runner,
-        sizes: Sizes,
+        sizes: TreeSizes,
         shapes: Mapping[Role, tuple[ColumnShape, ...]],
         settings: TreeSettings,
     ) -> None:
@@ -76,7 +75,7 @@ class Learner:
 
     def _adopt(self, level: Level) -> None:
         own = self._offered[self._session.role]
-        self.splits |= {node: own[place] for node, place in level.tests.items()}
+        self.splits |= {node: own[place] for node, place in level.splits.items()}
         self._inner += len(level.owners)
         if self._inner >= max(1, self._sizes.rows // self._settings.min_leaf):
             raise ProtocolError("the peer's circuit made more leaves than the rows can fill")
@@ -87,8 +86,7 @@ class Learner:
         counts = self._sizes.total_bins * self._sizes.classes
         step = _COUNTING_BATCH // counts & ~1  # even, so that siblings stay together
         remaining = self._work_left(nodes)
-        for start in range(0, len(nodes), step):
-            batch = nodes[start : start + step]
+        for batch in (nodes[some] for some in slices(len(nodes), step)):
             histograms = self._count(batch, remaining)
             for part in slices(len(batch), _CHOOSING_BATCH // counts):
                 self._decide(level, batch[part], histograms[part])
@@ -111,7 +109,7 @@ class Learner:
     def _count(self, nodes: list[int], work: int) -> Shares:
         asked = self._asked(nodes)
         report = partial(self._report, len(asked), work)
-        counting = Counting(self._sizes, self._settings, dict(self.splits), asked)
+        counting = partial(count_level, self._sizes, self._settings, dict(self.splits), asked)
         with self._session.meter.phase("counting"):
             counts = np.sum(self._runner.run(counting, report), axis=0)
         found = dict(zip(asked, counts, strict=True))
@@ -132,9 +130,9 @@ class Learner:
         levels_left = settings.max_depth - _depth(nodes[0])
         choices: Sequence[Choice | None] = [None] * len(nodes)
         if levels_left:
-            finding = SplitFinding(
-                a_tests=len(self._offered["a"]),
-                b_tests=len(self._offered["b"]),
+            finding = NodeChoices(
+                a_splits=len(self._offered["a"]),
+                b_splits=len(self._offered["b"]),
                 classes=sizes.classes,
                 share_bits=sizes.share_bits,
                 criterion=settings.criterion,
@@ -153,8 +151,8 @@ class Learner:
                 add_leaf(node, total)
                 continue
             level.owners[node] = choice.owner
-            if choice.test is not None:
-                level.tests[node] = choice.test
+            if choice.split is not None:
+                level.splits[node] = choice.split
             if choice.yes is not None:
                 add_leaf(2 * node, choice.yes)
                 add_leaf(2 * node + 1, total - choice.yes)

@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.forest.levels import ABSENT_ROW
 from gcmpc.matching import Alignment
 from gcmpc.session.batches import Load, held
 from gcmpc.table import Column, Numbers, Reading, Table
@@ -32,6 +31,9 @@ from gcmpc.vertical.inputs.labels import (
     read_label,
 )
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns
+
+#: In the place of a label, for a row that this party lacks. Its low byte is the label 0.
+ABSENT_ROW = 1 << 8
 
 
 class Rows(Protocol):

@@ -1,1 +1,1 @@
-"""The same rows and tests as in one process, from a party's Dask workers."""
+"""The same rows and splits as in one process, from a party's Dask workers."""

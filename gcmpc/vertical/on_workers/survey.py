@@ -1,4 +1,4 @@
-"""A Parquet table's tests, exactly as one process finds them, from the workers' summaries.
+"""A Parquet table's splits, exactly as one process finds them, from the workers' summaries.
 
 A column that is stored as numbers or dates is summed up by `quantiles`. Of any other, the workers
 send each distinct text with its count, and the table's usual rules are applied to those.
