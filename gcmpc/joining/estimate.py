@@ -23,12 +23,11 @@ from gcmpc.session.estimate import Estimate
 
 #: A party's seconds for each byte that a dry run counts, with garbling and with silent OT.
 _WORK = 1.5e-9, 40e-9
-_SHARED_GATE_BYTES = 0.6
+_SHARED_GATE_BYTES = 0.7
 
 
 def cost(tally: Tally, fewest: int, most: int, speed: LinkSpeed) -> Estimate:
     owner, helper, plan = tally.owner, tally.helper, tally.owner.plan
-    size, work, rounds = costs.of_membership(owner.side.rows, helper.side.rows, helper.width, speed)
     bins, cells = costs.padded(owner.side.rows, most)[1], plan.cells[0] * plan.cells[1]
     runtime = Runtime(dry := _DryRun(speed, 64 * bins))
     items = np.zeros((owner.width, 1), np.uint64), np.zeros((helper.width, 1), np.uint64)
@@ -36,6 +35,8 @@ def cost(tally: Tally, fewest: int, most: int, speed: LinkSpeed) -> Estimate:
         tally, runtime, *items, runtime.boolean([0]), plan.crossing and tally.circuit
     )
     vectors, slots = plan.words * helper.lines, bins * joined.figures().shape[-1]
+    rows = owner.side.rows, helper.side.rows
+    size, work, rounds = costs.of_membership(*rows, helper.width, speed, dry.ots)
     size, work = size + bins * dry.size, work + bins * dry.size * _WORK[dry.is_silent]
     size += cells * dry.of_circuit(opening.circuit(plan, 1))
     size += (owner.side.groups + helper.side.groups) * 2 * NAME_BYTES * (not plan.open_names)
@@ -57,7 +58,8 @@ class _DryRun(ShareProtocol):
     def __init__(self, speed: LinkSpeed, ots: int) -> None:
         nothing: Any = None
         super().__init__("a", "ab", {"b": nothing}, nothing)
-        self.size, self.ot, self.is_silent = 0.0, costs.ot_bytes(speed, ots), is_silent(speed, ots)
+        self.ot, self.is_silent = costs.ot_bytes(speed, ots), is_silent(speed, ots)
+        self.size = self.ots = 0.0
 
     def of_circuit(self, circuit: Circuit) -> float:
         plan = circuit.plan()
@@ -66,7 +68,9 @@ class _DryRun(ShareProtocol):
     def bit_product(
         self, ring: Ring, bits: Bits, owners: NDArray[np.str_] | None, values: Values
     ) -> Values:
-        self.size += (1 + (owners is None)) * (bits.size * self.ot + values.size * ring.bits / 8)
+        ways = 2 if owners is None else 1
+        self.size += ways * (bits.size * self.ot + values.size * ring.bits / 8)
+        self.ots += ways * bits.size
         return values
 
     def product(
@@ -80,10 +84,12 @@ class _DryRun(ShareProtocol):
         raise NotImplementedError
 
     def round_ots(self) -> float:
-        return 0
+        """Only a slow link takes the recipes of low depth."""
+        return float("inf") if self.is_silent else 0
 
     def run(
         self, circuit: Circuit, inputs: Mapping[str, Any], report: Callable[[float], None]
     ) -> dict[str, NDArray[Any]]:
         self.size += self.of_circuit(circuit)
+        self.ots += 2 * circuit.plan().and_gates
         return {name: np.zeros(port.shape, np.uint64) for name, port in circuit.outputs.items()}

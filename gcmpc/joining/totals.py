@@ -41,7 +41,7 @@ class QueryResult:
 def totals(
     session: Session, site: Site, plan: TotalsPlan, rows: OwnRows, max_peer_rows: int
 ) -> list[Total] | None:
-    """None for a party that does not get them. Only exact totals need the limit on rows."""
+    """None for a party that does not get them. It empties the rows' list of identifiers."""
     runtime, release, side = session.runtime, plan.release, plan.side(session.role)
     owner, helper = ItemLayout(plan, plan.owner), ItemLayout(plan, plan.helper)
     pays = plan.receives(other(session.role))
@@ -62,7 +62,7 @@ def totals(
         tally, limit = Tally(owner, helper, stand_in), None if release else max_peer_rows
         estimate = partial(cost, tally)
         buckets = Buckets(session, identifiers, limit, estimate, site, values=items, rows=side.rows)
-        del items
+        del items, identifiers[:]  # a million take 80 MB, which the sums need
         tallied = buckets.run(tally)
     words = runtime.arithmetic(np.swapaxes(sum(bucket.totals for bucket in tallied), 1, 2), 64)
     people = words[0]

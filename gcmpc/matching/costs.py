@@ -6,8 +6,8 @@ from gcmpc.net.speed import LinkSpeed
 from gcmpc.ot.source import is_silent, ot_cost
 from gcmpc.session.estimate import Estimate
 
-#: The bytes that start silent OT in both directions.
-_SILENT_START = 3.2e6
+#: The bytes that start silent OT in one direction, and the most that the other takes until it has.
+_SILENT_START, _OTHER_START = 1.6e6, 3.9e6
 
 
 def padded(rows: int, peer_rows: int) -> tuple[int, int]:
@@ -21,13 +21,16 @@ def of_revealed(fewest: int, most: int, speed: LinkSpeed) -> Estimate:
     return Estimate(_of_oprf(fewest, most) + 11 * padded(most, fewest)[0], 1.3e-6 * most, 10)
 
 
-def of_membership(receivers: int, senders: int, words: int, speed: LinkSpeed) -> Estimate:
-    """The test of equality takes an OT and six bits for each bit of a target, and ten more OTs."""
+def of_membership(
+    receivers: int, senders: int, words: int, speed: LinkSpeed, ots: float = 0
+) -> Estimate:
+    """Equality takes an OT and six bits for each bit of a target. A bin has `ots` more later."""
     bins, buckets = padded(receivers, senders)[1], sizes.bucket_count(max(receivers, senders))
     bits, cells = sizes.tag_bits(bins), okvs.cell_count(WAYS * sizes.capacity(senders, buckets))
     size = _of_oprf(receivers, senders) + buckets * cells * (8 * words + bits / 8)
     size += bins * ((bits + 10) * ot_bytes(speed, bins * bits) + 0.75 * bits + 4)
-    size += _SILENT_START * is_silent(speed, bins * bits)
+    if is_silent(speed, bins * bits):
+        size += _SILENT_START + min(bins * (60 + 2 * ots), _OTHER_START)
     return Estimate(size, 4e-6 * (receivers + senders), 10 * buckets)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc import mpc
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.kernel.reference.cells import NONE, WAYS, main_cells
@@ -20,7 +21,10 @@ from gcmpc.matching.buckets import Bucketing
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from gcmpc.matching.sizes import bad_luck, cuckoo_third, tag_bits
 from gcmpc.mpc import Boolean, Runtime
-from gcmpc.mpc.link import Link
+from gcmpc.mpc.link import Link, slices
+
+#: Where rounds are cheap, so many bins are compared at a time, which keeps them in the cache.
+_FEWEST_BINS = 1 << 13
 
 
 class Membership(NamedTuple):
@@ -69,9 +73,12 @@ def membership(
         okvs.send(link, keys, programmed ^ pads, size)
     lines = entries.swapaxes(1, 2).reshape(-1, WAYS * third)
     # What the receiver read and the target are XOR shares of the bits in which they differ.
-    octets = np.ascontiguousarray(np.ascontiguousarray(lines[words:].T).view(np.uint8).T)
-    differences = np.stack([octets[at // 8] & 1 << at % 8 != 0 for at in range(bits)])
-    return Membership(~runtime.boolean(differences).any(), lines[:words], bins)
+    targets, matched = np.ascontiguousarray(lines[words:].T).view(np.uint8), []
+    for part in slices(len(targets), int(max(runtime.protocol.round_ots(), _FEWEST_BINS))):
+        octets = np.ascontiguousarray(targets[part].T)
+        differences = [octets[at // 8] & 1 << at % 8 != 0 for at in range(bits)]
+        matched.append(~runtime.boolean(differences).any())
+    return Membership(mpc.concatenate(matched), lines[:words], bins)
 
 
 def _cuckoo_bins(hashes: Blocks, third: int) -> NDArray[np.intp]:

@@ -104,7 +104,7 @@ def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
     boolean = Runtime.boolean
 
     def spy(runtime, differences):
-        compared[runtime.me] = differences
+        compared[runtime.me] = np.array(differences)
         return boolean(runtime, differences)
 
     monkeypatch.setattr(Runtime, "boolean", spy)

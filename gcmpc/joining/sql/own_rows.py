@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, TypeAlias
 
 import duckdb
@@ -150,7 +150,8 @@ def own_rows(
         else:
             order = "ORDER BY place" * has_stand_in
             keys, keeps, *columns = fetch(connection, select(safely=False), nodes, order)
-    texts = [identifier([key], id_match or "folded") for key in keys.values.tolist()]
+    form = cache(lambda key: identifier([key], id_match or "folded"))
+    texts = list(map(form, keys.values.tolist()))
     is_outer = role == statement.outer and statement.kind not in ("inner", "semi")
     counts = np.fromiter(map(bool, texts), bool, len(texts)) | (is_outer and not noisy)
     counts[:has_stand_in] = True
@@ -287,7 +288,7 @@ def _check_identifier_is_first(
 
 def _typed(table: Table, name: str) -> tuple[NDArray[Any], str]:
     """A column's values, and the SQL that gives them the type that DuckDB would."""
-    column = table.column(name)
+    column = table.column(name, strict=False)
     if isinstance(column, Numbers):
         known = column.values[~np.isnan(column.values)]
         if column.reading.kind == "number" and len(known) < table.rows:
