@@ -30,10 +30,16 @@ class Job(NamedTuple):
     #: How many of a party's last arrays are shares that it has stored, which the result gives away.
     opens_stored: int = 0
     is_private: bool = True
+    #: Whether a party's data is safe even if all the others pool what they saw.
+    is_pooled: bool = False
 
 
 def pair(command, a="", b="", **options):
     return Job([f"{command} {a}", f"{command} {b}"], **options)
+
+
+def trio(command, a="", b="", c="", **options):
+    return Job([f"{command} {own}" for own in (a, b, c)], is_pooled=True, **options)
 
 
 def serving(session):
@@ -70,6 +76,8 @@ MODEL, OUT = "--force --model {0}.out", "--force --out {0}.out"
 TRAIN, LABEL = f"train {{0}}.csv --id id --max-depth 2 {MODEL}", "--label class"
 USE = "{0}.csv --id id --model {0}.model --allow-drift"
 BOOST = f"boost {TRAIN} --trees 2 --rate 0.1"
+CARD = f"scorecard train {{0}}.csv --id id --steps 1 {MODEL}"
+THIN, SMALL, SOME = "--plan-for 100:40", "--allow-small --plan-for 1000:10", {"rows": (240, 1200)}
 FEW, OPENS = {"rows": (40, 40)}, {"opens_stored": 1}
 JOIN = f"join {{0}}.csv --id id {OUT}", "--by x"
 RUN = "run program.py:program", "--input u=@a.csv:x", "--input v=@b.csv:y"
@@ -97,22 +105,25 @@ JOBS = {
     "boost train": pair(f"{BOOST} --checkpoint {{0}}.saved", LABEL),
     "boost hidden": pair(f"{BOOST} --hide-matches --exact", LABEL),
     "boost open": pair(f"{BOOST} --open-splits", LABEL),
-    "boost thin link": pair(f"{BOOST} --plan-for 100:40", LABEL),
+    "boost thin link": pair(f"{BOOST} {THIN}", LABEL),
     "boost predict": pair(f"boost predict {USE} {OUT}", after="boost train"),
     "boost explain": pair(f"boost predict {USE} --explain {OUT}", after="boost train", **OPENS),
     "boost score": pair(f"boost score {USE}", after="boost train", rows=(240, 240)),
     "boost export": pair(
         f"boost export --model {{0}}.model {OUT}", after="boost train", opens_stored=4
     ),
-    "scorecard train": pair(
-        f"scorecard train {{0}}.csv --id id --steps 1 {MODEL}", LABEL, opens_stored=2
-    ),
+    "scorecard train": pair(CARD, LABEL, opens_stored=2),
     "scorecard predict": pair(f"scorecard predict {USE} --proba {OUT}", after="scorecard train"),
     "serve": Job([serving] * 2, after="boost train"),
     "bp train": Job(SERVERS, before=(SCHEMA, SHARE), **FEW),
     "bp predict": Job([ANSWER] * 3 + [ASK], after="bp train", **FEW),
     "bp paper": Job(SERVERS, before=(SCHEMA, f"{SHARE} --scheme paper"), is_private=False, **FEW),
     "bp vertical": pair(f"{NETWORK} {{0}}.csv --id id", LABEL, **FEW),
+    "three run": trio(f"run program.py:deep {THIN}", *RUN[1:], "--input w=@c.csv:w", **FEW),
+    "three match": trio(f"match {{0}}.csv --id id {OUT}"),
+    "three boost": trio(f"{BOOST} --trees 1 {SMALL} --checkpoint {{0}}.saved", LABEL, **SOME),
+    "three predict": trio(f"boost predict {USE} {OUT}", after="three boost", **SOME),
+    "three scorecard": trio(f"{CARD} {SMALL}", f"{LABEL} --ignore x", "--ignore z", **SOME),
     "bp infer": Job(["bp infer --model line.onnx", "bp infer b.csv --id id"], **FEW),
 }
 
@@ -130,6 +141,9 @@ from gcmpc import UInt
 def program(c):
     u, v = c.input("u", UInt(8), "a", 40), c.input("v", UInt(8), "b", 40)
     c.output("greater", (u * v).sum() > 99)
+def deep(c):
+    u, v, w = (c.input(name, UInt(8), role, 40) for name, role in zip("uvw", "abc"))
+    c.output("greater", (u * v).sum() // (w.sum() + 1) > 99)
 """
 
 
@@ -146,8 +160,9 @@ def write_inputs(folder, rows, data):
         x, y, z, label = (np.where(place < min(40, rows // 2), own, 0) for own in (x, y, z, label))
     names = random.permutation(2 * rows)
     ids = names[:rows], np.where(is_common, names[:rows], names[rows:])
-    columns = {"x": x, "class": np.where(label, "yes", "no")}, {"y": y, "z": z}
-    for party, own, cells in zip("ab", ids, columns, strict=True):
+    ids += (np.where(random.integers(2, size=rows), *ids),)  # c has some more of each of those
+    columns = {"x": x, "class": np.where(label, "yes", "no")}, {"y": y, "z": z}, {"w": x ^ z}
+    for party, own, cells in zip("abc", ids, columns, strict=True):
         lines = [",".join(map(str, row)) for row in zip(own + 10**6, *cells.values(), strict=True)]
         text = "\n".join([",".join(["id", *cells]), *random.permutation(lines)])
         (folder / f"{party}.csv").write_text(text)

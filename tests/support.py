@@ -16,9 +16,9 @@ import msgspec
 
 from gcmpc.disclosure.ledger import Ledger
 from gcmpc.mpc import Runtime
+from gcmpc.net.channel import Channel, close_all
 from gcmpc.net.meter import Meter
 from gcmpc.net.transport import frames
-from gcmpc.net.transport.socket_channel import SocketChannel, close_all
 from gcmpc.net.transport.watch import Watch
 from gcmpc.roles import roles_of
 from gcmpc.session import Session
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     data: bytes
 
 
-class RecordingChannel(SocketChannel):
+class RecordingChannel(Channel):
     """What `record=True` gives a party: a channel that keeps all that passes through it."""
 
     def __init__(self, *args, **kwargs):
@@ -82,7 +82,7 @@ def run_mesh(parties, *, record=False, errors=False, timeout=TIMEOUT):
     The first failure is raised. With `errors=True` each party's exception is its result instead.
     With `record=True` the channels record, and a party may set `channel.tamper`.
     """
-    kind = TamperingChannel if record else SocketChannel
+    kind = TamperingChannel if record else Channel
     shared = {name: {"meter": Meter(), "watch": Watch(), "timeout": timeout} for name in parties}
     channels = {name: {} for name in parties}
     for x, y in combinations(parties, 2):

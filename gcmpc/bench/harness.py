@@ -24,9 +24,9 @@ from typing import Any, TypeAlias
 from gcmpc.bench.relay import Relay
 from gcmpc.bench.report import Row
 from gcmpc.net.address import Address
+from gcmpc.net.channel import Channel
 from gcmpc.net.meter import Cost
 from gcmpc.net.speed import ORDINARY, LinkSpeed
-from gcmpc.net.transport.socket_channel import SocketChannel
 from gcmpc.net.transport.tls import without_delay
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.session import Role, Session
@@ -224,7 +224,7 @@ def _measure(party: Party, session: Session) -> Measured:
 
 def _play_plain(party: Party, role: Role, end: int, garbling: str | None, parent: Parent) -> Any:
     peer = "b" if role == "a" else "a"
-    channel = SocketChannel(socket.socket(fileno=end), peer)
+    channel = Channel(socket.socket(fileno=end), peer)
     with Session(role, role, {peer: channel}, garbling) as session:
         session.progress = parent.progress
         return _measure(party, session)

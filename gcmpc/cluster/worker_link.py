@@ -20,12 +20,12 @@ from gcmpc.cluster.pool import WorkerLostError, held_notices
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.mpc import Runtime
 from gcmpc.net.address import Address
+from gcmpc.net.channel import Channel
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.meter import Figures
 from gcmpc.net.speed import LOOPBACK, LinkSpeed
 from gcmpc.net.transport.meeting import meet
-from gcmpc.net.transport.socket_channel import SocketChannel
 from gcmpc.net.transport.threads import start_thread
 from gcmpc.roles import Role
 from gcmpc.session.batches import Batch, Load, Work
@@ -64,7 +64,7 @@ class WorkerLink:
     def __init__(self) -> None:
         self._identity: Identity | None = None
         self._sockets: list[socket.socket] = []
-        self._channel: SocketChannel | None = None
+        self._channel: Channel | None = None
         self._role: Role = "a"
         self._batches: dict[range, Batch] = {}
         #: The one call that is allowed next: a method's name, or an order's number.
@@ -149,6 +149,6 @@ class WorkerLink:
         self._rows_done = before + rows * done
 
 
-def _hang_up(channel: SocketChannel) -> None:
+def _hang_up(channel: Channel) -> None:
     """In a thread, since Dask lets go of a result in its event loop, which must not wait."""
     start_thread("link", channel.close)

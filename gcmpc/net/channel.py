@@ -1,63 +1,169 @@
-"""The small interface that every protocol is written against."""
+"""What every protocol is written against: typed messages and raw arrays to one peer, metered."""
 
-from collections.abc import Callable, Mapping
+import socket
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, Protocol, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from gcmpc.errors import Failure, GcmpcError, InputError
 from gcmpc.net.meter import Meter
-from gcmpc.net.speed import LinkSpeed
+from gcmpc.net.speed import LOOPBACK
+from gcmpc.net.transport import frames
+from gcmpc.net.transport.frames import Expected
+from gcmpc.net.transport.inbox import INBOX_BYTES
+from gcmpc.net.transport.link import FrameLink
 from gcmpc.net.transport.watch import Watch
+
+DEFAULT_TIMEOUT = 300.0
+#: The largest typed message. Bulk data travels as arrays, whose size the receiver states.
+MAX_MESSAGE_BYTES = 16 << 20
+#: A party may send this much while its peer is sending too, without a deadlock.
+SEND_AHEAD_BYTES = INBOX_BYTES // 2
 
 Message = TypeVar("Message", bound=msgspec.Struct)
 Outcome = TypeVar("Outcome")
-
-#: The largest typed message. Bulk data travels as arrays, whose size the receiver states.
-MAX_MESSAGE_BYTES = 16 << 20
-
-#: A party may send this much while its peer is sending too, without a deadlock.
-SEND_AHEAD_BYTES = 48 << 20
+Payload = tuple[int, memoryview]  # a tag and the bytes
 
 
-class Channel(Protocol):
-    """An ordered, private link to one peer. Every method raises `PeerError` when it is lost.
+class Channel:
+    """An ordered link, which takes a socket over. Every method raises `PeerError` when it is lost.
 
     What is sent has left by the time that the call returns, so the caller may reuse its buffer.
+    A party's channels share one `meter` and one `watch`.
     """
 
-    meter: Meter
-    watch: Watch
-    #: The same at both ends, so that they may choose protocols by it.
-    speed: LinkSpeed
+    def __init__(
+        self,
+        sock: socket.socket,
+        peer: str,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        meter: Meter | None = None,
+        watch: Watch | None = None,
+    ) -> None:
+        self.peer = peer
+        self.meter = meter or Meter()
+        self.watch = watch or Watch()
+        self.timeout = timeout
+        #: The same at both ends, so that they may choose protocols by it.
+        self.speed = LOOPBACK
+        #: The addresses of the two ends, without their ports.
+        self.local_host, self.remote_host = _hosts(sock)
+        self._link = FrameLink(sock, peer, timeout, self.watch)
 
-    def send(self, message: msgspec.Struct) -> None: ...
+    def send(self, message: msgspec.Struct) -> None:
+        self._transfer(_encode(message), None)
 
     def receive(self, kind: type[Message]) -> Message:
         """The next message. Anything but a valid `kind` is a `ProtocolError`."""
+        return self._receive_message(kind, None)
+
+    def exchange(self, message: Message) -> Message:
+        return self._receive_message(type(message), _encode(message))
 
     def send_array(self, array: NDArray[Any], *, ahead: bool = False) -> None:
-        """Send an array's bytes. `ahead` is for data that tops up a stream which is already
-        running ahead of the peer: the next receive does not wait for it, so it starts no round.
-        """
+        """With `ahead` it starts no round, since the next receive does not wait for its answer."""
+        self._transfer(_array_payload(array), None, ahead=ahead)
 
     def receive_array(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """The next array, which the peer must have sent with exactly this many bytes."""
+        out = np.empty(shape, dtype)
+        self.receive_into(out)
+        return out
 
     def receive_into(self, out: NDArray[Any]) -> None:
-        """`receive_array` into a contiguous buffer of the caller's."""
-
-    def exchange(self, message: Message) -> Message:
-        """Send a message, and receive the peer's message of the same type."""
+        self._transfer(None, _expect_array(out))
 
     def exchange_array(
         self, array: NDArray[Any], shape: tuple[int, ...] | None = None
     ) -> NDArray[Any]:
-        """Send an array of any size while receiving one of the same dtype, by default of the
-        same shape.
-        """
+        """Send an array of any size while receiving one, by default of the same shape."""
+        out = np.empty(array.shape if shape is None else shape, array.dtype)
+        self._transfer(_array_payload(array), _expect_array(out))
+        return out
+
+    def close(self, error: BaseException | None = None) -> None:
+        close_all([self], error)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self.close(error)
+
+    def _receive_message(self, kind: type[Message], outgoing: Payload | None) -> Message:
+        name = f"the message {kind.__name__}"
+        expected = Expected(frames.message_tag(kind), name, MAX_MESSAGE_BYTES)
+        self._transfer(outgoing, expected)
+        try:
+            return msgspec.msgpack.decode(expected.payload, type=kind)
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+            raise frames.broken_protocol(self.peer, f"{name} in a malformed state") from None
+
+    def _transfer(
+        self, outgoing: Payload | None, expected: Expected | None, *, ahead: bool = False
+    ) -> None:
+        self._link.transfer(frames.split(*outgoing) if outgoing else (), expected)
+        if outgoing:
+            self.meter.add_sent(frames.wire_bytes(len(outgoing[1])), ahead=ahead)
+        if expected:
+            self.meter.add_received(frames.wire_bytes(len(expected.payload)))
+
+
+def close_all(channels: Iterable[Channel], error: BaseException | None = None) -> None:
+    """End channels once all that was sent has arrived. Of `error`, peers hear the kind alone."""
+    links = [channel._link for channel in channels]
+    for link in links:
+        link.leave(None if error is None else kind_of(error))
+    for link in links:
+        link.close()
+
+
+def kind_of(error: BaseException) -> Failure:
+    if isinstance(error, GcmpcError):
+        return error.kind
+    if isinstance(error, MemoryError):
+        return Failure.LIMIT
+    return Failure.INTERNAL if isinstance(error, Exception) else Failure.INTERRUPTED
+
+
+def _hosts(sock: socket.socket) -> tuple[str, str]:
+    if sock.family != socket.AF_UNIX:
+        with suppress(OSError):  # a connection that is lost already is reported on its first use
+            return sock.getsockname()[0], sock.getpeername()[0]
+    return "127.0.0.1", "127.0.0.1"
+
+
+def _encode(message: msgspec.Struct) -> Payload:
+    body = msgspec.msgpack.encode(message)
+    if len(body) > MAX_MESSAGE_BYTES:
+        raise InputError(
+            f"the message {type(message).__name__} takes {len(body):,} bytes, "
+            f"and the limit is {MAX_MESSAGE_BYTES:,}",
+            "Make the job smaller, or send bulk data as an array.",
+            kind=Failure.LIMIT,
+        )
+    return frames.message_tag(type(message)), memoryview(body)
+
+
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data  # NumPy refuses this view of Python objects
+
+
+def _array_payload(array: NDArray[Any]) -> Payload:
+    return frames.ARRAY, _bytes_of(np.ascontiguousarray(array))
+
+
+def _expect_array(out: NDArray[Any]) -> Expected:
+    if not (out.flags.c_contiguous and out.flags.writeable):
+        raise ValueError("an array is received into a contiguous, writable buffer")
+    return Expected(frames.ARRAY, "an array", _bytes_of(out))
 
 
 def at_once(jobs: Mapping[Channel, Callable[[], Outcome]]) -> list[Outcome]:

@@ -12,12 +12,12 @@ from gcmpc.disclosure.ledger import Account, Ledger, Spending
 from gcmpc.disclosure.limits import checked_epsilon
 from gcmpc.errors import InputError, printable
 from gcmpc.net.address import Address
+from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.net.transport import meeting
 from gcmpc.net.transport.probe import glance
-from gcmpc.net.transport.socket_channel import DEFAULT_TIMEOUT, SocketChannel, close_all
 from gcmpc.roles import Role, roles_of
 from gcmpc.session.session import Session
 from gcmpc.session.settings import disagreement
@@ -82,7 +82,7 @@ class Contacts:
         )
         greetings = {name: own}
 
-        def greet(channel: SocketChannel) -> None:
+        def greet(channel: Channel) -> None:
             theirs = greetings[channel.peer] = channel.exchange(own)
             _compare(own, theirs, channel.peer)
             if not (own.plan_for or theirs.plan_for):

@@ -12,11 +12,10 @@ from gcmpc.errors import Failure, InputError, PeerError, for_two, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.pairwise import Pairwise
-from gcmpc.net.channel import Message
+from gcmpc.net.channel import Channel, Message, close_all
 from gcmpc.net.keys.card import Card
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.net.transport.probe import measure
-from gcmpc.net.transport.socket_channel import SocketChannel, close_all
 from gcmpc.progress import Progress, no_progress
 from gcmpc.roles import OWNERS, Role, receivers, roles_of
 from gcmpc.session import settings as shared_settings
@@ -37,7 +36,7 @@ class Mesh:
         self,
         name: str,
         role: Role | None,
-        channels: Mapping[str, SocketChannel],
+        channels: Mapping[str, Channel],
         garbling: str | None = None,
         wishes: Mapping[str, Role | None] | None = None,
     ) -> None:
@@ -65,7 +64,7 @@ class Mesh:
         self.meter, self.watch = first.meter, first.watch
 
     @property
-    def channel(self) -> SocketChannel:
+    def channel(self) -> Channel:
         """The channel to the one peer of a two-party job."""
         self.require_two("this job")
         return next(iter(self.channels.values()))

@@ -14,7 +14,7 @@ import sys
 import threading
 
 from gcmpc.cli import main
-from gcmpc.net.transport.socket_channel import SocketChannel
+from gcmpc.net.channel import Channel
 from gcmpc.session.connecting import Contacts
 from tests.support import Finished
 
@@ -58,14 +58,14 @@ def _read_all(reader):
 
 
 def _run(fault, step, arguments, folder, outputs):
-    steps, transfer = itertools.count(), SocketChannel._transfer
+    steps, transfer = itertools.count(), Channel._transfer
 
     def faulty_transfer(channel, *arguments, **options):
-        if threading.current_thread() is threading.main_thread() and next(steps) == step:
+        if threading.current_thread().name != "gcmpc meeting" and next(steps) == step:
             STRIKES[fault](channel)
         transfer(channel, *arguments, **options)
 
-    SocketChannel._transfer = faulty_transfer
+    Channel._transfer = faulty_transfer
     # The short time-out of a freeze must not bound the time that a party takes to start.
     Contacts.connect = functools.partialmethod(Contacts.connect, wait=1000)
     for descriptor, output in enumerate(outputs, 1):

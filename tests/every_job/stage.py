@@ -7,20 +7,24 @@ import signal
 import sys
 import tempfile
 from collections import Counter
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 import typer
+from msgspec import msgpack
 
 import gcmpc
 from gcmpc.cli.app import app
 from gcmpc.kernel import randomness
+from gcmpc.matching.several import Common
+from gcmpc.mpc import link
+from gcmpc.net.channel import Channel, at_once
 from gcmpc.net.transport import meeting
-from gcmpc.net.transport.socket_channel import SocketChannel
 from tests.jobs import JOBS, write_inputs
 from tests.support import TIMEOUT, make_parties, run_mesh
 
@@ -31,6 +35,8 @@ OLD = b"a file from an earlier run"
 
 #: A party's name and channels. The threads of its links inherit them.
 _seat = ContextVar("seat", default=(None, {}))
+#: The peer whose link is being worked on beside others, which draw at the same time.
+_strand = ContextVar("strand", default="")
 
 
 @cache
@@ -58,9 +64,24 @@ class Run:
     transfers: Counter = field(default_factory=Counter)
 
     def masked(self, sender, receiver):
-        """The arrays that must hide what they carry."""
-        arrays = [entry.data for entry in self.sent[sender, receiver] if entry.is_array]
+        """The arrays that must hide what they carry. The list of the common rows is a result."""
+        arrays = [
+            entry.data
+            for before, entry in pairwise(self.sent[sender, receiver])
+            if entry.is_array and before.data != msgpack.encode(Common(len(entry.data) // 16))
+        ]
         return arrays[: -JOBS[self.job].opens_stored or None]
+
+    def views(self):
+        """By sender and receivers, the masked arrays. What goes to several alike counts once."""
+        if not JOBS[self.job].is_pooled:
+            return {ends: self.masked(*ends) for ends in self.sent}
+        views = {}
+        for sender, receiver in self.sent:
+            seen = views.setdefault((sender, "the others"), [])
+            known = set(seen)
+            seen += [data for data in self.masked(sender, receiver) if data not in known]
+        return views
 
 
 class Stage:
@@ -77,7 +98,7 @@ class Stage:
         run, counts, urandom = Run(job, self._copy(self.inputs(job, data))), Counter(), os.urandom
         peers = dict(zip(parties, make_parties(run.folder, list(parties)), strict=True))
 
-        real_transfer = SocketChannel._transfer
+        real_transfer = Channel._transfer
 
         def draw(size):
             if not party_name():
@@ -85,7 +106,9 @@ class Stage:
             frame = sys._getframe(1)
             while frame.f_code.co_filename == randomness.__file__:
                 frame = frame.f_back
-            counts[place := (party_name(), frame.f_globals["__name__"], frame.f_lineno)] += 1
+            counts[
+                place := (party_name(), frame.f_globals["__name__"], frame.f_lineno, _strand.get())
+            ] += 1
             key = *place, counts[place]
             run.draws[key] = hashlib.shake_128(repr((key, seed(key))).encode()).digest(size)
             return run.draws[key]
@@ -99,6 +122,14 @@ class Stage:
         def transfer(*arguments, **options):
             run.transfers[party_name()] += 1
             real_transfer(*arguments, **options)
+
+        def stranded(jobs):
+            def strand(peer, job):
+                _strand.set(peer)
+                return job()
+
+            named = {c: partial(copy_context().run, strand, c.peer, j) for c, j in jobs.items()}
+            return at_once(named if len(jobs) > 1 else jobs)
 
         def seat(name):
             def play(channels):
@@ -118,7 +149,8 @@ class Stage:
             patch.chdir(run.folder)
             patch.setattr(os, "urandom", draw)
             patch.setattr(meeting, "meet", meet)
-            patch.setattr(SocketChannel, "_transfer", transfer)
+            patch.setattr(link, "at_once", stranded)
+            patch.setattr(Channel, "_transfer", transfer)
             for module, name in (
                 (meeting, "tell_peers"),
                 (signal, "signal"),

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -85,6 +86,8 @@ def test_a_fault_stops_everyone_and_loses_nothing(stage, tmp_path, job, seed):
             assert ending.json["cost"], story
         elif party != victim:
             assert (ending.stdout, "Error:" in ending.stderr) == ("", True), story
+            if JOBS[job].is_pooled and fault != "cut":
+                assert re.search(rf"Error: .*\b{victim}\b(?! peer)", ending.stderr), story
     anyone_succeeded = any(ending.status == 0 for ending in ended.values())
     for path in filter(Path.is_file, inputs.rglob("*")):
         data = (folder / path.relative_to(inputs)).read_bytes()

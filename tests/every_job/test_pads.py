@@ -19,10 +19,10 @@ KEY_BYTES = 128
 
 
 def repeats(run):
-    """For each run of bytes that a link carries twice, the link and the second array's place."""
+    """For each run of bytes that one view has twice, the view and the second array's place."""
     found = {}
-    for link in run.sent:
-        runs, sources = dense_runs(run.masked(*link))
+    for link, arrays in run.views().items():
+        runs, sources = dense_runs(arrays)
         order = np.argsort(runs, kind="stable")
         again = order[1:][np.diff(runs[order]) == 0]
         found |= {runs[at]: (*link, int(sources[at])) for at in again}

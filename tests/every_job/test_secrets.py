@@ -2,6 +2,7 @@
 
 So each party in turn is the curious one, and all that it knows is held fixed: its own randomness,
 every draw that reaches it in the clear, and the public coins. What hides data must still vary.
+Among three owners, all parties but one are curious together.
 """
 
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 from gcmpc.kernel.randomness import Prg, PublicCoins
 from tests.every_job.stage import dense_runs, parties_of, party_name
+from tests.jobs import JOBS
 
 pytestmark = pytest.mark.slow
 
@@ -39,21 +41,20 @@ def test_what_hides_data_varies_while_all_that_a_party_knows_is_fixed(stage, pri
     streams.clear()
     first, names = stage.play(job), parties_of(job)
     known_to_all = dict(streams)
-    for curious in names:
+    for party in names:
         streams.clear()
-        senders = [name for name in names if name != curious]
-        heard = [entry.data for name in senders for entry in first.sent[name, curious]]
+        curious = {name for name in names if (name == party) != JOBS[job].is_pooled}
+        links = [(s, r) for s, r in first.sent if s not in curious and r in curious]
+        heard = [entry.data for link in links for entry in first.sent[link]]
         short = b"".join(data for data in heard if len(data) < 4096)
         clear = {key: own for key, own in first.draws.items() if len(own) >= 16 and own in short}
         second = stage.play(
-            job, seed=lambda key, c=curious, k=clear: int(key[0] != c and key not in k)
+            job, seed=lambda key, c=curious, k=clear: int(key[0] not in c and key not in k)
         )
         known_to_all = {seed: uses for seed, uses in known_to_all.items() if seed in streams}
-        for sender in senders:
-            same = unchanged(
-                *(run.masked(sender, curious) for run in (first, second)), clear.values()
-            )
-            assert not same, f"{curious} can compute the arrays {sorted(same)} from {sender}"
+        for link in links:
+            same = unchanged(first.masked(*link), second.masked(*link), clear.values())
+            assert not same, f"{curious} can compute the arrays {sorted(same)} of {link}"
     # Coins that all know serve only for choices that the parties make alike.
     for uses in known_to_all.values():
         assert len(uses) > 1, f"one party alone draws from a seed that all know: {uses}"

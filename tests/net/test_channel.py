@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError
-from gcmpc.net.channel import MAX_MESSAGE_BYTES, SEND_AHEAD_BYTES
+from gcmpc.net.channel import MAX_MESSAGE_BYTES, SEND_AHEAD_BYTES, Channel
 from gcmpc.net.transport import frames
 from gcmpc.net.transport.frames import FRAME_BYTES, HEADER
 from gcmpc.net.transport.inbox import INBOX_BYTES, Inbox
-from gcmpc.net.transport.socket_channel import SocketChannel
 from tests.support import mutations, run_mesh, run_pair
 
 
@@ -30,7 +29,7 @@ class Other(msgspec.Struct):
 def raw():
     """A channel, and the bare socket at its other end."""
     near, far = socket.socketpair()
-    channel = SocketChannel(near, "bob", timeout=30)
+    channel = Channel(near, "bob", timeout=30)
     yield channel, far
     far.close()
     channel.close()
@@ -182,7 +181,7 @@ def test_damaged_streams_give_only_our_errors():
         far.sendall(damaged)
         far.close()
         try:
-            with SocketChannel(near, "bob") as channel:
+            with Channel(near, "bob") as channel:
                 listen(channel)
                 channel.receive_array((4,), np.uint8)
         except GcmpcError:
@@ -214,7 +213,7 @@ def test_the_notice_of_giving_up_reaches_a_peer_that_is_sending():
 def test_a_silent_peer_is_dropped():
     near, far = socket.socketpair()
     with far, pytest.raises(PeerError, match="bob has been silent for 1 s"):
-        listen(SocketChannel(near, "bob", timeout=1))
+        listen(Channel(near, "bob", timeout=1))
 
 
 def test_a_busy_peer_is_not_dropped_nor_one_that_waits_for_a_busy_one():
@@ -281,8 +280,8 @@ def test_one_socket_is_never_used_by_two_threads_at_once():
             return self._use(super().recv_into, data)
 
     near, far = socket.socketpair()
-    with SocketChannel(far, "a") as other:
-        channel = SocketChannel(Watched(fileno=near.detach()), "b")
+    with Channel(far, "a") as other:
+        channel = Channel(Watched(fileno=near.detach()), "b")
         while len(users) < 1:
             time.sleep(0.05)
         threading.Timer(1, other.send_array, [noise(FRAME_BYTES)]).start()

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from gcmpc.bench.relay import Relay
 from gcmpc.errors import InputError, PeerError
 from gcmpc.net.address import Address, bind
+from gcmpc.net.channel import close_all
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.speed import LinkSpeed
@@ -23,7 +24,6 @@ from gcmpc.net.transport import listener, tls
 from gcmpc.net.transport.listener import MAX_UNPROVEN_CALLERS
 from gcmpc.net.transport.meeting import listens_for, meet
 from gcmpc.net.transport.sealing import SealedSocket
-from gcmpc.net.transport.socket_channel import close_all
 from tests.support import free_port
 
 BOB = Identity.generate("bob")

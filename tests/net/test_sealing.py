@@ -10,9 +10,9 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from gcmpc.errors import PeerError
+from gcmpc.net.channel import Channel
 from gcmpc.net.transport import frames, sealing
 from gcmpc.net.transport.sealing import RECORD_BYTES, AlteredError, SealedSocket
-from gcmpc.net.transport.socket_channel import SocketChannel
 
 SECRET = bytes(range(32))
 TEXTS = [b"first", b"other", b"third"]
@@ -132,7 +132,7 @@ def test_a_stream_that_ends_without_a_goodbye_stops_the_job(end, kept):
     sealed, wire = end(True)
     wire.sendall(records(end, [frames.HEADER.pack(frames.ARRAY, 1) + b"x"])[0][:kept])
     wire.shutdown(socket.SHUT_WR)
-    with pytest.raises(PeerError, match="lost the connection"), SocketChannel(sealed, "bob") as bob:
+    with pytest.raises(PeerError, match="lost the connection"), Channel(sealed, "bob") as bob:
         bob.receive_array((1,), "u1")
 
 

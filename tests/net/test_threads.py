@@ -4,8 +4,8 @@ import sys
 SCRIPT = """
 import atexit, socket, threading
 atexit.register(lambda: print(threading.active_count()))  # runs after gcmpc's own
-from gcmpc.net.transport.socket_channel import SocketChannel
-ends = [SocketChannel(end, "peer") for end in socket.socketpair()]
+from gcmpc.net.channel import Channel
+ends = [Channel(end, "peer") for end in socket.socketpair()]
 print(threading.active_count())
 """
 

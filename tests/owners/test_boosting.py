@@ -4,9 +4,10 @@ from functools import partial
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 
-from gcmpc import InputError
+from gcmpc import BoostClassifier, InputError
 from gcmpc.boost.export import export
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
@@ -107,6 +108,31 @@ def test_reasons_are_those_of_two(trained):
     found = reasons(trained, divided(THREE))
     assert found == reasons([outcome.model for outcome in train(pair)], pair)
     assert "risk" in found["reason_1"]
+
+
+@pytest.mark.slow
+def test_a_partners_codes_reach_only_the_receiver(trained):
+    def party(model, own, codes):
+        job = BoostPrediction(model, as_table(own), asked=Asked(reasons=1, codes=codes))
+        return lambda s: (job.run(s), b"".join(b"".join(c.received) for c in s.peers.values()))[1]
+
+    codes = {"u": "OF-PARTY-A"}, {"v": "OF-PARTY-B"}, {}
+    heard = run_sessions(*map(party, trained, divided(THREE), codes), record=True)
+    assert [data.count(b"OF-PARTY") for data in heard] == [0, 0, 2]
+
+
+@pytest.mark.slow
+def test_a_search_ends_with_the_same_settings_at_all(tmp_path):
+    def party(own, session):
+        label, columns = own.get("y"), pd.DataFrame(own).drop(columns="y", errors="ignore")
+        learner = BoostClassifier(session, trees=1, max_depth=1, allow_small=True)
+        found = learner.search({"bins": [2, 8]}, columns, label, ids=range(96), cv=2)
+        return learner.bins, [mean for _, mean in found]
+
+    parties = (partial(party, own) for own in divided(THREE))
+    a, b, (bins, means) = run_sessions(*parties, ledgers=tmp_path)
+    assert a[0] == b[0] == bins == [2, 8][np.argmax(means)]
+    assert np.isnan([a[1], b[1]]).all()
 
 
 @pytest.mark.slow

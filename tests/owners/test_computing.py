@@ -1,5 +1,6 @@
 """Sessions, programs and shared arrays among three to five parties."""
 
+import time
 import zlib
 
 import numpy as np
@@ -9,6 +10,7 @@ from gcmpc import Circuit, Fixed, InputError, PeerError, UInt, build, sharing
 from gcmpc.circuit.compile import clear
 from gcmpc.mpc import SharingCircuit, stack
 from gcmpc.mpc.histogram import Columns
+from gcmpc.net.speed import LOOPBACK, ORDINARY
 from gcmpc.session import Session
 from gcmpc.sharing import Party, coarse
 from tests.sharing.support import looks_uniform
@@ -37,6 +39,34 @@ def test_letters_go_by_the_names_but_for_those_that_are_asked_for():
     assert roles_given(amy="c", bob=None, cy=None, dee="b") == "cadb"
     with pytest.raises(PeerError, match="role is b at amy and b at cy"):
         roles_given(amy="b", bob=None, cy="b")
+
+
+def test_the_party_that_failed_is_named_by_one_that_hears_of_it_from_another():
+    def a(session):
+        session.peers["b"].receive_array((1,), np.uint8)
+
+    def b(session):
+        session.peers["c"].receive_array((1,), np.uint8)
+
+    def c(session):
+        session.peers["b"].close(InputError("a cell"))
+        time.sleep(0.5)
+        raise InputError("a cell")
+
+    for error in run_sessions(a, b, c, errors=True)[:2]:
+        assert error.message == "c gave up: its own input is bad"
+
+
+def test_all_plan_for_the_slowest_link_and_use_their_links_at_once():
+    def party(session):
+        session.plan_for([ORDINARY if session.role == "c" else LOOPBACK])
+        bits = session.runtime.boolean(np.ones(9, bool))
+        bits &= bits
+        before = session.meter.cost()
+        bits &= bits
+        return {c.speed for c in session.peers.values()}, session.meter.cost().since(before).rounds
+
+    assert run_sessions(*[party] * 4) == (({ORDINARY}, 2),) * 4
 
 
 def bids(c):

@@ -3,10 +3,9 @@
 from collections import deque
 from collections.abc import Callable
 
-from gcmpc.net.channel import SEND_AHEAD_BYTES
 from gcmpc.net.transport.frames import FRAME_BYTES, HEADER, SIGNALS, Expected, Frame
 
-INBOX_BYTES = 2 * SEND_AHEAD_BYTES
+INBOX_BYTES = 96 << 20
 
 _FRAME_OVERHEAD = 512  # memory that a waiting frame takes beside its body
 

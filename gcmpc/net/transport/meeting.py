@@ -10,13 +10,13 @@ from typing import TypeAlias
 
 from gcmpc.errors import GcmpcError, InputError, PeerError
 from gcmpc.net.address import Address, bind
+from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
 from gcmpc.net.meter import Meter
 from gcmpc.net.transport.dialer import Dialer
 from gcmpc.net.transport.listener import Listener
 from gcmpc.net.transport.sealing import SealedSocket
-from gcmpc.net.transport.socket_channel import DEFAULT_TIMEOUT, SocketChannel, close_all
 from gcmpc.net.transport.threads import start_thread
 from gcmpc.net.transport.watch import Watch
 from gcmpc.progress import notices
@@ -66,8 +66,8 @@ def meet(
     listen: Listen = None,
     timeout: float = DEFAULT_TIMEOUT,
     wait: float | None = None,
-    greet: Callable[[SocketChannel], object] = lambda channel: None,
-) -> dict[str, SocketChannel]:
+    greet: Callable[[Channel], object] = lambda channel: None,
+) -> dict[str, Channel]:
     """A channel to each peer, by name. `wait` replaces `timeout` until all have come.
 
     `greet` runs on each channel as soon as it is up, in a thread of its own.
@@ -102,8 +102,8 @@ def tell_peers(
 class _Meeting:
     """Threads call, answer and greet. Each peer's outcome comes back to the caller's thread."""
 
-    def __init__(self, timeout: float, greet: Callable[[SocketChannel], object]) -> None:
-        self.channels: dict[str, SocketChannel] = {}
+    def __init__(self, timeout: float, greet: Callable[[Channel], object]) -> None:
+        self.channels: dict[str, Channel] = {}
         self._timeout, self._greet = timeout, greet
         self._meter, self._watch = Meter(), Watch()
         self._outcomes: queue.SimpleQueue[tuple[str, Exception | None]] = queue.SimpleQueue()
@@ -203,7 +203,7 @@ class _Meeting:
             if self._stopped.is_set() or card.name in self.channels:
                 sock.close()
                 return
-            self.channels[card.name] = channel = SocketChannel(
+            self.channels[card.name] = channel = Channel(
                 sock, card.name, timeout=self._timeout, meter=self._meter, watch=self._watch
             )
         try:

@@ -9,7 +9,6 @@ import numpy as np
 
 from gcmpc.net.channel import Channel
 from gcmpc.net.speed import LOOPBACK, MAX_ROUND_TRIP, MBIT, ORDINARY, LinkSpeed
-from gcmpc.net.transport.socket_channel import SocketChannel
 
 _MAX_ECHOES, _ECHO_SECONDS = 16, 0.02
 _BURSTS = [1 << n for n in range(16, 25)]  # they double, as TCP's window does
@@ -32,7 +31,7 @@ class Rate(msgspec.Struct):
     final: bool
 
 
-def glance(channel: SocketChannel, *, first: bool) -> LinkSpeed:
+def glance(channel: Channel, *, first: bool) -> LinkSpeed:
     """The speed that both ends agree on after a few round trips.
 
     To time the rate of a distant link takes a second or more, which a small job should not pay.
