@@ -10,8 +10,9 @@ from collections import Counter
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
+from traceback import walk_stack
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from gcmpc.cli.app import app
 from gcmpc.kernel import randomness
 from gcmpc.matching.several import Common
 from gcmpc.mpc import link
+from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.net.channel import Channel, at_once
 from gcmpc.net.transport import meeting
 from tests.jobs import JOBS, write_inputs
@@ -62,6 +64,8 @@ class Run:
     draws: dict = field(default_factory=dict)
     #: Each party's calls of its channels, after the greeting.
     transfers: Counter = field(default_factory=Counter)
+    #: The shares that were sent to open a result. All the other shares and the result give them.
+    opened: set = field(default_factory=set)
 
     def masked(self, sender, receiver):
         """The arrays that must hide what they carry. The list of the common rows is a result."""
@@ -119,9 +123,12 @@ class Stage:
             run.transfers[party_name()] = 0
             return _seat.get()[1]
 
-        def transfer(*arguments, **options):
+        def transfer(channel, outgoing, *arguments, **options):
             run.transfers[party_name()] += 1
-            real_transfer(*arguments, **options)
+            callers = (frame.f_code for frame, _ in islice(walk_stack(sys._getframe()), 5))
+            if outgoing and ShareProtocol.reveal.__code__ in callers:
+                run.opened.add(bytes(outgoing[1]))
+            real_transfer(channel, outgoing, *arguments, **options)
 
         def stranded(jobs):
             def strand(peer, job):

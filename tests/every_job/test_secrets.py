@@ -53,7 +53,10 @@ def test_what_hides_data_varies_while_all_that_a_party_knows_is_fixed(stage, pri
         )
         known_to_all = {seed: uses for seed, uses in known_to_all.items() if seed in streams}
         for link in links:
-            same = unchanged(first.masked(*link), second.masked(*link), clear.values())
+            arrays = first.masked(*link)
+            same = unchanged(arrays, second.masked(*link), clear.values())
+            if JOBS[job].is_pooled:
+                same = {at for at in same if arrays[at] not in first.opened}
             assert not same, f"{curious} can compute the arrays {sorted(same)} of {link}"
     # Coins that all know serve only for choices that the parties make alike.
     for uses in known_to_all.values():

@@ -165,7 +165,7 @@ class Evaluator:
         for link in self._links:
             their_tag, *parts = np.split(link.channel.receive_array(message.shape, np.uint8), ends)
             if not np.array_equal(their_tag, tag):
-                raise ProtocolError("the peer runs other gates than this party does")
+                raise ProtocolError(f"party {link.peer} runs other gates than this party does")
             for at, (fans, stems, others) in enumerate(levels):
                 flips, masked = parts[2 * at].reshape(stems.shape), parts[2 * at + 1]
                 products[at] ^= flips[fans.fan] & others ^ next(kept) & masked.reshape(others.shape)
