@@ -121,9 +121,7 @@ JOBS = {
     "bp vertical": pair(f"{NETWORK} {{0}}.csv --id id", LABEL, **FEW),
     "three run": trio(f"run program.py:deep {THIN}", *RUN[1:], "--input w=@c.csv:w", **FEW),
     "three match": trio(f"match {{0}}.csv --id id {OUT}"),
-    "three boost": trio(
-        f"{BOOST} --trees 1 {SMALL} --checkpoint {{0}}.saved", LABEL, **SOME | OPENS
-    ),
+    "three boost": trio(f"{BOOST} --trees 1 {SMALL} --checkpoint {{0}}.saved", LABEL, **SOME),
     "three predict": trio(f"boost predict {USE} {OUT}", after="three boost", **SOME),
     "three scorecard": trio(f"{CARD} {SMALL}", f"{LABEL} --ignore x", "--ignore z", **SOME),
     "bp infer": Job(["bp infer --model line.onnx", "bp infer b.csv --id id"], **FEW),
