@@ -74,7 +74,7 @@ def needs_bounds(what: str, who_gives: str, offers: list[str], rows: int) -> Inp
     otherwise = to_try if rows < _FEW_ROWS else "Or both give ⟦exact⟧."
     return InputError(
         f"{what} with noise needs a bound",
-        f"The noise is as large as the bound, so that it hides any one person's amounts. "
+        "The noise is as large as the bound, so that it hides any one person's amounts. "
         f"{who_gives} {' and '.join(offers)}. {otherwise}",
         kind=Failure.BOUND,
     )
@@ -114,10 +114,8 @@ def clip(
     if persons is None:
         return amounts.clip(low, high)
     lows, highs = _apart(amounts, persons)
-    total, limit = (
-        np.where(amounts > 0, highs[persons], lows[persons]),
-        np.where(amounts > 0, high, -low),
-    )
+    total = np.where(amounts > 0, highs[persons], lows[persons])
+    limit = np.where(amounts > 0, high, -low)
     # Truncation and the step down leave no room for a rounding error to pass the bound.
     scaled = amounts * (limit / np.maximum(total, 1) * (1 - 1e-12))
     return np.where(total > limit, scaled.astype(np.int64), amounts)

@@ -6,17 +6,33 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.disclosure.limits import DEFAULT_EPSILON
+from gcmpc.disclosure.limits import DEFAULT_EPSILON, peer_row_limit
 from gcmpc.errors import InputError
-from gcmpc.joining.common import Match
-from gcmpc.joining.grouped import Group, Join, as_groups
+from gcmpc.joining.grouped import Group, Join, agreed, as_groups
 from gcmpc.joining.settings import DEFAULT_MAX_GROUPS, DEFAULT_ROWS_PER_ID, TotalsSettings
 from gcmpc.joining.totals import QueryResult
+from gcmpc.matching.revealed import common_rows
 from gcmpc.session import Session
 from gcmpc.settings import checked
-from gcmpc.table import as_table
-from gcmpc.table.identifiers import IdMatch, Key
-from gcmpc.vertical.site import site_for
+from gcmpc.table import Table, as_table
+from gcmpc.table.identifiers import IdMatch, Key, identifiers, note_matched
+from gcmpc.vertical.site import Site, site_for
+
+
+class Match:
+    """One party's side. Bad identifiers are refused before the peer is met."""
+
+    def __init__(self, table: Table, key: Key, max_peer_rows: int | None = None) -> None:
+        self._table, self._key, self._limit = table, key, peer_row_limit(table.rows, max_peer_rows)
+        self._identifiers = identifiers(table, key)
+
+    def run(self, session: Session, site: Site) -> tuple[NDArray[np.intp], dict[str, int]]:
+        """The common rows in the order that all have, and each peer's number of rows."""
+        session.agree("match", agreed(self._key))
+        with site.working(session):
+            rows, peer_rows = common_rows(session, self._identifiers, self._limit, site)
+        note_matched(self._table, self._key, rows)
+        return rows, peer_rows
 
 
 def match(
@@ -53,10 +69,8 @@ def match(
     if ids is None and len(table.names) == 1:
         ids = table.names
     job = Match(table, _key(ids, id_match), max_peer_rows)
-    site = site_for(
-        session, client, worker_address, worker_listen, allow_workers, allow_unencrypted
-    )
-    return job.run(session, site)[0]
+    workers = client, worker_address, worker_listen, allow_workers, allow_unencrypted
+    return job.run(session, site_for(session, *workers))[0]
 
 
 def join(
@@ -106,10 +120,8 @@ def join(
     table, key = as_table(data, source="data"), _key(ids, id_match, _names("person", person))
     settings = TotalsSettings(epsilon, exact, min_count, max_groups, max_groups_per_id, to)
     job = Join(table, key, settings, by, _names("sum", sum), bound, wide, max_peer_rows)
-    site = site_for(
-        session, client, worker_address, worker_listen, allow_workers, allow_unencrypted
-    )
-    result = job.run(session, site)
+    workers = client, worker_address, worker_listen, allow_workers, allow_unencrypted
+    result = job.run(session, site_for(session, *workers))
     return None if result is None else as_groups(result)
 
 
@@ -154,10 +166,8 @@ def query(
     settings = TotalsSettings(epsilon, exact, min_count, max_groups, max_groups_per_id, to)
     limits = max_rows_per_id, _rule(id_match), max_peer_rows
     job = Query(as_table(table, source="table"), parse(sql), session.role, settings, bound, *limits)
-    site = site_for(
-        session, client, worker_address, worker_listen, allow_workers, allow_unencrypted
-    )
-    return job.run(session, site)
+    workers = client, worker_address, worker_listen, allow_workers, allow_unencrypted
+    return job.run(session, site_for(session, *workers))
 
 
 def _key(ids: object, id_match: IdMatch | None, person: tuple[str, ...] = ()) -> Key:

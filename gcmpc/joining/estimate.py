@@ -31,9 +31,7 @@ def cost(tally: Tally, fewest: int, most: int, speed: LinkSpeed) -> Estimate:
     bins, cells = costs.padded(owner.side.rows, most)[1], plan.cells[0] * plan.cells[1]
     runtime = Runtime(dry := _DryRun(speed, 64 * bins))
     items = np.zeros((owner.width, 1), np.uint64), np.zeros((helper.width, 1), np.uint64)
-    joined = JoinedBins(
-        tally, runtime, *items, runtime.boolean([0]), plan.crossing and tally.circuit
-    )
+    joined = JoinedBins(tally, runtime, *items, runtime.boolean([0]), tally.circuit)
     vectors, slots = plan.words * helper.lines, bins * joined.figures().shape[-1]
     rows = owner.side.rows, helper.side.rows
     size, work, rounds = costs.of_membership(*rows, helper.width, speed, dry.ots)

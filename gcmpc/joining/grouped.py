@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, offer, with_margin
 from gcmpc.disclosure.limits import peer_row_limit
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
-from gcmpc.joining.amounts import NARROW, WIDE, as_decimal, as_words, in_form
-from gcmpc.joining.common import agreed
-from gcmpc.joining.forms import Form
+from gcmpc.joining.forms import NARROW, WIDE, Form, as_decimal, as_words, in_form
 from gcmpc.joining.opening import Total
 from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows, numbered
@@ -22,6 +20,7 @@ from gcmpc.joining.settings import MAX_GROUPS, TotalsSettings
 from gcmpc.joining.totals import QueryResult, totals
 from gcmpc.roles import ROLES, Role, other
 from gcmpc.session import Session
+from gcmpc.settings import named
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key, identifiers, persons, written
 from gcmpc.table.limits import MAX_ROWS, quoted
@@ -55,6 +54,11 @@ def as_groups(result: QueryResult) -> list[Group]:
         Group(name, count, dict(zip(labels[1:], sums, strict=True)), *margins[at : at + 1])
         for at, (name, count, *sums) in enumerate(result.rows)
     ]
+
+
+def agreed(key: Key) -> dict[str, object]:
+    """What both parties' keys must have in common."""
+    return {"the number of ⟦id⟧ columns": len(key.columns)} | named({"id_match": key.match})
 
 
 class JoinShape(msgspec.Struct):
@@ -161,16 +165,15 @@ class Join:
 
     def _refuse(self, offers: list[str]) -> None:
         if offers:
-            raise needs_bounds(
-                "a sum", "The peer sees it. The column's owner gives", offers, self._shape.rows
-            )
+            who = "The column's owner gives one, which the peer sees:"
+            raise needs_bounds("a sum", who, offers, self._shape.rows)
 
     def _values(self, peer_rows: int) -> list[NDArray[Any]]:
         form, exact = self._shape.form(peer_rows), self._settings.exact
         return [in_form(x, form, name) if exact else x for name, x in self._amounts.items()]
 
     def _plan(self, role: Role, shapes: dict[Role, JoinShape]) -> TotalsPlan:
-        settings, (a, b) = self._settings, (shapes[role] for role in ROLES)
+        settings, exact, a, b = self._settings, self._settings.exact, shapes["a"], shapes["b"]
         if a.groups and b.groups:
             raise PeerError(
                 "both parties give ⟦by⟧",
@@ -182,7 +185,7 @@ class Join:
         for source in ROLES:
             for ends in shapes[source].bounds:
                 figure = Figure(source, shapes[source].form(shapes[other(source)].rows))
-                if not settings.exact:
+                if not exact:
                     try:
                         figure = Figure.bounded(source, checked_bounds({"peer": ends})["peer"])
                     except InputError:
@@ -190,14 +193,9 @@ class Join:
                 figures.append(replace(figure, title=next(titles) if source == role else ""))
         has_persons, groups = "person" in self._rows.columns, shapes[owner].groups
         reach = settings.max_groups_per_id if has_persons and groups else None
-        return TotalsPlan(
-            TableSide(owner, shapes[owner].rows, groups, reach or 1, 1 if groups else None),
-            TableSide(other(owner), shapes[other(owner)].rows),
-            tuple(figures),
-            settings,
-            has_persons=has_persons,
-            open_names=settings.exact,
-        )
+        own = TableSide(owner, shapes[owner].rows, groups, reach or 1, 1 if groups else None)
+        sides = own, TableSide(other(owner), shapes[other(owner)].rows)
+        return TotalsPlan(*sides, figures, settings, has_persons=has_persons, open_names=exact)
 
 
 def _groups(table: Table, by: str, settings: TotalsSettings) -> tuple[list[str], NDArray[np.intp]]:

@@ -31,9 +31,8 @@ def by_group(
     if owner.groups < 2:
         return values.sum(axis=-1)[..., None]
     own = groups.astype(np.uint16)[None][: runtime.me == owner.role]
-    columns = Columns(
-        {owner.role: (owner.groups,), other(owner.role): ()}, own, values.size // len(groups)
-    )
+    bins = {owner.role: (owner.groups,), other(owner.role): ()}
+    columns = Columns(bins, own, values.size // len(groups))
     histogram = runtime.histogram(columns, 64)
     histogram.prepare(columns.vectors, report)
     return values.sum_by(histogram)
@@ -140,7 +139,6 @@ def _between_circuit(quantile: Quantile, shape: tuple[int, ...]) -> SharingCircu
     c = SharingCircuit()
     low, high = (c.enter(name, 64, shape).reinterpret(Int(64)) for name in ("low", "high"))
     rest = c.enter("rest", 16, shape, bitwise=True)
-    c.leave(
-        "words", quantile.form.limbs(low * quantile.share.denominator + (high - low) * rest), 64
-    )
+    between = low * quantile.share.denominator + (high - low) * rest
+    c.leave("words", quantile.form.limbs(between), 64)
     return c

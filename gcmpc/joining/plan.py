@@ -1,6 +1,6 @@
 """What is public about totals over two tables. `join` and `query` each make such a plan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -84,12 +84,12 @@ class TotalsPlan:
     owner: TableSide
     helper: TableSide
     #: The first counts the identifiers, and decides which groups are shown.
-    figures: tuple[Figure, ...]
+    figures: Sequence[Figure]
     settings: TotalsSettings
     kind: Kind = "inner"
     #: Where conditions or figures read both parties' rows, their circuit for so many bins.
     crossing: Callable[["TotalsPlan", int], SharingCircuit] | None = None
-    quantiles: tuple[Quantile, ...] = ()
+    quantiles: Sequence[Quantile] = ()
     #: Whether one person may have several identifiers, and counts once all the same.
     has_persons: bool = False
     #: Whether the names of all groups are told beforehand, and not only those that are shown.
@@ -103,7 +103,7 @@ class TotalsPlan:
 
     @property
     def forms(self) -> list[Form]:
-        return [each.form for each in self.figures + self.quantiles]
+        return [figure.form for figure in self.figures] + [each.form for each in self.quantiles]
 
     @property
     def words(self) -> int:

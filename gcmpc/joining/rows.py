@@ -67,10 +67,8 @@ def within_limits(plan: TotalsPlan, side: TableSide, rows: OwnRows) -> OwnRows:
         keys = who * len(rows.names) + rows.groups
         _, firsts, of_row = np.unique(keys, return_index=True, return_inverse=True)
         # By a hash, so that no group is favoured.
-        pairs = zip(rows.ids[firsts].tolist(), rows.groups[firsts].tolist(), strict=True)
-        hashes = [
-            zlib.crc32(ascii((rows.identifiers[i], rows.names[g])).encode()) for i, g in pairs
-        ]
+        pairs = ((rows.identifiers[rows.ids[at]], rows.names[rows.groups[at]]) for at in firsts)
+        hashes = [zlib.crc32(ascii(pair).encode()) for pair in pairs]
         order = np.lexsort((np.array(hashes), who[firsts]))
         kept = _first(plan, who[firsts], order, side.groups_per_id, "groups", "Both give")
         rows = rows.take(np.isin(of_row, kept))

@@ -37,10 +37,8 @@ class TotalsSettings:
         if self.min_count is None:
             self.min_count = DEFAULT_MIN_COUNT * self.exact
         self.min_count = checked("min_count", self.min_count, range(10**9))
-        if self.max_groups_per_id is not None:
-            self.max_groups_per_id = checked(
-                "max_groups_per_id", self.max_groups_per_id, range(1, 1025)
-            )
+        if (most := self.max_groups_per_id) is not None:
+            self.max_groups_per_id = checked("max_groups_per_id", most, range(1, 1025))
 
     @property
     def spent(self) -> Decimal | None:

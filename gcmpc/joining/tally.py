@@ -45,7 +45,7 @@ class Tally:
 
     def __call__(self, runtime: Runtime, sizes: Bucketing, batch: Items) -> Iterator[Tallied]:
         owner, helper, plan, link = self.owner, self.helper, self.owner.plan, runtime.link
-        is_owner, circuits = runtime.me == plan.owner.role, plan.crossing and cache(self.circuit)
+        is_owner, circuits = runtime.me == plan.owner.role, cache(self.circuit)
         oprf = OprfReceiver(link) if is_owner else OprfSender(link, sizes.peer_capacity)
         lanes = owner.slots * (helper.slots + 1) * helper.lines
         figures, groups = list[Arithmetic](), list[NDArray[np.uint16]]()
@@ -62,11 +62,11 @@ class Tally:
             own = np.zeros((owner.width, len(matched)), np.uint64)
             if is_owner:
                 own[:, bins] = items[:, 2:].T
-            for part in mpc.chunks(len(matched), lanes * (plan.words + 8 * bool(circuits))):
+            for part in mpc.chunks(len(matched), lanes * (plan.words + 8 * bool(plan.crossing))):
                 shares = own[:, part], theirs[:, part], matched[part]
                 joined = JoinedBins(self, runtime, *shares, circuits)
                 figures.append(joined.figures())
-                groups.append(joined.groups)
+                groups.append(joined.groups.ravel())
                 if plan.has_persons or plan.quantiles:
                     counts.append(joined.counts().share)
                 is_last = count == buckets and part.stop == len(matched)
@@ -96,18 +96,15 @@ class JoinedBins:
         own: Words,
         theirs: Words,
         matched: Boolean,
-        circuits: Callable[[int], SharingCircuit] | None,
+        circuits: Callable[[int], SharingCircuit],
     ) -> None:
         owner, helper, plan = tally.owner, tally.helper, tally.owner.plan
         self._runtime, self._plan, self._owner, self._helper = runtime, plan, owner, helper
         self._own, self._theirs, self._stand_in = own, theirs, tally.stand_in
         self._bins = len(matched)
         #: The group of each of the owner's slots in each bin.
-        self._groups = (
-            owner.read(own, "group") if owner.side.groups else np.zeros((1, 1, self._bins))
-        )
-        self.groups = self._groups.astype(np.uint16).ravel()
-        if circuits:
+        self.groups = (owner.read(own, "group") if owner.side.groups else own[:0]).astype(np.uint16)
+        if plan.crossing:
             inputs = {name: self._helpers(name).swapaxes(0, 1) for name in helper.side.terms}
             if runtime.me == owner.side.role:
                 inputs |= {name: owner.read(own, name) for name in owner.side.terms}
@@ -211,7 +208,7 @@ class JoinedBins:
         if not owner.side.groups:
             slots = slots.any()[None]
         elif owner.side.apart:
-            slots = first_of_each(self._runtime, owner.side, slots, self._groups)
+            slots = first_of_each(self._runtime, owner.side, slots, self.groups)
         return slots.to_arithmetic(64)[None]
 
     def _merged(self, values: Arithmetic) -> Arithmetic:
@@ -220,6 +217,6 @@ class JoinedBins:
             return values
         slots = [values[:, 0]]
         for at in range(1, self._owner.slots):
-            carried = self._private(self._groups[at] == self._groups[at - 1]) * slots[-1]
+            carried = self._private(self.groups[at] == self.groups[at - 1]) * slots[-1]
             slots[-1:] = slots[-1] - carried, values[:, at] + carried
         return mpc.stack(slots, axis=1)

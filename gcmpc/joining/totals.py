@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.errors import printable
@@ -16,7 +15,7 @@ from gcmpc.joining.opening import Total, open_totals
 from gcmpc.joining.ordering import Ordering
 from gcmpc.joining.plan import TotalsPlan
 from gcmpc.joining.rows import OwnRows, placed, within_limits
-from gcmpc.joining.tally import Tallied, Tally
+from gcmpc.joining.tally import Tally
 from gcmpc.matching.buckets import Buckets
 from gcmpc.progress import notices
 from gcmpc.roles import other
@@ -69,7 +68,9 @@ def totals(
     if plan.has_persons or plan.quantiles:
         with session.meter.phase("ordering"):
             counts = np.concatenate([part for bucket in tallied for part in bucket.counts], axis=-1)
-            slots = slots * counts.shape[-1] + _bins(buckets, tallied, counts.shape[-1], ids)
+            if len(ids):
+                bins = buckets.bins([bucket.bins for bucket in tallied], counts.shape[-1])
+                slots = slots * counts.shape[-1] + bins[ids]
             rows = replace(rows, columns=rows.columns | {"slot": slots})
             ordering = Ordering(runtime, plan, np.hstack(list(counts)), rows)
             people = ordering.people() if plan.has_persons else people
@@ -100,18 +101,6 @@ def _consent(session: Session, plan: TotalsPlan, pays: bool) -> None:
             f"These totals have no noise. {printable(session.channel.peer)} has "
             f"{peer.groups:,} groups and {sums} summed columns."
         )
-
-
-def _bins(
-    buckets: Buckets, tallied: list[Tallied], count: int, ids: NDArray[np.intp]
-) -> NDArray[np.intp]:
-    """The owner's bins of these identifiers, among the `count` bins of all buckets."""
-    of_identifier, is_real = np.zeros(buckets.rows.size, np.intp), buckets.rows >= 0
-    if len(ids):
-        firsts = np.arange(0, count, count // len(tallied))[:, None]
-        bins = np.array([bucket.bins for bucket in tallied]) + firsts
-        of_identifier[buckets.rows[is_real]] = bins[is_real]
-    return of_identifier[ids]
 
 
 def _note_small_groups(plan: TotalsPlan, found: list[Total]) -> None:

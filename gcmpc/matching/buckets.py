@@ -148,6 +148,17 @@ class Buckets:
         batches = runner.run(partial(_work, steps, self.plan), report)
         return [result for batch in batches for result in batch]
 
+    def by_row(self, results: Sequence[Any]) -> NDArray[Any]:
+        """From each bucket's array with a line for each item, those of the identifiers in order."""
+        lines, rows = np.concatenate(results), self.rows.ravel()
+        places = np.empty(np.count_nonzero(rows >= 0), np.intp)
+        places[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+        return lines.take(places, axis=0)
+
+    def bins(self, bins: Sequence[Any], count: int) -> NDArray[np.intp]:
+        """Each identifier's cuckoo bin, among the `count` bins of all buckets."""
+        return self.by_row([own + at * (count // len(bins)) for at, own in enumerate(bins)])
+
     def _hash(self, identifiers: Sequence[str], salt: bytes, spread: Spread) -> Blocks:
         starts = range(0, len(identifiers), CHUNK_ROWS)
         parts = [identifiers[start : start + CHUNK_ROWS] for start in starts]
@@ -170,9 +181,8 @@ class Buckets:
         for bucket, own_places, rows in zip(items, places, np.split(order, cuts), strict=True):
             own = hashes.take(rows, axis=0)
             if ((own[1:, 0] == own[:-1, 0]) & (own[1:, 1] == own[:-1, 1])).any():
-                raise InputError(
-                    "an identifier repeats", "Keep one row for each.", kind=Failure.IDENTIFIERS
-                )
+                hint = "Keep one row for each."
+                raise InputError("an identifier repeats", hint, kind=Failure.IDENTIFIERS)
             if (count := len(rows)) > plan.capacity:
                 raise sizes.bad_luck()
             own_places[:count], bucket[:count, :2], bucket[:count, 2:] = rows, own, values[rows]
@@ -185,11 +195,8 @@ def _check_sizes(session: Session, offers: dict[str, Offer], dummies: int) -> No
     names = {role: printable(name) for name, role in session.roles.items()}
     why = "The limit keeps a party from listing the other's customers by trying every candidate."
     for limiter, party in permutations([session.role, *session.peers], 2):
-        rows, accepts, name = (
-            offers[party].rows - dummies,
-            offers[limiter].accepts,
-            names[party],
-        )
+        rows, accepts = offers[party].rows - dummies, offers[limiter].accepts
+        name = names[party]
         if rows > accepts and limiter == session.role:
             raise InputError(
                 f"{name} would match {rows:,} identifiers against yours, and the limit is "

@@ -46,9 +46,8 @@ class OprfReceiver:
         sums = np.empty((WORDS, tiles, WORD_BITS, TILE // 8), np.uint8)
         zeros = np.zeros(tiles * TILE // 8, np.uint8)
         for word, own in enumerate(self._seeds):
-            backend().ot_choose(
-                *_stretch(self._nonces, tiles), own, zeros, sums[word], labels[word]
-            )
+            stretch = _stretch(self._nonces, tiles)
+            backend().ot_choose(*stretch, own, zeros, sums[word], labels[word])
             sums[word] ^= _by_bit(_word(table, word), tiles)
         self._channel.send_array(sums, ahead=ahead)
         read = [okvs.decode(plane[None, :cells], places) for plane in labels]

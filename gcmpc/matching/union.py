@@ -89,18 +89,16 @@ def align_rows(
         )
         if dummies:
             session.account.charge(spent, delta_for(spent))
-        own, matched, bins = map(np.stack, zip(*buckets.run(_in_buckets), strict=True))
-        own = own[is_real := buckets.rows >= 0]
+        pseudonyms, shares, bins = zip(*buckets.run(_in_buckets), strict=True)
+        own, matched = buckets.by_row(pseudonyms), np.concatenate(shares)
         if buckets.plan.is_smaller:
-            bins = (bins + np.arange(len(bins))[:, None] * matched.shape[1])[is_real]
-            union = _send_missing(session, buckets.peer_rows, own, matched.ravel(), bins)
+            union = _send_missing(session, buckets, own, matched, buckets.bins(bins, len(matched)))
         else:
-            union = _receive_missing(session, buckets.peer_rows, own, matched.ravel())
+            union = _receive_missing(session, buckets.peer_rows, own, matched)
     places, rows = find(own, union), np.full(len(union), -1, np.intp)
     if (places < 0).any():
         raise ProtocolError("the peer left rows out of the union")
-    rows[places] = buckets.rows[is_real]
-    rows[rows >= len(identifiers)] = -1
+    rows[places[: len(identifiers)]] = np.arange(len(identifiers))
     common, peer_rows = len(own) + buckets.peer_rows - len(union), buckets.peer_rows - len(dummies)
     if dummies:  # half of a party's dummies match, on average
         estimate = max(min(common - len(dummies) // 2, len(identifiers), peer_rows), 0)
@@ -121,10 +119,8 @@ def _dummies(session: Session, epsilon: Decimal) -> list[str]:
     own, scale = session.role, 1 / Fraction(epsilon)
     shift = noise.rarely_reached(scale, 1, delta_for(epsilon) / 2)  # a cut draw gives a count away
     drawn = shift + int(noise.laplace(session.random, scale, 1)[0])
-    return [f"\npool {own} {index}" for index in range(2 * shift)] + [
-        f"\npool {other(own)} {index}" if index < drawn else f"\nspare {own} {index}"
-        for index in range(2 * shift)
-    ]
+    second = (f"pool {other(own)}" if at < drawn else f"spare {own}" for at in range(2 * shift))
+    return [f"\n{name} {at}" for at, each in enumerate(second) for name in (f"pool {own}", each)]
 
 
 def _in_buckets(
@@ -140,7 +136,7 @@ def _in_buckets(
 
 
 def _send_missing(
-    session: Session, peer_rows: int, own: Blocks, matched: Bits, bins: NDArray[np.intp]
+    session: Session, buckets: Buckets, own: Blocks, matched: Bits, bins: NDArray[np.intp]
 ) -> Blocks:
     runtime, channel, link = session.runtime, session.channel, session.runtime.link
     # One shuffle over all buckets: the peer knows the bucket of each of its own identifiers.
@@ -156,7 +152,7 @@ def _send_missing(
     missing = int(channel.receive_array((1,), np.uint64)[0])
     if missing > len(own):
         raise ProtocolError("the peer lacks more rows than there are")
-    return channel.receive_array((peer_rows + missing, 2), np.uint64)
+    return channel.receive_array((buckets.peer_rows + missing, 2), np.uint64)
 
 
 def _receive_missing(session: Session, peer_rows: int, own: Blocks, matched: Bits) -> Blocks:

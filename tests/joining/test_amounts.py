@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import InputError
-from gcmpc.joining.amounts import NARROW, WIDE, WORD_BITS, as_decimal, as_words
+from gcmpc.joining.forms import NARROW, WIDE, WORD_BITS, as_decimal, as_words
 from gcmpc.table import as_table, read_table
 
 

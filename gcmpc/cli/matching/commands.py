@@ -77,14 +77,13 @@ def match(files: JoinedFiles, keys: KeyOptions, spreading: ClusterOptions, peers
     """
 
     def prepare(seat: Seat) -> Job:
-        from gcmpc.joining.common import Match
+        from gcmpc.joining.api import Match
         from gcmpc.session.saving import save_result
 
         path, key, table = files.path(seat, "a"), _key(seat, keys), files.table(seat)
+        is_shown = path or not (files.out or peers.json)
         matching, site = Match(table, key, keys.max_peer_rows), spreading.start(seat, peers.timeout)
-        encode = (
-            results.rows_encoder(table, path) if path or not (files.out or peers.json) else None
-        )
+        encode = results.rows_encoder(table, path) if is_shown else None
 
         def job(session: "Session") -> Result:
             rows, peer_rows = matching.run(session, site)
@@ -134,10 +133,8 @@ def join(
         groups, columns = ([n for n in seat.mine(names) if n not in left] for names in (by, sums))
         if len(groups) > 1:
             raise InputError("--by is given more than once", "Put the groups in one column.")
-        bounds, group = _own_bounds(seat, bound, sums, columns), groups[0] if groups else None
-        own = Join(
-            table, key, settings, group, columns, bounds, wide, keys.max_peer_rows, seat.local
-        )
+        limits = _own_bounds(seat, bound, sums, columns), wide, keys.max_peer_rows
+        own = Join(table, key, settings, next(iter(groups), None), columns, *limits, seat.local)
         site = spreading.start(seat, peers.timeout)
 
         def job(session: "Session") -> Result:
@@ -146,14 +143,10 @@ def join(
                 for at in np.flatnonzero(lacking & session.channel.exchange_array(lacking)):
                     table.find(named[at])
             found = own.run(session, site)
-            result = {"groups": found and [*map(results.fields, as_groups(found))]}
+            listed = found and [*map(results.fields, as_groups(found))]
+            result = {"groups": listed, "min_count": own.plan.threshold}
             noise = {} if settings.exact else {"epsilon": settings.epsilon}
-            return {
-                **result,
-                "min_count": own.plan.threshold,
-                **noise,
-                **files.save(session, path, found),
-            }
+            return result | noise | files.save(session, path, found)
 
         return job
 
@@ -197,10 +190,8 @@ def query(
         site = spreading.start(seat, peers.timeout)
 
         def job(session: "Session") -> Result:
-            found = results.finite(own.run(session, site))
-            return (results.fields(found) if found else {"rows": None}) | files.save(
-                session, path, found
-            )
+            found = own.run(session, site)
+            return results.of_query(found) | files.save(session, path, found)
 
         return job
 

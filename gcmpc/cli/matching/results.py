@@ -33,9 +33,7 @@ def rows_encoder(table: "Table", path: Path | None) -> "Callable[[NDArray[np.int
     def encode(rows: "NDArray[np.intp]") -> bytes:
         texts = {name: c.texts if is_csv else [*map(_stored, c.texts)] for name, c in cells.items()}
         columns = {n: np.array(texts[n], object)[c.codes[rows]].tolist() for n, c in cells.items()}
-        if (
-            path is None or is_csv
-        ):  # between semicolons 1.234 may be 1234, which commas would change
+        if not path or is_csv:  # between semicolons 1.234 may be 1234, which commas would change
             return format_csv(columns, ";" if table.locale.separator == ";" else ",").encode()
         return encode_table(path, columns)
 
@@ -66,11 +64,11 @@ def fields(found: "Group | QueryResult") -> Result:
     return {k: x for k, x in vars(found).items() if k != "noisy" and (k, x) != ("margins", None)}
 
 
-def finite(found: "QueryResult | None") -> "QueryResult | None":
+def of_query(found: "QueryResult | None") -> Result:
     """JSON has no way to write an infinite number."""
     for row in found.rows if found else ():
         row[:] = [None if isinstance(x, float) and not math.isfinite(x) else x for x in row]
-    return found
+    return fields(found) if found else {"rows": None}
 
 
 def as_columns(found: "QueryResult") -> dict[str, list[Any]]:
@@ -116,16 +114,9 @@ def show_query(result: Result, line: str = "row") -> str:
 
 def show_explanation(result: Result) -> str:
     margins = [f"{name}: ± {_shown(margin)}" for name, margin in (result["margins"] or {}).items()]
-    parts = {
-        "Plan": result["plan"],
-        "Who learns what": result["who_learns_what"],
-        "Margins": margins,
-    }
-    return "\n\n".join(
-        "\n  ".join([f"{title}:", *map(printable, lines)])
-        for title, lines in parts.items()
-        if lines
-    )
+    parts = [["Plan:", *result["plan"]], ["Who learns what:", *result["who_learns_what"]]]
+    parts += [["Margins:", *margins]] if margins else []
+    return "\n\n".join("\n  ".join(map(printable, lines)) for lines in parts)
 
 
 def _shown(cell: object, margin: object = None) -> str:

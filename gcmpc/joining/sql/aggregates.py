@@ -98,9 +98,8 @@ class Aggregates:
             figure = Figure(None, per_row=self.bounds is not None)
             if bound:
                 figure = replace(figure, bound=(0, _most_rows(node, bound)), per_row=False)
-            return Aggregate(
-                [self._add(figure, argument and _known(argument), name)], is_count=True
-            )
+            counted = argument and _known(argument)
+            return Aggregate([self._add(figure, counted, name)], is_count=True)
         assert argument is not None
         if self.bounds is None:
             return self._exact(call, argument, name)

@@ -14,7 +14,6 @@ from functools import cache, reduce
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import sqlglot
 from numpy.typing import NDArray
 from sqlglot import exp
 
@@ -58,26 +57,15 @@ _OTHERS = (
     "NullSafeEQ NullSafeNEQ Case Coalesce Least Greatest Add Sub Mul Div Neg Abs Cast And Or Not Is"
 )
 _SUPPORTED = (*_COMPARISONS, *(getattr(exp, name) for name in _OTHERS.split()))
-#: In sqlglot's own dialect, by its names for a node's parts.
-_REWRITES: dict[type, str] = {
-    exp.Between: ":x_this >= :x_low AND :x_this <= :x_high",
-    exp.Nullif: "CASE WHEN :x_this = :x_expression THEN NULL ELSE :x_this END",
-    exp.If: "CASE WHEN :x_this THEN :x_true ELSE :x_false END",
-    exp.DateDiff: "CAST(:x_this AS DATE) - CAST(:x_expression AS DATE)",
-}
-#: The type of a sum or a difference.
-_SUMS: dict[tuple[Type, str, Type], Type] = {
-    ("number", "+", "number"): "number",
-    ("number", "-", "number"): "number",
-    ("date", "+", "number"): "date",
-    ("number", "+", "date"): "date",
-    ("date", "-", "number"): "date",
-    ("date", "-", "date"): "number",
-    ("timestamp", "-", "timestamp"): "interval",
-    ("timestamp", "+", "interval"): "timestamp",
-    ("timestamp", "-", "interval"): "timestamp",
-    ("interval", "+", "interval"): "interval",
-    ("interval", "-", "interval"): "interval",
+#: By the types of its two parts, the type of a sum, and that of a difference.
+_SUMS: dict[tuple[Type, Type], tuple[Type | None, Type | None]] = {
+    ("number", "number"): ("number", "number"),
+    ("date", "number"): ("date", "date"),
+    ("number", "date"): ("date", None),
+    ("date", "date"): (None, "number"),
+    ("timestamp", "timestamp"): (None, "interval"),
+    ("timestamp", "interval"): ("timestamp", "timestamp"),
+    ("interval", "interval"): ("interval", "interval"),
 }
 _COMMON: dict[frozenset[Type], Type] = {
     frozenset({"date", "timestamp"}): "timestamp",
@@ -117,19 +105,18 @@ def _simplified(node: Node) -> Node:
     node = node.unnest()
     if len(roles_in(node)) < 2 and FOUND not in node.walk():
         return node.copy()
-    this, kind = node.this, type(node)
-    if kind in _REWRITES and (
-        kind is not exp.DateDiff or node.text("unit").upper() in ("DAY", "DAYS")
-    ):
-        parts: dict[str, Any] = {"false": exp.null()} | {
-            k: v for k, v in node.copy().args.items() if v
-        }
-        node = exp.replace_placeholders(
-            sqlglot.parse_one(_REWRITES[kind]), **{f"x_{key}": x for key, x in parts.items()}
-        )
-    elif isinstance(node, exp.In):
-        node = exp.or_(*(this.eq(member.copy()) for member in node.expressions))
     node = node.copy()
+    this, parts = node.this, node.args
+    if isinstance(node, exp.Between):
+        node = exp.and_(this >= parts["low"], this <= parts["high"])
+    elif isinstance(node, exp.In):
+        node = exp.or_(*map(this.eq, node.expressions))
+    elif isinstance(node, exp.Nullif):
+        node = exp.case().when(this.eq(node.expression), exp.null()).else_(this)
+    elif isinstance(node, exp.DateDiff) and node.text("unit").upper() in ("DAY", "DAYS"):
+        node = exp.cast(this, "DATE") - exp.cast(node.expression, "DATE")
+    elif isinstance(node, exp.If):
+        node = exp.case().when(this, parts["true"]).else_(parts.get("false") or exp.null())
     if isinstance(node, exp.Case) and node.this:
         for case in node.args["ifs"]:
             case.set("this", node.this.eq(case.this))
@@ -196,9 +183,8 @@ class Crossing:
         """The figure in a form that its value reaches by shifts alone."""
         unit, bits = self.sizes[at]
         if not noisy:
-            return replace(
-                figure, form=Form(tuple(1 << p for p in range(0, bits, LIMB_BITS)), unit)
-            )
+            radix = tuple(1 << place for place in range(0, bits, LIMB_BITS))
+            return replace(figure, form=Form(radix, unit))
         coarser = unit * 2 ** max(math.ceil(math.log2(figure.form.unit / unit)), 0)
         low, high = (end * figure.form.unit / coarser for end in figure.bound)
         return replace(figure, form=Form(unit=coarser), bound=(math.floor(low), math.ceil(high)))
@@ -273,11 +259,8 @@ def _encoded(
         days, time = np.divmod(values, MICROSECONDS_A_DAY)
         days += _DAYS_BEFORE_1970
         unfit = (days < 0) | (days >= 1 << _DAY_BITS)
-        forms = {
-            "date": days,
-            "day": 2 * days + (time > 0),
-            "timestamp": days * MICROSECONDS_A_DAY + time,
-        }
+        moments = days * MICROSECONDS_A_DAY + time
+        forms = {"date": days, "day": 2 * days + (time > 0), "timestamp": moments}
         numbers = np.where(unfit, 0, forms[encoding])
     else:
         numbers = values.astype(np.int64)
@@ -422,11 +405,11 @@ class _Compiler:
 
 
 def _sum(node: Node, x: SqlValue, y: SqlValue) -> SqlValue:
-    sign, types = "+" if isinstance(node, exp.Add) else "-", [v.type or "number" for v in (x, y)]
+    subtracts, types = isinstance(node, exp.Sub), [v.type or "number" for v in (x, y)]
     if {"timestamp", "interval"} & set(types):
         types = ["timestamp" if type == "date" else type for type in types]
-    x, y = _as_type(node, _SUMS.get((types[0], sign, types[1])), x, y)
-    number = x.number + y.number if sign == "+" else x.number - y.number
+    x, y = _as_type(node, _SUMS.get((types[0], types[1]), (None, None))[subtracts], x, y)
+    number = x.number - y.number if subtracts else x.number + y.number
     return replace(x, number=number, nulls=x.nulls + y.nulls)
 
 

@@ -19,9 +19,8 @@ _KINDS = {
 def explanation(query: Query) -> dict[str, Any]:
     """The `plan`, `who_learns_what`, and by figure the expected `margins`."""
     statement, own = query.statement, query.shape
-    plan = query.plan(
-        {query.role: own, other(query.role): QueryShape(own.rows, own.rows_per_id, 1)}
-    )
+    alike = QueryShape(own.rows, own.rows_per_id, groups=1)
+    plan = query.plan({query.role: own, other(query.role): alike})
     steps = []
     for role in ROLES:
         source, side = statement.sources[role], plan.side(role)

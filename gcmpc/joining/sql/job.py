@@ -75,10 +75,8 @@ class Query:
     ) -> None:
         self._table, self.role, self._settings, self._id_match = table, role, settings, id_match
         limit = checked("max_rows_per_id", max_rows_per_id, range(1, MAX_ROWS_PER_ID + 1))
-        self.shape, self._limit = (
-            QueryShape(table.rows, limit),
-            peer_row_limit(table.rows, max_peer_rows),
-        )
+        self.shape = QueryShape(table.rows, limit)
+        self._limit = peer_row_limit(table.rows, max_peer_rows)
         self._tree, self._bounds = tree, checked_bounds(bound)
         make_plain_subquery(tree)
         used = {column.name.lower() for column in tree.find_all(exp.Column, exp.Identifier)}
@@ -127,7 +125,8 @@ class Query:
             elif at in crossing.sizes:
                 figures[at] = crossing.in_its_form(at, figure, noisy=not settings.exact)
         summing = {figure.source for figure in figures if not figure.distinct}
-        sides, groups_left, reach_left = {}, settings.max_groups, settings.max_groups_per_id
+        sides: list[TableSide] = []
+        groups_left, reach_left = settings.max_groups, settings.max_groups_per_id
         for role in helper, owner:
             shape, rows = shapes[role], statement.sources[role]
             apart = bool(crossing.terms[role] or (role == owner and quantiles))
@@ -137,30 +136,18 @@ class Query:
             groups, reach = 0, 1
             if statement.by(role):  # the helper takes the root of a limit that the two share
                 padded = isqrt(groups_left) if role == helper else groups_left
-                groups, reach = (
-                    max(shape.groups, 1) if settings.exact else padded,
-                    reach_left or limit,
-                )
+                groups = max(shape.groups, 1) if settings.exact else padded
+                reach = reach_left or limit
                 if reach_left and role == helper and statement.by(owner):
                     reach = isqrt(reach)
                 reach = min(reach, groups, limit if is_cut else reach)
                 groups_left, reach_left = groups_left // groups, reach_left and reach_left // reach
             weighted = pair_up and other(role) in summing and not (apart or (is_cut and limit == 1))
             chooses = not settings.exact and 0 < groups < shape.rows + statement.has_stand_in(role)
-            per_id, terms = limit if is_cut else None, crossing.widths(role)
-            sides[role] = TableSide(
-                role, shape.rows, groups, reach, per_id, apart, weighted, chooses, terms
-            )
+            limits, terms = (groups, reach, limit if is_cut else None), crossing.widths(role)
+            sides.insert(0, TableSide(role, shape.rows, *limits, apart, weighted, chooses, terms))
         circuit = crossing.circuit if crossing.is_needed else None
-        plan = TotalsPlan(
-            sides[owner],
-            sides[helper],
-            tuple(figures),
-            settings,
-            statement.kind,
-            circuit,
-            tuple(quantiles),
-        )
+        plan = TotalsPlan(sides[0], sides[1], figures, settings, statement.kind, circuit, quantiles)
         _check_sizes(plan)
         return plan
 
@@ -184,21 +171,19 @@ class Query:
         return hashlib.sha256("\n".join([statement.kind, *map(text, parts)]).encode()).hexdigest()
 
     def _read_own_part(self) -> None:
-        role, statement, aggregates = self.role, self.statement, self.aggregates
+        table, role, statement, aggregates = self._table, self.role, self.statement, self.aggregates
         values = [f.value for f in aggregates.figures] + [q.value for q in aggregates.quantiles]
         values += [argument for _, argument, _ in aggregates.missing]
         numbers = [node for node in values if node and owner_of(node, statement.outer) == role]
         nodes, noisy = [*self._typed(role), *numbers], not self._settings.exact
-        self._rows, self._columns = own_rows(
-            self._table, statement, role, nodes, self._id_match, noisy
-        )
+        self._rows, self._columns = own_rows(table, statement, role, nodes, self._id_match, noisy)
         for node in numbers:
             if (type := self._columns[node].type) not in ("number", "truth"):
                 raise refusal(node, f"is a {type}, and no number", "Take a difference, or cast it.")
         self.shape.types = [self._columns[node].type for node in self._typed(role)]
         self.shape.groups = groups = 0 if noisy else len(self._rows.names)
         rows = len(self._rows.ids) - statement.has_stand_in(role)
-        if groups > MAX_GROUPS or rows > self._table.rows:
+        if groups > MAX_GROUPS or rows > table.rows:
             raise InputError(
                 f"your part has {rows:,} rows in {len(self._rows.names):,} groups",
                 f"It may have as many rows as your table, in {MAX_GROUPS:,} groups.",

@@ -16,11 +16,11 @@ import sqlglot
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError
 from gcmpc.joining.rows import OwnRows, numbered
 from gcmpc.joining.sql.sources import guarded, guarded_source, key_column
 from gcmpc.joining.sql.statement import OwnSource, Statement, equated
-from gcmpc.joining.sql.syntax import Node, duckdb_refusal, in_lower_case, refusal, text
+from gcmpc.joining.sql.syntax import Node, duckdb_refusal, first_line, refusal, text
 from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.table import Table
@@ -104,6 +104,10 @@ def fetch(
     return columns
 
 
+def is_whole(numbers: NDArray[np.float64]) -> bool:
+    return bool((np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all())
+
+
 def constant(node: Node) -> SqlColumn:
     with sandbox() as connection:
         return fetch(connection, f"SELECT {text(node)} AS c0", [node])[0]
@@ -124,7 +128,9 @@ def own_rows(
     nodes, has_stand_in = [key, kept, *wanted], statement.has_stand_in(role)
 
     def select(*, safely: bool) -> str:
-        rows = in_lower_case(guarded_source(source.rows) if safely else source.rows)
+        rows = guarded_source(source.rows) if safely else source.rows.copy()
+        for name in rows.find_all(exp.Identifier):  # DuckDB ignores letter case only within ASCII
+            name.set("this", name.name.lower())
         rows.set("alias", exp.TableAlias(this=exp.to_identifier(role)))
         tests = [guarded(node, truth=True) if safely else node for node in source.filters]
         named = [f"{text(guarded(n) if safely else n)} AS c{at}" for at, n in enumerate(nodes)]
@@ -146,7 +152,11 @@ def own_rows(
             except duckdb.Error:
                 _drop_failing(connection, role, key_name, run)
                 keys, keeps, *columns = run()
-            _note_failures(connection, f"SELECT sum({every}) FROM ({select(safely=False)})")
+            try:
+                connection.execute(f"SELECT sum({every}) FROM ({select(safely=False)})").fetchall()
+            except duckdb.Error as error:
+                problem = "The query fails on some of your rows, where it takes NULL."
+                notices.warning(f"{problem} {first_line(error)}")
         else:
             order = "ORDER BY place" * has_stand_in
             keys, keeps, *columns = fetch(connection, select(safely=False), nodes, order)
@@ -159,13 +169,9 @@ def own_rows(
         notices.warning(f"{unnamed:,} rows have no identifier, and are left out.")
     # The stand-in and a row with no identifier match nothing, since none starts with a line break.
     texts[:has_stand_in] = [""] * has_stand_in
-    names, ids = numbered(
-        [texts[row] or f"\n{role} {row}" for row in np.flatnonzero(counts).tolist()]
-    )
-    found = {
-        node: SqlColumn(column.type, column.values[counts], column.nulls[counts])
-        for node, column in zip(wanted, columns, strict=True)
-    }
+    names, ids = numbered([texts[at] or f"\n{role} {at}" for at in np.flatnonzero(counts)])
+    columns = [SqlColumn(each.type, each.values[counts], each.nulls[counts]) for each in columns]
+    found = dict(zip(wanted, columns, strict=True))
     parts = [np.ma.array(found[n].values, mask=found[n].nulls).tolist() for n in statement.by(role)]
     groups, codes = numbered(list(zip(*parts, strict=True))) if parts else ([], np.zeros_like(ids))
     labels = [json.dumps(group, ensure_ascii=False) for group in groups]
@@ -198,23 +204,11 @@ def _drop_failing(
                 waiting += np.array_split(some, 2)
             else:
                 failing.append(str(some[0]))
-                problem = _first_line(error)
+                problem = first_line(error)
     run_on(f"{lot} NOT IN ({', '.join(failing)})" if failing else "true")
     notices.warning(
         f"The query fails for {len(failing):,} of your identifiers, which are left out. {problem}"
     )
-
-
-def _note_failures(connection: duckdb.DuckDBPyConnection, unguarded: str) -> None:
-    try:
-        connection.execute(unguarded).fetchall()
-    except duckdb.Error as error:
-        problem = _first_line(error)
-        notices.warning(f"The query fails on some of your rows, where it takes NULL. {problem}")
-
-
-def _first_line(error: duckdb.Error) -> str:
-    return printable(str(error).partition("\n")[0], 200)
 
 
 def _name(column: str) -> str:
@@ -235,9 +229,8 @@ def _load(
     read = [source.rows, *source.filters, *nodes, *statement.on]
     named = {name.name.lower() for node in read for name in node.find_all(exp.Identifier)}
     # DISTINCT and UNION compare the columns that a star stands for, and a join can use them.
-    every = source.rows.find(exp.Distinct, exp.SetOperation, exp.Join) and any(
-        select.is_star for select in source.rows.find_all(exp.Select)
-    )
+    has_star = any(select.is_star for select in source.rows.find_all(exp.Select))
+    every = has_star and source.rows.find(exp.Distinct, exp.SetOperation, exp.Join)
     arrays, results = {"unread": np.zeros(table.rows, bool)}, []
     for at, name in enumerate(table.names):
         if every or name.lower() in named:
@@ -296,8 +289,7 @@ def _typed(table: Table, name: str) -> tuple[NDArray[Any], str]:
         if column.reading.kind == "date":
             as_date = "::DATE" * bool((known % 86_400 == 0).all())
             return column.values, f"make_timestamp(({{}} * 1e6)::BIGINT){as_date}"
-        are_whole = (np.abs(known) < 2**53).all() and (known % 1 == 0).all()
-        return column.values, "{}::BIGINT" if are_whole else "{}"
+        return column.values, "{}::BIGINT" if is_whole(known) else "{}"
     # SQL tells spellings apart that a learner takes for one value.
     cells = np.array(written(table, name), object)
     cells[np.array([not value for value in column.values], bool)[column.codes]] = None

@@ -15,7 +15,7 @@ from gcmpc.errors import ProtocolError
 from gcmpc.joining.opening import Total
 from gcmpc.joining.plan import TotalsPlan
 from gcmpc.joining.sql.aggregates import Aggregates
-from gcmpc.joining.sql.own_rows import Type, sandbox
+from gcmpc.joining.sql.own_rows import Type, is_whole, sandbox
 from gcmpc.joining.sql.sources import guarded
 from gcmpc.joining.sql.statement import Statement, owner_of
 from gcmpc.joining.sql.syntax import Node, text
@@ -56,16 +56,12 @@ def result_of(
         if plan.release is None:
             return QueryResult(statement.names, rows)
         margins = _margins(connection, aggregates, plan, load, numbers)
-    shown = [
-        [margins[at][row[-1]] if at in margins else None for at in range(len(row) - 1)]
-        for row in found
-    ]
-    for row, beside in zip(rows, shown, strict=True):
-        for at, (value, margin) in enumerate(zip(row, beside, strict=True)):
-            if margin is None:
-                continue
+    shown: list[list[Any]] = [[None] * len(row) for row in rows]
+    for row, beside, (*_, cell) in zip(rows, shown, found, strict=True):
+        for at, of_cells in margins.items():
+            value, margin = row[at], of_cells[cell]
             if value is None or not np.isfinite([float(value), margin]).all():
-                row[at] = beside[at] = None  # it would look exact, and be all noise
+                row[at] = None  # it would look exact, and be all noise
             else:
                 row[at], beside[at] = with_margin(value, margin, whole=isinstance(value, int))
     return QueryResult(statement.names, rows, shown, tuple(sorted(margins)))
@@ -106,9 +102,7 @@ def _load(
         if blurring:
             values = values + blurring.uniform(-aggregate.blur, aggregate.blur, values.shape)
         known = values[~np.isnan(values)]
-        are_whole = (
-            aggregates.bounds is None and (known % 1 == 0).all() and (abs(known) < 2**53).all()
-        )
+        are_whole = aggregates.bounds is None and is_whole(known)
         is_sum = aggregates.statement.aggregates[at].find(exp.Sum) is not None
         arrays[f"a{at}"] = values
         cast = "::BIGINT" if aggregate.is_count or (is_sum and are_whole) else ""

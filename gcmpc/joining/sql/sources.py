@@ -64,9 +64,8 @@ def traced(source: Node, name: str) -> str:
     select = source.unnest()
     if isinstance(select, exp.Table):
         return name
-    if not (isinstance(select, exp.Select) and select.args.get("from_")) or select.args.get(
-        "joins"
-    ):
+    is_plain = select.args.get("from_") and not select.args.get("joins")
+    if not (is_plain and isinstance(select, exp.Select)):
         raise _mixes(select, "combines rows of different identifiers")
     for clause in ("limit", "offset"):
         if select.args.get(clause):
@@ -127,9 +126,8 @@ def key_column(rows: Node, key: Node) -> str:
 def _keeps_people_apart(node: Node) -> bool:
     if isinstance(node, exp.Cast):
         return node.to.is_type(*exp.DataType.TEXT_TYPES)
-    return isinstance(node, exp.Paren | exp.Lower | exp.Upper | exp.MD5) or (
-        isinstance(node, exp.Trim) and not node.expression
-    )
+    is_listed = isinstance(node, exp.Paren | exp.Lower | exp.Upper | exp.MD5 | exp.Trim)
+    return is_listed and not node.expression
 
 
 def check_noisy(tree: Node, rows: Node, key: Node) -> None:
@@ -153,8 +151,6 @@ def check_noisy(tree: Node, rows: Node, key: Node) -> None:
 
 def guarded(node: Node, *, truth: bool = False) -> Node:
     """NULL for a row in which the expression fails."""
-    if isinstance(node, exp.Alias):
-        return exp.Alias(this=guarded(node.this), alias=node.args["alias"].copy())
     if truth:
         return exp.Try(this=exp.Cast(this=node.copy(), to=exp.DataType.build("BOOLEAN")))
     if isinstance(node, exp.Column | exp.Star | exp.Literal):
@@ -189,11 +185,9 @@ def guarded_source(source: Node) -> Node:
         return lifted(_bare(node), is_lifted, parts, "part")
 
     results = [
-        guarded(
-            above(n) if n.is_star else exp.alias_(above(n.unalias()), n.alias_or_name, quoted=True)
-        )
+        above(n) if n.is_star else exp.alias_(guarded(above(n.unalias())), name, quoted=True)
         for n in select.expressions
-        if n.is_star or n.alias_or_name
+        if (name := n.alias_or_name) or n.is_star
     ]
     tests = [above(select.args[c].this) for c in ("having", "qualify") if select.args.get(c)]
     upper = exp.Select(expressions=results)
@@ -206,10 +200,8 @@ def guarded_source(source: Node) -> Node:
     else:
         lower = lower.select("*", *below)
         for star in (node for node in results if isinstance(node, exp.Star) and below):
-            star.set(
-                "except_",
-                [*star.args.get("except_", []), *(exp.column(b.args["alias"]) for b in below)],
-            )
+            helpers = (exp.column(part.args["alias"]) for part in below)
+            star.set("except_", [*star.args.get("except_", []), *helpers])
     upper = upper.from_(lower.subquery())
     return upper.where(*(guarded(test, truth=True) for test in tests)).subquery()
 

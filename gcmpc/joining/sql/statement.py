@@ -151,9 +151,8 @@ def make_plain_subquery(tree: exp.Select) -> None:
         extra = {name for name, value in select.args.items() if value}
         if extra - {"expressions", "from_", "where", "distinct"} and select.find_ancestor(exp.In):
             inner = select.copy()
-            inner.expressions[0].replace(
-                exp.alias_(inner.expressions[0].unalias(), "the key", quoted=True)
-            )
+            first = inner.expressions[0]
+            first.replace(exp.alias_(first.unalias(), "the key", quoted=True))
             key = exp.column("the key", table="the rows", quoted=True)
             select.replace(exp.select(key).from_(inner.subquery(exp.to_identifier("the rows"))))
 
@@ -166,23 +165,18 @@ class _Scope:
     ) -> None:
         self.outer, self.inner = rows
         self._columns = columns
-        self._visible = [self.outer] if _correlated(tree) else list(rows)
+        self.visible = [self.outer] if _correlated(tree) else list(rows)
         self._aliases = {role: source.alias_or_name.lower() for role, source in rows.items()}
         joins = tree.args.get("joins", [])
         self._using = {name.name.lower() for j in joins for name in j.args.get("using") or []}
-        self._named = {
-            n.alias.lower(): n.this for n in tree.expressions if isinstance(n, exp.Alias)
-        }
-
-    def hide_inner(self) -> None:
-        self._visible = [self.outer]
+        self._named = {node.alias.lower(): node.this for node in tree.expressions if node.alias}
 
     def is_column(self, column: exp.Column) -> bool:
         """Of an unknown table, the query itself can show it: SUM(paid) AS paid."""
         name = column.name.lower()
         uses = self._named.get(name, exp.null()).find_all(exp.Column)
         is_used = None in self._columns.values() and any(c.name.lower() == name for c in uses)
-        return is_used or any(name in (self._columns[role] or ()) for role in self._visible)
+        return is_used or any(name in (self._columns[role] or ()) for role in self.visible)
 
     def with_results(self, node: Node, groups: list[Node]) -> Node:
         """In HAVING and ORDER BY, a result's name outside an aggregate stands for that result.
@@ -222,7 +216,7 @@ class _Scope:
         return node.transform(resolve).unnest()
 
     def _role(self, column: exp.Column, inside: bool) -> Role:
-        name, visible = column.name.lower(), [self.inner, self.outer] if inside else self._visible
+        name, visible = column.name.lower(), [self.inner, self.outer] if inside else self.visible
         if column.table:
             visible = [role for role in visible if self._aliases[role] == column.table.lower()]
         sure = [role for role in visible if name in (self._columns[role] or ())]
@@ -251,12 +245,8 @@ def _joining(tree: exp.Select, scope: _Scope) -> tuple[Kind, list[Node]]:
         check_plain(select, "distinct")
         on = [scope.resolved(node, inside=True) for node in conjuncts(select.args.get("where"))]
         test = select.find_ancestor(exp.Exists, exp.In)
-        if (
-            test is None
-            or select.args.get("joins")
-            or select.find(exp.AggFunc, exp.Window)
-            in [node for result in select.expressions for node in result.walk()]
-        ):
+        aggregates = any(result.find(exp.AggFunc, exp.Window) for result in select.expressions)
+        if test is None or aggregates or select.args.get("joins"):
             raise refusal(select, "cannot stand here", "Use JOIN, or a plain EXISTS or IN.")
         if isinstance(test, exp.In):
             if not any(test is node for node in conjuncts(tree.args.get("where"))):
@@ -274,7 +264,7 @@ def _joining(tree: exp.Select, scope: _Scope) -> tuple[Kind, list[Node]]:
     for name in join.args.get("using") or []:
         on.append(_column(name.name, "a").eq(_column(name.name, "b")))
     if join.kind in ("SEMI", "ANTI"):
-        scope.hide_inner()
+        scope.visible = [scope.outer]
         return "semi" if join.kind == "SEMI" else "anti", on
     return "left" if join.side else "inner", on
 

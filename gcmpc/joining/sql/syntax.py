@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeAlias
 
 import duckdb
@@ -45,10 +45,8 @@ _OUTER_PARTS = {"expressions", "from_", "joins", "where"}
 def refusal(node: Node, problem: str, hint: str) -> InputError:
     """`problem` completes a sentence about the node, whose place in the text is given."""
     marks = [part.meta for part in node.walk() if "start" in part.meta]
-    first = min(marks, key=lambda mark: mark["start"], default=None)
-    place = (
-        first and f" (line {first['line']}, column {first['col'] - first['end'] + first['start']})"
-    )
+    at = min(marks, key=lambda mark: mark["start"], default=None)
+    place = at and f" (line {at['line']}, column {at['col'] - at['end'] + at['start']})"
     message = f"in the query, `{printable(text(node), 80)}`{place or ''} {problem}"
     return InputError(message, hint, kind=Failure.QUERY)
 
@@ -57,18 +55,13 @@ def text(node: Node) -> str:
     return node.sql(dialect="duckdb", comments=False)
 
 
-def in_lower_case(node: Node) -> Node:
-    """DuckDB itself ignores the letter case of a name only within ASCII."""
-    node = node.copy()
-    for name in node.find_all(exp.Identifier):
-        name.set("this", name.name.lower())
-    return node
+def first_line(error: Exception) -> str:
+    return printable(str(error).partition("\n")[0], 300)
 
 
 def duckdb_refusal(error: Exception) -> InputError:
-    first_line = str(error).partition("\n")[0]
     hint = "gcmpc takes DuckDB's SQL, on the tables a and b."
-    return InputError(f"the query fails: {printable(first_line, 300)}", hint, kind=Failure.QUERY)
+    return InputError(f"the query fails: {first_line(error)}", hint, kind=Failure.QUERY)
 
 
 def read_sql(given: str) -> str:
@@ -111,11 +104,8 @@ def parse(sql: str) -> exp.Select:
         raise refusal(tree, "is not a plain SELECT", "Run each SELECT as a query of its own.")
     _write_out_withs(tree)
     for table in tree.find_all(exp.Table):
-        if (
-            table.db
-            or table.name.lower() not in ROLES
-            or not isinstance(table.this, exp.Identifier)
-        ):
+        is_named = isinstance(table.this, exp.Identifier) and not table.db
+        if not (is_named and table.name.lower() in ROLES):
             raise refusal(table, "is no table of a party", "A query reads the tables a and b only.")
     return tree
 
@@ -220,7 +210,8 @@ def grouping(select: exp.Select, is_column: Callable[[exp.Column], bool]) -> lis
         return [node.unnest() for node in plain if node.find(exp.Column)]
     named = {node.alias.lower(): node.this for node in results if isinstance(node, exp.Alias)}
     keys = []
-    for key in (k for node in group.expressions for k in _members(node)):
+    parts = (n.expressions if isinstance(n, exp.Tuple) else [n.unnest()] for n in group.expressions)
+    for key in chain.from_iterable(parts):
         if key.is_int:
             if not 1 <= key.to_py() <= len(results):
                 raise refusal(key, "is no column of the result", "Count its columns from 1.")
@@ -229,10 +220,6 @@ def grouping(select: exp.Select, is_column: Callable[[exp.Column], bool]) -> lis
             key = named.get(key.name.lower(), key)
         keys.append(key.unnest())
     return keys
-
-
-def _members(node: Node) -> list[Node]:
-    return node.expressions if isinstance(node, exp.Tuple) else [node.unnest()]
 
 
 def lifted(node: Node, is_lifted: Callable[[Node], bool], found: list[Node], prefix: str) -> Node:
