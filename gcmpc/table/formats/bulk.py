@@ -67,17 +67,18 @@ class BulkReader:
     def _selection(self, at: int, kind: CellKind | None) -> str:
         """SQL for a cell's value: NaN if it is missing, and infinite if it needs a closer look."""
         cell, mark = f"c{at}", self.locale.certain_mark(at)[1]
+        missing = f"{cell} IS NULL OR list_contains([{_MISSING}], lower(trim({cell})))"
+        other = f"(CASE WHEN {missing} THEN 'nan' ELSE 'inf' END)::DOUBLE"
         if kind is DATES:
-            sure = f"regexp_full_match({cell}, '{_ISO_DATE}')"
+            odd = f"NOT regexp_full_match({cell}, '{_ISO_DATE}')"
             value = f"epoch(try_cast({cell} AS TIMESTAMP))"
         else:  # DuckDB would take 1_000 and +-1 for numbers
             point = f" OR contains({cell}, '.')" * (mark != ".")
-            sure = f"NOT (contains({cell}, '_') OR prefix({cell}, '+-'){point})"
+            odd = f"contains({cell}, '_') OR prefix({cell}, '+-'){point}"
             text = f"replace({cell}, ',', '.')" if mark == "," else cell
-            value = f"nullif(try_cast({text} AS DOUBLE), 'nan')"  # only MISSING says what is a gap
-        missing = f"{cell} IS NULL OR list_contains([{_MISSING}], lower(trim({cell})))"
-        other = f"(CASE WHEN {missing} THEN 'nan' ELSE 'inf' END)::DOUBLE"
-        return f"coalesce(CASE WHEN {sure} THEN {value} END, {other}) AS {cell}" if kind else cell
+            value = f"nullif(try_cast({text} AS DOUBLE), 'nan'::DOUBLE)"  # nan(1) is no gap
+        chosen = f"CASE WHEN {odd} THEN {other} ELSE coalesce({value}, {other}) END AS {cell}"
+        return chosen if kind else cell
 
     def _load(self, connection: Connection, selection: str) -> None:
         """Make the table `t`. Anything but a well-formed row of the right width is an error."""
