@@ -19,7 +19,7 @@ COMMAND_MODULES = [
     "scorecard.commands",
     "tree.commands",
     "serve.commands",
-    "table.commands",
+    "show_table",
     "programs.run",
     "programs.circuit",
     "bp.commands",

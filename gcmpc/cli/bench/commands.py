@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from gcmpc.cli.bench.running import BenchOptions, run_benchmark
-from gcmpc.cli.options import option_groups
 from gcmpc.errors import InputError
 
 app = typer.Typer(
@@ -61,7 +60,7 @@ def _add(name: str, summary: str) -> None:
         of_any_size(options)
 
     command = of_any_size if name in _OF_ANY_SIZE else of_one_size
-    app.command(name, help=cleandoc(summary))(option_groups(command))
+    app.command(name, help=cleandoc(summary))(command)
 
 
 for _name, _summary in (_OF_ONE_SIZE | _OF_ANY_SIZE).items():
@@ -69,7 +68,6 @@ for _name, _summary in (_OF_ONE_SIZE | _OF_ANY_SIZE).items():
 
 
 @app.command()
-@option_groups
 def bp(
     options: BenchOptions,
     trials: Annotated[
@@ -98,7 +96,6 @@ def bp(
 
 
 @app.command()
-@option_groups
 def serve(
     options: BenchOptions,
     rows: Rows = 1_000_000,

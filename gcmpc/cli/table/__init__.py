@@ -1,1 +1,1 @@
-"""`gcmpc table`, and the options of every command that reads a table."""
+"""What every command that reads a table shares."""
