@@ -22,7 +22,7 @@ class Growth(Validation):
     trees: Annotated[
         int, Setting("How many trees, for each class.", "N", range(1, MAX_TREES + 1))
     ] = 50
-    max_depth: Annotated[int, Setting("The tests on a path.", "N", range(1, MAX_DEPTH + 1))] = 4
+    max_depth: Annotated[int, Setting("The splits on a path.", "N", range(1, MAX_DEPTH + 1))] = 4
     rate: Annotated[
         float, NumberSetting("The learning rate, which shrinks each leaf.", low=0.001, high=1)
     ] = 0.3

@@ -20,7 +20,7 @@ from gcmpc.vertical import truth
 from gcmpc.vertical.consent import Floors, require_exact
 from gcmpc.vertical.holdout import held_out, row_hashes
 from gcmpc.vertical.inputs.features import Cutting
-from gcmpc.vertical.inputs.labels import Classes, read_weights, second_is_positive
+from gcmpc.vertical.inputs.labels import Classes, class_order, read_weights, second_is_positive
 from gcmpc.vertical.model_share import Alone, OwnTree
 from gcmpc.vertical.settings import OwnColumns, check_size
 from gcmpc.vertical.training.binned import BinnedTraining, ByItself, Outcome, Run
@@ -43,6 +43,10 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
 
     def check(self, table: Table, columns: OwnColumns) -> None:
         self._codes = codes_of(columns.inputs(table), columns.codes)
+        # Two words would be refused on any common rows, so the matching need not reveal them.
+        label = columns.label if columns.positive is None and table.in_memory else None
+        if label and len(names := table.text(label).spellings) == 2:
+            _check_classes(tuple(names[at] for at in class_order(names)))
 
     def check_rows(self, floors: Floors, common: int, held: int) -> None:
         floors.check_metrics(common - held, "rows to train on")

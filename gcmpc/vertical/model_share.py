@@ -177,13 +177,11 @@ def check_shares(session: Session, model: ModelShare) -> None:
     roles = [origin.role for origin in origins.values()]
     strangers = [c.peer for p, c in session.peers.items() if origins[p].training != model.training]
     if strangers:
-        whose = "two models" if len(roles) == 2 else f"models here and at {strangers[0]}"
-        problem = f"the {whose} come from different trainings"
+        problem = f"the models here and at {strangers[0]} come from different trainings"
         hint = "Use the files that one training wrote, or train again."
     elif roles.count(twice := max(roles, key=roles.count)) > 1:
-        problem = (
-            f"{'both' if len(roles) == 2 else 'several'} parties have the model of role {twice}"
-        )
+        names = [name for name, role in session.roles.items() if origins[role].role == twice]
+        problem = f"{' and '.join(names)} have the model of role {twice}"
         hint = "Each party uses the file that its own training wrote."
     elif model.role != session.role:
         problem = f"this model is of role {model.role}, and this party has role {session.role}"

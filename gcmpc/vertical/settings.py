@@ -26,7 +26,7 @@ ENGINES = ("paillier", "ot")
 Target = Annotated[
     str | None, Setting("Where both have a label: a formula such as 'a & ~b'.", "FORMULA")
 ]
-MaxDepth = Annotated[int, Setting("The most tests on a path.", "N", range(MAX_DEPTH + 1))]
+MaxDepth = Annotated[int, Setting("The most splits on a path.", "N", range(MAX_DEPTH + 1))]
 BinCount = Annotated[
     int, Setting("The most thresholds for a numeric column.", "N", range(2, MAX_BINS + 1))
 ]

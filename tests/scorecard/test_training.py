@@ -181,7 +181,7 @@ def test_the_points_of_classes_in_words_need_the_risk_named(words):
     u = np.arange(200.0)
     y = np.array(words)[(u + np.random.default_rng(0).normal(0, 40, 200) > 120) * 1]
     with pytest.raises(InputError, match="cannot tell whether") as refusal:
-        trainings({"u": u}, {"y": y}, ScorecardSettings())
+        trainings({"u": u, "id": u}, {"y": y, "id": u}, ScorecardSettings(), Key(("id",)))
     assert "--positive" in refusal.value.hint
 
     def points(X, y, positive, session):

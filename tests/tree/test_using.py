@@ -122,7 +122,7 @@ def test_halves_that_do_not_belong_together(models):
     other = msgspec.structs.replace(models[1], training=bytes(16))
     for halves, tables, cause in (
         ((models[0], other), (a, b), "different trainings"),
-        ((models[0], models[0]), (a, a), "both parties have the model of role a"),
+        ((models[0], models[0]), (a, a), "a and b have the model of role a"),
         (models[::-1], (b, a), "this party has role"),
         (models, (a, random_tables(1, rows=61)[1]), "differ in length"),
     ):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any, Generic, NoReturn, Protocol, TypeVar, get_args
+from typing import Any, Generic, NoReturn, get_args
 
 import msgspec
 import numpy as np
@@ -17,11 +17,13 @@ from gcmpc.settings import checked, named
 from gcmpc.stored import FilePath
 from gcmpc.table import Table, as_table
 from gcmpc.table.identifiers import IdMatch, Key, persons
+from gcmpc.vertical.consent import needs_matches
 from gcmpc.vertical.estimators.base import Estimator, NotFittedError
 from gcmpc.vertical.folds import Fold
-from gcmpc.vertical.pairing import Ids, Pairing, Places
+from gcmpc.vertical.pairing import Ids, Pairing
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site, site_for
+from gcmpc.vertical.use.job import Model
 
 # The names under which y, the identifiers and the weights join the columns of X.
 LABEL, IDENTIFIER, WEIGHT = "(y)", "(ids)", "(sample_weight)"
@@ -32,14 +34,6 @@ _SIGNS = {"accuracy": 1, "auc": 1, "ks": 1, "log_loss": -1, "rmse": -1, "mae": -
 
 class Best(msgspec.Struct):
     place: int | None
-
-
-class Fitted(Protocol):
-    @property
-    def columns(self) -> tuple[str, ...]: ...
-
-
-Model = TypeVar("Model", bound=Fitted)
 
 
 @dataclass(eq=False, repr=False)
@@ -91,6 +85,8 @@ class JointEstimator(Estimator, Generic[Model]):
         divided. `seed` shuffles them. Other arguments, with a value for each row, go to `fit`.
         `scoring` names one of the `metrics` in the place of `score`.
         """
+        if getattr(self, "hide_matches", False):
+            raise needs_matches("cross_val_score", "Divide your own rows, and call fit and score.")
         checked("scoring", scoring or "accuracy", tuple(_SIGNS))
         cv, seed = checked("cv", cv, range(2, 1 << 32)), checked("seed", seed, range(1 << 32))
         table, columns = self._training_table(X, y, ids)
@@ -98,7 +94,7 @@ class JointEstimator(Estimator, Generic[Model]):
         shared = {"cv": cv, "seed": seed, "scoring": scoring}
         shared["person"] = key and str(key.person_places())
         self.session.agree("cross_val_score", named(shared | pairing.shared))
-        rows = people = np.arange(table.rows)[self._common_rows(pairing)]
+        rows = people = np.arange(table.rows)[pairing.pair(self.session, Site())[1]]
         if key:  # the matching's own order differs from run to run
             rows = np.array(sorted(rows, key=pairing.identifiers.__getitem__))
             people = np.unique(np.array(persons(table, key), object)[rows], return_inverse=True)[1]
@@ -156,9 +152,6 @@ class JointEstimator(Estimator, Generic[Model]):
         model: Model = self.model_
         return model
 
-    def _common_rows(self, pairing: Pairing) -> Places:
-        return pairing.pair(self.session, Site())[1]
-
     def _site(self) -> Site:
         where = self.worker_address, self.worker_listen, self.allow_workers
         return site_for(self.session, self.client, *where, bool(self.allow_unencrypted))
@@ -198,14 +191,10 @@ class JointEstimator(Estimator, Generic[Model]):
         id_columns = _id_columns(ids)
         if self._is_clone and not (self.by_position or id_columns):
             self._history.use(data)
-        asked = Ids(
-            tuple(id_columns),
-            self._id_match() if id_columns else None,
-            by_position or (bool(self.by_position) and not id_columns),
-            self.max_peer_rows,
-            bool(self.allow_drift),
-            self.max_rows_per_id,
-        )
+        match = self._id_match() if id_columns else None
+        by_position = by_position or (bool(self.by_position) and not id_columns)
+        limits = self.max_peer_rows, bool(self.allow_drift), self.max_rows_per_id
+        asked = Ids(tuple(id_columns), match, by_position, *limits)
         return self._table(data, (extra or {}) | id_columns), asked
 
     def _id_match(self) -> IdMatch | None:

@@ -18,8 +18,8 @@ from gcmpc.vertical.consent import Consent, needs_matches
 from gcmpc.vertical.estimators.joint import LABEL, WEIGHT, JointEstimator
 from gcmpc.vertical.inputs.labels import class_type_of, typed
 from gcmpc.vertical.metrics.secure import Receiver
-from gcmpc.vertical.pairing import Ids, Pairing, Places
-from gcmpc.vertical.settings import LearnerSettings, label_is_truth
+from gcmpc.vertical.pairing import Ids
+from gcmpc.vertical.settings import LearnerSettings, checked_settings, label_is_truth
 from gcmpc.vertical.training.binned import BinnedTraining, Outcome
 from gcmpc.vertical.use.job import Model
 from gcmpc.vertical.use.prediction import Prediction, Predictions
@@ -52,7 +52,7 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
 
         The label's holder may give each row's segment in `by`, and its weight.
         """
-        job = self._scoring_job(X, y, ids, by_position, to, by=by, weights=sample_weight)
+        job = self._scoring_job(X, y, ids, by_position, to, by=by, weight=sample_weight)
         found = job.run(self.session)
         return found.as_dict() if found else None
 
@@ -79,7 +79,7 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         return "both" if self.share_score or self.session.is_local else None
 
     def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> Outcome[Model]:
-        settings = self._given()
+        settings = checked_settings(self._given())
         table, columns = self._training_table(X, y, ids, weights)
         outcome = self._training(
             table,
@@ -112,16 +112,9 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         return job.run(self.session)
 
     def _scoring_job(
-        self,
-        data: Any,
-        y: Any,
-        ids: Any,
-        by_position: bool,
-        to: Receiver | None,
-        full: bool = True,
-        by: Any = None,
-        weights: Any = None,
+        self, data: Any, y: Any, ids: Any, by_position: bool, to: Receiver | None, **wanted: Any
     ) -> Scoring[Any]:
+        """Among what is `wanted`, `by` and `weight` have a value for each row."""
         model = self._model
         if (y is None) != (model.label is None):
             raise InputError(
@@ -129,15 +122,17 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
                 "The parties that gave a label in training give y here too.",
                 kind=Failure.LABEL,
             )
-        extra = {model.label or LABEL: y, "(by)": by, WEIGHT: weights}
+        extra = {model.label or LABEL: y}
+        for option, name in ("by", "(by)"), ("weight", WEIGHT):
+            if wanted.get(option) is not None:
+                extra[name], wanted[option] = wanted[option], name
         table, asked = self._paired_table(data, ids, by_position, extra)
-        by, weight = None if by is None else "(by)", None if weights is None else WEIGHT
-        how: dict[str, Any] = {"consent": self._consent(asked), "site": self._site()}
-        return self._scoring(model, table, asked, to, full=full, by=by, weight=weight, **how)
+        return self._scoring(model, table, asked, to, **wanted, **self._how(asked))
 
-    def _consent(self, asked: Ids) -> Consent:
-        consent = taken_from(self, Consent)
-        return Consent(allow_small=consent.allow_small) if asked.by_position else consent
+    def _how(self, asked: Ids) -> dict[str, Any]:
+        """Rows that are paired by position have no matches to hide."""
+        own = Consent(allow_small=self.allow_small) if asked.by_position else self
+        return {"consent": taken_from(own, Consent), "site": self._site()}
 
     def _fold_score(self, X: Any, y: Any, scoring: str | None) -> float:
         if scoring is None:
@@ -146,11 +141,6 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         if found is not None and scoring not in found:
             notices.warning(f"A fold has no {scoring}.")
         return float((found or {}).get(scoring, np.nan))
-
-    def _common_rows(self, pairing: Pairing) -> Places:
-        if self.hide_matches:
-            raise needs_matches("cross_val_score", "Divide your own rows, and call fit and score.")
-        return super()._common_rows(pairing)
 
 
 class Explaining(LearnerEstimator[Model]):
@@ -169,10 +159,7 @@ class Explaining(LearnerEstimator[Model]):
     ) -> dict[str, Any]:
         """The population stability index: `score`, this party's `columns`, and `peer_worst`."""
         table, asked = self._paired_table(X, ids, by_position)
-        job = self._stability(
-            self._model, table, asked, to, consent=self._consent(asked), site=self._site()
-        )
-        return job.run(self.session)
+        return self._stability(self._model, table, asked, to, **self._how(asked)).run(self.session)
 
     def explain(
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False

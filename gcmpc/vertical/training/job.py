@@ -17,11 +17,7 @@ from gcmpc.session.saving import save_result
 from gcmpc.settings import Values, named
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
-from gcmpc.vertical.consent import (
-    Consent,
-    checked_consent,
-    to_agree,
-)
+from gcmpc.vertical.consent import Consent, checked_consent, to_agree
 from gcmpc.vertical.folds import Fold, check_fold
 from gcmpc.vertical.pairing import Pairing
 from gcmpc.vertical.settings import OwnColumns
