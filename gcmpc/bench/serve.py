@@ -40,7 +40,7 @@ def requests(bench: Bench) -> Iterator[Row]:
         yield Row("one caller: median", median, "ms", at_most=30 if on_loopback else None)
         yield Row("one caller: 99th percentile", tail, "ms")
         trips = services.metric("gcmpc_round_trips_total") / services.metric("gcmpc_batches_total")
-        yield Row("round trips to the partner", trips, "a request", at_most=4)
+        yield Row("round trips to the partner", trips, "a request", at_most=3)
         many, _ = _rate(services, _CALLERS, 4 * count)
         yield Row("one caller", one, "requests/s")
         yield Row("eight callers", many, "requests/s")

@@ -85,7 +85,7 @@ def units_for(session: Session, model: BoostShare, to: Receiver) -> Units:
         theirs = channel.exchange(Told(model.units if role in getting else None)).units
         units = units or theirs
     if not units and session.role in getting:
-        raise ProtocolError("the peer did not tell its label's units")
+        raise ProtocolError("a peer did not tell its label's units")
     return units or Units()
 
 
@@ -168,7 +168,7 @@ class BoostPredictor:
             scores = centre + found["scores"] * unit
             return replace(Predictions.of_scores(classes, scores, self._proba), reasons=why)
         if found["class"].max() >= len(classes):
-            raise ProtocolError("the peer's model share gave a class that does not exist")
+            raise ProtocolError("a peer's model share gave a class that does not exist")
         return Predictions(classes, found["class"].astype(np.intp), None, why)
 
 

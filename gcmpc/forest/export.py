@@ -72,7 +72,7 @@ def read_export(
 
 
 def unfit_share() -> ProtocolError:
-    return ProtocolError("the peer's share of the model does not fit this one")
+    return ProtocolError("a peer's share of the model does not fit this one")
 
 
 def open_splits(
@@ -111,7 +111,7 @@ class JoinedTable:
             if (first := owners.setdefault(name_key(found), owner)) != owner:
                 marked = " and ".join(quoted(f"{role}:{name}") for role in sorted([first, owner]))
                 raise InputError(
-                    f"both parties have a column {quoted(name)}, and the model uses both",
+                    f"two parties have a column {quoted(name)}, and the model uses both",
                     f"Name them {marked} in {table.source}.",
                     kind=Failure.TABLE,
                 )

@@ -4,7 +4,7 @@ A split's owner knows each row's side there, or with blind splits the parties sh
 value is the mux of its children's by that bit, so the value of a row's leaf comes up to the root.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -20,7 +20,6 @@ from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime
 #: Trees go together only as far as that leaves so many rows at a time.
 _FEWEST_ROWS = 4096
 
-OwnSplits: TypeAlias = Mapping[int, Routes]
 #: Its leaves hold shares of (width, leaves).
 SharedTree: TypeAlias = Tree[Routes, NDArray[np.uint64]]
 

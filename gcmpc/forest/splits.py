@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -62,13 +62,6 @@ class Split(msgspec.Struct, frozen=True, omit_defaults=True):
         return [code for code, other in enumerate(column.values) if as_number(other) == meant]
 
 
-class Routes(Protocol):
-    """A split on a party's rows as whole numbers, which is how they go to the protocols."""
-
-    def holds(self, values: NDArray[Any], /) -> Bits:
-        """For each row of (lines, rows)."""
-
-
 class BinSplit(NamedTuple):
     """In training. It holds in a run of one column's bins, and perhaps in one more."""
 
@@ -91,6 +84,10 @@ class PackedSplit(NamedTuple):
     def holds(self, values: NDArray[np.uint32]) -> Bits:
         word, bit = divmod(self.place, WORD_BITS)
         return np.asarray(values[word] & 1 << bit != 0)
+
+
+#: A split on a party's rows as whole numbers of (lines, rows), as they go to the protocols.
+Routes: TypeAlias = BinSplit | PackedSplit
 
 
 def as_number(value: str) -> Decimal | None:

@@ -94,8 +94,8 @@ def test_scoring_opens_two_sums_and_no_row(models, monkeypatch):
 
     def party(model, cells):
         def play(session):
-            seen, run = [], session.engine.run
-            session.engine.run = lambda *given: seen.append(run(*given)) or seen[-1]
+            seen, run = [], session.engine.reveal
+            session.engine.reveal = lambda *given: seen.append(run(*given)) or seen[-1]
             assert TreeScoring(model, as_table(cells), full=False).run(session).right == 6
             return [name for outputs in seen for name in outputs]
 

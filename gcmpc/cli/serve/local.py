@@ -1,4 +1,4 @@
-"""`gcmpc serve --local`: this process asks, and a child of it is the partner."""
+"""`gcmpc serve --local`: this process is the client, and a child of it is the partner."""
 
 import multiprocessing
 import os
@@ -14,35 +14,37 @@ from pathlib import Path
 from gcmpc.cli import terminal
 from gcmpc.cli.driver import Seat, refuse_peers
 from gcmpc.cli.serve.running import Service, load_model
-from gcmpc.errors import InputError, Spelling
+from gcmpc.errors import InputError, Spelling, for_two
 from gcmpc.interrupts import Interrupted, raise_on_signals
 from gcmpc.net.address import Address
 from gcmpc.net.keys.identity import Identity
-from gcmpc.roles import other
+from gcmpc.roles import other, roles_of
 
 
 def run_locally(service: Service) -> None:
     refuse_peers(service.peers)
-    if service.options.http is None or len(service.tables) not in (1, 2):
+    if len(service.tables) > 2:
+        raise for_two("serve", roles_of(len(service.tables)))
+    if service.options.http is None or not service.tables:
         raise InputError(
             "with --local, serve takes --http and one or two tables",
-            "Give the partner's table, or a's and then b's. The party with the label asks.",
+            "Give the partner's table, or a's and then b's. The label's holder is the client.",
         )
     seats = [Seat(name, "ab", True, None) for name in "ab"]
-    b_asks = load_model(seats[1], service.options.models).label is not None
+    b_is_client = load_model(seats[1], service.options.models).label is not None
     with tempfile.TemporaryDirectory() as folder:
-        asking, answering = (seats[1], seats[0]) if b_asks else seats
+        client, other_seat = (seats[1], seats[0]) if b_is_client else seats
         port = socket.create_server(("127.0.0.1", 0))
-        Identity.generate(asking.name, Address(*port.getsockname())).save(Path(folder, asking.name))
-        Identity.generate(answering.name).save(Path(folder, answering.name))
-        partner = _one_party(service, answering, folder, None)
+        Identity.generate(client.name, Address(*port.getsockname())).save(Path(folder, client.name))
+        Identity.generate(other_seat.name).save(Path(folder, other_seat.name))
+        partner = _one_party(service, other_seat, folder, None)
         child = multiprocessing.get_context("spawn").Process(target=_play_partner, args=[partner])
         child.start()
         assert child.pid
         threading.Thread(target=_end_with, args=[child.sentinel], daemon=True).start()
         try:
             hang_up = partial(os.kill, child.pid, signal.SIGHUP)
-            _one_party(service, asking, folder, f"fd://{port.detach()}").play(hang_up)
+            _one_party(service, client, folder, f"fd://{port.detach()}").play(hang_up)
         except Interrupted:
             if not wait([child.sentinel], 0):
                 raise
