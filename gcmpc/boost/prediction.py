@@ -1,7 +1,7 @@
 """One party's side of a prediction and of a scoring."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -48,7 +48,7 @@ class BoostPrediction(Prediction[BoostShare]):
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
         work = BoostPredictor(session, self.model, self.to, self.proba, self.groups)
-        return work.predictions(runner.run(work, partial(session.progress, "Predicting")))
+        return work.predictions(self.opened(session, runner, work))
 
 
 class BoostScoring(Scoring[BoostShare]):
@@ -61,7 +61,7 @@ class BoostScoring(Scoring[BoostShare]):
 
     def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None:
         unit = units_for(session, self.model, self.to).unit
-        rate = _BoostRating(self.model, self.full, curve)
+        rate = partial(_rated, self.model, self.full, curve)
         return self.measured(session, paired, rate, unit)
 
 
@@ -158,10 +158,9 @@ class BoostPredictor:
             found |= {} if why is None else {"why": why}
         return {name: part for name, part in found.items() if part is not None}
 
-    def predictions(self, parts: Sequence[Opened]) -> Predictions | None:
-        if not parts[0]:
+    def predictions(self, found: Opened) -> Predictions | None:
+        if not found:
             return None
-        found = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
         classes, unit, centre = self._model.classes, self._units.unit, self._units.centre
         why = self._groups.columns(found["why"], unit, centre) if self._groups else None
         if "scores" in found:
@@ -172,20 +171,14 @@ class BoostPredictor:
         return Predictions(classes, found["class"].astype(np.intp), None, why)
 
 
-@dataclass(frozen=True)
-class _BoostRating:
-    model: BoostShare
-    full: bool
-    curve: bool
-
-    def __call__(self, batch: Batch, report: Report) -> Rated:
-        scale = self.model.scale
-        if scale.is_regression:
-            scale = replace(scale, score_bits=max(scale.score_bits, _LABEL_BITS + 1) + 1)
-        scores = _scores(self.model, scale.score_bits, batch, report, _passing(self.model, batch))
-        labels, present = answers.labels_in(batch.values), answers.present_in(batch.values)
-        objective = Objective(batch.runtime, scale, self.model.target)
-        return objective.rated(scores, labels, present, full=self.full, curve=self.curve)
+def _rated(model: BoostShare, full: bool, curve: bool, batch: Batch, report: Report) -> Rated:
+    scale = model.scale
+    if scale.is_regression:
+        scale = replace(scale, score_bits=max(scale.score_bits, _LABEL_BITS + 1) + 1)
+    scores = _scores(model, scale.score_bits, batch, report, _passing(model, batch))
+    labels, present = answers.labels_in(batch.values), answers.present_in(batch.values)
+    objective = Objective(batch.runtime, scale, model.target)
+    return objective.rated(scores, labels, present, full=full, curve=curve)
 
 
 def _scaled_label(table: Table, name: str, units: Units) -> NDArray[Any]:

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.mpc import Arithmetic
+from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.histogram import Columns
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS, SCORE_FRACTION
 from gcmpc.scorecard.model import ScorecardShare
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
-from gcmpc.vertical.metrics.clear import Metrics
+from gcmpc.vertical.metrics.clear import Metrics, for_each_class
 from gcmpc.vertical.metrics.secure import Rated, Report
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.job import Paired
 from gcmpc.vertical.use.prediction import Prediction, Predictions
-from gcmpc.vertical.use.reasons import Groups
+from gcmpc.vertical.use.reasons import Groups, Rank
 from gcmpc.vertical.use.scoring import Scoring
 from gcmpc.vertical.use.stability import Scorer, Stability
 
@@ -75,12 +75,27 @@ def sums(model: ScorecardShare, batch: Batch, groups: Sequence[Groups] = ()) -> 
 def _opened(
     model: ScorecardShare, to: str, proba: bool, groups: list[Groups], batch: Batch, report: Report
 ) -> dict[str, NDArray[Any]]:
+    return open_sums(batch.runtime, sums(model, batch, groups), to, proba, groups)
+
+
+def open_sums(
+    runtime: Runtime,
+    lines: Arithmetic,
+    to: str,
+    proba: bool,
+    groups: list[Groups],
+    rank: Rank | None = None,
+) -> dict[str, NDArray[Any]]:
     """For a receiver: each row's `class` or `scores`, and perhaps `why`."""
-    runtime, lines = batch.runtime, sums(model, batch, groups)
-    shown, lines = lines[0] if proba else lines[0] > 0, lines[1:]
-    found = {"scores" if proba else "class": runtime.reveal(shown, to, signed=True)}
+    scores, lines = lines[0], lines[1:]
+    if rank and not proba:
+        winners = rank(scores[None].map(for_each_class), 1)
+        found = {"class": None if winners is None else winners[0]}
+    else:
+        shown = scores if proba else scores > 0
+        found = {"scores" if proba else "class": runtime.reveal(shown, to, signed=True)}
     for each in groups:
-        why, lines = each.open(runtime, lines[: 1 + each.count]), lines[1 + each.count :]
+        why, lines = each.open(runtime, lines[: 1 + each.count], rank), lines[1 + each.count :]
         found |= {} if why is None else {"why": why}
     return {name: opened for name, opened in found.items() if opened is not None}
 

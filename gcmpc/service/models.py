@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc import mpc
 from gcmpc.boost.model import BoostShare
 from gcmpc.boost.prediction import BoostPredictor
 from gcmpc.circuit import Circuit, Int, UInt, stack, where
@@ -24,7 +23,7 @@ from gcmpc.session import Session
 from gcmpc.tree.model import TreeShare
 from gcmpc.tree.prediction import TreePredictor
 from gcmpc.vertical.use.prediction import Predictions
-from gcmpc.vertical.use.reasons import Asked, Groups, Rank
+from gcmpc.vertical.use.reasons import Asked, Groups
 
 AnyShare: TypeAlias = TreeShare | BoostShare | ScorecardShare
 
@@ -100,10 +99,10 @@ class Served:
             predictor = BoostPredictor(session, model, client, self.proba, groups)
             return _of_boosting(stock, model, predictor)
         if isinstance(model, ScorecardShare):
-            return _of_scorecard(stock, model, self.proba, groups.get(client))
+            return _of_scorecard(stock, model, self.proba, [*groups.values()])
         tree = TreePredictor(session, model, client, self.proba)
         values = runtime.arithmetic(tree.tree.values[:, None], tree.bits)
-        return Payouts(values, lambda sums: tree.predictions([runtime.reveal(sums[:, 0], client)]))
+        return Payouts(values, lambda sums: tree.predictions(tree.open(runtime, sums[:, 0])))
 
 
 def _by_output(model: BoostShare) -> NDArray[np.intp]:
@@ -123,30 +122,23 @@ def _of_boosting(stock: OtStock, model: BoostShare, predictor: BoostPredictor) -
     def reveal(sums: Arithmetic) -> Predictions | None:
         amounts = [[sums[1:]] for _ in predictor.credits]
         opened = predictor.open(stock.runtime, sums[0], amounts, partial(_largest, stock))
-        return predictor.predictions([opened])
+        return predictor.predictions(opened)
 
     by_line = values[_by_output(model)].swapaxes(0, 1).reshape(values.shape[1], outputs, -1)
     return Payouts(stock.runtime.arithmetic(by_line, bits), reveal)
 
 
 def _of_scorecard(
-    stock: OtStock, model: ScorecardShare, proba: bool, groups: Groups | None
+    stock: OtStock, model: ScorecardShare, proba: bool, groups: list[Groups]
 ) -> Payouts:
-    runtime = stock.runtime
-    rank: Rank = partial(_largest, stock)
+    runtime, rank = stock.runtime, partial(_largest, stock)
 
     def reveal(sums: Arithmetic) -> Predictions | None:
-        if proba:
-            parts = {"scores": runtime.reveal(sums[0, 0], stock.client, signed=True)}
-        else:
-            winners = rank(mpc.concatenate([sums[0] * 0, sums[0]]), 1)
-            parts = {"class": None if winners is None else winners[0]}
-        parts["why"] = groups.open(runtime, sums[1:, 0], rank) if groups else None
-        found = {name: part for name, part in parts.items() if part is not None}
-        return scoring.predictions_of(model, found, groups) if found else None
+        found = scoring.open_sums(runtime, sums[:, 0], stock.client, proba, groups, rank)
+        return scoring.predictions_of(model, found, next(iter(groups), None)) if found else None
 
-    values = scoring.tables(model, [groups] if groups else [])
-    return Payouts(runtime.arithmetic(values[:, None], logistic.SCORE_BITS), reveal)
+    values = scoring.tables(model, groups)[:, None]
+    return Payouts(runtime.arithmetic(values, logistic.SCORE_BITS), reveal)
 
 
 def _largest(stock: OtStock, values: Arithmetic, count: int) -> NDArray[np.intp] | None:

@@ -1,16 +1,16 @@
 """One party's side of a prediction and of a scoring. Nobody learns which leaf a row reaches."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from gcmpc.circuit import Secret, UInt, concatenate
 from gcmpc.errors import ProtocolError
-from gcmpc.forest import routing
+from gcmpc.forest.routing import SharedTree, reach
 from gcmpc.forest.trees import FRACTION_BITS, FRACTION_SCALE, Tree
-from gcmpc.mpc import SharingCircuit
+from gcmpc.mpc import Arithmetic, Runtime, SharingCircuit
 from gcmpc.mpc.ring import Values
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
@@ -36,7 +36,7 @@ class TreePrediction(Prediction[TreeShare]):
 
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
         work = TreePredictor(session, self.model, self.to, self.proba)
-        return work.predictions(runner.run(work, partial(session.progress, "Predicting")))
+        return work.predictions(self.opened(session, runner, work))
 
 
 class TreeScoring(Scoring[TreeShare]):
@@ -46,18 +46,19 @@ class TreeScoring(Scoring[TreeShare]):
         model = self.model
         more = partial(_for_metrics, exact=len(model.leaves) <= _RANKED_LEAVES)
         tree = _additive(session, model, more if self.full else None)
-        rate = _TreeRating(model, tree, self.full, curve)
+        rate = partial(_rated, model, tree, self.full, curve)
         found = measure(session, paired.runner, rate, paired.rows, self.to)
         if paired.places is None:  # the labels of the common rows are hidden too
             return found
-        counts = np.sum(paired.runner.run(_CountingLabels(model), lambda done: None), axis=0)
+        work = partial(_label_counts, len(model.classes))
+        counts = np.sum(paired.runner.run(work, lambda done: None), axis=0)
         is_holder = truth.holder(model.target) == model.role
         return replace(found, majority=int(counts[:-1].max())) if found and is_holder else found
 
 
 def _additive(
     session: Session, model: TreeShare, more: Callable[[Secret], Secret] | None
-) -> routing.SharedTree:
+) -> SharedTree:
     """The tree with additive shares of each leaf's class, and of `more` of its fractions."""
     nodes, classes, parts = sorted(model.leaves), len(model.classes), []
     step = _BATCH_VALUES // classes
@@ -97,49 +98,41 @@ class TreePredictor:
         self.bits = FRACTION_BITS if proba else model.class_bits
         self._classes, self._to = model.classes, to
 
-    def __call__(self, batch: Batch, report: Report) -> Values | None:
-        reached = routing.reach(batch.runtime, [self.tree], batch.values, self.bits, report)
-        return batch.runtime.reveal(reached, self._to)
+    def __call__(self, batch: Batch, report: Report) -> dict[str, Values]:
+        runtime = batch.runtime
+        return self.open(runtime, reach(runtime, [self.tree], batch.values, self.bits, report))
 
-    def predictions(self, parts: Sequence[Values | None]) -> Predictions | None:
-        if parts[0] is None:
+    def open(self, runtime: Runtime, leaves: Arithmetic) -> dict[str, Values]:
+        return {} if (found := runtime.reveal(leaves, self._to)) is None else {"leaves": found}
+
+    def predictions(self, opened: dict[str, Values]) -> Predictions | None:
+        if (found := opened.get("leaves")) is None:
             return None
-        found = np.concatenate([part for part in parts if part is not None], axis=1)
         if found[0].max() >= len(self._classes):
             raise ProtocolError("the peer's model share gave a class that does not exist")
         fractions = found[1:].T / FRACTION_SCALE if len(found) > 1 else None
         return Predictions(self._classes, found[0].astype(np.intp), fractions)
 
 
-@dataclass(frozen=True)
-class _TreeRating:
-    model: TreeShare
-    tree: routing.SharedTree
-    full: bool
-    curve: bool
-
-    def __call__(self, batch: Batch, report: Report) -> Rated:
-        target, count = self.model.target, len(self.model.classes)
-        labels, present = answers.labels_in(batch.values), answers.present_in(batch.values)
-        runtime, bits = batch.runtime, _BITS if self.full else count.bit_length()
-        reached = routing.reach(runtime, [self.tree], batch.values, bits, report)
-        winners, losses = reached[0].narrow(count.bit_length()), reached[1 : 1 + count]
-        terms = {"right": truth.is_right(runtime, winners, target, labels)}
-        if not self.full:
-            return Rated(present, terms)
-        is_of = truth.is_of_class(runtime, target, labels)
-        terms["loss"] = (is_of * losses).sum(axis=0)[None].extend(64)
-        if count > 2:
-            return Rated(present, terms)
-        chances = reached[-1].extend(64) if self.curve else None
-        return Rated(present, terms, Ranked(reached[-2], is_of[1], chances))
+def _rated(
+    model: TreeShare, tree: SharedTree, full: bool, curve: bool, batch: Batch, report: Report
+) -> Rated:
+    target, count = model.target, len(model.classes)
+    labels, present = answers.labels_in(batch.values), answers.present_in(batch.values)
+    runtime, bits = batch.runtime, _BITS if full else count.bit_length()
+    reached = reach(runtime, [tree], batch.values, bits, report)
+    winners, losses = reached[0].narrow(count.bit_length()), reached[1 : 1 + count]
+    terms = {"right": truth.is_right(runtime, winners, target, labels)}
+    if not full:
+        return Rated(present, terms)
+    is_of = truth.is_of_class(runtime, target, labels)
+    terms["loss"] = (is_of * losses).sum(axis=0)[None].extend(64)
+    if count > 2:
+        return Rated(present, terms)
+    chances = reached[-1].extend(64) if curve else None
+    return Rated(present, terms, Ranked(reached[-2], is_of[1], chances))
 
 
-@dataclass(frozen=True)
-class _CountingLabels:
+def _label_counts(classes: int, batch: Batch, report: Report) -> Values:
     """This party's own rows with each label, the unknown one last. Nothing is sent."""
-
-    model: TreeShare
-
-    def __call__(self, batch: Batch, report: Report) -> Values:
-        return np.bincount(answers.labels_in(batch.values), minlength=len(self.model.classes) + 1)
+    return np.bincount(answers.labels_in(batch.values), minlength=classes + 1)
