@@ -13,6 +13,7 @@ from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
+from gcmpc.net.speed import ORDINARY
 from gcmpc.table import as_table
 from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import columns_of, tables
@@ -82,6 +83,21 @@ def test_the_model_is_bit_for_bit_that_of_two(owners, classes, settings, tmp_pat
 @pytest.fixture(scope="module")
 def trained():
     return [outcome.model for outcome in train(divided(THREE))]
+
+
+@pytest.mark.slow
+def test_a_slow_link_gives_the_same_model_in_under_three_times_the_rounds_of_two(trained):
+    def party(own, session):
+        session.plan_for([ORDINARY])
+        job = BoostTraining(as_table(own), columns_of(own), BoostSettings(**SMALL))
+        return job.run(session).model, session.meter.cost().rounds
+
+    (_, two), (models, three) = (
+        zip(*run_sessions(*(partial(party, own) for own in divided(owners))), strict=True)
+        for owners in (TWO, THREE)
+    )
+    assert exported(models) == exported(trained)
+    assert max(three) < 3 * max(two)
 
 
 @pytest.mark.slow

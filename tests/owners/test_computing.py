@@ -124,6 +124,22 @@ def test_the_pooled_view_of_all_but_one_is_uniform():
         assert len(set(sent)) >= len(sent) / 2  # an opening goes to both peers alike
 
 
+@pytest.mark.slow
+def test_large_products_go_by_lattices_on_every_link():
+    x, y = (np.random.default_rng(n).integers(2**16, size=(40, 40)) for n in range(2))
+
+    def party(session):
+        session.plan_for([ORDINARY])
+        runtime = session.runtime
+        left, right = (runtime.arithmetic(each, 48) for each in (x, y))  # each party has the same
+        products = stack([left @ right, runtime.private(x, "b", UInt(16)) @ right])
+        return runtime.reveal(products, "both"), session.meter.cost().bytes_sent
+
+    for found, sent in run_sessions(party, party, party):
+        np.testing.assert_array_equal(found, [9 * x @ y, 3 * x @ y])
+        assert sent < 40**3 * 48 * 3 / 2  # by OT, each link alone would take twice that
+
+
 def test_an_output_does_not_show_each_partys_part():
     def parity(c):
         x, y, z = (c.input(role, UInt(64), owner=role, shape=64) for role in "abc")
