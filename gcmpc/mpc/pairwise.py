@@ -67,7 +67,8 @@ class Pairwise(ShareProtocol):
             self.links, lambda link: products.bit_product(link, ring, bits, owners, values)
         )
         for part in others:  # each has this party's own term too
-            total += part - values * bits
+            total += part
+            total -= np.multiply(values, bits, out=part)
         return total
 
     def _share_by_share(self, ring: Ring, bits: Bits, values: Values) -> Values:
@@ -78,14 +79,16 @@ class Pairwise(ShareProtocol):
         count, parts = bits.size, len(self.holders) if bits.size > 64 else 1
         spare = (0, -count % parts)
         own = np.pad(bits.reshape(-1), spare).reshape(parts, -1)
-        flat = np.pad(values.reshape(len(values), count), [(0, 0), spare])
-        whole = flat.reshape(len(values), *own.shape)
-        total = np.zeros(whole.shape, ring.dtype)
+        rest = np.pad(ring.of(values).reshape(len(values), count), [(0, 0), spare])
+        total = np.zeros_like(rest)
         for turn in range(len(self.holders)):
             owners = np.roll(self.holders, turn)[:parts]
-            rest = whole - 2 * total if turn else whole
-            total += self.bit_product(ring, own & self.has(owners)[:, None], owners, rest)
-        return total.reshape(flat.shape)[:, :count].reshape(values.shape)
+            mine, shape = own & self.has(owners)[:, None], (len(values), *own.shape)
+            step = self.bit_product(ring, mine, owners, rest.reshape(shape)).reshape(rest.shape)
+            total += step
+            rest -= np.add(step, step, out=step)
+            del step  # the next turn needs its memory
+        return total[:, :count].reshape(values.shape)
 
     def product(
         self, product: np.ufunc, ring: Ring, x: Values, y: Values, digits: Digits | None = None
