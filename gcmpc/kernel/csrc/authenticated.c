@@ -6,7 +6,6 @@
 #define GROUP 32 /* triples or gates that are hashed together */
 #define TABLE_BYTES 33
 
-/* Buffers have any alignment. */
 typedef uint64_t word __attribute__((aligned(1), may_alias));
 typedef block label __attribute__((aligned(1), may_alias));
 typedef uint64_t share __attribute__((vector_size(32), aligned(1), may_alias)); /* MAC, key */
@@ -67,8 +66,8 @@ static void offer(const aes_key *key, uint64_t tweak, int side, block delta, tri
     }
 }
 
-static PyObject *offer_triples(PyObject *module, PyObject *args) {
-    Py_buffer key, delta, macs, keys, offers, sums, firsts;
+FUNCTION(offer_triples) {
+    BUFFER key = {0}, delta = {0}, macs = {0}, keys = {0}, offers = {0}, sums = {0}, firsts = {0};
     Py_ssize_t first;
     unsigned long long tweak;
     int side;
@@ -79,39 +78,34 @@ static PyObject *offer_triples(PyObject *module, PyObject *args) {
     bool valid = has_size(&key, 1, 16, "key") && has_size(&delta, 1, 16, "delta") &&
                  has_size(&offers, count, 8, "offers") && has_size(&sums, count, 8, "sums") &&
                  has_triples(&macs, &keys, first, count);
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        aes_key schedule;
-        aes_expand(&schedule, key.buf);
-        offer(&schedule, tweak, side, block_load(delta.buf), triples_from(&macs, first),
-              triples_from(&keys, first), count, offers.buf, sums.buf, firsts.buf);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&key, &delta, &macs, &keys, &offers, &sums, &firsts);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const aes_key schedule = aes_expand(key.buf);
+    offer(&schedule, tweak, side, block_load(delta.buf), triples_from(&macs, first),
+          triples_from(&keys, first), count, offers.buf, sums.buf, firsts.buf);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
-static PyObject *merge_triples(PyObject *module, PyObject *args) {
-    Py_buffer into, others, differences;
+FUNCTION(merge_triples) {
+    BUFFER into = {0}, others = {0}, differences = {0};
     Py_ssize_t shift;
     if (!PyArg_ParseTuple(args, "w*y*ny*", &into, &others, &shift, &differences)) return NULL;
     const Py_ssize_t count = differences.len;
     bool valid = has_size(&into, count, TRIPLE_BYTES, "into") &&
                  has_size(&others, count, TRIPLE_BYTES, "others") &&
                  require(shift >= 0 && shift < count, "the shift is out of range");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        const triples kept = triples_from(&into, 0), other = triples_from(&others, 0);
-        const uint8_t *differs = differences.buf;
-        for (Py_ssize_t i = 0, j = shift; i < count; i++, j = j + 1 < count ? j + 1 : 0) {
-            const block x = other.x[j];
-            kept.x[i] ^= x;
-            kept.z[i] ^= other.z[j] ^ (x & spread(differs[i]));
-        }
-        Py_END_ALLOW_THREADS
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const triples kept = triples_from(&into, 0), other = triples_from(&others, 0);
+    const uint8_t *differs = differences.buf;
+    for (Py_ssize_t i = 0, j = shift; i < count; i++, j = j + 1 < count ? j + 1 : 0) {
+        const block x = other.x[j];
+        kept.x[i] ^= x;
+        kept.z[i] ^= other.z[j] ^ (x & spread(differs[i]));
     }
-    RELEASE(&into, &others, &differences);
-    return none_if(valid);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 typedef struct {
@@ -221,7 +215,8 @@ static bool fits(const gate *gates, Py_ssize_t count, Py_ssize_t slots, Py_ssize
 }
 
 INLINE PyObject *run_shares(PyObject *args, bool garbling) {
-    Py_buffer key, delta, gates, slots, macs, keys, masks, tables, operands, proofs;
+    BUFFER key = {0}, delta = {0}, gates = {0}, slots = {0}, macs = {0};
+    BUFFER keys = {0}, masks = {0}, tables = {0}, operands = {0}, proofs = {0};
     Py_ssize_t lanes, first;
     unsigned long long tweak;
     if (!PyArg_ParseTuple(args, garbling ? "y*Ky*y*w*ny*y*ny*w*w*w*" : "y*Ky*y*w*ny*y*ny*y*w*w*", &key,
@@ -238,46 +233,33 @@ INLINE PyObject *run_shares(PyObject *args, bool garbling) {
                  has_triples(&macs, &keys, first, ands) &&
                  require(lanes > 0 && shares % lanes == 0, "the lanes do not fit the slots") &&
                  fits(gates.buf, count, shares / lanes, lanes, ands);
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        job j = {.tweak = tweak, .delta = block_load(delta.buf), .mac = triples_from(&macs, first),
-                 .keys = triples_from(&keys, first), .masks = masks.buf, .rows = tables.buf,
-                 .bits = (uint8_t *)tables.buf + 32 * ands, .operands = operands.buf, .proofs = proofs.buf};
-        aes_expand(&j.key, key.buf);
-        run_gates(&j, gates.buf, count, slots.buf, lanes, garbling);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&key, &delta, &gates, &slots, &macs, &keys, &masks, &tables, &operands, &proofs);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    job j = {.tweak = tweak, .delta = block_load(delta.buf), .mac = triples_from(&macs, first),
+             .keys = triples_from(&keys, first), .masks = masks.buf, .rows = tables.buf,
+             .bits = (uint8_t *)tables.buf + 32 * ands, .operands = operands.buf, .proofs = proofs.buf,
+             .key = aes_expand(key.buf)};
+    run_gates(&j, gates.buf, count, slots.buf, lanes, garbling);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
-static PyObject *garble_shares(PyObject *module, PyObject *args) { return run_shares(args, true); }
-static PyObject *evaluate_shares(PyObject *module, PyObject *args) { return run_shares(args, false); }
+FUNCTION(garble_shares) { return run_shares(args, true); }
+FUNCTION(evaluate_shares) { return run_shares(args, false); }
 
-static PyObject *select_rows(PyObject *module, PyObject *args) {
-    Py_buffer macs, opened, proofs;
+FUNCTION(select_rows) {
+    BUFFER macs = {0}, opened = {0}, proofs = {0};
     if (!PyArg_ParseTuple(args, "y*y*w*", &macs, &opened, &proofs)) return NULL;
     const Py_ssize_t count = macs.len / TRIPLE_BYTES;
     bool valid = has_size(&macs, count, TRIPLE_BYTES, "macs") && has_size(&opened, count, 2, "opened") &&
                  has_size(&proofs, count, 24, "proofs");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        const triples mac = triples_from(&macs, 0);
-        const uint8_t *bits = opened.buf;
-        word *proof = proofs.buf;
-        for (Py_ssize_t n = 0; n < count; n++, bits += 2, proof += 3)
-            proof[2] ^= (mac.y[n][0] & spread(bits[0] ^ proof[0])) ^ (mac.x[n][0] & spread(bits[1] ^ proof[1]));
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&macs, &opened, &proofs);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const triples mac = triples_from(&macs, 0);
+    const uint8_t *bits = opened.buf;
+    word *proof = proofs.buf;
+    for (Py_ssize_t n = 0; n < count; n++, bits += 2, proof += 3)
+        proof[2] ^= (mac.y[n][0] & spread(bits[0] ^ proof[0])) ^ (mac.x[n][0] & spread(bits[1] ^ proof[1]));
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
-
-PyMethodDef authenticated_methods[] = {
-    {"offer_triples", offer_triples, METH_VARARGS, NULL},
-    {"merge_triples", merge_triples, METH_VARARGS, NULL},
-    {"garble_shares", garble_shares, METH_VARARGS, NULL},
-    {"evaluate_shares", evaluate_shares, METH_VARARGS, NULL},
-    {"select_rows", select_rows, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
-};

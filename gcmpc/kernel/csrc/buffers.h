@@ -1,13 +1,18 @@
 /* Checks at the boundary between Python and the loops.
  *
- * A function takes its buffers with "y*" and "w*", which ensures that they are contiguous, checks
- * each with `has_size`, and ends with RELEASE whatever happened. */
-#ifndef GCMPC_BUFFERS_H
-#define GCMPC_BUFFERS_H
+ * A function takes its buffers with "y*" and "w*", which ensures that they are contiguous, and checks
+ * each with `has_size`. */
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Buffers have any alignment. */
+typedef uint32_t word32 __attribute__((aligned(1), may_alias));
 
 static inline bool require(bool condition, const char *problem) {
     if (!condition) PyErr_SetString(PyExc_ValueError, problem);
@@ -25,14 +30,8 @@ static inline bool has_size(const Py_buffer *buffer, Py_ssize_t count, Py_ssize_
     return false;
 }
 
-#define RELEASE(...)                                                   \
-    do {                                                               \
-        Py_buffer *held[] = {__VA_ARGS__};                             \
-        for (size_t i = 0; i < sizeof held / sizeof *held; i++)        \
-            PyBuffer_Release(held[i]);                                 \
-    } while (0)
+/* A function of the module, which module.c lists. */
+#define FUNCTION(name) PyObject *name(PyObject *module, PyObject *args)
 
-/* What a function without a result returns. */
-static inline PyObject *none_if(bool succeeded) { return succeeded ? Py_NewRef(Py_None) : NULL; }
-
-#endif
+/* A buffer that is released wherever its function returns. It must start as {0}. */
+#define BUFFER __attribute__((cleanup(PyBuffer_Release))) Py_buffer

@@ -136,7 +136,7 @@ INLINE void extend(const extension *job, int k, bool is_receiver) {
 
 /* `own` is the receiver's choices, or the sender's Δ. */
 INLINE PyObject *run_extension(PyObject *args, bool is_receiver) {
-    Py_buffer key, seeds, own, corrections, labels;
+    BUFFER key = {0}, seeds = {0}, own = {0}, corrections = {0}, labels = {0};
     unsigned long long first;
     int k;
     if (!PyArg_ParseTuple(args, is_receiver ? "y*Kiy*y*w*w*" : "y*Kiy*y*y*w*", &key, &first, &k,
@@ -149,23 +149,20 @@ INLINE PyObject *run_extension(PyObject *args, bool is_receiver) {
                  has_size(&corrections, tiles, ROWS / k * TILE_ROW_BYTES, "corrections") &&
                  (is_receiver ? has_size(&own, tiles, TILE_ROW_BYTES, "choices")
                               : has_size(&own, 1, 16, "delta"));
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        const uint8_t *bits = own.buf;
-        extension job = {.first = first, .seeds = seeds.buf, .choices = bits, .tiles = tiles,
-                         .corrections = corrections.buf, .labels = labels.buf};
-        aes_expand(&job.key, key.buf);
-        for (int row = 0; !is_receiver && row < ROWS; row++)
-            job.delta_masks[row] = -(uint64_t)(bits[row / 8] >> row % 8 & 1);
-        extend(&job, k, is_receiver);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&key, &seeds, &own, &corrections, &labels);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const uint8_t *bits = own.buf;
+    extension job = {.first = first, .seeds = seeds.buf, .choices = bits, .tiles = tiles,
+                     .corrections = corrections.buf, .labels = labels.buf, .key = aes_expand(key.buf)};
+    for (int row = 0; !is_receiver && row < ROWS; row++)
+        job.delta_masks[row] = -(uint64_t)(bits[row / 8] >> row % 8 & 1);
+    extend(&job, k, is_receiver);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
-static PyObject *ot_choose(PyObject *module, PyObject *args) { return run_extension(args, true); }
-static PyObject *ot_extend(PyObject *module, PyObject *args) { return run_extension(args, false); }
+FUNCTION(ot_choose) { return run_extension(args, true); }
+FUNCTION(ot_extend) { return run_extension(args, false); }
 
 /* Hashes `bytes` of blocks, which are at most a batch, into rows that lie `stride` apart. */
 INLINE void hash_batch(const aes_key *key, uint64_t first, const uint8_t *blocks, size_t bytes,
@@ -191,42 +188,37 @@ static void hash(const aes_key *key, uint64_t first, const uint8_t *blocks, Py_s
     if (at < bytes) hash_batch(key, first + at / 16, blocks + at, bytes - at, out + at, width, bytes);
 }
 
-static PyObject *ot_hash(PyObject *module, PyObject *args) {
-    Py_buffer key, blocks, out;
+FUNCTION(ot_hash) {
+    BUFFER key = {0}, blocks = {0}, out = {0};
     unsigned long long first;
     if (!PyArg_ParseTuple(args, "y*Ky*w*", &key, &first, &blocks, &out)) return NULL;
     Py_ssize_t width = blocks.len ? out.len / blocks.len : 0;
     bool valid = has_size(&key, 1, 16, "key") && has_size(&blocks, blocks.len / 16, 16, "blocks") &&
                  has_size(&out, width, blocks.len, "out");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        aes_key schedule;
-        aes_expand(&schedule, key.buf);
-        hash(&schedule, first, blocks.buf, blocks.len, out.buf, width);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&key, &blocks, &out);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const aes_key schedule = aes_expand(key.buf);
+    hash(&schedule, first, blocks.buf, blocks.len, out.buf, width);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
-static PyObject *ot_mark(PyObject *module, PyObject *args) {
-    Py_buffer labels, bits;
+FUNCTION(ot_mark) {
+    BUFFER labels = {0}, bits = {0};
     if (!PyArg_ParseTuple(args, "w*y*", &labels, &bits)) return NULL;
     const Py_ssize_t bytes = bits.len;
     bool valid = has_size(&labels, bytes, 8 * 16, "labels");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        const uint8_t *packed = bits.buf;
-        uint8_t *label = labels.buf;
-        for (Py_ssize_t i = 0; i < bytes; i++, label += 8 * 16) {
-            const unsigned eight = packed[i];
-            UNROLL for (int bit = 0; bit < 8; bit++)
-                label[16 * bit] = (label[16 * bit] & 0xFE) | (eight >> bit & 1);
-        }
-        Py_END_ALLOW_THREADS
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const uint8_t *packed = bits.buf;
+    uint8_t *label = labels.buf;
+    for (Py_ssize_t i = 0; i < bytes; i++, label += 8 * 16) {
+        const unsigned eight = packed[i];
+        UNROLL for (int bit = 0; bit < 8; bit++)
+            label[16 * bit] = (label[16 * bit] & 0xFE) | (eight >> bit & 1);
     }
-    RELEASE(&labels, &bits);
-    return none_if(valid);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 #define LINE_BYTES 64 /* four labels, which share their coefficients */
@@ -267,31 +259,19 @@ static void digest(const aes_key *key, const uint8_t *lines, Py_ssize_t count,
             }
 }
 
-static PyObject *ot_digest(PyObject *module, PyObject *args) {
-    Py_buffer seed, labels, out;
+FUNCTION(ot_digest) {
+    BUFFER seed = {0}, labels = {0}, out = {0};
     if (!PyArg_ParseTuple(args, "y*y*w*", &seed, &labels, &out)) return NULL;
+    bool valid = has_size(&seed, 1, 16, "seed") && has_size(&out, DIGEST_LINES, LINE_BYTES, "out") &&
+                 has_size(&labels, labels.len / LINE_BYTES, LINE_BYTES, "labels");
+    if (!valid) return NULL;
     uint8_t *scratch = PyMem_Calloc(DIGITS * 256 + 1, LINE_BYTES);
-    bool valid = (scratch || PyErr_NoMemory()) && has_size(&seed, 1, 16, "seed") &&
-                 has_size(&labels, labels.len / LINE_BYTES, LINE_BYTES, "labels") &&
-                 has_size(&out, DIGEST_LINES, LINE_BYTES, "out");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        aes_key key;
-        aes_expand(&key, seed.buf);
-        void *aligned = scratch + -(uintptr_t)scratch % LINE_BYTES;
-        digest(&key, labels.buf, labels.len / LINE_BYTES, aligned, out.buf);
-        Py_END_ALLOW_THREADS
-    }
+    if (!scratch) return PyErr_NoMemory();
+    Py_BEGIN_ALLOW_THREADS
+    const aes_key key = aes_expand(seed.buf);
+    void *aligned = scratch + -(uintptr_t)scratch % LINE_BYTES;
+    digest(&key, labels.buf, labels.len / LINE_BYTES, aligned, out.buf);
+    Py_END_ALLOW_THREADS
     PyMem_Free(scratch);
-    RELEASE(&seed, &labels, &out);
-    return none_if(valid);
+    Py_RETURN_NONE;
 }
-
-PyMethodDef extension_methods[] = {
-    {"ot_digest", ot_digest, METH_VARARGS, NULL},
-    {"ot_mark", ot_mark, METH_VARARGS, NULL},
-    {"ot_choose", ot_choose, METH_VARARGS, NULL},
-    {"ot_extend", ot_extend, METH_VARARGS, NULL},
-    {"ot_hash", ot_hash, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
-};

@@ -1,6 +1,4 @@
 /* Running a block of gates on many lanes. Nothing here checks: gates.c has done that. */
-#include <stdbool.h>
-
 #include "half_gates.h"
 #include "labels.h"
 #include "three_halves.h"
@@ -23,14 +21,6 @@ typedef struct {
     uint8_t *control, *dice; /* three-halves only: a byte for each AND gate, and GROUP to spare */
 } job;
 
-static __attribute__((noinline)) aes_key hash_key(const void *seed, uint64_t call, uint64_t number) {
-    block bytes;
-    aes_key key;
-    expand_blocks(seed, 2 * number, call, &bytes, 1);
-    aes_expand(&key, &bytes);
-    return key;
-}
-
 INLINE void and_group(hasher *h, const group *g, int count, bool three_halves, bool garbling) {
     for (int first = 0; first < count; first += STRIDE) {
         if (three_halves)
@@ -39,7 +29,7 @@ INLINE void and_group(hasher *h, const group *g, int count, bool three_halves, b
             (garbling ? half_gates_garble : half_gates_evaluate)(h, g, first);
     }
     if (__builtin_expect(++h->groups % KEY_GROUPS == 0, 0))
-        h->key = hash_key(h->seed, h->call, h->groups / KEY_GROUPS);
+        h->key = derived_key(h->seed, 2 * (h->groups / KEY_GROUPS), h->call);
     if (three_halves) h->group_offset ^= h->carry_offset[__builtin_ctzll(h->groups)];
 }
 

@@ -1,7 +1,5 @@
 /* The boundary of the garble and evaluate loops: every size and index is checked here. */
-#include "buffers.h"
 #include "gate_loop.h"
-#include "labels.h"
 
 /* A tweak has 32 bits for the gate and its input, and a narrow layer's last group is padded. */
 #define MAX_AND_GATES ((Py_ssize_t)1 << 27)
@@ -90,7 +88,7 @@ static bool find_loads(const arguments *a, const source *sources, Py_ssize_t cou
 }
 
 static void run_job(const arguments *a, job *j, bool garbling) {
-    hasher h = {.key = hash_key(a->seed.buf, a->call, 0), .seed = a->seed.buf, .call = a->call};
+    hasher h = {.key = derived_key(a->seed.buf, 0, a->call), .seed = a->seed.buf, .call = a->call};
     if (garbling) h.delta = block_load(a->delta.buf);
     if (!a->three_halves) {
         garbling ? run_lanes(j, &h, false, true) : run_lanes(j, &h, false, false);
@@ -135,7 +133,8 @@ static bool run_checked(const arguments *a, bool garbling) {
         Py_END_ALLOW_THREADS
     }
 
-    for (Py_ssize_t s = 0; sources && s < count; s++) RELEASE(&sources[s].wires, &sources[s].lanes);
+    for (Py_ssize_t s = 0; sources && s < count; s++)
+        PyBuffer_Release(&sources[s].wires), PyBuffer_Release(&sources[s].lanes);
     PyMem_Free(sources), PyMem_Free(loads), PyMem_Free(scratch);
     return valid;
 }
@@ -145,29 +144,22 @@ static bool run_checked(const arguments *a, bool garbling) {
     &a.three_halves, &a.slots, &a.loads, &a.gates, &a.layers, &a.stores, &PyTuple_Type,      \
         &a.sources, &a.wiring, &a.lanes, &a.seed, &a.call
 
-static PyObject *finish(arguments *a, bool valid) {
-    RELEASE(&a->seed, &a->delta, &a->dice_seed, &a->loads, &a->gates, &a->layers, &a->stores,
-            &a->wiring, &a->tables, &a->out);
-    return none_if(valid);
+static void release(arguments *a) {
+    Py_buffer *held[] = {&a->seed,   &a->delta,  &a->dice_seed, &a->loads,  &a->gates,
+                         &a->layers, &a->stores, &a->wiring,    &a->tables, &a->out};
+    for (size_t i = 0; i < sizeof held / sizeof *held; i++) PyBuffer_Release(held[i]);
 }
 
-static PyObject *garble(PyObject *module, PyObject *args) {
-    arguments a = {0};
-    if (!PyArg_ParseTuple(args, SHARED_FORMAT "y*y*w*w*", SHARED_FIELDS(a), &a.delta, &a.dice_seed,
-                          &a.tables, &a.out))
-        return NULL;
-    return finish(&a, has_size(&a.delta, 1, 16, "delta") &&
-                          has_size(&a.dice_seed, 1, 32, "dice_seed") && run_checked(&a, true));
+FUNCTION(garble) {
+    __attribute__((cleanup(release))) arguments a = {0};
+    bool valid = PyArg_ParseTuple(args, SHARED_FORMAT "y*y*w*w*", SHARED_FIELDS(a), &a.delta,
+                                  &a.dice_seed, &a.tables, &a.out) &&
+                 has_size(&a.delta, 1, 16, "delta") && has_size(&a.dice_seed, 1, 32, "dice_seed");
+    return valid && run_checked(&a, true) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *evaluate(PyObject *module, PyObject *args) {
-    arguments a = {0};
-    if (!PyArg_ParseTuple(args, SHARED_FORMAT "y*w*", SHARED_FIELDS(a), &a.tables, &a.out)) return NULL;
-    return finish(&a, run_checked(&a, false));
+FUNCTION(evaluate) {
+    __attribute__((cleanup(release))) arguments a = {0};
+    bool valid = PyArg_ParseTuple(args, SHARED_FORMAT "y*w*", SHARED_FIELDS(a), &a.tables, &a.out);
+    return valid && run_checked(&a, false) ? Py_NewRef(Py_None) : NULL;
 }
-
-PyMethodDef gate_methods[] = {
-    {"garble", garble, METH_VARARGS, NULL},
-    {"evaluate", evaluate, METH_VARARGS, NULL},
-    {NULL},
-};

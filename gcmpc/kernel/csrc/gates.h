@@ -1,6 +1,5 @@
 /* What the gate loop shares with the garbling schemes. gcmpc.kernel.reference.gates defines the bytes. */
-#ifndef GCMPC_GATES_H
-#define GCMPC_GATES_H
+#pragma once
 
 #include <stddef.h>
 
@@ -37,5 +36,3 @@ typedef struct {
 
 /* All ones in each word whose lowest bit is set. */
 INLINE vec spread_lowest_bit(vec x) { return -(x & 1); }
-
-#endif

@@ -1,6 +1,5 @@
-/* The step of a half-tree. reference/half_tree.py has the paper and the same in NumPy. */
-#ifndef GCMPC_HALF_TREE_H
-#define GCMPC_HALF_TREE_H
+/* The step of a half-tree. reference/aes.py has the paper and the same in NumPy. */
+#pragma once
 
 #include "vec.h"
 
@@ -15,5 +14,3 @@ INLINE void left_children(const aes_key *key, const vec *parents, vec *left, int
     aes_encrypt(key, left, count);
     UNROLL for (int i = 0; i < count; i++) left[i] ^= orthomorphism(parents[i]);
 }
-
-#endif

@@ -1,6 +1,4 @@
 /* Histograms over bins that one party keeps secret. reference/histogram.py defines the functions. */
-#include <stdlib.h>
-
 #include "buffers.h"
 #include "half_tree.h"
 
@@ -68,8 +66,8 @@ INLINE void repair_level(vec *nodes, Py_ssize_t count, const uint8_t *bins, cons
         block error = block_load((const uint8_t *)errors + 16 * row);
         uint8_t *left = (uint8_t *)(nodes + (bin_at(bins, row) & (count - 1)) * BATCH) + 16 * row;
         uint8_t *right = left + count * BATCH * sizeof(vec);
-        block_store(left, block_load(left) ^ error);
-        block_store(right, block_load(right) ^ error);
+        add_block(left, error);
+        add_block(right, error);
     }
 }
 
@@ -146,42 +144,38 @@ INLINE bool spread(trees *job, bool is_owner, bool wide) {
 }
 
 INLINE PyObject *run_spread(PyObject *args, bool is_owner) {
-    Py_buffer keys, own, labels, sums, values, histogram;
+    BUFFER keys = {0}, own = {0}, labels = {0}, sums = {0}, values = {0}, histogram = {0};
     Py_ssize_t bins;
     int wide;
     if (!PyArg_ParseTuple(args, is_owner ? "y*ny*y*y*w*w*p" : "y*ny*y*w*w*w*p", &keys, &bins, &own,
                           &labels, &sums, &values, &histogram, &wide))
         return NULL;
-    bool valid = require(2 <= bins && bins <= MAX_BINS, "the number of bins is out of range");
-    int depth = valid ? 32 - __builtin_clz((unsigned)bins - 1) : 1;
-    Py_ssize_t rows = labels.len / (16 * depth), planes = valid ? histogram.len / (16 * bins) : 0;
-    valid = valid && has_size(&keys, 2, 16, "keys") &&
-            has_size(&labels, rows / ROW_MULTIPLE, 16 * depth * ROW_MULTIPLE, "labels") &&
-            has_size(&sums, depth - 1, 16 * rows, "sums") &&
-            has_size(&histogram, planes, 16 * bins, "histogram") &&
-            has_size(&values, planes, 16 * rows, "values") &&
-            (is_owner ? has_size(&own, rows, 2, "bins") && bins_fit(&own, bins)
-                      : has_size(&own, 1, 16, "delta"));
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        trees job = {.rows = rows, .bins = bins, .planes = planes, .depth = depth,
-                     .labels = labels.buf, .own = own.buf, .sums = sums.buf,
-                     .values = values.buf, .histogram = histogram.buf};
-        aes_expand(&job.tree_key, keys.buf);
-        aes_expand(&job.leaf_key, (const uint8_t *)keys.buf + 16);
-        valid = wide ? spread(&job, is_owner, true) : spread(&job, is_owner, false);
-        Py_END_ALLOW_THREADS
-        if (!valid) PyErr_NoMemory();
-    }
-    RELEASE(&keys, &own, &labels, &sums, &values, &histogram);
-    return none_if(valid);
+    if (!require(2 <= bins && bins <= MAX_BINS, "the number of bins is out of range")) return NULL;
+    const int depth = 32 - __builtin_clz((unsigned)bins - 1);
+    const Py_ssize_t rows = labels.len / (16 * depth), planes = histogram.len / (16 * bins);
+    bool valid = has_size(&keys, 2, 16, "keys") &&
+                 has_size(&labels, rows / ROW_MULTIPLE, 16 * depth * ROW_MULTIPLE, "labels") &&
+                 has_size(&sums, depth - 1, 16 * rows, "sums") &&
+                 has_size(&histogram, planes, 16 * bins, "histogram") &&
+                 has_size(&values, planes, 16 * rows, "values") &&
+                 (is_owner ? has_size(&own, rows, 2, "bins") && bins_fit(&own, bins)
+                           : has_size(&own, 1, 16, "delta"));
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    trees job = {.rows = rows, .bins = bins, .planes = planes, .depth = depth,
+                 .labels = labels.buf, .own = own.buf, .sums = sums.buf,
+                 .values = values.buf, .histogram = histogram.buf,
+                 .tree_key = aes_expand(keys.buf), .leaf_key = aes_expand((uint8_t *)keys.buf + 16)};
+    valid = wide ? spread(&job, is_owner, true) : spread(&job, is_owner, false);
+    Py_END_ALLOW_THREADS
+    return valid ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
-static PyObject *pad_rows(PyObject *module, PyObject *args) { return run_spread(args, false); }
-static PyObject *unpad_rows(PyObject *module, PyObject *args) { return run_spread(args, true); }
+FUNCTION(pad_rows) { return run_spread(args, false); }
+FUNCTION(unpad_rows) { return run_spread(args, true); }
 
-static PyObject *add_rows(PyObject *module, PyObject *args) {
-    Py_buffer bins, values, histogram;
+FUNCTION(add_rows) {
+    BUFFER bins = {0}, values = {0}, histogram = {0};
     int wide;
     if (!PyArg_ParseTuple(args, "y*y*w*p", &bins, &values, &histogram, &wide)) return NULL;
     Py_ssize_t rows = bins.len / 2, planes = rows ? values.len / (16 * rows) : 0;
@@ -189,23 +183,14 @@ static PyObject *add_rows(PyObject *module, PyObject *args) {
                  require(planes > 0, "there are no values") &&
                  has_size(&histogram, histogram.len / (16 * planes), 16 * planes, "histogram") &&
                  bins_fit(&bins, histogram.len / (16 * planes));
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        const uint8_t *row_bins = bins.buf, *value = values.buf;
-        for (Py_ssize_t index = 0; index < planes; index++) {
-            uint8_t *sums = (uint8_t *)histogram.buf + 16 * index;
-            for (Py_ssize_t row = 0; row < rows; row++, value += 16)
-                add_plane(sums + 16 * planes * bin_at(row_bins, row), block_load(value), wide);
-        }
-        Py_END_ALLOW_THREADS
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const uint8_t *row_bins = bins.buf, *value = values.buf;
+    for (Py_ssize_t index = 0; index < planes; index++) {
+        uint8_t *sums = (uint8_t *)histogram.buf + 16 * index;
+        for (Py_ssize_t row = 0; row < rows; row++, value += 16)
+            add_plane(sums + 16 * planes * bin_at(row_bins, row), block_load(value), wide);
     }
-    RELEASE(&bins, &values, &histogram);
-    return none_if(valid);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
-
-PyMethodDef histogram_methods[] = {
-    {"pad_rows", pad_rows, METH_VARARGS, NULL},
-    {"unpad_rows", unpad_rows, METH_VARARGS, NULL},
-    {"add_rows", add_rows, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
-};

@@ -1,14 +1,11 @@
 /* From bits to labels and back. */
 #include "labels.h"
 
-#include "vec.h"
-
 #define BATCH (VEC_BLOCKS == 4 ? 4 : 8)
 #define BATCH_BLOCKS (BATCH * VEC_BLOCKS)
 
 void expand_blocks(const void *seed, uint64_t first, uint64_t high, void *out, size_t count) {
-    aes_key key;
-    aes_expand(&key, seed);
+    const aes_key key = aes_expand(seed);
     for (size_t done = 0; done < count; done += BATCH_BLOCKS) {
         uint8_t *to = (uint8_t *)out + 16 * done;
         vec x[BATCH];
@@ -34,38 +31,34 @@ bool open_wires(PyObject *wires, Py_buffer *buffer) {
                    "labels must have the shape (rows, lanes, 2)");
 }
 
-static PyObject *expand_labels(PyObject *module, PyObject *args) {
-    Py_buffer seed, out;
+FUNCTION(expand_labels) {
+    BUFFER seed = {0}, out = {0};
     unsigned long long first;
     if (!PyArg_ParseTuple(args, "y*Kw*", &seed, &first, &out)) return NULL;
     bool valid = has_size(&seed, seed.len == 32 ? 2 : 1, 16, "seed") &&
                  has_size(&out, out.len / 16, 16, "out");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        expand_seed(&seed, first, 0, out.buf, (size_t)out.len / 16);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&seed, &out);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    expand_seed(&seed, first, 0, out.buf, (size_t)out.len / 16);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
-static PyObject *add_delta(PyObject *module, PyObject *args) {
-    Py_buffer labels, bits, delta;
+FUNCTION(add_delta) {
+    BUFFER labels = {0}, bits = {0}, delta = {0};
     if (!PyArg_ParseTuple(args, "w*y*y*", &labels, &bits, &delta)) return NULL;
     Py_ssize_t count = labels.len / 16;
     bool valid = has_size(&labels, count, 16, "labels") &&
                  has_size(&bits, (count + 7) / 8, 1, "bits") && has_size(&delta, 1, 16, "delta");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        const block offset = block_load(delta.buf);
-        const uint8_t *packed = bits.buf;
-        uint8_t *label = labels.buf;
-        for (Py_ssize_t i = 0; i < count; i++, label += 16)
-            block_store(label, block_load(label) ^ (offset & -(uint64_t)(packed[i >> 3] >> (i & 7) & 1)));
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&labels, &bits, &delta);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const block offset = block_load(delta.buf);
+    const uint8_t *packed = bits.buf;
+    uint8_t *label = labels.buf;
+    for (Py_ssize_t i = 0; i < count; i++, label += 16)
+        add_block(label, offset & -(uint64_t)(packed[i >> 3] >> (i & 7) & 1));
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 static void colours_loop(const Py_buffer *wires, uint8_t *out) {
@@ -83,24 +76,15 @@ static void colours_loop(const Py_buffer *wires, uint8_t *out) {
     }
 }
 
-static PyObject *colours(PyObject *module, PyObject *args) {
+FUNCTION(colours) {
     PyObject *labels;
-    Py_buffer wires = {0}, out;
+    BUFFER wires = {0}, out = {0};
     if (!PyArg_ParseTuple(args, "Ow*", &labels, &out)) return NULL;
     bool valid = open_wires(labels, &wires) &&
                  has_size(&out, wires.shape[1], (wires.shape[0] + 7) / 8, "out");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        colours_loop(&wires, out.buf);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&wires, &out);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    colours_loop(&wires, out.buf);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
-
-PyMethodDef label_methods[] = {
-    {"colours", colours, METH_VARARGS, NULL},
-    {"expand_labels", expand_labels, METH_VARARGS, NULL},
-    {"add_delta", add_delta, METH_VARARGS, NULL},
-    {NULL},
-};

@@ -15,35 +15,23 @@
 #define MODULE_INIT PyInit__arm
 #endif
 
-extern PyMethodDef authenticated_methods[];
-extern PyMethodDef extension_methods[];
-extern PyMethodDef histogram_methods[];
-extern PyMethodDef gate_methods[];
-extern PyMethodDef label_methods[];
-extern PyMethodDef packing_methods[];
-extern PyMethodDef routing_methods[];
-extern PyMethodDef cell_methods[];
-extern PyMethodDef oprf_methods[];
-extern PyMethodDef silent_methods[];
+/* A line for each file. */
+#define EACH_FUNCTION(F)                                                                 \
+    F(offer_triples) F(merge_triples) F(garble_shares) F(evaluate_shares) F(select_rows) \
+    F(read_cells) F(peel_cells) F(fill_cells) F(place_items)                             \
+    F(ot_choose) F(ot_extend) F(ot_hash) F(ot_mark) F(ot_digest)                         \
+    F(garble) F(evaluate)                                                                \
+    F(pad_rows) F(unpad_rows) F(add_rows)                                                \
+    F(expand_labels) F(add_delta) F(colours)                                             \
+    F(chain_hash) F(add_code)                                                            \
+    F(pack_values) F(unpack_values)                                                      \
+    F(route_layer)                                                                       \
+    F(grow_trees) F(add_parities)
+#define DECLARATION(name) FUNCTION(name);
+#define METHOD(name) {#name, name, METH_VARARGS, NULL},
 
-static PyMethodDef *const method_tables[] = {
-    authenticated_methods,
-    extension_methods,
-    histogram_methods,
-    gate_methods,
-    label_methods,
-    packing_methods,
-    routing_methods,
-    cell_methods,
-    oprf_methods,
-    silent_methods,
-};
+EACH_FUNCTION(DECLARATION)
+static PyMethodDef methods[] = {EACH_FUNCTION(METHOD){NULL}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = MODULE_NAME, .m_methods = methods};
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = MODULE_NAME, .m_size = 0};
-
-PyMODINIT_FUNC MODULE_INIT(void) {
-    PyObject *module = PyModule_Create(&definition);
-    for (size_t i = 0; module && i < sizeof method_tables / sizeof *method_tables; i++)
-        if (PyModule_AddFunctions(module, method_tables[i]) < 0) Py_CLEAR(module);
-    return module;
-}
+PyMODINIT_FUNC MODULE_INIT(void) { return PyModule_Create(&definition); }

@@ -1,15 +1,10 @@
 /* Values of 1 to 32 bits, packed for the wire. reference/packing.py defines the functions. */
-#include <stdint.h>
-#include <string.h>
-
 #include "buffers.h"
 
-typedef uint32_t word __attribute__((aligned(1)));
-
-static void pack(const word *restrict values, word *restrict packed, Py_ssize_t length, int bits) {
+static void pack(const word32 *restrict values, word32 *restrict packed, Py_ssize_t length, int bits) {
     const uint32_t mask = UINT32_MAX >> (32 - bits);
     for (int at = 0; at < 32 * bits; at += bits, values += length) {
-        word *low = packed + at / 32 * length, *high = low + length;
+        word32 *low = packed + at / 32 * length, *high = low + length;
         const int shift = at % 32;
         if (!shift) memset(low, 0, 4 * length);
         for (Py_ssize_t i = 0; i < length; i++) low[i] |= (values[i] & mask) << shift;
@@ -18,10 +13,10 @@ static void pack(const word *restrict values, word *restrict packed, Py_ssize_t 
     }
 }
 
-static void unpack(const word *restrict packed, word *restrict values, Py_ssize_t length, int bits) {
+static void unpack(const word32 *restrict packed, word32 *restrict values, Py_ssize_t length, int bits) {
     const uint32_t mask = UINT32_MAX >> (32 - bits);
     for (int at = 0; at < 32 * bits; at += bits, values += length) {
-        const word *low = packed + at / 32 * length, *high = low + length;
+        const word32 *low = packed + at / 32 * length, *high = low + length;
         const int shift = at % 32;
         if (shift + bits > 32)
             for (Py_ssize_t i = 0; i < length; i++)
@@ -32,27 +27,19 @@ static void unpack(const word *restrict packed, word *restrict values, Py_ssize_
 }
 
 static PyObject *repack(PyObject *args, bool is_packing) {
-    Py_buffer from, to;
+    BUFFER from = {0}, to = {0};
     if (!PyArg_ParseTuple(args, "y*w*", &from, &to)) return NULL;
     const Py_buffer *values = is_packing ? &from : &to, *packed = is_packing ? &to : &from;
     const Py_ssize_t length = values->len / (32 * 4), bits = length ? packed->len / (4 * length) : 1;
     bool valid = has_size(values, length, 32 * 4, "values") &&
                  has_size(packed, bits, 4 * length, "packed") &&
                  require(1 <= bits && bits <= 32, "a value has 1 to 32 bits");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        (is_packing ? pack : unpack)(from.buf, to.buf, length, (int)bits);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&from, &to);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    (is_packing ? pack : unpack)(from.buf, to.buf, length, (int)bits);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
-static PyObject *pack_values(PyObject *module, PyObject *args) { return repack(args, true); }
-static PyObject *unpack_values(PyObject *module, PyObject *args) { return repack(args, false); }
-
-PyMethodDef packing_methods[] = {
-    {"pack_values", pack_values, METH_VARARGS, NULL},
-    {"unpack_values", unpack_values, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
-};
+FUNCTION(pack_values) { return repack(args, true); }
+FUNCTION(unpack_values) { return repack(args, false); }

@@ -1,15 +1,9 @@
 /* Setting the switches of a Beneš network. reference/routing.py defines the function. */
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "buffers.h"
 
 #define UNSET 2
 
-typedef uint32_t index32 __attribute__((aligned(1), may_alias));
-
-static bool invert(const index32 *sources, uint32_t wires, uint32_t *targets) {
+static bool invert(const word32 *sources, uint32_t wires, uint32_t *targets) {
     memset(targets, 0xff, wires * sizeof *targets);
     for (uint32_t wire = 0; wire < wires; wire++) {
         if (sources[wire] >= wires || targets[sources[wire]] != UINT32_MAX) return false;
@@ -18,8 +12,8 @@ static bool invert(const index32 *sources, uint32_t wires, uint32_t *targets) {
     return true;
 }
 
-static void route(const index32 *sources, const uint32_t *targets, uint32_t half, uint8_t *first,
-                  uint8_t *last, index32 *inner) {
+static void route(const word32 *sources, const uint32_t *targets, uint32_t half, uint8_t *first,
+                  uint8_t *last, word32 *inner) {
     memset(last, UNSET, half);
     for (uint32_t start = 0; start < half; start++)
         for (uint32_t out = start, pair = start; last[pair] == UNSET;) {
@@ -32,33 +26,25 @@ static void route(const index32 *sources, const uint32_t *targets, uint32_t half
         }
 }
 
-static PyObject *route_layer(PyObject *module, PyObject *args) {
-    Py_buffer sources, first, last, inner;
+FUNCTION(route_layer) {
+    BUFFER sources = {0}, first = {0}, last = {0}, inner = {0};
     Py_ssize_t half;
     if (!PyArg_ParseTuple(args, "y*nw*w*w*", &sources, &half, &first, &last, &inner)) return NULL;
     const Py_ssize_t pairs = first.len;
     bool valid = require(0 < half && half <= pairs && half < INT32_MAX, "half is out of range") &&
                  has_size(&first, pairs / half, half, "first") && has_size(&last, pairs, 1, "last") &&
                  has_size(&sources, pairs, 8, "sources") && has_size(&inner, pairs, 8, "inner");
-    uint32_t *targets = valid ? calloc(2 * half, sizeof *targets) : NULL;
-    if (valid && !targets) valid = PyErr_NoMemory();
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        for (Py_ssize_t at = 0; valid && at < pairs; at += half) {
-            const index32 *from = (index32 *)sources.buf + 2 * at;
-            if ((valid = invert(from, 2 * half, targets)))
-                route(from, targets, half, (uint8_t *)first.buf + at, (uint8_t *)last.buf + at,
-                      (index32 *)inner.buf + 2 * at);
-        }
-        Py_END_ALLOW_THREADS
-        require(valid, "sources is no permutation");
+    if (!valid) return NULL;
+    uint32_t *targets = calloc(2 * half, sizeof *targets);
+    if (!targets) return PyErr_NoMemory();
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t at = 0; valid && at < pairs; at += half) {
+        const word32 *from = (word32 *)sources.buf + 2 * at;
+        if ((valid = invert(from, 2 * half, targets)))
+            route(from, targets, half, (uint8_t *)first.buf + at, (uint8_t *)last.buf + at,
+                  (word32 *)inner.buf + 2 * at);
     }
+    Py_END_ALLOW_THREADS
     free(targets);
-    RELEASE(&sources, &first, &last, &inner);
-    return none_if(valid);
+    return require(valid, "sources is no permutation") ? Py_NewRef(Py_None) : NULL;
 }
-
-PyMethodDef routing_methods[] = {
-    {"route_layer", route_layer, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
-};

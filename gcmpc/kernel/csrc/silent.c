@@ -39,8 +39,6 @@ static void split_level(const aes_key *key, uint8_t *nodes, Py_ssize_t bytes, bl
     for (int i = 0; i < bytes / 16; i++) totals[i % LANES] ^= block_load(summed + 16 * i);
 }
 
-INLINE void add_block(uint8_t *to, block x) { block_store(to, block_load(to) ^ x); }
-
 /* One tree for each lane. Without a Δ this is the receiver, which reads `sums`. */
 static void grow(const aes_key *key, const uint8_t *delta, const uint8_t *labels, uint8_t *sums,
                  uint8_t *nodes, int depth) {
@@ -70,33 +68,28 @@ static void grow(const aes_key *key, const uint8_t *delta, const uint8_t *labels
     for (int lane = 0; !delta && lane < LANES; lane++) nodes[holes[lane]] |= 1;
 }
 
-static PyObject *grow_trees(PyObject *module, PyObject *args) {
-    Py_buffer seed, delta, labels, sums, leaves;
+FUNCTION(grow_trees) {
+    BUFFER seed = {0}, delta = {0}, labels = {0}, sums = {0}, leaves = {0};
     unsigned long long first;
     int depth;
     if (!PyArg_ParseTuple(args, "y*Kiy*y*w*w*", &seed, &first, &depth, &delta, &labels, &sums, &leaves))
         return NULL;
-    bool valid = require(4 <= depth && depth <= 16, "the depth is out of range");
-    const Py_ssize_t trees = valid ? labels.len / (ROW * depth) : 0;
-    valid = valid && has_size(&seed, 1, 16, "seed") && has_size(&delta, !!delta.len, 16, "delta") &&
-            has_size(&labels, trees, ROW * depth, "labels") &&
-            has_size(&sums, trees, ROW * (depth - 1), "sums") &&
-            has_size(&leaves, trees, ROW << depth, "leaves");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        for (Py_ssize_t tree = 0; tree < trees; tree++) {
-            block bytes;
-            aes_key key;
-            expand_blocks(seed.buf, first + tree, 1, &bytes, 1);
-            aes_expand(&key, &bytes);
-            grow(&key, delta.len ? delta.buf : NULL, (uint8_t *)labels.buf + tree * ROW * depth,
-                 (uint8_t *)sums.buf + tree * ROW * (depth - 1),
-                 (uint8_t *)leaves.buf + tree * (ROW << depth), depth);
-        }
-        Py_END_ALLOW_THREADS
+    if (!require(4 <= depth && depth <= 16, "the depth is out of range")) return NULL;
+    const Py_ssize_t trees = labels.len / (ROW * depth);
+    bool valid = has_size(&seed, 1, 16, "seed") && has_size(&delta, !!delta.len, 16, "delta") &&
+                 has_size(&labels, trees, ROW * depth, "labels") &&
+                 has_size(&sums, trees, ROW * (depth - 1), "sums") &&
+                 has_size(&leaves, trees, ROW << depth, "leaves");
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t tree = 0; tree < trees; tree++) {
+        const aes_key key = derived_key(seed.buf, first + tree, 1);
+        grow(&key, delta.len ? delta.buf : NULL, (uint8_t *)labels.buf + tree * ROW * depth,
+             (uint8_t *)sums.buf + tree * ROW * (depth - 1),
+             (uint8_t *)leaves.buf + tree * (ROW << depth), depth);
     }
-    RELEASE(&seed, &delta, &labels, &sums, &leaves);
-    return none_if(valid);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 typedef uint32_t offsets __attribute__((vector_size(sizeof(vec))));
@@ -132,8 +125,8 @@ static void encode(const aes_key *key, uint64_t first, const uint8_t *secret, ui
     }
 }
 
-static PyObject *add_parities(PyObject *module, PyObject *args) {
-    Py_buffer seed, secret, out;
+FUNCTION(add_parities) {
+    BUFFER seed = {0}, secret = {0}, out = {0};
     unsigned long long first;
     if (!PyArg_ParseTuple(args, "y*Ky*w*", &seed, &first, &secret, &out)) return NULL;
     const Py_ssize_t size = secret.len;
@@ -142,19 +135,10 @@ static PyObject *add_parities(PyObject *module, PyObject *args) {
                          "the secret's rows are no power of two") &&
                  require(first % CODE_ROWS == 0, "the first row is no multiple of 64") &&
                  has_size(&out, out.len / (ROW * CODE_ROWS), ROW * CODE_ROWS, "out");
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        aes_key key;
-        aes_expand(&key, seed.buf);
-        encode(&key, first, secret.buf, (uint32_t)size - ROW, out.buf, out.len / ROW);
-        Py_END_ALLOW_THREADS
-    }
-    RELEASE(&seed, &secret, &out);
-    return none_if(valid);
+    if (!valid) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const aes_key key = aes_expand(seed.buf);
+    encode(&key, first, secret.buf, (uint32_t)size - ROW, out.buf, out.len / ROW);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
-
-PyMethodDef silent_methods[] = {
-    {"grow_trees", grow_trees, METH_VARARGS, NULL},
-    {"add_parities", add_parities, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
-};

@@ -2,8 +2,7 @@
  *
  * The loops are compiled once for each set. `block` and `vec` are vectors of 64-bit words, so
  * ^, &, + and shifts work on them directly. Word 0 of a block is its first eight bytes. */
-#ifndef GCMPC_VEC_H
-#define GCMPC_VEC_H
+#pragma once
 
 #include <stdint.h>
 #include <string.h>
@@ -91,6 +90,7 @@ INLINE vec vec_load(const void *from) {
 }
 
 INLINE void block_store(void *to, block x) { memcpy(to, &x, sizeof x); }
+INLINE void add_block(void *to, block x) { block_store(to, block_load(to) ^ x); }
 INLINE void vec_store(void *to, vec x) { memcpy(to, &x, sizeof x); }
 
 /* The blocks (first, high), (first + 1, high) and so on. */
@@ -116,16 +116,16 @@ INLINE uint32_t aes_sub_word(uint32_t word) {
 }
 
 /* The AES-128 key schedule of FIPS 197, section 5.2. */
-static inline void aes_expand(aes_key *key, const void *bytes) {
+static inline aes_key aes_expand(const void *bytes) {
     static const uint8_t constants[10] = {1, 2, 4, 8, 16, 32, 64, 128, 0x1b, 0x36};
-    uint32_t words[44];
-    memcpy(words, bytes, 16);
+    union { uint32_t words[44]; aes_key key; } schedule;
+    uint32_t *words = memcpy(schedule.words, bytes, 16);
     for (int i = 4; i < 44; i++) {
         uint32_t last = words[i - 1];
         if (i % 4 == 0) last = aes_sub_word(last >> 8 | last << 24) ^ constants[i / 4 - 1];
         words[i] = words[i - 4] ^ last;
     }
-    memcpy(key->round, words, sizeof words);
+    return schedule.key;
 }
 
 /* Encrypts `count` vectors in place, round by round. A constant count of 4 to 8 fills the
@@ -146,5 +146,3 @@ INLINE void aes_encrypt(const aes_key *key, vec *x, int count) {
         x[i] = aes_last_round(x[i], vec_broadcast(key->round[10]));
 #endif
 }
-
-#endif

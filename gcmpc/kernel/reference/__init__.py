@@ -4,6 +4,7 @@ It defines and documents the kernel's functions, is their oracle in the tests, a
 where the C kernel cannot run. Arrays are C-contiguous, and a label is two little-endian uint64.
 """
 
+# ruff: noqa: F401  (the names are the back end's functions)
 from gcmpc.kernel.reference.authenticated import (
     evaluate_shares,
     garble_shares,
@@ -20,35 +21,3 @@ from gcmpc.kernel.reference.oprf import add_code, chain_hash
 from gcmpc.kernel.reference.packing import pack_values, unpack_values
 from gcmpc.kernel.reference.routing import route_layer
 from gcmpc.kernel.reference.silent import add_parities, grow_trees
-
-__all__ = [
-    "add_code",
-    "add_delta",
-    "add_parities",
-    "add_rows",
-    "chain_hash",
-    "colours",
-    "evaluate",
-    "evaluate_shares",
-    "expand_labels",
-    "fill_cells",
-    "garble",
-    "garble_shares",
-    "grow_trees",
-    "merge_triples",
-    "offer_triples",
-    "ot_choose",
-    "ot_digest",
-    "ot_extend",
-    "ot_hash",
-    "ot_mark",
-    "pack_values",
-    "pad_rows",
-    "peel_cells",
-    "place_items",
-    "read_cells",
-    "route_layer",
-    "select_rows",
-    "unpack_values",
-    "unpad_rows",
-]

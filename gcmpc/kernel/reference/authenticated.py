@@ -6,20 +6,32 @@ only a MAC's first word. H is the hash of `ot_hash`. Each triple or gate takes o
 tweak, from `tweak` on.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks, permutation
-from gcmpc.kernel.reference.extension import counters
+from gcmpc.kernel.reference.aes import Blocks, Bytes, Numbers, counters, permutation
 
-Bytes: TypeAlias = NDArray[np.uint8]
 Words: TypeAlias = NDArray[np.uint64]
 
 _ONE = np.array([1, 0], np.uint64)
+_Hash: TypeAlias = Callable[[Blocks, int], Blocks]
+
+
+class _Ands(NamedTuple):
+    """One layer's part of each array."""
+
+    macs: Blocks
+    keys: Blocks
+    masks: Blocks
+    rows: Blocks
+    bits: Bytes
+    operands: Words
+    proofs: Words
 
 
 def offer_triples(
@@ -40,12 +52,12 @@ def offer_triples(
     those are 1, their `sums` are shares of (xy ⊕ z)·D. D is the first word of Δ ⊕ the peer's Δ,
     with a 1 as its lowest bit.
     """
-    hashed = _hash(key, tweak)
+    hashed = partial(_hash, key, tweak)
     macs, keys = macs[:, first : first + len(sums)], keys[:, first : first + len(sums)]
     _, y, z = macs ^ keys ^ _bit(macs) * (delta & ~_ONE)
-    pad = hashed(keys[0], 0, side)
-    offers[...] = (pad ^ hashed(keys[0] ^ delta, 0, side) ^ y)[:, 0]
-    sums[...] = (pad ^ hashed(macs[0], 0, not side) ^ _bit(macs[0]) * y ^ z)[:, 0]
+    pad = hashed(keys[0], side)
+    offers[...] = (pad ^ hashed(keys[0] ^ delta, side) ^ y)[:, 0]
+    sums[...] = (pad ^ hashed(macs[0], not side) ^ _bit(macs[0]) * y ^ z)[:, 0]
     firsts[...] = macs[0, :, 0] & 1
 
 
@@ -56,11 +68,12 @@ def merge_triples(into: Blocks, others: Blocks, shift: int, differences: Bytes) 
     into[2] ^= z ^ (differences[:, None] & 1) * x
 
 
-def garble_shares(
+def _run_shares(
+    and_gates: Callable[..., list[Blocks]],
     key: bytes,
     tweak: int,
     delta: Blocks,
-    gates: NDArray[np.uint32],
+    gates: Numbers,
     slots: Blocks,
     lanes: int,
     macs: Blocks,
@@ -71,64 +84,66 @@ def garble_shares(
     operands: Words,
     proofs: Words,
 ) -> None:
-    """Role a runs `gates` on `slots`, which are (slots, lanes, 2, 2): a MAC and a key.
+    """Run `gates` on `slots`, which are (slots, lanes, 2, 2): a MAC and a key.
 
     A gate is its left, right and result slots, and 0 for XOR or else the number of a layer of AND
-    gates. Each AND gate of each lane takes a triple, from `first` on, and the MAC of a mask r. It
-    fills two rows at the front of `tables` and a byte at their back, the keys of b's shares of p
-    and q in `operands`, and the MACs of a's shares of p, q and z ⊕ r in `proofs`.
+    gates. Each AND gate of each lane takes a triple, from `first` on, and a mask r. It has two rows
+    at the front of `tables` and a byte at their back, two `operands` and three `proofs`.
     """
-    hashed, (rows, bits) = _hash(key, tweak), _split(tables)
-    for at, left, right, result in _layers(gates, slots, lanes):
-        mac, own_key = macs[:, first:][:, at], keys[:, first:][:, at]
-        operand_macs = np.stack([left[:, 0], right[:, 0]]) ^ mac[:2]
-        operand_keys = np.stack([left[:, 1], right[:, 1]]) ^ own_key[:2]
-        p, q = operand_keys ^ _bit(operand_macs) * delta
-        x, y, z = own_key ^ _bit(mac) * delta
-        p_pad, q_pad = hashed(p, at.start, 0), hashed(q, at.start, 1)
-        rows[at, 0] = p_pad ^ hashed(p ^ delta, at.start, 0) ^ y
-        rows[at, 1] = q_pad ^ hashed(q ^ delta, at.start, 1) ^ x ^ p
-        out = p_pad ^ q_pad ^ z ^ _bit(masks[at]) * delta
-        p_share, q_share = _bit(operand_macs)
-        bits[at] = (p_share | q_share << 1 | _bit(out) << 2)[:, 0]
-        operands[at] = operand_keys[..., 0].T
-        proofs[at] = np.stack([*operand_macs, mac[2] ^ masks[at]])[..., 0].T
-        result[:, 0], result[:, 1] = masks[at], out & ~_ONE
+    size, done = len(tables) // 33 * 32, 0
+    rows, bits = tables[:size].view(np.uint64).reshape(-1, 2, 2), tables[size:]
+    for layer, run in groupby(gates.tolist(), lambda gate: gate[3]):
+        if not layer:
+            for left, right, result, _ in run:
+                slots[result] = slots[left] ^ slots[right]
+            continue
+        lefts, rights, places, _ = np.array(list(run)).T
+        wires = slots[np.stack([lefts, rights])].reshape(2, -1, 2, 2)
+        at = slice(done, done + wires.shape[1])
+        triples = macs[:, first:][:, at], keys[:, first:][:, at]
+        own = _Ands(*triples, masks[at], rows[at], bits[at], operands[at], proofs[at])
+        results = and_gates(partial(_hash, key, tweak + done), delta, wires, own)
+        slots[places], done = np.stack(results, axis=1).reshape(-1, lanes, 2, 2), at.stop
 
 
-def evaluate_shares(
-    key: bytes,
-    tweak: int,
-    delta: Blocks,
-    gates: NDArray[np.uint32],
-    slots: Blocks,
-    lanes: int,
-    macs: Blocks,
-    keys: Blocks,
-    first: int,
-    masks: Blocks,
-    tables: Bytes,
-    operands: Words,
-    proofs: Words,
-) -> None:
-    """Role b's side of `garble_shares`. `masks` are keys, and `operands` gets MACs.
-
-    `proofs` gets the MACs that a must hold after `select_rows`, if b's results are right.
+def _garble_ands(hashed: _Hash, delta: Blocks, wires: Blocks, own: _Ands) -> list[Blocks]:
+    """Role a, whose masks are MACs, fills the tables. `operands` gets the keys of b's shares of p
+    and q, and `proofs` the MACs of a's shares of p, q and z ⊕ r.
     """
-    hashed, (rows, bits) = _hash(key, tweak), _split(tables)
-    for at, left, right, result in _layers(gates, slots, lanes):
-        (x, y, z), own_key = macs[:, first:][:, at], keys[:, first:][:, at]
-        p_told, q_told, colour = (bits[at, None].astype(np.uint64) >> i & 1 for i in range(3))
-        p_label, q_label = left[:, 0] ^ x, right[:, 0] ^ y
-        p, q = _bit(p_label) ^ p_told, _bit(q_label) ^ q_told
-        garbled = hashed(p_label, at.start, 0) ^ hashed(q_label, at.start, 1) ^ colour * _ONE
-        garbled ^= p * rows[at, 0] ^ q * (rows[at, 1] ^ p_label)
-        row_key = own_key[2] ^ masks[at] ^ p * own_key[1] ^ q * own_key[0]
-        claimed = np.stack([p_told, q_told, _bit(garbled) ^ p & q])
-        claim_keys = np.stack([left[:, 1] ^ own_key[0], right[:, 1] ^ own_key[1], row_key])
-        operands[at] = np.stack([p_label, q_label])[..., 0].T
-        proofs[at] = (claim_keys ^ claimed * delta)[..., 0].T
-        result[:, 0], result[:, 1] = garbled ^ z ^ p * y ^ q * x, masks[at]
+    operand_macs, operand_keys = wires[:, :, 0] ^ own.macs[:2], wires[:, :, 1] ^ own.keys[:2]
+    p, q = operand_keys ^ _bit(operand_macs) * delta
+    x, y, z = own.keys ^ _bit(own.macs) * delta
+    p_pad, q_pad = hashed(p, 0), hashed(q, 1)
+    own.rows[:, 0] = p_pad ^ hashed(p ^ delta, 0) ^ y
+    own.rows[:, 1] = q_pad ^ hashed(q ^ delta, 1) ^ x ^ p
+    out = p_pad ^ q_pad ^ z ^ _bit(own.masks) * delta
+    p_share, q_share = _bit(operand_macs)
+    own.bits[:] = (p_share | q_share << 1 | _bit(out) << 2)[:, 0]
+    own.operands[:] = operand_keys[..., 0].T
+    own.proofs[:] = np.stack([*operand_macs, own.macs[2] ^ own.masks])[..., 0].T
+    return [own.masks, out & ~_ONE]
+
+
+def _evaluate_ands(hashed: _Hash, delta: Blocks, wires: Blocks, own: _Ands) -> list[Blocks]:
+    """Role b, whose masks are keys. `operands` gets MACs, and `proofs` gets the MACs that a must
+    hold after `select_rows`, if b's results are right.
+    """
+    x, y, z = own.macs
+    p_told, q_told, colour = (own.bits[:, None].astype(np.uint64) >> i & 1 for i in range(3))
+    p_label, q_label = labels = wires[:, :, 0] ^ own.macs[:2]
+    p, q = _bit(p_label) ^ p_told, _bit(q_label) ^ q_told
+    garbled = hashed(p_label, 0) ^ hashed(q_label, 1) ^ colour * _ONE
+    garbled ^= p * own.rows[:, 0] ^ q * (own.rows[:, 1] ^ p_label)
+    row_key = own.keys[2] ^ own.masks ^ p * own.keys[1] ^ q * own.keys[0]
+    claimed = np.stack([p_told, q_told, _bit(garbled) ^ p & q])
+    claim_keys = np.stack([*(wires[:, :, 1] ^ own.keys[:2]), row_key])
+    own.operands[:] = labels[..., 0].T
+    own.proofs[:] = (claim_keys ^ claimed * delta)[..., 0].T
+    return [garbled ^ z ^ p * y ^ q * x, own.masks]
+
+
+garble_shares = partial(_run_shares, _garble_ands)
+evaluate_shares = partial(_run_shares, _evaluate_ands)
 
 
 def select_rows(macs: Blocks, opened: Bytes, proofs: Words) -> None:
@@ -141,32 +156,7 @@ def _bit(blocks: Blocks) -> Words:
     return blocks[..., :1] & np.uint64(1)
 
 
-def _hash(key: bytes, tweak: int) -> Callable[[Blocks, int, int], Blocks]:
+def _hash(key: bytes, tweak: int, blocks: Blocks, high: int) -> Blocks:
     encrypt = permutation(key)
-
-    def hashed(blocks: Blocks, first: int, high: int) -> Blocks:
-        inner = encrypt(blocks)
-        return encrypt(inner ^ counters(tweak + first, len(blocks), high)) ^ inner
-
-    return hashed
-
-
-def _split(tables: Bytes) -> tuple[Blocks, Bytes]:
-    size = len(tables) // 33 * 32
-    return tables[:size].view(np.uint64).reshape(-1, 2, 2), tables[size:]
-
-
-def _layers(gates: NDArray[np.uint32], slots: Blocks, lanes: int) -> Iterator[tuple[Any, ...]]:
-    """Runs the XOR gates. For AND gates: their numbers, operands, and results to be filled in."""
-    done = 0
-    for layer, run in groupby(gates.tolist(), lambda gate: gate[3]):
-        if not layer:
-            for left, right, result, _ in run:
-                slots[result] = slots[left] ^ slots[right]
-            continue
-        lefts, rights, places, _ = np.array(list(run)).T
-        left, right = slots[lefts].reshape(-1, 2, 2), slots[rights].reshape(-1, 2, 2)
-        results = np.empty_like(left)
-        yield slice(done, done + len(left)), left, right, results
-        slots[places] = results.reshape(-1, lanes, 2, 2)
-        done += len(left)
+    inner = encrypt(blocks)
+    return encrypt(inner ^ counters(tweak, len(blocks), high)) ^ inner

@@ -6,9 +6,8 @@ A key-value store goes on with seven small tables of 256 cells, one for each rem
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks
+from gcmpc.kernel.reference.aes import Blocks, Numbers, Places
 
 WAYS = 3
 SMALL_TABLES = 7
@@ -17,14 +16,14 @@ SMALL_CELLS = SMALL_TABLES * 256
 NONE = 2**32 - 1
 
 
-def main_cells(hashes: Blocks, third: int) -> NDArray[np.intp]:
+def main_cells(hashes: Blocks, third: int) -> Places:
     """As (3, items)."""
     low, high = hashes.T
     bits = np.stack([low, low >> 24, low >> 48 | high << 16]) & 0xFFFFFF
     return np.asarray((bits * third >> 24).astype(np.intp) + np.arange(WAYS)[:, None] * third)
 
 
-def all_cells(hashes: Blocks, third: int) -> NDArray[np.intp]:
+def all_cells(hashes: Blocks, third: int) -> Places:
     """As (10, items)."""
     starts = WAYS * third + 256 * np.arange(SMALL_TABLES)
     small = hashes.view(np.uint8)[:, -SMALL_TABLES:] + starts
@@ -38,9 +37,7 @@ def read_cells(hashes: Blocks, third: int, table: Blocks, out: Blocks) -> None:
         out ^= table[:, cells]
 
 
-def peel_cells(
-    hashes: Blocks, third: int, items: NDArray[np.uint32], pivots: NDArray[np.uint32]
-) -> int:
+def peel_cells(hashes: Blocks, third: int, items: Numbers, pivots: Numbers) -> int:
     """Take away, while there is one, an item that is alone in a main cell, its pivot.
 
     Writes those items and pivots in turn, and returns their number.
@@ -64,12 +61,7 @@ def peel_cells(
 
 
 def fill_cells(
-    hashes: Blocks,
-    third: int,
-    items: NDArray[np.uint32],
-    pivots: NDArray[np.uint32],
-    values: Blocks,
-    table: Blocks,
+    hashes: Blocks, third: int, items: Numbers, pivots: Numbers, values: Blocks, table: Blocks
 ) -> None:
     """From the last item to the first, change its pivot so that it reads as its value."""
     cells = all_cells(hashes, third).T
@@ -77,7 +69,7 @@ def fill_cells(
         table[:, pivot] ^= values[:, item] ^ np.bitwise_xor.reduce(table[:, cells[item]], axis=1)
 
 
-def place_items(hashes: Blocks, third: int, holders: NDArray[np.uint32]) -> int:
+def place_items(hashes: Blocks, third: int, holders: Numbers) -> int:
     """Cuckoo hashing: give each item a main cell of its own, and write each cell's item or NONE.
 
     Returns how many were placed. The search is complete: it stops short only if there is no way.
@@ -87,7 +79,7 @@ def place_items(hashes: Blocks, third: int, holders: NDArray[np.uint32]) -> int:
     return next((i for i in range(len(cells)) if not _place(i, cells, holders)), len(cells))
 
 
-def _place(item: int, cells: list[list[int]], holders: NDArray[np.uint32]) -> bool:
+def _place(item: int, cells: list[list[int]], holders: Numbers) -> bool:
     parents: dict[int, int] = {}
     queue = [NONE]
     for origin in queue:

@@ -5,9 +5,8 @@
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks, permutation
+from gcmpc.kernel.reference.aes import Blocks, Bytes, counters, permutation
 
 TILE_ROW_BYTES = 64
 
@@ -17,8 +16,8 @@ def ot_choose(
     first: int,
     k: int,
     seeds: Blocks,
-    choices: NDArray[np.uint8],
-    corrections: NDArray[np.uint8],
+    choices: Bytes,
+    corrections: Bytes,
     labels: Blocks,
 ) -> None:
     """The receiver's step: fills `corrections` and `labels` for the packed `choices`."""
@@ -28,13 +27,7 @@ def ot_choose(
 
 
 def ot_extend(
-    key: bytes,
-    first: int,
-    k: int,
-    seeds: Blocks,
-    delta: Blocks,
-    corrections: NDArray[np.uint8],
-    labels: Blocks,
+    key: bytes, first: int, k: int, seeds: Blocks, delta: Blocks, corrections: Bytes, labels: Blocks
 ) -> None:
     """The sender's step: fills `labels`. Each seed lies at its index XOR its piece of Δ."""
     _, rows = _fold(key, first, k, seeds, len(labels))
@@ -51,7 +44,7 @@ def ot_hash(key: bytes, first: int, blocks: Blocks, out: Blocks) -> None:
         hashes[...] = encrypt(inner ^ counters(first, len(blocks), word)) ^ inner
 
 
-def ot_mark(labels: Blocks, bits: NDArray[np.uint8]) -> None:
+def ot_mark(labels: Blocks, bits: Bytes) -> None:
     """Replace each label's lowest bit by one of the packed `bits`."""
     labels[:, 0] = labels[:, 0] & ~np.uint64(1) | np.unpackbits(bits, bitorder="little")
 
@@ -68,15 +61,7 @@ def ot_digest(seed: bytes, labels: Blocks, out: Blocks) -> None:
         line[...] = np.bitwise_xor.reduce(lines[words >> j & 1 == 1], axis=0)
 
 
-def counters(first: int, count: int, high: int = 0) -> Blocks:
-    blocks = np.full((count, 2), high, np.uint64)
-    blocks[:, 0] = np.arange(count, dtype=np.uint64) + np.uint64(first)
-    return blocks
-
-
-def _fold(
-    key: bytes, first: int, k: int, seeds: Blocks, count: int
-) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+def _fold(key: bytes, first: int, k: int, seeds: Blocks, count: int) -> tuple[Bytes, Bytes]:
     """Each tree's sum of all streams, and for each l the sum of those whose index has bit l."""
     seeds = seeds[:, :, None]
     streams = permutation(key)(seeds ^ counters(first, count // 128)) ^ seeds
@@ -88,7 +73,7 @@ def _fold(
     return streams[:, 0].view(np.uint8), np.stack(rows, axis=1).view(np.uint8)
 
 
-def _transpose(rows: NDArray[np.uint8]) -> Blocks:
+def _transpose(rows: Bytes) -> Blocks:
     # A word holds one byte of each of eight rows: 8 x 8 bits, which three swaps transpose.
     squares = np.ascontiguousarray(rows.reshape(16, 8, -1).swapaxes(1, 2)).view(np.uint64)
     for shift, mask in (7, 0x00AA00AA00AA00AA), (14, 0x0000CCCC0000CCCC), (28, 0xF0F0F0F0):

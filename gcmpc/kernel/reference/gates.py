@@ -11,34 +11,31 @@ from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks
+from gcmpc.kernel.reference.aes import Blocks, Bytes, Numbers, Places, expand_blocks
 from gcmpc.kernel.reference.half_gates import HalfGates
-from gcmpc.kernel.reference.labels import expand_blocks
 from gcmpc.kernel.reference.three_halves import ThreeHalves
 
 _GROUP = 8
 
-_Numbers: TypeAlias = NDArray[np.uint32]
 #: Slots, loads, gates, layers and stores, as `gcmpc.circuit.compile.block.Block` describes them.
-BlockArrays: TypeAlias = tuple[int, _Numbers, _Numbers, _Numbers, _Numbers]
+BlockArrays: TypeAlias = tuple[int, Numbers, Numbers, Numbers, Numbers]
 #: Labels (rows, lanes, 2) of any strides, each with its lanes to use, or the first of them.
-Sources: TypeAlias = tuple[tuple[Blocks, NDArray[np.intp] | int], ...]
-_AndGates: TypeAlias = Callable[[Blocks, Blocks, NDArray[np.intp], NDArray[np.intp]], Blocks]
+Sources: TypeAlias = tuple[tuple[Blocks, Places | int], ...]
+_AndGates: TypeAlias = Callable[[Blocks, Blocks, Places, Places], Blocks]
 
 
 def garble(
     three_halves: bool,
     block: BlockArrays,
     sources: Sources,
-    wiring: _Numbers,
+    wiring: Numbers,
     lanes: int,
     seed: bytes,
     call: int,
     delta: Blocks,
     dice_seed: bytes,
-    tables: NDArray[np.uint8],
+    tables: Bytes,
     out: Blocks,
 ) -> None:
     """From the sources' zero labels, write the tables, and the zero labels (stores, lanes, 2).
@@ -60,18 +57,17 @@ def evaluate(
     three_halves: bool,
     block: BlockArrays,
     sources: Sources,
-    wiring: _Numbers,
+    wiring: Numbers,
     lanes: int,
     seed: bytes,
     call: int,
-    tables: NDArray[np.uint8],
+    tables: Bytes,
     out: Blocks,
 ) -> None:
     """From the sources' active labels and the tables, write the active labels of the stores."""
     count = _and_gates(block) * lanes
-    scheme = (
-        ThreeHalves(seed, call, tables, count) if three_halves else HalfGates(seed, call, tables)
-    )
+    shared = seed, call, tables
+    scheme = ThreeHalves(*shared, count) if three_halves else HalfGates(*shared)
     _run(block, sources, wiring, lanes, np.zeros(2, np.uint64), out, scheme.evaluate)
 
 
@@ -82,7 +78,7 @@ def _and_gates(block: BlockArrays) -> int:
 def _run(
     block: BlockArrays,
     sources: Sources,
-    wiring: _Numbers,
+    wiring: Numbers,
     lanes: int,
     one: Blocks,
     out: Blocks,
@@ -109,7 +105,7 @@ def _run(
     out[...] = slots[stores]
 
 
-def _numbering(ands: NDArray[np.intp], lanes: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _numbering(ands: Places, lanes: int) -> tuple[Places, Places]:
     """For each (gate, lane), its row in the tables and its place among the tweaks. They differ
     after the whole tiles, where each layer's places are padded to whole groups.
     """

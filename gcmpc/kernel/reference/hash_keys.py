@@ -4,23 +4,21 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks, permutation
-from gcmpc.kernel.reference.labels import expand_blocks
+from gcmpc.kernel.reference.aes import Blocks, Places, expand_blocks, permutation
 
 #: A search for Δ tests each guess against all the hashes under one key, so these are few.
 KEY_GATES = 1 << 15
 
 
-def keyed_by_place(seed: bytes, call: int) -> Callable[[Blocks, NDArray[np.intp]], Blocks]:
+def keyed_by_place(seed: bytes, call: int) -> Callable[[Blocks, Places], Blocks]:
     """AES of blocks (..., gates, lanes, 2), each under the key of its place (gates, lanes)."""
 
     @cache
     def under(number: int) -> Callable[[Blocks], Blocks]:
         return permutation(expand_blocks(seed, 2 * number, call, 1).tobytes())
 
-    def permute(x: Blocks, places: NDArray[np.intp]) -> Blocks:
+    def permute(x: Blocks, places: Places) -> Blocks:
         numbers = places // KEY_GATES
         if not numbers.any():
             return under(0)(x)

@@ -8,75 +8,59 @@ plane is one AES block of k values: four of uint32, or if `wide` two of uint64. 
 with trees, the rows are a multiple of 32.
 """
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks, permutation
-from gcmpc.kernel.reference.half_tree import split_level
+from gcmpc.kernel.reference.aes import Blocks, permutation, split_level
 
 Values = NDArray[Any]
 
 
-def pad_rows(
+def _spread(
+    is_owner: bool,
     keys: bytes,
     bin_count: int,
-    delta: Blocks,
+    own: Values,
     labels: Blocks,
     sums: Blocks,
     values: Values,
     histogram: Values,
     wide: bool,
 ) -> None:
-    """The helper's step. It fills `sums`, adds all of a row's pads to its values, and takes each
-    pad from its bin of the histogram.
+    """The helper's `own` is Δ. It fills `sums`, adds all of a row's pads to its values, and takes
+    each pad from its bin of the histogram.
+
+    The owner's `own` is the bins, and the opposite of each bin's bits chose its labels. It takes
+    the pads from the values, and adds them to the histogram. The leaf at a row's own bin is off by
+    Δ, so its pad is junk. Once `add_rows` has put the values into that bin, the junk has cancelled,
+    and the true pad stands in its place.
     """
-    nodes = np.stack([labels[0], labels[0] ^ delta])
+    nodes = np.stack([labels[0], labels[0] if is_owner else labels[0] ^ own])
     for level in range(1, len(labels)):
         nodes, left_sum = split_level(keys[:16], nodes)
-        sums[level - 1] = left_sum ^ labels[level]
-    for plane, pads in enumerate(_pads(keys[16:], nodes[:bin_count], len(values), wide)):
-        values[plane] += pads.sum(axis=0, dtype=pads.dtype)
-        histogram[:, plane] -= np.einsum("brl->bl", pads)
+        if is_owner:
+            error = left_sum ^ labels[level] ^ sums[level - 1]
+            nodes.reshape(2, 1 << level, -1, 2)[:, own % (1 << level), np.arange(len(own))] ^= error
+        else:
+            sums[level - 1] = left_sum ^ labels[level]
+    encrypt, leaves = permutation(keys[16:]), nodes[:bin_count]
+    inputs = leaves.copy()
+    for plane in range(len(values)):
+        inputs[..., 0] = leaves[..., 0] ^ plane
+        pads = (encrypt(inputs) ^ leaves).view(np.uint64 if wide else np.uint32)
+        by_row, by_bin = pads.sum(axis=0, dtype=pads.dtype), np.einsum("brl->bl", pads)
+        values[plane] += -by_row if is_owner else by_row
+        histogram[:, plane] += by_bin if is_owner else -by_bin
 
 
-def unpad_rows(
-    keys: bytes,
-    bin_count: int,
-    bins: NDArray[np.uint16],
-    labels: Blocks,
-    sums: Blocks,
-    values: Values,
-    histogram: Values,
-    wide: bool,
-) -> None:
-    """The owner's step, with the labels that the opposite of each bin's bits chose. It takes all
-    of a row's pads from its values, and adds each pad to its bin of the histogram.
-
-    The leaf at the row's own bin is off by Δ, so its pad is junk. Once `add_rows` has put the
-    values into that bin, the junk has cancelled, and the true pad stands in its place.
-    """
-    rows = np.arange(len(bins))
-    nodes = np.stack([labels[0], labels[0]])
-    for level in range(1, len(labels)):
-        nodes, left_sum = split_level(keys[:16], nodes)
-        error = left_sum ^ labels[level] ^ sums[level - 1]
-        nodes.reshape(2, 1 << level, -1, 2)[:, bins % (1 << level), rows] ^= error
-    for plane, pads in enumerate(_pads(keys[16:], nodes[:bin_count], len(values), wide)):
-        values[plane] -= pads.sum(axis=0, dtype=pads.dtype)
-        histogram[:, plane] += np.einsum("brl->bl", pads)
+pad_rows = partial(_spread, False)
+unpad_rows = partial(_spread, True)
 
 
 def add_rows(bins: NDArray[np.uint16], values: Values, histogram: Values, wide: bool) -> None:
     """Add each row's values to its bin of the histogram."""
     for plane, place in np.ndindex(len(values), 2 if wide else 4):
         np.add.at(histogram[:, plane, place], bins, values[plane, :, place])
-
-
-def _pads(key: bytes, leaves: Blocks, planes: int, wide: bool) -> Iterator[Values]:
-    encrypt, inputs = permutation(key), leaves.copy()
-    for plane in range(planes):
-        inputs[..., 0] = leaves[..., 0] ^ plane
-        yield (encrypt(inputs) ^ leaves).view(np.uint64 if wide else np.uint32)

@@ -1,9 +1,8 @@
 """The per-item steps of the oblivious PRF."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks, permutation
+from gcmpc.kernel.reference.aes import Blocks, Numbers, permutation
 
 
 def chain_hash(key: bytes, blocks: Blocks, out: Blocks) -> None:
@@ -15,7 +14,7 @@ def chain_hash(key: bytes, blocks: Blocks, out: Blocks) -> None:
     out[...] = state
 
 
-def add_code(code: NDArray[np.uint32], delta: Blocks, labels: Blocks) -> None:
+def add_code(code: Numbers, delta: Blocks, labels: Blocks) -> None:
     """Where bit t of an item's word is set, XOR nibble t of Δ into its label."""
     bits = np.unpackbits(code.view(np.uint8), bitorder="little")
     masks = (bits[::2] * 0x0F | bits[1::2] * 0xF0).view(np.uint64)

@@ -4,11 +4,10 @@
 of `packed` holds the low bits of that column of `values`, end to end, the lowest first.
 """
 
-import numpy as np
-from numpy.typing import NDArray
+from gcmpc.kernel.reference.aes import Numbers
 
 
-def pack_values(values: NDArray[np.uint32], packed: NDArray[np.uint32]) -> None:
+def pack_values(values: Numbers, packed: Numbers) -> None:
     packed = packed.reshape(-1, values.size // 32)
     bits, packed[...] = len(packed), 0
     for index, row in enumerate(values.reshape(32, -1) & (1 << bits) - 1):
@@ -18,7 +17,7 @@ def pack_values(values: NDArray[np.uint32], packed: NDArray[np.uint32]) -> None:
             packed[word + 1] = row >> 32 - shift
 
 
-def unpack_values(packed: NDArray[np.uint32], values: NDArray[np.uint32]) -> None:
+def unpack_values(packed: Numbers, values: Numbers) -> None:
     packed = packed.reshape(-1, values.size // 32)
     bits = len(packed)
     for index, row in enumerate(values.reshape(32, -1)):

@@ -1,16 +1,11 @@
 """Setting the switches of a Beneš network, one level of its recursion at a time."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from gcmpc.kernel.reference.aes import Bytes, Numbers
 
 
-def route_layer(
-    sources: NDArray[np.uint32],
-    half: int,
-    first: NDArray[np.uint8],
-    last: NDArray[np.uint8],
-    inner: NDArray[np.uint32],
-) -> None:
+def route_layer(sources: Numbers, half: int, first: Bytes, last: Bytes, inner: Numbers) -> None:
     """`sources` is (networks, 2 * half): the input that each output is to take.
 
     Switch i swaps the wires i and i + half. Fills the `first` and `last` layers of switches, each

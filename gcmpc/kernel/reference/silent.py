@@ -6,9 +6,7 @@ is 1. A sender's label ends in 0, and so a receiver's ends in its choice.
 
 import numpy as np
 
-from gcmpc.kernel.reference.aes import Blocks
-from gcmpc.kernel.reference.half_tree import split_level
-from gcmpc.kernel.reference.labels import expand_blocks
+from gcmpc.kernel.reference.aes import Blocks, expand_blocks, split_level
 
 LANES = 4
 TERMS = 10

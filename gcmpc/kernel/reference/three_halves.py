@@ -12,9 +12,8 @@ plus (j + iω)·(¬πa·ω + ¬πb), for the zero labels' colours π, so the one
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks
+from gcmpc.kernel.reference.aes import Blocks, Bytes, Places, expand_blocks
 from gcmpc.kernel.reference.hash_keys import keyed_by_place
-from gcmpc.kernel.reference.labels import expand_blocks
 
 _CONTROL_BITS = 5
 _ONE = np.uint64(1)
@@ -23,7 +22,7 @@ _ONE = np.uint64(1)
 class ThreeHalves:
     """The AND gates of one call. `rows` place them in the tables, and `places` tweak them."""
 
-    def __init__(self, seed: bytes, call: int, tables: NDArray[np.uint8], count: int) -> None:
+    def __init__(self, seed: bytes, call: int, tables: Bytes, count: int) -> None:
         (u,) = expand_blocks(seed, 1, call, 1)
         self._permute = keyed_by_place(seed, call)
         self._call = call % (1 << 32)
@@ -35,13 +34,7 @@ class ThreeHalves:
         self._control = np.unpackbits(self._packed, bitorder="little").reshape(-1, _CONTROL_BITS)
 
     def garble(
-        self,
-        a: Blocks,
-        b: Blocks,
-        rows: NDArray[np.intp],
-        places: NDArray[np.intp],
-        delta: Blocks,
-        dice: NDArray[np.uint8],
+        self, a: Blocks, b: Blocks, rows: Places, places: Places, delta: Blocks, dice: Bytes
     ) -> Blocks:
         colour_a, colour_b = a[..., :1] & _ONE, b[..., :1] & _ONE
         a, b = a ^ (colour_a * delta), b ^ (colour_b * delta)
@@ -66,9 +59,7 @@ class ThreeHalves:
         self._control[self._planes.shape[1] :] = 0
         self._packed[:] = np.packbits(self._control, bitorder="little")
 
-    def evaluate(
-        self, a: Blocks, b: Blocks, rows: NDArray[np.intp], places: NDArray[np.intp]
-    ) -> Blocks:
+    def evaluate(self, a: Blocks, b: Blocks, rows: Places, places: Places) -> Blocks:
         control = self._control[rows].astype(np.uint64)
         colours = np.stack([a, b, a ^ b])[..., :1] & _ONE
         table = _pair(self._planes[:, rows], np.moveaxis(control[..., 2:], -1, 0))
@@ -76,7 +67,7 @@ class ThreeHalves:
         c = (_sums(hashes[..., 1]) ^ control[..., :2]) & _ONE
         return _sums(hashes[..., 0]) ^ _combination(c, a, b)
 
-    def _hash_inputs(self, a: Blocks, b: Blocks, places: NDArray[np.intp]) -> Blocks:
+    def _hash_inputs(self, a: Blocks, b: Blocks, places: Places) -> Blocks:
         """A, B and A ⊕ B, each plus U of its tweak, which is 2^32·call + 4·place + 0, 1 or 2."""
         offsets = np.zeros(a.shape, np.uint64)
         for bit in range(int(places.max(initial=0)).bit_length()):
@@ -84,11 +75,10 @@ class ThreeHalves:
         for bit in range(self._call.bit_length()):
             if self._call >> bit & 1:
                 offsets ^= self._powers[32 + bit]
-        return np.stack(
-            [a ^ offsets, b ^ offsets ^ self._powers[0], a ^ b ^ offsets ^ self._powers[1]]
-        )
+        first, second = self._powers[:2]
+        return np.stack([a ^ offsets, b ^ offsets ^ first, a ^ b ^ offsets ^ second])
 
-    def _hash(self, y: Blocks, places: NDArray[np.intp]) -> Blocks:
+    def _hash(self, y: Blocks, places: Places) -> Blocks:
         return self._permute(y, places) ^ _doubled(y)
 
 
@@ -98,8 +88,7 @@ def _pair(left: NDArray[np.integer], right: NDArray[np.integer]) -> Blocks:
 
 def _doubled(words: Blocks) -> Blocks:
     """Each word times x, modulo x^64 + x^4 + x^3 + x + 1."""
-    doubled: Blocks = (words << _ONE) ^ ((words >> np.uint64(63)) * np.uint64(0x1B))
-    return doubled
+    return np.asarray(words << 1 ^ (words >> 63) * 0x1B)
 
 
 def _omega(x: Blocks) -> Blocks:
