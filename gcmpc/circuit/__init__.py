@@ -1,65 +1,41 @@
 """The circuit builder, its number types, and evaluation in the clear."""
 
-from gcmpc.circuit.bristol.function import BristolCircuit, read_bristol
-from gcmpc.circuit.bristol.writer import write_bristol
-from gcmpc.circuit.language import numpy_calls
-from gcmpc.circuit.language.builder import Circuit, Program, build
-from gcmpc.circuit.language.functions import (
-    argmax,
-    argmin,
-    argsort,
-    broadcast_to,
-    concatenate,
-    divide,
-    from_bits,
-    from_bytes,
-    lookup,
-    maximum,
-    minimum,
-    sort,
-    stack,
-    where,
+from gcmpc.circuit.bristol.function import (
+    BristolCircuit as BristolCircuit,
+    read_bristol as read_bristol,
 )
-from gcmpc.circuit.language.mathematics import sigmoid
-from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, Int, NumberType, UInt
-from gcmpc.circuit.language.secret import Secret
-from gcmpc.circuit.language.share import Share
-from gcmpc.circuit.language.statistics import quantile
-from gcmpc.circuit.language.stats import Stats
-
-__all__ = [
-    "Bit",
-    "BristolCircuit",
-    "Bytes",
-    "Circuit",
-    "Fixed",
-    "Float",
-    "Int",
-    "NumberType",
-    "Program",
-    "Secret",
-    "Share",
-    "Stats",
-    "UInt",
-    "argmax",
-    "argmin",
-    "argsort",
-    "broadcast_to",
-    "build",
-    "concatenate",
-    "divide",
-    "from_bits",
-    "from_bytes",
-    "lookup",
-    "maximum",
-    "minimum",
-    "quantile",
-    "read_bristol",
-    "sigmoid",
-    "sort",
-    "stack",
-    "where",
-    "write_bristol",
-]
+from gcmpc.circuit.bristol.writer import write_bristol as write_bristol
+from gcmpc.circuit.language import numpy_calls
+from gcmpc.circuit.language.builder import Circuit as Circuit, Program as Program, build as build
+from gcmpc.circuit.language.functions import (
+    argmax as argmax,
+    argmin as argmin,
+    argsort as argsort,
+    broadcast_to as broadcast_to,
+    concatenate as concatenate,
+    divide as divide,
+    from_bits as from_bits,
+    from_bytes as from_bytes,
+    lookup as lookup,
+    maximum as maximum,
+    minimum as minimum,
+    sort as sort,
+    stack as stack,
+    where as where,
+)
+from gcmpc.circuit.language.mathematics import sigmoid as sigmoid
+from gcmpc.circuit.language.number_types import (
+    Bit as Bit,
+    Bytes as Bytes,
+    Fixed as Fixed,
+    Float as Float,
+    Int as Int,
+    NumberType as NumberType,
+    UInt as UInt,
+)
+from gcmpc.circuit.language.secret import Secret as Secret
+from gcmpc.circuit.language.share import Share as Share
+from gcmpc.circuit.language.statistics import quantile as quantile
+from gcmpc.circuit.language.stats import Stats as Stats
 
 numpy_calls.register()

@@ -9,9 +9,9 @@ def test_the_setting_forces_a_back_end_with_all_of_the_references_functions(name
     monkeypatch.setenv("GCMPC_KERNEL", name.upper())
     assert backend_name() == name
     assert backend().__name__.endswith("reference" if name == "numpy" else name)
-    assert {found for found in dir(backend()) if found in reference.__all__} == set(
-        reference.__all__
-    )
+    functions = {found for found, member in vars(reference).items() if callable(member)}
+    assert len(functions) > 20
+    assert functions <= set(dir(backend()))
 
 
 def test_a_back_end_that_cannot_run_is_refused(monkeypatch):

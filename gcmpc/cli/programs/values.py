@@ -96,7 +96,7 @@ def parse_input(name: str, text: str, table_options: GetOptions, size: int = 0) 
             raise InputError(message, error.hint, kind=error.kind) from None
     try:
         if size:
-            return _json_strings(text) if text.startswith(("[", '"')) else text
+            return _json(text, of_bytes=True) if text.startswith(("[", '"')) else text
         return literal(text)
     except ValueError:
         raise InputError(
@@ -116,18 +116,16 @@ def literal(text: str) -> Any:
     return _json(text)
 
 
-def _json(text: str) -> Any:
-    """JSON, in which a number may also stand in quotes, or be written as 0x1f."""
-    text = _QUOTED_NUMBER.sub(r"\1", text)
-    return _loads(_BASED_IN_JSON.sub(lambda match: str(int(match[0], 0)), text))
+def _json(text: str, of_bytes: bool = False) -> Any:
+    """JSON, in which a number may also stand in quotes or be written as 0x1f.
 
-
-def _json_strings(text: str) -> Any:
-    """JSON, in which 0x00ff needs no quotes."""
-    return _loads(_TEXT_OR_HEXADECIMAL.sub(lambda match: match[1] or f'"{match[2]}"', text))
-
-
-def _loads(text: str) -> Any:
+    Among bytes, 0x00ff needs no quotes.
+    """
+    if of_bytes:
+        text = _TEXT_OR_HEXADECIMAL.sub(lambda match: match[1] or f'"{match[2]}"', text)
+    else:
+        text = _QUOTED_NUMBER.sub(r"\1", text)
+        text = _BASED_IN_JSON.sub(lambda match: str(int(match[0], 0)), text)
     try:
         return json.loads(text)
     except RecursionError:
@@ -165,7 +163,7 @@ def _read_file(path: Path, table_options: GetOptions, size: int) -> Any:
         try:
             if kind == ".json":
                 data = file.read()
-                return (_json_strings if size else _json)(data.decode(json.detect_encoding(data)))
+                return _json(data.decode(json.detect_encoding(data)), of_bytes=size > 0)
             if kind == ".bin":
                 if not size or not (data := file.read()) or len(data) % size:
                     raise ValueError("its size must be a multiple of that of the input's Bytes")

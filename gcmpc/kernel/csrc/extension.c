@@ -10,15 +10,9 @@
 #define GROUP 16 /* seeds that are expanded together: whole trees, whatever k */
 
 /* Interleaves the low halves, or the high halves, of the bytes of each block. */
-#if defined(KERNEL_VAES)
-INLINE vec zip_low(vec a, vec b) { return (vec)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b); }
-INLINE vec zip_high(vec a, vec b) { return (vec)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b); }
-#elif defined(KERNEL_VAES256)
-INLINE vec zip_low(vec a, vec b) { return (vec)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b); }
-INLINE vec zip_high(vec a, vec b) { return (vec)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b); }
-#elif defined(KERNEL_AESNI)
-INLINE vec zip_low(vec a, vec b) { return (vec)_mm_unpacklo_epi8((__m128i)a, (__m128i)b); }
-INLINE vec zip_high(vec a, vec b) { return (vec)_mm_unpackhi_epi8((__m128i)a, (__m128i)b); }
+#ifndef KERNEL_ARM
+INLINE vec zip_low(vec a, vec b) { return X86(unpacklo_epi8, a, b); }
+INLINE vec zip_high(vec a, vec b) { return X86(unpackhi_epi8, a, b); }
 #else
 INLINE vec zip_low(vec a, vec b) { return (vec)vzip1q_u8((uint8x16_t)a, (uint8x16_t)b); }
 INLINE vec zip_high(vec a, vec b) { return (vec)vzip2q_u8((uint8x16_t)a, (uint8x16_t)b); }

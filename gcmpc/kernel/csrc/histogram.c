@@ -27,11 +27,9 @@ typedef struct {
     vec *partial;   /* [plane][bin], not yet added over the blocks of a vector */
 } trees;
 
-INLINE unsigned bin_at(const uint8_t *bins, Py_ssize_t row) {
-    uint16_t bin;
-    memcpy(&bin, bins + 2 * row, sizeof bin);
-    return bin;
-}
+typedef uint16_t word16 __attribute__((aligned(1), may_alias));
+
+INLINE unsigned bin_at(const uint8_t *bins, Py_ssize_t row) { return ((const word16 *)bins)[row]; }
 
 static bool bins_fit(const Py_buffer *bins, Py_ssize_t count) {
     uint16_t largest = 0;

@@ -11,12 +11,16 @@
 #error "The wire format is little-endian"
 #endif
 
+/* `X86` is an intrinsic of two operands, at the width of a `vec`. */
 #if defined(KERNEL_VAES)
 #define VEC_BLOCKS 4
+#define X86(name, a, b) ((vec)_mm512_##name((__m512i)(a), (__m512i)(b)))
 #elif defined(KERNEL_VAES256)
 #define VEC_BLOCKS 2
+#define X86(name, a, b) ((vec)_mm256_##name((__m256i)(a), (__m256i)(b)))
 #else
 #define VEC_BLOCKS 1
+#define X86(name, a, b) ((vec)_mm_##name((__m128i)(a), (__m128i)(b)))
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
@@ -31,37 +35,31 @@ typedef uint64_t vec __attribute__((vector_size(16 * VEC_BLOCKS)));
 #include <immintrin.h>
 #endif
 
-/* `vec_lows` and `vec_highs` pair word 0, or word 1, of each block of a with that of b. */
 #if defined(KERNEL_VAES)
 INLINE vec vec_broadcast(block x) { return (vec)_mm512_broadcast_i32x4((__m128i)x); }
-INLINE vec vec_lows(vec a, vec b) { return (vec)_mm512_unpacklo_epi64((__m512i)a, (__m512i)b); }
-INLINE vec vec_highs(vec a, vec b) { return (vec)_mm512_unpackhi_epi64((__m512i)a, (__m512i)b); }
 INLINE vec vec_swap_words(vec x) { return (vec)_mm512_shuffle_epi32((__m512i)x, _MM_PERM_BADC); }
-INLINE vec aes_round(vec x, vec key) { return (vec)_mm512_aesenc_epi128((__m512i)x, (__m512i)key); }
-INLINE vec aes_last_round(vec x, vec key) {
-    return (vec)_mm512_aesenclast_epi128((__m512i)x, (__m512i)key);
-}
 #elif defined(KERNEL_VAES256)
 INLINE vec vec_broadcast(block x) { return (vec)_mm256_broadcastsi128_si256((__m128i)x); }
-INLINE vec vec_lows(vec a, vec b) { return (vec)_mm256_unpacklo_epi64((__m256i)a, (__m256i)b); }
-INLINE vec vec_highs(vec a, vec b) { return (vec)_mm256_unpackhi_epi64((__m256i)a, (__m256i)b); }
 INLINE vec vec_swap_words(vec x) { return (vec)_mm256_shuffle_epi32((__m256i)x, 0x4e); }
-INLINE vec aes_round(vec x, vec key) { return (vec)_mm256_aesenc_epi128((__m256i)x, (__m256i)key); }
-INLINE vec aes_last_round(vec x, vec key) {
-    return (vec)_mm256_aesenclast_epi128((__m256i)x, (__m256i)key);
-}
 #else
 INLINE vec vec_broadcast(block x) { return x; }
-INLINE vec vec_lows(vec a, vec b) { return (vec){a[0], b[0]}; }
-INLINE vec vec_highs(vec a, vec b) { return (vec){a[1], b[1]}; }
 INLINE vec vec_swap_words(vec x) { return (vec){x[1], x[0]}; }
 #endif
 
+/* `vec_lows` and `vec_highs` pair word 0, or word 1, of each block of a with that of b. */
+#if VEC_BLOCKS > 1
+INLINE vec vec_lows(vec a, vec b) { return X86(unpacklo_epi64, a, b); }
+INLINE vec vec_highs(vec a, vec b) { return X86(unpackhi_epi64, a, b); }
+INLINE vec aes_round(vec x, vec key) { return X86(aesenc_epi128, x, key); }
+INLINE vec aes_last_round(vec x, vec key) { return X86(aesenclast_epi128, x, key); }
+#else
+INLINE vec vec_lows(vec a, vec b) { return (vec){a[0], b[0]}; }
+INLINE vec vec_highs(vec a, vec b) { return (vec){a[1], b[1]}; }
+#endif
+
 #if defined(KERNEL_AESNI)
-INLINE vec aes_round(vec x, vec key) { return (vec)_mm_aesenc_si128((__m128i)x, (__m128i)key); }
-INLINE vec aes_last_round(vec x, vec key) {
-    return (vec)_mm_aesenclast_si128((__m128i)x, (__m128i)key);
-}
+INLINE vec aes_round(vec x, vec key) { return X86(aesenc_si128, x, key); }
+INLINE vec aes_last_round(vec x, vec key) { return X86(aesenclast_si128, x, key); }
 #endif
 
 /* Joins blocks in registers. A wide load of narrow stores would wait for them to reach the cache. */
