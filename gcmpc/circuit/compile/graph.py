@@ -297,8 +297,9 @@ def _trace(recipe: Recipe, inputs: int, pattern: _Words, args: tuple[Hashable, .
     for i, word in enumerate(words):
         for j, bit in enumerate(word):
             if bit not in literal_of:
+                literal_of |= {bit: len(literal_of), bit ^ 1: len(literal_of) + 1}
+            if bit > ONE and not literal_of[bit] & 1:
                 places[bit] = i, j
-                literal_of[bit], literal_of[bit ^ 1] = 2 * len(places), 2 * len(places) + 1
     results = tuple(tuple(literal_of[bit] for bit in word) for word in words)
     return Trace(net, list(places), results, partial(_picked, write, list(places.values())))
 

@@ -144,7 +144,8 @@ def wrap(a: Value, target: NumberType) -> Value:
         raise mistake(f"{a.type} can become {target} at either end", hint)
     if isinstance(target, Bytes) and not isinstance(a.type, Bytes):
         require_integer(a, f"{target}")
-    a = floats.exact(a).raw()
+    if a.type.is_coded:
+        a = floats.exact(a).raw()
     if a.public is not None and (dropped := a.type.fraction - target.fraction) > 0:
         value.warn_of_zeros(a.public, a.public.astype(object) >> dropped, target)
     return reinterpret(a.rescaled(target.fraction) if a.fraction or target.fraction else a, target)
@@ -152,9 +153,9 @@ def wrap(a: Value, target: NumberType) -> Value:
 
 def reinterpret(a: Value, target: NumberType) -> Value:
     """The stored integer's low bits, read as the target type."""
-    if target.low <= a.low and a.high <= target.high:
+    if a.high <= target.high and target.low <= a.low:
         return a.with_type(target)
-    return a.from_bits(words.resized(a.bits, target.bits), target)
+    return value.of_type(a.graph, a.bundle.with_bits(words.resized(a.bits, target.bits)), target)
 
 
 def bit(a: Value, place: int) -> Value:

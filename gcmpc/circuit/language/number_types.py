@@ -100,7 +100,7 @@ Bit = BitType(1, False)
 
 
 def _count(value: int, what: str, least: int) -> int:
-    if not isinstance(value, int | Integral) or value < least:
+    if (type(value) is not int and not isinstance(value, Integral)) or value < least:
         raise mistake(f"a type's {what} must be a whole number, {least} or more, not {value!r}")
     limits.check_bits(int(value))
     return int(value)

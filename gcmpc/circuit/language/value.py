@@ -151,8 +151,9 @@ class Value(Struct, eq=False):
 
 def of_type(graph: Graph, bundle: Bundle, number_type: NumberType) -> Value:
     """The inverse of `Value.declared`."""
-    signed = bundle if number_type.signed else bundle.with_bits((*bundle.bits, ZERO))
-    return Value(graph, signed, number_type.low, number_type.high, number_type)
+    if not number_type.signed:
+        bundle = Bundle(bundle.node, (*bundle.bits, ZERO), bundle.lanes)
+    return Value(graph, bundle, number_type.low, number_type.high, number_type)
 
 
 def integer(graph: Graph, number: int) -> Value:
@@ -267,7 +268,8 @@ def warn_of_zeros(before: Array, after: Array, number_type: NumberType) -> None:
         notices.warning("%s: %s became 0 in %s. Use a finer type.", at, what, number_type)
 
 
-def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> list[Bundle]:
+def _bundles(operands: Sequence[Value]) -> list[Bundle]:
+    """Of numbers that belong to one circuit and broadcast together. Any others are refused."""
     graph, shape, bundles = operands[0].graph, operands[0].bundle.lanes.shape, []
     for operand in operands:
         if operand.graph is not graph or operand.type.is_coded:
@@ -276,14 +278,19 @@ def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> 
         if operand.bundle.lanes.shape != shape:
             shape = common_shape(operands)
         bundles.append(operand.bundle)
-    return graph.apply(recipe, *bundles, args=args)
+    return bundles
+
+
+def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> list[Bundle]:
+    return operands[0].graph.apply(recipe, *_bundles(operands), args=args)
 
 
 def computed(
     recipe: Recipe, operands: Sequence[Value], low: int, high: int, fraction: int | None = None
 ) -> Value:
     """A recipe's one result, which the caller knows to lie in this range."""
-    return operands[0].derive(apply(recipe, *operands)[0], low, high, fraction)
+    [result] = operands[0].graph.apply(recipe, *_bundles(operands))
+    return operands[0].derive(result, low, high, fraction)
 
 
 def on_codes(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gcmpc.cli import output
-from gcmpc.cli.options import Force, Json, option_groups
+from gcmpc.cli.options import Force, Json
 from gcmpc.cli.output import Result
 from gcmpc.cli.programs.options import Hex, Inputs, ProgramArguments
 from gcmpc.cli.table.options import TableArguments
@@ -19,7 +19,6 @@ app = typer.Typer(
 
 
 @app.command("eval")
-@option_groups
 def evaluate(
     program: ProgramArguments,
     *,
@@ -39,7 +38,6 @@ def evaluate(
 
 
 @app.command()
-@option_groups
 def stats(program: ProgramArguments, json: Json = False) -> None:
     """Count a program's gates, line by line, and the bytes that a run would send."""
     from gcmpc.cli.programs.loading import load
@@ -51,7 +49,6 @@ def stats(program: ProgramArguments, json: Json = False) -> None:
 
 
 @app.command()
-@option_groups
 def export(
     program: ProgramArguments,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],

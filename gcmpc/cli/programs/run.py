@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from gcmpc.cli.driver import Job, Seat, drive
-from gcmpc.cli.options import Force, Peers, option_groups
+from gcmpc.cli.options import Force, Peers
 from gcmpc.cli.output import Result
 from gcmpc.cli.programs.options import Hex, Inputs, Keep, Malicious, ProgramArguments
 from gcmpc.cli.table.options import TableArguments
@@ -22,7 +22,6 @@ app = typer.Typer()
 
 
 @app.command()
-@option_groups
 def run(
     program: ProgramArguments,
     *,
