@@ -138,6 +138,11 @@ class Scale:
         return self.objective == "squared"
 
     @property
+    def score_ring(self) -> int:
+        """The bits of the scores' shares. A regression's gradients come straight from them."""
+        return self.sum_bits if self.is_regression else self.score_bits
+
+    @property
     def cap(self) -> int:
         return (LABEL_CAP if self.is_regression else ODDS_CAP) << self.fraction + EXTRA_FRACTION
 

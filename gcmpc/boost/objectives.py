@@ -37,9 +37,10 @@ class Objective:
 
     def gradients(self, scores: Arithmetic, truths: Arithmetic) -> Arithmetic:
         """(2, outputs, rows): gradients and hessians. One row of `scores` may stand for all."""
-        scale, bits = self.scale, self.scale.sum_bits
+        scale, bits = self.scale, truths.bits
         if scale.is_regression:
-            gradients, hessians = scores - truths, self.runtime.constant(1 << scale.hessian, bits)
+            gradients = scores.narrow(bits) - truths
+            hessians = self.runtime.constant(1 << scale.hessian, bits)
         else:
             margins = self._margins(scores, COARSE)
             negative, (smaller, hessians) = _read(scale.sigmoid_table(), COARSE, margins, bits)
@@ -107,7 +108,7 @@ def _read(
     digits = scores.to_boolean(first=ODDS_FRACTION - steps.fraction)
     size = digits[:-1] ^ digits[-1]
     index, beyond = size[: steps.index_bits], size[steps.index_bits :].any()
-    entries = index.lookup(table, int(table.max()).bit_length() + 1)  # the whole table travels
+    entries = index.lookup(table, int(table.max()).bit_length() + 1)
     return digits[-1], (~beyond * entries).extend(bits)
 
 

@@ -22,6 +22,8 @@ _FEWEST_ROWS = 4096
 
 #: Its leaves hold shares of (width, leaves).
 SharedTree: TypeAlias = Tree[Routes, NDArray[np.uint64]]
+#: What `Passing` has given so far for one round of trees, by their output and node.
+Known: TypeAlias = dict[tuple[int, int], NDArray[np.uint8]]
 
 
 class Branches:
@@ -34,10 +36,18 @@ class Branches:
         nodes: Sequence[tuple[int, int]],
         values: NDArray[Any],
         blind: Passing | None,
+        known: Known | None = None,
     ) -> None:
         self._runtime, self._trees, self._values = runtime, trees, values
         self._lines = {node: line for line, node in enumerate(nodes)}
-        self._shares = blind and blind(np.array([trees[at].choices[n - 1] for at, n in nodes]))
+        self._shares = None
+        if blind:
+            keys = nodes if known is None else [(trees[at].output, node) for at, node in nodes]
+            known = {} if known is None else known
+            new = {key: pair for key, pair in zip(keys, nodes, strict=True) if key not in known}
+            if choices := [trees[at].choices[node - 1] for at, node in new.values()]:
+                known.update(zip(new, blind(np.array(choices)), strict=True))
+            self._shares = np.array([known[key] for key in keys])
 
     def of(
         self, nodes: Sequence[tuple[int, int]], rows: slice = slice(0, None)
@@ -66,6 +76,7 @@ def reach(
     bits: int,
     report: Callable[[float], None] = lambda done: None,
     blind: Passing | None = None,
+    known: Known | None = None,
 ) -> Arithmetic:
     """As (lines, rows): the sum of the leaves that each row reaches. The splits read `values`."""
     width, rows = len(trees[0].values), values.shape[1]
@@ -75,7 +86,7 @@ def reach(
     for some in mpc.chunks(len(trees), max(size * min(rows, _FEWEST_ROWS), shared)):
         group = trees[some]
         nodes = [(at, node) for at, tree in enumerate(group) for node in tree.inner]
-        branches = Branches(runtime, group, nodes, values, blind)
+        branches = Branches(runtime, group, nodes, values, blind, known)
         for part in mpc.chunks(rows, size * len(group)):
             report((some.start + len(group) * part.start / rows) / len(trees))
             roots = _roots(runtime, group, branches, part, bits).share

@@ -115,9 +115,17 @@ class Boolean(SharedArray):
         """B2A: 0 and 1 modulo 2 ** `bits`, at one OT for each."""
         if bits == 1:
             return Arithmetic(self.protocol, self.share.view(np.uint8), 1)
-        owner = self.protocol.holders[0]
-        ones = Private(self.protocol, np.asarray(self.protocol.has(owner)), owner)
-        return self.select(ones, bits)
+        # Each part of the bits begins with another party, so that the links are busy both ways.
+        protocol, holders = self.protocol, self.protocol.holders
+        own = np.pad(self.share.reshape(-1), (0, -self.size % len(holders)))
+        first, *others = (
+            Private(protocol, own.reshape(len(owners), -1) & protocol.has(owners)[:, None], owners)
+            for owners in (np.roll(holders, turn) for turn in range(len(holders)))
+        )
+        total = first.to_arithmetic(bits)
+        for part in others:
+            total += part * (1 - (total << 1))
+        return total.reshape(-1)[: self.size].reshape(self.shape)
 
     def select(self, values: Private, bits: int) -> Arithmetic:
         """These bits times one party's own values, modulo 2 ** `bits`, at one OT for each bit."""

@@ -201,10 +201,8 @@ class Pairwise(ShareProtocol):
             quotient = own // divisor + ((own % divisor != 0) & (not is_first))
         weight, total = (1 << ring.bits) // divisor, result.of(quotient)
         if (needed := result.bits - (weight & -weight).bit_length() + 1) > 0:
-            narrow, top = Ring(needed), (own >> ring.bits - 1 != 0)[None]
-            offered, owners = narrow.of(top & (not is_first))[None], np.array(self.holders[:1])
-            both = self.bit_product(narrow, top & is_first, owners, offered)[0]
-            total = total - result.of(narrow.of(top) - both)[0] * (weight & result.mask)
+            wraps = products.either(self.link, Ring(needed), own >> ring.bits - 1 != 0)
+            total = total - result.of(wraps) * (weight & result.mask)
         return total.reshape(share.shape)
 
     def run(

@@ -102,6 +102,15 @@ def bit_product(
     return total
 
 
+def either(link: Link, ring: Ring, bits: Bits) -> Values:
+    """Shares of the OR of the two ends' own bits. Each is the OT receiver for half of them."""
+    owners = np.array(sorted([link.me, link.peer]))
+    halves = np.pad(bits.reshape(-1), (0, bits.size % 2)).reshape(2, -1)
+    chooses = (owners == link.me)[:, None]
+    both = bit_product(link, ring, halves & chooses, owners, ring.of(halves & ~chooses)[None])
+    return np.subtract(halves, both, out=both).reshape(-1)[: bits.size].reshape(bits.shape)
+
+
 def _in_two_flights(link: Link, ring: Ring, bits: Bits, values: Values) -> _Exchange:
     take = choose(link, bits) if bits.size else None
     yield

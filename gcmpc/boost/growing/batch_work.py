@@ -73,10 +73,10 @@ class Counting:
         rows.histogram.prepare(self.prepared, lambda done: report(start * done))
         descent = rows.descent(self.model)
         if not self.level:
-            return descent.root.sum_by(rows.histogram).share.astype(np.uint64)
+            return rows.sums(descent.root).share.astype(np.uint64)
         parents, sums = range(1 << self.level - 1, 1 << self.level), []
         for part in mpc.chunks(len(parents), descent.root.size):
-            sums.append(descent.first_children(self.trees, parents[part]).sum_by(rows.histogram))
+            sums.append(rows.sums(descent.first_children(self.trees, parents[part])))
             report(start + (1 - start) * part.stop / len(parents))
         return mpc.concatenate(sums, axis=2).share.astype(np.uint64)
 
@@ -133,19 +133,18 @@ class _Descent:
         self._runtime, self._bins, self._blind = runtime, bins, blind
         self.index, self.root = index, root[:, :, None]
         self._kept: dict[int, tuple[range, Arithmetic]] = {}
+        self.known: routing.Known = {}
 
     def first_children(self, trees: Growing, parents: range) -> Arithmetic:
         level = parents.start.bit_length()
         nodes, children = self._kept.get(level, (range(0), self.root))
         if parents[0] not in nodes or parents[-1] not in nodes:
             above, splits = self._at(trees, parents), list(product(range(len(trees)), parents))
-            passes = routing.Branches(self._runtime, trees, splits, self._bins, self._blind).of(
-                splits
+            branches = routing.Branches(
+                self._runtime, trees, splits, self._bins, self._blind, self.known
             )
-            nodes, children = (
-                parents,
-                (passes * above.reshape(2, len(splits), -1)).reshape(above.shape),
-            )
+            products = branches.of(splits) * above.reshape(2, len(splits), -1)
+            nodes, children = parents, products.reshape(above.shape)
             self._kept[level] = nodes, children
         return children[:, :, parents.start - nodes.start : parents.stop - nodes.start]
 
@@ -169,12 +168,13 @@ class _Rows:
             plan.bins, self.shard.bins, vectors, settings.engine, settings.key_bits, parts
         )
         self.histogram = batch.runtime.histogram(columns, scale.sum_bits)
-        self._blind = plan.blind.passing(batch.runtime, self.shard.bins, 3 * vectors // 2)
+        nodes = vectors - scale.outputs * settings.trees
+        self._blind = plan.blind.passing(batch.runtime, self.shard.bins, nodes)
         self.truths = self.objective.truths(self.shard.labels)
         held = holdout.held_out(self.shard.hashes, settings)
         self.training, self._held = self.shard.present & ~held, self.shard.present & held
-        self._score_bits = scale.sum_bits if scale.is_regression else scale.score_bits
-        self._added, self._scores = 0, batch.runtime.constant(0, self._score_bits)
+        self._row_bits, self._leaf_bits = plan.narrow_bits(batch.runtime.links[0].channel.speed)
+        self._added, self._scores = 0, batch.runtime.constant(0, scale.score_ring)
         self._descent: _Descent | None = None
 
     @classmethod
@@ -193,12 +193,16 @@ class _Rows:
             )
         return runtime.masked(values, mask) if plan.private_masks else values * mask
 
+    def sums(self, values: Arithmetic) -> Arithmetic:
+        return values.extend(self._plan.scale.sum_bits, signed=True).sum_by(self.histogram)
+
     def descent(self, model: Partial) -> _Descent:
         """For the next trees."""
         index = len(model.trees) // self._plan.scale.outputs
         if self._descent is None or self._descent.index != index:
             self._descent = None  # frees the last round's
-            gradients = self.objective.gradients(self.scores_of(model), self.truths)
+            truths = self.truths.narrow(self._row_bits)
+            gradients = self.objective.gradients(self.scores_of(model), truths)
             sampled = sampling.sampled_rows(self.shard.hashes, self._plan.settings, index)
             root = self.weighted(gradients, self.training & sampled)
             self._descent = _Descent(self._runtime, self.shard.bins, self._blind, index, root)
@@ -211,10 +215,16 @@ class _Rows:
 
     def scores_of(self, model: Partial) -> Arithmetic:
         """Before the first tree, one row stands for all."""
-        runtime, bits = self._runtime, self._score_bits
+        runtime, bits = self._runtime, self._plan.scale.score_ring
         if self._added > len(model.trees):  # cut back to the best tree
             self._added, self._scores = 0, runtime.constant(0, bits)
         if new := model.trees[self._added :]:
-            self._scores += routing.reach(runtime, new, self.shard.bins, bits, blind=self._blind)
+            outputs, last = self._plan.scale.outputs, self._descent
+            is_last = last and last.index * outputs == self._added == len(model.trees) - outputs
+            width, known = (self._leaf_bits, last.known) if last and is_last else (bits, None)
+            steps = routing.reach(
+                runtime, new, self.shard.bins, width, blind=self._blind, known=known
+            )
+            self._scores += steps.extend(bits, signed=True)
             self._added = len(model.trees)
         return self._scores + runtime.arithmetic(model.base[:, None], bits)

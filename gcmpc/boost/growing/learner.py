@@ -183,8 +183,8 @@ class Learner:
             more += -more % 4
         self._prepared += more
         work = part * more + (1 - part) * needed
-        lines = zip(tests.tolist(), self._packed(choices), strict=True)
-        own = [Tree(self.by_node(line), (), None, choices=shares) for line, shares in lines]
+        lines = enumerate(zip(tests.tolist(), self._packed(choices), strict=True))
+        own = [Tree(self.by_node(line), (), None, at, shares) for at, (line, shares) in lines]
         ready = self._prepared - self._counted if more else 0
         counting = Counting(self.model, own, level, ready, part * more / work)
         self._counted += needed

@@ -40,7 +40,7 @@ _BMR_GATE, _BMR_LEVEL = 200_000, 100 * 10**6
 #: A block of low depth has hardly ever fewer than one in so many of its levels left.
 _MOST_GAIN = 32
 #: A byte counts for more than its time, since a real link is shared and its traffic is paid for.
-_BYTE_WEIGHT = 1.5
+_BYTE_WEIGHT = 2
 #: The bytes each way, and the round trips, that it takes to start silent OT.
 _SILENT_START = 3e6, 3
 
