@@ -1,5 +1,6 @@
 """What a training will cost, from its public sizes. The factors are fitted to measured runs."""
 
+import math
 from functools import partial
 
 from gcmpc.boost.growing.plan import Plan
@@ -8,51 +9,72 @@ from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.paillier import estimate_seconds
 from gcmpc.mpc.ring import Ring
 from gcmpc.net.speed import LinkSpeed
-from gcmpc.ot.source import ot_cost
+from gcmpc.ot.source import is_silent, ot_cost
 from gcmpc.session import Session, estimate
 from gcmpc.session.estimate import Estimate
 
-_GARBLED_BYTES, _GARBLED_SECONDS = 25, 50e-9
+_GARBLED_BYTES, _GARBLED_SECONDS = 24.6, 25e-9
 #: The work for each OT on a row, with its share of the arithmetic around it.
-_OT_SECONDS = 50e-9
-#: A level's split finding on XOR shares: its round trips, and the bytes of its garbled end.
-_SHARED_ROUNDS, _GARBLED_END = 15, 2e6
+_OT_SECONDS = 25e-9
+#: The bytes that start silent OT, and those of the circuits before and after the trees.
+_SILENT_START, _ENDS = 6e6, 1e6
 
 
 def on_link(plan: Plan, rounds: int, speed: LinkSpeed) -> Estimate:
     """For so many rounds of trees. Paillier's own bytes are left out."""
-    scale, settings, bits = plan.scale, plan.settings, plan.scale.sum_bits
-    trees, leaves, vectors = rounds * scale.outputs, 1 << settings.max_depth, rounds * plan.vectors
-    ot = ot_cost(speed)
-
-    # For a row and tree: its nodes, its leaf, its weight, and the look-up of its gradient.
-    look_ups = 0 if scale.is_regression else 1 + 3 * (1 - 2 / max(scale.outputs, 2))
-    ots = 1.5 * leaves + scale.weight_bits + 35 * look_ups
-    leaf_bits = bits if scale.is_regression else scale.score_bits
-    sent = (leaves * (bits + leaf_bits) + 2 * bits * scale.weight_bits + ots) / 8 + 110 * look_ups
-    if plan.blind.count:  # a shared bit at each node, whose products go both ways
-        ots += 4 * leaves
-        sent += leaves * (bits + leaf_bits + 12) / 8
-    size, work = plan.rows * (sent + ots * ot.size), plan.rows * ots * (_OT_SECONDS + ot.seconds)
-
-    splits = (leaves - 1) * len(bin_splits(plan.columns)) * settings.column_sample
-    gates, levels = splits * 19 * bits, settings.max_depth
-    garbled = Estimate(gates * _GARBLED_BYTES, gates * _GARBLED_SECONDS, 2 * levels)
-    on_shares = gates * 4 * (0.25 + ot.size) + _GARBLED_END * levels
-    shared = Estimate(on_shares, gates * 8 * ot.seconds, _SHARED_ROUNDS * levels)
-    finding = min(garbled, shared, key=lambda way: way.seconds(speed) + speed.seconds(way.size))
-    products = min(splits * 1.2 * bits**2, 4e6 + splits * 3 * bits)
-    size += finding.size + products + 10 * leaves * bits**2 * _GARBLED_BYTES
-
+    settings, bits, vectors = plan.settings, plan.scale.sum_bits, rounds * plan.vectors
+    splits = len(bin_splits(plan.columns)) * settings.column_sample
+    widths = [plan.scale.outputs << level for level in range(settings.max_depth)]
+    gates = 2 * plan.vectors * 76 * bits  # of the nodes' values
+    steps = [
+        _on_rows(plan, speed),
+        *(_finding(nodes, splits, bits, speed) for nodes in widths),
+        *(_products(nodes, splits, bits, speed) for nodes in widths),
+        Estimate(gates * _GARBLED_BYTES, gates * _GARBLED_SECONDS, 3),
+    ]
+    size, work, trips = (rounds * sum(parts) for parts in zip(*steps, strict=True))
     sums = cheapest(speed, Ring(bits), plan.bins, plan.rows, vectors)
     if settings.engine == "paillier":
         seconds = estimate_seconds(plan.bins, plan.rows, bits, vectors, settings.key_bits)
         sums = sums._replace(size=plan.rows * vectors * bits / 4, work=seconds)
-    return Estimate(
-        trees * size + sums.size,
-        trees * (work + finding.work) + sums.work,
-        rounds * (finding.rounds + (7 + 6 * bool(plan.blind.count)) * levels + 15),
-    )
+    once = _ENDS + _SILENT_START * is_silent(speed, size / 10)
+    return Estimate(size + sums.size + once, work + sums.work, trips)
+
+
+def _on_rows(plan: Plan, speed: LinkSpeed) -> Estimate:
+    """A round's gradients, and the rows' way down its trees and up again."""
+    scale, inner, is_blind = plan.scale, (1 << plan.settings.max_depth) - 1, plan.blind.count > 0
+    (narrow, leaf), ways = plan.narrow_bits(speed), 1 + is_blind
+    extended = (inner + 1) * (narrow < scale.sum_bits)
+    look_ups = 0 if scale.is_regression else 1 + 3 * (1 - 2 / max(scale.outputs, 2))
+    products = ways * (inner + inner // 2) + is_blind * inner + scale.weight_bits
+    ots = products + extended + look_ups * (2 * scale.score_bits + 2 * scale.gradient + 22)
+    sent = ways * (inner // 2 * 2 * narrow + inner * leaf) + 2 * narrow * scale.weight_bits
+    sent += extended * (scale.sum_bits - narrow)
+    sent += round(look_ups * (2 * scale.gradient * (scale.gradient + 5) + 2 * narrow + 150))
+    ot, count = ot_cost(speed, plan.rows * ots * plan.settings.trees), plan.rows * scale.outputs
+    work = ots * (_OT_SECONDS + ot.seconds) + is_blind * inner * plan.blind.count * 1e-9
+    trips = 10 + (2.5 + is_blind) * plan.settings.max_depth
+    return Estimate(count * ((sent + ots) / 8 + ots * ot.size), count * work, trips)
+
+
+def _finding(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimate:
+    """A level's circuit: garbled, or on shares up to its tournament, or up to its second match."""
+    lanes = nodes * splits
+    gates, shared = lanes * 17 * bits, lanes * bits * 1.5e-6
+    ways = [Estimate(gates * _GARBLED_BYTES, gates * _GARBLED_SECONDS, 2)]
+    if is_silent(speed, math.inf):
+        ways.append(Estimate(lanes * (15 * bits + 800), shared, 12))
+        ways.append(Estimate(lanes * (15 * bits + 260), shared, 16.5))
+    return min(ways, key=lambda way: way.work + speed.seconds(2 * way.size, way.rounds))
+
+
+def _products(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimate:
+    """A level's products for the gains: by OT, or by lattices where the link is slow."""
+    by_ot = nodes * splits * 1.2 * bits**2
+    by_lattices = 1e5 + nodes * 1.6e5 * math.sqrt(max(splits / 512, 1))
+    is_lattice = bits <= 33 and by_lattices < by_ot and is_silent(speed, math.inf)
+    return Estimate(by_lattices if is_lattice else by_ot, nodes * splits * 8e-6, 2)
 
 
 def announce(session: Session, plan: Plan, rounds: int) -> None:

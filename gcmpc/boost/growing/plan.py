@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gcmpc.boost.arithmetic import Scale
+from gcmpc.boost.arithmetic import Scale, room
 from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest import blind
 from gcmpc.forest.candidates import ColumnShape, bin_splits
 from gcmpc.mpc.histogram import Bins
+from gcmpc.net.speed import LinkSpeed
+from gcmpc.ot.source import is_silent
 from gcmpc.roles import Role
 from gcmpc.vertical.settings import MAX_ROWS, check_size
 from gcmpc.vertical.training.outline import Public
@@ -53,6 +55,17 @@ class Plan:
     def vectors(self) -> int:
         """Of one round of trees: two for each node that is counted."""
         return self.scale.outputs << self.settings.max_depth
+
+    def narrow_bits(self, speed: LinkSpeed) -> tuple[int, int]:
+        """The rings in which a row's gradients, and a leaf's value, go through a tree.
+
+        A narrow one must be extended afterwards, which pays only with silent OT between two.
+        """
+        scale, ots = self.scale, self.rows * self.vectors * self.settings.trees
+        if len(self.shapes) > 2 or not is_silent(speed, ots):
+            return scale.sum_bits, scale.score_ring
+        gradient = scale.sum_bits - room(self.settings, self.rows).bit_length() + 1
+        return gradient, min((scale.shrunk(scale.cap) + 1).bit_length() + 2, scale.score_ring)
 
 
 def plan_of(role: Role, examples: BoostExamples, public: Public, settings: BoostSettings) -> Plan:
