@@ -46,7 +46,7 @@ class Steps:
 COARSE, MEDIUM, FINE = Steps(2, 5), Steps(4, 7), Steps(6, 10)
 
 
-#: A test's rank has the logarithms of a difference, which is squared, and of two sums.
+#: A split's rank has the logarithms of a difference, which is squared, and of two sums.
 OF_DIFFERENCE, OF_HESSIANS = Precision(5, 5), Precision(4, 5)
 
 
@@ -153,7 +153,7 @@ class Scale:
 
     @property
     def difference_shift(self) -> int:
-        """The low bits of a test's difference that its rank ignores."""
+        """The low bits of a split's difference that its rank ignores."""
         return self.hessian + self.weight_bits
 
     def shrunk(self, values: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from gcmpc.boost.growing.plan import Plan
+from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.forest.candidates import bin_splits
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.paillier import estimate_seconds
@@ -20,7 +20,7 @@ _OT_SECONDS = 25e-9
 _SILENT_START, _ENDS = 6e6, 1e6
 
 
-def on_link(plan: Plan, rounds: int, speed: LinkSpeed) -> Estimate:
+def on_link(plan: BoostPlan, rounds: int, speed: LinkSpeed) -> Estimate:
     """For so many rounds of trees. Paillier's own bytes are left out."""
     settings, bits, vectors = plan.settings, plan.scale.sum_bits, rounds * plan.vectors
     splits = len(bin_splits(plan.columns)) * settings.column_sample
@@ -41,7 +41,7 @@ def on_link(plan: Plan, rounds: int, speed: LinkSpeed) -> Estimate:
     return Estimate(size + sums.size + once, work + sums.work, trips)
 
 
-def _on_rows(plan: Plan, speed: LinkSpeed) -> Estimate:
+def _on_rows(plan: BoostPlan, speed: LinkSpeed) -> Estimate:
     """A round's gradients, and the rows' way down its trees and up again."""
     scale, inner, is_blind = plan.scale, (1 << plan.settings.max_depth) - 1, plan.blind.count > 0
     (narrow, leaf), ways = plan.narrow_bits(speed), 1 + is_blind
@@ -64,9 +64,9 @@ def _finding(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimate
     gates, shared = lanes * 17 * bits, lanes * bits * 1.5e-6
     ways = [Estimate(gates * _GARBLED_BYTES, gates * _GARBLED_SECONDS, 2)]
     if is_silent(speed, math.inf):
-        ways.append(Estimate(lanes * (15 * bits + 800), shared, 12))
+        ways.append(Estimate(lanes * (15 * bits + 650), shared, 12))
         ways.append(Estimate(lanes * (15 * bits + 260), shared, 16.5))
-    return min(ways, key=lambda way: way.work + speed.seconds(2 * way.size, way.rounds))
+    return min(ways, key=lambda way: way.work + speed.seconds(1.5 * way.size, way.rounds))
 
 
 def _products(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimate:
@@ -77,7 +77,7 @@ def _products(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimat
     return Estimate(by_lattices if is_lattice else by_ot, nodes * splits * 8e-6, 2)
 
 
-def announce(session: Session, plan: Plan, rounds: int) -> None:
+def announce(session: Session, plan: BoostPlan, rounds: int) -> None:
     if rounds:
         advice = estimate.PAILLIER_ADVICE * (plan.settings.engine == "paillier")
         estimate.announce(session, partial(on_link, plan, rounds), advice)

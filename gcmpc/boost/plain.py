@@ -64,8 +64,8 @@ def train(data: Data, settings: BoostSettings, scale: Scale) -> PlainModel:
     for index in range(settings.trees):
         rows = training & sampling.sampled_rows(data.hashes, settings, index)
         columns = sampling.sampled_columns(len(data.shapes), settings, index)
-        slopes = _slopes(forest.scores, data.labels, scale) * (data.weights * rows)
-        grown = [_grow(data, own, columns, settings.max_depth, scale) for own in slopes]
+        gradients = _gradients(forest.scores, data.labels, scale) * (data.weights * rows)
+        grown = [_grow(data, own, columns, settings.max_depth, scale) for own in gradients]
         trees, steps = zip(*grown, strict=True)
         forest = PlainModel(base, [*forest.trees, *trees], forest.scores + np.stack(steps))
         if settings.early_stop is None:
@@ -103,7 +103,7 @@ def _base(data: Data, scale: Scale, weights: Integers) -> Integers:
     return np.asarray(np.clip(odds, -arithmetic.BASE_CAP, arithmetic.BASE_CAP))
 
 
-def _slopes(scores: Integers, labels: Integers, scale: Scale) -> Integers:
+def _gradients(scores: Integers, labels: Integers, scale: Scale) -> Integers:
     """(outputs, 2, rows): the gradients and the hessians."""
     if scale.is_regression:
         return np.stack([scores - labels, np.full_like(scores, 1 << scale.hessian)], axis=1)
@@ -126,16 +126,16 @@ def _log_add(x: Integers, y: Integers, steps: Steps) -> Integers:
 
 
 def _grow(
-    data: Data, slopes: Integers, columns: Integers, depth: int, scale: Scale
+    data: Data, gradients: Integers, columns: Integers, depth: int, scale: Scale
 ) -> tuple[PlainTree, Integers]:
     """One tree, and the value of each row's leaf."""
     every, candidates = bin_splits(data.shapes), Candidates.of(data.shapes)
     offered = np.flatnonzero(np.isin(candidates.columns, columns))
     directions = data.directions[candidates.columns[offered]]
-    places = np.zeros(slopes.shape[1], np.intp)  # each row's node, within its level
-    sums, splits, eligible = [slopes.sum(axis=1)[:, None]], [], []
+    places = np.zeros(gradients.shape[1], np.intp)  # each row's node, within its level
+    sums, splits, eligible = [gradients.sum(axis=1)[:, None]], [], []
     for level in range(depth):
-        histograms = np.concatenate([*_histograms(data, slopes, places, 1 << level)], axis=-1)
+        histograms = np.concatenate([*_histograms(data, gradients, places, 1 << level)], axis=-1)
         yes = candidates.sums(histograms, offered)
         winners, allowed = _choose(yes, sums[-1], directions, data.penalties, scale)
         chosen = [every[split] for split in offered[winners]]
@@ -152,11 +152,13 @@ def _grow(
     return PlainTree(splits, values, gains), values[len(splits) + places]
 
 
-def _histograms(data: Data, slopes: Integers, places: Integers, nodes: int) -> Iterator[Integers]:
+def _histograms(
+    data: Data, gradients: Integers, places: Integers, nodes: int
+) -> Iterator[Integers]:
     """For each column, (2, nodes, bins)."""
     for shape, bins in zip(data.shapes, data.bins, strict=True):
         sums = np.zeros((2, nodes * (shape.splits + 1)), np.int64)
-        for line, values in zip(sums, slopes, strict=True):
+        for line, values in zip(sums, gradients, strict=True):
             np.add.at(line, places * (shape.splits + 1) + bins, values)
         yield sums.reshape(2, nodes, -1)
 
@@ -185,9 +187,9 @@ def _values(
     sums: Integers, eligible: Integers, turns: Integers, penalties: Penalties, scale: Scale
 ) -> tuple[Integers, Integers]:
     """A node that may not split passes its value down. A monotone split bounds all below it."""
-    slopes, weights = -sums[0].astype(object), sums[1].astype(object) + penalties.l2
-    best = np.clip((slopes << scale.quotient_shift) // weights, -scale.cap, scale.cap).tolist()
-    worth = (slopes * best).tolist()
+    gradients, weights = -sums[0].astype(object), sums[1].astype(object) + penalties.l2
+    best = np.clip((gradients << scale.quotient_shift) // weights, -scale.cap, scale.cap).tolist()
+    worth = (gradients * best).tolist()
     values, gains, bounds, alive = best[:1], [], [(-scale.cap, scale.cap)], [True]
     for node, turn in enumerate(turns):
         children, (low, high) = slice(2 * node + 1, 2 * node + 3), bounds[node]

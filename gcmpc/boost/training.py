@@ -8,9 +8,9 @@ from gcmpc.boost import alone, estimate
 from gcmpc.boost.arithmetic import Penalties
 from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.growing.batch_work import RatingHeldOut, training_scores
-from gcmpc.boost.growing.checkpoint import RESUMABLE, State, restored
-from gcmpc.boost.growing.learner import Learner
-from gcmpc.boost.growing.plan import Plan, plan_of
+from gcmpc.boost.growing.checkpoint import RESUMABLE, BoostState, restored
+from gcmpc.boost.growing.learner import Booster
+from gcmpc.boost.growing.plan import BoostPlan, plan_of
 from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
 from gcmpc.boost.settings import DIRECTIONS, MAX_TREES, OBJECTIVES, BoostSettings
 from gcmpc.errors import Failure, InputError, printable
@@ -69,7 +69,7 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
         with session.meter.phase("set-up"):
             runner = self.site.runner(session, plan.rows, examples.loader(weights, examples.scaled))
             own = penalties if session.role == (plan.weigher or "a") else Penalties()
-            learner = Learner(session, runner, plan, own, examples.directions)
+            learner = Booster(session, runner, plan, own, examples.directions)
         learner.adopt(state.trees)
         patience = settings.early_stop or 1
         while learner.rounds < min(settings.trees, state.best + patience):
@@ -86,10 +86,10 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
         rate, unit = RatingHeldOut(learner.model), model.units.unit if model.units else 1
         return self.validated(run, model, runner, rate, scores, by_itself, unit)
 
-    def _model(self, run: Run[BoostExamples], plan: Plan, learner: Learner) -> BoostShare:
+    def _model(self, run: Run[BoostExamples], plan: BoostPlan, learner: Booster) -> BoostShare:
         features = run.data.rows.features
         own = [
-            splits_of(plan.role, features, learner.by_node(tree.tests)) for tree in learner.trees
+            splits_of(plan.role, features, learner.by_node(tree.splits)) for tree in learner.trees
         ]
         splits = list(dict.fromkeys(split for tree in own for split in tree.values()))
         if plan.role in plan.blind.shapes:
@@ -118,7 +118,7 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
             choices=tuple(learner.choices(counts)),
         )
 
-    def _sees_importance(self, plan: Plan) -> list[Role]:
+    def _sees_importance(self, plan: BoostPlan) -> list[Role]:
         """It speaks of the labels, and of which rows are common."""
         if self.settings.open_splits:
             return list(plan.shapes)
@@ -126,7 +126,7 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
         return [holder] if holder and (self.consent.exact or not self.pairing.hidden) else []
 
 
-def _check_monotone(classes: Classes, plan: Plan) -> None:
+def _check_monotone(classes: Classes, plan: BoostPlan) -> None:
     """All parties know the classes, so all refuse."""
     if plan.scale.outputs > 1:
         problem = "needs one score, and softmax has one for each class"
@@ -141,11 +141,11 @@ def _check_monotone(classes: Classes, plan: Plan) -> None:
     )
 
 
-def _watched(learner: Learner, state: State, settings: BoostSettings) -> State:
+def _watched(learner: Booster, state: BoostState, settings: BoostSettings) -> BoostState:
     """The state after one more round. Without early stopping, the newest is the best."""
     if settings.early_stop is None:
-        return State(learner.trees, learner.rounds)
+        return BoostState(learner.trees, learner.rounds)
     loss = learner.held_out_loss()
     if not state.best or learner.is_less(loss, np.array(state.least, np.uint64)):
-        return State(learner.trees, learner.rounds, loss.tolist())
-    return State(learner.trees, state.best, state.least)
+        return BoostState(learner.trees, learner.rounds, loss.tolist())
+    return BoostState(learner.trees, state.best, state.least)

@@ -11,7 +11,7 @@ from scipy import stats
 import gcmpc
 from gcmpc.boost import OpenModel
 from gcmpc.boost.export import export
-from gcmpc.boost.growing.learner import Learner
+from gcmpc.boost.growing.learner import Booster
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.prediction import BoostPrediction
 from gcmpc.boost.settings import BoostSettings
@@ -204,8 +204,8 @@ def test_a_kept_checkpoint_goes_on_as_it_began(version, data, tmp_path, monkeypa
         shutil.copy(FORMATS / f"boost-{role}-{version}.checkpoint", path)
     with pytest.raises(InputError, match=r"open.splits"):
         resumed(version == 2)
-    grown, grow = [], Learner.grow
-    monkeypatch.setattr(Learner, "grow", lambda self: (grown.append(self.rounds), grow(self)))
+    grown, grow = [], Booster.grow
+    monkeypatch.setattr(Booster, "grow", lambda self: (grown.append(self.rounds), grow(self)))
     models = resumed(version == 1)
     assert grown == [2, 2]
     assert opened(*models)[1][2][0] == twin(*data())[0][1][2][0]

@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 from gcmpc.boost import BoostClassifier, BoostRegressor, OpenModel
 from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.export import export
-from gcmpc.boost.growing.learner import Learner
+from gcmpc.boost.growing.learner import Booster
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.objectives import Objective
 from gcmpc.boost.prediction import BoostPrediction
@@ -63,7 +63,7 @@ def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_pa
     a, b = tables(120)
     a["id"] = b["id"] = np.arange(120)
     options, key = {"trees": 12, "rate": 1, "holdout": 0.3, "early_stop": 2}, Key(("id",))
-    settings, grown, grow = BoostSettings(**SMALL | options), [], Learner.grow
+    settings, grown, grow = BoostSettings(**SMALL | options), [], Booster.grow
 
     def failing_once(learner):
         grown.append(learner.rounds)
@@ -78,7 +78,7 @@ def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_pa
         )
         return run_sessions(*(job.run for job in jobs), errors=True)
 
-    monkeypatch.setattr(Learner, "grow", failing_once)
+    monkeypatch.setattr(Booster, "grow", failing_once)
     assert all(isinstance(error, Exception) for error in attempt())
     grown[:] = [2, 2]
     b = {name: cells[::-1] for name, cells in b.items()}

@@ -27,11 +27,11 @@ def receivers(circuit):
 
 
 def test_the_circuits_open_owners_tests_and_importance_and_nothing_else():
-    choice = ranking.circuit(ranking.SplitFinding((2, 2), SCALE), 1)
-    assert receivers(choice) == {"a.test": "a", "b.test": "b"}
-    for blind, left in (("a",), {"b.test": "b"}), (("a", "b"), {}):
+    choice = ranking.circuit(ranking.SplitRanking((2, 2), SCALE), 1)
+    assert receivers(choice) == {"a.split": "a", "b.split": "b"}
+    for blind, left in (("a",), {"b.split": "b"}), (("a", "b"), {}):
         assert (
-            receivers(ranking.circuit(ranking.SplitFinding((2, 2), SCALE, None, blind), 1)) == left
+            receivers(ranking.circuit(ranking.SplitRanking((2, 2), SCALE, None, blind), 1)) == left
         )
     assert receivers(values.base_circuit(SCALE)) == receivers(values.tree_circuit(SCALE, 1)) == {}
     assert receivers(values.importance_circuit({"a": 2, "b": 1}, "b")) == {"b": "b"}
@@ -40,11 +40,11 @@ def test_the_circuits_open_owners_tests_and_importance_and_nothing_else():
 
 @pytest.mark.parametrize("winner", [1, 3])
 def test_a_party_learns_nothing_of_the_peers_test(winner):
-    circuit = ranking.circuit(ranking.SplitFinding((2, 2), SCALE), 1)
+    circuit = ranking.circuit(ranking.SplitRanking((2, 2), SCALE), 1)
     inputs = {name: np.zeros(port.shape, int) for name, port in circuit.inputs.items()}
     inputs["a.difference"][0, winner] = 1 << 35
     found = circuit.evaluate(inputs)
-    assert (found["a.test"][0], found["b.test"][0]) == ((2, 0) if winner == 1 else (0, 2))
+    assert (found["a.split"][0], found["b.split"][0]) == ((2, 0) if winner == 1 else (0, 2))
 
 
 def recorded(seed, monotone):

@@ -2,13 +2,16 @@
 
 from contextlib import nullcontext
 
+import numpy as np
 import pytest
 
-from gcmpc.boost import BoostClassifier
+from gcmpc.boost import BoostClassifier, estimate
+from gcmpc.boost.growing import plan
+from gcmpc.boost.settings import BoostSettings
 from gcmpc.mpc.histogram.lattice import LatticeHistogram
-from gcmpc.net.speed import LinkSpeed
+from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
 from gcmpc.ot import source
-from tests.boost.support import SMALL, opened, tables, twin
+from tests.boost.support import SMALL, opened, tables, train, trainings, twin
 from tests.support import run_sessions
 
 
@@ -41,3 +44,48 @@ def test_lattices_and_silent_ot_give_the_references_model(on_workers, monkeypatc
     assert opened(*models) == twin(a, b)[0]
     assert {link.channel.speed for link in links} == {speed}
     assert all(isinstance(link.ot.sender, source.FerretSender) for link in links)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("classes", "weighted", "settings"),
+    [
+        (2, False, {"trees": 4, "rate": 1, "l2": 0, "min_child_weight": 0, "max_depth": 3}),
+        (3, True, {"trees": 2, "holdout": 0.3, "early_stop": 1}),
+        (0, True, {"objective": "squared", "rate": 1}),
+    ],
+)
+def test_narrow_rings_hold_every_gradient_and_leaf(classes, weighted, settings, monkeypatch):
+    monkeypatch.setattr(plan, "is_silent", lambda speed, demand: True)
+    (a, b), private = tables(classes=classes), (None, {"weight": "weight"} if weighted else None)
+    if weighted:
+        b["weight"] = np.random.default_rng(1).choice([0, 0.5, 31.99], 200)
+    x, y = train(a, b, private, **settings)
+    assert opened(x.model, y.model) == twin(a, b, private, **settings)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("speed", [ORDINARY, LOOPBACK])
+@pytest.mark.parametrize(
+    ("rows", "classes", "settings"),
+    [
+        (20_000, 2, {"trees": 3, "bins": 32}),
+        (8000, 0, {"trees": 4, "objective": "squared", "open_splits": True}),
+        (4000, 3, {"trees": 2, "max_depth": 3}),
+    ],
+)
+def test_the_estimate_is_within_a_quarter_of_the_bytes(speed, rows, classes, settings, monkeypatch):
+    told = []
+    monkeypatch.setattr(estimate, "announce", lambda _, *job: told.append(job))
+
+    def party(job):
+        def play(session):
+            session.channel.speed = speed
+            job.run(session)
+            return session.meter.cost().bytes_sent
+
+        return play
+
+    jobs = trainings(*tables(rows, classes), BoostSettings(**settings))
+    sent = sum(run_sessions(*map(party, jobs)))
+    assert estimate.on_link(*told[0], speed).size == pytest.approx(sent, rel=0.25)

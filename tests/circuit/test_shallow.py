@@ -36,7 +36,7 @@ def test_a_trees_split_finding_keeps_its_function(criterion):
 
 def test_boostings_circuits_keep_their_function():
     scale = Scale.of(BoostSettings(), 1000, 2, weighted=False)
-    check(ranking.circuit(ranking.SplitFinding((5, 6), scale), 1))
+    check(ranking.circuit(ranking.SplitRanking((5, 6), scale), 1))
     check(values.tree_circuit(scale, 1))
 
 

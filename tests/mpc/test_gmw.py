@@ -11,7 +11,7 @@ from gcmpc.circuit.compile.words import unpack
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.gmw import evaluator, transfers
-from gcmpc.mpc.gmw.evaluator import Evaluator
+from gcmpc.mpc.gmw.evaluator import ShareEvaluator
 from gcmpc.mpc.gmw.stages import stages_of
 from gcmpc.mpc.gmw.transfers import RandomTransfers
 from gcmpc.mpc.link import Link
@@ -113,7 +113,9 @@ def test_three_parties():
 
     def party(name, peers):
         own = {name: words[name]} if name in words else {}
-        return Evaluator(links(name, peers), name, c.plan(), (), lambda gates: None).run(own)["y"]
+        return ShareEvaluator(links(name, peers), name, c.plan(), (), lambda gates: None).run(own)[
+            "y"
+        ]
 
     shares = run_mesh({name: partial(party, name) for name in "abc"}).values()
     found = c.decode_outputs({"y": reduce(np.bitwise_xor, shares)})["y"]
@@ -171,7 +173,9 @@ def test_a_party_that_makes_no_ots_ahead_ends_in_step_with_one_that_does(monkeyp
         link.ot.reserve(SILENT_DEMAND + 1, SILENT_DEMAND + 1)
         link.channel.speed = LinkSpeed(1e15, 10 if name == "a" else -10)  # b never has time
         own = circuit.encode_inputs({"x0": x} if name == "a" else {"x1": y}, name)
-        runs = (Evaluator([link], name, circuit.plan(), (), lambda gates: None) for _ in range(2))
+        runs = (
+            ShareEvaluator([link], name, circuit.plan(), (), lambda gates: None) for _ in range(2)
+        )
         return [each.run(own)["y"] for each in runs][-1]
 
     a, b = run_mesh({name: partial(party, name) for name in "ab"}).values()
@@ -194,13 +198,13 @@ def test_what_is_opened_is_masked_afresh_when_all_inputs_are_zero():
 
 
 def test_what_passes_between_stages_is_never_sent(monkeypatch):
-    passed, run = [], Evaluator.run
+    passed, run = [], ShareEvaluator.run
 
     def noting(self, inputs):
         passed.append(shares := run(self, inputs))
         return shares
 
-    monkeypatch.setattr(Evaluator, "run", noting)
+    monkeypatch.setattr(ShareEvaluator, "run", noting)
     circuit = circuit_of(lambda x, y: ((x * y + x) * y).sum() > 9, (UInt(8), 99), (UInt(8), 99))
     x = RNG.integers(256, size=99)
     parties = (partial(staged, "shares and garbling", circuit, role, x) for role in "ab")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.boost import sampling
-from gcmpc.boost.growing.plan import Plan
+from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.boost.objectives import Objective
 from gcmpc.circuit import UInt
 from gcmpc.forest import routing
@@ -36,7 +36,7 @@ Growing: TypeAlias = Sequence[Tree[Routes, Any]]
 class Partial:
     """The model so far: shares of the base scores, and the finished trees."""
 
-    plan: Plan
+    plan: BoostPlan
     base: Shares
     trees: Sequence[routing.SharedTree]
 
@@ -45,7 +45,7 @@ class Partial:
 class SummingLabels:
     """Shares of the training rows' weight, and of each output's weighted label."""
 
-    plan: Plan
+    plan: BoostPlan
 
     def __call__(self, batch: Batch, report: Report) -> Shares:
         rows = _Rows.of(batch, self.plan)
@@ -55,7 +55,7 @@ class SummingLabels:
 
 
 @dataclass(frozen=True)
-class Counting:
+class SummingGradients:
     """Shares of (2, outputs, nodes, total bins): the histograms of gradients and hessians.
 
     The nodes are the root, or the first children of a level.
@@ -159,7 +159,7 @@ class _Descent:
 class _Rows:
     """What a batch keeps from one order to the next."""
 
-    def __init__(self, batch: Batch, plan: Plan) -> None:
+    def __init__(self, batch: Batch, plan: BoostPlan) -> None:
         settings, scale, self._runtime = plan.settings, plan.scale, batch.runtime
         self._plan, self.shard = plan, Shard.of(batch.values)
         self.objective = Objective(batch.runtime, scale, plan.target)
@@ -178,7 +178,7 @@ class _Rows:
         self._descent: _Descent | None = None
 
     @classmethod
-    def of(cls, batch: Batch, plan: Plan) -> "_Rows":
+    def of(cls, batch: Batch, plan: BoostPlan) -> "_Rows":
         if "boost" not in batch.kept:
             batch.kept["boost"] = cls(batch, plan)
         rows: _Rows = batch.kept["boost"]
@@ -200,9 +200,10 @@ class _Rows:
         """For the next trees."""
         index = len(model.trees) // self._plan.scale.outputs
         if self._descent is None or self._descent.index != index:
+            scores = self.scores_of(model)
             self._descent = None  # frees the last round's
             truths = self.truths.narrow(self._row_bits)
-            gradients = self.objective.gradients(self.scores_of(model), truths)
+            gradients = self.objective.gradients(scores, truths)
             sampled = sampling.sampled_rows(self.shard.hashes, self._plan.settings, index)
             root = self.weighted(gradients, self.training & sampled)
             self._descent = _Descent(self._runtime, self.shard.bins, self._blind, index, root)

@@ -15,13 +15,13 @@ from gcmpc.boost import sampling
 from gcmpc.boost.arithmetic import Integers, Penalties
 from gcmpc.boost.growing import ranking, values
 from gcmpc.boost.growing.batch_work import (
-    Counting,
     Partial,
+    SummingGradients,
     SummingLabels,
     SummingLosses,
     with_siblings,
 )
-from gcmpc.boost.growing.plan import Plan
+from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.boost.growing.ranking import PEERS
 from gcmpc.forest import routing
 from gcmpc.forest.blind import Bins
@@ -44,8 +44,8 @@ _PREPARING = {"ot": 0.4, "paillier": 0.95}
 class Grown(msgspec.Struct, frozen=True):
     """What one party has of one tree, with the nodes in the order of a heap."""
 
-    #: The place among this party's tests, or `PEERS`, which a blind party has at every node.
-    tests: tuple[int, ...]
+    #: The place among this party's splits, or `PEERS`, which a blind party has at every node.
+    splits: tuple[int, ...] = msgspec.field(name="tests")
     values: tuple[Share, ...]
     gains: tuple[Share, ...]
     #: The inner nodes' `blind.Choices`.
@@ -54,23 +54,23 @@ class Grown(msgspec.Struct, frozen=True):
     covers: tuple[Share, ...] = ()
 
 
-class Learner:
+class Booster:
     """`penalties` are this party's shares, and `directions` those of its columns."""
 
     def __init__(
         self,
         session: Session,
         runner: Runner,
-        plan: Plan,
+        plan: BoostPlan,
         penalties: Penalties,
         directions: Integers,
     ) -> None:
         self._session, self._runner, self._plan, self._penalties = session, runner, plan, penalties
         self._runtime = session.runtime
         self._candidates = Candidates.of(plan.columns)
-        self.own_tests = bin_splits(plan.shapes[plan.role])
+        self.own_splits = bin_splits(plan.shapes[plan.role])
         counts = [len(bin_splits(shapes)) for shapes in plan.shapes.values()]
-        self._owners = np.repeat(session.parties, counts)  # of each test
+        self._owners = np.repeat(session.parties, counts)  # of each split
         self._bins, self._blind, self._directions = Bins(plan.shapes), plan.blind, directions
         self._is_blind = np.zeros(self._bins.count, np.bool_)
         for role in self._blind.shapes:
@@ -91,11 +91,11 @@ class Learner:
 
     def adopt(self, trees: Sequence[Grown]) -> None:
         for tree in trees:
-            ends = range(len(tree.tests) + 1, len(tree.values) + 1)
-            shares = np.array([tree.values[len(tree.tests) :]], np.uint64)
+            ends = range(len(tree.splits) + 1, len(tree.values) + 1)
+            shares = np.array([tree.values[len(tree.splits) :]], np.uint64)
             line = len(self.trees) % self._plan.scale.outputs
-            choices = self._blind.packed(tree.choices, len(tree.tests))
-            self._reachable.append(Tree(self.by_node(tree.tests), ends, shares, line, choices))
+            choices = self._blind.packed(tree.choices, len(tree.splits))
+            self._reachable.append(Tree(self.by_node(tree.splits), ends, shares, line, choices))
             self.trees.append(tree)
         self._counted = self.rounds * self._plan.vectors
         self._prepared = max(self._prepared, self._counted)
@@ -109,32 +109,32 @@ class Learner:
         plan, outputs = self._plan, self._plan.scale.outputs
         columns = sampling.sampled_columns(len(plan.columns), plan.settings, self.rounds)
         offered = np.flatnonzero(np.isin(self._candidates.columns, columns))
-        tests = np.zeros((outputs, 0), np.intp)
+        splits = np.zeros((outputs, 0), np.intp)
         choices = np.zeros((outputs, 0, self._bins.count), np.bool_)
         sums, eligible = [], []
-        histograms = self._count(tests, choices, 0)  # (2, outputs, nodes, bins)
+        histograms = self._count(splits, choices, 0)  # (2, outputs, nodes, bins)
         for level in range(plan.settings.max_depth):
             if level:
-                histograms = with_siblings(self._count(tests, choices, level), histograms)
+                histograms = with_siblings(self._count(splits, choices, level), histograms)
             # The bins of any one column hold all the rows.
             sums.append(histograms[..., : plan.columns[0].splits + 1].sum(axis=-1))
             yes = histograms.map(partial(self._candidates.sums, splits=offered))
             with self._session.meter.phase("choosing"):
                 chosen, passing, allowed = self._choose(yes, sums[-1], offered)
-            tests = np.concatenate([tests, chosen], axis=1)
+            splits = np.concatenate([splits, chosen], axis=1)
             choices = np.concatenate([choices, passing], axis=1)
             eligible.append(allowed)
         with self._session.meter.phase("leaves"):
             first = (self._runtime.boolean(passing) * histograms).sum(axis=-1)
             sums.append(with_siblings(first, sums[-1]))
-            self._finish(tests, choices, mpc.concatenate(sums, axis=2), np.hstack(eligible))
+            self._finish(splits, choices, mpc.concatenate(sums, axis=2), np.hstack(eligible))
 
     def choices(self, counts: Sequence[Sequence[int]]) -> list[bytes]:
         """Each tree's, for a model. `counts` are as for `Bins.with_majority_ways`."""
         blind, found = self._blind, list[bytes]()
         if not any(shape.ordered for shape in blind.columns):
             return [tree.choices for tree in self.trees] if blind.shapes else []
-        for part in mpc.chunks(len(self.trees), len(self.trees[0].tests) * blind.count):
+        for part in mpc.chunks(len(self.trees), len(self.trees[0].splits) * blind.count):
             choices = blind.unpacked(np.array([tree.choices for tree in self._reachable[part]]))
             choices = blind.with_majority_ways(self._runtime, choices, counts, self._plan.rows)
             found += map(np.ndarray.tobytes, np.packbits(choices, axis=2))
@@ -152,13 +152,13 @@ class Learner:
         if not receivers:
             return None
         plan, runtime, total = self._plan, self._runtime, self._runtime.constant(0, 64)
-        columns = np.array([*(test.column for test in self.own_tests), PEERS])
-        for part in mpc.chunks(len(self.trees), len(self.trees[0].tests) * self._bins.count):
+        columns = np.array([*(split.column for split in self.own_splits), PEERS])
+        for part in mpc.chunks(len(self.trees), len(self.trees[0].splits) * self._bins.count):
             trees = self.trees[part]
-            choices = np.zeros((len(trees) * len(trees[0].tests), self._bins.count), np.bool_)
+            choices = np.zeros((len(trees) * len(trees[0].splits), self._bins.count), np.bool_)
             shared = np.concatenate([tree.choices for tree in self._reachable[part]])
             choices[:, self._is_blind] = self._blind.unpacked(shared)
-            tested, own = self._bins.tested(choices), columns[np.ravel([t.tests for t in trees])]
+            tested, own = self._bins.tested(choices), columns[np.ravel([t.splits for t in trees])]
             mine = tested[:, self._bins.columns_of(plan.role)]
             mine ^= own[:, None] == np.arange(mine.shape[1])
             gains = np.array([tree.gains for tree in trees], np.uint64).reshape(-1, 1)
@@ -170,9 +170,9 @@ class Learner:
             return None
         return [int(share) / (int(shares.sum()) or 1) for share in shares]
 
-    def _count(self, tests: NDArray[np.intp], choices: Bits, level: int) -> Arithmetic:
+    def _count(self, splits: NDArray[np.intp], choices: Bits, level: int) -> Arithmetic:
         plan, part = self._plan, _PREPARING[self._plan.settings.engine]
-        needed, total = len(tests) << max(level, 1), plan.vectors * plan.settings.trees
+        needed, total = len(splits) << max(level, 1), plan.vectors * plan.settings.trees
         before = part * self._prepared + (1 - part) * self._counted
         more = 0
         if self._prepared < self._counted + needed:  # in as few passes as can be, of equal length
@@ -183,10 +183,10 @@ class Learner:
             more += -more % 4
         self._prepared += more
         work = part * more + (1 - part) * needed
-        lines = enumerate(zip(tests.tolist(), self._packed(choices), strict=True))
+        lines = enumerate(zip(splits.tolist(), self._packed(choices), strict=True))
         own = [Tree(self.by_node(line), (), None, at, shares) for at, (line, shares) in lines]
         ready = self._prepared - self._counted if more else 0
-        counting = Counting(self.model, own, level, ready, part * more / work)
+        counting = SummingGradients(self.model, own, level, ready, part * more / work)
         self._counted += needed
 
         def report(done: float) -> None:
@@ -199,13 +199,13 @@ class Learner:
     def _choose(
         self, yes: Arithmetic, totals: Arithmetic, offered: NDArray[np.intp]
     ) -> tuple[NDArray[np.intp], Bits, Shares]:
-        """As (outputs, nodes): the own tests, and shares of the choices and of being eligible."""
+        """As (outputs, nodes): the own splits, and shares of the choices and of being eligible."""
         role, owners = self._plan.role, self._owners[offered]
         own = offered[owners == role] - np.searchsorted(self._owners, role)
         scale, settings = self._plan.scale, self._plan.settings
         known = None if self._plan.weigher else Penalties.of(settings, scale)
         counts = tuple(int((owners == party).sum()) for party in self._session.parties)
-        finding = ranking.SplitFinding(counts, scale, known, tuple(self._blind.shapes))
+        finding = ranking.SplitRanking(counts, scale, known, tuple(self._blind.shapes))
         yes, shape = yes.reshape(2, -1, len(offered)), yes.shape[1:3]
         places, winners, eligible = ranking.choose(
             self._runtime,
@@ -213,7 +213,7 @@ class Learner:
             yes,
             totals.reshape(2, -1),
             self._penalties,
-            self._directions[[self.own_tests[at].column for at in own]],
+            self._directions[[self.own_splits[at].column for at in own]],
         )
         choices = self._candidates.passing(winners, offered).reshape(*shape, -1)
         return np.append(own, PEERS)[places].reshape(shape), choices, eligible.reshape(shape)
@@ -222,7 +222,7 @@ class Learner:
         return np.packbits(choices[..., self._is_blind], axis=-1)
 
     def _finish(
-        self, tests: NDArray[np.intp], choices: Bits, sums: Arithmetic, eligible: Shares
+        self, splits: NDArray[np.intp], choices: Bits, sums: Arithmetic, eligible: Shares
     ) -> None:
         plan, runtime = self._plan, self._runtime
         ways = np.zeros((2, 1, 1, len(plan.columns)), np.bool_)
@@ -237,13 +237,13 @@ class Learner:
             up=up,
             down=down,
         )
-        lines = zip(tests.tolist(), found["values"].tolist(), found["gains"].tolist(), strict=True)
-        covers = (sums.share & sums.ring.mask)[1, :, tests.shape[1] :].tolist()
+        lines = zip(splits.tolist(), found["values"].tolist(), found["gains"].tolist(), strict=True)
+        covers = (sums.share & sums.ring.mask)[1, :, splits.shape[1] :].tolist()
         for (t, v, g), c, h in zip(lines, self._packed(choices), covers, strict=True):
             self.adopt([Grown(tuple(t), tuple(v), tuple(g), c.tobytes(), tuple(h))])
 
-    def by_node(self, tests: Sequence[int]) -> dict[int, BinSplit]:
-        return {node: self.own_tests[at] for node, at in enumerate(tests, 1) if at != PEERS}
+    def by_node(self, splits: Sequence[int]) -> dict[int, BinSplit]:
+        return {node: self.own_splits[at] for node, at in enumerate(splits, 1) if at != PEERS}
 
     def _summed(self, work: SummingLabels | SummingLosses) -> Shares:
         return np.asarray(np.sum(self._runner.run(work, lambda done: None), axis=0))

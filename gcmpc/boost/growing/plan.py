@@ -16,7 +16,7 @@ from gcmpc.vertical.settings import MAX_ROWS, check_size
 from gcmpc.vertical.training.outline import Public
 from gcmpc.vertical.truth import Target, holder
 
-MAX_TESTS = 1 << 16
+MAX_SPLITS = 1 << 16
 #: The nodes of all trees, which a model's file holds, and the sums of the widest level.
 MAX_NODES, MAX_LEVEL_SUMS = 1 << 21, 1 << 25
 #: The bits of all nodes' blind splits.
@@ -24,7 +24,7 @@ MAX_CHOICE_BITS = 1 << 31
 
 
 @dataclass(frozen=True)
-class Plan:
+class BoostPlan:
     role: Role
     settings: BoostSettings
     rows: int
@@ -68,20 +68,22 @@ class Plan:
         return gradient, min((scale.shrunk(scale.cap) + 1).bit_length() + 2, scale.score_ring)
 
 
-def plan_of(role: Role, examples: BoostExamples, public: Public, settings: BoostSettings) -> Plan:
+def plan_of(
+    role: Role, examples: BoostExamples, public: Public, settings: BoostSettings
+) -> BoostPlan:
     rows, weigher, is_masked = examples.rows.count, public.weigher, examples.present is not None
     scale = Scale.of(settings, rows, len(public.classes), weigher is not None, public.wide_label)
-    plan = Plan(role, settings, rows, public.shapes, scale, public.target, weigher, is_masked)
+    plan = BoostPlan(role, settings, rows, public.shapes, scale, public.target, weigher, is_masked)
     _check_limits(plan)
     return plan
 
 
-def _check_limits(plan: Plan) -> None:
+def _check_limits(plan: BoostPlan) -> None:
     bins = sum(shape.splits + 1 for shape in plan.columns)
     fewer = "Use fewer ⟦bins⟧, or ⟦ignore⟧ some columns."
     check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
-    check_size("bins", bins, MAX_TESTS, fewer)
-    check_size("tests", len(bin_splits(plan.columns)), MAX_TESTS, fewer)
+    check_size("bins", bins, MAX_SPLITS, fewer)
+    check_size("tests", len(bin_splits(plan.columns)), MAX_SPLITS, fewer)
     shallower = "Use a lower ⟦max_depth⟧, or fewer ⟦trees⟧, ⟦bins⟧ or classes."
     check_size("nodes", 2 * plan.vectors * plan.settings.trees, MAX_NODES, shallower)
     check_size("sums in a level", plan.vectors * bins, MAX_LEVEL_SUMS, shallower)

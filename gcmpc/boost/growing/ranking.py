@@ -25,7 +25,7 @@ from gcmpc.roles import OWNERS, Role
 from gcmpc.vertical.logarithm import log2_gates
 from gcmpc.vertical.metrics.secure import Shares
 
-#: Nodes times tests in one circuit, which bounds the memory of a wide level.
+#: Nodes times splits in one circuit, which bounds the memory of a wide level.
 _BATCH = 1 << 15
 #: The splits in one match, a power of two. On shares they all meet at once.
 _RIVALS = 8
@@ -33,10 +33,10 @@ PEERS = -1
 
 
 @dataclass(frozen=True)
-class SplitFinding:
-    """All that is public about the choice among a node's tests, of which A's come first."""
+class SplitRanking:
+    """All that is public about the choice among a node's splits, of which A's come first."""
 
-    #: Each party's number of tests.
+    #: Each party's number of splits.
     counts: tuple[int, ...]
     scale: Scale
     #: The penalties, unless weights make them secret. A constant takes fewer gates.
@@ -45,24 +45,24 @@ class SplitFinding:
     blind: tuple[Role, ...] = ()
 
     @property
-    def tests(self) -> dict[Role, range]:
+    def splits(self) -> dict[Role, range]:
         spans = starmap(range, pairwise([0, *accumulate(self.counts)]))
         return dict(zip(OWNERS, spans, strict=False))
 
 
 def choose(
     runtime: Runtime,
-    finding: SplitFinding,
+    finding: SplitRanking,
     yes: Arithmetic,
     totals: Arithmetic,
     penalties: Penalties,
     directions: Integers,
 ) -> tuple[NDArray[np.intp], Shares, Shares]:
-    """For each node: its place among this party's tests or `PEERS`, and bitwise shares of its
-    one-hot over all tests and of whether it keeps to the limits.
+    """For each node: its place among this party's splits or `PEERS`, and bitwise shares of its
+    one-hot over all splits and of whether it keeps to the limits.
 
-    `yes` is (2, nodes, tests), and `totals` (2, nodes). `penalties` are shares too,
-    and `directions` are those of this party's tests.
+    `yes` is (2, nodes, splits), and `totals` (2, nodes). `penalties` are shares too,
+    and `directions` are those of this party's splits.
     """
     role, places, winners, eligible = runtime.me, [], [], []
     for part in slices(yes.shape[1], _BATCH // yes.shape[2]):
@@ -72,13 +72,13 @@ def choose(
         if len(directions):
             inputs |= {f"{role}.up": directions > 0, f"{role}.down": directions < 0}
         found = runtime.run(circuit(finding, part.stop - part.start), inputs)
-        own = found.get(f"{role}.test", np.zeros(part.stop - part.start)).astype(np.intp) + PEERS
+        own = found.get(f"{role}.split", np.zeros(part.stop - part.start)).astype(np.intp) + PEERS
         if (own >= len(directions)).any():
-            raise ProtocolError("the peer's circuit chose a test that does not exist")
+            raise ProtocolError("the peer's circuit chose a split that does not exist")
         won = np.zeros((len(own), yes.shape[2]), np.uint64)
-        for party, tests in finding.tests.items():
-            known = (own[:, None] == np.arange(len(tests))) & (party == role)
-            won[:, tests.start : tests.stop] = found.get(f"{party}.won", known)
+        for party, splits in finding.splits.items():
+            known = (own[:, None] == np.arange(len(splits))) & (party == role)
+            won[:, splits.start : splits.stop] = found.get(f"{party}.won", known)
         places.append(own)
         winners.append(won)
         eligible.append(found["eligible"])
@@ -105,14 +105,14 @@ def _inputs(
 
 
 @lru_cache(maxsize=32)
-def circuit(finding: SplitFinding, nodes: int) -> SharingCircuit:
-    c, bits = SharingCircuit(list(finding.tests)), finding.scale.sum_bits
-    counts = {role: len(own) for role, own in finding.tests.items()}
-    tests = sum(counts.values())
+def circuit(finding: SplitRanking, nodes: int) -> SharingCircuit:
+    c, bits = SharingCircuit(list(finding.splits)), finding.scale.sum_bits
+    counts = {role: len(own) for role, own in finding.splits.items()}
+    splits = sum(counts.values())
     operands = [
-        c.enter("difference", 2 * bits - 2, (nodes, tests)),
-        c.enter("a", bits - 1, (nodes, tests)),
-        c.enter("b", bits - 1, (nodes, tests)),
+        c.enter("difference", 2 * bits - 2, (nodes, splits)),
+        c.enter("a", bits - 1, (nodes, splits)),
+        c.enter("b", bits - 1, (nodes, splits)),
         c.constant(known.least) if (known := finding.penalties) else c.enter("least", bits - 1),
     ]
     for way in ("up", "down"):
@@ -127,12 +127,12 @@ def circuit(finding: SplitFinding, nodes: int) -> SharingCircuit:
         best = concatenate([best, c.constant(np.full((nodes, -left % rivals), worst))], axis=1)
         [best] = elementwise(_match, [best[:, at::rivals] for at in range(rivals)], bits)
     c.leave("eligible", best[:, 0] >> best.type.bits - 1 == 0, 1, bitwise=True)
-    index = (best[:, 0] % (1 << best.type.bits - bits)).wrap(place := UInt(tests.bit_length()))
-    for role, span in finding.tests.items():
+    index = (best[:, 0] % (1 << best.type.bits - bits)).wrap(place := UInt(splits.bit_length()))
+    for role, span in finding.splits.items():
         if role not in finding.blind:  # counted from 1, and 0 for another's node
             is_own = (index >= span.start) & (index < span.stop)
-            test = where(is_own, (index + (1 - span.start)).wrap(place), 0)
-            c.output(f"{role}.test", test, to=role)
+            split = where(is_own, (index + (1 - span.start)).wrap(place), 0)
+            c.output(f"{role}.split", split, to=role)
         elif span:
             c.leave(f"{role}.won", _one_hot(index, np.array(span)), 1, bitwise=True)
     return c
@@ -158,7 +158,7 @@ def _one_hot(index: Secret, places: NDArray[np.intp]) -> Secret:
 
 
 def _penalty(net: Netlist, words: list[Word], shift: int) -> list[Word]:
-    """Lowest for the best test. Its top bit is set where the test breaks a limit."""
+    """Lowest for the best split. Its top bit is set where the split breaks a limit."""
     (*difference, falls), a, b, least, [up], [down] = words
     size = log2_gates(net, [net.xor(bit, falls) for bit in difference[shift:]], OF_DIFFERENCE)
     logs = [[*log2_gates(net, side, OF_HESSIANS), ZERO] for side in (a, b)]

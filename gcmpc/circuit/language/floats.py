@@ -9,7 +9,7 @@ from gcmpc.circuit.language.value import Value, apply, commuted, on_codes
 from gcmpc.circuit.recipes import floats
 from gcmpc.circuit.recipes.words import resized
 
-_LAYOUTS = {32: floats.Layout(8, 24), 64: floats.Layout(11, 53)}
+_LAYOUTS = {32: floats.FloatLayout(8, 24), 64: floats.FloatLayout(11, 53)}
 
 
 def among(*values: Value) -> bool:

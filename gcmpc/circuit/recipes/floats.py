@@ -13,7 +13,7 @@ from gcmpc.circuit.recipes.logic import all_of, is_less
 from gcmpc.circuit.recipes.words import constant, resized
 
 
-class Layout(NamedTuple):
+class FloatLayout(NamedTuple):
     exponent: int  # its bits
     precision: int  # the digits, with the leading one that is not stored
 
@@ -41,7 +41,7 @@ class _Parts(NamedTuple):
     nan: Literal
 
 
-def _parts(net: Netlist, word: Word, layout: Layout) -> _Parts:
+def _parts(net: Netlist, word: Word, layout: FloatLayout) -> _Parts:
     *size, sign = resized(word, layout.bits)
     fraction, field = size[: layout.precision - 1], size[layout.precision - 1 :]
     normal, special, has_fraction = any_of(net, field), all_of(net, field), any_of(net, fraction)
@@ -52,7 +52,7 @@ def _parts(net: Netlist, word: Word, layout: Layout) -> _Parts:
 
 def _rounded(
     net: Netlist,
-    layout: Layout,
+    layout: FloatLayout,
     sign: Literal,
     exponent: Word,
     exact: Word,
@@ -81,7 +81,7 @@ def _rounded(
     return [[*fraction, *field, net.and_(sign, nan ^ 1)]]
 
 
-def add(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
+def add(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
     a, b = resized(a, layout.bits), resized(b, layout.bits)
     larger = either(net, is_less(net, [*a[:-1], ZERO], [*b[:-1], ZERO]), b, a)
     smaller = [net.xor(net.xor(i, j), k) for i, j, k in zip(a, b, larger, strict=True)]
@@ -96,7 +96,7 @@ def add(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
     return _rounded(net, layout, sign, exponent, exact, x.special, nan)
 
 
-def multiply(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
+def multiply(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
     x, y = _parts(net, a, layout), _parts(net, b, layout)
     [exact] = sums.multiply(net, [*x.digits, ZERO], [*y.digits, ZERO])
     exponent = tally(net, layout.exponent + 2, [x.exponent, y.exponent], offset=1 - layout.bias)
@@ -106,7 +106,7 @@ def multiply(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
     return _rounded(net, layout, net.xor(x.sign, y.sign), exponent, exact, special, nan)
 
 
-def divide(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
+def divide(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
     x, y = _parts(net, a, layout), _parts(net, b, layout)
     (rest, x_zeros), (divisor, y_zeros) = normalised(net, x.digits), normalised(net, y.digits)
     quotient: Word = []
@@ -121,7 +121,7 @@ def divide(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
     return _rounded(net, layout, net.xor(x.sign, y.sign), exponent, exact, special, nan)
 
 
-def square_root(net: Netlist, a: Word, layout: Layout) -> list[Word]:
+def square_root(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     x = _parts(net, a, layout)
     word, zeros = normalised(net, x.digits)
     odd, *exponent = tally(net, layout.exponent + 3, [x.exponent], [zeros], layout.bias)
@@ -131,21 +131,21 @@ def square_root(net: Netlist, a: Word, layout: Layout) -> list[Word]:
     return _rounded(net, layout, x.sign, exponent, [any_of(net, rest), *root], x.special, nan)
 
 
-def from_float(net: Netlist, a: Word, old: Layout, layout: Layout) -> list[Word]:
+def from_float(net: Netlist, a: Word, old: FloatLayout, layout: FloatLayout) -> list[Word]:
     x = _parts(net, a, old)
     width = max(old.exponent, layout.exponent) + 2
     exponent = tally(net, width, [x.exponent], offset=layout.bias - old.bias)
     return _rounded(net, layout, x.sign, exponent, x.digits, x.special, x.nan)
 
 
-def from_fixed(net: Netlist, a: Word, fraction: int, layout: Layout) -> list[Word]:
+def from_fixed(net: Netlist, a: Word, fraction: int, layout: FloatLayout) -> list[Word]:
     size = sums.negate_if(net, a, a[-1], max(len(a) - (a[-1] == ZERO), 1))
     width = (len(size) + fraction + 2 * layout.bias).bit_length() + 2
     exponent = constant(len(size) - 1 - fraction + layout.bias, width)
     return _rounded(net, layout, a[-1], exponent, size)
 
 
-def to_fixed(net: Netlist, a: Word, layout: Layout) -> list[Word]:
+def to_fixed(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     """Exactly, and signed, with `layout.finest` fraction bits. Infinities and NaN give 0."""
     x = _parts(net, a, layout)
     size = [*masked(net, x.digits, x.special ^ 1), ZERO]
@@ -154,13 +154,13 @@ def to_fixed(net: Netlist, a: Word, layout: Layout) -> list[Word]:
     return [shifted[1:]]
 
 
-def tests(net: Netlist, a: Word, layout: Layout) -> list[Word]:
+def tests(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     """Whether it is NaN, and whether it is finite."""
     x = _parts(net, a, layout)
     return [[x.nan], [x.special ^ 1]]
 
 
-def compare(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
+def compare(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
     """Whether a < b, and whether a == b."""
     x, y = _parts(net, a, layout), _parts(net, b, layout)
     zeros, numbers = net.and_(x.zero, y.zero), net.or_(x.nan, y.nan) ^ 1
@@ -170,7 +170,7 @@ def compare(net: Netlist, a: Word, b: Word, layout: Layout) -> list[Word]:
     return [[less], [net.and_(net.or_(same, zeros), numbers)]]
 
 
-def ordinal(net: Netlist, a: Word, layout: Layout) -> list[Word]:
+def ordinal(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     """An unsigned number that sorts as NumPy sorts: both zeros alike, and every NaN last."""
     x = _parts(net, a, layout)
     negative = net.and_(x.sign, x.zero ^ 1)

@@ -66,7 +66,7 @@ class _Task:
     answer: Packed | None = None
 
 
-def triple_bytes(step: Step, block: Block) -> int:
+def work_bytes(step: Step, block: Block) -> int:
     """The work of a step, in bytes of lone AND gates. A gate's OT is three quarters of its cost."""
     return _lane_bytes(step) * (block.and_gates + 3 * _fan_count(block)) // 4
 
@@ -80,7 +80,7 @@ def _fan_count(block: Block) -> int:
     return sum(len(run.stems) for run in _schedule(block) if isinstance(run, Fans))
 
 
-class Evaluator:
+class ShareEvaluator:
     """One party's run of one plan. `me` is its name as an owner of inputs.
 
     The nodes in `shallow` take their blocks of low depth. `on_gates` hears of the plan's gates.

@@ -21,7 +21,7 @@ from gcmpc.circuit.compile.pruning import Step
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.mpc import bmr
-from gcmpc.mpc.gmw.evaluator import WINDOW_BYTES, Evaluator, triple_bytes
+from gcmpc.mpc.gmw.evaluator import WINDOW_BYTES, ShareEvaluator, work_bytes
 from gcmpc.mpc.link import OT_BYTES, Link
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
@@ -40,7 +40,7 @@ _BMR_GATE, _BMR_LEVEL = 200_000, 100 * 10**6
 #: A block of low depth has hardly ever fewer than one in so many of its levels left.
 _MOST_GAIN = 32
 #: A byte counts for more than its time, since a real link is shared and its traffic is paid for.
-_BYTE_WEIGHT = 2
+_BYTE_WEIGHT = 1.5
 #: The bytes each way, and the round trips, that it takes to start silent OT.
 _SILENT_START = 3e6, 3
 
@@ -87,7 +87,7 @@ class _Prices:
             rounds = (len(block.layers) - 1) * step.passes
             # Tasks that fill the window share their rounds with no others.
             crowding = self.flight * (block.slots * step.runs // step.passes // (8 * WINDOW_BYTES))
-            work = 8 * triple_bytes(step, block) * self.shared_gate + rounds * (_LEVEL + crowding)
+            work = 8 * work_bytes(step, block) * self.shared_gate + rounds * (_LEVEL + crowding)
             options.append((_TASK + work, rounds, block is not step.block))
         return min(options, key=lambda option: option[0] + option[1] * self.flight)
 
@@ -188,7 +188,7 @@ def run_circuit(
         if shallow is None:
             shares |= garbled(part, own, on_gates)
         else:
-            shares |= Evaluator(links, role, part, shallow, on_gates).run(own)
+            shares |= ShareEvaluator(links, role, part, shallow, on_gates).run(own)
         own |= {share_name(role, node.name): shares[node.name] for node in part.outputs}
     opened = _revealed(protocol, plan, shares) if links[1:] else engine.reveal(plan, shares)
     return circuit.decode_outputs(opened)

@@ -15,7 +15,7 @@ _ENTRY_SECONDS = 10e-9  # an entry of the matrix, in the hint
 _LIMB_SECONDS = 35e-9  # a limb of a ciphertext, made and taken in
 
 
-class Cost(NamedTuple):
+class HistogramCost(NamedTuple):
     """Both directions' bytes, and one party's seconds of work."""
 
     size: float
@@ -23,7 +23,7 @@ class Cost(NamedTuple):
     layout: Layout | None = None
 
 
-def cheapest(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) -> Cost:
+def cheapest(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) -> HistogramCost:
     """The faster way for so many vectors. It has a `layout` if that is by lattices."""
     ways = [_by_ot(speed, ring, bins, rows, vectors)]
     layout, most_bins = Layout.fitting(ring.bits, rows), max(map(sum, bins.values()))
@@ -33,7 +33,7 @@ def cheapest(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) 
     return min(ways, key=lambda way: speed.seconds(way.size / directions) + way.work)
 
 
-def _by_ot(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) -> Cost:
+def _by_ot(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) -> HistogramCost:
     depths = [(count - 1).bit_length() for counts in bins.values() for count in counts]
     passes, owners = -(-vectors // PASS_VECTORS), sum(map(bool, bins.values()))
     ot, planes = (
@@ -43,14 +43,16 @@ def _by_ot(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) ->
     trees = sum(depth * ot.size + 16 * (depth - 1) for depth in depths)
     size = passes * trees + (len(depths) + owners) * vectors * ring.bits / 8
     pads = total_bins(bins) * (passes + planes) + 8 * len(depths) * planes
-    return Cost(rows * size, rows * (pads * _PAD_SECONDS + passes * sum(depths) * ot.seconds))
+    return HistogramCost(
+        rows * size, rows * (pads * _PAD_SECONDS + passes * sum(depths) * ot.seconds)
+    )
 
 
-def _by_lattices(layout: Layout, bins: Bins, rows: int, vectors: int) -> Cost:
+def _by_lattices(layout: Layout, bins: Bins, rows: int, vectors: int) -> HistogramCost:
     size = sum(layout.size(sum(counts), rows, vectors) for counts in bins.values() if counts)
     size += vectors * total_bins(bins) * (layout.bits + 1) / 8
     padded, columns = layout.blocks(rows) * layout.degree, max(map(len, bins.values()))
     limb = padded * (_LIMB_SECONDS + columns * _PAD_SECONDS / 2)
     limb += total_bins(bins) * layout.degree * _PAD_SECONDS / 4
     hint = padded * max(map(sum, bins.values())) * _ENTRY_SECONDS
-    return Cost(size, hint + vectors * layout.limbs * limb, layout)
+    return HistogramCost(size, hint + vectors * layout.limbs * limb, layout)

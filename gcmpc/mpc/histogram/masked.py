@@ -12,7 +12,7 @@ from gcmpc.kernel.backends import backend
 from gcmpc.mpc.histogram.masks import PASS_VECTORS, Backend, Masks, to_planes
 from gcmpc.mpc.histogram.ot import OtBackend
 from gcmpc.mpc.histogram.paillier import PaillierBackend
-from gcmpc.mpc.histogram.pieces import Block, Columns, Report, blocks, each_column, total_bins
+from gcmpc.mpc.histogram.pieces import Columns, Report, RowBlock, blocks, each_column, total_bins
 from gcmpc.mpc.link import Job, Link
 from gcmpc.mpc.ring import Ring, Values
 
@@ -53,7 +53,7 @@ class MaskedHistogram:
             for at in groups
         }
 
-        def job(piece: tuple[int, Block]) -> Job:
+        def job(piece: tuple[int, RowBlock]) -> Job:
             (at, block), part = piece, slice(piece[0], piece[0] + PASS_VECTORS)
             shares = ring.of(block.of(values[part]))
             if bins[link.peer]:

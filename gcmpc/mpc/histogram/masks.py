@@ -6,7 +6,7 @@ import numpy as np
 
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Randomness
-from gcmpc.mpc.histogram.pieces import Block, Report
+from gcmpc.mpc.histogram.pieces import Report, RowBlock
 from gcmpc.mpc.ring import Ring, Values
 
 #: More vectors than this are prepared in several passes, which bounds a message.
@@ -21,7 +21,7 @@ class Masks:
     def __init__(self, ring: Ring, random: Randomness) -> None:
         self._seed, self._ring = random.take(STREAM_SEED_BYTES), ring
 
-    def values(self, vectors: range, block: Block) -> Values:
+    def values(self, vectors: range, block: RowBlock) -> Values:
         """As (vectors, rows). They are drawn again in place of being stored."""
         masks = np.empty((len(vectors), len(block)), self._ring.dtype)
         for vector, out in zip(vectors, masks, strict=True):

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from gcmpc.kernel.backends import backend
 from gcmpc.mpc.histogram.masks import Masks, to_planes
 from gcmpc.mpc.histogram.pieces import (
-    Block,
     Column,
     Columns,
     Report,
+    RowBlock,
     blocks,
     each_column,
     total_bins,
@@ -44,7 +44,7 @@ class OtBackend:
         pieces = list(product(passes, row_blocks, columns))
 
         @lru_cache(maxsize=1)  # all columns in turn take the same
-        def planes(vectors: range, block: Block) -> Values:
+        def planes(vectors: range, block: RowBlock) -> Values:
             return to_planes(ring, masks.values(vectors, block))
 
         def job(at: int) -> Job:

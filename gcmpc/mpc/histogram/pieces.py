@@ -38,7 +38,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     start: int
     stop: int
 
@@ -59,9 +59,9 @@ def padded_rows(rows: int) -> int:
     return max(-(-rows // ROW_MULTIPLE), 1) * ROW_MULTIPLE
 
 
-def blocks(rows: int, values_per_row: int) -> list[Block]:
+def blocks(rows: int, values_per_row: int) -> list[RowBlock]:
     rows, step = padded_rows(rows), max(BLOCK_VALUES // values_per_row // TILE, 1) * TILE
-    return [Block(start, min(start + step, rows)) for start in range(0, rows, step)]
+    return [RowBlock(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 @dataclass(frozen=True)
