@@ -64,8 +64,8 @@ def _finding(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimate
     gates, shared = lanes * 17 * bits, lanes * bits * 1.5e-6
     ways = [Estimate(gates * _GARBLED_BYTES, gates * _GARBLED_SECONDS, 2)]
     if is_silent(speed, math.inf):
-        ways.append(Estimate(lanes * (15 * bits + 650), shared, 12))
-        ways.append(Estimate(lanes * (15 * bits + 260), shared, 16.5))
+        ways.append(Estimate(lanes * (15 * bits + 750), shared, 12))
+        ways.append(Estimate(lanes * (15 * bits + 330), shared, 16.5))
     return min(ways, key=lambda way: way.work + speed.seconds(1.5 * way.size, way.rounds))
 
 

@@ -180,7 +180,7 @@ class _MaskedPassing:
     def _prepare(self, needed: int) -> None:
         runtime, bins = self._runtime, self._blind.count
         wanted = min(max(self._expected, needed), max(_MOST_MASKS, needed))
-        count = mpc.chunks(wanted, max(self._bins.shape[1], bins) // 6)[0].stop
+        count = mpc.chunks(wanted, max(self._bins.shape[1], bins) // 12)[0].stop
         masks = runtime.protocol.random.array((count, bins), np.uint8) & 1
         products = self._product(runtime.arithmetic(masks, 1)).share & 1
         self._masks = np.concatenate([self._masks, masks != 0])

@@ -5,7 +5,8 @@ limbs of 26 bits, the lowest first. Limbs have room for sums and signs until the
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import iadd
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +29,8 @@ EXACT_NORM = 1 << 43
 #: Coefficients that are too large for that are multiplied in pieces of so many bits.
 PIECE_BITS = 14
 _HALF_BITS = LIMB_BITS // 2
-_MAX_TERMS = 32  # each addition of spectra has an error too
+#: Adding so many products of spectra has an error under 1/5 too. A quarter of them suit the cache.
+_MAX_TERMS = 128
 
 
 class Factors:
@@ -46,26 +48,33 @@ class Factors:
         if step < min(terms, 4):
             step = EXACT_NORM // (peak * degree << _HALF_BITS)
             wide = np.stack([wide & (1 << _HALF_BITS) - 1, wide >> _HALF_BITS])
-        step = min(step, _MAX_TERMS)
         self._shape, lines = (-1, limbs, count), wide.reshape(-1, terms, degree)
-        self._runs = [slice(at, min(at + step, terms)) for at in range(0, terms, step)]
-        self._spectra = [np.ascontiguousarray(spectrum(lines[:, run]).T) for run in self._runs]
+        #: The terms of each exact sum, in runs with their spectra as (roots, terms, lines).
+        self._sums = [
+            [(run, np.ascontiguousarray(spectrum(lines[:, run]).T)) for run in runs]
+            for runs in (_runs(part, _MAX_TERMS // 4) for part in _runs(slice(0, terms), step))
+        ]
 
     def dot(self, small: Callable[[slice], Small]) -> Wide:
         """The sums as (limbs, K, I, N). `small` gives a run of the terms, as (terms, I, N)."""
-        runs = zip(self._runs, self._spectra, strict=True)
-        return carry(np.asarray(sum(self._sums(small(r), each, self._pieces) for r, each in runs)))
+        pairs = ([(small(run), spectra) for run, spectra in runs] for runs in self._sums)
+        return carry(np.asarray(sum(self._sum(each, self._pieces) for each in pairs)))
 
-    def _sums(self, small: Small, spectra: Spectra, pieces: int) -> Wide:
+    def _sum(self, pairs: list[tuple[Small, Spectra]], pieces: int) -> Wide:
         if pieces > 1:
-            low = self._sums(small & (1 << PIECE_BITS) - 1, spectra, 1)
-            high = carry(self._sums(small >> PIECE_BITS, spectra, pieces - 1))
+            low = self._sum([(x & (1 << PIECE_BITS) - 1, y) for x, y in pairs], 1)
+            high = carry(self._sum([(x >> PIECE_BITS, y) for x, y in pairs], pieces - 1))
             return low + (high << PIECE_BITS)
         # At each root, the sums are one product of small matrices.
-        at_roots = np.ascontiguousarray(spectrum(small).transpose(2, 1, 0)) @ spectra
+        at_roots = reduce(iadd, (np.ascontiguousarray(spectrum(x).T) @ y for x, y in pairs))
         sums = _rounded(np.ascontiguousarray(at_roots.T))
         low, *halves = sums.reshape(*self._shape, *sums.shape[1:])
         return carry(low + (halves[0] << _HALF_BITS)) if halves else np.asarray(low)
+
+
+def _runs(terms: slice, step: int) -> list[slice]:
+    starts = range(terms.start, terms.stop, step := min(step, _MAX_TERMS))
+    return [slice(at, min(at + step, terms.stop)) for at in starts]
 
 
 def times(secrets: Small, wide: NDArray[Any]) -> Wide:

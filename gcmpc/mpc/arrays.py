@@ -26,7 +26,7 @@ from gcmpc.mpc.shapes import by_factor
 
 #: The fraction bits to which a public factor is rounded.
 FACTOR_FRACTION = 16
-#: From so many digits, two parties scatter with fewer bytes by a lattice product.
+#: From so many digits, a scatter takes fewer bytes by a lattice product.
 _MATRIX_DIGITS = 9
 
 Same = TypeVar("Same", bound="SharedArray")
@@ -151,7 +151,7 @@ class Boolean(SharedArray):
 
     def scatter(self, values: Arithmetic) -> Arithmetic:
         """(width, rows) values, summed by the rows' numbers with these digits: (width, numbers)."""
-        if len(self) < _MATRIX_DIGITS or len(self.protocol.holders) > 2:
+        if len(self) < _MATRIX_DIGITS:
             return self._spread(values).sum(axis=2).T
         # A sum is the product of two halves' one-hots, so all are one product of matrices.
         ones = self.protocol.constant(np.ones_like(values.share[:1]))

@@ -18,7 +18,7 @@ Piece = TypeVar("Piece")
 Job: TypeAlias = Iterator[None]
 
 #: What may be on its way before a party waits for an answer. One party can be two such windows
-#: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 50 ms.
+#: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 100 ms.
 WINDOW_BYTES = SEND_AHEAD_BYTES // 4
 MAX_LAG = 256
 #: The most bytes that an OT itself takes.

@@ -17,7 +17,7 @@ from gcmpc.mpc.ring import Bits, Ring, Values
 #: About the number of coefficients that are worked on at once, which so stay in the cache.
 PIECE_COEFFICIENTS = 1 << 16
 #: The ciphertexts that go together, or more while they have no more than so many coefficients.
-PASS_VECTORS, PASS_COEFFICIENTS = 16, 1 << 22
+PASS_VECTORS, PASS_COEFFICIENTS = 16, 1 << 23
 #: The most that a party holds for the hints of one pair of matrices.
 MAX_HINT_BYTES = 256e6
 
@@ -100,7 +100,9 @@ class MatrixPair:
 
     def _fill(self, for_peer: Values, for_own: Values, units: Values, tops: Bits) -> None:
         layout, received = self.layout, []
-        secrets = self.encrypt(for_peer, for_own, lambda _, blocks: received.append(carry(blocks)))
+        secrets = self.encrypt(
+            for_peer, for_own, lambda _, blocks: received.append(carry(blocks).astype(np.int32))
+        )
         ciphertexts = received and Factors(np.concatenate(received, axis=2), self.owner.peak)
         for groups in self.pieces(layout.groups(units.shape[1]), len(secrets)):
             shares = [self.helper.share(secrets, groups)] if self._peers[0] else []
@@ -125,7 +127,9 @@ class MatrixPair:
         The noise plus a quarter is between 0 and half a unit. So the two remainders carry just if
         either has its top bit, and one OT gives shares of that.
         """
-        return np.add(units, either(self._link, Ring(self.layout.bits), tops))
+        for part in slices(len(units), PASS_COEFFICIENTS // max(units.shape[1], 1)):
+            units[part] += either(self._link, Ring(self.layout.bits), tops[part])
+        return units
 
     def _transfers(
         self,

@@ -27,7 +27,8 @@ def by_flint(smalls, wides):
 @pytest.mark.parametrize("is_worst", [False, True])
 def test_sums_of_products_are_exact(limbs, degree, peak, is_worst, monkeypatch):
     rng, errors, inverse = np.random.default_rng(peak), [], ring.from_spectrum
-    smalls, wides = np.full((33, degree), peak), np.full((limbs, 33, degree), TOP)
+    terms = 129 if peak == limbs == 1 else 33
+    smalls, wides = np.full((terms, degree), peak), np.full((limbs, terms, degree), TOP)
     if not is_worst:
         smalls, wides = (
             rng.integers(-peak, peak + 1, smalls.shape),

@@ -29,7 +29,7 @@ from gcmpc.forest.candidates import Candidates, bin_splits
 from gcmpc.forest.splits import BinSplit
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, SharingCircuit
-from gcmpc.mpc.histogram.masks import PASS_VECTORS
+from gcmpc.mpc.histogram.pieces import PASS_VECTORS
 from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.session import Session

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from gcmpc.lattice.layout import Layout
-from gcmpc.mpc.histogram.masks import PASS_VECTORS
-from gcmpc.mpc.histogram.pieces import Bins, total_bins
+from gcmpc.mpc.histogram.pieces import PASS_VECTORS, Bins, total_bins
 from gcmpc.mpc.matrices import MAX_HINT_BYTES
 from gcmpc.mpc.ring import Ring
 from gcmpc.net.speed import LinkSpeed

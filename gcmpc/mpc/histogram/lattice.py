@@ -11,11 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError
-from gcmpc.kernel.backends import backend
 from gcmpc.lattice.layout import Layout, tilings
 from gcmpc.lattice.polynomials import Wide
-from gcmpc.mpc.histogram.masks import to_planes
-from gcmpc.mpc.histogram.pieces import Columns, Report, each_column
+from gcmpc.mpc.histogram.pieces import Columns, Report, add_to_bins
 from gcmpc.mpc.link import Link, slices
 from gcmpc.mpc.matrices import MAX_HINT_BYTES, PASS_VECTORS, MatrixPair
 from gcmpc.mpc.ring import Ring, Values
@@ -40,7 +38,6 @@ class LatticeHistogram:
         limbs, degree, count = pair.layout.limbs, pair.layout.degree, len(values)
         shares = {party: np.zeros((limbs, count, sum(bins[party])), np.int64) for party in bins}
         sums = np.zeros((sum(bins[link.me]), Ring(64).planes(limbs * count), 2), np.uint64)
-        columns = list(each_column({link.me: bins[link.me]}))
 
         def add_up(blocks: slice, ciphertexts: Wide) -> None:
             if blocks.start == 0:
@@ -48,12 +45,8 @@ class LatticeHistogram:
                     shares[link.me][..., part] = pair.owner.dummy_share(ciphertexts[:, :, 0], part)
                 ciphertexts = ciphertexts[:, :, 1:]
             cells = own[:, max(blocks.start - 1, 0) * degree : (blocks.stop - 1) * degree]
-            planes = to_planes(
-                Ring(64), ciphertexts.reshape(limbs * count, -1)[:, : cells.shape[1]]
-            )
-            for column in columns:
-                in_bins = np.ascontiguousarray(cells[column.index])
-                backend().add_rows(in_bins, planes, sums[column.bins], True)
+            lines = ciphertexts.reshape(limbs * count, -1)[:, : cells.shape[1]]
+            add_to_bins(Ring(64), cells, bins[link.me], lines, sums)
 
         secrets = pair.encrypt(values, values, add_up)
         by_vector = sums.view(np.int64).reshape(len(sums), 2 * sums.shape[1]).T[: limbs * count]

@@ -8,11 +8,18 @@ multiplication triple. No mask is used twice.
 
 import numpy as np
 
-from gcmpc.kernel.backends import backend
-from gcmpc.mpc.histogram.masks import PASS_VECTORS, Backend, Masks, to_planes
 from gcmpc.mpc.histogram.ot import OtBackend
 from gcmpc.mpc.histogram.paillier import PaillierBackend
-from gcmpc.mpc.histogram.pieces import Columns, Report, RowBlock, blocks, each_column, total_bins
+from gcmpc.mpc.histogram.pieces import (
+    PASS_VECTORS,
+    Columns,
+    Masks,
+    Report,
+    RowBlock,
+    add_to_bins,
+    blocks,
+    total_bins,
+)
 from gcmpc.mpc.link import Job, Link
 from gcmpc.mpc.ring import Ring, Values
 
@@ -21,7 +28,7 @@ class MaskedHistogram:
     def __init__(self, link: Link, ring: Ring, columns: Columns) -> None:
         ring = Ring(max(ring.bits, 2))  # the kernel adds words, not single bits
         self._link, self._ring, self._columns = link, ring, columns
-        self._backend: Backend = (OtBackend if columns.engine == "ot" else PaillierBackend)(
+        self._backend = (OtBackend if columns.engine == "ot" else PaillierBackend)(
             link, ring, columns
         )
         self._masks, self._taken = Masks(ring, link.random), 0
@@ -43,14 +50,11 @@ class MaskedHistogram:
         self.prepare(count)
         of_masks, self._prepared = self._prepared[:count], self._prepared[count:]
         vectors, self._taken = range(self._taken, self._taken + count), self._taken + count
-        own = [column for column in each_column(bins) if column.owner == link.me]
-        groups = range(0, count, PASS_VECTORS)
+        first = sum(sum(counts) for party, counts in bins.items() if party < link.me)
+        groups = {at: vectors[at : at + PASS_VECTORS] for at in range(0, count, PASS_VECTORS)}
         sums = {
-            at: np.zeros(
-                (total_bins(bins), ring.planes(len(vectors[at : at + PASS_VECTORS])), ring.lanes),
-                ring.dtype,
-            )
-            for at in groups
+            at: np.zeros((total_bins(bins), ring.planes(len(some)), ring.lanes), ring.dtype)
+            for at, some in groups.items()
         }
 
         def job(piece: tuple[int, RowBlock]) -> Job:
@@ -59,11 +63,9 @@ class MaskedHistogram:
             if bins[link.peer]:
                 link.send(ring, shares - self._masks.values(vectors[part], block))
             yield
-            if own:
-                masked = to_planes(ring, shares + link.receive(ring, shares.shape))
-            for column in own:
-                cells = block.of(self._columns.own[column.index])
-                backend().add_rows(cells, masked, sums[at][column.bins], ring.bits > 32)
+            if own := bins[link.me]:
+                masked = shares + link.receive(ring, shares.shape)
+                add_to_bins(ring, block.of(self._columns.own), own, masked, sums[at][first:])
 
         width = min(count, PASS_VECTORS)
         row_blocks = blocks(values.shape[1], width)

@@ -14,14 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.kernel.backends import backend
-from gcmpc.mpc.histogram.masks import Masks, to_planes
 from gcmpc.mpc.histogram.pieces import (
     Column,
     Columns,
+    Masks,
     Report,
     RowBlock,
     blocks,
     each_column,
+    to_planes,
     total_bins,
 )
 from gcmpc.mpc.link import OT_BYTES, Job, Link
@@ -36,6 +37,7 @@ class OtBackend:
         self._link, self._ring, self._bins, self._own = link, ring, columns.bins, columns.own
 
     def share(self, masks: Masks, passes: list[range], report: Report) -> Values:
+        """As (vectors, total bins): in each party's bins, the sums of the other's masks."""
         link, ring, bins = self._link, self._ring, self._bins
         sums = {part: np.zeros((total_bins(bins), len(part)), ring.dtype) for part in passes}
         row_blocks = blocks(self._own.shape[1], max(len(passes[0]), FEWEST_VECTORS))

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcmpc.mpc.histogram.masks import PASS_VECTORS, Masks
 from gcmpc.mpc.histogram.pieces import (
     BLOCK_VALUES,
+    PASS_VECTORS,
     Bins,
     Columns,
+    Masks,
     Report,
     blocks,
     padded_rows,

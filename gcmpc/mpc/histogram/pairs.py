@@ -9,12 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcmpc.kernel.backends import backend
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.lattice import LatticeHistogram, RowProduct
 from gcmpc.mpc.histogram.masked import MaskedHistogram
-from gcmpc.mpc.histogram.masks import to_planes
-from gcmpc.mpc.histogram.pieces import Columns, Report, blocks, each_column
+from gcmpc.mpc.histogram.pieces import Columns, Report, add_to_bins, blocks
 from gcmpc.mpc.link import Link, together
 from gcmpc.mpc.ring import Ring, Values
 
@@ -46,10 +44,7 @@ class PairHistograms:
         ring, bins = self._ring, self._columns.bins[self._me]
         sums = np.zeros((sum(bins), ring.planes(len(values)), ring.lanes), ring.dtype)
         for block in blocks(values.shape[1], len(values)):
-            planes = to_planes(ring, block.of(values))
-            for column in each_column({self._me: bins}):
-                cells = block.of(self._columns.own[column.index])
-                backend().add_rows(cells, planes, sums[column.bins], ring.bits > 32)
+            add_to_bins(ring, block.of(self._columns.own), bins, block.of(values), sums)
         return sums.reshape(len(sums), -1).T[: len(values)]
 
 

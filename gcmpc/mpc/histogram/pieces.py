@@ -1,12 +1,15 @@
-"""The pieces that the work is cut into: columns, and blocks of rows that suit the cache."""
+"""The pieces that the work is cut into: columns, blocks of rows that suit the cache, and masks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.kernel.backends import backend
+from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Randomness
+from gcmpc.mpc.ring import Ring, Values
 from gcmpc.ot.softspoken import TILE
 from gcmpc.paillier import MIN_KEY_BITS
 
@@ -19,6 +22,10 @@ Report: TypeAlias = Callable[[float], None]
 ROW_MULTIPLE = 32
 #: About the number of values in one message.
 BLOCK_VALUES = 1 << 17
+#: More vectors than this are prepared in several passes, which bounds a message.
+PASS_VECTORS = 256
+#: Each vector's own stretch of the generator: more than there can be rows.
+_VECTOR_COUNTERS = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -81,3 +88,35 @@ def each_column(bins: Bins) -> Iterator[Column]:
 
 def total_bins(bins: Bins) -> int:
     return sum(map(sum, bins.values()))
+
+
+class Masks:
+    """One party's secret: endless numbered vectors, each with a value for every row."""
+
+    def __init__(self, ring: Ring, random: Randomness) -> None:
+        self._seed, self._ring = random.take(STREAM_SEED_BYTES), ring
+
+    def values(self, vectors: range, block: RowBlock) -> Values:
+        """As (vectors, rows). They are drawn again in place of being stored."""
+        masks = np.empty((len(vectors), len(block)), self._ring.dtype)
+        for vector, out in zip(vectors, masks, strict=True):
+            first = vector * _VECTOR_COUNTERS + block.start // self._ring.lanes
+            backend().expand_labels(self._seed, first, out.view(np.uint64))
+        return masks
+
+
+def to_planes(ring: Ring, vectors: Values) -> Values:
+    """(vectors, rows) as the kernel's (planes, rows, lanes), with zeros in spare places."""
+    planes = np.zeros((ring.planes(len(vectors)), vectors.shape[1], ring.lanes), ring.dtype)
+    for index, vector in enumerate(vectors):
+        planes[index // ring.lanes, :, index % ring.lanes] = vector
+    return planes
+
+
+def add_to_bins(
+    ring: Ring, cells: NDArray[np.uint16], counts: Sequence[int], values: Values, sums: Values
+) -> None:
+    """Add (vectors, rows) to (bins, planes, lanes), by the cells of columns with so many bins."""
+    planes = to_planes(ring, values)
+    for column, own in zip(cells, np.split(sums, np.cumsum(counts)), strict=False):
+        backend().add_rows(np.ascontiguousarray(column), planes, own, ring.bits > 32)
