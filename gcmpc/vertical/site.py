@@ -116,5 +116,8 @@ def site_for(
     allow_unencrypted: bool = False,
 ) -> Site:
     """From the parameters that Python's callers give."""
+    site = Site(address, listen, allow)
+    if client is None:
+        return site
     timeout = min(channel.timeout for channel in session.peers.values())
-    return Site(address, listen, allow).with_workers(client, timeout, allow_unencrypted)
+    return site.with_workers(client, timeout, allow_unencrypted)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn import metrics
 
-from gcmpc.boost.prediction import BoostPrediction, BoostScoring, probabilities
+from gcmpc.boost.prediction import BoostPrediction, BoostScoring
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.vertical import holdout
 from gcmpc.vertical.use.reasons import Asked
@@ -54,7 +55,7 @@ def test_predictions_reasons_and_metrics_follow_the_scores(classes):
     held = holdout.held_out(holdout.hashed(200, 0), BoostSettings(**settings))
     if classes:
         scores = scores / 1024
-        chances = probabilities(np.vstack([0 * scores, scores]) if classes == 2 else scores)
+        chances = softmax(np.vstack([0 * scores, scores]) if classes == 2 else scores, axis=0).T
         total = scores.max(axis=0)
     else:
         total = y.model.units.centre + scores[0] * y.model.units.unit
