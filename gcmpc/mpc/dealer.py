@@ -10,6 +10,7 @@ and the earliest unfinished send always has a reader.
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ WORDS = Ring(64)
 _Made: TypeAlias = Callable[[], Values]
 
 
+@lru_cache(maxsize=256)
 def blank(shape: Shape) -> Values:
     """What the dealer holds in place of a share: its shape, in no memory."""
     return np.broadcast_to(np.uint64(0), shape)

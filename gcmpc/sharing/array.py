@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gcmpc import mpc
 from gcmpc.circuit import Fixed, NumberType, Secret
 from gcmpc.errors import InputError
 from gcmpc.mpc import Arithmetic
@@ -146,7 +145,8 @@ class Shared(SharedArray):
     __radd__ = __add__
 
     def __sub__(self, other: Shared | ArrayLike) -> Shared:
-        return self + -self._lifted(other)
+        other = self._lifted(other)
+        return self._of(self._numbers(other.fraction) - other._numbers(self.fraction))
 
     def __rsub__(self, other: ArrayLike) -> Shared:
         return self._lifted(other) - self
@@ -227,8 +227,8 @@ class Shared(SharedArray):
 def concatenate(values: Sequence[Shared], axis: int | None = 0) -> Shared:
     """As `numpy.concatenate`. With `axis=None` the arrays are flattened first."""
     fraction = max(value.fraction for value in values)
-    parts = [value._numbers(fraction) for value in values]
-    return Shared._of(mpc.concatenate(parts, axis))  # type: ignore[arg-type]
+    shares = [value._numbers(fraction).share for value in values]
+    return Shared(values[0].protocol, np.concatenate(shares, axis), fraction)
 
 
 def garbled(function: Function, x: Shared, kind: NumberType, *constants: Hashable) -> Shared:
@@ -308,7 +308,8 @@ def _turned(array: Values) -> Values:
 def _round(*values: Shared) -> None:
     """Bring products back to 16 fraction bits, together."""
     if wide := {id(value): value for value in values if value.fraction > FRACTION}.values():
-        rest = concatenate([*wide], axis=None)._numbers().truncate(FRACTION).share
+        flat = np.concatenate([value.share for value in wide], axis=None)
+        rest = divided(values[0].protocol, WORDS, flat, 2**FRACTION, WORDS)
         for value in wide:
             value.share, value.fraction = rest[: value.size].reshape(value.shape), FRACTION
             rest = rest[value.size :]

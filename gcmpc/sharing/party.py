@@ -69,7 +69,7 @@ class Party:
         self._check_names([owner])
         if (values is not None) != (owner == self.name):
             raise InputError(f"this input is for {printable(owner)} to give, and for nobody else")
-        elements = blank(shape) if values is None else _shaped(encode(values), shape)
+        elements = blank(tuple(shape)) if values is None else _shaped(encode(values), shape)
         if kind:
             words = _words(elements, kind)
             elements = np.left_shift(words, FRACTION - kind.fraction)
@@ -89,7 +89,7 @@ class Party:
         if self.is_dealer:
             if share is not None:
                 raise InputError("the dealer must hold no share")
-            return Shared(self.protocol, blank(shape))
+            return Shared(self.protocol, blank(tuple(shape)))
         if not isinstance(share, np.ndarray) or share.dtype != np.uint64:
             raise InputError("a server's share is an array of uint64", "Make shares with split().")
         return Shared(self.protocol, _shaped(share, shape))

@@ -97,7 +97,7 @@ def test_the_digest_for_auditors_follows_a_partys_cells_labels_and_identifiers()
 @pytest.mark.parametrize(
     ("labels", "hidden", "message"),
     [
-        ((Y, Y), 8, "both parties give"),
+        ((Y, Y), 8, "a and b give a --label"),
         ((None, None), 8, "a label is missing"),
         ((Y, None), 9, "hidden"),
     ],

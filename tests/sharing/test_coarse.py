@@ -31,7 +31,7 @@ def test_softmax(servers, classes):
 
 
 def test_narrow_products_are_close_and_without_bias():
-    x, w = numbers.integers(-2000, 2000, (30, 70)) / 128, numbers.normal(size=(70, 9))
+    x, w = numbers.integers(-2000, 2000, (30, 70)) / 128, numbers.normal(size=(70, 90))
 
     def product(x, w):
         return coarse.narrow(x, Fixed(11, 7), bound=16) @ (w * 0.5)
