@@ -78,8 +78,12 @@ def train(
     return Trained(plain, step.number, converged, float(right.mean()) if len(held) else None)
 
 
-def predict(weights: Layers, inputs: Reals, activation: Activation = "sigmoid") -> NDArray[np.intp]:
-    """The index of each row's class."""
+def scores(weights: Layers, inputs: Reals, activation: Activation = "sigmoid") -> Reals:
     for w in weights[:-1]:
         inputs = activate(inputs @ w[:-1] + w[-1], activation)
-    return np.asarray(np.argmax(inputs @ weights[-1][:-1] + weights[-1][-1], axis=1))
+    return np.asarray(inputs @ weights[-1][:-1] + weights[-1][-1])
+
+
+def predict(weights: Layers, inputs: Reals, activation: Activation = "sigmoid") -> NDArray[np.intp]:
+    """The index of each row's class."""
+    return np.asarray(np.argmax(scores(weights, inputs, activation), axis=1))
