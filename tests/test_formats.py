@@ -39,7 +39,7 @@ SAMPLES = {
     "gcmpc-boost": ("boost-1.json", OpenModel.load),
     "scorecard-model": ("scorecard-a-1.model", scorecard.MODEL_FILE.load),
     "scorecard-checkpoint": ("scorecard-a-1.checkpoint", training.CHECKPOINT_FILE.load),
-    "gcmpc-scorecard": ("scorecard-1.json", card.Card.load),
+    "gcmpc-scorecard": ("scorecard-1.json", card.Scorecard.load),
     "gcmpc schema": ("bp/schema.toml", load_schema),
     "share": ("bp/additive/server1.share", files.SHARE.load),
     "network-model": ("bp/additive/server1.model", files.MODEL.load),

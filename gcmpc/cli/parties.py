@@ -58,7 +58,7 @@ def ping(peers: Peers) -> None:
 
 
 def _ping(session: "Session") -> Result:
-    from gcmpc.net.transport.probe import probe
+    from gcmpc.net.probe import probe
 
     def about(name: str) -> Result:  # the greeting refuses any other version
         role, fingerprint = session.roles[name], session.cards[name].fingerprint

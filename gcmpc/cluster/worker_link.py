@@ -23,9 +23,9 @@ from gcmpc.net.address import Address
 from gcmpc.net.channel import Channel
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
+from gcmpc.net.meeting import meet
 from gcmpc.net.meter import Figures
 from gcmpc.net.speed import LOOPBACK, LinkSpeed
-from gcmpc.net.transport.meeting import meet
 from gcmpc.net.transport.threads import start_thread
 from gcmpc.roles import Role
 from gcmpc.session.batches import Batch, Load, Work

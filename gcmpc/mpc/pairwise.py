@@ -18,7 +18,6 @@ from gcmpc.errors import for_two
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import division, lattice_products, products
 from gcmpc.mpc.circuits import as_wired, fresh_masks
-from gcmpc.mpc.gmw.stages import run_circuit
 from gcmpc.mpc.histogram import Columns, Histogram
 from gcmpc.mpc.histogram.pairs import PairHistograms, histogram_on, row_product
 from gcmpc.mpc.link import Link, together
@@ -26,6 +25,7 @@ from gcmpc.mpc.products import Terms
 from gcmpc.mpc.protocol import Digits, ShareProtocol
 from gcmpc.mpc.ring import Bits, Limbs, Ring, Values
 from gcmpc.mpc.shapes import as_matrices
+from gcmpc.mpc.stages import run_circuit
 from gcmpc.net.channel import Channel
 from gcmpc.ot.source import ot_cost
 from gcmpc.roles import roles_of

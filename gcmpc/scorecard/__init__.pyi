@@ -1,2 +1,2 @@
-from .card import Card as Card
+from .card import Scorecard as Scorecard
 from .classifier import ScorecardClassifier as ScorecardClassifier

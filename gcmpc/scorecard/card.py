@@ -57,7 +57,7 @@ class CardColumn(msgspec.Struct, frozen=True):
         return found
 
 
-class Card(msgspec.Struct, frozen=True):
+class Scorecard(msgspec.Struct, frozen=True):
     """The columns that were kept, as `export` gives them. The second class is the positive one."""
 
     classes: Classes
@@ -105,7 +105,7 @@ class Card(msgspec.Struct, frozen=True):
             file.write(self.encode(path))
 
     @classmethod
-    def load(cls, path: FilePath) -> "Card":
+    def load(cls, path: FilePath) -> "Scorecard":
         """Read the JSON of `save` or of `gcmpc scorecard export`."""
         header, card = read_export(path, FORMAT, VERSION, cls, MAX_FILE_BYTES)
         if card._digest() != header.sha256:
@@ -117,7 +117,7 @@ class Card(msgspec.Struct, frozen=True):
         return hashlib.sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
 
 
-def export(session: Session, model: ScorecardShare) -> Card:
+def export(session: Session, model: ScorecardShare) -> Scorecard:
     """All learn all of each column that was kept, and nothing of the others."""
     session.agree("scorecard export", {})
     check_shares(session, model)
@@ -145,7 +145,7 @@ def export(session: Session, model: ScorecardShare) -> Card:
         head = first.column, first.owner, beta / 2**FRACTION, first.reading
         columns.append(CardColumn(*head, tuple(bins)))
     try:
-        return Card(model.classes, scale, base * UNIT, tuple(columns))
+        return Scorecard(model.classes, scale, base * UNIT, tuple(columns))
     except (ValueError, TypeError):
         raise unfit_share() from None
 

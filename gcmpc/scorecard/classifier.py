@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.scorecard.card import Card, export
+from gcmpc.scorecard.card import Scorecard, export
 from gcmpc.scorecard.model import ScorecardShare
 from gcmpc.scorecard.prediction import ScorecardPrediction, ScorecardScoring, ScorecardStability
 from gcmpc.scorecard.settings import ScorecardSettings
@@ -40,7 +40,7 @@ class ScorecardClassifier(
         found = self._predict(X, ids, to, by_position, proba=True)
         return found.points if found else None
 
-    def export(self) -> Card:
+    def export(self) -> Scorecard:
         """Open the whole card to all parties."""
         return export(self.session, self._model)
 

@@ -11,13 +11,13 @@ import msgspec
 from gcmpc.disclosure.ledger import Account, Ledger, Spending
 from gcmpc.disclosure.limits import checked_epsilon
 from gcmpc.errors import InputError, printable
+from gcmpc.net import meeting
 from gcmpc.net.address import Address
 from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
+from gcmpc.net.probe import glance
 from gcmpc.net.speed import LinkSpeed
-from gcmpc.net.transport import meeting
-from gcmpc.net.transport.probe import glance
 from gcmpc.roles import Role, roles_of
 from gcmpc.session.session import Session
 from gcmpc.session.settings import disagreement

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.language.stats import estimate_bytes
 from gcmpc.mpc import bmr
-from gcmpc.mpc.gmw.stages import Stage, stages_on
+from gcmpc.mpc.stages import Stage, stages_on
 from gcmpc.net.meter import Cost
 from gcmpc.net.speed import LOOPBACK, LinkSpeed
 from gcmpc.ot.source import ot_cost

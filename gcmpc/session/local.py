@@ -12,8 +12,8 @@ from gcmpc.errors import InputError
 from gcmpc.net.address import Address, bind
 from gcmpc.net.channel import DEFAULT_TIMEOUT
 from gcmpc.net.keys.identity import Identity
+from gcmpc.net.meeting import MAX_PARTIES
 from gcmpc.net.speed import LOOPBACK, LinkSpeed
-from gcmpc.net.transport.meeting import MAX_PARTIES
 from gcmpc.net.transport.watch import stop_on_failure
 from gcmpc.progress import Progress, no_progress
 from gcmpc.roles import Role, roles_of

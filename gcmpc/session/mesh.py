@@ -14,8 +14,8 @@ from gcmpc.mpc import Runtime
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.net.channel import Channel, Message, close_all
 from gcmpc.net.keys.card import Card
+from gcmpc.net.probe import measure
 from gcmpc.net.speed import LinkSpeed
-from gcmpc.net.transport.probe import measure
 from gcmpc.progress import Progress, no_progress
 from gcmpc.roles import OWNERS, Role, receivers, roles_of
 from gcmpc.session import settings as shared_settings

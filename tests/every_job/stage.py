@@ -25,8 +25,8 @@ from gcmpc.kernel import randomness
 from gcmpc.matching.several import Common
 from gcmpc.mpc import link
 from gcmpc.mpc.protocol import ShareProtocol
+from gcmpc.net import meeting
 from gcmpc.net.channel import Channel, at_once
-from gcmpc.net.transport import meeting
 from tests.jobs import JOBS, write_inputs
 from tests.support import TIMEOUT, make_parties, run_mesh
 

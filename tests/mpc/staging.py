@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from gcmpc.circuit.compile.parts import part_of
-from gcmpc.mpc.gmw.stages import Stage, run_circuit
 from gcmpc.mpc.pairwise import Pairwise
+from gcmpc.mpc.stages import Stage, run_circuit
 from gcmpc.roles import other
 
 #: The number of stages, of which every second is garbled, and whether the blocks have low depth.

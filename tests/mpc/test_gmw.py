@@ -12,9 +12,9 @@ from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.gmw import evaluator, transfers
 from gcmpc.mpc.gmw.evaluator import ShareEvaluator
-from gcmpc.mpc.gmw.stages import stages_of
 from gcmpc.mpc.gmw.transfers import RandomTransfers
 from gcmpc.mpc.link import Link
+from gcmpc.mpc.stages import stages_of
 from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
 from gcmpc.ot.source import SILENT_DEMAND
 from tests.circuit.programs import circuit_of

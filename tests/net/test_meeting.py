@@ -19,10 +19,10 @@ from gcmpc.net.address import Address, bind
 from gcmpc.net.channel import close_all
 from gcmpc.net.keys.card import Card
 from gcmpc.net.keys.identity import Identity
+from gcmpc.net.meeting import listens_for, meet
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.net.transport import listener, tls
 from gcmpc.net.transport.listener import MAX_UNPROVEN_CALLERS
-from gcmpc.net.transport.meeting import listens_for, meet
 from gcmpc.net.transport.sealing import SealedSocket
 from tests.support import free_port
 

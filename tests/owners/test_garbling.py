@@ -8,7 +8,7 @@ import pytest
 from gcmpc import Circuit, Int, UInt
 from gcmpc.circuit.compile.parts import part_of
 from gcmpc.mpc import bmr
-from gcmpc.mpc.gmw.stages import Stage, run_circuit, stages_of
+from gcmpc.mpc.stages import Stage, run_circuit, stages_of
 from gcmpc.net.speed import LOOPBACK, ORDINARY
 from gcmpc.roles import roles_of
 from tests.sharing.support import looks_uniform

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import gcmpc
-from gcmpc.scorecard.card import Card
+from gcmpc.scorecard.card import Scorecard
 from gcmpc.scorecard.prediction import ScorecardPrediction
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.table import as_table
@@ -90,7 +90,7 @@ def test_the_stored_samples_predict_as_they_did():
         return gcmpc.ScorecardClassifier.load(session, path).predict_points(pd.DataFrame(data))
 
     points = run_sessions(partial(party, a), partial(party, b))[1]
-    card = Card.load(folder / "scorecard-1.json")
+    card = Scorecard.load(folder / "scorecard-1.json")
     assert (points == card.predict(as_table(a | b), proba=True).points).all()
     assert points == pytest.approx([468.541, 508.747, 485.096], abs=0.001)
 

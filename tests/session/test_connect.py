@@ -8,7 +8,7 @@ import pytest
 import gcmpc
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.keys.identity import Identity
-from gcmpc.net.transport.meeting import meet
+from gcmpc.net.meeting import meet
 from gcmpc.session.connecting import Greeting
 from gcmpc.session.settings import MAX_SETTINGS, CommonSettings
 from tests.support import free_port, make_parties, mutations, run_sessions

@@ -7,8 +7,8 @@ import gcmpc
 from gcmpc.bench.relay import Relay
 from gcmpc.errors import InputError, ProtocolError
 from gcmpc.net.keys.identity import Identity
+from gcmpc.net.probe import glance
 from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
-from gcmpc.net.transport.probe import glance
 from tests.support import free_port, run_cli, run_pair
 
 

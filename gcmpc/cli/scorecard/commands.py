@@ -66,17 +66,17 @@ def train(
 @app.command()
 def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported card and all the columns, no peer is needed."""
-    from gcmpc.scorecard import Card, model, prediction
+    from gcmpc.scorecard import Scorecard, model, prediction
 
-    job.run(model.MODEL_FILE, prediction.ScorecardPrediction, Card.load, reasons)
+    job.run(model.MODEL_FILE, prediction.ScorecardPrediction, Scorecard.load, reasons)
 
 
 @app.command()
 def score(job: Score) -> None:
     """Measure the scorecard on labelled rows. No row's points are revealed."""
-    from gcmpc.scorecard import Card, model, prediction
+    from gcmpc.scorecard import Scorecard, model, prediction
 
-    job.run(model.MODEL_FILE, prediction.ScorecardScoring, Card.load)
+    job.run(model.MODEL_FILE, prediction.ScorecardScoring, Scorecard.load)
 
 
 @app.command()
@@ -95,7 +95,7 @@ def show(
     json: Json = False,
 ) -> None:
     """Show the columns' statistics and this party's own bins, or an exported card."""
-    from gcmpc.scorecard.card import Card
+    from gcmpc.scorecard.card import Scorecard
     from gcmpc.scorecard.model import MODEL_FILE
 
     if out and (out.suffix.lower() != ".html" or is_exported(model)):
@@ -104,7 +104,7 @@ def show(
             "Give the file from the training, and a name that ends in .html.",
         )
     if is_exported(model):
-        card = Card.load(model)
+        card = Scorecard.load(model)
         lines = [
             [printable(column, 60), printable(name, 60), f"{woe:.4f}", f"{points:.2f}"]
             for column, name, woe, points in zip(*card.table().values(), strict=True)

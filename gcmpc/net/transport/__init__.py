@@ -1,1 +1,1 @@
-"""From sockets to a `Channel`: dialling, TLS, frames and heartbeats."""
+"""What lies under a `Channel`: dialling, TLS, frames and heartbeats."""
