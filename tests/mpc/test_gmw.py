@@ -159,7 +159,9 @@ def test_gates_with_a_common_operand_share_its_ots_and_its_bit():
     parties = (partial(staged, "shares", circuit, *own) for own in (("a", x), ("b", y)))
     (outputs, channel), _ = run_pair(*parties, record=True)
     np.testing.assert_array_equal(outputs["y"], x * y)
-    assert len(channel.sent[-2]) == 16 + (16 + 2) * 100
+    # A's share of y is zeros, so each of its 16 lines is a bare pad.
+    lines = np.frombuffer(channel.sent[-2], np.uint8)[16:].reshape(-1, 100)
+    assert len(np.unique(lines, axis=0)) == len(lines) == 16 + 2
 
 
 def test_a_party_that_makes_no_ots_ahead_ends_in_step_with_one_that_does(monkeypatch):
