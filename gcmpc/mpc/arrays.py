@@ -171,7 +171,7 @@ class Boolean(SharedArray):
         """A public (entries, width) table at the numbers with these digits, as (width, ...)."""
         # The entries' bits are found as XOR shares, at two bits of traffic each, and then added up.
         index, least = self.reshape(len(self), -1), table.min(axis=0)
-        above, ring = Ring(64).of(table - least), Ring(bits)
+        above, ring = Ring(64).of(table) - Ring(64).of(least), Ring(bits)
         planes = above[..., None] >> np.arange(min(bits, 64), dtype=np.uint64) & 1 != 0
         columns, places = np.nonzero(planes.any(axis=0))
         digits = index._read(planes[:, columns, places]).to_arithmetic(bits).share

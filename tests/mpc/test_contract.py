@@ -153,6 +153,26 @@ def test_digits_comparisons_and_tables(protocol, bits, round_ots):
     check(protocol, job)
 
 
+@on("clear", "two")
+@pytest.mark.parametrize(
+    "table",
+    [
+        np.array([[-100], [100], [0], [127]], np.int8),
+        np.array([[2**31 - 1, 7], [-(2**31), 7], [5, 7], [-5, 7]], np.int32),
+        np.array([[True], [False], [False], [True]]),
+        np.full((4, 2), -3),
+    ],
+)
+def test_a_table_of_any_integer_type_and_range(protocol, table):
+    index = np.array([3, 0, 1, 2, 1])
+
+    def job(runtime):
+        digits = shared_bits(runtime, index >> np.arange(2)[:, None] & 1)
+        yield digits.lookup(table, 40), table[index].T.astype(int)
+
+    check(protocol, job)
+
+
 @on()
 @pytest.mark.parametrize("digits", [2, 9])
 def test_sums_by_a_shared_index(protocol, digits):
