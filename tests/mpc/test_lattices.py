@@ -10,7 +10,7 @@ from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.lattice import LatticeHistogram
 from gcmpc.mpc.histogram.masked import MaskedHistogram
-from gcmpc.mpc.lattice_products import Way, cross_terms
+from gcmpc.mpc.lattice_products import Way, cross_terms, quicker_way
 from gcmpc.mpc.matrices import MatrixPair
 from gcmpc.mpc.protocol import Digits
 from gcmpc.mpc.ring import Ring
@@ -98,6 +98,11 @@ def test_transposed_products_are_exact(by_bin, bits, rows, vectors, expected, bi
     shares = words(2, vectors, len(matrix))
     results, _ = run(transposed(by_bin), bits, bins, cells, shares, expected)
     assert np.array_equal(results, shares.sum(axis=0) @ matrix & Ring(bits).mask)
+
+
+def test_columns_of_one_bin_give_zeros():
+    bins, cells = {"a": (1,), "b": (1,)}, dict.fromkeys("ab", np.zeros((1, 9), np.uint16))
+    assert not run(transposed(False), 20, bins, cells, words(2, 2, 2))[0].any()
 
 
 def test_the_noise_is_centred_and_as_small_as_the_bound_assumes(monkeypatch):
@@ -222,6 +227,18 @@ def test_products_of_shared_matrices_are_exact(
 
     expected = left[0] @ right[1] + left[1] @ right[0]
     assert not ((sum(run_runtimes(party)) - expected) & Ring(bits).mask).any()
+
+
+@pytest.mark.parametrize("shape", [(1, 48, 40, 24), (3, 1, 2, 5000), (1, 8, 30_000, 8)])
+@pytest.mark.parametrize(("bits", "places"), [(20, 7), (32, 32), (41, 41), (48, 20), (64, 64)])
+def test_the_chosen_way_has_room_for_the_noise_of_the_largest_shares(bits, places, shape):
+    """Random shares make less noise, and a wrong result is too rare for a run to show."""
+    layout, is_turned, each = quicker_way(ORDINARY, bits, places, shape, 2, 1e12)
+    digits = len(range(0, bits if is_turned else places, each))
+    squares = layout.height * shape[2] * digits * (2**each - 1) ** 2 + layout.degree
+    parts = (squares, layout.cut), (layout.degree, layout.hint_cut)
+    deviations = [(2 * terms * (43 / 4 + (4**cut - 1) / 12)) ** 0.5 for terms, cut in parts]
+    assert 11 * sum(deviations) < 2**layout.unit / 4
 
 
 @pytest.mark.parametrize("kind", ["shared", "private", "bits"])

@@ -74,7 +74,7 @@ class RowProduct:
             return (members(some, rows) if by_bin else columns.own[some, rows]).T
 
         shapes = {party: (rows, count) for party, count in inputs.items()}
-        self._pair = MatrixPair(link, layout, shapes, entries, max(peaks, default=1))
+        self._pair = MatrixPair(link, layout, shapes, entries, max([1, *peaks]))
 
     def __call__(self, values: Values) -> Values:
         """Shares of (vectors, rows), from shares of (vectors, all parties' bins or columns)."""
