@@ -47,7 +47,8 @@ def test_equal_values_never_give_equal_messages_or_shares(monkeypatch):
         assert looks_uniform(words)
 
 
-def test_with_silent_ot_a_bit_product_takes_one_masked_flight():
+def test_with_silent_ot_a_bit_product_takes_one_masked_flight(monkeypatch):
+    monkeypatch.setattr(products, "JOB_PADS", 512)
     many = source.SILENT_DEMAND + 1
 
     def play(runtime):
