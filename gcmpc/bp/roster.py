@@ -25,7 +25,7 @@ Stamps = Annotated[list[Stamp], Meta(min_length=1, max_length=2)]
 Label = TypeVar("Label", ShareLabel, ModelLabel)
 
 #: The client's name under --local, which results show.
-CLIENT = "client"
+CLIENT = "asker"  # scripts know it as a key of `--json`
 
 
 class ShareOffer(Struct):

@@ -1,4 +1,4 @@
-"""Small tables for boosting, the two parties' runs on them, and the plain twin's."""
+"""Small tables for boosting, the two parties' runs on them, and the reference implementation's."""
 
 from dataclasses import replace
 from functools import partial
@@ -58,8 +58,8 @@ def use(kind, models, a, b, **options):
     return run_sessions(*(partial(party, m, d) for m, d in zip(models, (a, b), strict=True)))
 
 
-def twin(a, b, private=(None, None), present=True, key=None, **settings):
-    """The plain twin's forest on the joined table, in the form of `opened`, and its scores."""
+def in_clear(a, b, private=(None, None), present=True, key=None, **settings):
+    """The forest on the joined table, in the form of `opened`, and its scores."""
     settings = checked_settings(BoostSettings(**SMALL | settings))
     own = [own or {} for own in private]
     monotone = own[0].get("monotone", {}) | own[1].get("monotone", {})

@@ -22,7 +22,7 @@ from gcmpc.forest.candidates import ColumnShape
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.table import as_table
 from gcmpc.vertical.use.reasons import Asked
-from tests.boost.support import SMALL, columns_of, opened, tables, train, twin, use
+from tests.boost.support import SMALL, columns_of, in_clear, opened, tables, train, use
 from tests.support import ROOT, run_cli, run_runtimes, run_sessions
 
 FORMATS = ROOT / "tests/formats"
@@ -208,7 +208,7 @@ def test_a_kept_checkpoint_goes_on_as_it_began(version, data, tmp_path, monkeypa
     monkeypatch.setattr(Booster, "grow", lambda self: (grown.append(self.rounds), grow(self)))
     models = resumed(version == 1)
     assert grown == [2, 2]
-    assert opened(*models)[1][2][0] == twin(*data())[0][1][2][0]
+    assert opened(*models)[1][2][0] == in_clear(*data())[0][1][2][0]
 
 
 @slow

@@ -14,7 +14,7 @@ from gcmpc.boost.export import export
 from gcmpc.boost.model import CompleteTree
 from gcmpc.errors import InputError, PeerError
 from gcmpc.table import as_table
-from tests.boost.support import train, twin
+from tests.boost.support import in_clear, train
 from tests.support import run_sessions
 
 ROWS = 400
@@ -40,7 +40,7 @@ def everyday(random):
 def opened(cells, y, classes):
     """The model that a training would give, computed in the clear."""
     objective = None if classes else "squared"
-    (base, trees), _ = twin(cells, {"y": y}, trees=4, max_depth=3, bins=32, objective=objective)
+    (base, trees), _ = in_clear(cells, {"y": y}, trees=4, max_depth=3, bins=32, objective=objective)
     splits = list(dict.fromkeys(split for tests, _ in trees for split in tests))
     return open_model.OpenModel(
         tuple(map(str, range(classes))),

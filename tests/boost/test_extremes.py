@@ -9,7 +9,7 @@ from gcmpc.boost.prediction import BoostPrediction, BoostScoring
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
-from tests.boost.support import opened, train, trainings, twin, use
+from tests.boost.support import in_clear, opened, train, trainings, use
 
 Z = np.arange(100) % 10
 Y = 10.0 + 5 * Z
@@ -41,7 +41,7 @@ def test_rows_of_weight_0_take_no_thresholds():
 def test_an_extreme_label_widens_the_steps_and_the_metrics_are_those_of_the_true_labels():
     a, b = {"y": but_first(1e7, Y + 0.3)}, {"z": but_first(-1, Z)}
     models, found = predicted(a, b, **EXACT)
-    assert opened(*models) == twin(a, b, **EXACT)[0]
+    assert opened(*models) == in_clear(a, b, **EXACT)[0]
     assert found == pytest.approx(a["y"], abs=3)  # with 20 bits a step would be 8
     rmse = use(BoostScoring, models, a, b)[0].rmse
     assert rmse == pytest.approx(np.sqrt(np.mean((found - a["y"]) ** 2)), abs=0.02)

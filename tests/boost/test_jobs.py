@@ -21,7 +21,7 @@ from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.metrics.secure import totals
 from gcmpc.vertical.settings import OwnColumns
-from tests.boost.support import SMALL, columns_of, opened, tables, train, trainings, twin, use
+from tests.boost.support import SMALL, columns_of, in_clear, opened, tables, train, trainings, use
 from tests.support import ROOT, run_runtimes, run_sessions
 
 slow = pytest.mark.slow
@@ -86,7 +86,7 @@ def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_pa
     b = {name: cells[::-1] for name, cells in b.items()}
     assert min(grown) == 2
     assert max(grown) + 1 == x.model.rounds + 2 < 12
-    assert opened(x.model, y.model) == twin(a, b, key=key, **options)[0]
+    assert opened(x.model, y.model) == in_clear(a, b, key=key, **options)[0]
     assert not list(tmp_path.iterdir())
 
 
@@ -97,7 +97,7 @@ def test_only_rows_in_both_private_masks_count():
     for job, mask in zip(jobs, masks, strict=True):
         job._ready = replace(job._ready, present=mask)
     x, y = run_sessions(*(job.run for job in jobs))
-    assert opened(x.model, y.model) == twin(a, b, present=masks.all(axis=0), holdout=0.3)[0]
+    assert opened(x.model, y.model) == in_clear(a, b, present=masks.all(axis=0), holdout=0.3)[0]
     assert y.holdout.rows == (masks.all(axis=0) & (jobs[0]._ready.hashes < 0.3 * 2**32)).sum()
 
 
@@ -120,7 +120,7 @@ def test_a_formula_of_two_labels(columns_at_b):
     a, b = tables()
     own, b = a["kind"] != "red", b if columns_at_b else {"y": b["y"]}
     x, y = train(a | {"y": own}, b, target="a & ~b", holdout=0.2)
-    assert opened(x.model, y.model) == twin(a, b | {"y": own & (b["y"] == 0)}, holdout=0.2)[0]
+    assert opened(x.model, y.model) == in_clear(a, b | {"y": own & (b["y"] == 0)}, holdout=0.2)[0]
     assert x.holdout == y.holdout
     assert x.holdout.auc > 0.7
 
@@ -146,7 +146,7 @@ def test_workers_give_the_twins_model_and_the_same_results():
         n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None
     ) as client:
         (x, *_), (y, spread, plain) = run_sessions(party(a, client), party(b, None))
-    assert opened(x, y) == twin(a, b, **options)[0]
+    assert opened(x, y) == in_clear(a, b, **options)[0]
     assert np.array_equal(spread[0], plain[0])
     assert spread[1] == plain[1]
 

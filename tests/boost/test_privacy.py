@@ -13,7 +13,7 @@ from gcmpc.boost.settings import BoostSettings
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
 from gcmpc.vertical.use.reasons import Asked
-from tests.boost.support import opened, tables, train, trainings, twin
+from tests.boost.support import in_clear, opened, tables, train, trainings
 from tests.support import run_sessions
 
 SETTINGS = BoostSettings(trees=2, max_depth=1, bins=4)
@@ -105,7 +105,7 @@ def test_probabilities_of_many_classes_open_only_the_scores_differences(monkeypa
 
 def test_a_node_that_may_not_split_takes_the_best_test_all_the_same():
     a, b = tables()
-    (_, [(free, _)]), _ = twin(a, b, trees=1, min_child_weight=0)
+    (_, [(free, _)]), _ = in_clear(a, b, trees=1, min_child_weight=0)
     _, [(dead, shrunk)] = opened(*(h.model for h in train(a, b, trees=1, min_child_weight=40)))
     assert dead == free
     assert len(set(shrunk)) == 1

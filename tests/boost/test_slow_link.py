@@ -11,7 +11,7 @@ from gcmpc.boost.settings import BoostSettings
 from gcmpc.mpc.histogram.lattice import LatticeHistogram
 from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
 from gcmpc.ot import source
-from tests.boost.support import SMALL, opened, tables, train, trainings, twin
+from tests.boost.support import SMALL, in_clear, opened, tables, train, trainings
 from tests.support import run_sessions
 
 
@@ -41,7 +41,7 @@ def test_lattices_and_silent_ot_give_the_references_model(on_workers, monkeypatc
     options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
     with Client(processes=False, **options) if on_workers else nullcontext() as client:
         models = run_sessions(party(a, client), party(b, None))
-    assert opened(*models) == twin(a, b)[0]
+    assert opened(*models) == in_clear(a, b)[0]
     assert {link.channel.speed for link in links} == {speed}
     assert all(isinstance(link.ot.sender, source.FerretSender) for link in links)
 
@@ -61,7 +61,7 @@ def test_narrow_rings_hold_every_gradient_and_leaf(classes, weighted, settings, 
     if weighted:
         b["weight"] = np.random.default_rng(1).choice([0, 0.5, 31.99], 200)
     x, y = train(a, b, private, **settings)
-    assert opened(x.model, y.model) == twin(a, b, private, **settings)[0]
+    assert opened(x.model, y.model) == in_clear(a, b, private, **settings)[0]
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from gcmpc.boost.prediction import BoostPrediction, BoostScoring
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.vertical import holdout
 from gcmpc.vertical.use.reasons import Asked
-from tests.boost.support import opened, tables, train, twin, use
+from tests.boost.support import in_clear, opened, tables, train, use
 
 WEIGHTED = None, {"weight": "weight"}
 MONOTONE = {"monotone": {"u": "down"}}, {"monotone": {"v": "up", "w": "down"}}
@@ -34,7 +34,7 @@ def test_the_model_is_the_twins_bit_for_bit(classes, private, settings, open_spl
     if private is WEIGHTED:
         b["weight"] = np.random.default_rng(1).choice([0, 0.5, 1, 30], 200)
     x, y = train(a, b, private, open_splits=open_splits, **settings)
-    expected, forest = twin(a, b, private, **settings)
+    expected, forest = in_clear(a, b, private, **settings)
     assert opened(x.model, y.model) == expected
     gains = dict.fromkeys(["u", "kind", "v", "w"], 0)
     for (tests, _), tree in zip(expected[1], forest.trees, strict=True):
@@ -51,7 +51,7 @@ def test_predictions_reasons_and_metrics_follow_the_scores(classes):
     a, b = tables(classes=classes)
     settings = {"holdout": 0.4, "compare_alone": True, "objective": None if classes else "squared"}
     x, y = train(a, b, **settings)
-    models, scores, truth = (x.model, y.model), twin(a, b, **settings)[1].scores, b["y"]
+    models, scores, truth = (x.model, y.model), in_clear(a, b, **settings)[1].scores, b["y"]
     held = holdout.held_out(holdout.hashed(200, 0), BoostSettings(**settings))
     if classes:
         scores = scores / 1024

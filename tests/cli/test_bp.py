@@ -154,6 +154,6 @@ def test_two_servers_alone_train_a_deep_network_and_give_probabilities(tmp_path)
         ]
     )
     assert ([*trained["parties"]], trained["holdout"]["rows"]) == (["server1", "server2"], 6)
-    assert asked["parties"]["client"]["cost"]["and_gates"] == 0  # it does not deal
+    assert asked["parties"]["asker"]["cost"]["and_gates"] == 0  # it does not deal
     assert asked["columns"]["proba_q"] == pytest.approx(clear["columns"]["proba_q"], abs=0.01)
     assert (evaluated["servers"], evaluated["trainings"]) == (2, 2)

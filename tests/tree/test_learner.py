@@ -1,4 +1,4 @@
-"""The secure tree is exactly its plain twin's."""
+"""The secure tree is exactly its reference implementation's."""
 
 import numpy as np
 import pytest

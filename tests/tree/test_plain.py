@@ -1,4 +1,4 @@
-"""The plain twin against cases worked on paper, and against scikit-learn."""
+"""The reference implementation against cases worked on paper, and against scikit-learn."""
 
 import numpy as np
 import pytest

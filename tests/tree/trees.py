@@ -1,4 +1,4 @@
-"""Training both ways, to compare the secure tree with its plain twin."""
+"""Training both ways, to compare the secure tree with its reference implementation."""
 
 import numpy as np
 

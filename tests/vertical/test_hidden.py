@@ -85,7 +85,7 @@ def test_the_boosted_model_is_the_twins_on_the_common_rows(classes, weight, sett
     a, b = tables(classes, range(5, ROWS))  # the union's 125 rows take as many bits as 120
     b |= {"n": np.arange(ROWS) % 3 + 1.0} if weight else {}
     private = None, {"weight": weight}
-    expected, _ = support.twin(a, b, private, np.arange(ROWS) >= 5, KEY, **settings)
+    expected, _ = support.in_clear(a, b, private, np.arange(ROWS) >= 5, KEY, **settings)
     assert support.opened(*models(boost_job, a, b, weight=weight, **settings)) == expected
 
 
@@ -94,7 +94,7 @@ def test_workers_give_the_twins_boosted_model_on_the_common_rows():
     from gcmpc.cluster.connection import local_client
 
     a, b = tables(2, range(5, ROWS))
-    expected, _ = support.twin(a, b, present=np.arange(ROWS) >= 5, key=KEY)
+    expected, _ = support.in_clear(a, b, present=np.arange(ROWS) >= 5, key=KEY)
 
     def party(cells, client, session):
         x = {name: column for name, column in cells.items() if name not in ("id", "y")}

@@ -74,7 +74,7 @@ def choose(
         found = runtime.run(circuit(finding, part.stop - part.start), inputs)
         own = found.get(f"{role}.split", np.zeros(part.stop - part.start)).astype(np.intp) + PEERS
         if (own >= len(directions)).any():
-            raise ProtocolError("the peer's circuit chose a split that does not exist")
+            raise ProtocolError("a peer's circuit chose a split that does not exist")
         won = np.zeros((len(own), yes.shape[2]), np.uint64)
         for party, splits in finding.splits.items():
             known = (own[:, None] == np.arange(len(splits))) & (party == role)
