@@ -91,6 +91,8 @@ class ItemLayout:
             given = np.where(kept, given.T, 0).T
             for word, sums in enumerate(self._sums(rows, key, given, heads).T, words.start):
                 items[at, word * self.slots * self.lines + cells] = sums
+        # The lines of a slot repeat its terms. With one line a sum does the same, and is quicker.
+        put = np.bitwise_or if self.lines > 1 else np.add
         for key, (_, firsts) in self._fields.items():
             if key in self.flags:
                 values: NDArray[Any] = _added(kept & rows.columns.get(key, kept), heads) > 0
@@ -98,7 +100,7 @@ class ItemLayout:
                 values = (rows.groups if key == "group" else rows.columns[key])[heads]
             word, shift = np.divmod(firsts[slots[heads], cells % firsts.shape[1]], 64)
             places = at * self.width + word.view(np.intp)
-            np.add.at(items.reshape(-1), places, values.astype(np.uint64) << shift)
+            put.at(items.reshape(-1), places, values.astype(np.uint64) << shift)
         return identifiers, items, ids, slots
 
     def _sums(

@@ -34,6 +34,7 @@ OTHERS = [
     " GROUP BY ALL",
     "SELECT region, COUNT(a.id), SUM(COALESCE(billed, 5)) FROM a RIGHT"
     " JOIN b ON a.id = b.id AND items > 1 GROUP BY 1",
+    "SELECT region, COUNT(*) FROM a LEFT JOIN b ON a.id = b.id AND billed > 10 GROUP BY 1",
     "SELECT AVG(CASE WHEN EXISTS (SELECT 1 FROM b"
     " WHERE b.id = a.id AND paid > billed) THEN 1 ELSE 0 END) FROM a",
     "SELECT a.day, COUNT(*) FILTER (WHERE area = region) AS same FROM a"
