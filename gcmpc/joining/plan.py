@@ -122,6 +122,11 @@ class TotalsPlan:
     def has_groups(self) -> bool:
         return bool(self.owner.groups or self.helper.groups)
 
+    @property
+    def flags_values(self) -> bool:
+        """Whether the helper's flags say to which of its groups a pair's value goes, if to any."""
+        return self.helper.groups > (0 if self.kind == "left" else 1)
+
     def slots(self, side: TableSide) -> tuple[int, int]:
         """The slots of an identifier, and the lines of each: the helper has one for each group."""
         rows = side.rows_per_id or side.groups_per_id

@@ -108,13 +108,17 @@ def placed(
     kept, order = np.intersect1d(rows.groups, np.flatnonzero(fits)), random.permutation(side.groups)
     if side.chooses:
         kept, draws = _largest(random, plan, side, rows, kept, stand_in)
-        if not plan.helper.groups:
+        if not plan.helper.groups and plan.receives(plan.helper.role):
             noise[order[: len(kept)]] = draws
     places, names = np.full(len(fits), -1), np.full(side.groups, None, object)
     places[kept] = order[: len(kept)]
     names[places[kept]] = np.array(rows.names, object)[kept]
     rows = replace(rows, groups=places[rows.groups], names=names.tolist())
-    return rows.take(rows.groups >= 0)
+    if not len(stand_in):
+        return rows.take(rows.groups >= 0)
+    # A row of a group that is left out is still a partner, or its match would count as NULL.
+    columns = rows.columns | {"kept": rows.columns["kept"] & (rows.groups >= 0)}
+    return replace(rows, groups=rows.groups.clip(0), columns=columns)
 
 
 def _largest(

@@ -131,7 +131,7 @@ class JoinedBins:
                 values = self._identifiers(at)
             elif figure.source is None:
                 values = self._runtime.arithmetic(self._across[f"figure {at}"][..., None, :], 64)
-                values = self._their_flag("kept") * values if helper.lines > 1 else values
+                values = self._their_flag("kept") * values if self._plan.flags_values else values
                 values = values.sum(axis=2)
             elif at in owner.words:
                 values = self._by_helpers_rows(at)

@@ -142,15 +142,15 @@ def test_a_figure_that_has_no_margin_is_not_shown(monkeypatch):
     assert (found.rows, found.margins) == ([[1, None]], [[4, None]])
 
 
-def choices(sizes, places, trials, epsilon=1):
+def choices(sizes, places, trials, epsilon=1, to="b"):
     """For groups of these sizes, each trial's kept groups and the noise on their counts."""
     groups, random = np.repeat(np.arange(len(sizes)), sizes), Randomness()
     ids = np.arange(len(groups))
     rows = OwnRows(list(map(str, ids)), ids, groups, list(map(str, range(len(sizes)))))
     sides = TableSide("a", len(ids), places, chooses=True), TableSide("b", len(ids))
-    plan = TotalsPlan(*sides, (Figure("a", distinct=True),), TotalsSettings(epsilon, to="b"))
+    plan = TotalsPlan(*sides, (Figure("a", distinct=True),), TotalsSettings(epsilon, to=to))
     for _ in range(trials):
-        noise = plan.release.draw(random, places)[0]
+        noise = plan.release.draw(random, places)[0] * plan.receives("b")
         names = placed(random, plan, sides[0], rows, noise).names
         yield {int(name): draw for name, draw in zip(names, noise, strict=True) if name}
 
@@ -173,6 +173,24 @@ def test_choosing_groups_and_counting_them_take_one_epsilon_together():
 def test_a_group_that_one_person_makes_pushes_no_other_out():
     assert not any(choices([1] * 500, places=2, trials=20))
     assert all(kept.keys() == {0, 1} for kept in choices([45, 45] + [1] * 500, 2, 20))
+
+
+def test_the_only_receiver_adds_no_noise_that_the_margins_leave_out():
+    [kept] = choices([90] * 50, places=50, trials=1, to="a")
+    assert kept == dict.fromkeys(range(50), 0)
+
+
+@pytest.mark.parametrize(("max_groups", "value"), [(16, "b.x"), (16, "a.y + b.x"), (1, "a.y + b.x")])
+def test_a_partner_in_a_group_that_is_left_out_is_still_a_partner(max_groups, value):
+    a = {"id": range(30), "y": [1] * 30}
+    b = {"id": range(20), "g": ["big"] * 8 + [f"rare {at}" for at in range(12)], "x": [2] * 20}
+    sql = f"SELECT g, COUNT(*), SUM({value}) AS n FROM a LEFT JOIN b USING (id) GROUP BY g"
+    limits = {"max_groups": max_groups, "max_rows_per_id": 1, "bound": {"n": (0, 5)}}
+    (found,), _ = secure([sql], a, b, epsilon=10_000, **limits)
+    expected = [row for row in plain(sql, a, b) if row[0] in (None, "big")[:max_groups]]
+    assert {g: (count, round(n)) for g, count, n in found.rows} == {
+        g: (count, n or 0) for g, count, n in expected
+    }
 
 
 def test_where_both_parties_choose_groups_the_count_pays_for_it():

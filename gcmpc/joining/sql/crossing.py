@@ -234,7 +234,7 @@ class Crossing:
                 ends = figure.bound if figure.per_row else (-1 << AMOUNT_BITS, 1 << AMOUNT_BITS)
                 number = (number >> int(figure.form.unit / value.unit).bit_length() - 1).clip(*ends)
             number = where(counts, number, 0)
-            if plan.cells[1] == 1:  # then a slot's rows all go to one group
+            if not plan.flags_values:  # then a slot's rows all go to one group
                 number = number.sum(axis=1, keepdims=True)
             c.leave(f"figure {at}", figure.form.limbs(number), 64)
         return c
