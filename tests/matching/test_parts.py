@@ -116,6 +116,10 @@ def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
     assert np.flatnonzero((own.matched ^ theirs.matched).share).tolist() == sorted(common)
     assert np.array_equal((own.values + theirs.values)[:2, common].T, values[:200, :2])
     assert np.array_equal((own.values ^ theirs.values)[2, common], values[:200, 2])
+    bits, bins = compared["a"].shape
+    assert buckets * bins / 2**bits <= 2**-42  # the chance of a false match
+    differ = compared["a"] ^ compared["b"]
+    assert looks_uniform(np.packbits(differ[:, own.bins[:300]]))
     assert looks_uniform(own.values[:, common].copy())
     assert looks_uniform(np.packbits(compared["a"][:, common]))
     assert looks_uniform(np.packbits(own.matched.share))
