@@ -129,6 +129,10 @@ class BoostShare(ModelShare, frozen=True):
         return tuple(self.importance)
 
     @property
+    def column_counts(self) -> dict[Role, int]:
+        return {role: len(shapes) for role, shapes in self.blind.items()}
+
+    @property
     def rounds(self) -> int:
         return len(self.trees) // self.scale.outputs
 

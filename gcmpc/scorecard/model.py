@@ -74,6 +74,10 @@ class ScorecardShare(ModelShare, frozen=True):
         _ = self.scale
 
     @property
+    def column_counts(self) -> dict[Role, int]:
+        return {role: len(widths) for role, widths in self.bins.items()}
+
+    @property
     def widths(self) -> list[int]:
         return [width for party in sorted(self.bins) for width in self.bins[party]]
 

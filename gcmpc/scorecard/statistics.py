@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import ProtocolError
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.progress import notices
 from gcmpc.roles import Role
@@ -40,8 +39,6 @@ def of_columns(
     found: Found, names: Mapping[Role, Sequence[str | None]], plan: ScorecardPlan, is_few: bool
 ) -> tuple[Statistics, ...]:
     """A column without a name goes by its number. What is amiss with one becomes a notice."""
-    if unfit := [party for party in names if len(names[party]) != len(plan.bins[party])]:
-        raise ProtocolError(f"party {unfit[0]}'s codes do not fit its columns")
     named = [(name or str(n), p) for p in sorted(names) for n, name in enumerate(names[p], 1)]
     columns = [_of_column(*column, at, found, plan) for at, column in enumerate(named, 1)]
     if not any(column.kept for column in columns):

@@ -76,7 +76,8 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, Examples, ScorecardSha
         with session.meter.phase("settings"):
             told = [self._codes.get(feature.name) for feature in run.data.rows.features]
             own = Codes([None] * len(told) if self.columns.label else told, [*range(len(told))])
-            codes = exchange_codes(session, own, plan.holder)
+            counts = {role: len(widths) for role, widths in plan.bins.items()}
+            codes = exchange_codes(session, own, plan.holder, counts)
         runner = self.site.runner(session, plan.rows, run.data.loader(plan.whole(run.data.weights)))
         learner = NewtonFit(session, runner, plan, plan.unit(run.data.weights))
         if saved := run.steps.restored(list[Share], lambda s: len(s) == 1 + len(plan.widths)):

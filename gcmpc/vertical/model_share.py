@@ -136,6 +136,11 @@ class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
         return tuple(self.profiles)
 
     @property
+    def column_counts(self) -> dict[Role, int]:
+        """How many `tested` columns each party has, where this share depends on it."""
+        return {}
+
+    @property
     def parties(self) -> tuple[Role, ...]:
         """All that hold a share."""
         return OWNERS[: np.ndim(self.target)]

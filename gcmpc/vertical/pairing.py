@@ -209,7 +209,7 @@ def needs_id() -> InputError:
 def _key_for(table: Table, trained: Key | None, ids: Ids) -> Key | None:
     if ids.by_position and (ids.columns or ids.match):
         raise InputError(
-            f"⟦by_position⟧ and ⟦{'id' if ids.columns else 'id_match'}⟧ are all parties given",
+            f"⟦by_position⟧ and ⟦{'id' if ids.columns else 'id_match'}⟧ are both given",
             "Leave out one of the two.",
         )
     match = ids.match or (trained.match if trained else None)

@@ -180,7 +180,9 @@ def test_the_only_receiver_adds_no_noise_that_the_margins_leave_out():
     assert kept == dict.fromkeys(range(50), 0)
 
 
-@pytest.mark.parametrize(("max_groups", "value"), [(16, "b.x"), (16, "a.y + b.x"), (1, "a.y + b.x")])
+@pytest.mark.parametrize(
+    ("max_groups", "value"), [(16, "b.x"), (16, "a.y + b.x"), (1, "a.y + b.x")]
+)
 def test_a_partner_in_a_group_that_is_left_out_is_still_a_partner(max_groups, value):
     a = {"id": range(30), "y": [1] * 30}
     b = {"id": range(20), "g": ["big"] * 8 + [f"rare {at}" for at in range(12)], "x": [2] * 20}

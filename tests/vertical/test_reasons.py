@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from gcmpc.boost.prediction import BoostPrediction
-from gcmpc.errors import InputError
+from gcmpc.errors import InputError, ProtocolError
 from gcmpc.table import as_table
-from gcmpc.vertical.use.reasons import Asked
+from gcmpc.vertical.use.reasons import Asked, Codes
 from tests.boost.support import use
 from tests.service.support import trained
 from tests.support import run_sessions
@@ -50,3 +50,15 @@ def test_codes_come_in_the_order_of_their_columns_amounts(coded):
 def test_bad_codes_are_refused_before_the_meeting(codes, reasons, message):
     with pytest.raises(InputError, match=message):
         predicted(codes, reasons=reasons)
+
+
+def test_codes_for_more_columns_than_the_peer_has_are_refused():
+    models, _ = trained()
+    count = len(models["a"].tested) + 1
+    _, error = run_sessions(
+        lambda session: session.gather(Codes([None] * count, [*range(count)])),
+        lambda session: Asked(reasons=1).settle(session, models["b"], "b"),
+        errors=True,
+    )
+    assert isinstance(error, ProtocolError)
+    assert "codes do not fit" in error.message

@@ -123,7 +123,7 @@ class Asked:
         given = codes_of(model.columns, self.codes)
         told = [given.get(name) if to != me else None for name in names]
         places = _numbered(own) if to in (me, "both") else list(range(len(own)))
-        every = exchange_codes(session, Codes(told, places), to)
+        every = exchange_codes(session, Codes(told, places), to, model.column_counts)
 
         def groups(role: Role) -> Groups:
             places, peers = every[role].places, [peer for peer in every if peer != role]
@@ -175,11 +175,13 @@ def codes_of(columns: Sequence[str], codes: Mapping[str, str]) -> dict[str, str]
     return found
 
 
-def exchange_codes(session: Session, own: Codes, to: str) -> dict[Role, Codes]:
+def exchange_codes(
+    session: Session, own: Codes, to: str, counts: Mapping[Role, int]
+) -> dict[Role, Codes]:
     """A party other than `to` learns only how many columns there are, and their `places`."""
     every = session.gather(own, to, Codes([None] * len(own.given), own.places))
     for role, told in every.items():
-        if len(told.places) != len(told.given):
+        if not len(told.places) == len(told.given) == counts.get(role, len(told.given)):
             raise ProtocolError(f"party {role}'s codes do not fit its columns")
         told.given = [code and printable(code, MAX_CODE_LENGTH) for code in told.given]
     return every
