@@ -6,7 +6,7 @@ a module that declares settings imports nothing heavy.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 from gcmpc.errors import InputError, printable
@@ -64,10 +64,3 @@ def checked(name: str, value: Any, allowed: range | tuple[str, ...]) -> Any:
         kind = "a whole number" if allowed.step == 1 else f"a multiple of {allowed.step}"
         shown, hint = printable(value, 40), f"Give {kind} from {allowed[0]:,} to {allowed[-1]:,}."
     raise InputError(f"⟦{name}⟧ cannot be {shown}", hint)
-
-
-def checked_number(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, Real) and low <= float(value) <= high:
-        return float(value)
-    hint = f"Give a number from {low:,.7g} to {high:,.7g}."
-    raise InputError(f"⟦{name}⟧ cannot be {printable(value, 40)}", hint)

@@ -54,8 +54,8 @@ class Clear(ShareProtocol):
     def histogram(self, ring: Ring, columns: Columns) -> Histogram:
         return _Histogram(columns)
 
-    def row_product(self, ring: Ring, columns: Columns, by_bin: bool) -> Callable[[Values], Values]:
-        matrix = ring.of(_Histogram(columns).is_in if by_bin else columns.own)
+    def row_product(self, ring: Ring, columns: Columns) -> Callable[[Values], Values]:
+        matrix = ring.of(_Histogram(columns).is_in)
         return lambda values: values @ matrix
 
 

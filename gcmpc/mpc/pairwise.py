@@ -221,8 +221,8 @@ class Pairwise(ShareProtocol):
             return histogram_on(self.link, ring, columns)
         return PairHistograms(self.links, ring, columns)
 
-    def row_product(self, ring: Ring, columns: Columns, by_bin: bool) -> Callable[[Values], Values]:
-        return row_product(self.links, ring, columns, by_bin)
+    def row_product(self, ring: Ring, columns: Columns) -> Callable[[Values], Values]:
+        return row_product(self.links, ring, columns)
 
 
 def place_values(kind: NumberType) -> list[int]:

@@ -74,7 +74,7 @@ class ShareProtocol(ABC):
     def histogram(self, ring: Ring, columns: Columns) -> Histogram:
         raise NotImplementedError("a histogram needs parties with no dealer")
 
-    def row_product(self, ring: Ring, columns: Columns, by_bin: bool) -> Callable[[Values], Values]:
+    def row_product(self, ring: Ring, columns: Columns) -> Callable[[Values], Values]:
         raise NotImplementedError("a product with columns needs parties with no dealer")
 
     def round_ots(self) -> float:

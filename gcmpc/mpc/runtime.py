@@ -90,16 +90,13 @@ class Runtime:
         """For `Arithmetic.sum_by`. It serves any number of vectors over the same rows."""
         return self.protocol.histogram(Ring(bits), columns)
 
-    def row_product(
-        self, columns: Columns, bits: int, *, by_bin: bool = True
-    ) -> Callable[[Arithmetic], Arithmetic]:
+    def row_product(self, columns: Columns, bits: int) -> Callable[[Arithmetic], Arithmetic]:
         """The transpose of a histogram, which serves any number of vectors over the same rows.
 
         From (vectors, all parties' bins), it adds up the values of each row's bins, as (vectors,
-        rows). Unless `by_bin`, it takes (vectors, all parties' columns), and adds up each value
-        times the number of the row's bin in that column.
+        rows).
         """
-        product = self.protocol.row_product(Ring(bits), columns, by_bin)
+        product = self.protocol.row_product(Ring(bits), columns)
         return lambda values: values.narrow(bits).map(product)
 
     def run(

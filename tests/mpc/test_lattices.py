@@ -41,12 +41,9 @@ def histogram(runtime, bits, columns):
     return LatticeHistogram(runtime.link, Layout.fitting(bits, columns.own.shape[1]), columns).sums
 
 
-def transposed(by_bin):
-    def make(runtime, bits, columns):
-        product = runtime.row_product(columns, bits, by_bin=by_bin)
-        return lambda share: product(runtime.arithmetic(share, bits)).share
-
-    return make
+def transposed(runtime, bits, columns):
+    product = runtime.row_product(columns, bits)
+    return lambda share: product(runtime.arithmetic(share, bits)).share
 
 
 def run(make, bits, bins, cells, shares, vectors=10, **options):
@@ -82,7 +79,6 @@ def test_histograms_are_exact(bits, rows, vectors, bins):
     assert np.array_equal(sums, shares.sum(axis=0) @ one_hot(bins, cells).T & Ring(bits).mask)
 
 
-@pytest.mark.parametrize("by_bin", [True, False])
 @pytest.mark.parametrize(
     ("bits", "rows", "vectors", "expected", "bins"),
     [
@@ -92,17 +88,12 @@ def test_histograms_are_exact(bits, rows, vectors, bins):
         (64, 700, 2, 10, {"a": (4, 3), "b": ()}),
     ],
 )
-def test_transposed_products_are_exact(by_bin, bits, rows, vectors, expected, bins):
+def test_transposed_products_are_exact(bits, rows, vectors, expected, bins):
     cells = cells_of(bins, rows)
-    matrix = one_hot(bins, cells) if by_bin else np.concatenate([cells["a"], cells["b"]])
+    matrix = one_hot(bins, cells)
     shares = words(2, vectors, len(matrix))
-    results, _ = run(transposed(by_bin), bits, bins, cells, shares, expected)
+    results, _ = run(transposed, bits, bins, cells, shares, expected)
     assert np.array_equal(results, shares.sum(axis=0) @ matrix & Ring(bits).mask)
-
-
-def test_columns_of_one_bin_give_zeros():
-    bins, cells = {"a": (1,), "b": (1,)}, dict.fromkeys("ab", np.zeros((1, 9), np.uint16))
-    assert not run(transposed(False), 20, bins, cells, words(2, 2, 2))[0].any()
 
 
 def test_the_noise_is_centred_and_as_small_as_the_bound_assumes(monkeypatch):
@@ -120,7 +111,7 @@ def test_the_noise_is_centred_and_as_small_as_the_bound_assumes(monkeypatch):
     assert deviation / 8 < noise.std() < 1.3 * deviation
 
 
-@pytest.mark.parametrize("make", [histogram, transposed(True)])
+@pytest.mark.parametrize("make", [histogram, transposed])
 def test_messages_have_public_lengths_and_repeat_nothing(make):
     bins, lengths = {"a": (4, 4), "b": (4,)}, []
     width = 5000 if make is histogram else 12

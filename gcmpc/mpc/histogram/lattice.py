@@ -59,25 +59,25 @@ class LatticeHistogram:
 class RowProduct:
     """As `Runtime.row_product`. The first call exchanges the hints."""
 
-    def __init__(self, link: Link, ring: Ring, columns: Columns, by_bin: bool) -> None:
+    def __init__(self, link: Link, ring: Ring, columns: Columns) -> None:
         bins, rows = dict(sorted(columns.bins.items())), columns.own.shape[1]
-        inputs = {party: (sum if by_bin else len)(counts) for party, counts in bins.items()}
+        inputs = {party: sum(counts) for party, counts in bins.items()}
         ends = dict(zip(bins, accumulate(inputs.values()), strict=True))
         self._inputs = [slice(ends[p] - inputs[p], ends[p]) for p in (link.peer, link.me)]
-        peaks = [1 if by_bin else count - 1 for counts in bins.values() for count in counts]
+        terms = sum(map(len, bins.values()))  # a row is in one bin of each column
         layout = _transposed_layout(
-            link.channel.speed, ring.bits, peaks, rows, inputs, columns.vectors
+            link.channel.speed, ring.bits, terms, rows, inputs, columns.vectors
         )
         members = _membership(columns, link.me)
 
         def entries(rows: slice, some: slice) -> NDArray[Any]:
-            return (members(some, rows) if by_bin else columns.own[some, rows]).T
+            return members(some, rows).T
 
         shapes = {party: (rows, count) for party, count in inputs.items()}
-        self._pair = MatrixPair(link, layout, shapes, entries, max([1, *peaks]))
+        self._pair = MatrixPair(link, layout, shapes, entries, 1)
 
     def __call__(self, values: Values) -> Values:
-        """Shares of (vectors, rows), from shares of (vectors, all parties' bins or columns)."""
+        """Shares of (vectors, rows), from shares of (vectors, all parties' bins)."""
         return self._pair.total(*(values[:, inputs] for inputs in self._inputs))
 
 
@@ -90,13 +90,13 @@ def _membership(columns: Columns, me: str) -> Callable[[slice, slice], NDArray[n
 
 
 def _transposed_layout(
-    speed: LinkSpeed, bits: int, peaks: list[int], rows: int, inputs: dict[str, int], vectors: int
+    speed: LinkSpeed, bits: int, terms: int, rows: int, inputs: dict[str, int], vectors: int
 ) -> Layout:
     """Low tiles make the hint long, and high ones the ciphertexts."""
-    layouts = tilings(bits, sum(peak**2 for peak in peaks), vectors if bits == 1 else 1)
+    layouts = tilings(bits, terms, vectors if bits == 1 else 1)
     if bits > 64 or not layouts:
         raise InputError(
-            f"sums of {bits} bits over {len(peaks):,} columns are too wide to be computed",
+            f"sums of {bits} bits over {terms:,} columns are too wide to be computed",
             "Use fewer columns or bins.",
             kind=Failure.LIMIT,
         )

@@ -22,7 +22,7 @@ class PairHistograms:
 
     def __init__(self, links: Sequence[Link], ring: Ring, columns: Columns) -> None:
         self._ring, self._columns, self._me = Ring(max(ring.bits, 2)), columns, links[0].me
-        self._owners, self._repeats = _owners(columns, sum), len(links) - 1
+        self._owners, self._repeats = _owners(columns), len(links) - 1
         self._pairs = _pairs(links, columns)
         self._parts = {link: histogram_on(link, ring, pair) for link, pair in self._pairs.items()}
 
@@ -48,11 +48,9 @@ class PairHistograms:
         return sums.reshape(len(sums), -1).T[: len(values)]
 
 
-def row_product(
-    links: Sequence[Link], ring: Ring, columns: Columns, by_bin: bool
-) -> Callable[[Values], Values]:
-    owners, pairs = _owners(columns, sum if by_bin else len), _pairs(links, columns)
-    parts = {link: RowProduct(link, ring, pair, by_bin) for link, pair in pairs.items()}
+def row_product(links: Sequence[Link], ring: Ring, columns: Columns) -> Callable[[Values], Values]:
+    owners, pairs = _owners(columns), _pairs(links, columns)
+    parts = {link: RowProduct(link, ring, pair) for link, pair in pairs.items()}
 
     def product(values: Values) -> Values:
         def on(link: Link) -> Values:
@@ -84,6 +82,6 @@ def _pairs(links: Sequence[Link], columns: Columns) -> dict[Link, Columns]:
     return found
 
 
-def _owners(columns: Columns, size: Callable[[tuple[int, ...]], int]) -> Values:
+def _owners(columns: Columns) -> Values:
     parties = sorted(columns.bins)
-    return np.repeat(parties, [size(columns.bins[party]) for party in parties])
+    return np.repeat(parties, [sum(columns.bins[party]) for party in parties])
