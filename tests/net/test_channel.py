@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError
-from gcmpc.net.channel import MAX_MESSAGE_BYTES, SEND_AHEAD_BYTES, Channel
+from gcmpc.net.channel import MAX_MESSAGE_BYTES, SEND_AHEAD_BYTES, Channel, at_once, close_all
 from gcmpc.net.transport import frames
 from gcmpc.net.transport.frames import FRAME_BYTES, HEADER
 from gcmpc.net.transport.inbox import INBOX_BYTES, Inbox
+from gcmpc.net.transport.watch import TICK_SECONDS, Watch, stop_on_failure
 from tests.support import mutations, run_mesh, run_pair
 
 
@@ -289,3 +290,17 @@ def test_one_socket_is_never_used_by_two_threads_at_once():
         channel.close()
     assert len(users) == 2
     assert not any(overlaps)
+
+
+def test_an_error_on_one_of_several_links_keeps_its_message():
+    """The other link's job is still at work when the watching thread next looks."""
+    watch, pairs = Watch(), [socket.socketpair() for _ in "bc"]
+    to_b, to_c = (Channel(p[0], name, watch=watch) for p, name in zip(pairs, "bc", strict=True))
+    b, c = (Channel(pair[1], "a") for pair in pairs)
+    b.send(Other())
+    jobs = {to_b: lambda: to_b.receive(Note), to_c: lambda: time.sleep(3 * TICK_SECONDS)}
+    with pytest.raises(ProtocolError, match="Note"), stop_on_failure(watch):
+        at_once(jobs)
+    for pair in pairs:
+        pair[0].shutdown(socket.SHUT_RDWR)  # closing would wait for the other end
+    close_all([to_b, to_c, b, c])

@@ -72,6 +72,7 @@ class Watch:
 
     def abandon(self) -> None:
         """Make every transfer raise, also one that another thread is waiting in."""
+        self.on_failure = None  # the caller has an error already, which that would replace
         self._failure = PeerError("this party has given up"), -math.inf
 
     def check(self) -> None:
