@@ -122,9 +122,8 @@ class Client(ServingParty[Reader]):
         rows = np.stack([request.row for request in batch], axis=1)
         joint, own = np.split(rows, [len(served.model.splits)])
         matched, predictions, seconds = end.ask([request.identifier for request in batch], joint)
-        alone = None
-        if served.alone and not matched.all():
-            alone = unmatched(served.model, own, served.proba, served.asked)
+        # Hits take this work too, or the time of the next turn would tell the partner of a miss.
+        alone = unmatched(served.model, own, served.proba, served.asked) if served.alone else None
         self.requests, self.batches = self.requests + len(matched), self.batches + 1
         self.round_trips += session.meter.cost().rounds - rounds
         self._expected = min(len(batch) + len(self.waiting), served.batch)

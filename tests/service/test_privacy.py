@@ -1,4 +1,6 @@
 import threading
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,12 +8,13 @@ import pytest
 from gcmpc.errors import ProtocolError
 from gcmpc.mpc import Runtime
 from gcmpc.ot import CotReceiver, checked
-from gcmpc.service import directory
+from gcmpc.service import client, directory
 from gcmpc.service.checked import OtStock
 from gcmpc.service.directory import Entries, Sealed
 from gcmpc.service.models import Served
+from gcmpc.service.rows import Reader
 from gcmpc.table import as_table
-from tests.service.support import KEY, ROWS, converse, trained
+from tests.service.support import KEY, ROWS, cells, converse, trained
 
 
 def entries():
@@ -39,6 +42,31 @@ def test_a_hit_and_a_miss_have_the_same_lengths():
     hit, other, miss = lengths(3, "c3"), lengths(150, "c150"), lengths(3, "nobody" * 50)
     assert (hit[0], other[0], miss[0]) == (True, True, False)
     assert hit[1] == other[1] == miss[1]
+
+
+@pytest.mark.slow
+def test_the_clients_own_model_takes_its_time_for_a_hit_too(monkeypatch):
+    model = trained(holdout=0.3, compare_alone=True)
+    seen = spy(monkeypatch, client, "unmatched")
+
+    def script(asking):
+        served = Served(model[0]["b"], "b", proba=True)
+        party = client.Client(served, KEY, partial(Reader, key=KEY))
+        party.peer_rows = ROWS
+        answer = party.submit("c3", asking.reader.row(cells(asking.table, 3)), served)
+        party._answer(SimpleNamespace(meter=asking.channel.meter), asking.end, party._gather(0))
+        return answer.result()
+
+    assert converse(model, script, 1)[0]["matched"]
+    assert len(seen) == 1
+
+
+def test_each_circuit_has_a_delta_of_its_own(monkeypatch):
+    seen = spy(monkeypatch, OtStock, "garble")
+    converse(trained(), lambda s: [s.ask([3]) for _ in range(2)], 2, proba=False)
+    partners = [(stock, found[2]) for (stock, *_), found in seen if not stock.is_client]
+    deltas = [partners[0][0].delta, *(delta for _, delta in partners)]
+    assert len(np.unique(deltas, axis=0)) == 1 + 2 * 3
 
 
 def test_the_client_gets_a_pad_only_under_a_fresh_mask(monkeypatch):
