@@ -24,7 +24,7 @@ from gcmpc.mpc.gmw.evaluator import gate_runs
 from gcmpc.mpc.link import OT_BYTES, Link, together
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
-from gcmpc.ot.hashing import Nonces
+from gcmpc.ot.hashing import PADS_PER_KEY, Nonces
 from gcmpc.ot.softspoken import CotReceiver, CotSender
 from gcmpc.ot.source import Blocks
 from gcmpc.yao.side import new_delta
@@ -170,22 +170,26 @@ class _Labels(_Walk):
 
     def _times_deltas(self, count: int) -> Blocks:
         """Shares of the next bits times each Δj, as (count, garblers, 2)."""
-        if count > len(self._stock):
-            bits, self._bits = np.split(self._bits, [max(count, _OT_BITS)])
-            made = np.multiply.outer(bits, self._one[1])
-
-            def transfer(link: Link) -> Blocks | int:
-                sender, receiver = self._streams[link]
-                if receiver:
-                    chosen = receiver.choose(np.packbits(bits, bitorder="little"), len(bits))
-                    made[:, self._garblers.index(link.peer)] = chosen
-                return sender.extend(len(bits))[:, None] * self._own if sender else 0
-
-            for zeros in together(self._links, transfer):
-                made ^= zeros
-            self._stock = np.concatenate([self._stock, made])
+        if flights := range(len(self._stock), count, _OT_BITS):
+            self._stock = np.concatenate([self._stock, *(self._flight() for _ in flights)])
         taken, self._stock = self._stock[:count], self._stock[count:]
         return taken
+
+    def _flight(self) -> Blocks:
+        """Two garblers both send before they read, so a longer one could block them both."""
+        bits, self._bits = np.split(self._bits, [_OT_BITS])
+        made = np.multiply.outer(bits, self._one[1])
+
+        def transfer(link: Link) -> Blocks | int:
+            sender, receiver = self._streams[link]
+            if receiver:
+                chosen = receiver.choose(np.packbits(bits, bitorder="little"), len(bits))
+                made[:, self._garblers.index(link.peer)] = chosen
+            return sender.extend(len(bits))[:, None] * self._own if sender else 0
+
+        for zeros in together(self._links, transfer):
+            made ^= zeros
+        return np.asarray(made)
 
     def input(self, node: InputNode, lanes: Selection) -> Wires:
         wires = np.zeros((node.width * lanes.count, *self._one.shape), np.uint64)
@@ -205,7 +209,8 @@ class _Labels(_Walk):
         return np.concatenate(results) if results[1:] else results[0]
 
     def _next_batch(self) -> None:
-        count, shape = min(self._gates_left, _TABLES), self._one.shape
+        most = min(_TABLES, PADS_PER_KEY // (2 * len(self._garblers) ** 2))
+        count, shape = min(self._gates_left, most), self._one.shape
         masks = self._times_deltas(2 * count).reshape(count, *shape)
         self._made, self._tables = masks.copy(), np.zeros((count, 3, *shape[1:]), np.uint64)
         self._made[:, 1], self._tables[:, 2] = masks[:, 0], masks[:, 0] ^ masks[:, 1]

@@ -62,14 +62,16 @@ class _Prices:
         #: That of a stage of either kind.
         self.start = 4 * self.flight
         self.roles, self.garbled_level = roles_of(parties), 0
+        #: The roles whose inputs to a garbled stage take OTs.
+        self.choosers = self.roles if parties > 2 else ("b",)
         if parties > 2:  # all links carry their tables at once
             self.garbled_gate = round(bmr.gate_bytes(parties) * byte * _PS) + parties * _BMR_GATE
-            self.garbled_input, self.garbled_level = parties * self.garbled_input, _BMR_LEVEL
+            self.garbled_level = _BMR_LEVEL
         self.all_garbled = sum(map(self.garbled, plan.steps))
         self.set_up = round(speed.seconds(*_SILENT_START) * _PS) * is_cold
 
     def garbled(self, step: Step) -> int:
-        if isinstance(step.node, InputNode) and step.node.owner == "b":
+        if isinstance(step.node, InputNode) and step.node.owner in self.choosers:
             return step.rows * step.lanes * self.garbled_input
         if not step.block:
             return 0
@@ -121,7 +123,8 @@ def _choose(plan: Plan, prices: _Prices) -> list[Stage]:
     shallow, live = set(), 0
     for index, step in enumerate(plan.steps):
         shared = min(whole, late, key=lambda path: path.time)
-        if (switched := shared.time + start + live * prices.garbled_input) < garbled.time:
+        entering = live * len(prices.choosers) * prices.garbled_input
+        if (switched := shared.time + start + entering) < garbled.time:
             garbled = _Path(switched, (*shared.starts, index))
         elif garbled.time + start < late.time:
             late = _Path(garbled.time + start, (*garbled.starts, index))

@@ -1,18 +1,20 @@
 """Garbling among three to five parties."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytest
 
 from gcmpc import Circuit, Int, UInt
 from gcmpc.circuit.compile.parts import part_of
+from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import bmr
+from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.stages import Stage, run_circuit, stages_of
 from gcmpc.net.speed import LOOPBACK, ORDINARY
 from gcmpc.roles import roles_of
 from tests.sharing.support import looks_uniform
-from tests.support import run_sessions
+from tests.support import run_mesh, run_sessions
 
 
 def staged(circuit, inputs, kinds):
@@ -33,7 +35,7 @@ def staged(circuit, inputs, kinds):
 
 @pytest.mark.parametrize(("count", "kinds"), [(3, "g"), (5, "g"), (4, "sgsg")])
 def test_results_are_right(count, kinds, monkeypatch):
-    monkeypatch.setattr(bmr, "_OT_BITS", 1000)
+    monkeypatch.setattr(bmr, "_OT_BITS", 1000 if count > 3 else 100)
     monkeypatch.setattr(bmr, "_TABLES", 300)
     values = np.random.default_rng(0).integers(-100, 100, (count, 7))
     c = Circuit(roles_of(count))
@@ -68,6 +70,30 @@ def test_a_deep_circuit_takes_the_rounds_of_a_shallow_one_on_a_slow_link():
         assert short == long < 12
     assert stages_of(chain(1, 9).plan(), LOOPBACK, parties=3)[0].shallow is not None
     assert stages_of(chain(999, 2).plan(), ORDINARY, parties=3)[0].shallow is not None
+
+
+@pytest.mark.parametrize("owner", "abc")
+def test_a_wide_input_is_not_garbled_whoever_owns_it(owner):
+    c = Circuit("abc")
+    c.output("x", c.input("x", UInt(32), owner, 1_000_000) ^ 1)
+    assert [stage.shallow for stage in stages_of(c.plan(), ORDINARY, parties=3)] == [frozenset()]
+
+
+def test_six_parties_keep_the_cap_on_pads_and_each_circuit_has_its_own_deltas(monkeypatch):
+    """`gcmpc.sharing` takes any number of parties."""
+    c, deltas, begin = Circuit(names := roles_of(6)), [], bmr._Garbling._begin
+    c.output("y", c.input("x", UInt(32), "a", 50) & c.input("z", UInt(32), "e", 50))
+    monkeypatch.setattr(bmr._Garbling, "_begin", lambda w: deltas.append(w._delta) or begin(w))
+
+    def party(me, channels):
+        protocol, stages = Pairwise(me, channels, Randomness()), [Stage(c.plan(), None)]
+        own = {"a": {"x": [6] * 50}, "e": {"z": [3] * 50}}.get(me, {})
+        run = partial(run_circuit, protocol, protocol.links, c, own, lambda done: None, stages)
+        return [run()["y"].tolist() for _ in range(2)]
+
+    for found in run_mesh({name: partial(party, name) for name in names}).values():
+        assert found == [[2] * 50] * 2
+    assert len(np.unique(deltas, axis=0)) == 2 * 5
 
 
 @pytest.fixture
