@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,15 +80,17 @@ def tls(bench: Bench) -> Iterator[Row]:
         yield Row(f"{_name(k)}, encrypted", rate / 1e6, "million/s")
 
 
-def _random_ots(calls: int, session: Session) -> None:
+def _random_ots(calls: int, session: Session) -> tuple[Any, ...]:
+    """Returns both pads of the last OTs that were sent, and the choices and pads received."""
     source = OtSource(session.channel, session.role == "a", session.random)
     source.reserve(_SET_UP_OTS, _SET_UP_OTS)
     start_clock(session)
     for _ in range(calls):
         source.reserve(_CALL_OTS, _CALL_OTS)
-        _, chosen = source.draw(_CALL_OTS)
-        source.send(_CALL_OTS, drawn=True)
-        chosen(1)
+        choices, pads = source.draw(_CALL_OTS)
+        if_zero, if_one = source.send(_CALL_OTS, drawn=True)
+        chosen = pads(1)
+    return if_zero, if_one, choices, chosen
 
 
 def silent(bench: Bench) -> Iterator[Row]:
@@ -95,9 +98,9 @@ def silent(bench: Bench) -> Iterator[Row]:
     party = partial(_random_ots, _CALLS // 2)
     plans = ("Ferret", ORDINARY, MAX_SILENT_BITS), ("SoftSpoken", LOOPBACK, None)
     for name, speed, limit in plans[: 1 if bench.network else 2]:
-        a, b = parties = replace(bench, plan_for=speed).run(party, party)
-        expected = np.where(b.value.choices[:, None], a.value.if_one, a.value.if_zero)
-        require(np.array_equal(b.value.chosen, expected), "a chosen pad")
+        parties = replace(bench, plan_for=speed).run(party, party)
+        (if_zero, if_one, *_), (*_, choices, chosen) = parties.values
+        require(np.array_equal(chosen, np.where(choices[:, None], if_one, if_zero)), "a chosen pad")
         bits = 8e6 * parties.megabytes / (_CALLS * _CALL_OTS)
         yield Row(f"{name}, random OTs, hashed", _rate(parties, _CALLS) / 1e6, "million/s")
         yield Row(f"{name}: traffic for each OT", bits, "bits", at_most=limit)

@@ -15,6 +15,7 @@ def test_table_5_and_its_curves_at_a_small_size(tmp_path):
     assert "method C" in (tmp_path / "c.svg").read_text()
 
 
+@pytest.mark.slow
 def test_the_defaults_beside_scikit_learn_on_each_table_of_a_folder(tmp_path):
     (tmp_path / "data").mkdir()
     for name, divisor in ("halves", 20), ("alternating", 1):

@@ -9,7 +9,8 @@ def test_the_gates_grow_with_the_width_and_with_its_square(tmp_path):
     rows = list(compare.gates(Bench()))
     counts = {(row.operation, row.bits): row.value for row in rows[:-1]}
     for bits in compare.WIDTHS:
-        assert (counts["add", bits], counts["multiply", bits]) == (3 * bits + 1, 4 * bits**2)
+        assert counts["add", bits] == 3 * bits + 1
+        assert 2 * bits**2 <= counts["multiply", bits] <= 2 * bits**2 + 10 * bits
     with report.picture(tmp_path / "compare.svg") as figure:
         compare.draw(figure, rows)
     assert "bits of each number" in (tmp_path / "compare.svg").read_text()

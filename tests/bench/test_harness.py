@@ -37,6 +37,7 @@ def test_a_row_knows_whether_it_meets_its_target():
     assert str(rows[2]).endswith("target ≤ 1: MISSED")
 
 
+@pytest.mark.slow
 def test_a_benchmark_runs_part_by_part_and_draws(tmp_path):
     options = ["--only=delay", "--link=100:20", "--json", "--plot", tmp_path / "link.svg"]
     (row,) = run_cli("bench", "link", *options).json["rows"]

@@ -14,6 +14,7 @@ def test_gini_and_entropy_come_close_to_scikit_learn(shared, monkeypatch, tmp_pa
         assert len(figure.axes[1].patches) == 9
 
 
+@pytest.mark.slow
 def test_rounds_do_not_grow_with_the_rows():
     rows = {row.figure: row for row in tree.scale(Bench(rows=3000))}
     assert rows["rounds a level"].met

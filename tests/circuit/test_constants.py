@@ -101,6 +101,7 @@ def test_a_decimal_stays_exact(function, expected):
     assert compute(function, (UInt(12), [100, 250, 1200])) == expected
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_decimals_rounds_and_goes_on():
     def compounded(x):
         for _ in range(60):

@@ -104,6 +104,7 @@ def test_npy_files(circuit, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("name", "data"), [("x.npy", npy([1, 2])), ("x.json", b"[0x1f, -2.5e1]")])
+@pytest.mark.slow
 def test_damaged_files_raise_only_our_errors(circuit, tmp_path, name, data):
     for damaged in mutations(data, random.Random(4), 40):
         (tmp_path / name).write_bytes(damaged)

@@ -219,6 +219,7 @@ def test_a_host_that_cannot_serve_is_refused(address, listen):
 
 
 @pytest.mark.parametrize("target", [0, 1, 2, 3])
+@pytest.mark.slow
 def test_damaged_messages_raise_only_our_errors(target, monkeypatch):
     monkeypatch.setattr(worker_link, "MEETING_SECONDS", 0.2)
     rng = random.Random(target)

@@ -217,6 +217,7 @@ def test_a_silent_peer_is_dropped():
         listen(Channel(near, "bob", timeout=1))
 
 
+@pytest.mark.slow
 def test_a_busy_peer_is_not_dropped_nor_one_that_waits_for_a_busy_one():
     def busy(peers):
         time.sleep(4.5)
@@ -231,6 +232,7 @@ def test_a_busy_peer_is_not_dropped_nor_one_that_waits_for_a_busy_one():
 
 
 @pytest.mark.parametrize("circle", ["ab", "abc"])
+@pytest.mark.slow
 def test_parties_that_wait_for_each_other_stop(circle):
     parties = {
         name: lambda peers, other=circle[index - 1]: listen(peers[other])

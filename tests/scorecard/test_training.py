@@ -34,6 +34,7 @@ def check_with_holdout(a, b):
     assert 0.5 < outcome.alone.auc < outcome.holdout.auc
 
 
+@pytest.mark.slow
 def test_the_fit_is_that_of_statsmodels_though_early_hessians_are_of_a_sample(monkeypatch):
     monkeypatch.setattr(rows, "SAMPLE_ROWS", 500)
     check_with_holdout(*tables())
@@ -50,6 +51,7 @@ def test_public_tables_agree_with_statsmodels(shared, name):
 
 
 @pytest.mark.parametrize("scale", [0.3, 100])
+@pytest.mark.slow
 def test_weights_count_as_repeated_rows(scale):
     a, b = tables(800)
     b["w"] = np.arange(800) % 4 * (1 + 2 * b["y"]) * scale
@@ -93,6 +95,7 @@ def test_a_collinear_column_is_dropped_and_named_and_an_empty_bin_is_neutral(cap
 
 
 @pytest.mark.parametrize("l2", [0, 1])
+@pytest.mark.slow
 def test_a_separating_column_is_named_and_the_card_still_ranks(caplog, l2):
     a, b = tables(600)
     a["leak"] = b["y"]

@@ -57,8 +57,9 @@ def everything(party, x):
 
 def test_all_that_a_server_receives_for_a_product_is_fresh_noise():
     def program(party):
-        x = party.constant(ZEROS)
-        own, channel = typed(party, ZEROS, Fixed(8, 4)), party.protocol.link.channel
+        zeros = np.zeros((24, 24))  # enough to judge a message of one bit for each
+        x = party.constant(zeros)
+        own, channel = typed(party, zeros, Fixed(8, 4)), party.protocol.link.channel
         x / 4  # the set-up
         start = len(channel.received)
         x @ x, x @ x, x * x, own @ x, x / 4

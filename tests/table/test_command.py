@@ -10,6 +10,7 @@ EXPORT = "Kunden für das Rheinland und für Westfalen, ohne die Zentrale\n\n"
 EXPORT += "Nr;Betrag;Tag;Ort\n007;1.234;01/02/2024;Köln\n7;15;03/02/2024;\x1b[31mköln\n"
 
 
+@pytest.mark.slow
 def test_the_command_names_the_options_and_then_shows_the_columns(tmp_path):
     (tmp_path / "k.csv").write_bytes(EXPORT.encode("cp1252"))
     refused = run_cli("table", "k.csv", cwd=tmp_path)

@@ -81,7 +81,7 @@ def test_the_tree_is_the_twins_on_the_common_rows_with_whole_tables_thresholds(e
         pytest.param(2, None, {"engine": "paillier", "trees": 2}, marks=pytest.mark.slow),
     ],
 )
-def test_the_boosted_model_is_the_twins_on_the_common_rows(classes, weight, settings):
+def test_the_boosted_model_is_the_reference_on_the_common_rows(classes, weight, settings):
     a, b = tables(classes, range(5, ROWS))  # the union's 125 rows take as many bits as 120
     b |= {"n": np.arange(ROWS) % 3 + 1.0} if weight else {}
     private = None, {"weight": weight}
