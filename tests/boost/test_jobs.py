@@ -59,7 +59,9 @@ def test_xgboost_predicts_the_same_from_the_export(classes, tmp_path):
 
 
 @slow
-def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_twin_does(tmp_path, monkeypatch):
+def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_reference_does(
+    tmp_path, monkeypatch
+):
     a, b = tables(120)
     a["id"] = b["id"] = np.arange(120)
     options, key = {"trees": 12, "rate": 1, "holdout": 0.3, "early_stop": 2}, Key(("id",))
@@ -126,7 +128,7 @@ def test_a_formula_of_two_labels(columns_at_b):
 
 
 @slow
-def test_workers_give_the_twins_model_and_the_same_results():
+def test_workers_give_the_reference_model_and_the_same_results():
     from distributed import Client
 
     a, b = tables(300)

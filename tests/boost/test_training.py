@@ -29,7 +29,7 @@ slow = pytest.mark.slow
     ],
 )
 @pytest.mark.parametrize("open_splits", [False, pytest.param(True, marks=slow)])
-def test_the_model_is_the_twins_bit_for_bit(classes, private, settings, open_splits):
+def test_the_model_is_the_reference_bit_for_bit(classes, private, settings, open_splits):
     a, b = tables(classes=classes)
     if private is WEIGHTED:
         b["weight"] = np.random.default_rng(1).choice([0, 0.5, 1, 30], 200)

@@ -56,7 +56,9 @@ def models(job, a, b, **options):
 
 
 @pytest.mark.parametrize("engine", ["ot", pytest.param("paillier", marks=pytest.mark.slow)])
-def test_the_tree_is_the_twins_on_the_common_rows_with_whole_tables_thresholds(engine, monkeypatch):
+def test_the_tree_is_the_reference_on_the_common_rows_with_whole_tables_thresholds(
+    engine, monkeypatch
+):
     a, b = tables(classes=3)
     whole, common = as_table(a | b), as_table(a | b).take(np.arange(30, ROWS))
     monkeypatch.setattr(
@@ -90,7 +92,7 @@ def test_the_boosted_model_is_the_reference_on_the_common_rows(classes, weight, 
 
 
 @pytest.mark.slow
-def test_workers_give_the_twins_boosted_model_on_the_common_rows():
+def test_workers_give_the_reference_boosted_model_on_the_common_rows():
     from gcmpc.cluster.connection import local_client
 
     a, b = tables(2, range(5, ROWS))
