@@ -29,6 +29,8 @@ class Job(NamedTuple):
     rows: tuple[int, int] = 1200, 11_000
     #: How many of a party's last arrays are shares that it has stored, which the result gives away.
     opens_stored: int = 0
+    #: Whether all that `reveal` opens is a result, which with one's own share gives the other.
+    reveals_results: bool = False
     is_private: bool = True
     #: Whether a party's data is safe even if all the others pool what they saw.
     is_pooled: bool = False
@@ -112,7 +114,7 @@ JOBS = {
     "boost export": pair(
         f"boost export --model {{0}}.model {OUT}", after="boost train", opens_stored=4
     ),
-    "scorecard train": pair(CARD, LABEL, opens_stored=2),
+    "scorecard train": pair(CARD, LABEL, reveals_results=True),
     "scorecard predict": pair(f"scorecard predict {USE} --proba {OUT}", after="scorecard train"),
     "serve": Job([serving] * 2, after="boost train"),
     "bp train": Job(SERVERS, before=(SCHEMA, SHARE), **FEW),

@@ -6,8 +6,8 @@ from gcmpc.net.speed import LinkSpeed
 from gcmpc.ot.source import is_silent, ot_cost
 from gcmpc.session.estimate import Estimate
 
-#: The bytes that start silent OT in one direction, and the most that the other takes until it has.
-_SILENT_START, _OTHER_START = 1.6e6, 3.9e6
+#: The bytes that start silent OT in one direction.
+_SILENT_START = 1.7e6
 
 
 def padded(rows: int, peer_rows: int) -> tuple[int, int]:
@@ -28,9 +28,9 @@ def of_membership(
     bins, buckets = padded(receivers, senders)[1], sizes.bucket_count(max(receivers, senders))
     bits, cells = sizes.tag_bits(bins), okvs.cell_count(WAYS * sizes.capacity(senders, buckets))
     size = _of_oprf(receivers, senders) + buckets * cells * (8 * words + bits / 8)
-    size += bins * ((bits + 10) * ot_bytes(speed, bins * bits) + 0.75 * bits + 4)
-    if is_silent(speed, bins * bits):
-        size += _SILENT_START + min(bins * (60 + 2 * ots), _OTHER_START)
+    # Half of the OTs go each way, and they turn silent only once their number is known to be large.
+    size += bins * ((bits + 10) * ot_bytes(speed, bins * bits / 2) + 0.75 * bits + 4)
+    size += 2 * _SILENT_START * is_silent(speed, bins * (bits + 10 + ots) / 2)
     return Estimate(size, 4e-6 * (receivers + senders), 10 * buckets)
 
 

@@ -74,6 +74,8 @@ class Run:
             for before, entry in pairwise(self.sent[sender, receiver])
             if entry.is_array and before.data != msgpack.encode(Common(len(entry.data) // 16))
         ]
+        if JOBS[self.job].reveals_results:
+            arrays = [data for data in arrays if data not in self.opened]
         return arrays[: -JOBS[self.job].opens_stored or None]
 
     def views(self):
@@ -220,6 +222,8 @@ def dense_runs(payloads):
     """
     prints, sources = [np.empty(0, np.uint64)], [np.empty(0, int)]
     for index, data in enumerate(payloads):
+        if not data.translate(None, b"\0\1"):  # runs of 16 single bits repeat by chance
+            data = np.packbits(np.frombuffer(data, np.uint8)).tobytes()
         words = np.frombuffer(data, np.uint64, len(data) // 8)
         starts = np.flatnonzero(words[:-1] & (15 if len(data) > 1 << 18 else 0) == 0)
         runs = np.stack([words[starts], words[starts + 1]])
