@@ -9,7 +9,9 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, TypeAlias
+from functools import reduce
+from operator import add
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -18,7 +20,7 @@ from numpy.typing import NDArray
 from gcmpc.errors import Failure, InputError
 from gcmpc.progress import notices
 from gcmpc.table.limits import quoted
-from gcmpc.table.values.columns import Column, Numbers, Text
+from gcmpc.table.values.columns import Column, Numbers, Reading, Text
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 #: How many rows each cell stands for, where that is not one.
@@ -31,6 +33,7 @@ _FEWEST_ROWS = 10
 #: For a stop and for a notice: the part of a column's usual cells that may turn unusual, and
 #: how seldom chance may give more. So a stop takes ten rows too.
 _STOP, _NOTICE = (0.5, 0.001), (0.1, 0.15)
+_CACHED_VALUES = 1 << 15
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -191,12 +194,19 @@ def _places(column: Text, known: Sequence[str]) -> NDArray[np.intp]:
 def _of_numbers(column: Numbers, edges: NDArray[np.float64], repeats: Repeats) -> Profile:
     values, places = np.unique(column.values, return_counts=True)
     times = places if repeats is None else np.bincount(values.searchsorted(column.values), repeats)
+    pieces = (slice(at, at + _CACHED_VALUES) for at in range(0, len(values) or 1, _CACHED_VALUES))
+    return reduce(add, (_counted(column.reading, values[p], times[p], edges) for p in pieces))
+
+
+def _counted(
+    reading: Reading, values: NDArray[np.float64], times: NDArray[Any], edges: NDArray[np.float64]
+) -> Profile:
     rows, present = int(times.sum()), ~np.isnan(values)
     values, times = values[present], times[present].astype(np.intp)
     bins = edges.searchsorted(values)
     with np.errstate(over="ignore"):
         rounded = edges.astype(np.float32).searchsorted(values.astype(np.float32))
-    sized = (values != 0) & (column.reading.kind == "number")
+    sized = (values != 0) & (reading.kind == "number")
     sizes = np.rint(10 * np.log10(abs(values[sized]))).clip(-_LARGEST_MAGNITUDE, _LARGEST_MAGNITUDE)
     magnitudes = _tally(sizes.astype(np.intp) + _LARGEST_MAGNITUDE, times[sized], 0)
     return Profile(

@@ -111,3 +111,11 @@ def test_false_alarms_on_held_out_parts_of_public_tables(shared):
                     stopped[kind, name, "it is empty" in stop.message] += 1
     assert tried == {"random": 300, "sorted": 370, "filtered": 487}
     assert stopped == {("sorted", "adult", True): 8, ("filtered", "adult", True): 6}
+
+
+def test_a_column_of_many_different_numbers_is_counted_whole():
+    values = np.append(np.arange(-20_000, 60_000) / 2, np.nan)
+    profile = Profile.of(as_table({"x": values}).column("x"), [0, 20_000])
+    assert (profile.rows, profile.missing, profile.counts) == (80_001, 1, (20_001, 40_000, 19_999))
+    assert (profile.zeros, profile.negatives, profile.fractions) == (1, 20_000, 40_000)
+    assert sum(profile.magnitudes.values()) == 79_999
