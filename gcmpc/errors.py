@@ -5,7 +5,7 @@ as a parameter, unless the command line has asked for flags.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from enum import Enum
 from typing import ClassVar
 
@@ -23,6 +23,8 @@ _IN_PYTHON = {
     "proba": "proba=True",
 }
 _VALUES_IN_PYTHON = {"point": ".", "comma": ","}
+#: A message lists this many lines or values, and counts the rest.
+LISTED = 5
 
 
 class Spelling:
@@ -122,3 +124,18 @@ def printable(text: object, limit: int | None = None) -> str:
     if limit is not None and len(shown) > limit:
         shown = shown[:limit] + "…"
     return "".join(c if c.isprintable() and c != "⟦" else ascii(c)[1:-1] for c in shown)
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    return f"'{printable(text, limit)}'"
+
+
+def listed(items: Sequence[object], total: int | None = None) -> str:
+    shown = ", ".join(map(str, items[:LISTED]))
+    more = (total or len(items)) - LISTED
+    return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as "1 row", or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import Failure, InputError, listed as listed, quoted as quoted
 
 #: Rows that one process holds. A folder of Parquet files that workers read may have more.
 MAX_ROWS = 100_000_000
@@ -17,19 +17,6 @@ MAX_SHEET_CELLS = 50_000_000
 #: Cells that short rows leave out, past ten for each line. Each takes memory as if it were there.
 MAX_PADDING = 5_000_000
 MAX_CLASSES = 100
-
-#: A message lists this many lines or values, and counts the rest.
-LISTED = 5
-
-
-def quoted(text: object) -> str:
-    return f"'{printable(text, 60)}'"
-
-
-def listed(items: Sequence[object], total: int | None = None) -> str:
-    shown = ", ".join(map(str, items[:LISTED]))
-    more = (total or len(items)) - LISTED
-    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def numbered(word: str, numbers: Sequence[int], total: int | None = None) -> str:

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import LISTED, Failure, InputError
 from gcmpc.progress import notices
-from gcmpc.table.limits import LISTED, MAX_CLASSES, bad_table, listed, numbered, quoted
+from gcmpc.table.limits import MAX_CLASSES, bad_table, listed, numbered, quoted
 from gcmpc.table.values.cells import SHEET_ERRORS, Cells, SheetError, Written, normalise
 from gcmpc.table.values.columns import NUMBER, Column, Numbers, Reading, Text
 from gcmpc.table.values.meaning import ColumnReader, Locale
