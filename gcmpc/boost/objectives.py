@@ -42,9 +42,9 @@ class Objective:
             gradients = scores.narrow(bits) - truths
             hessians = self.runtime.constant(1 << scale.hessian, bits)
         else:
-            margins = self._margins(scores, COARSE)
-            negative, (smaller, hessians) = _read(scale.sigmoid_table(), COARSE, margins, bits)
-            chances = mpc.mux(negative, smaller, (1 << scale.gradient) - smaller)
+            blocks = self.runtime.blocks(scores.shape[1])
+            parts = [self._sigmoid(scores[:, rows], bits) for rows in blocks]
+            chances, hessians = mpc.concatenate(parts, axis=2)
             gradients = chances - (truths << scale.gradient)
         return mpc.stack([gradients, hessians.map(partial(np.broadcast_to, shape=truths.shape))])
 
@@ -84,6 +84,12 @@ class Objective:
         odds = self._margins(scores, MEDIUM)[-1]
         positive = truth.is_of_class(self.runtime, self.target, labels)[1]
         return Rated(counted, terms, Ranked(odds, positive, _chances(odds) if curve else None))
+
+    def _sigmoid(self, scores: Arithmetic, bits: int) -> Arithmetic:
+        """Each class's chance, and its hessian."""
+        margins, one = self._margins(scores, COARSE), 1 << self.scale.gradient
+        negative, (smaller, hessians) = _read(self.scale.sigmoid_table(), COARSE, margins, bits)
+        return mpc.stack([mpc.mux(negative, smaller, one - smaller), hessians])
 
     def _errors(self, scores: Arithmetic, labels: NDArray[Any]) -> dict[str, Arithmetic]:
         errors = scores - self.runtime.arithmetic(labels, scores.bits)

@@ -18,7 +18,8 @@ Piece = TypeVar("Piece")
 Job: TypeAlias = Iterator[None]
 
 #: What may be on its way before a party waits for an answer. One party can be two such windows
-#: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 100 ms.
+#: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 100 ms. A near
+#: peer gets a quarter, which saves memory.
 WINDOW_BYTES = SEND_AHEAD_BYTES // 4
 MAX_LAG = 256
 #: The most bytes that an OT itself takes.
@@ -77,7 +78,8 @@ class Link:
         A job starts on every turn. Each of its steps comes `lag` turns after the one that it
         answers, and a turn takes its steps in a fixed order, so messages are read as written.
         """
-        lag = min(max(WINDOW_BYTES // max(job_bytes, 1), 1), MAX_LAG, max(len(pieces), 1))
+        window = WINDOW_BYTES // (4 if self.channel.speed.round_trip < 1e-3 else 1)
+        lag = min(max(window // max(job_bytes, 1), 1), MAX_LAG, max(len(pieces), 1))
         running: list[deque[tuple[Job, bool]]] = [deque() for _ in range(lag)]
         turn = 0
         while turn < len(pieces) or any(running):

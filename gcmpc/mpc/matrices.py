@@ -18,6 +18,8 @@ from gcmpc.mpc.ring import Bits, Ring, Values
 PIECE_COEFFICIENTS = 1 << 16
 #: The ciphertexts that go together, or more while they have no more than so many coefficients.
 PASS_VECTORS, PASS_COEFFICIENTS = 16, 1 << 23
+#: The results that are made exact together, in one round trip.
+EXACT_VALUES = 1 << 22
 #: The most that a party holds for the hints of one pair of matrices.
 MAX_HINT_BYTES = 256e6
 
@@ -91,27 +93,32 @@ class MatrixPair:
     def total(self, for_peer: Values, for_own: Values) -> Values:
         """Shares of (vectors, outputs): the sum of both products, from the inputs of `encrypt`."""
         layout, (outputs, inputs) = self.layout, map(max, self._own, self._peers)
-        units = np.empty((len(for_own), outputs), Ring(layout.bits).dtype)
-        tops, each = np.empty(units.shape, np.bool_), layout.blocks(inputs) * layout.degree
-        together = max(PASS_COEFFICIENTS // (each * layout.limbs), PASS_VECTORS)
-        for part in slices(len(units), together * layout.depth):
-            self._fill(for_peer[part], for_own[part], units[part], tops[part])
-        return self.exact(units, tops)
+        results = np.empty((len(for_own), outputs), Ring(layout.bits).dtype)
+        each = layout.blocks(inputs) * layout.degree * layout.limbs
+        together = max(PASS_COEFFICIENTS // each, PASS_VECTORS)
+        for part in slices(len(results), together * layout.depth):
+            self._fill(for_peer[part], for_own[part], results[part])
+        return results
 
-    def _fill(self, for_peer: Values, for_own: Values, units: Values, tops: Bits) -> None:
+    def _fill(self, for_peer: Values, for_own: Values, results: Values) -> None:
         layout, received = self.layout, []
         secrets = self.encrypt(
             for_peer, for_own, lambda _, blocks: received.append(carry(blocks).astype(np.int32))
         )
         ciphertexts = received and Factors(np.concatenate(received, axis=2), self.owner.peak)
-        for groups in self.pieces(layout.groups(units.shape[1]), len(secrets)):
+
+        def split(groups: slice) -> tuple[Values, Bits]:
             shares = [self.helper.share(secrets, groups)] if self._peers[0] else []
             if ciphertexts:
                 shares.append(self.owner.share(ciphertexts, groups))
-            outputs = slice(groups.start * layout.height, groups.stop * layout.height)
-            vectors, count = units[:, outputs].shape
-            noisy = np.sum(shares, axis=0)[:, :vectors, :count]
-            units[:, outputs], tops[:, outputs] = self.split(noisy)
+            left = results.shape[1] - groups.start * layout.height
+            return self.split(np.sum(shares, axis=0)[:, : len(results), :left])
+
+        pieces = self.pieces(layout.groups(results.shape[1]), len(secrets))
+        for some in slices(len(pieces), EXACT_VALUES * len(pieces) // max(results.size, 1)):
+            units, tops = map(np.hstack, zip(*map(split, pieces[some]), strict=True))
+            first = pieces[some][0].start * layout.height
+            results[:, first : first + units.shape[1]] = self.exact(units, tops)
 
     def split(self, noisy: Wide) -> tuple[Values, Bits]:
         """A noisy share's whole units, and the top bit of its remainder."""
@@ -127,9 +134,7 @@ class MatrixPair:
         The noise plus a quarter is between 0 and half a unit. So the two remainders carry just if
         either has its top bit, and one OT gives shares of that.
         """
-        for part in slices(len(units), PASS_COEFFICIENTS // max(units.shape[1], 1)):
-            units[part] += either(self._link, Ring(self.layout.bits), tops[part])
-        return units
+        return units + either(self._link, Ring(self.layout.bits), tops)
 
     def _transfers(
         self,

@@ -52,6 +52,10 @@ class Runtime:
         assert isinstance(self.protocol, Pairwise)
         return self.protocol.links
 
+    def blocks(self, rows: int) -> list[slice]:
+        """Runs of rows that are small enough for the cache, unless the link makes rounds dear."""
+        return slices(rows, max(CHUNK_VALUES // 32, int(16 * self.protocol.round_ots())))
+
     def private(self, values: Any, owner: Any, kind: NumberType | None = None) -> Private:
         """The owner's bits, or its numbers rounded to `kind`. Of the others' only the shape counts.
 

@@ -174,7 +174,7 @@ def test_what_is_sent_ahead_fits_the_channel(bins):
         offers = np.cumsum([way == "sent" for way, _ in reader.lengths])
         reached = np.searchsorted(needs, offers, side="right") - 1
         assert (
-            link.WINDOW_BYTES / 8 < max(np.append(written, 0)[reached] - read) <= SEND_AHEAD_BYTES
+            link.WINDOW_BYTES / 32 < max(np.append(written, 0)[reached] - read) <= SEND_AHEAD_BYTES
         )
 
 

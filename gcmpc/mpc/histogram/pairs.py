@@ -6,6 +6,8 @@ must meet its own columns only once.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -57,8 +59,9 @@ def row_product(links: Sequence[Link], ring: Ring, columns: Columns) -> Callable
             own = values if link is next(iter(parts)) else values * (owners != link.me)
             return ring.of(parts[link](own[:, np.isin(owners, list(pairs[link].bins))]))
 
-        total = np.zeros((len(values), columns.own.shape[1]), ring.dtype)
-        return sum(together(list(parts), on), total)
+        if not parts:
+            return np.zeros((len(values), columns.own.shape[1]), ring.dtype)
+        return reduce(iadd, together(list(parts), on))
 
     return product
 
