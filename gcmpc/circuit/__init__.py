@@ -14,6 +14,7 @@ from gcmpc.circuit.language.functions import (
     broadcast_to as broadcast_to,
     concatenate as concatenate,
     divide as divide,
+    elementwise as elementwise,
     from_bits as from_bits,
     from_bytes as from_bytes,
     lookup as lookup,
@@ -33,9 +34,9 @@ from gcmpc.circuit.language.number_types import (
     NumberType as NumberType,
     UInt as UInt,
 )
+from gcmpc.circuit.language.report import Stats as Stats
 from gcmpc.circuit.language.secret import Secret as Secret
 from gcmpc.circuit.language.share import Share as Share
 from gcmpc.circuit.language.statistics import quantile as quantile
-from gcmpc.circuit.language.stats import Stats as Stats
 
 numpy_calls.register()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit
-from gcmpc.circuit.language.stats import estimate_bytes
+from gcmpc.circuit.language.report import estimate_bytes
 from gcmpc.joining import opening
 from gcmpc.joining.rows import NAME_BYTES
 from gcmpc.joining.tally import JoinedBins, Tally

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit
-from gcmpc.circuit.language.ports import mask_name
+from gcmpc.circuit.language.builder import mask_name
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.circuits import as_wired, fresh_masks
 from gcmpc.mpc.histogram import Columns, Histogram, Report

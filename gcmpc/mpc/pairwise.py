@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit, NumberType, UInt
-from gcmpc.circuit.language.ports import mask_name
+from gcmpc.circuit.language.builder import mask_name
 from gcmpc.errors import for_two
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import division, lattice_products, products

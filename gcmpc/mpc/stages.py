@@ -15,8 +15,7 @@ import numpy as np
 from gcmpc.circuit import Circuit
 from gcmpc.circuit.compile import words
 from gcmpc.circuit.compile.graph import InputNode, Node
-from gcmpc.circuit.compile.parts import SOURCES, part_of, share_name
-from gcmpc.circuit.compile.plan import Plan
+from gcmpc.circuit.compile.plan import SOURCES, Plan, part_of, share_name
 from gcmpc.circuit.compile.pruning import Step
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language.encoding import Array

@@ -12,13 +12,11 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-from gcmpc.circuit import Circuit, UInt
+from gcmpc.circuit import Circuit, UInt, elementwise
 from gcmpc.circuit.compile.clear import evaluate
-from gcmpc.circuit.compile.netlist import Netlist, Word
+from gcmpc.circuit.compile.netlist import Netlist, Word, in_one, in_pieces
 from gcmpc.circuit.compile.plan import Plan
-from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.circuit.recipes import aes
-from gcmpc.circuit.recipes.words import in_one, in_pieces
 from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.matching.blocks import sort_order

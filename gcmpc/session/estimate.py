@@ -5,7 +5,7 @@ from math import comb
 from typing import NamedTuple
 
 from gcmpc.circuit.compile.plan import Plan
-from gcmpc.circuit.language.stats import estimate_bytes
+from gcmpc.circuit.language.report import estimate_bytes
 from gcmpc.mpc import bmr
 from gcmpc.mpc.stages import Stage, stages_on
 from gcmpc.net.meter import Cost

@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 
 from gcmpc.circuit import Circuit, Share
 from gcmpc.circuit.language import encoding, share
+from gcmpc.circuit.language.builder import SHARED
 from gcmpc.circuit.language.encoding import Array
-from gcmpc.circuit.language.ports import SHARED
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.circuits import as_wired

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.circuit import Secret
+from gcmpc.circuit import Secret, elementwise
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
-from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.circuit.recipes import digits, tables
 
 

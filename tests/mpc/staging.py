@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from gcmpc.circuit.compile.parts import part_of
+from gcmpc.circuit.compile.plan import part_of
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.stages import Stage, run_circuit
 from gcmpc.roles import other

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gcmpc import Circuit, Int, UInt
-from gcmpc.circuit.compile.parts import part_of
+from gcmpc.circuit.compile.plan import part_of
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import bmr
 from gcmpc.mpc.pairwise import Pairwise

@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from gcmpc.circuit import Circuit, UInt
-from gcmpc.circuit.language.elementwise import elementwise
+from gcmpc.circuit import Circuit, UInt, elementwise
 from gcmpc.tree import criteria
 from gcmpc.tree.growing import circuits
 

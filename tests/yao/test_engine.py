@@ -9,7 +9,7 @@ import pytest
 import gcmpc
 from gcmpc import Circuit, Int, UInt
 from gcmpc.circuit.compile import plan
-from gcmpc.circuit.language.stats import estimate_bytes
+from gcmpc.circuit.language.report import estimate_bytes
 from gcmpc.errors import PeerError
 from gcmpc.kernel import available_backends, backend
 from gcmpc.kernel.randomness import Randomness

@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.boost.arithmetic import OF_DIFFERENCE, OF_HESSIANS, Integers, Penalties, Scale
-from gcmpc.circuit import Bit, Secret, UInt, concatenate, where
-from gcmpc.circuit.compile.netlist import ZERO, Literal, Netlist, Word
-from gcmpc.circuit.language.elementwise import elementwise
+from gcmpc.circuit import Bit, Secret, UInt, concatenate, elementwise, where
+from gcmpc.circuit.compile.netlist import ZERO, Literal, Netlist, Word, constant
 from gcmpc.circuit.recipes import logic, sums
-from gcmpc.circuit.recipes.words import constant
 from gcmpc.errors import ProtocolError
 from gcmpc.mpc import Arithmetic, Runtime, SharingCircuit
 from gcmpc.mpc.link import slices

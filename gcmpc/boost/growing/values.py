@@ -10,9 +10,18 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from gcmpc.boost.arithmetic import BASE_CAP, Scale
-from gcmpc.circuit import Int, Secret, UInt, concatenate, maximum, minimum, stack, where
+from gcmpc.circuit import (
+    Int,
+    Secret,
+    UInt,
+    concatenate,
+    elementwise,
+    maximum,
+    minimum,
+    stack,
+    where,
+)
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
-from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.circuit.recipes import digits, sums
 from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import ROLES, Parties, Role

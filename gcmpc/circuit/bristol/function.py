@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from gcmpc.circuit.bristol.reader import GateList, read_gates
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word, resized
 from gcmpc.circuit.language import logic
 from gcmpc.circuit.language.secret import Operand, Secret, to_values
 from gcmpc.circuit.language.value import on_codes
 from gcmpc.circuit.origin import mistake
-from gcmpc.circuit.recipes.words import resized
 from gcmpc.stored import FilePath
 
 

@@ -15,8 +15,7 @@ from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 from gcmpc.circuit.compile.words import Words, unpack
-from gcmpc.circuit.language.builder import Circuit
-from gcmpc.circuit.language.ports import Port
+from gcmpc.circuit.language.builder import Circuit, Port
 from gcmpc.circuit.origin import ProgramError
 from gcmpc.errors import Failure
 from gcmpc.stored import FilePath, writing

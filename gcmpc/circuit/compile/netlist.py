@@ -1,5 +1,6 @@
 """Gate lists for one lane, with constants folded and equal gates shared as they are written."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 #: Twice a wire's number, plus 1 if it is inverted. So NOT is `literal ^ 1`, and costs no gate.
@@ -72,3 +73,30 @@ class ShallowNetlist(Netlist):
         for is_and, left, right in self.gates[len(self._depths) - 1 - self.inputs :]:
             self._depths.append(max(self._depths[left >> 1], self._depths[right >> 1]) + is_and)
         return self._depths[literal >> 1]
+
+
+def unchanged(net: Netlist, *words: Word) -> list[Word]:
+    return list(words)
+
+
+def resized(word: Sequence[Literal], width: int) -> Word:
+    """The low `width` bits, with the sign repeated as needed."""
+    return [*word[:width], *[word[-1]] * (width - len(word))]
+
+
+def aligned(a: Word, b: Word) -> tuple[Word, Word]:
+    width = max(len(a), len(b))
+    return resized(a, width), resized(b, width)
+
+
+def constant(number: int, width: int) -> Word:
+    return [(number >> i) & 1 for i in range(width)]
+
+
+def in_pieces(word: Word, width: int) -> list[Word]:
+    """The highest piece first, as bytes are written."""
+    return [word[stop - width : stop] for stop in range(len(word), 0, -width)]
+
+
+def in_one(pieces: Sequence[Word]) -> Word:
+    return [bit for piece in reversed(pieces) for bit in piece]

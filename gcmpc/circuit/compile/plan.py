@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
+from msgspec.structs import replace
 
 from gcmpc.circuit.compile import graph
 from gcmpc.circuit.compile.graph import ConstantNode, Graph, InputNode, JoinNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
+from gcmpc.circuit.compile.netlist import Netlist
 from gcmpc.circuit.compile.pruning import Read, Step, needed_steps
+from gcmpc.roles import ROLES, Parties
 
 #: The kernel works on so many lanes at once.
 TILE_LANES = 8
@@ -22,7 +25,9 @@ MAX_DEMANDS = 64
 #: lanes, as those of a sum do, are not counted: they are few in any case.
 MAX_DEMAND_DEPTH = 4
 
-_ALONE, _LATE = {JoinNode, graph.SortNode}, {InputNode, ConstantNode}
+#: The nodes that read nothing, and that any part of a plan can run again.
+SOURCES = InputNode, ConstantNode
+_ALONE = JoinNode, graph.SortNode
 
 
 def chunk_lanes(rows: int) -> int:
@@ -155,7 +160,7 @@ def _in_running_order(steps: list[Step]) -> list[Step]:
             ordered.update(dict.fromkeys(outputs[step]))
 
     for step in steps:
-        if step not in ordered and type(step.node) not in _LATE:
+        if step not in ordered and type(step.node) not in SOURCES:
             place(step)
     return list(ordered)
 
@@ -222,3 +227,53 @@ def _is_partition(parts: list[Selection], lanes: int) -> bool:
     for part in parts:
         covered[part.index()] = True
     return bool(covered.all())
+
+
+def share_name(role: str, output: str) -> str:
+    """No name of a program's has an equals sign."""
+    return f"{role}={output}"
+
+
+def part_of(plan: Plan, first: int, stop: int, roles: Parties = ROLES) -> Plan:
+    """A stretch of a plan as a plan of its own, so that another back end can run it.
+
+    A result that a later stretch reads is an output, which must stay in XOR shares. It comes in
+    again as an input of each role.
+    """
+    own = dict.fromkeys(plan.steps[first:stop])
+    copies: dict[Step, Step] = {}
+    steps: list[Step] = []
+    for step in own:
+        if isinstance(step.node, SOURCES):
+            continue
+        for source in (read.step for read in step.reads if read.step not in copies):
+            steps += [source] if isinstance(source.node, SOURCES) else _entering(source, roles)
+            copies[source] = steps[-1]
+        reads = tuple(replace(read, step=copies[read.step]) for read in step.reads)
+        steps.append(copies.setdefault(step, replace(step, reads=reads)))
+        if plan.last_reader.get(step, step) not in own:
+            whole = _whole(copies[step])
+            operand = graph.Operand(step.node, whole.rows, whole.lanes)
+            name = f"={step.node.number}"
+            node = OutputNode(0, step.lanes, None, name, "shared", operand, step.rows)
+            steps.append(Step(node, step.rows, step.lanes, (whole,)))
+    return Plan(steps)
+
+
+def _whole(step: Step) -> Read:
+    return Read(step, tuple(range(step.rows)), Selection(step.lanes))
+
+
+def _entering(step: Step, roles: Parties) -> list[Step]:
+    rows, lanes, name = step.rows, step.lanes, f"={step.node.number}"
+    nodes = (InputNode(0, lanes, None, share_name(role, name), role, rows) for role in roles)
+    shares, trace = [Step(node, rows, lanes) for node in nodes], _xor(rows, len(roles))
+    node, block = graph.GateNode(0, lanes, None, trace, ()), trace.block((1 << rows) - 1)
+    return [*shares, Step(node, rows, lanes, tuple(map(_whole, shares)), block)]
+
+
+@lru_cache(maxsize=64)
+def _xor(width: int, count: int) -> graph.Trace:
+    net = Netlist(count * width)
+    places = (map(net.input, range(place, net.inputs, width)) for place in range(width))
+    return graph.Trace(net, [reduce(net.xor, shares) for shares in places])

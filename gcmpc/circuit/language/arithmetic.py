@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.compile.netlist import ZERO
+from gcmpc.circuit.compile.netlist import ZERO, resized
 from gcmpc.circuit.language import arranging, floats, logic, value
 from gcmpc.circuit.language.number_types import Bytes, Fixed, Int
 from gcmpc.circuit.language.value import Value, aligned, commuted, computed, integer
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import division, sums
-from gcmpc.circuit.recipes.words import resized
 
 #: The fewest fraction bits of a quotient from `/`.
 QUOTIENT_FRACTION = 16

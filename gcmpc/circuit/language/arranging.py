@@ -6,10 +6,10 @@ from itertools import accumulate
 import numpy as np
 
 from gcmpc.circuit import limits
+from gcmpc.circuit.compile.netlist import resized
 from gcmpc.circuit.language import logic
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.value import Value, aligned, common_graph, keep_bit
-from gcmpc.circuit.recipes.words import resized
 
 
 def flattened(parts: Sequence[Value]) -> Value:

@@ -5,6 +5,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -18,15 +19,38 @@ from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language import encoding, ratios, value
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import Float, NumberType, UInt, check_type
-from gcmpc.circuit.language.ports import SHARED, Port, as_json, mask_name
+from gcmpc.circuit.language.report import Stats, estimate_bytes, gates_by_line
 from gcmpc.circuit.language.secret import Operand, Secret, to_value
-from gcmpc.circuit.language.stats import Stats, estimate_bytes, gates_by_line
 from gcmpc.circuit.origin import ProgramError, mistake
 from gcmpc.errors import InputError, for_two, printable
 from gcmpc.roles import OWNERS, ROLES
 
 #: `program(c, **parameters)` declares inputs and outputs on the circuit that it is given.
 Program: TypeAlias = Callable[..., object]
+#: The owner, or the receiver, of a secret that the parties hold in halves.
+SHARED = "shared"
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input and its owner, or an output and who sees it: a role, "both" or "shared"."""
+
+    type: NumberType
+    shape: Shape
+    party: str
+
+
+def mask_name(output: str, role: str) -> str:
+    """The input that is a party's fresh share of an output."""
+    return f"{output}.share" + f".{role}" * (role != "a")
+
+
+def as_json(ports: dict[str, Port], party: str) -> dict[str, dict[str, object]]:
+    """`party` is the key for that: "owner" or "to"."""
+    return {
+        name: {"type": str(port.type), "shape": port.shape, party: port.party}
+        for name, port in ports.items()
+    }
 
 
 class AbsentPartyError(InputError):

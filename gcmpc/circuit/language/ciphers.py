@@ -1,11 +1,11 @@
 """The functions of `gcmpc.crypto`."""
 
+from gcmpc.circuit.compile.netlist import in_pieces
 from gcmpc.circuit.language.number_types import Bytes
 from gcmpc.circuit.language.secret import Operand, Secret, is_secret, to_values
 from gcmpc.circuit.language.value import constant, on_codes
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import aes, sha256 as sha
-from gcmpc.circuit.recipes.words import in_pieces
 
 _BLOCK = 64  # SHA-256's, in bytes
 

@@ -3,11 +3,10 @@
 from functools import partial, reduce
 
 from gcmpc.circuit.compile.graph import Recipe
-from gcmpc.circuit.compile.netlist import ZERO
+from gcmpc.circuit.compile.netlist import ZERO, resized
 from gcmpc.circuit.language.number_types import Bit, Float, NumberType
 from gcmpc.circuit.language.value import Value, apply, commuted, on_codes
 from gcmpc.circuit.recipes import floats
-from gcmpc.circuit.recipes.words import resized
 
 _LAYOUTS = {32: floats.FloatLayout(8, 24), 64: floats.FloatLayout(11, 53)}
 

@@ -3,18 +3,20 @@
 Where no operand is secret, most give NumPy's own result, so a loop may start from plain numbers.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, wraps
 from typing import Any, ParamSpec
 
 import numpy as np
 
 from gcmpc.circuit import limits
+from gcmpc.circuit.compile.graph import Recipe
+from gcmpc.circuit.compile.netlist import Netlist, Word
 from gcmpc.circuit.language import arranging, logic, ratios, secret, sorting
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import Bytes, Fixed, NumberType, UInt, check_type
 from gcmpc.circuit.language.secret import Operand, Secret, is_secret, to_secrets, to_values
-from gcmpc.circuit.language.value import Value, computed
+from gcmpc.circuit.language.value import Value, computed, on_codes
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes.logic import join
 
@@ -177,3 +179,18 @@ def from_bytes(array: Operand) -> Secret:
         raise mistake("from_bytes takes an array of numbers from 0 to 255", hint)
     single = logic.wrap(held, Bytes(1))
     return Secret(logic.join_bytes(*(single[..., i] for i in range(held.shape[-1]))))
+
+
+def elementwise(recipe: Recipe, operands: Sequence[Secret], *parameters: Hashable) -> list[Secret]:
+    """A protocol's own gate list, on each element of the unsigned operands, which broadcast.
+
+    `recipe(net, words, *parameters)` gives the words of one element. No word has a sign bit. One
+    long list streams through the cache, where many small operations would each hold their results.
+    """
+    return list(map(Secret, on_codes(_unsigned, to_values(operands), None, recipe, parameters)))
+
+
+def _unsigned(net: Netlist, *arguments: Any) -> list[Word]:
+    *words, recipe, parameters = arguments
+    results: list[Word] = recipe(net, [word[:-1] for word in words], *parameters)
+    return results

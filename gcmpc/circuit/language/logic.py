@@ -4,12 +4,12 @@ from functools import partial
 
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Recipe
-from gcmpc.circuit.compile.netlist import ZERO
+from gcmpc.circuit.compile.netlist import ZERO, resized
 from gcmpc.circuit.language import floats, value
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType
 from gcmpc.circuit.language.value import Value, aligned, commuted, computed, integer, keep_bit
 from gcmpc.circuit.origin import mistake
-from gcmpc.circuit.recipes import logic, words
+from gcmpc.circuit.recipes import logic
 
 
 def alike(*values: Value) -> list[Value]:
@@ -155,7 +155,7 @@ def reinterpret(a: Value, target: NumberType) -> Value:
     """The stored integer's low bits, read as the target type."""
     if a.high <= target.high and target.low <= a.low:
         return a.with_type(target)
-    return value.of_type(a.graph, a.bundle.with_bits(words.resized(a.bits, target.bits)), target)
+    return value.of_type(a.graph, a.bundle.with_bits(resized(a.bits, target.bits)), target)
 
 
 def bit(a: Value, place: int) -> Value:

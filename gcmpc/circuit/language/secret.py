@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gcmpc.circuit.compile.graph import Graph
+from gcmpc.circuit.compile.netlist import in_pieces
 from gcmpc.circuit.language import (
     arithmetic,
     arranging,
@@ -29,7 +30,6 @@ from gcmpc.circuit.language.encoding import Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Float, Int, NumberType, UInt, check_type
 from gcmpc.circuit.language.value import Value
 from gcmpc.circuit.origin import SecretUseError, mistake, misuse
-from gcmpc.circuit.recipes.words import in_pieces
 
 #: A secret, a public number or array, or a list of either.
 Operand: TypeAlias = Any

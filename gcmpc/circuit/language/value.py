@@ -13,13 +13,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gcmpc.circuit import limits
+from gcmpc.circuit.compile import netlist
 from gcmpc.circuit.compile.graph import Bundle, Graph, Recipe
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal
 from gcmpc.circuit.language import byte_strings, encoding, number_types
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType, UInt
 from gcmpc.circuit.origin import mistake, origin
-from gcmpc.circuit.recipes import words
 from gcmpc.errors import printable
 from gcmpc.progress import notices
 
@@ -86,7 +86,7 @@ class Value(Struct, eq=False):
             self.number()
         width, bits = number_types.signed_width(low, high), bundle.bits
         if low == high:
-            bundle = bundle.with_bits(words.constant(low, width))
+            bundle = bundle.with_bits(netlist.constant(low, width))
         else:
             sign = ZERO if low >= 0 else ONE if high < 0 else bits[min(width, len(bits)) - 1]
             if len(bits) != width or bits[-1] != sign:
@@ -146,7 +146,7 @@ class Value(Struct, eq=False):
 
     def declared(self) -> Bundle:
         """The bits as its type lays them out."""
-        return self.bundle.with_bits(words.resized(self.bits, self.type.bits))
+        return self.bundle.with_bits(netlist.resized(self.bits, self.type.bits))
 
 
 def of_type(graph: Graph, bundle: Bundle, number_type: NumberType) -> Value:
@@ -165,7 +165,7 @@ def integer(graph: Graph, number: int) -> Value:
 def _integer(number: int) -> tuple[Bundle, NumberType, Array]:
     width = number_types.signed_width(number, number)
     number_type = number_types.narrowest(width, number < 0, None)
-    bundle = Bundle(None, tuple(words.constant(number, width)), _ONE_LANE)
+    bundle = Bundle(None, tuple(netlist.constant(number, width)), _ONE_LANE)
     return bundle, number_type, np.array(number, dtype=object)
 
 
@@ -229,7 +229,7 @@ def _with_exact(binary: Value, stored: Array, denominator: int, *, is_decimal: b
 
 def with_ratio(binary: Value, exact: Ratio) -> Value:
     """Both forms go on one node, so that whatever moves the elements of one moves both."""
-    own, other = apply(words.unchanged, binary, exact.numerator)
+    own, other = apply(netlist.unchanged, binary, exact.numerator)
     numerator = replace(exact.numerator, bundle=other)
     return replace(binary, bundle=own, ratio=replace(exact, numerator=numerator))
 

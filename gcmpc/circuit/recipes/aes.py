@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from operator import xor
 
-from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word
-from gcmpc.circuit.recipes.words import constant, in_one, in_pieces, resized
+from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word, constant, in_one, in_pieces, resized
 
 
 def _double(x: int) -> int:

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, constant
 from gcmpc.circuit.recipes.logic import all_of
 from gcmpc.circuit.recipes.sums import Weights, accumulate, borrows, total
-from gcmpc.circuit.recipes.words import constant
 
 
 def any_of(net: Netlist, bits: Sequence[Literal]) -> Literal:

@@ -1,8 +1,7 @@
 """Restoring division that rounds down. A zero divisor gives the quotient 0 and leaves the rest."""
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, resized
 from gcmpc.circuit.recipes.sums import borrows, negate_if, total, weigh
-from gcmpc.circuit.recipes.words import resized
 
 
 def divide(net: Netlist, a: Word, b: Word, may_be_zero: bool) -> list[Word]:

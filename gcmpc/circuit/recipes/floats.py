@@ -6,11 +6,10 @@ as its bits, and so do the results, with no sign bit added.
 
 from typing import NamedTuple
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, constant, resized
 from gcmpc.circuit.recipes import digits, logic, sums
 from gcmpc.circuit.recipes.digits import any_of, either, masked, normalised, tally
 from gcmpc.circuit.recipes.logic import all_of, is_less
-from gcmpc.circuit.recipes.words import constant, resized
 
 
 class FloatLayout(NamedTuple):

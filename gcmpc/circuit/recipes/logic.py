@@ -5,9 +5,17 @@ from functools import reduce
 from itertools import combinations
 from typing import Any
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import (
+    ONE,
+    ZERO,
+    Literal,
+    Netlist,
+    Word,
+    aligned,
+    in_one,
+    resized,
+)
 from gcmpc.circuit.recipes.sums import borrows
-from gcmpc.circuit.recipes.words import aligned, in_one, resized
 
 
 def all_of(net: Netlist, bits: Sequence[Literal]) -> Literal:

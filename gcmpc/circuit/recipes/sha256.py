@@ -3,9 +3,8 @@
 from collections import defaultdict
 from functools import reduce
 
-from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word
+from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word, constant, in_one, in_pieces, resized
 from gcmpc.circuit.recipes.sums import Weights, accumulate, majority, total
-from gcmpc.circuit.recipes.words import constant, in_one, in_pieces, resized
 
 
 def _root_bits(number: int, degree: int) -> int:

@@ -57,7 +57,7 @@ def export(
 ) -> None:
     """Write a program as a Bristol Fashion file."""
     from gcmpc.circuit.bristol.writer import widths, write_bristol
-    from gcmpc.circuit.language.ports import as_json
+    from gcmpc.circuit.language.builder import as_json
     from gcmpc.cli.programs.loading import load
     from gcmpc.stored import check_writable
 
@@ -75,7 +75,7 @@ def export(
 
 
 def _show_export(result: Result) -> str:
-    from gcmpc.circuit.language.ports import describe
+    from gcmpc.circuit.language.report import describe
 
     ports = [
         f"  {name} is {printable(port['name'])}: {describe(port)}"

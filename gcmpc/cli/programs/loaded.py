@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 
 from gcmpc.circuit import Bytes, Circuit, Share, UInt, read_bristol
 from gcmpc.circuit.bristol.reader import MAX_VALUES
+from gcmpc.circuit.language.builder import SHARED, Port
 from gcmpc.circuit.language.encoding import Array, as_values
-from gcmpc.circuit.language.ports import SHARED, Port
 from gcmpc.cli.driver import Seat
 from gcmpc.cli.programs import values
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.circuit import UInt, stack, where
+from gcmpc.circuit import UInt, elementwise, stack, where
 from gcmpc.circuit.compile.netlist import Netlist, Word
-from gcmpc.circuit.language.elementwise import elementwise
 from gcmpc.errors import ProtocolError
 from gcmpc.forest.trees import FRACTION_BITS, FRACTION_SCALE
 from gcmpc.mpc import SharingCircuit

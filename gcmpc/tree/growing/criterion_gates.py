@@ -10,9 +10,8 @@ from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, Word, constant
 from gcmpc.circuit.recipes import digits, logic, sums, tables
-from gcmpc.circuit.recipes.words import constant
 from gcmpc.tree.criteria import (
     GINI_TERMS,
     LOG_FRACTION_BITS,

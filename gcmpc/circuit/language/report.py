@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from gcmpc.circuit.compile.plan import Plan
-from gcmpc.circuit.language import ports
 from gcmpc.circuit.origin import SourceLine
 from gcmpc.errors import printable
 
@@ -49,7 +48,7 @@ class Stats(Mapping[str, Any]):
         titles = "AND gates", "XOR gates", "AND depth", "bytes"
         totals = [[title, f"{self[title.lower().replace(' ', '_')]:,}"] for title in titles]
         declared = [
-            f"{side:<6} {printable(name)}: {ports.describe(port)}"
+            f"{side:<6} {printable(name)}: {describe(port)}"
             for side in ("input", "output")
             for name, port in self[f"{side}s"].items()
         ]
@@ -93,3 +92,9 @@ def estimate_bytes(plan: Plan) -> int:
 def _aligned(rows: list[list[str]]) -> list[str]:
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]
+
+
+def describe(port: dict[str, object]) -> str:
+    shape = f", shape {port['shape']}" if port["shape"] else ""
+    party = f"to {port['to']}" if "to" in port else f"from {port['owner']}"
+    return f"{port['type']}{shape}, {party}"
