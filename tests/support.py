@@ -218,7 +218,7 @@ def run_clis(*commands, **options):
 
 def make_parties(folder, names=("alice", "bob")):
     """Write keys and cards with free ports, and return each party's PEERS arguments in order."""
-    from gcmpc.net.keys.identity import Identity
+    from gcmpc.net.keys import Identity
 
     for name in names:
         Identity.generate(name, f"127.0.0.1:{free_port()}").save(Path(folder, name))

@@ -18,8 +18,7 @@ from gcmpc.bp import Network, files, load_schema
 from gcmpc.bp.vertical.model import VERTICAL_SHARE
 from gcmpc.disclosure.ledger import LEDGER_FILE
 from gcmpc.errors import InputError
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.scorecard import card, model as scorecard, training
 from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE
 from gcmpc.tree.model import MODEL_FILE

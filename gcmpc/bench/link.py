@@ -15,8 +15,7 @@ from gcmpc.bench.harness import (
     tcp_pair,
 )
 from gcmpc.bench.report import Row
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.net.transport import tls
 from gcmpc.session import Session
 from gcmpc.session.launcher import Parent, Task, run_processes

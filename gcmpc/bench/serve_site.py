@@ -19,7 +19,7 @@ import numpy as np
 
 from gcmpc.bench.relay import Relay
 from gcmpc.net.address import Address, bind
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Identity
 from gcmpc.net.speed import LinkSpeed
 
 COLUMNS, TRAINING_ROWS, BATCH_ROWS = 10, 5000, 100_000

@@ -25,8 +25,7 @@ from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.schemes import SharedScheme, scheme_named
 from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.session.checkpoint import Saved
-from gcmpc.session.saving import Id, Stamp
+from gcmpc.session.saving import Id, Saved, Stamp
 from gcmpc.stored import FilePath, Format, damaged, reading
 from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.vertical.audit import Audit

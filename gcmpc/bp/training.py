@@ -23,9 +23,8 @@ from gcmpc.errors import Failure, InputError
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import notices
 from gcmpc.session import Session
-from gcmpc.session.checkpoint import Checkpoint
 from gcmpc.session.estimate import forecasting
-from gcmpc.session.saving import Stamp, save_together
+from gcmpc.session.saving import Checkpoint, Stamp, save_together
 from gcmpc.sharing import Party
 from gcmpc.stored import FilePath, check_writable, damaged, drafted
 from gcmpc.vertical import audit

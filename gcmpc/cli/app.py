@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gcmpc.cli.guard import guarded
-from gcmpc.cli.options import option_groups
+from gcmpc.cli.guard import guarded, option_groups
 from gcmpc.version import VERSION
 
 #: Modules of this package, in the order of the help. Each has `app = typer.Typer(...)`: with a

@@ -7,13 +7,13 @@ text of the result. Whatever can be refused belongs in `prepare`, so that the pe
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from gcmpc.cli import output, terminal
 from gcmpc.cli.log import Entry, logged
-from gcmpc.cli.options import Peers
+from gcmpc.cli.options import Peers, Seat as Seat
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.interrupts import Interrupted
@@ -26,52 +26,6 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 Job: TypeAlias = Callable[["Session"], Result]
-
-
-@dataclass
-class Seat:
-    """What `prepare` knows of the party that it prepares. `Seat()` is one that works alone."""
-
-    name: str = "a"
-    #: Every party's name: sorted, or under --local in the order of the command line.
-    names: Sequence[str] = ("a",)
-    local: bool = False
-    #: None until the parties have met, unless --role, --local or `claim_role` settles it.
-    role: Role | None = None
-    #: Under --local, the name of a command that takes no third party.
-    for_two: str = ""
-
-    @property
-    def index(self) -> int:
-        return self.names.index(self.name)
-
-    def own(self, option: str, values: Sequence[Value] | None) -> Value:
-        """This party's value of an option that --local takes once for each party."""
-        count = len(self.names) if self.local else 1
-        if self.for_two and len(values or ()) > 2:
-            raise for_two(self.for_two, roles_of(len(values or ())))
-        if values and len(values) == count:
-            return values[self.index if self.local else 0]
-        times = values and f"given {len(values)} time{'s' * (len(values) > 1)}"
-        rule = f"--local takes it {count} times, once for each party, a's first."
-        hint = rule if self.local else "Give it once, for this party."
-        raise InputError(f"{option} is {times or 'missing'}", hint)
-
-    def own_if_given(self, option: str, values: Sequence[Value] | None) -> Value | None:
-        return self.own(option, values) if values else None
-
-    def mine(self, values: Sequence[str] | None) -> list[str]:
-        """Under --local, the values marked as this party's (`a:class`), and those with no mark."""
-        if not self.local:
-            return list(values or ())
-        others = tuple(f"{name}:" for name in self.names if name != self.name)
-        return [v.removeprefix(f"{self.name}:") for v in values or () if not v.startswith(others)]
-
-    def claim_role(self, role: Role, source: object) -> None:
-        """Insist on the role that `source`, such as a model's file, was made for."""
-        if not self.local and self.role not in (None, role):
-            raise InputError(f"{source} is for role {role}, not {self.role}", "Leave out --role.")
-        self.role = role
 
 
 Prepare: TypeAlias = Callable[[Seat], Job]

@@ -5,15 +5,20 @@ Every parameter of type `Path` counts, and so do PROGRAM, a cluster's TLS files,
 """
 
 import functools
+import inspect
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import Field, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
+
+from typer import Option
 
 from gcmpc.cli.log import Entry
+from gcmpc.settings import Setting
 
 #: What a command reads of a folder that it is given.
 _MEMBERS = (".parquet", ".parq", ".pq", ".model", ".share")
@@ -61,3 +66,51 @@ def _members(folder: Path) -> list[Path]:
         found = [file for file in folder.iterdir() if file.suffix.lower() in _MEMBERS]
         return found + [file for below in folder.glob("*=*") for file in _members(below)]
     return []
+
+
+def option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with the flat signature that Typer needs. `app.py` applies this to each."""
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        _called(command, values)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in _options(command)]
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
+
+
+def _options(group: Any) -> list[inspect.Parameter]:
+    """Its own, and then those of the groups in it."""
+    own = inspect.signature(group).parameters.values()
+    groups = [p.annotation for p in own if is_dataclass(p.annotation)]
+    declared = {p.name: p.default for p in own}
+    if is_dataclass(group):
+        groups.reverse()  # a subclass's come before the more general ones
+        declared = {each.name: each for each in fields(group)}
+    plain = [_as_option(p, declared[p.name]) for p in own if not is_dataclass(p.annotation)]
+    return plain + [inner for each in groups for inner in _options(each)]
+
+
+def _called(group: Any, values: dict[str, Any]) -> Any:
+    given = {
+        name: _called(p.annotation, values) if is_dataclass(p.annotation) else values[name]
+        for name, p in inspect.signature(group).parameters.items()
+    }
+    return group(**given)
+
+
+def _as_option(parameter: inspect.Parameter, declared: object) -> inspect.Parameter:
+    kind, *notes = get_args(parameter.annotation) or [None]
+    name = f"--{parameter.name.replace('_', '-')}"  # which also keeps a flag from having a --no-
+    if isinstance(declared, Field) and "setting" in declared.metadata:
+        kind, notes = parameter.annotation, [declared.metadata["setting"]]
+        name = declared.metadata["name"] or name
+        parameter = parameter.replace(default=declared.default)
+    for setting in (note for note in notes if isinstance(note, Setting)):
+        if isinstance(setting.allowed, tuple):
+            kind = Literal[setting.allowed]
+        note = Option(name, metavar=setting.metavar, help=setting.help, case_sensitive=False)
+        parameter = parameter.replace(annotation=Annotated[kind, note])
+    return parameter

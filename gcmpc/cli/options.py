@@ -4,17 +4,20 @@ A parameter's default is `option(...)` or `flag(...)`, or its type is annotated 
 with Typer's own `Option`. A parameter whose type is a dataclass stands for all of its fields.
 """
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import Field, dataclass, field, fields, is_dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
-from typer import Option
-
+from gcmpc.errors import InputError, for_two, printable
+from gcmpc.progress import notices
+from gcmpc.roles import Role, roles_of
 from gcmpc.settings import Setting
 
+if TYPE_CHECKING:
+    from gcmpc.table import Table, TableOptions
+
+Value = TypeVar("Value")
 #: Of an option that may be repeated, or that --local takes once for each party.
 Texts: TypeAlias = list[str] | None
 Json = Annotated[bool, Setting("Print the result as one JSON object.")]
@@ -67,49 +70,114 @@ class Peers:
         return bool(self.key or self.peer or self.local)
 
 
-def option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """The command with the flat signature that Typer needs. `app.py` applies this to each."""
+@dataclass
+class Seat:
+    """What `prepare` knows of the party that it prepares. `Seat()` is one that works alone."""
 
-    @functools.wraps(command)
-    def expanded(**values: Any) -> None:
-        _called(command, values)
+    name: str = "a"
+    #: Every party's name: sorted, or under --local in the order of the command line.
+    names: Sequence[str] = ("a",)
+    local: bool = False
+    #: None until the parties have met, unless --role, --local or `claim_role` settles it.
+    role: Role | None = None
+    #: Under --local, the name of a command that takes no third party.
+    for_two: str = ""
 
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in _options(command)]
-    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return expanded
+    @property
+    def index(self) -> int:
+        return self.names.index(self.name)
+
+    def own(self, option: str, values: Sequence[Value] | None) -> Value:
+        """This party's value of an option that --local takes once for each party."""
+        count = len(self.names) if self.local else 1
+        if self.for_two and len(values or ()) > 2:
+            raise for_two(self.for_two, roles_of(len(values or ())))
+        if values and len(values) == count:
+            return values[self.index if self.local else 0]
+        times = values and f"given {len(values)} time{'s' * (len(values) > 1)}"
+        rule = f"--local takes it {count} times, once for each party, a's first."
+        hint = rule if self.local else "Give it once, for this party."
+        raise InputError(f"{option} is {times or 'missing'}", hint)
+
+    def own_if_given(self, option: str, values: Sequence[Value] | None) -> Value | None:
+        return self.own(option, values) if values else None
+
+    def shared_or_own(self, option: str, values: Sequence[Value] | None) -> Value | None:
+        return values[0] if values and len(values) == 1 else self.own_if_given(option, values)
+
+    def own_text(self, option: str, values: Texts) -> str | None:
+        """An option of one value. Under --local it is marked, the same for all, or given twice."""
+        return self.shared_or_own(option, self.mine(values))
+
+    def holders_text(self, option: str, values: Texts, label: str | None) -> str | None:
+        """As `own_text`, but under --local a value with no mark is for the party with the label."""
+        value = self.own_text(option, values)
+        return None if self.local and label is None and values == [value] else value
+
+    def own_columns(self, table: "Table", option: str, values: Texts) -> tuple[str, ...]:
+        """Under --local, a column with no mark is that of whoever has it."""
+        names = []
+        for name in self.mine(values):
+            if self.local and name in (values or ()) and name not in table:
+                column = printable(name, 60)
+                notices.warning(f"{table.source} has no column '{column}' for {option}.")
+            else:
+                names.append(name)
+        return tuple(names)
+
+    def mine(self, values: Sequence[str] | None) -> list[str]:
+        """Under --local, the values marked as this party's (`a:class`), and those with no mark."""
+        if not self.local:
+            return list(values or ())
+        others = tuple(f"{name}:" for name in self.names if name != self.name)
+        return [v.removeprefix(f"{self.name}:") for v in values or () if not v.startswith(others)]
+
+    def claim_role(self, role: Role, source: object) -> None:
+        """Insist on the role that `source`, such as a model's file, was made for."""
+        if not self.local and self.role not in (None, role):
+            raise InputError(f"{source} is for role {role}, not {self.role}", "Leave out --role.")
+        self.role = role
 
 
-def _options(group: Any) -> list[inspect.Parameter]:
-    """Its own, and then those of the groups in it."""
-    own = inspect.signature(group).parameters.values()
-    groups = [p.annotation for p in own if is_dataclass(p.annotation)]
-    declared = {p.name: p.default for p in own}
-    if is_dataclass(group):
-        groups.reverse()  # a subclass's come before the more general ones
-        declared = {each.name: each for each in fields(group)}
-    plain = [_as_option(p, declared[p.name]) for p in own if not is_dataclass(p.annotation)]
-    return plain + [inner for each in groups for inner in _options(each)]
+_WORDS = {
+    "decimal": {"point": ".", "dot": ".", "comma": ","},
+    "separator": {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"},
+}
 
 
-def _called(group: Any, values: dict[str, Any]) -> Any:
-    given = {
-        name: _called(p.annotation, values) if is_dataclass(p.annotation) else values[name]
-        for name, p in inspect.signature(group).parameters.items()
-    }
-    return group(**given)
+@dataclass(frozen=True)
+class TableArguments:
+    """Under --local a value is for every party, or for the one that it names: `b:comma`."""
+
+    decimal: Texts = option("The decimal mark, where 1,234 leaves it open.", "point|comma")
+    date_order: Texts = option("The date order, where 01/02/03 leaves it open.", "dmy|mdy|ymd")
+    encoding: Texts = option("The table's encoding, such as cp1250.", "NAME")
+    separator: Texts = option("What separates fields; also tab or space.", "CHARACTER")
+    header_line: Texts = option("The line with the column names, or 0 for none.", "N")
+    sheet: Texts = option("A workbook's sheet, by name or number.", "NAME")
+    quotes: Texts = option("How a quoted cell holds a quotation mark.", "doubled|backslash|none")
+    last_year: Texts = option("The latest year that two digits can stand for.", "YEAR")
+    missing: Texts = option("This text means a missing value. May be repeated.", "TEXT")
+    not_missing: Texts = option("This marker, such as NA, is a real text. May be repeated.", "TEXT")
+
+    def options(self, seat: Seat | None = None) -> "TableOptions":
+        """This party's settings, for `read_table`."""
+        from gcmpc.table import TableOptions
+
+        given = {name: (seat or Seat()).mine(values) for name, values in vars(self).items()}
+        return TableOptions(**{name: _value(name, own) for name, own in given.items() if own})
 
 
-def _as_option(parameter: inspect.Parameter, declared: object) -> inspect.Parameter:
-    kind, *notes = get_args(parameter.annotation) or [None]
-    name = f"--{parameter.name.replace('_', '-')}"  # which also keeps a flag from having a --no-
-    if isinstance(declared, Field) and "setting" in declared.metadata:
-        kind, notes = parameter.annotation, [declared.metadata["setting"]]
-        name = declared.metadata["name"] or name
-        parameter = parameter.replace(default=declared.default)
-    for setting in (note for note in notes if isinstance(note, Setting)):
-        if isinstance(setting.allowed, tuple):
-            kind = Literal[setting.allowed]
-        note = Option(name, metavar=setting.metavar, help=setting.help, case_sensitive=False)
-        parameter = parameter.replace(annotation=Annotated[kind, note])
-    return parameter
+def _value(name: str, texts: list[str]) -> Any:
+    if name.endswith("missing"):
+        return texts
+    flag, text = f"--{name.replace('_', '-')}", texts[0]
+    if len(set(texts)) > 1:
+        hint = "Give it once. With --local, a value such as b:VALUE is for that party alone."
+        raise InputError(f"{flag} is given more than once", hint)
+    if name in ("header_line", "last_year"):
+        if not (text.isdecimal() and len(text) < 10):
+            raise InputError(f"{flag} cannot be '{printable(text, 40)}'", "Give a whole number.")
+        return int(text)
+    plain = text.lower() if name in ("date_order", "quotes") else text
+    return _WORDS.get(name, {}).get(text.lower(), plain)

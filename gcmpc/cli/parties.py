@@ -28,7 +28,7 @@ def keygen(
     json: Json = False,
 ) -> None:
     """Write a secret key, and the card to hand to the peers."""
-    from gcmpc.net.keys.identity import Identity
+    from gcmpc.net.keys import Identity
 
     identity = Identity.generate(name.rpartition("/")[2], address)
     card = identity.card

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Typer
 
 from gcmpc.cli import output
-from gcmpc.cli.driver import Seat
-from gcmpc.cli.options import Json
+from gcmpc.cli.options import Json, Seat, TableArguments
 from gcmpc.cli.output import Result
-from gcmpc.cli.table.options import TableArguments
 from gcmpc.cli.vertical.options import ColumnOptions
 from gcmpc.errors import printable
 

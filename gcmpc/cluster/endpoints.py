@@ -12,7 +12,7 @@ import msgspec
 
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
 from gcmpc.net.address import Address, bind
-from gcmpc.net.keys.card import Card
+from gcmpc.net.keys import Card
 from gcmpc.net.meeting import listens_for
 from gcmpc.roles import Role, other
 from gcmpc.session import Session

@@ -21,8 +21,7 @@ from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.mpc import Runtime
 from gcmpc.net.address import Address
 from gcmpc.net.channel import Channel
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.net.meeting import meet
 from gcmpc.net.meter import Figures
 from gcmpc.net.speed import LOOPBACK, LinkSpeed

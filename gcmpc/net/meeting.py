@@ -11,8 +11,7 @@ from typing import TypeAlias
 from gcmpc.errors import GcmpcError, InputError, PeerError
 from gcmpc.net.address import Address, bind
 from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.net.meter import Meter
 from gcmpc.net.transport.dialer import Dialer
 from gcmpc.net.transport.listener import Listener

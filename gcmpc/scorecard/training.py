@@ -12,7 +12,7 @@ from gcmpc.scorecard.learner import NewtonFit
 from gcmpc.scorecard.model import MODEL_FILE, ScorecardShare, Share
 from gcmpc.scorecard.rows import ScorecardPlan
 from gcmpc.scorecard.settings import LEAST_SHARE, MAX_COLUMNS, ScorecardSettings
-from gcmpc.session.checkpoint import Saved
+from gcmpc.session.saving import Saved
 from gcmpc.stored import Format
 from gcmpc.table import Table
 from gcmpc.table.limits import quoted

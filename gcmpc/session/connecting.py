@@ -14,8 +14,7 @@ from gcmpc.errors import InputError, printable
 from gcmpc.net import meeting
 from gcmpc.net.address import Address
 from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.net.probe import glance
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.roles import Role, roles_of

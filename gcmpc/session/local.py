@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from gcmpc.errors import InputError
 from gcmpc.net.address import Address, bind
 from gcmpc.net.channel import DEFAULT_TIMEOUT
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Identity
 from gcmpc.net.meeting import MAX_PARTIES
 from gcmpc.net.speed import LOOPBACK, LinkSpeed
 from gcmpc.net.transport.watch import stop_on_failure

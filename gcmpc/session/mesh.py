@@ -13,7 +13,7 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.net.channel import Channel, Message, close_all
-from gcmpc.net.keys.card import Card
+from gcmpc.net.keys import Card
 from gcmpc.net.probe import measure
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import Progress, no_progress

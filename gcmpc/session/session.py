@@ -1,7 +1,8 @@
 """One party's side of a job, and the running of a program on it."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +17,8 @@ from gcmpc.progress import notices
 from gcmpc.session import kept
 from gcmpc.session.estimate import announce_run
 from gcmpc.session.mesh import Mesh
-from gcmpc.session.saving import save_drafts
+from gcmpc.session.saving import save_together
+from gcmpc.stored import FilePath, drafted
 from gcmpc.yao.authenticated import AuthenticatedEngine
 
 
@@ -125,7 +127,18 @@ class Session(Mesh):
 
         No file appears before both parties have written all theirs. `Share.load` reads one.
         """
-        save_drafts(self, kept.drafts(shares, replace))
+        self._save_drafts(kept.drafts(shares, replace))
+
+    def save(self, path: FilePath | None, data: bytes, *, secret: bool, replace: bool) -> None:
+        """Write this party's result, if it has a file for it, in step with the peers."""
+        drafts = [] if path is None else [drafted(path, data, secret=secret, replace=replace)]
+        self._save_drafts(drafts)
+
+    def _save_drafts(self, drafts: Iterable[AbstractContextManager[None]]) -> None:
+        """No party returns before all parties' files have appeared."""
+        with self.meter.phase("saving"):
+            save_together(drafts, self.confirm)
+            self.confirm()
 
 
 def _asks_for_malicious(program: Program | Circuit, parameters: dict[str, Any]) -> bool:

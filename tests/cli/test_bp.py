@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gcmpc.bp.files import SHARE
-from gcmpc.net.keys.identity import Card, Identity
+from gcmpc.net.keys import Card, Identity
 from tests.bp.life import clouds, opened, share
 from tests.support import finish, make_parties, run_cli, run_clis, start_cli
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gcmpc.cli.app import app
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Identity
 from tests.support import free_port, run_cli, run_clis
 
 PROGRAM = """from gcmpc import UInt

@@ -10,10 +10,9 @@ from typing import get_args
 import pytest
 
 from gcmpc.cli import driver, terminal
-from gcmpc.cli.driver import Seat
-from gcmpc.cli.options import Peers
+from gcmpc.cli.options import Peers, Seat
 from gcmpc.errors import InputError, PeerError
-from gcmpc.net.keys.card import Card
+from gcmpc.net.keys import Card
 from tests.support import ROOT, free_port, make_parties, run_cli, run_clis, run_sessions
 
 FIGURES = {"and_gates", "bytes_sent", "bytes_received", "rounds", "seconds"}

@@ -18,7 +18,8 @@ from gcmpc import stored
 from gcmpc.cli import main
 from gcmpc.cli.app import app
 from gcmpc.cli.driver import drive
-from gcmpc.cli.options import Peers, option_groups
+from gcmpc.cli.guard import option_groups
+from gcmpc.cli.options import Peers
 
 @app.command()
 @option_groups

@@ -19,7 +19,7 @@ from gcmpc.cluster.endpoints import Endpoint, Listening, peer_card
 from gcmpc.cluster.pool import Pool, TaskSlot, WorkerLostError
 from gcmpc.cluster.worker_link import StepOrder, WorkerLink
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
-from gcmpc.net.keys.card import Card
+from gcmpc.net.keys import Card
 from gcmpc.progress import notices
 from gcmpc.session.batches import held
 from tests.support import TIMEOUT, free_port, mutations, run_sessions

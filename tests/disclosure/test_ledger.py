@@ -13,7 +13,7 @@ from gcmpc.cli.app import app
 from gcmpc.disclosure import ledger as module
 from gcmpc.disclosure.ledger import LEDGER_FILE, Account, Ledger
 from gcmpc.errors import InputError
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Identity
 from tests.support import ROOT, make_parties
 
 

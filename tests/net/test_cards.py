@@ -11,8 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from gcmpc.errors import InputError
 from gcmpc.net.address import Address
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from tests.support import mutations
 
 FORMATS = Path(__file__).parents[1] / "formats"

@@ -17,8 +17,7 @@ from gcmpc.bench.relay import Relay
 from gcmpc.errors import InputError, PeerError
 from gcmpc.net.address import Address, bind
 from gcmpc.net.channel import close_all
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.net.meeting import listens_for, meet
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.net.transport import listener, tls

@@ -7,7 +7,7 @@ import pytest
 
 import gcmpc
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Identity
 from gcmpc.net.meeting import meet
 from gcmpc.session.connecting import Greeting
 from gcmpc.session.settings import MAX_SETTINGS, CommonSettings

@@ -6,7 +6,7 @@ import pytest
 import gcmpc
 from gcmpc.bench.relay import Relay
 from gcmpc.errors import InputError, ProtocolError
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Identity
 from gcmpc.net.probe import glance
 from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
 from tests.support import free_port, run_cli, run_pair

@@ -1,7 +1,6 @@
 import pytest
 
-from gcmpc.cli.driver import Seat
-from gcmpc.cli.table.options import TableArguments
+from gcmpc.cli.options import Seat, TableArguments
 from gcmpc.errors import InputError
 from gcmpc.table import TableOptions
 from tests.support import run_cli

@@ -15,7 +15,7 @@ from gcmpc.errors import InputError
 from gcmpc.forest import drawing
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import Leaf, view_of
-from gcmpc.session.checkpoint import Checkpoint
+from gcmpc.session.saving import Checkpoint
 from gcmpc.stored import Format
 from gcmpc.table import NUMBER, TEXT, as_table
 from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE, finished_levels

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import GcmpcError, InputError, PeerError
-from gcmpc.session.saving import save_result
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import training
@@ -118,7 +117,7 @@ def test_a_long_paillier_job_points_to_the_other_engine(monkeypatch, caplog, row
 
 def test_no_file_appears_unless_both_can_be_written(tmp_path):
     def party(path):
-        return lambda s: save_result(s, path, b"x", secret=True, replace=False)
+        return lambda s: s.save(path, b"x", secret=True, replace=False)
 
     a, b = run_sessions(party(tmp_path / "a"), party(tmp_path / "absent" / "b"), errors=True)
     assert (type(a), type(b)) == (PeerError, InputError)

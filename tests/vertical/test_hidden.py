@@ -10,7 +10,7 @@ from msgspec.structs import replace
 import gcmpc
 from gcmpc.boost import prediction as boosted, settings as boost_settings, training as boosting
 from gcmpc.errors import InputError, PeerError
-from gcmpc.session.checkpoint import Checkpoint
+from gcmpc.session.saving import Checkpoint
 from gcmpc.table import as_table, format_csv
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import plain, prediction, training

@@ -9,7 +9,7 @@ from gcmpc.boost.growing.learner import Grown, Share
 from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.boost.growing.ranking import PEERS
 from gcmpc.forest.candidates import bin_splits
-from gcmpc.session.checkpoint import Saved
+from gcmpc.session.saving import Saved
 from gcmpc.stored import Format
 from gcmpc.vertical.training.resuming import CheckpointKind, SavedSteps
 

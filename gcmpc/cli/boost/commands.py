@@ -7,8 +7,7 @@ import typer
 
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.cli import output
-from gcmpc.cli.driver import Seat
-from gcmpc.cli.options import Force, Json, Texts, flag, option
+from gcmpc.cli.options import Force, Json, Seat, Texts, flag, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
 from gcmpc.cli.vertical.inputs import is_exported
@@ -16,8 +15,6 @@ from gcmpc.cli.vertical.options import (
     ModelFile,
     ReasonOptions,
     Weight,
-    holders_text,
-    own_columns,
 )
 from gcmpc.cli.vertical.results import held_out_facts, training_text
 from gcmpc.errors import InputError, printable
@@ -53,7 +50,7 @@ def train(
 
     def parts(seat: Seat, table: "Table", label: str | None) -> dict[str, Any]:
         ways = _directions(seat, table, monotone or [])
-        return {"weight": holders_text(seat, "--weight", weight, label), "monotone": ways}
+        return {"weight": seat.holders_text("--weight", weight, label), "monotone": ways}
 
     def trained(outcome: Any) -> Result:
         result = _facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
@@ -149,7 +146,7 @@ def _directions(seat: Seat, table: "Table", given: list[str]) -> dict[str, str]:
     directions: dict[str, str] = {}
     for text in given:
         name, _, way = text.rpartition(":")
-        for own in own_columns(seat, table, "--monotone", [name]) if name else [""]:
+        for own in seat.own_columns(table, "--monotone", [name]) if name else [""]:
             if not name or directions.setdefault(own, way.lower()) != way.lower():
                 problem = f"--monotone cannot be '{printable(text, 60)}'"
                 raise InputError(problem, "Give COLUMN:up or COLUMN:down, once for each column.")

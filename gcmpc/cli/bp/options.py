@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument
 
 from gcmpc.bp.parameters import NetworkParameters
-from gcmpc.cli.options import Force, Json, Peers, Texts, flag, option
-from gcmpc.cli.table.options import TableArguments
+from gcmpc.cli.options import Force, Json, Peers, TableArguments, Texts, flag, option
 from gcmpc.cli.vertical.options import KeyOptions, PairingOptions
 from gcmpc.errors import InputError
 from gcmpc.settings import Setting

@@ -16,13 +16,13 @@ from gcmpc.bp.vertical.prediction import VerticalPrediction
 from gcmpc.cli import output
 from gcmpc.cli.bp.options import InferOptions, NetworkPredictOptions, refuse_unused
 from gcmpc.cli.bp.results import PredictionSheet, emit_local, show_prediction
-from gcmpc.cli.driver import Job, Seat, drive, play_locally
+from gcmpc.cli.driver import Job, drive, play_locally
+from gcmpc.cli.options import Seat
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.inputs import own_model, own_table
 from gcmpc.cli.vertical.options import note_pairing
 from gcmpc.errors import InputError
 from gcmpc.session import Session
-from gcmpc.session.saving import save_result
 from gcmpc.table import read_table
 from gcmpc.vertical.use.prediction import Predictions
 
@@ -118,7 +118,7 @@ def _owner_of_columns(given: NetworkPredictOptions, seat: Seat) -> Job:
     def job(session: Session) -> Result:
         answers = predicting.run(session)
         result, data = sheet.of(answers) if answers else ({"rows": table.rows}, b"")
-        save_result(session, path, data, secret=True, replace=given.force)
+        session.save(path, data, secret=True, replace=given.force)
         return result
 
     return job

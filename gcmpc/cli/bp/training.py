@@ -16,9 +16,10 @@ from gcmpc.bp.training import Trainer
 from gcmpc.bp.vertical.training import VerticalTraining
 from gcmpc.cli.bp.options import NetworkTrainOptions, refuse_unused
 from gcmpc.cli.bp.results import emit_local, show_training
-from gcmpc.cli.driver import Job, Seat, drive, play_locally
-from gcmpc.cli.vertical.cluster import ClusterOptions
+from gcmpc.cli.driver import Job, drive, play_locally
+from gcmpc.cli.options import Seat
 from gcmpc.cli.vertical.commands import Train
+from gcmpc.cli.vertical.inputs import ClusterOptions
 from gcmpc.cli.vertical.options import ColumnOptions
 from gcmpc.errors import InputError
 from gcmpc.stored import make_folder

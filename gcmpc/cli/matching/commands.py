@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gcmpc.cli import output
-from gcmpc.cli.driver import Job, Seat, drive, owners
+from gcmpc.cli.driver import Job, drive, owners
 from gcmpc.cli.matching import results
-from gcmpc.cli.options import Force, Peers, Texts, flag, option
+from gcmpc.cli.options import Force, Peers, Seat, TableArguments, Texts, flag, option
 from gcmpc.cli.output import Result
-from gcmpc.cli.table.options import TableArguments
-from gcmpc.cli.vertical.cluster import ClusterOptions
-from gcmpc.cli.vertical.options import KeyOptions, MatchingOptions, Tables, shared_or_own
+from gcmpc.cli.vertical.inputs import ClusterOptions
+from gcmpc.cli.vertical.options import KeyOptions, MatchingOptions, Tables
 from gcmpc.errors import InputError, printable
 from gcmpc.joining.settings import DEFAULT_ROWS_PER_ID, TotalsSettings
 from gcmpc.progress import notices
@@ -49,7 +48,7 @@ class JoinedFiles:
         """Under --local, a single file is that of the first who gets the result."""
         from gcmpc.table import check_result
 
-        path = shared_or_own(seat, "--out", self.out)
+        path = seat.shared_or_own("--out", self.out)
         if not path or (seat.local and len(self.out or ()) == 1 and seat.name != "ab"[to == "b"]):
             return None
         check_result(path, replace=self.force)
@@ -57,14 +56,13 @@ class JoinedFiles:
 
     def save(self, session: "Session", path: Path | None, found: "QueryResult | None") -> Result:
         """Write totals in step with the peer, if this party has them and wants a file."""
-        from gcmpc.session.saving import save_result
         from gcmpc.table import encode_table
 
         if path and found is None:
             notices.warning(f"Only the peer gets the result, so {printable(path)} is not written.")
             path = None
         data = encode_table(path, results.as_columns(found)) if path and found else b""
-        save_result(session, path, data, secret=True, replace=self.force)
+        session.save(path, data, secret=True, replace=self.force)
         return {"columns": found and found.columns, "out": path}
 
 
@@ -78,7 +76,6 @@ def match(files: JoinedFiles, keys: KeyOptions, spreading: ClusterOptions, peers
 
     def prepare(seat: Seat) -> Job:
         from gcmpc.joining.api import Match
-        from gcmpc.session.saving import save_result
 
         path, key, table = files.path(seat, "a"), _key(seat, keys), files.table(seat)
         is_shown = path or not (files.out or peers.json)
@@ -88,7 +85,7 @@ def match(files: JoinedFiles, keys: KeyOptions, spreading: ClusterOptions, peers
         def job(session: "Session") -> Result:
             rows, peer_rows = matching.run(session, site)
             data = encode(rows) if encode else b""
-            save_result(session, path, data, secret=True, replace=files.force)
+            session.save(path, data, secret=True, replace=files.force)
             return {
                 "rows": len(rows),
                 "own_rows": table.rows,

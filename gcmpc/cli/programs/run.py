@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from gcmpc.cli.driver import Job, Seat, drive
-from gcmpc.cli.options import Force, Peers
+from gcmpc.cli.driver import Job, drive
+from gcmpc.cli.options import Force, Peers, Seat, TableArguments
 from gcmpc.cli.output import Result
 from gcmpc.cli.programs.options import Hex, Inputs, Keep, Malicious, ProgramArguments
-from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import for_two, printable
 from gcmpc.progress import notices
 from gcmpc.roles import OWNERS, ROLES, roles_of

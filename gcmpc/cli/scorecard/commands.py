@@ -7,8 +7,7 @@ import typer
 from msgspec.structs import asdict
 
 from gcmpc.cli import output
-from gcmpc.cli.driver import Seat
-from gcmpc.cli.options import Force, Json, option
+from gcmpc.cli.options import Force, Json, Seat, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
 from gcmpc.cli.vertical.inputs import is_exported
@@ -17,7 +16,6 @@ from gcmpc.cli.vertical.options import (
     ReasonCodes,
     ReasonOptions,
     Weight,
-    holders_text,
     own_codes,
 )
 from gcmpc.cli.vertical.results import held_out_facts, training_text
@@ -52,7 +50,7 @@ def train(
 
     def parts(seat: Seat, table: "Table", label: str | None) -> dict[str, Any]:
         codes = own_codes(seat, reason_code, table.names)
-        return {"weight": holders_text(seat, "--weight", weight, label), "codes": codes}
+        return {"weight": seat.holders_text("--weight", weight, label), "codes": codes}
 
     def trained(outcome: Any) -> Result:
         return _facts(outcome.model) | held_out_facts(shared, outcome)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument
 
+from gcmpc.cli.options import TableArguments
 from gcmpc.cli.serve.options import ServiceOptions, ServicePeers
-from gcmpc.cli.table.options import TableArguments
 from gcmpc.cli.vertical.options import KeyOptions, ReasonOptions
 
 app = typer.Typer()

@@ -12,12 +12,13 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from gcmpc.cli import terminal
-from gcmpc.cli.driver import Seat, refuse_peers
+from gcmpc.cli.driver import refuse_peers
+from gcmpc.cli.options import Seat
 from gcmpc.cli.serve.running import Service, load_model
 from gcmpc.errors import InputError, Spelling, for_two
 from gcmpc.interrupts import Interrupted, raise_on_signals
 from gcmpc.net.address import Address
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Identity
 from gcmpc.roles import other, roles_of
 
 

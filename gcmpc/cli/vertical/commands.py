@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 from typer import Option
 
 from gcmpc.cli import output
-from gcmpc.cli.driver import Job, Seat, drive, owners
-from gcmpc.cli.options import Force, Peers, Texts, flag, option
+from gcmpc.cli.driver import Job, drive, owners
+from gcmpc.cli.options import Force, Peers, Seat, TableArguments, Texts, flag, option
 from gcmpc.cli.output import Result, Show
-from gcmpc.cli.table.options import TableArguments
 from gcmpc.cli.vertical import options, results
-from gcmpc.cli.vertical.cluster import ClusterOptions
-from gcmpc.cli.vertical.inputs import Model, group, is_exported, noun, own_model, own_table
-from gcmpc.cli.vertical.options import holders_text, note_pairing, shared_or_own
+from gcmpc.cli.vertical.inputs import (
+    ClusterOptions,
+    Model,
+    group,
+    is_exported,
+    noun,
+    own_model,
+    own_table,
+)
+from gcmpc.cli.vertical.options import note_pairing
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.progress import notices
 from gcmpc.vertical.consent import Consent
@@ -71,7 +77,7 @@ class Train(_OnTables):
             table = own_table(seat, self.tables, self.reading, site)
             columns = self.columns.columns(seat, table, target)
             columns = replace(columns, **parts(seat, table, columns.label))
-            folder = shared_or_own(seat, "--checkpoint", self.checkpoint)
+            folder = seat.shared_or_own("--checkpoint", self.checkpoint)
             more: Any = {"checkpoint": folder} if folder else {}
             training = kind(table, columns, settings, consent=self.consent, site=site, **more)
             note_pairing(seat, columns.key)
@@ -126,7 +132,6 @@ class Predict(_OnModel):
         reasons: options.ReasonOptions | None = None,
     ) -> None:
         """With the peers, or alone from an exported model."""
-        from gcmpc.session.saving import save_result
         from gcmpc.table import check_result
 
         def prepare(seat: Seat) -> Job:
@@ -139,7 +144,7 @@ class Predict(_OnModel):
 
             def job(session: "Session") -> Result:
                 result, data = results.predicted(predicting.run(session), table, identifiers, path)
-                save_result(session, path, data, secret=True, replace=self.force)
+                session.save(path, data, secret=True, replace=self.force)
                 if self.out:  # under --local, the one file may be another party's
                     result.pop("columns", None)
                 return result | {"model_id": model.identifier, "to": predicting.to}
@@ -161,7 +166,7 @@ class Predict(_OnModel):
         from gcmpc.stored import writing
         from gcmpc.table import check_result
 
-        if path := shared_or_own(Seat(), "--out", self.out):
+        if path := Seat().shared_or_own("--out", self.out):
             check_result(path, replace=self.force)
         table, ids = own_table(Seat(), self.tables, self.reading), self.pairing.ids(Seat())
         found = opened(model).predict(table, proba=self.proba)
@@ -190,13 +195,12 @@ class Score(_OnModel):
         opened: Opened | None = None,
     ) -> None:
         """With the peers, or alone from an exported model."""
-        from gcmpc.session.saving import save_result
         from gcmpc.vertical import report
 
         def prepare(seat: Seat) -> Job:
             model = own_model(seat, self.models, kind)
-            by = holders_text(seat, "--by", self.by, model.label)
-            weight = holders_text(seat, "--weight", self.weight, model.label)
+            by = seat.holders_text("--by", self.by, model.label)
+            weight = seat.holders_text("--weight", self.weight, model.label)
             wanted = {"curve": bool(self.plot), "by": by, "weight": weight}
             scoring = self._job(seat, model, make, consent=self.consent, **wanted)
             if path := _receivers_file(seat, "--plot", self.plot, scoring.to):
@@ -205,7 +209,7 @@ class Score(_OnModel):
             def job(session: "Session") -> Result:
                 found = scoring.run(session)
                 data = report.picture(found, path) if found and path else b""
-                save_result(session, path, data, secret=False, replace=self.force)
+                session.save(path, data, secret=False, replace=self.force)
                 result: Result = found.as_dict() if found else {"rows": None, "to": scoring.to}
                 if found and found.accuracy is not None and not weight:
                     majority = None if found.majority is None else found.majority / found.rows
@@ -264,7 +268,6 @@ class Export:
         describe: Show,
     ) -> None:
         """`opening` gives the result and the file's content, which may depend on its name."""
-        from gcmpc.session.saving import save_result
         from gcmpc.stored import check_writable
 
         def prepare(seat: Seat) -> Job:
@@ -274,7 +277,7 @@ class Export:
 
             def job(session: "Session") -> Result:
                 result, data = opening(session, model, path or Path())
-                save_result(session, path, data, secret=False, replace=self.force)
+                session.save(path, data, secret=False, replace=self.force)
                 return result | {"out": path}
 
             return job
@@ -288,7 +291,7 @@ class Export:
 
 def _receivers_file(seat: Seat, option: str, paths: list[Path] | None, to: str) -> Path | None:
     """Under --local, a single file is the first receiver's."""
-    path, role = shared_or_own(seat, option, paths), seat.role
+    path, role = seat.shared_or_own(option, paths), seat.role
     if seat.local and len(paths or ()) == 1 and role != ("a" if to == "both" else to):
         return None
     if path and to not in ("both", role):

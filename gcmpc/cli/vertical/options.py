@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from gcmpc.cli.driver import Seat
-from gcmpc.cli.options import Texts, flag, option
+from gcmpc.cli.options import Seat, Texts, flag, option
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.progress import notices
 from gcmpc.settings import Setting
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from gcmpc.vertical.pairing import Ids
     from gcmpc.vertical.use.reasons import Asked
 
-Value = TypeVar("Value")
 
 Tables = Annotated[
     list[Path],
@@ -105,7 +103,7 @@ class ColumnOptions(KeyOptions):
     max_rows_per_id: MaxRowsPerId = None
 
     def columns(self, seat: Seat, table: "Table", target: str | None = None) -> OwnColumns:
-        label = own_text(seat, "--label", self.label)
+        label = seat.own_text("--label", self.label)
         if seat.local and target is None and self.label == [label]:
             name = printable(label, 60)
             raise InputError(
@@ -113,9 +111,9 @@ class ColumnOptions(KeyOptions):
                 f"Give --label a:{name} or --label b:{name}.",
                 kind=Failure.LABEL,
             )
-        positive = holders_text(seat, "--positive", self.positive, label)
-        ignore = own_columns(seat, table, "--ignore", self.ignore)
-        categorical = own_columns(seat, table, "--categorical", self.categorical)
+        positive = seat.holders_text("--positive", self.positive, label)
+        ignore = seat.own_columns(table, "--ignore", self.ignore)
+        categorical = seat.own_columns(table, "--categorical", self.categorical)
         limits = self.max_peer_rows, self.max_rows_per_id
         return OwnColumns(label, positive, self.key(seat), ignore, categorical, *limits)
 
@@ -157,29 +155,3 @@ def note_pairing(seat: Seat, key: "Key | None", ids: "Ids | None" = None) -> Non
             "Rows are paired by position, so all tables must hold the same rows in the same "
             "order. To match them by an identifier, all parties give --id COLUMN."
         )
-
-
-def own_text(seat: Seat, option: str, values: Texts) -> str | None:
-    """An option of one value. Under --local it is marked, the same for all, or given twice."""
-    return shared_or_own(seat, option, seat.mine(values))
-
-
-def holders_text(seat: Seat, option: str, values: Texts, label: str | None) -> str | None:
-    """As `own_text`, but under --local a value with no mark is for the party with the label."""
-    value = own_text(seat, option, values)
-    return None if seat.local and label is None and values == [value] else value
-
-
-def shared_or_own(seat: Seat, option: str, values: Sequence[Value] | None) -> Value | None:
-    return values[0] if values and len(values) == 1 else seat.own_if_given(option, values)
-
-
-def own_columns(seat: Seat, table: "Table", option: str, values: Texts) -> tuple[str, ...]:
-    """Under --local, a column with no mark is that of whoever has it."""
-    names = []
-    for name in seat.mine(values):
-        if seat.local and name in (values or ()) and name not in table:
-            notices.warning(f"{table.source} has no column '{printable(name, 60)}' for {option}.")
-        else:
-            names.append(name)
-    return tuple(names)

@@ -4,8 +4,7 @@ import socket
 import ssl
 
 from gcmpc.errors import PeerError
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.net.transport import tls
 from gcmpc.net.transport.sealing import SECRET_BYTES, SealedSocket
 

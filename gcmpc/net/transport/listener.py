@@ -7,8 +7,7 @@ import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 from gcmpc.net.transport import tls
 from gcmpc.net.transport.sealing import SECRET_BYTES, SealedSocket
 from gcmpc.progress import notices

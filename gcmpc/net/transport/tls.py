@@ -6,8 +6,7 @@ import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from gcmpc.net.keys.card import Card
-from gcmpc.net.keys.identity import Identity
+from gcmpc.net.keys import Card, Identity
 
 #: The listener's first words. A TLS 1.3 client learns of a refusal only when it reads.
 #: The secret of the link's keys follows in the same record, and nothing more goes through TLS.

@@ -6,8 +6,7 @@ import msgspec
 
 from gcmpc.forest.trees import ROOT
 from gcmpc.roles import Role
-from gcmpc.session.checkpoint import Saved, as_text
-from gcmpc.session.saving import Stamp
+from gcmpc.session.saving import Saved, Stamp, as_text
 from gcmpc.stored import Format
 from gcmpc.tree.growing.counter import TreeSizes
 from gcmpc.tree.growing.learner import Level

@@ -23,8 +23,7 @@ from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
-from gcmpc.session.checkpoint import Checkpoint, make_checkpoint_folder, resume
-from gcmpc.session.saving import Stamp
+from gcmpc.session.saving import Checkpoint, Stamp, make_checkpoint_folder, resume
 from gcmpc.settings import values_of
 from gcmpc.stored import FilePath, Format
 from gcmpc.table import Table

@@ -13,7 +13,6 @@ from gcmpc.errors import Failure, PeerError, printable
 from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.session import Session
-from gcmpc.session.saving import save_result
 from gcmpc.settings import Values, named
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
@@ -83,7 +82,7 @@ class Training(ABC, Generic[Result]):
         intents = self._meet(session)
         with self.site.working(session), self.training(session, intents) as outcome:
             data = b"" if out is None else self.encode(outcome)
-            save_result(session, out, data, secret=True, replace=replace)
+            session.save(out, data, secret=True, replace=replace)
         return outcome
 
     def _meet(self, session: Session) -> dict[Role, Intent]:

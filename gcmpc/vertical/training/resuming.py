@@ -11,8 +11,7 @@ import msgspec
 
 from gcmpc.session import Session
 from gcmpc.session.batches import Load, Spread
-from gcmpc.session.checkpoint import Checkpoint, Saved
-from gcmpc.session.saving import Stamp
+from gcmpc.session.saving import Checkpoint, Saved, Stamp
 from gcmpc.stored import Format, damaged
 from gcmpc.table import normalise
 from gcmpc.vertical.inputs.rows import Rows

@@ -1,1 +1,0 @@
-"""A party's secret key, and the card that it hands to its peers."""
