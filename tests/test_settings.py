@@ -48,7 +48,7 @@ def test_one_mistake_in_python_and_on_the_command_line(monkeypatch):
         ("from gcmpc.table import read_table", "gcmpc.net ssl"),
         ("import gcmpc.bp.training, gcmpc.cli.demo.commands", "sklearn"),
         (
-            "from tests.tree.trees import *; import gcmpc.tree.prediction;"
+            "from tests.tree.trees import *; import gcmpc.vertical.use.scoring;"
             "train(*TABLE_1, target='a & b')",
             "gcmpc.cluster sklearn",
         ),

@@ -22,7 +22,6 @@ from gcmpc.bench.harness import (
 from gcmpc.bench.report import Row
 from gcmpc.bench.serve_site import Deployment
 from gcmpc.boost.model import BoostShare
-from gcmpc.boost.prediction import BoostPrediction, BoostScoring
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.session import Session
@@ -30,7 +29,9 @@ from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.consent import Consent
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
+from gcmpc.vertical.use.scoring import Scoring
 
 _TREES, _COLUMNS, _BINS, _DEPTH = 10, 20, 16, 4
 _SETTINGS = BoostSettings(trees=_TREES, bins=_BINS, max_depth=_DEPTH)
@@ -67,7 +68,7 @@ def credit(bench: Bench) -> Iterator[Row]:
     run = bench.both(_training, data, BoostSettings(trees=_TREES))
     label, seconds = f"{data.name}, one tree of {_TREES}", 5.6 if bench.network else None
     yield from run.figures(label, _TREES, seconds=seconds, megabytes=23)
-    yield from _use(bench, BoostScoring, run, later).figures(f"scoring {later.name}")
+    yield from _use(bench, Scoring, run, later).figures(f"scoring {later.name}")
     explained = partial(_predicting, asked=Asked(reasons=3))
     yield from _use(bench, explained, run, later).figures("explaining them")
 
@@ -159,7 +160,7 @@ def _use(
     return bench.run(*(partial(party, model) for model in training.values))
 
 
-_predicting = partial(BoostPrediction, proba=True)
+_predicting = partial(Prediction, proba=True)
 
 PARTS = named(accuracy, scale, tenth, wide, credit, growth, predict, hidden, blind, slow_link)
 EXTRA = named(owners)

@@ -19,10 +19,10 @@ from gcmpc.net.speed import LinkSpeed
 from gcmpc.session import Session
 from gcmpc.tree import criteria as definitions
 from gcmpc.tree.model import TreeShare
-from gcmpc.tree.prediction import TreePrediction
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.settings import ENGINES
+from gcmpc.vertical.use.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -134,7 +134,7 @@ def _training(data: Dataset, settings: TreeSettings, session: Session) -> TreeSh
 
 
 def _predicting(model: TreeShare, data: Dataset, session: Session) -> None:
-    TreePrediction(model, data.part(session)[0]).run(session)
+    Prediction(model, data.part(session)[0]).run(session)
 
 
 PARTS = named(scale, engines, criteria, long_link, tree_accuracy.accuracy, predict, slow_link)

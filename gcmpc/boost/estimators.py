@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from gcmpc.boost.export import export
 from gcmpc.boost.model import BoostShare
-from gcmpc.boost.open_model import OpenModel
-from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
+from gcmpc.boost.open_model import OpenModel, export
 from gcmpc.boost.settings import BoostSettings, Growth
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
@@ -31,7 +29,6 @@ class Determination(msgspec.Struct):
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Boost(Growth, Explaining[BoostShare]):
     _settings, _training = BoostSettings, BoostTraining
-    _prediction, _scoring, _stability = BoostPrediction, BoostScoring, BoostStability
 
     monotone: Mapping[str | int, str] | None = None
 

@@ -1,27 +1,42 @@
 """One party's share of a boosted model."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Generic, TypeVar
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.boost.arithmetic import Scale, Units
+from gcmpc.boost.objectives import Objective
 from gcmpc.boost.settings import MAX_DEPTH
+from gcmpc.errors import Failure, InputError, ProtocolError
 from gcmpc.forest.blind import Bins
 from gcmpc.forest.candidates import ColumnShape
+from gcmpc.forest.routing import Forest
 from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import Tree, View
+from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.ring import Bits
-from gcmpc.roles import Role
+from gcmpc.roles import Role, receivers
+from gcmpc.session import Session
 from gcmpc.stored import Format
-from gcmpc.vertical.model_share import ModelShare, from_release_2
+from gcmpc.table import Table
+from gcmpc.table.limits import quoted
+from gcmpc.vertical.inputs.labels import numbers
+from gcmpc.vertical.metrics.secure import Rated
+from gcmpc.vertical.model_share import Members, ModelShare, from_release_2
 
 Share = Annotated[int, msgspec.Meta(ge=0)]
-
-
 Value = TypeVar("Value", bound=int)
+
+#: At scoring, a regression's scaled label may have so many bits, ten more than in training.
+_LABEL_BITS = 30
+
+
+class ToldUnits(msgspec.Struct):
+    units: Units | None
 
 
 class CompleteTree(msgspec.Struct, Generic[Value], frozen=True, array_like=True):
@@ -60,6 +75,8 @@ class BoostShare(ModelShare, frozen=True):
 
     Scores have `scale.fraction` fraction bits, and fit in `scale.score_bits` with their sign.
     """
+
+    learner: ClassVar[str] = "boost"
 
     scale: Scale
     #: What turns a regression's score into a value. Only the label's holder has it.
@@ -147,12 +164,74 @@ class BoostShare(ModelShare, frozen=True):
         choices = self.bins.packed(self.choices[index], first - 1) if self.blind else None
         return Tree(own, range(first, 2 * first), values, index % self.scale.outputs, choices)
 
-    @property
-    def forest(self) -> list[Tree[PackedSplit, NDArray[np.uint64]]]:
-        return [self.tree(index) for index in range(len(self.trees))]
-
     def view(self, index: int) -> View:
         return self.seen(self.tree(index))
+
+    @property
+    def forest(self) -> Forest:
+        trees = [self.tree(index) for index in range(len(self.trees))]
+        return Forest(trees, np.array([self.base], np.uint64), self.scale.score_bits, self.blind)
+
+    def for_predictions(self, runtime: Runtime, proba: bool, members: Members) -> Forest:
+        """By Saabas's method, each node on a path credits its change of value to its column."""
+        if not members:
+            return self.forest
+        forest, bits = self.forest, self.scale.score_bits + (2 * self.depth).bit_length() + 1
+        values = np.array([tree.values for tree in self.trees], np.uint64)
+        trees, nodes = values.shape
+        columns = [self.tested.index(split.column) for split in self.splits]
+        tested = [[-1 if at is None else columns[at] for at in tree.places] for tree in self.trees]
+        # As (trees, groups, inner nodes). Only a node's owner has a 1, so the bits are shares.
+        is_of = np.pad(members[self.role], [(0, 1), (0, 0)])[np.array(tested)].swapaxes(1, 2)
+        of_blind = (groups for role in sorted(self.blind) for groups in members[role])
+        for groups, shares in zip(of_blind, self.bins.tested(self.shared_choices).T, strict=True):
+            is_of[:, groups] ^= shares.T[:, None]
+        # As (trees, 1, inner nodes, the two children).
+        changes = (values[:, 1:].reshape(trees, -1, 2) - values[:, : nodes // 2, None])[:, None]
+        steps = (runtime.boolean(is_of[..., None]) * runtime.arithmetic(changes, bits)).share
+        sums = np.zeros((*is_of.shape[:2], 1), np.uint64)
+        for level in range(self.depth):
+            sums = sums[..., None] + steps[:, :, (1 << level) - 1 : (2 << level) - 1]
+            sums = sums.reshape(*is_of.shape[:2], -1)
+        roots = values[:, 0].reshape(-1, len(self.base)).sum(axis=0)
+        return forest.credited([*sums], forest.base + roots, bits)
+
+    def for_metrics(self, runtime: Runtime, full: bool) -> Forest:
+        bits = max(self.scale.score_bits, _LABEL_BITS + 1) + 1
+        return self.forest if self.classes else replace(self.forest, bits=bits)
+
+    def rated(
+        self, runtime: Runtime, sums: Arithmetic, labels: Any, counted: Bits, **wanted: bool
+    ) -> Rated:
+        objective = Objective(runtime, replace(self.scale, score_bits=sums.bits), self.target)
+        return objective.rated(sums[0], labels, counted, **wanted)
+
+    def read_label(self, name: str, strict: bool, table: Table) -> NDArray[Any]:
+        if not (units := self.units):
+            return super().read_label(name, strict, table)
+        values, about = numbers(table, name, "label"), f"the label {quoted(table.find(name))}"
+        if len(far := np.flatnonzero(abs(values - units.centre) >= units.unit * 2**_LABEL_BITS)):
+            problem = f"{about} lies far outside its range in training on {table.place(far)}"
+            hint = "Check its unit, or remove those rows."
+        elif units.steps_in_bulk(values) < 8 and len(np.unique(values)) >= 10:
+            problem = f"the model's steps of {units.unit:.3g} are too coarse for {about}, so the "
+            problem += "rounding would hide its errors"
+            hint = "Check its unit. If the training had an extreme label, train again without it."
+        else:
+            return units.whole(values)
+        raise InputError(f"{table.source}: {problem}", hint, kind=Failure.LABEL)
+
+    def units_for(self, session: Session, to: str) -> tuple[float, float]:
+        """A regression's label's holder tells its units only to a peer that gets results."""
+        units, getting = self.units, receivers(to, session.parties)
+        if not self.classes and to != self.holder:
+            for role, channel in session.peers.items():
+                theirs = channel.exchange(ToldUnits(self.units if role in getting else None)).units
+                units = units or theirs
+            if not units and session.role in getting:
+                raise ProtocolError("a peer did not tell its label's units")
+        units = units or Units()
+        return units.centre, units.unit
 
 
 def _from_version_1(old: Any) -> Any:

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from gcmpc import mpc
 from gcmpc.circuit import UInt, concatenate, maximum, minimum, where
 from gcmpc.forest.candidates import ColumnShape
-from gcmpc.forest.splits import PackedSplit
 from gcmpc.mpc import Runtime, SharingCircuit
 from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.ring import Bits, Ring
@@ -80,18 +79,6 @@ class Bins:
             own[:] = seen = np.bitwise_or.accumulate(lines)
             own[1:] ^= seen[:-1]
         return found
-
-    def of_rows(self, role: Role, values: NDArray[np.uint32]) -> NDArray[np.uint16]:
-        """As (columns, rows), from packed answers. A row that passes no split is past the bins."""
-        shapes, place = self.shapes.get(role, ()), 0
-        bins = np.zeros((len(shapes), values.shape[1]), np.uint16)
-        for own, shape in zip(bins, shapes, strict=True):
-            fails = np.ones(len(own), np.bool_)
-            for _ in range(shape.splits + 1):
-                fails &= ~PackedSplit(place).holds(values)
-                own += fails
-                place += 1
-        return bins
 
     def passing(self, runtime: Runtime, bins: NDArray[np.uint16], nodes: int) -> Passing | None:
         """For about so many nodes in all. `bins` are this party's, as (columns, rows)."""

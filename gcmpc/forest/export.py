@@ -14,6 +14,7 @@ from gcmpc.errors import Failure, InputError, ProtocolError
 from gcmpc.forest.columns import check_column
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView
+from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.stored import FilePath, check_version, reading
@@ -118,11 +119,14 @@ class JoinedTable:
             self._columns[owner, name] = table.column(found, own[0].reading)
             check_column(own, self._columns[owner, name])
 
+    def holds(self, split: Split, rows: slice | NDArray[np.intp] = slice(None)) -> Bits:
+        return split.holds(self._columns[split.owner, split.column], rows)
+
     def leaves(self, tree: OpenView) -> Iterator[tuple[Leaf, NDArray[np.intp]]]:
         """Each leaf, with the rows that reach it."""
         reached = {ROOT: np.arange(self._rows)}
         for node, split in sorted(tree.splits.items()):
             rows = reached.pop(node)
-            holds = split.holds(self._columns[split.owner, split.column], rows)
+            holds = self.holds(split, rows)
             reached[2 * node], reached[2 * node + 1] = rows[holds], rows[~holds]
         return ((tree.values[node], rows) for node, rows in reached.items())

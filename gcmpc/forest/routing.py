@@ -1,29 +1,96 @@
-"""The way of rows through trees whose splits are divided between the parties.
+"""Every trained model as one `Forest`, and the way of rows through it.
 
 A split's owner knows each row's side there, or with blind splits the parties share it. A node's
 value is the mux of its children's by that bit, so the value of a row's leaf comes up to the root.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.forest.blind import Passing
-from gcmpc.forest.splits import Routes
+from gcmpc.forest.blind import Bins, Passing
+from gcmpc.forest.candidates import ColumnShape
+from gcmpc.forest.splits import Routes, first_passed
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime
+from gcmpc.mpc.histogram import Columns
+from gcmpc.mpc.link import slices
+from gcmpc.net.speed import MBIT
+from gcmpc.roles import Role
 
 #: Trees go together only as far as that leaves so many rows at a time.
 _FEWEST_ROWS = 4096
+#: From so many rows times lines, two parties send less by a lattice product.
+_MATRIX_VALUES = 4096
+#: On a faster link, its work takes longer than the bytes that it saves.
+_MATRIX_RATE = 400 * MBIT
+#: The trees of one such product have about so many leaves.
+_MATRIX_LEAVES = 1024
 
 #: Its leaves hold shares of (width, leaves).
 SharedTree: TypeAlias = Tree[Routes, NDArray[np.uint64]]
 #: What `Passing` has given so far for one round of trees, by their output and node.
 Known: TypeAlias = dict[tuple[int, int], NDArray[np.uint8]]
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Leaves with shared numbers. A row gets the `base`, plus the leaves that it reaches."""
+
+    #: One tree of any shape, or complete ones, or `chains`.
+    trees: Sequence[SharedTree]
+    #: Shares of (lines, outputs). Leaves with fewer lines add to the last ones.
+    base: NDArray[np.uint64]
+    bits: int
+    #: The columns of the parties that do not know their own splits.
+    blind: Mapping[Role, Sequence[ColumnShape]] = field(default_factory=dict)
+    #: Where each tree cuts one column into bins: how many each party's columns have.
+    chains: Mapping[Role, tuple[int, ...]] | None = None
+
+    def credited(self, leaves: Sequence[Any], base: NDArray[np.uint64], bits: int) -> "Forest":
+        """The same trees with other leaves, and with the `base` in a first line of its own."""
+        trees = [replace(tree, values=own) for tree, own in zip(self.trees, leaves, strict=True)]
+        base = np.pad(base, [(0, len(leaves[0])), (0, 0)])
+        return replace(self, trees=trees, base=base, bits=bits)
+
+    @property
+    def by_output(self) -> list[list[SharedTree]]:
+        return [[t for t in self.trees if t.output == at] for at in range(self.base.shape[1])]
+
+    @property
+    def leaves(self) -> NDArray[np.uint64]:
+        """As (lines, outputs, leaves). The base is added to those of an output's first tree."""
+        own = np.stack([np.hstack([t.values for t in trees]) for trees in self.by_output], axis=1)
+        values = np.pad(own, [(len(self.base) - len(own), 0), (0, 0), (0, 0)])
+        values[..., : len(self.trees[0].leaves)] += self.base[..., None]
+        return values
+
+    def sums(
+        self, runtime: Runtime, values: NDArray[np.uint32], report: Callable[[float], None]
+    ) -> Arithmetic:
+        """As (lines, outputs, rows), from the packed answers of this party's splits."""
+        trees, bits, rows, width = self.trees, self.bits, values.shape[1], len(self.trees[0].values)
+        if self.chains:  # a column's owner knows each row's leaf, so one product finds them all
+            own = first_passed([bins - 1 for bins in self.chains[runtime.me]], values)
+            add_up = runtime.row_product(Columns(self.chains, own, len(self.base)), bits)
+            return add_up(runtime.arithmetic(self.leaves[:, 0], bits))[:, None]
+        own = first_passed([shape.splits + 1 for shape in self.blind.get(runtime.me, ())], values)
+        blind = Bins(self.blind).passing(runtime, own, len(trees) * len(trees[0].inner))
+        is_wide = len(trees) > 1 and width > 3 and rows * width >= _MATRIX_VALUES
+        if is_wide and len(runtime.parties) == 2 and runtime.link.channel.speed.rate < _MATRIX_RATE:
+            each = [_by_matrix(runtime, own, values, bits, blind) for own in self.by_output]
+            reached = mpc.stack(each)
+        else:
+            reached = reach(runtime, trees, values, bits, report, blind).reshape(-1, width, rows)
+        sums = runtime.arithmetic(np.repeat(self.base[..., None], rows, axis=2), bits)
+        sums.share[-width:] += reached.share.swapaxes(0, 1)
+        return sums
 
 
 class Branches:
@@ -78,9 +145,9 @@ def reach(
     blind: Passing | None = None,
     known: Known | None = None,
 ) -> Arithmetic:
-    """As (lines, rows): the sum of the leaves that each row reaches. The splits read `values`."""
+    """As (outputs · width, rows): the sums of each row's leaves. The splits read `values`."""
     width, rows = len(trees[0].values), values.shape[1]
-    sums = runtime.arithmetic(np.zeros((max(t.output for t in trees) + width, rows), bool), bits)
+    sums = runtime.arithmetic(np.zeros((1 + max(t.output for t in trees), width, rows), bool), bits)
     size = width * -(-max(len(tree.leaves) for tree in trees) // 2)
     shared = len(trees[0].inner) * rows // 32 if blind else 0
     for some in mpc.chunks(len(trees), max(size * min(rows, _FEWEST_ROWS), shared)):
@@ -91,9 +158,9 @@ def reach(
             report((some.start + len(group) * part.start / rows) / len(trees))
             roots = _roots(runtime, group, branches, part, bits).share
             for at, tree in enumerate(group):
-                sums.share[tree.output : tree.output + width, part] += roots[:, at]
+                sums.share[tree.output, :, part] += roots[:, at]
     report(1.0)
-    return sums
+    return sums.reshape(len(sums) * width, rows)
 
 
 def _roots(
@@ -115,3 +182,37 @@ def _roots(
             nodes = [(at, node // 2) for at, node in nodes[::2]]
             level = mpc.mux(branches.of(nodes, rows), level[:, ::2], level[:, 1::2])
     return level
+
+
+def _by_matrix(
+    runtime: Runtime,
+    trees: Sequence[SharedTree],
+    values: NDArray[Any],
+    bits: int,
+    blind: Passing | None,
+) -> Arithmetic:
+    """As `reach`, for one output's complete trees, at a cost that hardly grows with their width.
+
+    A bit says whether a row gets to a leaf. The sums are the leaves times the matrix of those bits.
+    """
+    rows, leaves = values.shape[1], len(trees[0].leaves)
+    sums = runtime.arithmetic(np.zeros((len(trees[0].values), rows), bool), bits)
+    for some in slices(len(trees), _MATRIX_LEAVES // leaves):
+        group = trees[some]
+        nodes = list(product(range(len(group)), range(1, leaves)))
+        branches = Branches(runtime, group, nodes, values, blind)
+        credited = runtime.arithmetic(np.hstack([tree.values for tree in group]), bits)
+        for part in mpc.chunks(rows, len(group) * leaves):
+            there = runtime.constant(np.ones((len(group), part.stop - part.start), int), bits)
+            is_there = there.narrow(1)
+            for level in range(leaves.bit_length() - 1):
+                passes = branches.of([n for n in nodes if n[1] >> level == 1], part)
+                passed = passes * is_there
+                is_there = _children(passed, is_there)
+                there = _children(passed.to_boolean()[0].to_arithmetic(bits), there)
+            sums.share[:, part] += (credited @ there).share
+    return sums
+
+
+def _children(first: Arithmetic, parents: Arithmetic) -> Arithmetic:
+    return mpc.stack([first, parents - first], axis=1).reshape(2 * len(first), -1)

@@ -1,8 +1,9 @@
 """A split, in the three forms of the data that it meets: cells, bins, and packed answers."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import count, islice
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -88,6 +89,20 @@ class PackedSplit(NamedTuple):
 
 #: A split on a party's rows as whole numbers of (lines, rows), as they go to the protocols.
 Routes: TypeAlias = BinSplit | PackedSplit
+
+
+def first_passed(counts: Sequence[int], values: NDArray[np.uint32]) -> NDArray[np.uint16]:
+    """As (columns, rows), from the packed answers of columns with so many splits each.
+
+    A row that passes none of a column's splits gets their number.
+    """
+    bins, splits = np.zeros((len(counts), values.shape[1]), np.uint16), map(PackedSplit, count())
+    for own, size in zip(bins, counts, strict=True):
+        fails = np.ones(len(own), np.bool_)
+        for split in islice(splits, size):
+            fails &= ~split.holds(values)
+            own += fails
+    return bins
 
 
 def as_number(value: str) -> Decimal | None:

@@ -26,7 +26,7 @@ class Tree(Generic[Kind, Held]):
     #: The nodes that are leaves, rising, and what they hold.
     leaves: Sequence[int]
     values: Held
-    #: The first of the result's lines to which the leaves add.
+    #: The score to which the leaves add.
     output: int = 0
     #: Of a complete tree with blind splits: each inner node's `blind.Choices`.
     choices: Any = None

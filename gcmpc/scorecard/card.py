@@ -9,12 +9,10 @@ import numpy as np
 
 from gcmpc.forest.export import JoinedTable, open_splits, read_export, unfit_share
 from gcmpc.forest.splits import Split, by_column
-from gcmpc.forest.trees import Leaf, view_of
 from gcmpc.roles import Role
 from gcmpc.scorecard.circuits import FRACTION
 from gcmpc.scorecard.logistic import SCORE_BITS
-from gcmpc.scorecard.model import ScorecardShare, bin_names, chain
-from gcmpc.scorecard.prediction import UNIT
+from gcmpc.scorecard.model import UNIT, ScorecardShare, bin_names
 from gcmpc.scorecard.rows import WOE_FRACTION
 from gcmpc.scorecard.settings import PointScale
 from gcmpc.session import Session
@@ -75,11 +73,8 @@ class Scorecard(msgspec.Struct, frozen=True):
         joined = JoinedTable(table, [s for column in self.columns for s in column.splits()])
         odds = np.full(table.rows, self.intercept)
         for column in self.columns:
-            inner, ends = chain(len(column.bins))
-            leaves = {at: Leaf(value=b.log_odds) for at, b in zip(ends, column.bins, strict=True)}
-            tree = view_of(dict(zip(inner, column.splits(), strict=True)), leaves)
-            for leaf, rows in joined.leaves(tree):
-                odds[rows] += leaf.value
+            *values, rest = (each.log_odds for each in column.bins)
+            odds += np.select([*map(joined.holds, column.splits())], values, rest)
         return Predictions.of_scores(self.classes, odds[None], proba, self.scale.points(odds))
 
     def table(self) -> dict[str, list[Any]]:

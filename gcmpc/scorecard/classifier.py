@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from gcmpc.scorecard.card import Scorecard, export
 from gcmpc.scorecard.model import ScorecardShare
-from gcmpc.scorecard.prediction import ScorecardPrediction, ScorecardScoring, ScorecardStability
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.scorecard.training import ScorecardTraining
 from gcmpc.table import Table
@@ -29,7 +28,6 @@ class ScorecardClassifier(
     """
 
     _settings, _training = ScorecardSettings, ScorecardTraining
-    _prediction, _scoring, _stability = ScorecardPrediction, ScorecardScoring, ScorecardStability
 
     reason_code: Mapping[str, str] | None = field(default=None, kw_only=True)
 

@@ -1,22 +1,30 @@
 """One party's share of a scorecard."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.forest.routing import Forest
 from gcmpc.forest.splits import PackedSplit, Split
 from gcmpc.forest.trees import Tree
+from gcmpc.mpc import Arithmetic, Runtime
+from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
+from gcmpc.scorecard import logistic
 from gcmpc.scorecard.settings import MAX_COLUMNS, PointScale, ScorecardSettings
+from gcmpc.session import Session
 from gcmpc.stored import Format
 from gcmpc.vertical.inputs.features import PADDING
-from gcmpc.vertical.model_share import ModelShare
+from gcmpc.vertical.metrics.secure import Rated
+from gcmpc.vertical.model_share import Members, ModelShare
 
 Share = Annotated[int, msgspec.Meta(ge=0)]
 Width = Annotated[int, msgspec.Meta(ge=2, le=52)]
+
+UNIT = 2.0**-logistic.SCORE_FRACTION
 
 
 class Statistics(msgspec.Struct, frozen=True):
@@ -48,6 +56,8 @@ class ScorecardShare(ModelShare, frozen=True):
 
     A column with t splits has t + 1 bins, and a row is in that of the first split that holds.
     """
+
+    learner: ClassVar[str] = "scorecard"
 
     #: For each party, how many bins each of its columns has.
     bins: dict[Role, Annotated[tuple[Width, ...], msgspec.Meta(max_length=MAX_COLUMNS)]]
@@ -97,33 +107,33 @@ class ScorecardShare(ModelShare, frozen=True):
         ]
 
     @property
-    def forest(self) -> list[Tree[PackedSplit, None]]:
+    def forest(self) -> Forest:
         """A chain of splits for each column, whose leaves are its bins."""
-        trees = []
-        for places in self.places:
-            inner, leaves = chain(len(places) + 1)
+        trees, values = [], np.hsplit(np.array([self.values], np.uint64), np.cumsum(self.widths))
+        for places, bins in zip(self.places, values, strict=False):
+            inner = [(2 << at) - 1 for at in range(len(places))]
             own = {n: PackedSplit(p) for n, p in zip(inner, places, strict=True) if p is not None}
-            trees.append(Tree(own, leaves, None))
-        return trees
+            trees.append(Tree(own, [*(2 * node for node in inner), 2 * inner[-1] + 1], bins))
+        base = np.array([[self.base]], np.uint64)
+        return Forest(trees, base, logistic.SCORE_BITS, chains=self.bins)
+
+    def for_predictions(self, runtime: Runtime, proba: bool, members: Members) -> Forest:
+        if not members:
+            return self.forest
+        forest, groups = self.forest, np.vstack([members[role] for role in sorted(members)])
+        leaves = [t.values * own[:, None] for t, own in zip(forest.trees, groups, strict=True)]
+        return forest.credited(leaves, forest.base, forest.bits)
+
+    def rated(
+        self, runtime: Runtime, sums: Arithmetic, labels: Any, counted: Bits, **wanted: bool
+    ) -> Rated:
+        return logistic.rated(runtime, sums[0, 0], self.target, labels, counted, **wanted)
+
+    def units_for(self, session: Session, to: str) -> tuple[float, float]:
+        return 0.0, UNIT
 
     def points_of(self, odds: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.asarray(self.scale.points(odds))
-
-    def own_bins(self, answers: NDArray[np.uint32]) -> NDArray[np.uint16]:
-        """As (columns, rows), from the packed answers of the splits."""
-        own = [places for places in self.places if places[0] is not None]
-        bins = np.empty((len(own), answers.shape[1]), np.uint16)
-        for line, places in zip(bins, own, strict=True):
-            line[:] = len(places)
-            for at, place in reversed([*enumerate(places)]):
-                line[PackedSplit(place or 0).holds(answers)] = at
-        return bins
-
-
-def chain(bins: int) -> tuple[list[int], list[int]]:
-    """A column as a tree: the node of each split, and the leaf of each bin."""
-    inner = [(2 << at) - 1 for at in range(bins - 1)]
-    return inner, [2 * node for node in inner] + [2 * inner[-1] + 1]
 
 
 def bin_names(splits: Sequence[Split]) -> Mapping[int, str]:

@@ -1,40 +1,19 @@
-"""Any learner's model in the one form that a service needs: leaves with shared numbers."""
+"""A model share as a service runs it: its paths, its limits, and the ranking of its sums."""
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import NamedTuple, TypeAlias
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.boost.model import BoostShare
-from gcmpc.boost.prediction import BoostPredictor
 from gcmpc.circuit import Circuit, Int, UInt, stack, where
 from gcmpc.errors import Failure, InputError
-from gcmpc.forest.blind import Bins
 from gcmpc.mpc import Arithmetic
 from gcmpc.roles import Role, other
-from gcmpc.scorecard import logistic, prediction as scoring
-from gcmpc.scorecard.model import ScorecardShare
 from gcmpc.service import limits
 from gcmpc.service.checked import OtStock
 from gcmpc.service.paths import Paths
-from gcmpc.session import Session
-from gcmpc.tree.model import TreeShare
-from gcmpc.tree.prediction import TreePredictor
-from gcmpc.vertical.use.prediction import Predictions
-from gcmpc.vertical.use.reasons import Asked, Groups
-
-AnyShare: TypeAlias = TreeShare | BoostShare | ScorecardShare
-
-
-class Payouts(NamedTuple):
-    """What a row gets from the leaves that it reaches."""
-
-    #: As (lines, outputs, leaves). A row's leaves add up in each output.
-    values: Arithmetic
-    #: From those sums, (lines, outputs, rows), to the client's result. Both parties call it.
-    reveal: Callable[[Arithmetic], Predictions | None]
+from gcmpc.vertical.model_share import ModelShare
+from gcmpc.vertical.use.reasons import Asked
 
 
 class Served:
@@ -42,35 +21,24 @@ class Served:
 
     def __init__(
         self,
-        model: AnyShare,
+        model: ModelShare,
         client: Role,
         *,
         proba: bool = False,
         asked: Asked | None = None,
         allow_drift: bool = False,
     ) -> None:
-        if proba and not model.classes:
-            raise InputError("a regression has no probabilities", "Leave out ⟦proba⟧.")
         self.model, self.client, self.proba = model, client, proba
         self.asked = Asked() if asked is None else asked
-        self.asked.check(model)
+        self.asked.check(model, proba)
         self.is_client, self.allow_drift = client == model.role, allow_drift
         #: It answers where the partner has no row. Its splits follow the model's.
         self.alone = model.alone if self.is_client else None
         self.splits = model.splits + (self.alone.splits if self.alone else ())
-        if isinstance(model, BoostShare):
-            self.paths = Paths([*map(model.tree, _by_output(model))], model.bins, model.role)
-            own, peer = len(model.importance), model.peer_columns
-            groups = own + peer if self.asked.reasons else 1 + (own if self.is_client else peer)
-            lines = 2 + groups if asked else 1
-        elif isinstance(model, ScorecardShare):
-            self.paths = Paths(model.forest, Bins({}), model.role)
-            lines = 2 + len(model.widths) if asked else 1
-        elif asked:
-            raise InputError("a single tree gives no reasons", "Leave out ⟦explain⟧ and ⟦reasons⟧.")
-        else:
-            self.paths = Paths([model.tree], Bins({}), model.role)
-            lines = 1 + proba * len(model.classes)
+        self.paths = Paths(model.forest, model.role)
+        own, peer = len(model.tested), model.peer_columns
+        groups = own + peer if self.asked.reasons else 1 + (own if self.is_client else peer)
+        lines = 1 + (groups * bool(asked) if model.has_scores else proba * len(model.classes))
         #: The partner's slots, and the AES blocks that hold a bit for each.
         self.slots = len(self.paths.slots[other(client)])
         self.blocks = max(-(-self.slots // 128), 1)
@@ -91,58 +59,9 @@ class Served:
                 kind=Failure.LIMIT,
             )
 
-    def payouts(self, session: Session, stock: OtStock) -> Payouts:
-        """Both parties call this once for each connection."""
-        model, client, runtime = self.model, self.client, session.runtime
-        groups = self.asked.settle(session, model, client) if self.asked else {}
-        if isinstance(model, BoostShare):
-            predictor = BoostPredictor(session, model, client, self.proba, groups)
-            return _of_boosting(stock, model, predictor)
-        if isinstance(model, ScorecardShare):
-            return _of_scorecard(stock, model, self.proba, [*groups.values()])
-        tree = TreePredictor(session, model, client, self.proba)
-        values = runtime.arithmetic(tree.tree.values[:, None], tree.bits)
-        return Payouts(values, lambda sums: tree.predictions(tree.open(runtime, sums[:, 0])))
 
-
-def _by_output(model: BoostShare) -> NDArray[np.intp]:
-    return np.arange(len(model.trees)).reshape(-1, model.scale.outputs).T.ravel()
-
-
-def _of_boosting(stock: OtStock, model: BoostShare, predictor: BoostPredictor) -> Payouts:
-    outputs, bits = model.scale.outputs, model.scale.score_bits
-    values = np.array([tree.leaves for tree in model.trees], np.uint64)[:, None]
-    # A row reaches one leaf of a score's first tree, or none if it is absent. So the base is there.
-    values[:outputs] += np.array(model.base, np.uint64)[:, None, None]
-    for credits in predictor.credits:
-        base, bits = np.zeros_like(values), credits.bits
-        base[:outputs] = credits.base[:, None, None]
-        values = np.concatenate([values, base, credits.leaves], axis=1)
-
-    def reveal(sums: Arithmetic) -> Predictions | None:
-        amounts = [[sums[1:]] for _ in predictor.credits]
-        opened = predictor.open(stock.runtime, sums[0], amounts, partial(_largest, stock))
-        return predictor.predictions(opened)
-
-    by_line = values[_by_output(model)].swapaxes(0, 1).reshape(values.shape[1], outputs, -1)
-    return Payouts(stock.runtime.arithmetic(by_line, bits), reveal)
-
-
-def _of_scorecard(
-    stock: OtStock, model: ScorecardShare, proba: bool, groups: list[Groups]
-) -> Payouts:
-    runtime, rank = stock.runtime, partial(_largest, stock)
-
-    def reveal(sums: Arithmetic) -> Predictions | None:
-        found = scoring.open_sums(runtime, sums[:, 0], stock.client, proba, groups, rank)
-        return scoring.predictions_of(model, found, next(iter(groups), None)) if found else None
-
-    values = scoring.tables(model, groups)[:, None]
-    return Payouts(runtime.arithmetic(values, logistic.SCORE_BITS), reveal)
-
-
-def _largest(stock: OtStock, values: Arithmetic, count: int) -> NDArray[np.intp] | None:
-    """For the client, as (count, rows): the places of the largest of (lines, rows), in order."""
+def ranked(stock: OtStock, values: Arithmetic, count: int, to: str) -> NDArray[np.intp] | None:
+    """As `reasons.largest`, for the client, in one round trip and on checked transfers."""
     c, own = _ranking(*values.shape, values.bits, count), values.share & values.ring.mask
     digits = own[..., None] >> np.arange(values.bits, dtype=own.dtype) & 1 != 0
     words = c.encode_inputs({"a": own}, "a")

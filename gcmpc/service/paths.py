@@ -1,10 +1,10 @@
 """A request's way through the trees, in one round trip whatever their depth.
 
-`forest.routing` sends less for each row, and takes a round for each level.
+`Forest.sums` sends less for each row. But it takes a round for each level, and trusts the peer.
 """
 
-from collections.abc import Sequence
 from functools import cache, reduce
+from itertools import chain
 from operator import and_
 from typing import Any
 
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from gcmpc.circuit import Bit, Circuit
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.forest.blind import Bins
+from gcmpc.forest.routing import Forest
 from gcmpc.forest.splits import PackedSplit
-from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role, other
@@ -29,13 +29,14 @@ class Paths:
     Its peer's are all the nodes, with 0 at those of others, since a blind party may not count them.
     """
 
-    def __init__(self, trees: Sequence[Tree[PackedSplit, Any]], bins: Bins, role: Role) -> None:
+    def __init__(self, forest: Forest, role: Role) -> None:
+        trees, bins = [*chain(*forest.by_output)], Bins(forest.blind)
         inner = [(at, node) for at, tree in enumerate(trees) for node in tree.inner]
         leaves = [(at, node) for at, tree in enumerate(trees) for node in tree.leaves]
         splits = [trees[at].splits.get(node) for at, node in inner]
         self._bins, self._role, self.nodes, self.leaves = bins, role, len(inner), len(leaves)
         self._is_own = np.array([split is not None for split in splits], np.bool_)
-        self._places = np.array([split.place for split in splits if split], np.intp)
+        self._places = np.array([s.place for s in splits if isinstance(s, PackedSplit)], np.intp)
         #: Where each party's slots are among a row's bits.
         self.slots = {
             party: self.nodes + np.arange(bins.count)[bins.bins_of(party)]

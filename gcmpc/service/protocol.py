@@ -5,6 +5,7 @@ is there, restocks the transfers, and brings a piece of the partner's table if t
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -16,11 +17,11 @@ from gcmpc.roles import other
 from gcmpc.service import directory
 from gcmpc.service.checked import REFILL, OtStock
 from gcmpc.service.directory import HASH_BITS, Blocks, Directory, Sealed
-from gcmpc.service.models import Served
+from gcmpc.service.models import Served, ranked
 from gcmpc.session import Session
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.model_share import check_shares
-from gcmpc.vertical.use.prediction import Predictions
+from gcmpc.vertical.use.prediction import Predictions, Predictor
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 #: Counts requests against the hourly limit: how many may go ahead, and the others' wait in seconds.
@@ -76,23 +77,27 @@ class _End:
         check_shares(session, served.model)
         self._session, self._channel, self._served = session, session.channel, served
         self._stock = OtStock(session, served.client)
-        self._payouts = served.payouts(session, self._stock)
+        model, client = served.model, served.client
+        self._predictor = Predictor(session, model, client, served.proba, served.asked)
+        forest = self._predictor.forest
+        self._values = session.runtime.arithmetic(forest.leaves, forest.bits)
         session.runtime.link.ot.reserve(0, 0)  # so that no request waits for the base OTs
 
     def _reserve(self, requests: int) -> None:
         """Enough transfers for the hashes, the paths, and each score's bits and reasons."""
-        paths, (lines, outputs, _) = self._served.paths, self._payouts.values.shape
+        paths, (lines, outputs, _) = self._served.paths, self._values.shape
         clients = HASH_BITS + paths.bins + paths.leaves + 64 * lines + 65 * outputs
         both = requests * clients, requests * (paths.bins + paths.leaves)
         self._stock.reserve(*both if requests else (REFILL // 4,) * 2)
 
     def _answer(self, partners: Blocks, clients: Bits, matched: Bits) -> Predictions | None:
         """From shares of the partner's entries, of the client's slots, and of who was found."""
-        served, values = self._served, self._payouts.values
+        served, values = self._served, self._values
         bits = np.unpackbits(partners.reshape(len(partners), -1), axis=1, count=served.slots)
         slots = {served.client: clients, other(served.client): bits.T != 0}
         leaves = served.paths.reach(self._stock, slots, matched, values.reshape(len(values), -1))
-        return self._payouts.reveal(leaves.reshape(*values.shape, -1).sum(axis=2))
+        sums, rank = leaves.reshape(*values.shape, -1).sum(axis=2), partial(ranked, self._stock)
+        return self._predictor.predictions(self._predictor.open(self._session.runtime, sums, rank))
 
 
 class ClientEnd(_End):

@@ -6,7 +6,6 @@ from typing import Any, Self
 from gcmpc.forest import drawing
 from gcmpc.tree.model import TreeShare
 from gcmpc.tree.open_tree import OpenTree, export
-from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.estimators.learners import Classifier
@@ -31,7 +30,6 @@ class TreeClassifier(TreeSettings, Classifier[TreeShare]):
     """
 
     _settings, _training = TreeSettings, TreeTraining
-    _prediction, _scoring = TreePrediction, TreeScoring
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Train with the peer. `ids` has a value for each row, or several columns of them."""

@@ -1,22 +1,31 @@
 """What any learner's model share holds, and the check that they belong together."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError, PeerError
+from gcmpc.forest.routing import Forest
 from gcmpc.forest.splits import PackedSplit, Split, by_column
 from gcmpc.forest.trees import Leaf, Tree, View, view_of
+from gcmpc.mpc import Arithmetic, Runtime
+from gcmpc.mpc.ring import Bits
 from gcmpc.roles import OWNERS, ROLES, Role, other
 from gcmpc.session import Session
 from gcmpc.settings import Values
+from gcmpc.table import Table
 from gcmpc.table.drift import Profile
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.audit import Audit
-from gcmpc.vertical.inputs.labels import Classes, ClassType
+from gcmpc.vertical.inputs.labels import Classes, ClassType, known_labels, known_truth
+from gcmpc.vertical.metrics.secure import Rated
 from gcmpc.vertical.truth import Target, holder
+
+#: For each party, as (columns, groups): the groups of reasons that each of its columns is in.
+Members: TypeAlias = Mapping[Role, Bits]
 
 
 class OwnTree(msgspec.Struct, frozen=True, array_like=True):
@@ -75,6 +84,13 @@ class Baseline(msgspec.Struct, frozen=True):
 
 
 class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
+    """A learner gives its `forest`. Prediction, scoring, stability and serving all run on that."""
+
+    #: As on the command line.
+    learner: ClassVar[str]
+    #: Whether the leaves add up to scores. Else a leaf has a class, and the classes' fractions.
+    has_scores: ClassVar[bool] = True
+
     #: Random, and the same in all the shares of one training.
     training: bytes
     role: Role
@@ -119,6 +135,34 @@ class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
         """The same in all shares. Answers and logs carry it."""
         return self.training.hex()[:16]
 
+    @property
+    def forest(self) -> Forest:
+        """Its leaves add up to the scores. A network has none."""
+        raise NotImplementedError
+
+    def for_predictions(self, runtime: Runtime, proba: bool, members: Members) -> Forest:
+        """With `members`, a score is split into its base and what each group adds."""
+        raise NotImplementedError
+
+    def for_metrics(self, runtime: Runtime, full: bool) -> Forest:
+        return self.forest
+
+    def rated(
+        self, runtime: Runtime, sums: Arithmetic, labels: Any, counted: Bits, **wanted: bool
+    ) -> Rated:
+        """From the sums of `for_metrics`. What is `wanted` is `full` and `curve`."""
+        raise NotImplementedError
+
+    def read_label(self, name: str, strict: bool, table: Table) -> NDArray[Any]:
+        """As in training. Unless `strict`, a class that the training never saw comes last."""
+        if self.label_is_truth:
+            return known_truth(name, self.positive, table)
+        return known_labels(name, self.classes, strict, table)
+
+    def units_for(self, session: Session, to: str) -> tuple[float, float]:
+        """The centre and the unit that turn a whole score into a real one."""
+        return 0.0, 1.0
+
     def points_of(self, odds: NDArray[np.float64]) -> NDArray[np.float64] | None:
         """Only a scorecard has points."""
         return None
@@ -139,6 +183,10 @@ class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
     def column_counts(self) -> dict[Role, int]:
         """How many `tested` columns each party has, where this share depends on it."""
         return {}
+
+    @property
+    def peer_columns(self) -> int:
+        return sum(count for role, count in self.column_counts.items() if role != self.role)
 
     @property
     def parties(self) -> tuple[Role, ...]:

@@ -10,10 +10,9 @@ from scipy import stats
 
 import gcmpc
 from gcmpc.boost import OpenModel
-from gcmpc.boost.export import export
 from gcmpc.boost.growing.learner import Booster
 from gcmpc.boost.model import MODEL_FILE
-from gcmpc.boost.prediction import BoostPrediction
+from gcmpc.boost.open_model import export
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
@@ -21,6 +20,7 @@ from gcmpc.forest import blind
 from gcmpc.forest.candidates import ColumnShape
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.table import as_table
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import SMALL, columns_of, in_clear, opened, tables, train, use
 from tests.support import ROOT, run_cli, run_runtimes, run_sessions
@@ -50,9 +50,7 @@ def test_later_tables_and_exports_get_what_open_splits_give(two_labels):
     found = []
     for open_splits in (False, True):
         models = models_of(a, b, open_splits=open_splits, **settings)
-        both = use(
-            BoostPrediction, models, later_a, later_b, to="both", proba=True, asked=Asked(True)
-        )
+        both = use(Prediction, models, later_a, later_b, to="both", proba=True, asked=Asked(True))
         reasons = [{name: why.tolist() for name, why in each.reasons.items()} for each in both]
         found.append((opened(*models), both[0].fractions.tolist(), reasons, exported(models)))
         knows = [(not m.is_blind, m.peer_importance is not None) for m in models]
@@ -64,9 +62,9 @@ def test_later_tables_and_exports_get_what_open_splits_give(two_labels):
 def test_rows_that_go_in_parts_keep_their_bits(monkeypatch):
     a, b = tables(51)
     models = models_of(a, b, trees=2)
-    whole = use(BoostPrediction, models, a, b, proba=True)[1].fractions
+    whole = use(Prediction, models, a, b, proba=True)[1].fractions
     monkeypatch.setattr("gcmpc.mpc.runtime.CHUNK_VALUES", 38)
-    assert np.array_equal(use(BoostPrediction, models, a, b, proba=True)[1].fractions, whole)
+    assert np.array_equal(use(Prediction, models, a, b, proba=True)[1].fractions, whole)
 
 
 @pytest.mark.parametrize("open_splits", [False, True])
@@ -76,13 +74,13 @@ def test_many_rows_get_the_same_reasons_by_a_matrix(open_splits, monkeypatch):
     models = models_of(a, b, trees=3, open_splits=open_splits)
 
     def reasons():
-        found = use(BoostPrediction, models, a, b, asked=Asked(True))[1].reasons
+        found = use(Prediction, models, a, b, asked=Asked(True))[1].reasons
         return {name: why.tolist() for name, why in found.items()}
 
     by_muxes = reasons()
-    monkeypatch.setattr("gcmpc.boost.reasons._MATRIX_CREDITS", 1)
-    monkeypatch.setattr("gcmpc.boost.reasons._MATRIX_RATE", np.inf)
-    monkeypatch.setattr("gcmpc.boost.reasons._MATRIX_LEAVES", 8)
+    monkeypatch.setattr("gcmpc.forest.routing._MATRIX_VALUES", 1)
+    monkeypatch.setattr("gcmpc.forest.routing._MATRIX_RATE", np.inf)
+    monkeypatch.setattr("gcmpc.forest.routing._MATRIX_LEAVES", 8)
     assert len(by_muxes) > 4  # or there are too few groups for a matrix
     assert reasons() == by_muxes
 
@@ -185,7 +183,7 @@ def kept_tables():
 def test_the_kept_blind_model_predicts_as_it_did():
     models = [MODEL_FILE.load(FORMATS / f"boost-blind-{role}-2.model") for role in "ab"]
     a, b = {"x": [3, 50, np.nan, 3], "city": ["köln", "Köln", "Köln", "Ulm"]}, {"z": [2, 2, 2, 0]}
-    assert use(BoostPrediction, models, a, b)[1].indices.tolist() == [1, 0, 1, 1]
+    assert use(Prediction, models, a, b)[1].indices.tolist() == [1, 0, 1, 1]
     assert isinstance(model := exported(models), OpenModel)
     assert model.predict(as_table(a | b)).indices.tolist() == [1, 0, 1, 1]
 

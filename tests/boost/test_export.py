@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from gcmpc import BoostRegressor
 from gcmpc.boost import open_model
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.export import export
 from gcmpc.boost.model import CompleteTree
+from gcmpc.boost.open_model import export
 from gcmpc.errors import InputError, PeerError
 from gcmpc.table import as_table
 from tests.boost.support import in_clear, train

@@ -5,10 +5,11 @@ import pytest
 from msgspec.structs import replace
 
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.prediction import BoostPrediction, BoostScoring
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
+from gcmpc.vertical.use.prediction import Prediction
+from gcmpc.vertical.use.scoring import Scoring
 from tests.boost.support import in_clear, opened, train, trainings, use
 
 Z = np.arange(100) % 10
@@ -23,7 +24,7 @@ def but_first(value, rest):
 
 def predicted(a, b, private=(None, None), **settings):
     models = [outcome.model for outcome in train(a, b, private, **settings)]
-    return models, use(BoostPrediction, models, a, b)[0].indices
+    return models, use(Prediction, models, a, b)[0].indices
 
 
 def test_a_label_of_weight_0_sets_no_range():
@@ -43,11 +44,11 @@ def test_an_extreme_label_widens_the_steps_and_the_metrics_are_those_of_the_true
     models, found = predicted(a, b, **EXACT)
     assert opened(*models) == in_clear(a, b, **EXACT)[0]
     assert found == pytest.approx(a["y"], abs=3)  # with 20 bits a step would be 8
-    rmse = use(BoostScoring, models, a, b)[0].rmse
+    rmse = use(Scoring, models, a, b)[0].rmse
     assert rmse == pytest.approx(np.sqrt(np.mean((found - a["y"]) ** 2)), abs=0.02)
     coarse = replace(models[0], units=Units.of(but_first(1e9, Y)))  # as 0.2.0 could store
     with pytest.raises(InputError, match="the rounding would hide its errors"):
-        BoostScoring(coarse, as_table(a))
+        Scoring(coarse, as_table(a))
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,10 @@ from sklearn.metrics import r2_score
 
 from gcmpc.boost import BoostClassifier, BoostRegressor, OpenModel
 from gcmpc.boost.arithmetic import Scale
-from gcmpc.boost.export import export
 from gcmpc.boost.growing.learner import Booster
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.objectives import Objective
-from gcmpc.boost.prediction import BoostPrediction
+from gcmpc.boost.open_model import export
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
@@ -21,6 +20,7 @@ from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.metrics.secure import totals
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.use.prediction import Prediction
 from tests.boost.support import SMALL, columns_of, in_clear, opened, tables, train, trainings, use
 from tests.support import ROOT, run_runtimes, run_sessions
 
@@ -45,7 +45,7 @@ def test_xgboost_predicts_the_same_from_the_export(classes, tmp_path):
     models = [half.model for half in train(a, b, **settings)]
     assert any(split.missing_passes for split in models[0].splits) or classes != 2
     exported(models).save(path := tmp_path / "model.json")
-    _, found = use(BoostPrediction, models, a, b, proba=bool(classes))
+    _, found = use(Prediction, models, a, b, proba=bool(classes))
     alone = OpenModel.load(path).predict(as_table(a | b), proba=bool(classes))
     assert np.array_equal(alone.indices, found.indices)
     booster = xgboost.Booster(model_file=path)

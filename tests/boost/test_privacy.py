@@ -8,10 +8,10 @@ import pytest
 from gcmpc.boost.arithmetic import LABEL_FRACTION, Scale, Units
 from gcmpc.boost.growing import batch_work, ranking, values
 from gcmpc.boost.model import MODEL_FILE
-from gcmpc.boost.prediction import BoostPrediction
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import in_clear, opened, tables, train, trainings
 from tests.support import run_sessions
@@ -55,7 +55,7 @@ def recorded(seed, monotone):
     def party(job, data):
         def play(session):
             model = job.run(session).model
-            BoostPrediction(model, as_table(data), proba=True, asked=Asked(True, 2)).run(session)
+            Prediction(model, as_table(data), proba=True, asked=Asked(True, 2)).run(session)
             return model, session.channel
 
         return play
@@ -72,7 +72,7 @@ def test_a_half_holds_nothing_of_the_peers_columns_or_of_the_labels_units():
     assert x.units is None
 
     def party(model, data):
-        return lambda s: (BoostPrediction(model, as_table(data)).run(s), s.channel.received)[1]
+        return lambda s: (Prediction(model, as_table(data)).run(s), s.channel.received)[1]
 
     heard, _ = run_sessions(party(x, a), party(y, b), record=True)
     assert not any(b"centre" in message for message in heard)
@@ -95,8 +95,7 @@ def test_probabilities_of_many_classes_open_only_the_scores_differences(monkeypa
     halves, seen, real = train(a, b, trees=1, max_depth=1), [], Runtime.reveal
     monkeypatch.setattr(Runtime, "reveal", lambda *a, **k: seen.append(real(*a, **k)) or seen[-1])
     jobs = (
-        BoostPrediction(h.model, as_table(d), proba=True)
-        for h, d in zip(halves, (a, b), strict=True)
+        Prediction(h.model, as_table(d), proba=True) for h, d in zip(halves, (a, b), strict=True)
     )
     run_sessions(*(job.run for job in jobs))
     [scores] = (values for values in seen if values is not None)

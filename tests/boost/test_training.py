@@ -3,10 +3,11 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
-from gcmpc.boost.prediction import BoostPrediction, BoostScoring
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.vertical import holdout
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
+from gcmpc.vertical.use.scoring import Scoring
 from tests.boost.support import in_clear, opened, tables, train, use
 
 WEIGHTED = None, {"weight": "weight"}
@@ -81,14 +82,14 @@ def test_predictions_reasons_and_metrics_follow_the_scores(classes):
     assert x.holdout is x.alone is None
     assert figures(y.holdout) == expected(held)
     assert y.alone.as_dict().keys() == figures(y.holdout).keys()
-    nothing, scored = use(BoostScoring, models, a, b)
+    nothing, scored = use(Scoring, models, a, b)
     assert nothing is None
     assert figures(scored) == expected(np.ones(200, bool))
 
-    nothing, found = use(BoostPrediction, models, a, b)
+    nothing, found = use(Prediction, models, a, b)
     assert nothing is None
     assert np.array_equal(found.indices, chances.argmax(axis=1) if classes else total)
-    both = use(BoostPrediction, models, a, b, to="both", proba=bool(classes), asked=Asked(True))
+    both = use(Prediction, models, a, b, to="both", proba=bool(classes), asked=Asked(True))
     for found, own in zip(both, (["u", "kind"], ["v", "w"]), strict=True):
         assert list(found.reasons) == ["base", *(f"why_{name}" for name in own), "why_peer"]
         assert np.allclose(sum(found.reasons.values()), total, rtol=1e-12)

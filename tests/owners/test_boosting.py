@@ -8,14 +8,16 @@ import pandas as pd
 import pytest
 
 from gcmpc import BoostClassifier, InputError
-from gcmpc.boost.export import export
 from gcmpc.boost.model import MODEL_FILE
-from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
+from gcmpc.boost.open_model import export
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.net.speed import ORDINARY
 from gcmpc.table import as_table
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
+from gcmpc.vertical.use.scoring import Scoring
+from gcmpc.vertical.use.stability import Stability
 from tests.boost.support import columns_of, tables
 from tests.support import run_sessions
 
@@ -71,10 +73,10 @@ def test_the_model_is_bit_for_bit_that_of_two(owners, classes, settings, tmp_pat
     for data in (divided(TWO, classes), divided(owners, classes)):
         outcomes, holder = train(data, **settings), ["y" in own for own in data].index(True)
         models = [reloaded(outcome.model, tmp_path / "share") for outcome in outcomes]
-        found = use(BoostPrediction, models, data, proba=bool(classes))
+        found = use(Prediction, models, data, proba=bool(classes))
         assert [each is not None for each in found] == ["y" in own for own in data]
         columns = found[holder].columns(as_table(data[holder]), ())
-        metrics = use(BoostScoring, models, data)[holder] if classes != 3 else None
+        metrics = use(Scoring, models, data)[holder] if classes != 3 else None
         held = outcomes[holder].holdout
         results.append((exported(models), columns, held and (held.auc, held.log_loss), metrics))
     assert results[0] == results[1]
@@ -116,7 +118,7 @@ def test_reasons_are_those_of_two(trained):
         jobs = []
         for model, own in zip(models, data, strict=True):
             codes = {name: "risk" for name in ("kind", "v") if name in own and "y" not in own}
-            jobs.append(BoostPrediction(model, as_table(own), asked=Asked(True, 2, codes)).run)
+            jobs.append(Prediction(model, as_table(own), asked=Asked(True, 2, codes)).run)
         columns = run_sessions(*jobs)[-1].columns(as_table(data[-1]), ())
         return {name: list(values) for name, values in columns.items()}
 
@@ -129,7 +131,7 @@ def test_reasons_are_those_of_two(trained):
 @pytest.mark.slow
 def test_a_partners_codes_reach_only_the_receiver(trained):
     def party(model, own, codes):
-        job = BoostPrediction(model, as_table(own), asked=Asked(reasons=1, codes=codes))
+        job = Prediction(model, as_table(own), asked=Asked(reasons=1, codes=codes))
         return lambda s: (job.run(s), b"".join(b"".join(c.received) for c in s.peers.values()))[1]
 
     codes = {"u": "OF-PARTY-A"}, {"v": "OF-PARTY-B"}, {}
@@ -155,7 +157,7 @@ def test_a_search_ends_with_the_same_settings_at_all(tmp_path):
 def test_only_the_receiver_hears_how_stable_the_others_columns_are(trained):
     data = divided(THREE)
     data[0]["u"] = data[0]["u"] + 1
-    a, b, c = use(BoostStability, trained, data)
+    a, b, c = use(Stability, trained, data)
     assert (a["score"], a["peer_worst"], b["score"], b["peer_worst"]) == (None,) * 4
     assert c["peer_worst"] == round(a["columns"]["u"], 3) > 0.1
     assert c["score"] >= 0
@@ -164,7 +166,7 @@ def test_only_the_receiver_hears_how_stable_the_others_columns_are(trained):
 @pytest.mark.slow
 def test_a_model_needs_all_its_shares(trained):
     with pytest.raises(InputError, match="shared among 3 parties, and there are 2"):
-        use(BoostPrediction, trained[:2], divided(THREE))
+        use(Prediction, trained[:2], divided(THREE))
 
 
 @pytest.mark.slow

@@ -6,11 +6,11 @@ import msgspec
 import pytest
 
 from gcmpc.scorecard.card import export
-from gcmpc.scorecard.prediction import ScorecardPrediction
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.scorecard.training import ScorecardTraining
 from gcmpc.table import as_table
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.use.prediction import Prediction
 from tests.scorecard.support import tables
 from tests.support import run_sessions
 
@@ -22,7 +22,7 @@ def party(data, session):
         .run(session)
         .model
     )
-    found = ScorecardPrediction(model, as_table(data), proba=True).run(session)
+    found = Prediction(model, as_table(data), proba=True).run(session)
     return model, found and found.columns(as_table(data), ()), export(session, model)
 
 

@@ -9,10 +9,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import gcmpc
 from gcmpc.scorecard.card import Scorecard
-from gcmpc.scorecard.prediction import ScorecardPrediction
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.table import as_table
 from gcmpc.vertical.holdout import hashed, held_out
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
 from tests.scorecard.support import bins_of, tables, train
 from tests.service.support import IDS, ROWS, converse
@@ -125,9 +125,7 @@ def test_a_service_answers_as_a_batch_does(proba):
     own = {"a": a | {"id": IDS}, "b": b | {"id": IDS}}
 
     def party(role, session):
-        job = ScorecardPrediction(
-            models[role], as_table(own[role]), proba=proba, asked=Asked(reasons=2)
-        )
+        job = Prediction(models[role], as_table(own[role]), proba=proba, asked=Asked(reasons=2))
         return job.run(session)
 
     expected = run_sessions(partial(party, "a"), partial(party, "b"))[1]

@@ -4,16 +4,15 @@ from functools import cache, partial
 
 import numpy as np
 
-from gcmpc.boost.prediction import BoostPrediction
 from gcmpc.service.directory import Entries, Sealed
 from gcmpc.service.models import Served
 from gcmpc.service.protocol import ClientEnd, PartnerEnd
 from gcmpc.service.rows import Reader
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.prediction import TreePrediction
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
 from tests.boost import support as boosting
 from tests.support import run_sessions
@@ -40,10 +39,11 @@ def trained(kind="boost", classes=2, **settings):
 
 
 def batch(models, tables, to="b", proba=True, **asked):
-    kind = BoostPrediction if hasattr(models["a"], "trees") else TreePrediction
     proba &= bool(models["a"].classes)
     options = {"asked": Asked(**asked)}
-    found = boosting.use(kind, models.values(), *tables.values(), to=to, proba=proba, **options)
+    found = boosting.use(
+        Prediction, models.values(), *tables.values(), to=to, proba=proba, **options
+    )
     return found["ab".index(to)]
 
 

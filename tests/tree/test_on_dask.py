@@ -22,12 +22,13 @@ from gcmpc.errors import Failure, InputError, PeerError
 from gcmpc.table import as_table
 from gcmpc.table.formats import pieces
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from gcmpc.tree.training import TreeTraining
 from gcmpc.version import VERSION
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
+from gcmpc.vertical.use.prediction import Prediction
+from gcmpc.vertical.use.scoring import Scoring
 from tests.support import (
     ROOT,
     finish,
@@ -125,10 +126,8 @@ def test_rows_matched_by_identifier_are_trained_predicted_and_scored_as_in_one_p
     def party(cluster, table):
         def play(session):
             model = trainer(cluster, table, max_depth=3)(session)
-            found = TreePrediction(model, table, Ids(), "both", proba=True, site=cluster).run(
-                session
-            )
-            score = TreeScoring(model, table, Ids(), "both", full=False, site=cluster).run(session)
+            found = Prediction(model, table, Ids(), "both", proba=True, site=cluster).run(session)
+            score = Scoring(model, table, Ids(), "both", full=False, site=cluster).run(session)
             return model.view(), found.columns(table, ("id",)), score
 
         return play

@@ -9,7 +9,8 @@ from gcmpc.table import as_table
 from gcmpc.tree.growing import circuits
 from gcmpc.tree.growing.circuits import NodeChoices, share_leaves
 from gcmpc.tree.open_tree import export
-from gcmpc.tree.prediction import TreePrediction, TreeScoring
+from gcmpc.vertical.use.prediction import Prediction
+from gcmpc.vertical.use.scoring import Scoring
 from tests.support import run_sessions
 from tests.tree.trees import TABLE_1, settings_of, train, trainer
 
@@ -96,7 +97,7 @@ def test_scoring_opens_two_sums_and_no_row(models, monkeypatch):
         def play(session):
             seen, run = [], session.engine.reveal
             session.engine.reveal = lambda *given: seen.append(run(*given)) or seen[-1]
-            assert TreeScoring(model, as_table(cells), full=False).run(session).right == 6
+            assert Scoring(model, as_table(cells), full=False).run(session).right == 6
             return [name for outputs in seen for name in outputs]
 
         return play
@@ -125,8 +126,8 @@ def test_an_export_opens_the_tests_and_the_classes_alone():
 
 @pytest.mark.parametrize(("option", "value"), [("to", "b"), ("proba", True)])
 def test_neither_party_alone_decides_what_a_prediction_reveals(models, option, value):
-    a = TreePrediction(models[0], as_table(TABLE_1[0]))
-    b = TreePrediction(models[1], as_table(TABLE_1[1]), **{option: value})
+    a = Prediction(models[0], as_table(TABLE_1[0]))
+    b = Prediction(models[1], as_table(TABLE_1[1]), **{option: value})
     for error in run_sessions(a.run, b.run, errors=True):
         assert f"disagree: --{option}" in error.message
 
@@ -137,7 +138,7 @@ def transcripts(a, b, engine):
     def party(cells):
         def play(session):
             model = trainer(cells, settings_of(engine=engine))(session)
-            TreePrediction(model, as_table(cells), proba=True).run(session)
+            Prediction(model, as_table(cells), proba=True).run(session)
             return model, session.channel
 
         return play

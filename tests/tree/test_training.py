@@ -12,10 +12,11 @@ from gcmpc.tree import training
 from gcmpc.tree.growing import learner
 from gcmpc.tree.growing.circuits import Choice
 from gcmpc.tree.open_tree import export
-from gcmpc.tree.prediction import TreePrediction, TreeScoring
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.inputs.rows import TableRows
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.use.prediction import Prediction
+from gcmpc.vertical.use.scoring import Scoring
 from tests.support import mutations, run_sessions
 from tests.tree.trees import TABLE_1, opened, settings_of, train, trainer
 
@@ -137,8 +138,8 @@ def test_a_peers_damaged_message_gives_only_our_own_errors(job):
             model, table = models[index], as_table(TABLE_1[index])
             {
                 "train": trainer(TABLE_1[index], settings_of(target="a & b", max_depth=1)),
-                "predict": TreePrediction(model, table, proba=True).run,
-                "score": TreeScoring(model, table, full=False).run,
+                "predict": Prediction(model, table, proba=True).run,
+                "score": Scoring(model, table, full=False).run,
                 "export": lambda session: export(session, model, proba=True),
             }[job](session)
             return len(session.channel.sent)

@@ -8,18 +8,20 @@ import pytest
 from msgspec.structs import replace
 
 import gcmpc
-from gcmpc.boost import prediction as boosted, settings as boost_settings, training as boosting
+from gcmpc.boost import settings as boost_settings, training as boosting
 from gcmpc.errors import InputError, PeerError
 from gcmpc.session.saving import Checkpoint
 from gcmpc.table import as_table, format_csv
 from gcmpc.table.identifiers import Key
-from gcmpc.tree import plain, prediction, training
+from gcmpc.tree import plain, training
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.vertical import pairing
 from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.inputs.features import feature_of, read_column
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.use.prediction import Prediction
+from gcmpc.vertical.use.scoring import Scoring
 from tests.boost import support
 from tests.support import run_cli, run_sessions
 from tests.tree import trees
@@ -116,9 +118,9 @@ def test_workers_give_the_reference_boosted_model_on_the_common_rows():
 @pytest.mark.parametrize(
     ("job", "scoring", "classes"),
     [
-        (tree_job, prediction.TreeScoring, 2),
-        (boost_job, boosted.BoostScoring, 2),
-        (partial(boost_job, objective="squared"), boosted.BoostScoring, 0),
+        (tree_job, Scoring, 2),
+        (boost_job, Scoring, 2),
+        (partial(boost_job, objective="squared"), Scoring, 0),
     ],
 )
 def test_scores_equal_those_with_revealed_matches(job, scoring, classes):
@@ -135,8 +137,8 @@ def test_scores_equal_those_with_revealed_matches(job, scoring, classes):
 @pytest.mark.parametrize(
     ("job", "scoring"),
     [
-        (partial(tree_job, depth=1), prediction.TreeScoring),
-        pytest.param(partial(boost_job, holdout=0.3), boosted.BoostScoring, marks=pytest.mark.slow),
+        (partial(tree_job, depth=1), Scoring),
+        pytest.param(partial(boost_job, holdout=0.3), Scoring, marks=pytest.mark.slow),
     ],
 )
 def test_nothing_shows_which_rows_are_common(job, scoring, caplog):
@@ -180,7 +182,7 @@ def test_what_needs_the_matches_is_refused():
     with pytest.raises(InputError, match=r"hide.matches needs"):
         training.TreeTraining(as_table(a), OwnColumns(), trees.settings_of(), consent=HIDE)
     half = models(tree_job, a, b, depth=1)[0]
-    for use in (prediction.TreePrediction, prediction.TreeScoring):
+    for use in (Prediction, Scoring):
         with pytest.raises(InputError, match="would reveal the common rows"):
             use(half, as_table(a))
         use(replace(half, settings={}), as_table(a))
@@ -242,7 +244,7 @@ def test_a_partys_mask_is_never_sent(monkeypatch):
     def party(cells, session):
         model = tree_job(cells, depth=1).run(session).model
         trained = masks[session.role]
-        prediction.TreeScoring(model, as_table(cells), consent=HIDE, full=False).run(session)
+        Scoring(model, as_table(cells), consent=HIDE, full=False).run(session)
         sent = b"".join(session.channel.sent)
         for mask in (trained, ~trained, masks[session.role], ~masks[session.role]):
             for form in (mask, np.packbits(mask)[:-1], np.packbits(mask, bitorder="little")[:-1]):

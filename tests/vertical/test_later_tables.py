@@ -8,8 +8,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from gcmpc import BoostClassifier, TreeClassifier
 from gcmpc.boost import OpenModel
-from gcmpc.boost.export import export as boost_export
 from gcmpc.boost.model import MODEL_FILE as BOOST_FILE
+from gcmpc.boost.open_model import export as boost_export
 from gcmpc.errors import InputError, PeerError
 from gcmpc.table import as_table
 from gcmpc.tree.model import MODEL_FILE as TREE_FILE

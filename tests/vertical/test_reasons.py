@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from gcmpc.boost.prediction import BoostPrediction
 from gcmpc.errors import InputError, ProtocolError
 from gcmpc.table import as_table
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked, Codes
 from tests.boost.support import use
 from tests.service.support import trained
@@ -13,9 +13,7 @@ from tests.support import run_sessions
 def predicted(codes_of_a, codes_of_b=None, reasons=3):
     models, tables = trained()
     jobs = [
-        BoostPrediction(
-            models[role], as_table(tables[role]), asked=Asked(False, reasons, codes or {})
-        )
+        Prediction(models[role], as_table(tables[role]), asked=Asked(False, reasons, codes or {}))
         for role, codes in (("a", codes_of_a), ("b", codes_of_b))
     ]
     return run_sessions(*(job.run for job in jobs))
@@ -24,7 +22,7 @@ def predicted(codes_of_a, codes_of_b=None, reasons=3):
 @pytest.mark.parametrize("coded", [0, 1, 2])
 def test_codes_come_in_the_order_of_their_columns_amounts(coded):
     models, tables = trained()
-    a, b = use(BoostPrediction, models.values(), *tables.values(), to="both", asked=Asked(True))
+    a, b = use(Prediction, models.values(), *tables.values(), to="both", asked=Asked(True))
     codes = dict.fromkeys(models["a"].tested[:coded], "R1")
     own = dict.fromkeys(models["b"].tested[:2], "mine")
     sums = {}
@@ -52,8 +50,9 @@ def test_bad_codes_are_refused_before_the_meeting(codes, reasons, message):
         predicted(codes, reasons=reasons)
 
 
-def test_codes_for_more_columns_than_the_peer_has_are_refused():
-    models, _ = trained()
+@pytest.mark.parametrize("model", [{}, {"open_splits": True}])
+def test_codes_for_more_columns_than_the_peer_has_are_refused(model):
+    models, _ = trained(**model)
     count = len(models["a"].tested) + 1
     _, error = run_sessions(
         lambda session: session.gather(Codes([None] * count, [*range(count)])),

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from gcmpc.forest.splits import Split
 from gcmpc.table import TEXT, as_table
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.tree.prediction import TreePrediction, TreeScoring
+from gcmpc.vertical.use.prediction import Prediction
+from gcmpc.vertical.use.scoring import Scoring
 from tests.support import run_sessions
 from tests.tree.trees import opened, settings_of, train, trainer
 
@@ -34,7 +35,7 @@ def use(job, halves, cells, label=None):
 )
 def test_a_cell_finds_the_one_value_that_it_spells(tmp_path, cells, label, later, expected):
     halves = trained(cells, label)
-    assert use(TreePrediction, halves, later).indices.tolist() == expected
+    assert use(Prediction, halves, later).indices.tolist() == expected
     (tmp_path / "tree").write_bytes(opened(halves).encode())
     alone = OpenTree.load(tmp_path / "tree").predict(as_table({"x": later}))
     assert alone.indices.tolist() == expected
@@ -50,14 +51,14 @@ def test_an_early_models_test_takes_another_spelling_only_where_its_own_is_absen
 def test_labels_in_two_spellings():
     halves = trained(list("pqpq"), ["0", "1.0", "0.0", "1"])
     assert halves[0].classes == ("0", "1.0")
-    assert use(TreeScoring, halves, list("pqq"), ["FALSE", "01", "0"]).right == 2
+    assert use(Scoring, halves, list("pqq"), ["FALSE", "01", "0"]).right == 2
     halves = trained(list("pq"), ["FALSE", "TRUE"], positive="true")
-    assert use(TreeScoring, halves, list("pqq"), ["0", "1", "1"]).right == 3
+    assert use(Scoring, halves, list("pqq"), ["0", "1", "1"]).right == 3
 
 
 def test_an_early_model_keeps_its_classes_1_and_1_point_0_apart():
     halves = [replace(m, classes=("1", "1.0")) for m in trained(list("pq"), list("uv"))]
-    assert use(TreeScoring, halves, list("pq"), ["1", "1.0"]).right == 2
+    assert use(Scoring, halves, list("pq"), ["1", "1.0"]).right == 2
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_an_early_model_keeps_its_classes_1_and_1_point_0_apart():
     ],
 )
 def test_a_few_unknown_values_draw_a_notice(caplog, later, notice):
-    use(TreePrediction, trained(["female", "male"] * 2, [0, 1] * 2), later)
+    use(Prediction, trained(["female", "male"] * 2, [0, 1] * 2), later)
     assert notice in caplog.text if notice else not caplog.text
 
 

@@ -7,15 +7,15 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import gcmpc
-from gcmpc.boost.prediction import BoostPrediction, BoostScoring, BoostStability
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
 from gcmpc.vertical.consent import Floors
 from gcmpc.vertical.holdout import hashed
 from gcmpc.vertical.pairing import Ids
-from gcmpc.vertical.use.prediction import unmatched
+from gcmpc.vertical.use.prediction import Prediction, unmatched
 from gcmpc.vertical.use.reasons import Asked
-from gcmpc.vertical.use.scoring import Segments
+from gcmpc.vertical.use.scoring import Scoring, Segments
+from gcmpc.vertical.use.stability import Stability
 from tests.boost.support import SMALL, tables, train, use
 from tests.support import run_sessions
 
@@ -33,7 +33,7 @@ def trained():
 
 
 def chances(models, a, b):
-    return use(BoostPrediction, models, a, b, proba=True)[1].fractions[:, 1]
+    return use(Prediction, models, a, b, proba=True)[1].fractions[:, 1]
 
 
 def by_itself(model, asked):
@@ -75,8 +75,8 @@ def test_segments_and_weights(weight):
     (a, b), _, joint = trained()
     more = {"side": np.where(B["w"] > 0, "east", "west"), "much": 1 + B["v"] ** 2}
     jobs = (
-        BoostScoring(a, as_table(A)),
-        BoostScoring(b, as_table(B | more), by="side", weight=weight),
+        Scoring(a, as_table(A)),
+        Scoring(b, as_table(B | more), by="side", weight=weight),
     )
     nothing, found = run_sessions(*(job.run for job in jobs))
     assert nothing is None
@@ -100,7 +100,7 @@ def test_the_floor_holds_for_each_segments_effective_rows(by, weight):
 def test_stability_sees_a_shift_and_each_party_only_its_own_columns():
     models, _, joint = trained()
     a, b = A | {"u": A["u"] + 1}, B | {"v": B["v"] + 0.5}
-    partner, holder = use(BoostStability, models, a, b)
+    partner, holder = use(Stability, models, a, b)
     assert holder["score"] == pytest.approx(psi(joint[~HELD], chances(models, a, b)), rel=0.05)
     assert holder["columns"]["v"] == pytest.approx(psi(B["v"], b["v"]), rel=0.25)
     assert holder["columns"]["w"] == partner["columns"]["kind"] == 0
@@ -114,7 +114,7 @@ def test_the_holders_own_model_answers_where_the_peer_has_no_row():
     names, asked = np.array([f"c{row}" for row in range(ROWS)]), Asked(True, 1)
     a = {name: column[:700] for name, column in (A | {"id": names}).items()}
     options = {"ids": Ids(("id",)), "proba": True, "asked": asked}
-    found = use(BoostPrediction, models, a, B | {"id": names}, **options)[1]
+    found = use(Prediction, models, a, B | {"id": names}, **options)[1]
     own, why = by_itself(models[1], asked).fractions[:, 1], found.reasons
     assert found.matched.tolist() == [True] * 700 + [False] * 300
     assert np.array_equal(found.fractions[:, 1], [*joint[:700], *own[700:]])

@@ -5,7 +5,7 @@ The peer learns only how many inputs an owner has.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta, Struct, field
@@ -51,6 +51,8 @@ class Widths(Struct, frozen=True):
 
 
 class VerticalShare(ModelShare, frozen=True, kw_only=True):
+    learner: ClassVar[str] = "bp"
+
     scaling: tuple[Column, ...]
     #: Role a's inputs, and b's.
     inputs: tuple[Widths, Widths]

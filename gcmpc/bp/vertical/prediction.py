@@ -29,8 +29,6 @@ class ProbaWish(Struct):
 
 
 class VerticalPrediction(Prediction[VerticalShare]):
-    learner = "bp"
-
     def __init__(self, model: VerticalShare, table: Table, ids: Ids, proba: bool) -> None:
         check_columns(model.scaling, model.profiles, table, ids.allow_drift)
         self._inputs = read_inputs(model.scaling, table)

@@ -62,25 +62,25 @@ def train(
 @app.command()
 def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported model and all the columns, no peer is needed."""
-    from gcmpc.boost import OpenModel, model, prediction
+    from gcmpc.boost import OpenModel, model
 
-    job.run(model.MODEL_FILE, prediction.BoostPrediction, OpenModel.load, reasons)
+    job.run(model.MODEL_FILE, OpenModel.load, reasons)
 
 
 @app.command()
 def score(job: Score) -> None:
     """Measure the model on labelled rows. No row's score is revealed."""
-    from gcmpc.boost import OpenModel, model, prediction
+    from gcmpc.boost import OpenModel, model
 
-    job.run(model.MODEL_FILE, prediction.BoostScoring, OpenModel.load)
+    job.run(model.MODEL_FILE, OpenModel.load)
 
 
 @app.command()
 def stability(job: MeasureStability) -> None:
     """Measure how far the score and each column have moved since the training."""
-    from gcmpc.boost import model, prediction
+    from gcmpc.boost import model
 
-    job.run(model.MODEL_FILE, prediction.BoostStability)
+    job.run(model.MODEL_FILE)
 
 
 @app.command()
@@ -134,7 +134,7 @@ def export(
     allow_rounding: bool = flag("Export though XGBoost's 32-bit floats blur your values."),
 ) -> None:
     """Open the whole model to all parties, as a file that XGBoost loads too."""
-    from gcmpc.boost import export as opening, model
+    from gcmpc.boost import model, open_model as opening
 
     def opened(session: "Session", share: "BoostShare", path: Path) -> tuple[Result, bytes]:
         return _facts(share), opening.export(session, share, allow_rounding).encode()

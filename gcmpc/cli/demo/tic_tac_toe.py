@@ -8,10 +8,10 @@ from gcmpc.cli.output import Result
 from gcmpc.forest import drawing
 from gcmpc.session import Session, run_local
 from gcmpc.table import as_table
-from gcmpc.tree.prediction import TreeScoring
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.use.scoring import Scoring
 
 SQUARES = [f"{y}-{x}" for y in ("top", "middle", "bottom") for x in ("left", "middle", "right")]
 _LINES = ("012", "345", "678", "036", "147", "258", "048", "246")
@@ -65,7 +65,7 @@ def _play(train: Cells, test: Cells, engine: str, criterion: str, session: Sessi
     columns = OwnColumns(label=_LABEL if _LABEL in train else None)
     settings = TreeSettings(engine=engine, criterion=criterion)
     model = TreeTraining(as_table(train), columns, settings).run(session).model
-    found = TreeScoring(model, as_table(test), full=False).run(session)
+    found = Scoring(model, as_table(test), full=False).run(session)
     return {
         "rows": model.rows,
         "test_rows": len(next(iter(test.values()))),

@@ -64,25 +64,25 @@ def train(
 @app.command()
 def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported card and all the columns, no peer is needed."""
-    from gcmpc.scorecard import Scorecard, model, prediction
+    from gcmpc.scorecard import Scorecard, model
 
-    job.run(model.MODEL_FILE, prediction.ScorecardPrediction, Scorecard.load, reasons)
+    job.run(model.MODEL_FILE, Scorecard.load, reasons)
 
 
 @app.command()
 def score(job: Score) -> None:
     """Measure the scorecard on labelled rows. No row's points are revealed."""
-    from gcmpc.scorecard import Scorecard, model, prediction
+    from gcmpc.scorecard import Scorecard, model
 
-    job.run(model.MODEL_FILE, prediction.ScorecardScoring, Scorecard.load)
+    job.run(model.MODEL_FILE, Scorecard.load)
 
 
 @app.command()
 def stability(job: MeasureStability) -> None:
     """Measure how far the score and each column have moved since the training."""
-    from gcmpc.scorecard import model, prediction
+    from gcmpc.scorecard import model
 
-    job.run(model.MODEL_FILE, prediction.ScorecardStability)
+    job.run(model.MODEL_FILE)
 
 
 @app.command()

@@ -28,7 +28,7 @@ from gcmpc.scorecard import model as scorecard
 from gcmpc.service.access import Access, inherited, read_token
 from gcmpc.service.client import Client
 from gcmpc.service.directory import Entries
-from gcmpc.service.models import AnyShare, Served
+from gcmpc.service.models import Served
 from gcmpc.service.partner import Partner
 from gcmpc.service.party import ServingParty
 from gcmpc.service.rows import Reader
@@ -37,6 +37,7 @@ from gcmpc.session.connecting import Contacts
 from gcmpc.stored import Format, reading
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import model as tree
+from gcmpc.vertical.model_share import ModelShare
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class Service:
             raise InputError("--http needs a web server", "Install gcmpc[serve].")
         return Access(options.http, read_token(options.token_file) if options.token_file else None)
 
-    def _key(self, seat: Seat, model: AnyShare) -> Key:
+    def _key(self, seat: Seat, model: ModelShare) -> Key:
         columns = tuple(dict.fromkeys(seat.mine(self.key.identifier)))
         trained = model.key or Key(("id",))
         if self.tables and not (columns or model.key):
@@ -146,7 +147,7 @@ class Service:
         return Key(columns or trained.columns, self.key.id_match or trained.match)
 
 
-def load_model(seat: Seat, paths: Sequence[Path] | None) -> AnyShare:
+def load_model(seat: Seat, paths: Sequence[Path] | None) -> ModelShare:
     with reading(seat.own("--model", paths)) as file:
         start = file.read(10)
     kinds: dict[bytes, Format[Any]] = {
@@ -154,7 +155,7 @@ def load_model(seat: Seat, paths: Sequence[Path] | None) -> AnyShare:
         b"gcmpc scor": scorecard.MODEL_FILE,
     }
     kind = kinds.get(start, boost.MODEL_FILE)
-    model: AnyShare = own_model(seat, paths, kind)
+    model: ModelShare = own_model(seat, paths, kind)
     return model
 
 

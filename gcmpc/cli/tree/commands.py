@@ -1,6 +1,5 @@
 """`gcmpc tree`: train, predict, score, show and export."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,17 +43,17 @@ def train(shared: TreeSettings, job: Train) -> None:
 @app.command()
 def predict(job: Predict) -> None:
     """Predict each row's class. With an exported tree and all the columns, no peer is needed."""
-    from gcmpc.tree import model, open_tree, prediction
+    from gcmpc.tree import model, open_tree
 
-    job.run(model.MODEL_FILE, prediction.TreePrediction, open_tree.OpenTree.load)
+    job.run(model.MODEL_FILE, open_tree.OpenTree.load)
 
 
 @app.command()
 def score(job: Score, metrics: bool = flag("Add the log loss, AUC and KS. Both give it.")) -> None:
     """Measure the accuracy on labelled rows. No row's result is revealed."""
-    from gcmpc.tree import model, prediction
+    from gcmpc.tree import model
 
-    job.run(model.MODEL_FILE, partial(prediction.TreeScoring, full=metrics))
+    job.run(model.MODEL_FILE, full=metrics)
 
 
 @app.command()

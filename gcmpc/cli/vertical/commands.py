@@ -33,9 +33,6 @@ if TYPE_CHECKING:
     from gcmpc.table import Table
     from gcmpc.vertical.model_share import ModelShare
     from gcmpc.vertical.training.job import Training
-    from gcmpc.vertical.use.prediction import Prediction
-    from gcmpc.vertical.use.scoring import Scoring
-    from gcmpc.vertical.use.stability import Stability
 
 Made = TypeVar("Made")
 #: Reads an exported model, which has `classes` and `predict`.
@@ -127,17 +124,17 @@ class Predict(_OnModel):
     def run(
         self,
         kind: "Format[Model]",
-        make: Callable[..., "Prediction[Model]"],
         opened: Opened,
         reasons: options.ReasonOptions | None = None,
     ) -> None:
         """With the peers, or alone from an exported model."""
         from gcmpc.table import check_result
+        from gcmpc.vertical.use.prediction import Prediction
 
         def prepare(seat: Seat) -> Job:
             model = own_model(seat, self.models, kind)
             asked = reasons and reasons.asked(seat, model.columns)
-            predicting = self._job(seat, model, make, proba=self.proba, asked=asked)
+            predicting = self._job(seat, model, Prediction[Model], proba=self.proba, asked=asked)
             table, identifiers = predicting.table, predicting.identifiers
             if path := _receivers_file(seat, "--out", self.out, predicting.to):
                 check_result(path, replace=self.force, rows=table.rows)
@@ -188,21 +185,17 @@ class Score(_OnModel):
     label: str | None = option("For an exported model: the label.", "COLUMN")
     positive: str | None = option("For an exported model: as in training.", "VALUE")
 
-    def run(
-        self,
-        kind: "Format[Model]",
-        make: Callable[..., "Scoring[Model]"],
-        opened: Opened | None = None,
-    ) -> None:
+    def run(self, kind: "Format[Model]", opened: Opened | None = None, full: bool = True) -> None:
         """With the peers, or alone from an exported model."""
         from gcmpc.vertical import report
+        from gcmpc.vertical.use.scoring import Scoring
 
         def prepare(seat: Seat) -> Job:
             model = own_model(seat, self.models, kind)
             by = seat.holders_text("--by", self.by, model.label)
             weight = seat.holders_text("--weight", self.weight, model.label)
             wanted = {"curve": bool(self.plot), "by": by, "weight": weight}
-            scoring = self._job(seat, model, make, consent=self.consent, **wanted)
+            scoring = self._job(seat, model, Scoring, consent=self.consent, full=full, **wanted)
             if path := _receivers_file(seat, "--plot", self.plot, scoring.to):
                 report.check_plot(path, replace=self.force)
 
@@ -246,10 +239,12 @@ class Score(_OnModel):
 class MeasureStability(_OnModel):
     consent: Consent
 
-    def run(self, kind: "Format[Model]", make: Callable[..., "Stability[Model]"]) -> None:
+    def run(self, kind: "Format[Model]") -> None:
+        from gcmpc.vertical.use.stability import Stability
+
         def prepare(seat: Seat) -> Job:
             model = own_model(seat, self.models, kind)
-            return self._job(seat, model, make, consent=self.consent).run
+            return self._job(seat, model, Stability, consent=self.consent).run
 
         drive(self.peers, prepare, results.stability_text, local_names=owners(self.tables))
 

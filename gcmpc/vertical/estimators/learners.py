@@ -32,8 +32,6 @@ from gcmpc.vertical.use.stability import Stability
 class LearnerEstimator(Consent, JointEstimator[Model]):
     _settings: ClassVar[type[LearnerSettings]]
     _training: ClassVar[type[BinnedTraining[Any, Any, Any]]]
-    _prediction: ClassVar[type[Prediction[Any]]]
-    _scoring: ClassVar[type[Scoring[Any]]]
 
     share_score: bool = False
 
@@ -108,7 +106,7 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         if self.hide_matches and not asked.by_position:
             hint = "To reveal them, all set hide_matches=False. Or all parties give ⟦by_position⟧."
             raise needs_matches("a prediction", hint)
-        job = self._prediction(self._model, table, asked, to, **wanted, site=self._site())
+        job = Prediction[Model](self._model, table, asked, to, **wanted, site=self._site())
         return job.run(self.session)
 
     def _scoring_job(
@@ -127,7 +125,7 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
             if wanted.get(option) is not None:
                 extra[name], wanted[option] = wanted[option], name
         table, asked = self._paired_table(data, ids, by_position, extra)
-        return self._scoring(model, table, asked, to, **wanted, **self._how(asked))
+        return Scoring(model, table, asked, to, **wanted, **self._how(asked))
 
     def _how(self, asked: Ids) -> dict[str, Any]:
         """Rows that are paired by position have no matches to hide."""
@@ -146,8 +144,6 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
 class Explaining(LearnerEstimator[Model]):
     """For a model whose score is a sum over its columns."""
 
-    _stability: ClassVar[type[Stability[Any]]]
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
         """Train with the peers. Only a party that gives y may give `sample_weight`."""
         outcome = self._fit(X, y, ids, sample_weight)
@@ -159,7 +155,7 @@ class Explaining(LearnerEstimator[Model]):
     ) -> dict[str, Any]:
         """The population stability index: `score`, this party's `columns`, and `peer_worst`."""
         table, asked = self._paired_table(X, ids, by_position)
-        return self._stability(self._model, table, asked, to, **self._how(asked)).run(self.session)
+        return Stability(self._model, table, asked, to, **self._how(asked)).run(self.session)
 
     def explain(
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False

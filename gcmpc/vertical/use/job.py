@@ -1,14 +1,13 @@
 """One party's side of a prediction or a scoring with any learner's model.
 
 The job checks the table, meets the peer, pairs the rows, and applies the rules on who sees what.
-A learner subclasses `Prediction` and `Scoring`, and adds its protocol.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.session import Session
@@ -37,9 +36,6 @@ class Paired:
 
 class Use(Generic[Model]):
     """It is checked as far as it can be without the peers."""
-
-    #: As on the command line.
-    learner: ClassVar[str]
 
     def __init__(
         self,
@@ -77,7 +73,7 @@ class Use(Generic[Model]):
         pairing, site = self._pairing, self._site
         with site.working(session):
             shared = {"to": self.to, **shared, **pairing.shared}
-            session.agree(f"{self.learner} {command}", named(shared))
+            session.agree(f"{self.model.learner} {command}", named(shared))
             check_shares(session, self.model)
             if pairing.hidden:
                 assert self._load

@@ -1,30 +1,37 @@
 """A prediction with the peers, and the columns of the file that holds it."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from itertools import chain
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import InputError
-from gcmpc.roles import Role, receivers
+from gcmpc import mpc
+from gcmpc.errors import InputError, ProtocolError
+from gcmpc.forest.trees import FRACTION_SCALE
+from gcmpc.mpc import Arithmetic, Runtime
+from gcmpc.roles import receivers
 from gcmpc.session import Session
-from gcmpc.session.batches import Runner, Work
+from gcmpc.session.batches import Batch, Runner
 from gcmpc.settings import Values
 from gcmpc.table import Table
 from gcmpc.table.identifiers import written
 from gcmpc.table.limits import check_held
 from gcmpc.vertical.metrics.clear import for_each_class
+from gcmpc.vertical.metrics.secure import Report
 from gcmpc.vertical.model_share import ModelShare
 from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.job import Model, Use
-from gcmpc.vertical.use.reasons import Asked, Groups
+from gcmpc.vertical.use.reasons import Asked, Rank, largest
 
 #: The class of a row that a peer lacks.
 ABSENT = -1
+
+#: For a receiver: each row's `class`, and perhaps its `scores`, `fractions` and `why`.
+Opened: TypeAlias = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -113,15 +120,83 @@ def unmatched(
     return replace(found, reasons=why)
 
 
-class Prediction(Use[Model], ABC):
+class Predictor:
+    """What the receivers learn of the sums of each row's leaves. It goes to the workers."""
+
+    def __init__(
+        self, session: Session, model: ModelShare, to: str, proba: bool, asked: Asked
+    ) -> None:
+        self._model, self._to, self._proba, self._bits = model, to, proba, model.forest.bits
+        self._groups = groups = asked.settle(session, model, to) if asked else {}
+        self._centre, self._unit = model.units_for(session, to)
+        members = {
+            role: np.hstack([each.members(role) for each in groups.values()])
+            for role in (model.parties if groups else ())
+        }
+        self.forest = model.for_predictions(session.runtime, proba, members)
+
+    def __call__(self, batch: Batch, report: Report) -> list[Opened]:
+        """With many outputs, the rows go in parts that fit in memory."""
+        runtime, rank, found = batch.runtime, partial(largest, batch.runtime), []
+        parts = mpc.chunks(batch.values.shape[1], self.forest.base[:, 1:].size)
+        for at, part in enumerate(parts):
+            own = partial(_report_part, report, at, len(parts))
+            sums = self.forest.sums(runtime, batch.values[:, part], own)
+            found.append(self.open(runtime, sums, rank))
+            own(1.0)
+        return found
+
+    def open(self, runtime: Runtime, sums: Arithmetic, rank: Rank) -> Opened:
+        """From (lines, outputs, rows). A service finds those in its own way, and ranks so too."""
+        if not self._model.has_scores:
+            leaves = runtime.reveal(sums[:, 0], self._to)
+            return {} if leaves is None else {"class": leaves[0], "fractions": leaves[1:]}
+        # The first receiver's reasons add up to the scores.
+        counts, found = [each.count for each in self._groups.values()], Opened()
+        scores = sums[: 1 + sum(counts[:1])].sum(axis=0).narrow(self._bits)
+        # Probabilities show the differences of the classes' scores, and no more.
+        shown = scores - scores[0] if len(scores) > 1 else scores
+        if self._proba or not self._model.classes:
+            if (opened := runtime.reveal(shown, self._to, signed=True)) is not None:
+                found = {"scores": opened, "class": for_each_class(opened).argmax(axis=0)}
+        elif (winners := rank(shown.map(for_each_class), 1, self._to)) is not None:
+            found = {"class": winners[0]}
+        for at, each in enumerate(self._groups.values()):
+            why = mpc.concatenate([sums[:1], sums[1 + sum(counts[:at]) :][: each.count]])
+            if len(scores) > 1:  # the reasons are those of each row's class
+                is_class = found.get("class", np.zeros(why.shape[2])) == np.c_[: len(scores)]
+                why *= runtime.private(is_class, each.to)
+            if (opened := each.open(runtime, why.sum(axis=1), rank)) is not None:
+                found["why"] = opened
+        return found
+
+    def predictions(self, found: Opened) -> Predictions | None:
+        if not found:
+            return None
+        model, groups = self._model, self._groups.get(self._model.role)
+        why = groups.columns(found["why"], self._unit, self._centre) if groups else None
+        if "scores" in found:
+            scores = self._centre + found["scores"] * self._unit
+            points = model.points_of(scores[0])
+            scored = Predictions.of_scores(model.classes, scores, self._proba, points)
+            return replace(scored, reasons=why)
+        if found["class"].max() >= len(model.classes):
+            raise ProtocolError("a peer's model share gave a class that does not exist")
+        fractions = found["fractions"].T / FRACTION_SCALE if self._proba else None
+        return Predictions(model.classes, found["class"].astype(np.intp), fractions, why)
+
+
+def _report_part(report: Report, part: int, parts: int, done: float) -> None:
+    report((part + done) / parts)
+
+
+class Prediction(Use[Model]):
     def __init__(
         self, *given: Any, proba: bool = False, asked: Asked | None = None, **job: Any
     ) -> None:
         model, table, *_ = given
         self.asked = Asked() if asked is None else asked
-        self.asked.check(model)
-        if proba and not model.classes:
-            raise InputError("a regression has no probabilities", "Leave out ⟦proba⟧.")
+        self.asked.check(model, proba)
         check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
         super().__init__(*given, **job)
         for split in model.alone.splits if model.alone else ():
@@ -132,24 +207,18 @@ class Prediction(Use[Model], ABC):
         self.proba = proba
         #: What all parties must give alike.
         self.shared: Values = {"proba": proba} | self.asked.shared
-        #: For each receiver of reasons, once the parties have met.
-        self.groups: dict[Role, Groups] = {}
 
-    @abstractmethod
     def predict(self, session: Session, runner: Runner) -> Predictions | None:
         """For the paired rows."""
-
-    def opened(self, session: Session, runner: Runner, work: Work[Any]) -> dict[str, Any]:
-        """What `work` opens of each batch, for all the rows."""
-        parts = runner.run(work, partial(session.progress, "Predicting"))
-        return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+        work = Predictor(session, self.model, self.to, self.proba, self.asked)
+        parts = [*chain(*runner.run(work, partial(session.progress, "Predicting")))]
+        found = {name: np.concatenate([p[name] for p in parts], axis=-1) for name in parts[0]}
+        return work.predictions(found)
 
     def run(self, session: Session) -> Predictions | None:
         """None for the party that is not to see them."""
         meeting = self._meeting(session, "predict", self.shared)
         with meeting as paired, session.meter.phase("predicting"):
-            if self.asked:
-                self.groups = self.asked.settle(session, self.model, self.to)
             found = self.predict(session, paired.runner)
         assert paired.places is not None
         return found and found.placed(paired.places, self.table.rows, self._others(paired.places))

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from gcmpc import mpc
 from gcmpc.errors import Failure, InputError, ProtocolError, printable
 from gcmpc.mpc import Arithmetic, Runtime
+from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
 from gcmpc.roles import Role, receivers
 from gcmpc.session import Session
@@ -28,8 +29,8 @@ from gcmpc.vertical.model_share import ModelShare
 MAX_REASONS, MAX_CODE_LENGTH, PEER = 32, 200, "peer"
 
 Code = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_CODE_LENGTH)]
-#: From shares of (codes, rows) and a count, the receiver's places of the largest, in order.
-Rank = Callable[[Arithmetic, int], NDArray[Any] | None]
+#: As `largest`, on its runtime.
+Rank = Callable[[Arithmetic, int, str], NDArray[Any] | None]
 
 
 class Codes(msgspec.Struct):
@@ -57,9 +58,10 @@ class Groups:
     def count(self) -> int:
         return len(self.places)
 
-    def open(
-        self, runtime: Runtime, why: Arithmetic, rank: Rank | None = None
-    ) -> NDArray[Any] | None:
+    def members(self, role: Role) -> Bits:
+        return np.asarray(np.array(self.of[role])[:, None] == np.arange(self.count))
+
+    def open(self, runtime: Runtime, why: Arithmetic, rank: Rank) -> NDArray[Any] | None:
         """From (1 + `count`, rows), where the base comes first and all have a bit to spare."""
         own, parts = 1 + len(self.of[self.to]), []
         if self.asked.explain:
@@ -68,8 +70,7 @@ class Groups:
         if self.asked.reasons:
             places = np.array(self.places)
             sums = mpc.stack([why[1:][places == at].sum(axis=0) for at in np.unique(places)])
-            count = min(self.asked.reasons, len(sums))
-            parts.append(rank(sums, count) if rank else _worst(runtime, sums, count, self.to))
+            parts.append(rank(sums, min(self.asked.reasons, len(sums)), self.to))
         opened = [part.astype(np.float64) for part in parts if part is not None]
         return np.concatenate(opened) if opened else None
 
@@ -101,7 +102,10 @@ class Asked:
     def shared(self) -> Values:
         return {"explain": self.explain, "reasons": self.reasons or None}
 
-    def check(self, model: ModelShare) -> None:
+    def check(self, model: ModelShare, proba: bool) -> None:
+        check_proba(model.classes, proba)
+        if self and not model.has_scores:
+            raise InputError("a single tree gives no reasons", "Leave out ⟦explain⟧ and ⟦reasons⟧.")
         checked("reasons", self.reasons, range(MAX_REASONS + 1))
         if self.codes and not self.reasons:
             raise InputError("⟦reason_code⟧ needs ⟦reasons⟧", "All parties give ⟦reasons N⟧.")
@@ -124,6 +128,8 @@ class Asked:
         told = [given.get(name) if to != me else None for name in names]
         places = _numbered(own) if to in (me, "both") else list(range(len(own)))
         every = exchange_codes(session, Codes(told, places), to, model.column_counts)
+        if sum(len(told.given) for told in every.values()) != len(names) + model.peer_columns:
+            raise ProtocolError("the peers' codes do not fit their columns")
 
         def groups(role: Role) -> Groups:
             places, peers = every[role].places, [peer for peer in every if peer != role]
@@ -155,6 +161,11 @@ class Asked:
     def _own_codes(self, model: ModelShare) -> list[str]:
         given = codes_of(model.columns, self.codes)
         return [given.get(name, name + "_own" * (name == PEER)) for name in model.tested]
+
+
+def check_proba(classes: Sequence[str], proba: bool) -> None:
+    if proba and not classes:
+        raise InputError("a regression has no probabilities", "Leave out ⟦proba⟧.")
 
 
 def codes_of(columns: Sequence[str], codes: Mapping[str, str]) -> dict[str, str]:
@@ -192,13 +203,19 @@ def _numbered(codes: Sequence[Hashable]) -> list[int]:
     return [places[code] for code in codes]
 
 
-def _worst(runtime: Runtime, sums: Arithmetic, count: int, to: Role) -> NDArray[Any] | None:
-    """A key's lowest bits hold its place, so only those of the largest are opened."""
-    low, ranks = len(sums).bit_length(), np.arange(len(sums))[::-1, None]
-    keys, found = sums.scale_up(low) + ranks, []
-    for _ in range(count):
+def largest(runtime: Runtime, values: Arithmetic, count: int, to: str) -> NDArray[Any] | None:
+    """For a receiver, as (count, rows): the places of the largest of (lines, rows), in order.
+
+    A key's lowest bits hold its place, so only those of the largest are opened.
+    """
+    if (len(values), count) == (2, 1):
+        return runtime.reveal(values[1:] > values[:1], to)
+    low, ranks = len(values).bit_length(), np.arange(len(values))[::-1, None]
+    keys, found = values.scale_up(low) + ranks, []
+    for left in reversed(range(count)):
         rank = runtime.reveal(keys.max().narrow(low), to)
-        found += [] if rank is None else [len(sums) - 1 - rank.astype(np.intp)]
-        taken = np.zeros(keys.shape, np.bool_) if rank is None else ranks == rank
-        keys -= runtime.private(taken, to) * (keys + (1 << keys.bits - 2))
+        found += [] if rank is None else [len(values) - 1 - rank.astype(np.intp)]
+        if left:
+            taken = np.zeros(keys.shape, np.bool_) if rank is None else ranks == rank
+            keys -= runtime.private(taken, to) * (keys + (1 << keys.bits - 2))
     return np.array(found) if found else None

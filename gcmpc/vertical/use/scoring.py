@@ -3,10 +3,9 @@
 Both travel in the line of its private mask, so the peer learns only how many segments there are.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit import UInt
 from gcmpc.errors import InputError, printable
+from gcmpc.forest.routing import Forest
 from gcmpc.progress import notices
-from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Load
 from gcmpc.table import Table
@@ -24,7 +23,8 @@ from gcmpc.vertical.consent import Floors, needs_matches, require_exact, to_agre
 from gcmpc.vertical.inputs import labels
 from gcmpc.vertical.metrics import clear
 from gcmpc.vertical.metrics.clear import Metrics
-from gcmpc.vertical.metrics.secure import Rate, Rated, Report, measure
+from gcmpc.vertical.metrics.secure import Rated, Report, measure
+from gcmpc.vertical.model_share import ModelShare
 from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.settings import check_size
 from gcmpc.vertical.use import answers
@@ -84,23 +84,38 @@ def _marked(load: Load, marks: NDArray[np.uint32]) -> NDArray[Any]:
     return np.concatenate([load()[:-1], marks[None]])
 
 
-def _restricted(
-    rate: Rate, holder: Role, segment: int | None, weighted: bool, batch: Batch, report: Report
-) -> Rated:
-    """A `Rate` for one segment of the `holder`'s, or with None for all the rows."""
-    runtime, marks = batch.runtime, batch.values[-1]
-    rated = batch.kept["whole"] = batch.kept.get("whole") or rate(batch, report)
-    if segment is not None and runtime.me == holder:
-        rated = replace(rated, counted=marks >> WEIGHT_BITS == segment + 1)
-    weights = runtime.private(marks % (1 << WEIGHT_BITS), holder, UInt(WEIGHT_BITS))
-    return replace(rated, weights=weights if weighted else None)
+@dataclass(frozen=True)
+class _Rating:
+    """A `Rate` for one `segment` of the label holder's, or with None for all the rows."""
+
+    model: ModelShare
+    forest: Forest
+    full: bool
+    curve: bool
+    weighted: bool
+    segment: int | None = None
+
+    def __call__(self, batch: Batch, report: Report) -> Rated:
+        runtime, values, holder = batch.runtime, batch.values, self.model.holder or "a"
+        if not (rated := batch.kept.get("whole")):
+            sums = self.forest.sums(runtime, values, report)
+            own = answers.labels_in(values), answers.present_in(values)
+            rated = self.model.rated(runtime, sums, *own, full=self.full, curve=self.curve)
+            batch.kept["whole"] = rated
+        if self.segment is not None and runtime.me == holder:
+            rated = replace(rated, counted=values[-1] >> WEIGHT_BITS == self.segment + 1)
+        weights = runtime.private(values[-1] % (1 << WEIGHT_BITS), holder, UInt(WEIGHT_BITS))
+        return replace(rated, weights=weights if self.weighted else None)
 
 
-class Scoring(Use[Model], ABC):
+def _label_counts(classes: int, batch: Batch, report: Report) -> NDArray[Any]:
+    """This party's own rows with each label, the unknown one last. Nothing is sent."""
+    return np.bincount(answers.labels_in(batch.values), minlength=classes + 1)
+
+
+class Scoring(Use[Model]):
     """Unless `full`, a classifier has its accuracy alone. `curve` adds the points of a plot."""
 
-    #: Whether `measure` ends with `measured`.
-    has_segments: ClassVar[bool] = True
     #: After the run: where the rows that were scored are in the table.
     places: Places | None = None
     _segments: Segments | None = None
@@ -124,8 +139,8 @@ class Scoring(Use[Model], ABC):
         for option, name in ("⟦by⟧", by), ("⟦weight⟧", weight):
             if name is None:
                 continue
-            if not self.has_segments:
-                raise InputError(f"a {self.learner} is scored without {option}", "Leave it out.")
+            if not model.has_scores:
+                raise InputError(f"a {model.learner} is scored without {option}", "Leave it out.")
             if not model.role == model.holder == self.to:
                 hint = "The label's holder gives it, and gets the metrics alone."
                 raise InputError(f"{option} needs the only label, and no other receiver", hint)
@@ -136,15 +151,8 @@ class Scoring(Use[Model], ABC):
             self.table.find(name)
 
     def label(self, model: Model) -> Label | None:
-        """As in training. For the accuracy alone, a class that training never saw comes last."""
-        if (name := model.label) is None:
-            return None
-        if model.label_is_truth:
-            return Label(name, partial(labels.known_truth, name, model.positive))
-        return Label(name, partial(labels.known_labels, name, model.classes, self.full))
-
-    @abstractmethod
-    def measure(self, session: Session, paired: Paired, curve: bool) -> Metrics | None: ...
+        name = model.label
+        return None if name is None else Label(name, partial(model.read_label, name, self.full))
 
     def run(self, session: Session) -> Metrics | None:
         """None for the party that is not to see them. Nobody learns a row's result."""
@@ -157,25 +165,31 @@ class Scoring(Use[Model], ABC):
             if (curve := bool(asking)) and not self._curve:
                 points = f"up to {clear.CURVE_POINTS} points of a curve"
                 notices.warning(f"{printable(asking[0])} gives ⟦plot⟧, so {points} are opened.")
-            self._holders_wish = wishes[self.model.holder or "a"]
-            if curve and self._holders_wish.weighted:
+            wish = wishes[self.model.holder or "a"]
+            if curve and wish.weighted:
                 raise InputError("⟦plot⟧ draws no weighted curves", "Leave out it or ⟦weight⟧.")
-            return self.measure(session, paired, curve)
+            return self._measured(session, paired, wish, curve)
 
-    def measured(
-        self, session: Session, paired: Paired, rate: Rate, unit: float = 1.0
+    def _measured(
+        self, session: Session, paired: Paired, wish: ScoringWish, curve: bool
     ) -> Metrics | None:
-        """What `measure` ends with: the metrics of all the rows, and of each segment."""
-        wish, own, rows, found = self._holders_wish, self._segments, paired.rows, []
+        model, runner, rows, found = self.model, paired.runner, paired.rows, []
+        _, unit = model.units_for(session, self.to)
+        forest = model.for_metrics(session.runtime, self.full)
         most = most_weight(rows) if wish.weighted else 1
         for segment in None, *range(wish.segments):
-            part = partial(_restricted, rate, self.model.holder or "a", segment, wish.weighted)
-            found += [measure(session, paired.runner, part, rows, self.to, unit, most_weight=most)]
-        if not (own and found[0]):
-            return found[0]
-        parts = zip(own.names, found[1:], np.bincount(own.codes).tolist(), strict=False)
-        segments = {name: replace(part, rows=rows) for name, part, rows in parts if part}
-        return replace(found[0], rows=paired.rows, segments=segments or None)
+            rate = _Rating(model, forest, self.full, curve, wish.weighted, segment)
+            found.append(measure(session, runner, rate, rows, self.to, unit, most_weight=most))
+        whole, *parts = found
+        if not model.has_scores and paired.places is not None:  # else the labels are hidden too
+            counts = runner.run(partial(_label_counts, len(model.classes)), lambda done: None)
+            if whole and model.holder == model.role:
+                return replace(whole, majority=int(np.sum(counts, axis=0)[:-1].max()))
+        if not (whole and self._segments):
+            return whole
+        named = zip(self._segments.names, parts, np.bincount(self._segments.codes), strict=False)
+        segments = {name: replace(part, rows=int(count)) for name, part, count in named if part}
+        return replace(whole, rows=rows, segments=segments or None)
 
     def _marked(self, session: Session, common: Table, load: answers.Loader) -> answers.Loader:
         if self._by is None and self._weight is None:

@@ -3,17 +3,16 @@
 It is Σ (p − q) · ln(p / q) over about ten bins, with half a row added inside the logarithm.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
 from gcmpc.circuit import UInt, concatenate, stack
-from gcmpc.mpc import Arithmetic, SharingCircuit
+from gcmpc.forest.routing import Forest
+from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import Parties, receivers
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, InProcess
@@ -28,8 +27,6 @@ from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.use import answers
 from gcmpc.vertical.use.job import Model, Paired, Use
 
-#: Shares of each row's score, with a bit to spare. It must pickle.
-Scorer: TypeAlias = Callable[[Batch, Report], Arithmetic]
 BINS = 10
 #: Rarer texts share one bin with the new ones.
 _RARE = 0.02
@@ -39,15 +36,12 @@ class Worst(msgspec.Struct):
     index: Annotated[float, msgspec.Meta(ge=0, le=100)] | None
 
 
-class Stability(Use[Model], ABC):
+class Stability(Use[Model]):
     def __init__(
         self, model: Model, table: Table, ids: Ids | None = None, *given: Any, **job: Any
     ) -> None:
         super().__init__(model, table, replace(ids or Ids(), allow_drift=True), *given, **job)
         require_exact(self._consent, "the score's stability")
-
-    @abstractmethod
-    def scorer(self) -> Scorer: ...
 
     def run(self, session: Session) -> dict[str, Any]:
         """`columns` are this party's. Only a receiver has `score` and `peer_worst`."""
@@ -81,7 +75,7 @@ class Stability(Use[Model], ABC):
         lines = np.frombuffer(then.scores, "<u8"), np.frombuffer(then.counted, np.uint8)
         sources = [
             (InProcess(session.runtime, np.stack(lines)), partial(_rated, None, then.bits)),
-            (paired.runner, partial(_rated, self.scorer(), then.bits)),
+            (paired.runner, partial(_rated, self.model.forest, then.bits)),
         ]
         rows = max(paired.rows, len(lines[0]))
         counts = summed(session, sources, rows, 8)["counts"]
@@ -90,12 +84,15 @@ class Stability(Use[Model], ABC):
         return round(max(int(found["index"]), 0) / (16 << RATIO_FRACTION), 4) if found else None
 
 
-def _rated(scorer: Scorer | None, bits: int, batch: Batch, report: Report) -> Rated:
+def _rated(forest: Forest | None, bits: int, batch: Batch, report: Report) -> Rated:
     """The new rows are ranked as the positive class, and the baseline's as the other."""
     runtime, present = batch.runtime, answers.present_in(batch.values)
-    shares = scorer(batch, report).share if scorer else batch.values[0]
-    is_new = runtime.boolean(np.zeros_like(present)) ^ (scorer is not None)
-    return Rated(present, {}, Ranked(runtime.arithmetic(shares, bits), is_new, None))
+    if forest:
+        scores = replace(forest, bits=bits).sums(runtime, batch.values, report)[0, 0]
+    else:
+        scores = runtime.arithmetic(batch.values[0], bits)
+    is_new = runtime.boolean(np.zeros_like(present)) ^ bool(forest)
+    return Rated(present, {}, Ranked(scores, is_new, None))
 
 
 def _index_circuit(parties: Parties, size: int, bits: int, to: str) -> SharingCircuit:
