@@ -11,13 +11,7 @@ import numpy as np
 
 from gcmpc.bench import bp_digits
 from gcmpc.bench.bp_accuracy import GENERATED, PUBLISHED, Accuracy, generated, load
-from gcmpc.bench.harness import (
-    Bench,
-    Measurement,
-    Part,
-    named,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.harness import Bench, Measurement, Part, Row, named
 from gcmpc.bp import owner, prediction
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.files import ServerModel, in_folder

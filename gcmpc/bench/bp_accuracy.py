@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gcmpc.bench.harness import (
-    Bench,
-)
-from gcmpc.bench.report import Row, draw_rows
+from gcmpc.bench.harness import Bench, Row
+from gcmpc.bench.pictures import draw_rows
 from gcmpc.bp import additive
 from gcmpc.bp.additive.model import Layers
 from gcmpc.bp.architecture import Indices
@@ -102,13 +100,8 @@ class Accuracy:
         yield Row(f"{about}: test error", errors.test_error, "%")
         if published := PUBLISHED.get(name):
             theirs = published.test_errors[method]
-            gap = abs(errors.test_error - theirs)
-            yield Row(
-                f"{about}: distance from the paper's {theirs:.2f}",
-                gap,
-                "points",
-                at_most=published.within,
-            )
+            figure = f"{about}: distance from the paper's {theirs:.2f}"
+            yield Row(figure, abs(errors.test_error - theirs), "points", at_most=published.within)
         yield Row(f"{about}: median updates", errors.median_steps, "updates")
         yield Row(f"{about}: reached θ, of {errors.trainings}", errors.converged, "trainings")
         if errors.diverged:

@@ -8,10 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gcmpc.bench.harness import (
-    Bench,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.harness import Bench, Row, is_installed
 from gcmpc.bp import network, owner
 from gcmpc.bp.additive import Sizes, reference
 from gcmpc.bp.architecture import Indices, Reals
@@ -20,7 +17,6 @@ from gcmpc.bp.imported import inference
 from gcmpc.bp.options import Options
 from gcmpc.bp.roster import server_name
 from gcmpc.bp.training import Trainer
-from gcmpc.errors import InputError
 from gcmpc.session import Session
 
 _TRAINING_ROWS = 1437
@@ -28,7 +24,7 @@ _TRAININGS = 100
 
 
 def _digits() -> tuple[Reals, Indices]:
-    from sklearn.datasets import load_digits
+    from sklearn.datasets import load_digits  # here, so that no party loads scikit-learn
 
     x, y = load_digits(return_X_y=True)
     order = np.random.RandomState(0).permutation(len(y))
@@ -48,15 +44,14 @@ def training(no_dealer: bool, bench: Bench) -> Iterator[Row]:
     opened = network.reveal({q: run.value[1] for q, run in zip(servers, runs, strict=True)})
     right = np.array(opened.predict(x[_TRAINING_ROWS:], clip=True), int) == y[_TRAINING_ROWS:]
     about = f"digits, 32 units, 10 epochs, {'no' if no_dealer else 'with a'} dealer"
-    without_dealer = 1750 if bench.is_thin else None
+    without_dealer = 1750 if bench.is_thin else 17_000
     yield from runs.figures(about, megabytes=without_dealer if no_dealer else 850)
     yield Row(f"{about}: accuracy", 100 * float(right.mean()), "%", at_least=95)
 
 
 def _train(shares: list[Path], no_dealer: bool, session: Session) -> object:
-    return Trainer(shares, None, Options(hidden=32, max_epochs=10), no_dealer=no_dealer).run(
-        session
-    )
+    options = Options(hidden=32, max_epochs=10)
+    return Trainer(shares, None, options, no_dealer=no_dealer).run(session)
 
 
 def defaults(bench: Bench) -> Iterator[Row]:
@@ -70,27 +65,20 @@ def defaults(bench: Bench) -> Iterator[Row]:
         weights = reference.train(x[train], d[train], settings).weights or ()
         scores.append(100 * np.mean(reference.predict(weights, x[test]) == data.labels[test]))
         bench.progress("Training", (done + 1) / _TRAININGS)
-    yield Row(
-        f"digits, the defaults: worst of {_TRAININGS} trainings",
-        float(min(scores)),
-        "%",
-        at_least=94,
-    )
-    yield Row("digits, the defaults: their mean", float(np.mean(scores)), "%")
+    about = f"digits, the defaults, {_TRAININGS} trainings"
+    yield Row(f"{about}: the worst", float(min(scores)), "%", at_least=94)
+    yield Row(f"{about}: their mean", float(np.mean(scores)), "%")
 
 
 def infer(bench: Bench) -> Iterator[Row]:
+    if not all(map(is_installed, ("onnxruntime", "skl2onnx"))):
+        return
+    from onnxruntime import InferenceSession  # type: ignore[import-untyped, unused-ignore]
+    from skl2onnx import to_onnx  # type: ignore[import-untyped, unused-ignore]
     from sklearn.neural_network import MLPClassifier
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    try:
-        from onnxruntime import InferenceSession  # type: ignore[import-untyped, unused-ignore]
-        from skl2onnx import to_onnx  # type: ignore[import-untyped, unused-ignore]
-    except ImportError:
-        raise InputError(
-            "the part infer needs two more packages", "Run: pip install skl2onnx onnxruntime"
-        ) from None
     x, y = _digits()
     learner = MLPClassifier((32, 16), learning_rate_init=0.01, random_state=0)
     fitted = make_pipeline(StandardScaler(), learner).fit(x[:_TRAINING_ROWS], y[:_TRAINING_ROWS])

@@ -13,12 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gcmpc.bench.harness import (
-    Bench,
-    named,
-    require,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.harness import Bench, Row, named, require
 from gcmpc.circuit import Circuit, UInt
 from gcmpc.progress import no_progress
 from gcmpc.session import Session

@@ -1,14 +1,17 @@
-"""The tables that the learners are measured on. B has the label."""
+"""The tables that the learners are measured on, and the jobs on them. B has the label.
+
+A training's time runs from the table in memory to the model, so it includes the binning.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcmpc.bench.harness import start_clock
+from gcmpc.bench.harness import Bench, Measurement, start_clock
 from gcmpc.session import Session
 from gcmpc.table import Table, as_table, read_table
 from gcmpc.vertical.settings import OwnColumns
@@ -30,7 +33,21 @@ class Dataset(NamedTuple):
         cells = [table.cells[table.names.index(name)] for name in own]
         table = replace(table, names=own, cells=cells)
         start_clock(session)
-        return table, OwnColumns(label=LABEL if session.role == "b" else None)
+        return table, OwnColumns(label=own[-1] if session.role == "b" else None)
+
+    def train(self, bench: Bench, training: Any, settings: Any, parties: int = 2) -> Measurement:
+        """Each party's value is its model share."""
+
+        def party(session: Session) -> Any:
+            return training(*self.part(session), settings).run(session).model
+
+        return bench.run(*[party] * parties)
+
+    def use(self, bench: Bench, job: Callable[..., Any], trained: Measurement) -> Measurement:
+        def party(model: Any, session: Session) -> None:
+            job(model, self.part(session)[0]).run(session)
+
+        return bench.run(*(partial(party, model) for model in trained.values))
 
     def rows(self, rows: range) -> "Dataset":
         name = f"{len(rows):,} rows of {self.name}"
@@ -42,9 +59,7 @@ def generated(rows: int, columns: int, classes: int = 2) -> Dataset:
 
 
 def public(data: Path | None, name: str) -> Dataset | None:
-    return (
-        None if data is None else Dataset(name, partial(read_table, data / "data" / f"{name}.csv"))
-    )
+    return Dataset(name, partial(read_table, data / "data" / f"{name}.csv")) if data else None
 
 
 def _generate(rows: int, columns: int, classes: int) -> Table:

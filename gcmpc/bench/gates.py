@@ -4,8 +4,6 @@ The clock runs from the first message of a built circuit to its decoded output, 
 the base OTs. Every output is checked.
 """
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,17 +16,18 @@ from gcmpc.bench import workloads
 from gcmpc.bench.harness import (
     Bench,
     Measurement,
-    fastest,
+    Row,
+    command,
     named,
     require,
+    seconds_of,
     start_clock,
+    stop_clock,
 )
-from gcmpc.bench.report import Row
 from gcmpc.bench.workloads import Workload
 from gcmpc.circuit import Circuit, UInt, build, read_bristol
 from gcmpc.kernel import backend, backend_name
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.net.meter import Cost
 from gcmpc.net.speed import ORDINARY, LinkSpeed
 from gcmpc.session import Session
 from gcmpc.yao import DEFAULT_SCHEME, SCHEMES, Engine
@@ -42,23 +41,19 @@ _PRODUCTS = 50_000
 _LIMIT_CALLS = 20_000
 
 
-def _party(work: Workload, malicious: bool, session: Session) -> Cost:
-    circuit, (x, y, z) = work.circuit(), work.values()
-    engine: Engine | AuthenticatedEngine = session.engine
-    if malicious:
-        engine = AuthenticatedEngine(session.channel, session.role, session.random)
-    start_clock(session)
-    outputs = engine.run(circuit, {"x": x} if session.role == "a" else {"y": y})
-    cost = session.meter.cost()
-    if session.role == "b":
-        require(np.array_equal(outputs["z"], np.array(z, outputs["z"].dtype)), work.name)
-    return cost
-
-
 def _run(run: Callable[..., Measurement], work: Workload, malicious: bool = False) -> Measurement:
-    """Without the time that the check of the output takes."""
-    parties = run(*[partial(_party, work, malicious)] * 2)
-    return Measurement(replace(party, cost=party.value) for party in parties)
+    def party(session: Session) -> None:
+        circuit, (x, y, z) = work.circuit(), work.values()
+        engine: Engine | AuthenticatedEngine = session.engine
+        if malicious:
+            engine = AuthenticatedEngine(session.channel, session.role, session.random)
+        start_clock(session)
+        outputs = engine.run(circuit, {"x": x} if session.role == "a" else {"y": y})
+        stop_clock(session)
+        if session.role == "b":
+            require(np.array_equal(outputs["z"], np.array(z, outputs["z"].dtype)), work.name)
+
+    return run(party, party)
 
 
 def _rate(figure: str, run: Measurement) -> Row:
@@ -125,7 +120,7 @@ def _garbling_rate(work: Workload, scheme: str) -> float:
         delta=new_delta(random),
         random=random,
     )
-    return circuit.plan().and_gates / fastest(lambda: garbler.run(circuit.plan()))
+    return circuit.plan().and_gates / seconds_of(garbler.run, circuit.plan())
 
 
 def _aes_limit() -> float:
@@ -150,12 +145,12 @@ def memory(bench: Bench) -> Iterator[Row]:
     loop = _run(bench.run, work := workloads.multiplication_loop(10_000))
     yield _rate(work.name, loop)
     yield Row(f"{work.name}: peak memory", loop.peak_mb, "MB", at_most=500)
-    billion = _run(bench.run, workloads.multiply(1_010_000))
+    billion = _run(bench.run, workloads.multiply(1_790_000))
     yield Row("a thousand million AND gates: peak memory", billion.peak_mb, "MB", at_most=300)
 
 
 def _timed(figure: str, action: Callable[[], object]) -> Row:
-    return Row(figure, fastest(action), "s", at_most=1)
+    return Row(figure, seconds_of(action), "s", at_most=1)
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
@@ -166,8 +161,7 @@ def start_up(bench: Bench) -> Iterator[Row]:
     if bench.data:
         path = workloads.bristol_file(bench.data, "sha256.txt")
         yield _timed("reading sha256.txt", partial(read_bristol, path))
-    command = [sys.executable, "-m", "gcmpc", "--help"]
-    yield _timed("gcmpc --help", partial(subprocess.run, command, capture_output=True, check=True))
+    yield _timed("gcmpc --help", partial(command, "--help"))
 
 
 def slow_link(bench: Bench) -> Iterator[Row]:
@@ -209,7 +203,7 @@ def shares(bench: Bench) -> Iterator[Row]:
 def malicious(bench: Bench) -> Iterator[Row]:
     """Authenticated garbling, with its triples in the time."""
     scale = 16 if bench.network else 1
-    works = [workloads.multiply(10_000 // scale), workloads.compare(300_000 // scale)]
+    works = [workloads.multiply(18_000 // scale), workloads.compare(300_000 // scale)]
     works += [workloads.aes(bench.data, 1600 // scale)] if bench.data else []
     for work in works:
         run, name = _run(bench.run, work, malicious=True), f"{work.name}, malicious"
@@ -224,7 +218,7 @@ def malicious(bench: Bench) -> Iterator[Row]:
 
 
 def malicious_memory(bench: Bench) -> Iterator[Row]:
-    run = _run(bench.run, workloads.multiply(101_000), malicious=True)
+    run = _run(bench.run, workloads.multiply(179_000), malicious=True)
     return run.figures("a hundred million AND gates, malicious", memory=1000)
 
 

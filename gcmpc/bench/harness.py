@@ -8,13 +8,13 @@ A benchmark is a dictionary of parts by name. A part takes a `Bench` and yields 
         yield Row("peak memory", run.peak_mb, "MB", at_most=500)
 """
 
-import gc
 import resource
 import socket
+import subprocess
 import sys
-import timeit
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -22,20 +22,53 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gcmpc.bench.relay import Relay
-from gcmpc.bench.report import Row
 from gcmpc.net.address import Address
 from gcmpc.net.channel import Channel
 from gcmpc.net.meter import Cost
 from gcmpc.net.speed import ORDINARY, LinkSpeed
 from gcmpc.net.transport.tls import without_delay
 from gcmpc.progress import Progress, no_progress, notices
-from gcmpc.session import Role, Session
-from gcmpc.session.launcher import Parent, Task, run_processes
+from gcmpc.roles import Role, other
+from gcmpc.session import Session
+from gcmpc.session.launcher import Task, run_processes
 from gcmpc.session.local import Party, as_preparations, launch
 
 #: The link of the slow-link targets, where the user names no other.
 SLOW_NETWORK = LinkSpeed.of(100, 50)
 SLOW_LINK_TARGET = 1.3
+GCMPC = sys.executable, "-m", "gcmpc"
+
+_stopped: dict[Session, Cost] = {}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measured figure, with at most one target."""
+
+    figure: str
+    value: float
+    unit: str = ""
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def met(self) -> bool | None:
+        if self.at_least is not None:
+            return bool(self.value >= self.at_least)
+        return None if self.at_most is None else bool(self.value <= self.at_most)
+
+    @property
+    def bound(self) -> float | None:
+        return self.at_most if self.at_least is None else self.at_least
+
+    def __str__(self) -> str:
+        sign, verdict = "≤" if self.at_least is None else "≥", "met" if self.met else "MISSED"
+        target = "" if self.bound is None else f"target {sign} {rounded(self.bound)}: {verdict}"
+        return f"  {self.figure:<58} {rounded(self.value):>12} {self.unit:<12} {target}".rstrip()
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 @dataclass(frozen=True)
@@ -76,16 +109,17 @@ class Measurement(list[Measured]):
 
     def beside(
         self,
-        other: "Measurement",
+        base: "Measurement",
         label: str,
         *,
         time: float | None = None,
         traffic: float | None = None,
+        rounds: float | None = None,
     ) -> Iterator[Row]:
         """The ratios of this cost to another's. The keywords are their targets."""
-        yield Row(f"{label}: time", self.seconds / other.seconds, "×", at_most=time)
-        yield Row(f"{label}: traffic", self.megabytes / other.megabytes, "×", at_most=traffic)
-        yield Row(f"{label}: rounds", self.rounds / other.rounds, "×")
+        yield Row(f"{label}: time", self.seconds / base.seconds, "×", at_most=time)
+        yield Row(f"{label}: traffic", self.megabytes / base.megabytes, "×", at_most=traffic)
+        yield Row(f"{label}: rounds", self.rounds / base.rounds, "×", at_most=rounds)
 
 
 @dataclass(frozen=True)
@@ -128,28 +162,20 @@ class Bench:
                     return address
                 return relays.enter_context(Relay(address, self.network)).address
 
-            speed = self.plan_for or self.network
+            speed, progress = self.plan_for or self.network, self.progress
             return Measurement(
-                launch(
-                    preparations,
-                    garbling=garbling,
-                    speed=speed,
-                    progress=self.progress,
-                    route=route,
-                )
+                launch(preparations, garbling=garbling, speed=speed, progress=progress, route=route)
             )
 
-    def run_plain(
-        self, party_a: Party, party_b: Party, *, garbling: str | None = None
-    ) -> Measurement:
+    def run_plain(self, *parties: Party, garbling: str | None = None) -> Measurement:
         """`run` over loopback TCP with no TLS, to compare with toolkits that do not encrypt."""
-        with tcp_pair() as (a_end, b_end):
-            seats: list[tuple[Role, Party, int]] = [("a", party_a, a_end), ("b", party_b, b_end)]
-            tasks: dict[str, Task] = {
-                role: Task(partial(_play_plain, party, role, end, garbling), [end])
-                for role, party, end in seats
-            }
-            return Measurement(run_processes(tasks, self.progress))
+
+        def play(role: Role, end: socket.socket) -> Measured:
+            peer = other(role)
+            with Session(role, role, {peer: Channel(end, peer)}, garbling) as session:
+                return _measure(parties[role == "b"], session)
+
+        return Measurement(over_tcp(play))
 
     def slow_link(
         self, label: str, run: Callable[["Bench"], Measurement], max_rounds: int | None = None
@@ -171,7 +197,7 @@ class Bench:
 Part: TypeAlias = Callable[[Bench], Iterable[Row]]
 
 
-def named(*parts: Callable[[Bench], Iterable[Row]]) -> dict[str, Part]:
+def named(*parts: Part) -> dict[str, Part]:
     return {part.__name__.strip("_").replace("_", "-"): part for part in parts}
 
 
@@ -179,6 +205,18 @@ def start_clock(session: Session) -> None:
     """All parties' clocks start together, and forget what came before."""
     session.confirm()
     session.meter.reset()
+
+
+def stop_clock(session: Session) -> None:
+    """What follows, such as a check of the result, is left out."""
+    _stopped[session] = session.meter.cost()
+
+
+def command(*arguments: str, folder: str | Path | None = None) -> tuple[float, bytes]:
+    """The seconds and the output of a whole command, with the start of its processes."""
+    started = time.perf_counter()
+    done = subprocess.run([*GCMPC, *arguments], cwd=folder, capture_output=True, check=True)
+    return time.perf_counter() - started, done.stdout
 
 
 def require(is_right: object, what: str) -> None:
@@ -192,9 +230,11 @@ def is_installed(module: str) -> bool:
     return found is not None
 
 
-def fastest(job: Callable[[], object], repeats: int = 1) -> float:
-    """The seconds of a job in this process."""
-    return min(timeit.repeat(job, "gc.enable()", number=1, repeat=repeats, globals={"gc": gc}))
+def seconds_of(job: Callable[..., object], *arguments: Any) -> float:
+    """In this process."""
+    started = time.perf_counter()
+    job(*arguments)
+    return time.perf_counter() - started
 
 
 def peak_mb() -> float:
@@ -205,26 +245,21 @@ def peak_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-@contextmanager
-def tcp_pair() -> Iterator[tuple[int, int]]:
-    """The descriptors of both ends of a TCP connection on loopback, for two children."""
+def over_tcp(play: Callable[[Role, socket.socket], Any]) -> list[Any]:
+    """Run a function as two processes, with the ends of a TCP connection on loopback."""
+
+    def task(role: Role, end: int) -> Task:
+        return Task(lambda _: play(role, without_delay(socket.socket(fileno=end))), [end])
+
     with (
         socket.create_server(("127.0.0.1", 0)) as listening,
         socket.create_connection(listening.getsockname()) as near,
         listening.accept()[0] as far,
     ):
-        yield without_delay(near).fileno(), without_delay(far).fileno()
+        return run_processes({"a": task("a", near.fileno()), "b": task("b", far.fileno())})
 
 
 def _measure(party: Party, session: Session) -> Measured:
     start_clock(session)
     value = party(session)
-    return Measured(value, session.meter.cost(), peak_mb())
-
-
-def _play_plain(party: Party, role: Role, end: int, garbling: str | None, parent: Parent) -> Any:
-    peer = "b" if role == "a" else "a"
-    channel = Channel(socket.socket(fileno=end), peer)
-    with Session(role, role, {peer: channel}, garbling) as session:
-        session.progress = parent.progress
-        return _measure(party, session)
+    return Measured(value, _stopped.get(session) or session.meter.cost(), peak_mb())

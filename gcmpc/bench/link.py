@@ -9,16 +9,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.bench.harness import (
-    Bench,
-    named,
-    tcp_pair,
-)
-from gcmpc.bench.report import Row
-from gcmpc.net.keys import Card, Identity
+from gcmpc.bench.harness import Bench, Row, named, over_tcp
+from gcmpc.net.keys import Identity
 from gcmpc.net.transport import tls
+from gcmpc.roles import Role, other
 from gcmpc.session import Session
-from gcmpc.session.launcher import Parent, Task, run_processes
 
 _BLOCK_BYTES = 1 << 18
 _BLOCKS = 4096
@@ -27,31 +22,19 @@ _ECHOES = 2000
 
 def channel_limit(blocks: int = _BLOCKS) -> float:
     """The bytes a second that bare `ssl` carries from one process to another, on loopback."""
-    a, b = Identity.generate("a"), Identity.generate("b")
-    with tcp_pair() as (a_end, b_end):
-        _, seconds = run_processes(
-            {
-                "a": Task(partial(_bare_sender, a, b.card, a_end, blocks), [a_end]),
-                "b": Task(partial(_bare_receiver, b, a.card, b_end, blocks), [b_end]),
-            }
-        )
-    return blocks * _BLOCK_BYTES / float(seconds)
+    keys = {role: Identity.generate(role) for role in ("a", "b")}
 
+    def play(role: Role, end: socket.socket) -> float:
+        context = tls.context(keys[role], [keys[other(role)].card], listening=role == "b")
+        with context.wrap_socket(end, server_side=role == "b") as sock:
+            move = sock.send if role == "a" else sock.recv_into
+            block, left = bytearray(_BLOCK_BYTES), blocks * _BLOCK_BYTES
+            started = time.perf_counter()
+            while left:
+                left -= move(block)
+            return blocks * _BLOCK_BYTES / (time.perf_counter() - started)
 
-def _bare_sender(own: Identity, peer: Card, end: int, blocks: int, _parent: Parent) -> None:
-    context, block = tls.context(own, [peer], listening=False), bytes(_BLOCK_BYTES)
-    with context.wrap_socket(socket.socket(fileno=end)) as sock:
-        for _ in range(blocks):
-            sock.sendall(block)
-
-
-def _bare_receiver(own: Identity, peer: Card, end: int, blocks: int, _parent: Parent) -> float:
-    context, block = tls.context(own, [peer], listening=True), bytearray(_BLOCK_BYTES)
-    with context.wrap_socket(socket.socket(fileno=end), server_side=True) as sock:
-        started, left = time.perf_counter(), blocks * _BLOCK_BYTES
-        while left:
-            left -= sock.recv_into(block)
-        return time.perf_counter() - started
+    return float(over_tcp(play)[1])
 
 
 def _stream(blocks: int, session: Session) -> None:

@@ -1,25 +1,14 @@
 """`gcmpc bench match`: matching, joining and aligning, where nine identifiers in ten are common."""
 
 import json
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gcmpc.bench.harness import (
-    Bench,
-    Measurement,
-    named,
-    require,
-    start_clock,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.harness import Bench, Measurement, Row, command, named, require, start_clock
 from gcmpc.joining import join
 from gcmpc.matching import align_rows, match_rows
 from gcmpc.session import Session
@@ -36,21 +25,13 @@ def match(bench: Bench) -> Iterator[Row]:
 
 
 def files(bench: Bench) -> Iterator[Row]:
-    """The whole command, with the start of its processes."""
-    rows = bench.rows
+    rows, tables = bench.rows, ("a.csv", "b.csv")
     with tempfile.TemporaryDirectory() as folder:
-        for role, first in ("a", 0), ("b", rows // 10):
-            Path(folder, f"{role}.csv").write_text(
-                "\n".join(["id", *_identifiers(first, rows), ""])
-            )
-        a, b, *outs = (f"{folder}/{name}.csv" for name in ("a", "b", "a-common", "b-common"))
-        command = ["match", a, b, "--local", "--id=id", "--json", *(f"--out={o}" for o in outs)]
-        started = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-m", "gcmpc", *command], capture_output=True, check=True
-        )
-        seconds = time.perf_counter() - started
-    require(json.loads(done.stdout)["rows"] == rows - rows // 10, "the result")
+        for name, first in zip(tables, (0, rows // 10), strict=True):
+            Path(folder, name).write_text("\n".join(["id", *_identifiers(first, rows), ""]))
+        options = "--local", "--id=id", "--json", "--out=a-common.csv", "--out=b-common.csv"
+        seconds, result = command("match", *tables, *options, folder=folder)
+    require(json.loads(result)["rows"] == rows - rows // 10, "the result")
     yield Row(f"gcmpc match, {rows:,} with as many, from file to file", seconds, "s")
 
 
@@ -89,17 +70,12 @@ def slow_link(bench: Bench) -> Iterator[Row]:
 
 
 def _run(bench: Bench, count: Callable[[Session, list[str]], int], a: int, b: int) -> Measurement:
-    parties = bench.run(partial(_timed, count, 0, a), partial(_timed, count, a // 10, b))
-    require(all(party.value == a - a // 10 for party in parties), "the result")
-    return parties
+    def party(session: Session) -> None:
+        identifiers = _identifiers(0, a) if session.role == "a" else _identifiers(a // 10, b)
+        start_clock(session)
+        require(count(session, identifiers) == a - a // 10, "the result")
 
-
-def _timed(
-    count: Callable[[Session, list[str]], int], first: int, rows: int, session: Session
-) -> int:
-    identifiers = _identifiers(first, rows)
-    start_clock(session)
-    return count(session, identifiers)
+    return bench.both(party)
 
 
 def _match(session: Session, identifiers: list[str]) -> int:
@@ -114,16 +90,9 @@ def joining(rows: int, session: Session) -> None:
     is_a, numbers = session.role == "a", np.arange(rows)
     column = numbers % GROUPS if is_a else numbers % 100_000 / 100
     table = {"id": _identifiers(0 if is_a else rows // 10, rows), "x": column}
+    own: Any = {"by": "x"} if is_a else {"sum": "x"}
     start_clock(session)
-    groups = join(
-        session,
-        table,
-        ids="id",
-        by="x" if is_a else None,
-        sum=() if is_a else "x",
-        exact=True,
-        min_count=0,
-    )
+    groups = join(session, table, ids="id", exact=True, min_count=0, **own)
     cents = (numbers[: rows - rows // 10] % 100_000).sum()
     require(100 * sum(group.sums["x"] or 0 for group in groups or ()) == int(cents), "the result")
 

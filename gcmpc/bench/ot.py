@@ -9,14 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.bench.harness import (
-    Bench,
-    Measurement,
-    named,
-    require,
-    start_clock,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.harness import Bench, Measurement, Row, named, require, start_clock
 from gcmpc.net.speed import LOOPBACK, ORDINARY
 from gcmpc.ot import DEFAULT_K, OtReceiver, OtSender
 from gcmpc.ot.softspoken import KS

@@ -2,24 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from timeit import timeit
 
 import numpy as np
 
-from gcmpc.bench.harness import (
-    Bench,
-    named,
-    require,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.datasets import Dataset, public
+from gcmpc.bench.harness import Bench, Row, named, require
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.paillier import MIN_KEY_BITS, PrivateKey
-from gcmpc.session import Session, scalar_product
-from gcmpc.table import as_table, read_table
+from gcmpc.session import scalar_product
+from gcmpc.table import Table, as_table
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
-from gcmpc.vertical.settings import OwnColumns
 
 DEPTH = 5
 #: The size of kr-vs-kp.csv, which the generated table has too.
@@ -64,32 +58,18 @@ def product(bench: Bench) -> Iterator[Row]:
         yield Row(f"scalar product of {PRODUCT_LENGTH:,}, {label}", a.cost.seconds, "s")
 
 
-def _train(path: Path | None, session: Session) -> int:
-    """Each party takes half of the columns, and a the label."""
-    if path:
-        whole = read_table(path)
-    else:
-        cells = np.random.default_rng(0).random((ROWS, COLUMNS)) < 0.5
-        label = cells[:, ::3].sum(axis=1) > COLUMNS // 6
-        whole = as_table(np.column_stack([cells, label]).astype(int))
-    names, half = whole.names, COLUMNS // 2
-    columns = {
-        "a": OwnColumns(label=names[-1], ignore=names[half:-1]),
-        "b": OwnColumns(ignore=(*names[:half], names[-1])),
-    }
-    model = (
-        TreeTraining(whole, columns[session.role], TreeSettings(max_depth=DEPTH)).run(session).model
-    )
-    return len(model.leaves) - 1
+def _bits() -> Table:
+    cells = np.random.default_rng(0).random((ROWS, COLUMNS)) < 0.5
+    label = cells[:, ::3].sum(axis=1) > COLUMNS // 6
+    return as_table(np.column_stack([cells, label]).astype(int))
 
 
 def training(bench: Bench) -> Iterator[Row]:
-    path = bench.data and bench.data / "data" / "kr-vs-kp.csv"
-    name = "kr-vs-kp" if path else f"generated {ROWS:,} × {COLUMNS}"
+    data = public(bench.data, "kr-vs-kp") or Dataset(f"generated {ROWS:,} × {COLUMNS}", _bits)
     theirs = _phe_milliseconds() * ROWS * DEPTH / 1000
-    run = bench.both(_train, path)
-    yield from run.figures(f"{name}, depth {DEPTH}", memory=500)
-    yield Row("inner nodes", run[0].value)
+    run = data.train(bench, TreeTraining, TreeSettings(max_depth=DEPTH))
+    yield from run.figures(f"{data.name}, depth {DEPTH}", memory=500)
+    yield Row("inner nodes", len(run.values[0].leaves) - 1)
     yield Row("phe encrypting rows × depth values, from 100 of them", theirs, "s")
     yield Row("training / phe", run.seconds / theirs, "×", at_most=0.2)
 

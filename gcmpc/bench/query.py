@@ -5,14 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.bench.harness import (
-    Bench,
-    named,
-    require,
-    start_clock,
-)
+from gcmpc.bench.harness import Bench, Row, named, require, start_clock
 from gcmpc.bench.match import joining
-from gcmpc.bench.report import Row
 from gcmpc.joining import query
 from gcmpc.session import Session
 

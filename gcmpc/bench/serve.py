@@ -4,14 +4,11 @@ batch prediction.
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from gcmpc.bench.harness import (
-    Bench,
-    require,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.harness import Bench, Row, require, seconds_of
 from gcmpc.bench.serve_site import Deployment, Reply, Services
 from gcmpc.table import read_table
 from gcmpc.table.identifiers import Key, identifiers
@@ -22,13 +19,7 @@ _MEMORY = "process_resident_memory_bytes"
 
 def requests(bench: Bench) -> Iterator[Row]:
     site = Deployment(bench.rows)
-    started = time.perf_counter()
-    table = read_table(site.folder / "a.csv")
-    identifiers(table, Key(("id",)))
-    for name in table.names[1:]:
-        table.column(name)
-    reading = time.perf_counter() - started
-    del table
+    reading = seconds_of(_read, site.folder / "a.csv")
     yield Row(f"batch prediction of {site.batch_rows:,} rows", site.batch_seconds, "s")
     yield Row(f"reading the partner's {site.rows:,} rows", reading, "s")
     with site.serving(bench.network) as services:
@@ -70,6 +61,12 @@ def endurance(count: int, kills: int, bench: Bench) -> Iterator[Row]:
     early, late = memory[len(memory) // 4], memory[-1]
     yield Row("the client's memory at the end", late, "MB")
     yield Row("that / after a quarter of the requests", late / early, "×", at_most=1.1)
+
+
+def _read(path: Path) -> None:
+    identifiers(table := read_table(path), Key(("id",)))
+    for name in table.names[1:]:
+        table.column(name)
 
 
 def _rate(services: Services, callers: int, count: int) -> tuple[float, list[Reply]]:

@@ -5,7 +5,6 @@ import csv
 import json
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
+from gcmpc.bench.harness import GCMPC, command
 from gcmpc.bench.relay import Relay
 from gcmpc.net.address import Address, bind
 from gcmpc.net.keys import Identity
@@ -25,7 +25,6 @@ from gcmpc.net.speed import LinkSpeed
 COLUMNS, TRAINING_ROWS, BATCH_ROWS = 10, 5000, 100_000
 PATIENCE = 30  # seconds, after which a request counts as left hanging
 
-_GCMPC = sys.executable, "-m", "gcmpc"
 _APPLICANTS = 2000
 
 
@@ -74,13 +73,9 @@ class Deployment:
             table.write_csv(str(self.folder / f"{name}.csv"))
 
     def _run(self, tables: str, *options: str) -> float:
-        command = ["boost", "train" if tables == "train" else "predict", "--local", *options]
+        job = "train" if tables == "train" else "predict"
         files = [f"a-{tables}.csv", f"b-{tables}.csv", "--model=a.model", "--model=b.model"]
-        started = time.perf_counter()
-        subprocess.run(
-            [*_GCMPC, *command, *files], cwd=self.folder, capture_output=True, check=True
-        )
-        return time.perf_counter() - started
+        return command("boost", job, "--local", *options, *files, folder=self.folder)[0]
 
 
 class Services:
@@ -166,9 +161,9 @@ class Services:
         self, name: str, peer: str, option: str, port: socket.socket, *options: str
     ) -> "subprocess.Popen[bytes]":
         peers = f"--key={self._keys / name}.key", f"--peer={self._keys / peer}.card"
-        command, silent = [*_GCMPC, "serve", f"--model={name}.model", "--proba"], subprocess.DEVNULL
+        serve, silent = [*GCMPC, "serve", f"--model={name}.model", "--proba"], subprocess.DEVNULL
         process = subprocess.Popen(
-            [*command, *peers, *options, f"{option}=fd://{port.fileno()}"],
+            [*serve, *peers, *options, f"{option}=fd://{port.fileno()}"],
             cwd=self._folder,
             stdout=silent,
             stderr=silent,

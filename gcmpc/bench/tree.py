@@ -1,57 +1,42 @@
-"""`gcmpc bench tree`: training and prediction between two processes, encrypted.
+"""`gcmpc bench tree`: one private tree between two processes."""
 
-A training's time runs from the table in memory to the model, so it includes the binning.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gcmpc.bench import tables, tree_accuracy, tree_cluster
+from gcmpc.bench import accuracy, tables, tree_cluster
 from gcmpc.bench.datasets import Dataset, generated, public
-from gcmpc.bench.harness import Bench, Measurement, fastest, is_installed, named, require
-from gcmpc.bench.report import Row
-from gcmpc.bench.tree_accuracy import DEPTH
+from gcmpc.bench.harness import Bench, Measurement, Row, named, require
 from gcmpc.net.speed import LinkSpeed
-from gcmpc.session import Session
 from gcmpc.tree import criteria as definitions
-from gcmpc.tree.model import TreeShare
+from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.settings import ENGINES
-from gcmpc.vertical.use.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ROUNDS_A_LEVEL = 20
 _REPEATS = 3  # of a job that takes about a second, of which the fastest counts
-_OT = TreeSettings(engine="ot")
 
 
 def scale(bench: Bench) -> Iterator[Row]:
     data = generated(bench.rows, 20)
-    small, large = (train(bench, each, _OT) for each in (generated(bench.rows // 10, 20), data))
+    small, large = (train(bench, each) for each in (generated(bench.rows // 10, 20), data))
     yield from large.figures(f"{data.name}, ot, l2", memory=2000)
     yield from large.beside(small, "that / a tenth of the rows", time=12)
-    yield Row("rounds a level", large.rounds / DEPTH, "rounds", at_most=ROUNDS_A_LEVEL)
-    if is_installed("sklearn"):
-        from sklearn.tree import DecisionTreeClassifier
-
-        x, y = tree_accuracy.scikit_learn_input(data.load())
-        clear = fastest(partial(DecisionTreeClassifier(max_depth=DEPTH).fit, x, y))
-        yield Row("time / that of scikit-learn's fit", large.seconds / clear, "×", at_most=10)
+    yield Row("rounds a level", large.rounds / accuracy.DEPTH, "rounds", at_most=ROUNDS_A_LEVEL)
+    clear = accuracy.scikit_learn_seconds(data.load())
+    yield Row("time / that of scikit-learn's fit", large.seconds / clear, "×", at_most=10)
 
 
 def engines(bench: Bench) -> Iterator[Row]:
     data = public(bench.data, "kr-vs-kp") or generated(bench.fewer_rows(300), 8)
-    paillier, ot = (
-        train(bench, data, TreeSettings(engine="paillier")),
-        train(bench, data, _OT, _REPEATS),
-    )
+    paillier, ot = train(bench, data, engine="paillier"), train(bench, data, _REPEATS)
     views = [[model.view() for model in run.values] for run in (paillier, ot)]
     require(views[0] == views[1], "one engine's tree")
     yield from paillier.figures(f"{data.name}, paillier")
@@ -62,10 +47,8 @@ def criteria(bench: Bench) -> Iterator[Row]:
     two = public(bench.data, "adult") or generated(bench.fewer_rows(30), 8)
     three = generated(bench.fewer_rows(30), 8, classes=3)
     for data, names in ((two, ("l2", "gini", "entropy")), (three, definitions.CHILD_SCORES)):
-        title, repeats = (
-            (data.name, _REPEATS) if data is two else (f"{data.name}, three classes", 1)
-        )
-        runs = {name: train(bench, data, replace(_OT, criterion=name), repeats) for name in names}
+        title = data.name if data is two else f"{data.name}, three classes"
+        runs = {name: train(bench, data, _REPEATS, criterion=name) for name in names}
         for name, run in runs.items():
             yield Row(f"{title}, {name}: AND gates", run.and_gates / 1e6, "million")
             yield Row(f"{title}, {name}: time", run.seconds, "s")
@@ -74,10 +57,9 @@ def criteria(bench: Bench) -> Iterator[Row]:
 
 
 def predict(bench: Bench) -> Iterator[Row]:
-    rows, models = bench.fewer_rows(10), train(bench, generated(5000, 8), _OT).values
-    parties = [partial(_predicting, model, generated(rows, 8)) for model in models]
-    run = min((bench.run(*parties) for _ in range(_REPEATS)), key=lambda run: run.seconds)
-    leaves = len(models[0].leaves)
+    rows, trained = bench.fewer_rows(10), train(bench, generated(5000, 8))
+    run = _fastest(_REPEATS, partial(generated(rows, 8).use, bench, Prediction, trained))
+    leaves = len(trained.values[0].leaves)
     yield from run.figures(f"{rows:,} rows, a tree of {leaves} leaves")
     yield Row("traffic for a row and leaf", 1e6 * run.megabytes / rows / leaves, "B", at_most=40)
 
@@ -85,13 +67,12 @@ def predict(bench: Bench) -> Iterator[Row]:
 def slow_link(bench: Bench) -> Iterator[Row]:
     data = generated(bench.fewer_rows(500), 8)
     for engine in ENGINES:
-        job = partial(train, data=data, settings=TreeSettings(engine=engine))
-        yield from bench.slow_link(engine, job)
+        yield from bench.slow_link(engine, partial(train, data=data, engine=engine))
 
 
 def long_link(bench: Bench) -> Iterator[Row]:
     network, data = bench.network or LinkSpeed.of(1000, 50), generated(bench.rows, 20)
-    run = train(replace(bench, network=network), data, _OT)
+    run = train(replace(bench, network=network), data)
     share = max(party.cost.bytes_sent for party in run) / run.seconds / network.rate
     yield Row(f"{data.name}, ot: on the long link", run.seconds, "s")
     yield Row("the busier direction / the link's bandwidth", share, "×", at_least=0.85)
@@ -124,19 +105,15 @@ def draw(figure: "Figure", rows: Sequence[Row]) -> None:
         axes.invert_yaxis()
 
 
-def train(bench: Bench, data: Dataset, settings: TreeSettings, repeats: int = 1) -> Measurement:
-    runs = (bench.both(_training, data, settings) for _ in range(repeats))
-    return min(runs, key=lambda run: run.seconds)
+def train(bench: Bench, data: Dataset, repeats: int = 1, **settings: Any) -> Measurement:
+    chosen = replace(TreeSettings(engine="ot"), **settings)
+    return _fastest(repeats, partial(data.train, bench, TreeTraining, chosen))
 
 
-def _training(data: Dataset, settings: TreeSettings, session: Session) -> TreeShare:
-    return TreeTraining(*data.part(session), settings).run(session).model
+def _fastest(repeats: int, job: Callable[[], Measurement]) -> Measurement:
+    return min((job() for _ in range(repeats)), key=lambda run: run.seconds)
 
 
-def _predicting(model: TreeShare, data: Dataset, session: Session) -> None:
-    Prediction(model, data.part(session)[0]).run(session)
-
-
-PARTS = named(scale, engines, criteria, long_link, tree_accuracy.accuracy, predict, slow_link)
-PARTS |= named(tables.read, tables.refuse, tree_cluster.cluster)
+PARTS = named(scale, engines, criteria, long_link) | {"accuracy": accuracy.of_trees}
+PARTS |= named(predict, slow_link, tables.read, tables.refuse, tree_cluster.cluster)
 EXTRA = named(tree_cluster.cluster_growth)

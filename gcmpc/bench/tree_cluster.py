@@ -2,18 +2,12 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from gcmpc.bench.harness import (
-    Bench,
-    is_installed,
-    peak_mb,
-)
-from gcmpc.bench.report import Row
+from gcmpc.bench.harness import Bench, Row, is_installed, peak_mb, start_clock, stop_clock
 from gcmpc.session import Session
 from gcmpc.table.formats.database import database
 from gcmpc.tree.settings import TreeSettings
@@ -26,21 +20,13 @@ _COLUMNS_EACH = 10
 _FILE_ROWS = 500_000
 
 
-@dataclass(frozen=True)
-class _Spent:
-    """One party's training, or the sum of both. The cluster's start is apart from the rest."""
+class _Spent(NamedTuple):
+    """One party's seconds of CPU, with its cluster's start apart, and the bytes that it sent."""
 
-    seconds: float
-    start_cpu: float
-    coordinator_cpu: float
-    worker_cpu: float
-    all_bytes: int
-    worker_bytes: int
-    peak_mb: float
-
-    @property
-    def cpu(self) -> float:
-        return self.coordinator_cpu + self.worker_cpu
+    start: float
+    coordinator: float
+    workers: float
+    worker_bytes: float
 
 
 def _write_tables(folder: Path, rows: int) -> None:
@@ -66,87 +52,63 @@ def _warm_up() -> float:
     return time.process_time()
 
 
-def _train(folder: Path, workers: int, session: Session) -> _Spent:
-    with ExitStack() as stack:
-        client: Any = None
-        before = time.process_time()
-        if workers:
-            from gcmpc.cluster.connection import local_client
+def _train(folder: Path, workers: int, session: Session) -> tuple[_Spent, float]:
+    """Also the peak memory of its processes."""
+    from gcmpc.cluster.connection import local_client
 
-            client = stack.enter_context(local_client(workers))
+    before = time.process_time()
+    with local_client(workers) if workers else nullcontext() as client:
 
-        def on_workers(function: Any) -> list[float]:
+        def on_workers(function: Callable[[], float]) -> list[float]:
             return list(client.run(function).values()) if client else []
 
         worker_start = sum(on_workers(_warm_up))
-        session.confirm()
-        started, cpu_started = time.perf_counter(), time.process_time()
+        start_clock(session)
+        started = time.process_time()
         site = Site().with_workers(client, session.channel.timeout)
         table = site.open_table(folder / session.role)
         columns = OwnColumns(label="class" if session.role == "a" else None)
         TreeTraining(table, columns, TreeSettings(engine="ot"), site=site).run(session)
-        cost = session.meter.cost()
-        return _Spent(
-            time.perf_counter() - started,
-            cpu_started - before + worker_start,
-            time.process_time() - cpu_started,
+        stop_clock(session)
+        spent = _Spent(
+            started - before + worker_start,
+            time.process_time() - started,
             sum(on_workers(time.process_time)) - worker_start,
-            cost.bytes_sent + cost.bytes_received,
-            site.dispatcher.bytes_moved if site.dispatcher else 0,
-            max([peak_mb(), *on_workers(peak_mb)]),
+            site.dispatcher.bytes_moved / 2 if site.dispatcher else 0,
         )
+        return spent, max([peak_mb(), *on_workers(peak_mb)])
 
 
-def _measure(bench: Bench, rows: int, *workers: int) -> Iterator[_Spent]:
+def _rows(bench: Bench, rows: int, workers: int) -> Generator[Row, None, tuple[float, ...]]:
+    """Returns the seconds, and the CPU of both parties without and with the clusters' start."""
     with tempfile.TemporaryDirectory(prefix="gcmpc-") as name:
         _write_tables(Path(name), rows)
-        for count in workers:
-            a, b = bench.both(_train, Path(name), count).values
-            yield _Spent(
-                max(a.seconds, b.seconds),
-                a.start_cpu + b.start_cpu,
-                a.coordinator_cpu + b.coordinator_cpu,
-                a.worker_cpu + b.worker_cpu,
-                a.all_bytes,
-                a.worker_bytes,
-                max(a.peak_mb, b.peak_mb),
-            )
-
-
-def _coordinators(spent: _Spent) -> Iterator[Row]:
-    yield Row(
-        "coordinators' share of the CPU", 100 * spent.coordinator_cpu / spent.cpu, "%", at_most=5
-    )
-    share = 100 - 100 * spent.worker_bytes / spent.all_bytes
-    yield Row("coordinators' share of the bytes", share, "%", at_most=5)
+        run = bench.both(_train, Path(name), workers)
+    parties, peaks = zip(*run.values, strict=True)
+    spent = _Spent(*map(sum, zip(*parties, strict=True)))
+    label, cpu = f"{rows:,} × 20, {workers} workers each", spent.coordinator + spent.workers
+    yield Row(f"{label}: time", run.seconds, "s")
+    yield Row(f"{label}: CPU of both parties", cpu, "s")
+    yield Row(f"{label}: traffic", run.megabytes, "MB")
+    yield Row(f"{label}: peak memory of any process", max(peaks), "MB", at_most=1500)
+    if workers:
+        yield Row("CPU to start both clusters", spent.start, "s")
+        yield Row("coordinators' share of the CPU", 100 * spent.coordinator / cpu, "%", at_most=5)
+        share = 100 - spent.worker_bytes / run.megabytes / 1e4
+        yield Row("coordinators' share of the bytes", share, "%", at_most=5)
+    return run.seconds, cpu, cpu + spent.start
 
 
 def cluster(bench: Bench) -> Iterator[Row]:
-    if not is_installed("distributed"):
-        return
-    alone, spread = _measure(bench, bench.rows, 0, WORKERS)
-    yield Row(f"{bench.rows:,} × 20 from Parquet, no workers: time", alone.seconds, "s")
-    yield Row("no workers: CPU of both parties", alone.cpu, "s")
-    yield Row(f"{WORKERS} workers each: time", spread.seconds, "s")
-    yield Row(f"{WORKERS} workers each: CPU of both parties", spread.cpu, "s")
-    yield Row("CPU, workers / none", spread.cpu / alone.cpu, "×", at_most=1.3)
-    yield Row("CPU to start both clusters", spread.start_cpu, "s")
-    yield Row(
-        "CPU with that start, workers / none", (spread.cpu + spread.start_cpu) / alone.cpu, "×"
-    )
-    yield from _coordinators(spread)
-    yield Row("traffic", spread.all_bytes / 1e6, "MB")
+    if is_installed("distributed"):
+        _, alone, _ = yield from _rows(bench, bench.rows, 0)
+        _, spread, with_start = yield from _rows(bench, bench.rows, WORKERS)
+        yield Row("CPU, workers / none", spread / alone, "×", at_most=1.3)
+        yield Row("CPU with that start, workers / none", with_start / alone, "×")
 
 
 def cluster_growth(bench: Bench) -> Iterator[Row]:
-    if not is_installed("distributed"):
-        return
-    sizes = bench.rows, 10 * bench.rows
-    (small,), (large,) = (_measure(bench, rows, WORKERS) for rows in sizes)
-    for count, spent in zip(sizes, (small, large), strict=True):
-        yield Row(f"{count:,} × 20, {WORKERS} workers each: time", spent.seconds, "s")
-        yield Row(f"{count:,} × 20: CPU of both parties", spent.cpu, "s")
-        yield Row(f"{count:,} × 20: traffic", spent.all_bytes / 1e6, "MB")
-    yield Row("time, ten times the rows", large.seconds / small.seconds, "×", at_most=12)
-    yield from _coordinators(large)
-    yield Row("peak memory of any process", large.peak_mb, "MB", at_most=1500)
+    if is_installed("distributed"):
+        small, *_ = yield from _rows(bench, bench.rows, WORKERS)
+        large, *_ = yield from _rows(bench, 10 * bench.rows, WORKERS)
+        yield Row("time, ten times the rows", large / small, "×", at_most=12)

@@ -1,6 +1,6 @@
 from functools import partial
 
-from gcmpc.bench import compare, report
+from gcmpc.bench import compare, pictures
 from gcmpc.bench.harness import Bench
 from tests.support import run_sessions
 
@@ -11,8 +11,7 @@ def test_the_gates_grow_with_the_width_and_with_its_square(tmp_path):
     for bits in compare.WIDTHS:
         assert counts["add", bits] == 3 * bits + 1
         assert 2 * bits**2 <= counts["multiply", bits] <= 2 * bits**2 + 10 * bits
-    with report.picture(tmp_path / "compare.svg") as figure:
-        compare.draw(figure, rows)
+    pictures.save(tmp_path / "compare.svg", compare.draw, rows)
     assert "bits of each number" in (tmp_path / "compare.svg").read_text()
 
 

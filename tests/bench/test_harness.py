@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from gcmpc.bench.harness import Bench
+from gcmpc.bench.harness import Bench, Row
 from gcmpc.bench.link import channel_limit
-from gcmpc.bench.report import Row
 from gcmpc.net.speed import LinkSpeed
 from tests.support import run_cli
 

@@ -1,17 +1,17 @@
 import pytest
+from matplotlib.figure import Figure
 
-from gcmpc.bench import report, tree, tree_accuracy
+from gcmpc.bench import accuracy, tree
 from gcmpc.bench.harness import Bench
 
 
-def test_gini_and_entropy_come_close_to_scikit_learn(shared, monkeypatch, tmp_path):
-    monkeypatch.setattr(tree_accuracy, "_TABLES", ("kr-vs-kp", "car", "tic-tac-toe"))
-    rows = list(tree_accuracy.accuracy(Bench(data=shared)))
+def test_gini_and_entropy_come_close_to_scikit_learn(shared, monkeypatch):
+    monkeypatch.setattr(accuracy, "_TABLES", ("kr-vs-kp", "car", "tic-tac-toe"))
+    rows = list(accuracy.of_trees(Bench(data=shared)))
     assert [row.met for row in rows if row.unit == "points"] == [True] * 6
-    with report.picture(tmp_path / "criteria.svg") as figure:
-        tree.draw(figure, rows)
-        assert [line.get_label() for line in figure.axes[0].lines] == ["entropy", "gini", "l2"]
-        assert len(figure.axes[1].patches) == 9
+    tree.draw(figure := Figure(), rows)
+    assert [line.get_label() for line in figure.axes[0].lines] == ["entropy", "gini", "l2"]
+    assert len(figure.axes[1].patches) == 9
 
 
 @pytest.mark.slow

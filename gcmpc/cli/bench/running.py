@@ -1,7 +1,7 @@
 """The options of every benchmark, and the one way in which a benchmark is run and printed."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,10 +13,8 @@ from gcmpc.cli.options import Json, PlanFor
 from gcmpc.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from gcmpc.bench.harness import Part
-    from gcmpc.bench.report import Row
+    from gcmpc.bench.pictures import Draw
     from gcmpc.net.speed import LinkSpeed
 
 
@@ -51,21 +49,22 @@ def run_benchmark(
     options: BenchOptions,
     parts: Mapping[str, "Part"],
     extra: Mapping[str, "Part"],
-    draw: Callable[["Figure", Sequence["Row"]], None] | None = None,
+    draw: "Draw | None" = None,
     rows: int = 1_000_000,
 ) -> None:
     """Print each row as it comes. The `extra` parts run only if --only names them.
 
     `draw` makes the picture for --plot, which is otherwise the rows as bars.
     """
-    from gcmpc.bench import report
-    from gcmpc.bench.harness import Bench
+    from gcmpc.bench import pictures
+    from gcmpc.bench.harness import Bench, Row
     from gcmpc.session.connecting import stated_link
+    from gcmpc.vertical.report import check_plot
 
     every = {**parts, **extra}
     chosen = _chosen(options.only, every) or list(parts)
     if options.plot:
-        report.check_picture(options.plot)
+        check_plot(options.plot, replace=True)
     if options.data and not options.data.is_dir():
         raise InputError(f"there is no folder {options.data}", "Check the path after --data.")
     plan_for = stated_link(options.plan_for)
@@ -78,11 +77,10 @@ def run_benchmark(
             found.append((name, row))
             show(str(row))
     if options.json:
-        listed = [{"part": name, **row.as_dict()} for name, row in found]
+        listed = [{"part": name, **vars(row), "met": row.met} for name, row in found]
         output.emit({"rows": listed}, str, as_json=True)
     if options.plot:
-        with report.picture(options.plot) as figure:
-            (draw or report.draw_rows)(figure, [row for _, row in found])
+        pictures.save(options.plot, draw or pictures.draw_rows, [row for _, row in found])
 
 
 def _network(options: BenchOptions) -> "LinkSpeed | None":
