@@ -17,8 +17,8 @@ from gcmpc.session import Session
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.consent import Consent
-from gcmpc.vertical.use.reasons import Asked
 from gcmpc.vertical.use.prediction import Prediction
+from gcmpc.vertical.use.reasons import Asked
 from gcmpc.vertical.use.scoring import Scoring
 
 _TREES, _COLUMNS, _BINS, _DEPTH = 10, 20, 16, 4

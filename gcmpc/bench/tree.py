@@ -12,10 +12,10 @@ from gcmpc.bench.datasets import Dataset, generated, public
 from gcmpc.bench.harness import Bench, Measurement, Row, named, require
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.tree import criteria as definitions
-from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.settings import ENGINES
+from gcmpc.vertical.use.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
