@@ -22,11 +22,12 @@ STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 def extension(name: str, sources: list[Path], flags: list[str], arch: list[str]) -> Extension:
     abi = [("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else []
+    module = ("MODULE_NAME", f'"_{name}"'), ("MODULE_INIT", f"PyInit__{name}")
     return Extension(
         f"gcmpc.kernel._{name}",
         sources=[source.as_posix() for source in sources],
         depends=[header.as_posix() for header in SOURCES.glob("*.h")],
-        define_macros=[*abi, (f"KERNEL_{name.upper()}", "1")],
+        define_macros=[*abi, *module, (f"KERNEL_{name.upper()}", "1")],
         extra_compile_args=["-O3", "-std=gnu11", "-Wall", "-fvisibility=hidden", *flags, *arch],
         extra_link_args=arch,
         py_limited_api=STABLE_ABI,

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.kernel.reference.aes import Blocks
-from gcmpc.kernel.reference.silent import LANES
+from gcmpc.kernel.reference.trees import LANES
 from gcmpc.net.channel import Channel
 from gcmpc.ot.hashing import Nonces
 from gcmpc.ot.interface import ReceiverStream, SenderStream

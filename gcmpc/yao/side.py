@@ -189,4 +189,4 @@ class Evaluator(YaoSide):
     def _run_gates(self, job: tuple[Any, ...], tables: Bytes, out: Labels) -> None:
         if len(tables):
             self.receive_into(tables)
-        self.kernel.evaluate(*job, tables, out)
+        self.kernel.evaluate(*job, np.zeros(2, np.uint64), bytes(STREAM_SEED_BYTES), tables, out)

@@ -10,11 +10,12 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from gcmpc.circuit.compile.block import compile_block
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist
 from gcmpc.kernel import available_backends, backend
-from gcmpc.kernel.reference import hash_keys, three_halves
+from gcmpc.kernel.reference import garbling
 from gcmpc.yao.schemes import HALF_GATES, SCHEMES, THREE_HALVES, table_bytes
 
 SEED, DICE = bytes(range(16)), bytes(range(16, 48))
 DELTA = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
+NO_SECRETS = 0 * DELTA, bytes(32)
 C_KERNELS = available_backends()[:-1]
 
 
@@ -59,7 +60,7 @@ def garble(name, scheme, block, zeros, call=0, dice=DICE):
 
 def evaluate(name, scheme, block, labels, tables, call=0):
     out = np.zeros((len(block.stores), labels.shape[1], 2), np.uint64)
-    backend(name).evaluate(*job(scheme, block, labels, call), tables, out)
+    backend(name).evaluate(*job(scheme, block, labels, call), *NO_SECRETS, tables, out)
     return out
 
 
@@ -172,7 +173,7 @@ def test_no_tweak_repeats_across_gates_lanes_or_calls(scheme, lanes, monkeypatch
     def spy(key):
         return lambda x: seen.append(x.reshape(-1, 2)) or np.zeros_like(x)
 
-    monkeypatch.setattr(hash_keys, "permutation", spy)
+    monkeypatch.setattr(garbling, "permutation", spy)
     for call in (0, 1):
         tables = np.zeros(table_bytes(scheme, 11 * lanes), np.uint8)
         evaluate("numpy", scheme, block, np.zeros((22, lanes, 2), np.uint64), tables, call)
@@ -188,9 +189,9 @@ def test_the_opened_control_value_is_uniform_whatever_the_values(colours, values
     zeros = labels(2, 800) & ~np.array([1, 0], np.uint64)
     zeros[..., 0] |= np.array(colours, np.uint64)[:, None]
     tables, _ = garble(available_backends()[0], THREE_HALVES, and_block(), zeros)
-    opened, combination = [], three_halves._combination
+    opened, combination = [], garbling._combination
     monkeypatch.setattr(
-        three_halves, "_combination", lambda c, a, b: opened.append(c) or combination(c, a, b)
+        garbling, "_combination", lambda c, a, b: opened.append(c) or combination(c, a, b)
     )
 
     active = zeros ^ np.array(values, np.uint64)[:, None, None] * DELTA
@@ -206,9 +207,9 @@ def test_the_dice_are_secret_and_new_for_each_call(name, monkeypatch):
     zeros = labels(2, 800) & ~np.array([1, 0], np.uint64)
     jobs = [(0, DICE), (1, DICE), (0, SEED + DICE[16:]), (0, DICE[:16] + SEED)]
     tables = [garble(name, THREE_HALVES, and_block(), zeros, *job)[0] for job in jobs]
-    opened, combination = [], three_halves._combination
+    opened, combination = [], garbling._combination
     monkeypatch.setattr(
-        three_halves, "_combination", lambda c, a, b: opened.append(c) or combination(c, a, b)
+        garbling, "_combination", lambda c, a, b: opened.append(c) or combination(c, a, b)
     )
     for own, (call, _) in zip(tables, jobs, strict=True):
         evaluate("numpy", THREE_HALVES, and_block(), zeros, own, call)
@@ -258,8 +259,8 @@ FAULTS = {
     "short wiring": lambda j: with_item(j, 3, j[3][1:]),
     "negative lanes": lambda j: with_item(j, 4, -9),
     "a short seed": lambda j: with_item(j, 5, SEED[1:]),
-    "short tables": lambda j: with_item(j, 7, j[7][1:]),
-    "a short result": lambda j: with_item(j, 8, j[8][1:]),
+    "short tables": lambda j: with_item(j, 9, j[9][1:]),
+    "a short result": lambda j: with_item(j, 10, j[10][1:]),
 }
 
 
@@ -268,7 +269,7 @@ FAULTS = {
 def test_the_c_kernel_checks_every_buffer(name, fault):
     block, _ = random_block(12, 300, 1)
     tables, out = garble(name, THREE_HALVES, block, labels(12, 9))
-    arguments = [*job(THREE_HALVES, block, labels(12, 9)), tables, out]
+    arguments = [*job(THREE_HALVES, block, labels(12, 9)), *NO_SECRETS, tables, out]
     backend(name).evaluate(*arguments)
     with pytest.raises(ValueError, match=r"bytes|range|add up|shape"):
         backend(name).evaluate(*FAULTS[fault](arguments))

@@ -1,12 +1,10 @@
 /* OT extension: the generator, the bit transposition, the hash and the digest of the consistency
  * check. reference/extension.py defines them. */
-#include "buffers.h"
-#include "vec.h"
+#include "arguments.h"
 
 #define ROWS 128 /* of the bit matrix: one for each bit of a label */
 #define TILE 512 /* OTs */
 #define TILE_ROW_BYTES (TILE / 8)
-#define BATCH 8 /* vectors in the AES pipeline */
 #define GROUP 16 /* seeds that are expanded together: whole trees, whatever k */
 
 /* Interleaves the low halves, or the high halves, of the bytes of each block. */
@@ -44,7 +42,7 @@ INLINE void transpose_bytes(vec *rows) {
 }
 
 /* Writes the 128 * VEC_BLOCKS columns of `matrix` as labels, and spoils it. */
-static void transpose(vec *matrix, uint8_t *labels) {
+static void transpose(vec *matrix, label *labels) {
     for (int row = 0; row < ROWS; row += 8) transpose_bits(matrix + row);
     for (int bit = 0; bit < 8; bit++) {
         vec rows[16];
@@ -52,20 +50,17 @@ static void transpose(vec *matrix, uint8_t *labels) {
         transpose_bytes(rows);
         UNROLL for (int i = 0; i < 16; i++)
             UNROLL for (int part = 0; part < VEC_BLOCKS; part++)
-                block_store(labels + 16 * (ROWS * part + 8 * i + bit),
-                            (block){rows[i][2 * part], rows[i][2 * part + 1]});
+                labels[ROWS * part + 8 * i + bit] = (block){rows[i][2 * part], rows[i][2 * part + 1]};
     }
 }
 
 /* Kept apart from its callers, whose sums would crowd the AES states out of 16 registers. */
-static __attribute__((noinline)) void expand_batch(const aes_key *key, const uint8_t *seeds,
+static __attribute__((noinline)) void expand_batch(const aes_key *key, const label *seeds,
                                                    vec counters, vec *streams) {
     vec x[BATCH];
-    UNROLL for (int i = 0; i < BATCH; i++)
-        x[i] = vec_broadcast(block_load(seeds + 16 * i)) ^ counters;
+    UNROLL for (int i = 0; i < BATCH; i++) x[i] = vec_broadcast(seeds[i]) ^ counters;
     aes_encrypt(key, x, BATCH);
-    UNROLL for (int i = 0; i < BATCH; i++)
-        streams[i] = x[i] ^ vec_broadcast(block_load(seeds + 16 * i));
+    UNROLL for (int i = 0; i < BATCH; i++) streams[i] = x[i] ^ vec_broadcast(seeds[i]);
 }
 
 /* rows[l] becomes the sum of the streams whose index has bit l. Returns the sum of all. */
@@ -81,32 +76,23 @@ INLINE vec fold_tree(vec *streams, int k, vec *rows) {
     return streams[0];
 }
 
-typedef struct {
-    aes_key key;
-    uint64_t first;
-    const uint8_t *seeds;
-    const uint8_t *choices;     /* the receiver's */
-    uint64_t delta_masks[ROWS]; /* the sender's: each bit of Δ, spread over a word */
-    uint8_t *corrections;
-    uint8_t *labels;
-    Py_ssize_t tiles;
-} extension;
-
-INLINE void extend_with(const extension *job, int k, bool is_receiver) {
+/* `own` is the receiver's choices, or the sender's Δ. */
+INLINE void extend(const aes_key *key, uint64_t first, const label *seeds, const uint8_t *own,
+                   uint8_t *tiles, label *labels, ptrdiff_t count, int k, bool is_receiver) {
     const int trees = ROWS / k, group_trees = GROUP >> k;
-    for (Py_ssize_t at = 0; at < job->tiles * TILE_ROW_BYTES; at += sizeof(vec)) {
-        uint8_t *corrections =
-            job->corrections + (at - at % TILE_ROW_BYTES) * trees + at % TILE_ROW_BYTES;
-        vec counters = vec_counters(job->first + at / 16, 0), matrix[ROWS];
-        vec choices = is_receiver ? vec_load(job->choices + at) : (vec){0};
+    uint64_t delta_masks[ROWS];
+    for (int row = 0; !is_receiver && row < ROWS; row++) delta_masks[row] = spread(own[row / 8] >> row % 8);
+    for (ptrdiff_t at = 0; at < count / 8; at += sizeof(vec), labels += 8 * sizeof(vec)) {
+        uint8_t *corrections = tiles + (at - at % TILE_ROW_BYTES) * trees + at % TILE_ROW_BYTES;
+        vec counters = vec_counters(first + at / 16, 0), matrix[ROWS];
+        vec choices = is_receiver ? vec_load(own + at) : (vec){0};
         for (int start = 0; start < trees; start += group_trees) {
             vec streams[GROUP];
             /* The transposition's scattered stores would otherwise wait for their cache lines. */
-            const int tree_bytes = k * (int)sizeof(vec), group_bytes = group_trees * tree_bytes;
-            UNROLL for (int i = 0; i < group_bytes; i += 64)
-                __builtin_prefetch(job->labels + at * 8 * 16 + start * tree_bytes + i, 1);
+            UNROLL for (int i = 0; i < group_trees * k * VEC_BLOCKS; i += CACHE_LINE / 16)
+                __builtin_prefetch(labels + start * k * VEC_BLOCKS + i, 1);
             UNROLL for (int i = 0; i < GROUP; i += BATCH)
-                expand_batch(&job->key, job->seeds + 16 * ((start << k) + i), counters, streams + i);
+                expand_batch(key, seeds + (start << k) + i, counters, streams + i);
             UNROLL for (int i = 0; i < group_trees; i++) {
                 int row = (start + i) * k;
                 uint8_t *correction = corrections + (start + i) * TILE_ROW_BYTES;
@@ -115,126 +101,79 @@ INLINE void extend_with(const extension *job, int k, bool is_receiver) {
                     vec_store(correction, sum ^ choices);
                 else
                     UNROLL for (int level = 0; level < k; level++)
-                        matrix[row + level] ^= vec_load(correction) & job->delta_masks[row + level];
+                        matrix[row + level] ^= vec_load(correction) & delta_masks[row + level];
             }
         }
-        transpose(matrix, job->labels + at * 8 * 16);
+        transpose(matrix, labels);
     }
 }
 
-INLINE void extend(const extension *job, int k, bool is_receiver) {
-    if (k == 1) extend_with(job, 1, is_receiver);
-    if (k == 2) extend_with(job, 2, is_receiver);
-    if (k == 4) extend_with(job, 4, is_receiver);
+FUNCTIONS(ot_choose, ot_extend, is_receiver, key, first, k, seeds, own, corrections, labels) {
+    const ptrdiff_t k = a->k.number, first = a->first.number, tiles = count_of(a->labels, 16 * TILE);
+    require(k == 1 || k == 2 || k == 4, "k is not 1, 2 or 4");
+    const aes_key key = aes_expand(input(a->key, 1, 16));
+    const label *seeds = input(a->seeds, ROWS / k << k, 16);
+    label *labels = output(a->labels, tiles, 16 * TILE);
+    uint8_t *corrections = output_if(is_receiver, a->corrections, tiles, ROWS / k * TILE_ROW_BYTES);
+    const uint8_t *own = input(a->own, is_receiver ? tiles * TILE_ROW_BYTES : 16, 1);
+    /* Each k gets a loop of its own, in which it is a constant. */
+    if (k == 1) extend(&key, first, seeds, own, corrections, labels, tiles * TILE, 1, is_receiver);
+    if (k == 2) extend(&key, first, seeds, own, corrections, labels, tiles * TILE, 2, is_receiver);
+    if (k == 4) extend(&key, first, seeds, own, corrections, labels, tiles * TILE, 4, is_receiver);
 }
 
-/* `own` is the receiver's choices, or the sender's Δ. */
-INLINE PyObject *run_extension(PyObject *args, bool is_receiver) {
-    BUFFER key = {0}, seeds = {0}, own = {0}, corrections = {0}, labels = {0};
-    unsigned long long first;
-    int k;
-    if (!PyArg_ParseTuple(args, is_receiver ? "y*Kiy*y*w*w*" : "y*Kiy*y*y*w*", &key, &first, &k,
-                          &seeds, &own, &corrections, &labels))
-        return NULL;
-    Py_ssize_t tiles = labels.len / (16 * TILE);
-    bool valid = require(k == 1 || k == 2 || k == 4, "k is not 1, 2 or 4") &&
-                 has_size(&key, 1, 16, "key") && has_size(&seeds, ROWS / k << k, 16, "seeds") &&
-                 has_size(&labels, tiles, 16 * TILE, "labels") &&
-                 has_size(&corrections, tiles, ROWS / k * TILE_ROW_BYTES, "corrections") &&
-                 (is_receiver ? has_size(&own, tiles, TILE_ROW_BYTES, "choices")
-                              : has_size(&own, 1, 16, "delta"));
-    if (!valid) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    const uint8_t *bits = own.buf;
-    extension job = {.first = first, .seeds = seeds.buf, .choices = bits, .tiles = tiles,
-                     .corrections = corrections.buf, .labels = labels.buf, .key = aes_expand(key.buf)};
-    for (int row = 0; !is_receiver && row < ROWS; row++)
-        job.delta_masks[row] = -(uint64_t)(bits[row / 8] >> row % 8 & 1);
-    extend(&job, k, is_receiver);
-    Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
-}
-
-FUNCTION(ot_choose) { return run_extension(args, true); }
-FUNCTION(ot_extend) { return run_extension(args, false); }
-
-/* Hashes `bytes` of blocks, which are at most a batch, into rows that lie `stride` apart. */
-INLINE void hash_batch(const aes_key *key, uint64_t first, const uint8_t *blocks, size_t bytes,
-                       uint8_t *out, Py_ssize_t width, Py_ssize_t stride) {
+/* Hashes `count` blocks, which are at most a batch, into rows that lie `stride` apart. */
+INLINE void hash_batch(const aes_key *key, uint64_t first, const label *blocks, size_t count,
+                       label *out, ptrdiff_t width, ptrdiff_t stride) {
     vec inner[BATCH] = {{0}}, outer[BATCH];
-    memcpy(inner, blocks, bytes);
+    memcpy(inner, blocks, 16 * count);
     aes_encrypt(key, inner, BATCH);
-    for (Py_ssize_t word = 0; word < width; word++) {
-        UNROLL for (int i = 0; i < BATCH; i++)
-            outer[i] = inner[i] ^ vec_counters(first + i * VEC_BLOCKS, word);
-        aes_encrypt(key, outer, BATCH);
-        UNROLL for (int i = 0; i < BATCH; i++) outer[i] ^= inner[i];
-        memcpy(out + word * stride, outer, bytes);
+    for (ptrdiff_t word = 0; word < width; word++) {
+        finish_hash(key, first, word, inner, outer);
+        memcpy(out + word * stride, outer, 16 * count);
     }
 }
 
-static void hash(const aes_key *key, uint64_t first, const uint8_t *blocks, Py_ssize_t bytes,
-                 uint8_t *out, Py_ssize_t width) {
-    const Py_ssize_t batch = BATCH * sizeof(vec);
-    Py_ssize_t at = 0;
-    for (; at + batch <= bytes; at += batch)
-        hash_batch(key, first + at / 16, blocks + at, batch, out + at, width, bytes);
-    if (at < bytes) hash_batch(key, first + at / 16, blocks + at, bytes - at, out + at, width, bytes);
+FUNCTION(ot_hash, key, first, blocks, out) {
+    const ptrdiff_t count = count_of(a->blocks, 16), width = count_of(a->out, 16 * count);
+    const aes_key key = aes_expand(input(a->key, 1, 16));
+    const label *blocks = input(a->blocks, count, 16);
+    label *out = output(a->out, width, 16 * count);
+    uint64_t first = a->first.number;
+    ptrdiff_t at = 0;
+    for (; at + BATCH_BLOCKS <= count; at += BATCH_BLOCKS)
+        hash_batch(&key, first + at, blocks + at, BATCH_BLOCKS, out + at, width, count);
+    if (at < count) hash_batch(&key, first + at, blocks + at, count - at, out + at, width, count);
 }
 
-FUNCTION(ot_hash) {
-    BUFFER key = {0}, blocks = {0}, out = {0};
-    unsigned long long first;
-    if (!PyArg_ParseTuple(args, "y*Ky*w*", &key, &first, &blocks, &out)) return NULL;
-    Py_ssize_t width = blocks.len ? out.len / blocks.len : 0;
-    bool valid = has_size(&key, 1, 16, "key") && has_size(&blocks, blocks.len / 16, 16, "blocks") &&
-                 has_size(&out, width, blocks.len, "out");
-    if (!valid) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    const aes_key schedule = aes_expand(key.buf);
-    hash(&schedule, first, blocks.buf, blocks.len, out.buf, width);
-    Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
-}
-
-FUNCTION(ot_mark) {
-    BUFFER labels = {0}, bits = {0};
-    if (!PyArg_ParseTuple(args, "w*y*", &labels, &bits)) return NULL;
-    const Py_ssize_t bytes = bits.len;
-    bool valid = has_size(&labels, bytes, 8 * 16, "labels");
-    if (!valid) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    const uint8_t *packed = bits.buf;
-    uint8_t *label = labels.buf;
-    for (Py_ssize_t i = 0; i < bytes; i++, label += 8 * 16) {
-        const unsigned eight = packed[i];
-        UNROLL for (int bit = 0; bit < 8; bit++)
-            label[16 * bit] = (label[16 * bit] & 0xFE) | (eight >> bit & 1);
+FUNCTION(ot_mark, labels, bits) {
+    const ptrdiff_t bytes = count_of(a->bits, 1);
+    const uint8_t *bits = input(a->bits, bytes, 1);
+    uint8_t *lowest = output(a->labels, bytes, 8 * 16);
+    for (ptrdiff_t i = 0; i < bytes; i++, lowest += 8 * 16) {
+        const unsigned eight = bits[i];
+        UNROLL for (int bit = 0; bit < 8; bit++) lowest[16 * bit] = (lowest[16 * bit] & 0xFE) | (eight >> bit & 1);
     }
-    Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
 }
 
-#define LINE_BYTES 64 /* four labels, which share their coefficients */
-#define LINE_VECS (LINE_BYTES / (int)sizeof(vec))
-#define DIGEST_LINES 64
-#define DIGITS (DIGEST_LINES / 8)
+#define LINE_VECS (4 / VEC_BLOCKS) /* four labels, which share their coefficients */
+#define DIGITS 8                   /* the bytes of a line's coefficients */
 
 /* Each byte of a line's coefficients names one of 256 sums to add it to, so that a line costs
  * eight additions and not 64. */
-static void digest(const aes_key *key, const uint8_t *lines, Py_ssize_t count,
-                   vec (*sums)[256][LINE_VECS], uint8_t *out) {
-    const Py_ssize_t batch = BATCH * sizeof(vec) / DIGITS;
-    for (Py_ssize_t at = 0; at < count; at += batch) {
-        vec coefficients[BATCH];
-        UNROLL for (int i = 0; i < BATCH; i++) coefficients[i] = vec_counters(at / 2 + i * VEC_BLOCKS, 0);
-        aes_encrypt(key, coefficients, BATCH);
+FUNCTION(ot_digest, seed, labels, out) {
+    const ptrdiff_t count = count_of(a->labels, CACHE_LINE), batch = 2 * BATCH_BLOCKS;
+    const aes_key key = aes_expand(input(a->seed, 1, 16));
+    const loose_vec *line = input(a->labels, count, CACHE_LINE);
+    loose_vec *out = output(a->out, 8 * DIGITS, CACHE_LINE);
+    vec(*sums)[256][LINE_VECS] = scratch(DIGITS * 256, CACHE_LINE);
+    for (ptrdiff_t at = 0; at < count; at += batch) {
+        vec coefficients[BATCH], x[LINE_VECS];
+        aes_counters(&key, at / 2, 0, coefficients, BATCH);
         const uint8_t *digits = (const uint8_t *)coefficients;
-        for (Py_ssize_t line = at; line < at + batch && line < count; line++, digits += DIGITS) {
-            const uint8_t *from = lines + line * LINE_BYTES;
-            __builtin_prefetch((const void *)((uintptr_t)from + 32 * LINE_BYTES));
-            vec x[LINE_VECS];
-            UNROLL for (int part = 0; part < LINE_VECS; part++) x[part] = vec_load(from + part * sizeof(vec));
+        for (int done = 0; done < batch && at + done < count; done++, digits += DIGITS, line += LINE_VECS) {
+            __builtin_prefetch((const void *)((uintptr_t)line + 32 * CACHE_LINE));
+            UNROLL for (int part = 0; part < LINE_VECS; part++) x[part] = line[part];
             UNROLL for (int i = 0; i < DIGITS; i++) {
                 vec *sum = sums[i][digits[i]];
                 UNROLL for (int part = 0; part < LINE_VECS; part++) sum[part] ^= x[part];
@@ -249,23 +188,6 @@ static void digest(const aes_key *key, const uint8_t *lines, Py_ssize_t count,
                     total ^= sums[i][low + (1 << bit)][part];
                     sums[i][low][part] ^= sums[i][low + (1 << bit)][part];
                 }
-                vec_store(out + (8 * i + bit) * LINE_BYTES + part * sizeof(vec), total);
+                out[(8 * i + bit) * LINE_VECS + part] = total;
             }
-}
-
-FUNCTION(ot_digest) {
-    BUFFER seed = {0}, labels = {0}, out = {0};
-    if (!PyArg_ParseTuple(args, "y*y*w*", &seed, &labels, &out)) return NULL;
-    bool valid = has_size(&seed, 1, 16, "seed") && has_size(&out, DIGEST_LINES, LINE_BYTES, "out") &&
-                 has_size(&labels, labels.len / LINE_BYTES, LINE_BYTES, "labels");
-    if (!valid) return NULL;
-    uint8_t *scratch = PyMem_Calloc(DIGITS * 256 + 1, LINE_BYTES);
-    if (!scratch) return PyErr_NoMemory();
-    Py_BEGIN_ALLOW_THREADS
-    const aes_key key = aes_expand(seed.buf);
-    void *aligned = scratch + -(uintptr_t)scratch % LINE_BYTES;
-    digest(&key, labels.buf, labels.len / LINE_BYTES, aligned, out.buf);
-    Py_END_ALLOW_THREADS
-    PyMem_Free(scratch);
-    Py_RETURN_NONE;
 }

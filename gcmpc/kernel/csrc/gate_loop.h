@@ -1,19 +1,18 @@
 /* Running a block of gates on many lanes. Nothing here checks: gates.c has done that. */
 #include "half_gates.h"
-#include "labels.h"
 #include "three_halves.h"
 
 /* One row of labels that the block loads. */
 typedef struct {
     const char *first;
     ptrdiff_t stride;
-    const int64_t *lanes; /* or NULL for consecutive ones */
+    const word64 *lanes; /* or NULL for consecutive ones */
     uint32_t slot;
 } load;
 
 typedef struct {
     const load *loads;
-    const uint32_t *gates, *layers, *stores;
+    const word32 *gates, *layers, *stores;
     size_t load_count, layer_count, store_count;
     size_t lanes, and_gates; /* the AND gates of all the lanes */
     block *slots;            /* room for GROUP lanes */
@@ -41,14 +40,14 @@ INLINE void find_tables(const job *j, group *g, size_t done, bool three_halves) 
 
 /* Up to GROUP gates of one lane. The unused places of the group spill onto later gates' rows,
  * which those gates then overwrite. At a plane's end they spill into a spare copy. */
-INLINE void narrow_group(const job *j, hasher *h, const uint32_t *gate, int count, size_t done,
+INLINE void narrow_group(const job *j, hasher *h, const word32 *gate, int count, size_t done,
                          bool three_halves, bool garbling) {
     const int planes = three_halves ? 3 : 2, bytes = three_halves ? 8 : 16;
     block left[GROUP], right[GROUP], spare[MAX_PLANES][GROUP];
     UNROLL for (int v = 0; v < GROUP; v += VEC_BLOCKS) {
         block a[VEC_BLOCKS], b[VEC_BLOCKS];
         UNROLL for (int i = 0; i < VEC_BLOCKS; i++) {
-            const uint32_t *wires = gate + 3 * (v + i < count ? v + i : 0);
+            const word32 *wires = gate + 3 * (v + i < count ? v + i : 0);
             a[i] = j->slots[wires[0]], b[i] = j->slots[wires[1]];
         }
         vec_store(left + v, vec_join(a)), vec_store(right + v, vec_join(b));
@@ -75,7 +74,7 @@ INLINE void prefetch_rows(const job *j, size_t lane, size_t turn) {
         if (in->lanes) {
             if (lane + 2 * GROUP > j->lanes) break;
             UNROLL for (int i = 0; i < GROUP; i += 4)
-                __builtin_prefetch(in->first + in->lanes[lane + GROUP + row % 4 + i] * in->stride);
+                __builtin_prefetch(in->first + (ptrdiff_t)in->lanes[lane + GROUP + row % 4 + i] * in->stride);
             continue;
         }
         /* Where a lane's labels lie together, four rows share each cache line. */
@@ -96,7 +95,7 @@ INLINE void run_tile(const job *j, hasher *h, size_t lane, size_t *done, const i
     for (const load *in = j->loads; in < j->loads + j->load_count; in++) {
         block *slot = slots + (size_t)in->slot * width;
         if (in->lanes) {
-            UNROLL for (int i = 0; i < width; i++) slot[i] = block_load(in->first + in->lanes[lane + i] * in->stride);
+            UNROLL for (int i = 0; i < width; i++) slot[i] = block_load(in->first + (ptrdiff_t)in->lanes[lane + i] * in->stride);
         } else if (in->stride == sizeof(block)) {
             memcpy(slot, in->first + lane * sizeof(block), width * sizeof(block));
         } else {
@@ -104,9 +103,9 @@ INLINE void run_tile(const job *j, hasher *h, size_t lane, size_t *done, const i
         }
     }
 
-    const uint32_t *gate = j->gates;
+    const word32 *gate = j->gates;
     size_t turn = 0;
-    for (const uint32_t *layer = j->layers; layer < j->layers + 2 * j->layer_count; layer += 2) {
+    for (const word32 *layer = j->layers; layer < j->layers + 2 * j->layer_count; layer += 2) {
         for (uint32_t left = layer[0]; left; left--, gate += 3) {
             const block *a = slots + (size_t)gate[0] * width, *b = slots + (size_t)gate[1] * width;
             block *result = slots + (size_t)gate[2] * width;

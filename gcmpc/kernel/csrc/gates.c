@@ -1,165 +1,123 @@
-/* The boundary of the garble and evaluate loops: every size and index is checked here. */
+/* Garbling: its loops' checks, and the way from bits to labels. reference/garbling.py defines them. */
+#include "arguments.h"
 #include "gate_loop.h"
 
 /* A tweak has 32 bits for the gate and its input, and a narrow layer's last group is padded. */
-#define MAX_AND_GATES ((Py_ssize_t)1 << 27)
+#define MAX_AND_GATES (1 << 27)
+#define STREAM_BATCH (VEC_BLOCKS == 4 ? 4 : 8)
 
-typedef struct {
-    Py_buffer wires, lanes;
-    Py_ssize_t start;
-} source;
-
-typedef struct {
-    int three_halves;
-    Py_ssize_t slots, lanes;
-    unsigned long long call;
-    Py_buffer seed, delta, dice_seed, loads, gates, layers, stores, wiring, tables, out;
-    PyObject *sources;
-} arguments;
-
-static bool all_below(const Py_buffer *buffer, Py_ssize_t bound) {
-    const uint32_t *values = buffer->buf;
-    uint32_t largest = 0;
-    for (Py_ssize_t i = 0; i < buffer->len / 4; i++) largest = values[i] > largest ? values[i] : largest;
-    return require(largest < bound, "a slot is out of range");
-}
-
-static bool is_aligned(const Py_buffer *buffer, uintptr_t bytes) {
-    return require(buffer->len == 0 || (uintptr_t)buffer->buf % bytes == 0, "an array is misaligned");
-}
-
-static bool has_rows(const Py_buffer *buffer, Py_ssize_t columns, const char *name) {
-    return has_size(buffer, buffer->len / (4 * columns), 4 * columns, name) && is_aligned(buffer, 4);
-}
-
-static bool check_block(const arguments *a, job *j) {
-    if (!(has_rows(&a->loads, 2, "loads") && has_rows(&a->gates, 3, "gates") &&
-          has_rows(&a->layers, 2, "layers") && has_rows(&a->stores, 1, "stores") &&
-          has_size(&a->wiring, a->loads.len, 1, "wiring") && is_aligned(&a->wiring, 4) &&
-          require(a->slots >= 2 && a->slots <= UINT32_MAX, "too many slots, or too few") &&
-          all_below(&a->gates, a->slots) && all_below(&a->stores, a->slots)))
-        return false;
-    *j = (job){.gates = a->gates.buf, .layers = a->layers.buf, .stores = a->stores.buf,
-               .load_count = a->loads.len / 8, .layer_count = a->layers.len / 8,
-               .store_count = a->stores.len / 4, .lanes = a->lanes,
-               .tables = a->tables.buf, .out = a->out.buf};
-    uint64_t xors = 0, ands = 0;
-    for (size_t i = 0; i < j->layer_count; i++) xors += j->layers[2 * i], ands += j->layers[2 * i + 1];
-    if (!(require(xors + ands == (uint64_t)a->gates.len / 12, "the layers do not add up") &&
-          has_size(&a->out, a->lanes, 4 * a->stores.len, "out") &&
-          require(!ands || (uint64_t)a->lanes <= MAX_AND_GATES / ands, "too many gates for one call")))
-        return false;
-    Py_ssize_t count = j->and_gates = ands * a->lanes;
-    return has_size(&a->tables, a->three_halves ? 24 * count + (count + 7) / 8 * 5 : 32 * count, 1,
-                    "tables");
-}
-
-static bool open_source(PyObject *pair, Py_ssize_t lanes, source *s) {
-    PyObject *wires, *chosen;
-    if (!(require(PyTuple_Check(pair), "a source is a tuple") &&
-          PyArg_ParseTuple(pair, "OO", &wires, &chosen) && open_wires(wires, &s->wires)))
-        return false;
-    const Py_ssize_t available = s->wires.shape[1];
-    if (PyLong_Check(chosen)) {
-        s->start = PyLong_AsSsize_t(chosen);
-        return require(s->start >= 0 && s->start <= available - lanes, "a lane is out of range");
-    }
-    if (PyObject_GetBuffer(chosen, &s->lanes, PyBUF_SIMPLE) < 0 ||
-        !has_size(&s->lanes, lanes, 8, "lanes") || !is_aligned(&s->lanes, 8))
-        return false;
-    bool inside = true;
-    for (Py_ssize_t i = 0; i < lanes; i++) inside &= ((const uint64_t *)s->lanes.buf)[i] < (uint64_t)available;
-    return require(inside, "a lane is out of range");
-}
-
-static bool find_loads(const arguments *a, const source *sources, Py_ssize_t count, load *loads) {
-    const uint32_t *wiring = a->wiring.buf, *slots = a->loads.buf;
-    for (Py_ssize_t i = 0; i < a->loads.len / 8; i++) {
-        const uint32_t which = wiring[2 * i], row = wiring[2 * i + 1], slot = slots[2 * i + 1];
-        if (!require(which < count && row < sources[which].wires.shape[0] && slot < a->slots,
-                     "a load is out of range"))
-            return false;
-        const source *s = &sources[which];
-        const Py_ssize_t *strides = s->wires.strides;
-        loads[i] = (load){(const char *)s->wires.buf + row * strides[0] + s->start * strides[1],
-                          strides[1], s->lanes.buf, slot};
-    }
-    return true;
-}
-
-static void run_job(const arguments *a, job *j, bool garbling) {
-    hasher h = {.key = derived_key(a->seed.buf, 0, a->call), .seed = a->seed.buf, .call = a->call};
-    if (garbling) h.delta = block_load(a->delta.buf);
-    if (!a->three_halves) {
-        garbling ? run_lanes(j, &h, false, true) : run_lanes(j, &h, false, false);
-        return;
-    }
-    block u;
-    expand_blocks(a->seed.buf, 1, a->call, &u, 1);
-    three_halves_start(&h, u);
-    uint8_t *packed = j->tables + 24 * j->and_gates;
-    if (garbling) {
-        expand_seed(&a->dice_seed, 0, a->call, j->dice, j->and_gates / 16 + 2);
-        run_lanes(j, &h, true, true);
-        pack_control(j->control, packed, j->and_gates);
-    } else {
-        unpack_control(packed, j->control, j->and_gates);
-        run_lanes(j, &h, true, false);
+/* Counter mode. A seed of 32 bytes also holds two words that the counters start from. */
+static void expand_seed(const uint8_t *seed, bool is_long, uint64_t first, uint64_t high, label *out,
+                        ptrdiff_t count) {
+    const aes_key key = aes_expand(seed);
+    const block start = (block){first, high} + (is_long ? block_load(seed + 16) : (block){0});
+    for (ptrdiff_t done = 0; done < count; done += STREAM_BATCH * VEC_BLOCKS) {
+        vec x[STREAM_BATCH];
+        aes_counters(&key, start[0] + done, start[1], x, STREAM_BATCH);
+        if (count - done < STREAM_BATCH * VEC_BLOCKS)
+            memcpy(out + done, x, 16 * (count - done));
+        else
+            UNROLL for (int i = 0; i < STREAM_BATCH; i++) vec_store(out + done + i * VEC_BLOCKS, x[i]);
     }
 }
 
-static bool run_checked(const arguments *a, bool garbling) {
-    job j;
-    if (!(has_size(&a->seed, 1, 16, "seed") && check_block(a, &j))) return false;
-    const Py_ssize_t count = PyTuple_Size(a->sources);
-    const size_t slot_bytes = (size_t)a->slots * sizeof(block) * (j.lanes < GROUP ? 1 : GROUP);
-    const size_t control_bytes = a->three_halves ? j.and_gates + 32 : 0;
-    source *sources = PyMem_Calloc(count + 1, sizeof(source));
-    load *loads = PyMem_Calloc(j.load_count + 1, sizeof(load));
-    uint8_t *scratch = PyMem_Calloc(64 + slot_bytes + 2 * control_bytes, 1);
+FUNCTION(expand_labels, seed, first, out) {
+    const bool is_long = a->seed.array.len == 32;
+    const ptrdiff_t count = count_of(a->out, 16);
+    expand_seed(input(a->seed, 1 + is_long, 16), is_long, a->first.number, 0, output(a->out, count, 16), count);
+}
 
-    bool valid = (sources && loads && scratch) || PyErr_NoMemory();
-    for (Py_ssize_t i = 0; valid && i < count; i++)
-        valid = open_source(PyTuple_GetItem(a->sources, i), a->lanes, &sources[i]);
-    valid = valid && find_loads(a, sources, count, loads);
-    if (valid) {
-        uint8_t *aligned = scratch + -(uintptr_t)scratch % 64;
-        j.loads = loads;
-        j.slots = (block *)aligned;
-        j.control = aligned + slot_bytes;
-        j.dice = j.control + control_bytes;
-        Py_BEGIN_ALLOW_THREADS
-        run_job(a, &j, garbling);
-        Py_END_ALLOW_THREADS
+FUNCTION(add_delta, labels, bits, delta) {
+    const ptrdiff_t count = count_of(a->labels, 16);
+    label *labels = output(a->labels, count, 16);
+    const uint8_t *bits = input(a->bits, (count + 7) / 8, 1);
+    const block delta = input_block(a->delta);
+    for (ptrdiff_t i = 0; i < count; i++) labels[i] ^= delta & spread(bits[i >> 3] >> (i & 7));
+}
+
+/* Labels of shape (rows, lanes, 2), with any strides between labels. */
+static const Py_buffer *as_wires(const argument *a) {
+    const Py_buffer *w = &a->array;
+    require(w->ndim == 3 && w->itemsize == 8 && w->shape[2] == 2 && (w->strides[2] == 8 || !w->len),
+            "labels must have the shape (rows, lanes, 2)");
+    return w;
+}
+
+FUNCTION(colours, wires, out) {
+    const Py_buffer *wires = as_wires(&a->wires);
+    const ptrdiff_t rows = wires->shape[0], lanes = wires->shape[1], bytes = (rows + 7) / 8;
+    const ptrdiff_t row_stride = wires->strides[0], lane_stride = wires->strides[1];
+    uint8_t *out = output(a->out, lanes, bytes);
+    for (ptrdiff_t byte = 0; byte < bytes; byte++) {
+        const uint8_t *first = (const uint8_t *)wires->buf + 8 * byte * row_stride;
+        for (ptrdiff_t lane = 0; lane < lanes; lane++, first += lane_stride) {
+            unsigned packed = 0;
+            UNROLL for (int bit = 0; bit < 8; bit++)
+                if (bit < rows - 8 * byte) packed |= (first[bit * row_stride] & 1u) << bit;
+            out[lane * bytes + byte] = (uint8_t)packed;
+        }
     }
-
-    for (Py_ssize_t s = 0; sources && s < count; s++)
-        PyBuffer_Release(&sources[s].wires), PyBuffer_Release(&sources[s].lanes);
-    PyMem_Free(sources), PyMem_Free(loads), PyMem_Free(scratch);
-    return valid;
 }
 
-#define SHARED_FORMAT "p(ny*y*y*y*)O!y*ny*K"
-#define SHARED_FIELDS(a)                                                                     \
-    &a.three_halves, &a.slots, &a.loads, &a.gates, &a.layers, &a.stores, &PyTuple_Type,      \
-        &a.sources, &a.wiring, &a.lanes, &a.seed, &a.call
-
-static void release(arguments *a) {
-    Py_buffer *held[] = {&a->seed,   &a->delta,  &a->dice_seed, &a->loads,  &a->gates,
-                         &a->layers, &a->stores, &a->wiring,    &a->tables, &a->out};
-    for (size_t i = 0; i < sizeof held / sizeof *held; i++) PyBuffer_Release(held[i]);
+static job checked_block(const argument *parts, ptrdiff_t lanes) {
+    const ptrdiff_t slots = parts[0].number, gate_count = count_of(parts[2], 12);
+    job j = {.load_count = count_of(parts[1], 8), .layer_count = count_of(parts[3], 8),
+             .store_count = count_of(parts[4], 4), .lanes = lanes};
+    require(slots >= 2 && slots <= UINT32_MAX, "too many slots, or too few");
+    require_below(j.gates = input(parts[2], gate_count, 12), 3 * gate_count, slots);
+    require_below(j.stores = input(parts[4], j.store_count, 4), j.store_count, slots);
+    j.layers = input(parts[3], j.layer_count, 8);
+    ptrdiff_t xors = 0, ands = 0;
+    for (size_t i = 0; i < j.layer_count; i++) xors += j.layers[2 * i], ands += j.layers[2 * i + 1];
+    require(xors + ands == gate_count, "the layers do not add up");
+    require(lanes >= 0 && (!ands || lanes <= MAX_AND_GATES / ands), "the lanes are out of range");
+    j.and_gates = ands * lanes;
+    j.slots = scratch(slots, sizeof(block) * (lanes < GROUP ? 1 : GROUP));
+    return j;
 }
 
-FUNCTION(garble) {
-    __attribute__((cleanup(release))) arguments a = {0};
-    bool valid = PyArg_ParseTuple(args, SHARED_FORMAT "y*y*w*w*", SHARED_FIELDS(a), &a.delta,
-                                  &a.dice_seed, &a.tables, &a.out) &&
-                 has_size(&a.delta, 1, 16, "delta") && has_size(&a.dice_seed, 1, 32, "dice_seed");
-    return valid && run_checked(&a, true) ? Py_NewRef(Py_None) : NULL;
+/* The first row of a source, which is its wires, and their lanes to use or the first of those. */
+static load checked_source(const argument *pair, ptrdiff_t lanes) {
+    require(pair->item_count == 2, "a source is a pair");
+    const Py_buffer *wires = as_wires(&pair->items[0]);
+    const argument chosen = pair->items[1];
+    const word64 *listed = chosen.array.obj ? input(chosen, lanes, 8) : NULL;
+    bool inside = listed || (0 <= chosen.number && chosen.number <= wires->shape[1] - lanes);
+    for (ptrdiff_t i = 0; listed && i < lanes; i++) inside &= listed[i] < (uint64_t)wires->shape[1];
+    require(inside, "a lane is out of range");
+    return (load){(const char *)wires->buf + chosen.number * wires->strides[1], wires->strides[1], listed};
 }
 
-FUNCTION(evaluate) {
-    __attribute__((cleanup(release))) arguments a = {0};
-    bool valid = PyArg_ParseTuple(args, SHARED_FORMAT "y*w*", SHARED_FIELDS(a), &a.tables, &a.out);
-    return valid && run_checked(&a, false) ? Py_NewRef(Py_None) : NULL;
+static load *checked_loads(const job *j, const argument *parts, argument sources, const word32 *wiring) {
+    const word32 *slots = input(parts[1], j->load_count, 8);
+    load *loads = scratch(j->load_count + sources.item_count, sizeof(load)), *firsts = loads + j->load_count;
+    for (ptrdiff_t i = 0; i < sources.item_count; i++) firsts[i] = checked_source(&sources.items[i], j->lanes);
+    for (size_t i = 0; i < j->load_count; i++) {
+        const uint32_t source = wiring[2 * i], row = wiring[2 * i + 1], slot = slots[2 * i + 1];
+        const Py_buffer *wires = source < sources.item_count ? &sources.items[source].items->array : NULL;
+        require(wires && row < wires->shape[0] && slot < parts[0].number, "a load is out of range");
+        loads[i] = firsts[source];
+        loads[i].first += row * wires->strides[0], loads[i].slot = slot;
+    }
+    return loads;
+}
+
+FUNCTIONS(garble, evaluate, garbling, three_halves, block, sources, wiring, lanes, seed, call, delta,
+          dice_seed, tables, out) {
+    require(a->block.item_count == 5, "a block has five parts");
+    job j = checked_block(a->block.items, a->lanes.number);
+    const ptrdiff_t count = j.and_gates, table_bytes = 24 * count + (count + 7) / 8 * 5;
+    j.loads = checked_loads(&j, a->block.items, a->sources, input(a->wiring, j.load_count, 8));
+    j.tables = output_if(garbling, a->tables, a->three_halves.number ? table_bytes : 32 * count, 1);
+    j.out = output(a->out, j.lanes, 16 * j.store_count);
+    hasher h = {.seed = input(a->seed, 1, 16), .call = a->call.number, .delta = input_block(a->delta)};
+    h.key = derived_key(h.seed, 0, h.call);
+    if (!a->three_halves.number) return run_lanes(&j, &h, false, garbling);
+
+    three_halves_start(&h, derived_key(h.seed, 1, h.call).round[0]); /* which is the key's own bytes */
+    j.control = scratch(2, count + 32), j.dice = j.control + count + 32;
+    if (garbling) expand_seed(input(a->dice_seed, 1, 32), true, 0, h.call, (label *)j.dice, count / 16 + 2);
+    if (!garbling) unpack_control(j.tables + 24 * count, j.control, count);
+    run_lanes(&j, &h, true, garbling);
+    if (garbling) pack_control(j.control, j.tables + 24 * count, count);
 }

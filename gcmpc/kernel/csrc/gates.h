@@ -1,7 +1,5 @@
-/* What the gate loop shares with the garbling schemes. gcmpc.kernel.reference.gates defines the bytes. */
+/* What the gate loop shares with the garbling schemes. reference/garbling.py defines the bytes. */
 #pragma once
-
-#include <stddef.h>
 
 #include "vec.h"
 

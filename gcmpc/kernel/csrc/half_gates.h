@@ -1,4 +1,4 @@
-/* Half-gates. gcmpc.kernel.reference.half_gates has the papers and the same steps in NumPy. */
+/* Half-gates. reference/garbling.py has the papers and the same steps in NumPy. */
 #include "gates.h"
 
 /* π(π(x) ⊕ tweak) ⊕ π(x), in place. The inputs alternate in pairs between left and right wires. */

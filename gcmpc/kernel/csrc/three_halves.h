@@ -1,4 +1,4 @@
-/* Three-halves. gcmpc.kernel.reference.three_halves has the paper and the same steps in NumPy. */
+/* Three-halves. reference/garbling.py has the paper and the same steps in NumPy. */
 #include "gates.h"
 
 /* STRIDE labels as their two halves, a word for each gate. Also an element of GF(4) for each. */

@@ -4,6 +4,7 @@
  * ^, &, + and shifts work on them directly. Word 0 of a block is its first eight bytes. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -23,11 +24,20 @@
 #define X86(name, a, b) ((vec)_mm_##name((__m128i)(a), (__m128i)(b)))
 #endif
 
+#define BATCH 8 /* vectors in the AES pipeline */
+#define BATCH_BLOCKS (BATCH * VEC_BLOCKS)
+#define CACHE_LINE 64
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 
 typedef uint64_t block __attribute__((vector_size(16)));
 typedef uint64_t vec __attribute__((vector_size(16 * VEC_BLOCKS)));
+/* Python's arrays have any alignment. */
+typedef vec loose_vec __attribute__((aligned(1), may_alias));
+typedef block label __attribute__((aligned(1), may_alias));
+typedef uint64_t word64 __attribute__((aligned(1), may_alias));
+typedef uint32_t word32 __attribute__((aligned(1)));
+typedef uint16_t word16 __attribute__((aligned(1), may_alias));
 
 #ifdef KERNEL_ARM
 #include <arm_neon.h>
@@ -35,15 +45,23 @@ typedef uint64_t vec __attribute__((vector_size(16 * VEC_BLOCKS)));
 #include <immintrin.h>
 #endif
 
+/* `vec_join` joins blocks in registers. A wide load of narrow stores would wait for the cache. */
 #if defined(KERNEL_VAES)
 INLINE vec vec_broadcast(block x) { return (vec)_mm512_broadcast_i32x4((__m128i)x); }
 INLINE vec vec_swap_words(vec x) { return (vec)_mm512_shuffle_epi32((__m512i)x, _MM_PERM_BADC); }
+INLINE vec vec_join(const block *x) {
+    const __m256i low = _mm256_set_m128i((__m128i)x[1], (__m128i)x[0]);
+    const __m256i high = _mm256_set_m128i((__m128i)x[3], (__m128i)x[2]);
+    return (vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+}
 #elif defined(KERNEL_VAES256)
 INLINE vec vec_broadcast(block x) { return (vec)_mm256_broadcastsi128_si256((__m128i)x); }
 INLINE vec vec_swap_words(vec x) { return (vec)_mm256_shuffle_epi32((__m256i)x, 0x4e); }
+INLINE vec vec_join(const block *x) { return (vec)_mm256_set_m128i((__m128i)x[1], (__m128i)x[0]); }
 #else
 INLINE vec vec_broadcast(block x) { return x; }
 INLINE vec vec_swap_words(vec x) { return (vec){x[1], x[0]}; }
+INLINE vec vec_join(const block *x) { return x[0]; }
 #endif
 
 /* `vec_lows` and `vec_highs` pair word 0, or word 1, of each block of a with that of b. */
@@ -62,34 +80,12 @@ INLINE vec aes_round(vec x, vec key) { return X86(aesenc_si128, x, key); }
 INLINE vec aes_last_round(vec x, vec key) { return X86(aesenclast_si128, x, key); }
 #endif
 
-/* Joins blocks in registers. A wide load of narrow stores would wait for them to reach the cache. */
-INLINE vec vec_join(const block *x) {
-#if defined(KERNEL_VAES)
-    const __m256i low = _mm256_set_m128i((__m128i)x[1], (__m128i)x[0]);
-    const __m256i high = _mm256_set_m128i((__m128i)x[3], (__m128i)x[2]);
-    return (vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
-#elif defined(KERNEL_VAES256)
-    return (vec)_mm256_set_m128i((__m128i)x[1], (__m128i)x[0]);
-#else
-    return x[0];
-#endif
-}
+INLINE block block_load(const void *from) { return *(const label *)from; }
+INLINE vec vec_load(const void *from) { return *(const loose_vec *)from; }
+INLINE void vec_store(void *to, vec x) { *(loose_vec *)to = x; }
 
-INLINE block block_load(const void *from) {
-    block x;
-    memcpy(&x, from, sizeof x);
-    return x;
-}
-
-INLINE vec vec_load(const void *from) {
-    vec x;
-    memcpy(&x, from, sizeof x);
-    return x;
-}
-
-INLINE void block_store(void *to, block x) { memcpy(to, &x, sizeof x); }
-INLINE void add_block(void *to, block x) { block_store(to, block_load(to) ^ x); }
-INLINE void vec_store(void *to, vec x) { memcpy(to, &x, sizeof x); }
+/* All ones if the lowest bit is set. */
+INLINE uint64_t spread(uint64_t bit) { return -(bit & 1); }
 
 /* The blocks (first, high), (first + 1, high) and so on. */
 INLINE vec vec_counters(uint64_t first, uint64_t high) {
@@ -143,4 +139,25 @@ INLINE void aes_encrypt(const aes_key *key, vec *x, int count) {
     UNROLL for (int i = 0; i < count; i++)
         x[i] = aes_last_round(x[i], vec_broadcast(key->round[10]));
 #endif
+}
+
+/* Counter mode: `count` vectors of the encryptions of (first, high), (first + 1, high) and so on. */
+INLINE void aes_counters(const aes_key *key, uint64_t first, uint64_t high, vec *x, int count) {
+    UNROLL for (int i = 0; i < count; i++) x[i] = vec_counters(first + i * VEC_BLOCKS, high);
+    aes_encrypt(key, x, count);
+}
+
+/* The key that is the encryption under `seed` of the block (low, high). */
+static __attribute__((noinline, unused)) aes_key derived_key(const void *seed, uint64_t low, uint64_t high) {
+    const aes_key key = aes_expand(seed);
+    vec bytes;
+    aes_counters(&key, low, high, &bytes, 1);
+    return aes_expand(&bytes);
+}
+
+/* The hash π(π(x) ⊕ tweak) ⊕ π(x) of a batch, from its π(x). The tweaks count up from (first, high). */
+INLINE void finish_hash(const aes_key *key, uint64_t first, uint64_t high, const vec *inner, vec *out) {
+    UNROLL for (int i = 0; i < BATCH; i++) out[i] = inner[i] ^ vec_counters(first + i * VEC_BLOCKS, high);
+    aes_encrypt(key, out, BATCH);
+    UNROLL for (int i = 0; i < BATCH; i++) out[i] ^= inner[i];
 }

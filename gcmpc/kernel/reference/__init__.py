@@ -12,12 +12,15 @@ from gcmpc.kernel.reference.authenticated import (
     offer_triples,
     select_rows,
 )
-from gcmpc.kernel.reference.cells import fill_cells, peel_cells, place_items, read_cells
+from gcmpc.kernel.reference.cells import (
+    add_code,
+    chain_hash,
+    fill_cells,
+    peel_cells,
+    place_items,
+    read_cells,
+)
 from gcmpc.kernel.reference.extension import ot_choose, ot_digest, ot_extend, ot_hash, ot_mark
-from gcmpc.kernel.reference.gates import evaluate, garble
-from gcmpc.kernel.reference.histogram import add_rows, pad_rows, unpad_rows
-from gcmpc.kernel.reference.labels import add_delta, colours, expand_labels
-from gcmpc.kernel.reference.oprf import add_code, chain_hash
-from gcmpc.kernel.reference.packing import pack_values, unpack_values
-from gcmpc.kernel.reference.routing import route_layer
-from gcmpc.kernel.reference.silent import add_parities, grow_trees
+from gcmpc.kernel.reference.garbling import add_delta, colours, evaluate, expand_labels, garble
+from gcmpc.kernel.reference.shares import pack_values, route_layer, unpack_values
+from gcmpc.kernel.reference.trees import add_parities, add_rows, grow_trees, pad_rows, unpad_rows

@@ -30,12 +30,8 @@ def expand_blocks(seed: bytes, first: int, high: int, count: int) -> Blocks:
     return permutation(seed[:16])(counters(first, count, high) + start)
 
 
-def split_level(key: bytes, nodes: Blocks) -> tuple[Blocks, Blocks]:
-    """A half-tree's next level, its left children first, and the sum of those.
-
-    The children of x are H(x) and x ⊕ H(x), where H(x) = π(σ(x)) ⊕ σ(x): Guo, Yang, Wang, Zhang,
-    Xie, Zhang and Liu, "Half-Tree" (2023).
-    """
-    mixed = np.stack([nodes[..., 1], nodes[..., 0] ^ nodes[..., 1]], axis=-1)
-    left = permutation(key)(mixed) ^ mixed
-    return np.concatenate([left, nodes ^ left]), np.bitwise_xor.reduce(left)
+def tweaked_hash(key: bytes, first: int, blocks: Blocks, high: int) -> Blocks:
+    """π(π(x) ⊕ (first + i, high)) ⊕ π(x), where x is blocks[i]."""
+    encrypt = permutation(key)
+    inner = encrypt(blocks)
+    return encrypt(inner ^ counters(first, len(blocks), high)) ^ inner

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.kernel.reference.aes import Blocks, Bytes, Numbers, counters, permutation
+from gcmpc.kernel.reference.aes import Blocks, Bytes, Numbers, tweaked_hash
 
 Words: TypeAlias = NDArray[np.uint64]
 
@@ -52,7 +52,7 @@ def offer_triples(
     those are 1, their `sums` are shares of (xy ⊕ z)·D. D is the first word of Δ ⊕ the peer's Δ,
     with a 1 as its lowest bit.
     """
-    hashed = partial(_hash, key, tweak)
+    hashed = partial(tweaked_hash, key, tweak)
     macs, keys = macs[:, first : first + len(sums)], keys[:, first : first + len(sums)]
     _, y, z = macs ^ keys ^ _bit(macs) * (delta & ~_ONE)
     pad = hashed(keys[0], side)
@@ -102,7 +102,7 @@ def _run_shares(
         at = slice(done, done + wires.shape[1])
         triples = macs[:, first:][:, at], keys[:, first:][:, at]
         own = _Ands(*triples, masks[at], rows[at], bits[at], operands[at], proofs[at])
-        results = and_gates(partial(_hash, key, tweak + done), delta, wires, own)
+        results = and_gates(partial(tweaked_hash, key, tweak + done), delta, wires, own)
         slots[places], done = np.stack(results, axis=1).reshape(-1, lanes, 2, 2), at.stop
 
 
@@ -154,9 +154,3 @@ def select_rows(macs: Blocks, opened: Bytes, proofs: Words) -> None:
 
 def _bit(blocks: Blocks) -> Words:
     return blocks[..., :1] & np.uint64(1)
-
-
-def _hash(key: bytes, tweak: int, blocks: Blocks, high: int) -> Blocks:
-    encrypt = permutation(key)
-    inner = encrypt(blocks)
-    return encrypt(inner ^ counters(tweak, len(blocks), high)) ^ inner

@@ -1,4 +1,4 @@
-"""Tables in which an item's 128-bit hash names its cells.
+"""Matching: hashes of items, and tables in which an item's 128-bit hash names its cells.
 
 A table has three parts of `third` cells. The hash's first nine bytes name one *main* cell in each.
 A key-value store goes on with seven small tables of 256 cells, one for each remaining byte, and is
@@ -7,13 +7,29 @@ A key-value store goes on with seven small tables of 256 cells, one for each rem
 
 import numpy as np
 
-from gcmpc.kernel.reference.aes import Blocks, Numbers, Places
+from gcmpc.kernel.reference.aes import Blocks, Numbers, Places, permutation
 
 WAYS = 3
 SMALL_TABLES = 7
 SMALL_CELLS = SMALL_TABLES * 256
 #: In a cell that holds no item.
 NONE = 2**32 - 1
+
+
+def chain_hash(key: bytes, blocks: Blocks, out: Blocks) -> None:
+    """(planes, count, 2) to (count, 2): from s = 0, each block b makes s = π(s ⊕ b) ⊕ s ⊕ b."""
+    encrypt, state = permutation(key), np.zeros_like(out)
+    for plane in blocks.reshape(-1, *out.shape):
+        state ^= plane
+        state ^= encrypt(state)
+    out[...] = state
+
+
+def add_code(code: Numbers, delta: Blocks, labels: Blocks) -> None:
+    """Where bit t of an item's word is set, XOR nibble t of Δ into its label."""
+    bits = np.unpackbits(code.view(np.uint8), bitorder="little")
+    masks = (bits[::2] * 0x0F | bits[1::2] * 0xF0).view(np.uint64)
+    labels ^= masks.reshape(labels.shape) & delta
 
 
 def main_cells(hashes: Blocks, third: int) -> Places:

@@ -6,23 +6,17 @@
 
 import numpy as np
 
-from gcmpc.kernel.reference.aes import Blocks, Bytes, counters, permutation
+from gcmpc.kernel.reference.aes import Blocks, Bytes, counters, permutation, tweaked_hash
 
 TILE_ROW_BYTES = 64
 
 
 def ot_choose(
-    key: bytes,
-    first: int,
-    k: int,
-    seeds: Blocks,
-    choices: Bytes,
-    corrections: Bytes,
-    labels: Blocks,
+    key: bytes, first: int, k: int, seeds: Blocks, bits: Bytes, corrections: Bytes, labels: Blocks
 ) -> None:
-    """The receiver's step: fills `corrections` and `labels` for the packed `choices`."""
+    """The receiver's step: fills `corrections` and `labels` for its packed choice `bits`."""
     sums, rows = _fold(key, first, k, seeds, len(labels))
-    corrections[...] = (sums ^ choices).reshape(len(sums), -1, TILE_ROW_BYTES).swapaxes(0, 1)
+    corrections[...] = (sums ^ bits).reshape(len(sums), -1, TILE_ROW_BYTES).swapaxes(0, 1)
     labels[...] = _transpose(rows)
 
 
@@ -38,10 +32,8 @@ def ot_extend(
 
 def ot_hash(key: bytes, first: int, blocks: Blocks, out: Blocks) -> None:
     """out[w, i] = π(π(x) ⊕ (first + i, w)) ⊕ π(x), where x is blocks[i]."""
-    encrypt = permutation(key)
-    inner = encrypt(blocks)
     for word, hashes in enumerate(out):
-        hashes[...] = encrypt(inner ^ counters(first, len(blocks), word)) ^ inner
+        hashes[...] = tweaked_hash(key, first, blocks, word)
 
 
 def ot_mark(labels: Blocks, bits: Bytes) -> None:
