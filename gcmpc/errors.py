@@ -109,6 +109,11 @@ class ProtocolError(PeerError):
     default_kind = Failure.PROTOCOL
 
 
+def check_limit(found: float, limit: float, problem: str, hint: str) -> None:
+    if found > limit:
+        raise InputError(f"{problem}, and the limit is {limit:,}", hint, kind=Failure.LIMIT)
+
+
 def for_two(what: str, parties: Collection[str]) -> InputError:
     """The refusal of a third party."""
     return InputError(

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from math import prod
 from typing import Any, ClassVar, TypeAlias
 
@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from gcmpc.session.batches import Load
 from gcmpc.table import ParquetFolder, Table
 from gcmpc.table.formats.pieces import piece_edges, piece_rows
-from gcmpc.table.values.cells import Cells, Plain, Written
+from gcmpc.table.values.columns import LazyCells, Written
 from gcmpc.table.values.meaning import SAMPLE_ROWS, Locale
 
 #: A larger batch of rows is kept in a private file.
@@ -43,22 +43,9 @@ class Piece:
         return table if self.chosen is None else table.take(self.chosen)
 
 
-@dataclass(frozen=True)
-class _OnDemand:
+def _whole_column(folder: ParquetFolder, name: str) -> Written:
     """A column that the coordinator must have after all, which only the identifiers are."""
-
-    folder: ParquetFolder
-    name: str
-
-    @cached_property
-    def _cells(self) -> Cells:
-        return self.folder.read(names=[self.name]).cells[0]
-
-    def written(self) -> Written:
-        return self._cells.written()
-
-    def plain(self) -> Plain | None:
-        return self._cells.plain()
+    return folder.read(names=[name]).written(name)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,7 +58,7 @@ class ParquetTable(Table):
     @classmethod
     def of(cls, folder: ParquetFolder) -> "ParquetTable":
         head = folder.read(0, SAMPLE_ROWS)
-        cells = [_OnDemand(folder, name) for name in folder.names]
+        cells = [LazyCells(partial(_whole_column, folder, name)) for name in folder.names]
         whole = folder.source, folder.names, folder.rows, cells, head.locale, head.lines, "row"
         return cls(*whole, folder=folder, head=head)
 

@@ -1,10 +1,9 @@
 """Reading users' tables."""
 
-from gcmpc.table.files import read_array, read_table
-from gcmpc.table.formats.frames import as_table
 from gcmpc.table.formats.parquet import ParquetFolder
+from gcmpc.table.formats.results import check_result, encode_table, format_csv, write_table
 from gcmpc.table.options import TableOptions
-from gcmpc.table.output import check_result, encode_table, format_csv, write_table
+from gcmpc.table.reading import as_table, read_array, read_table
 from gcmpc.table.table import Table
 from gcmpc.table.values.cells import fold, normalise
 from gcmpc.table.values.columns import DATE, NUMBER, TEXT, Column, Numbers, Reading, Text

@@ -6,21 +6,19 @@ another unit.
 """
 
 import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import add
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import quoted
-from gcmpc.table.values.columns import Column, Numbers, Reading, Text
+from gcmpc.table.values.columns import Column, Numbers, Text
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 #: How many rows each cell stands for, where that is not one.
@@ -33,7 +31,6 @@ _FEWEST_ROWS = 10
 #: For a stop and for a notice: the part of a column's usual cells that may turn unusual, and
 #: how seldom chance may give more. So a stop takes ten rows too.
 _STOP, _NOTICE = (0.5, 0.001), (0.1, 0.15)
-_CACHED_VALUES = 1 << 15
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -61,14 +58,22 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(
-        cls, column: Column, bins: Sequence[float] | Sequence[str] = (), repeats: Repeats = None
+        cls,
+        column: Column,
+        bins: Sequence[float] | Sequence[str] = (),
+        repeats: Repeats = None,
+        rising: NDArray[np.float64] | None = None,
     ) -> "Profile":
-        """`bins` are rising thresholds, or the texts that the model knows."""
+        """`bins` are rising thresholds, or the texts that the model knows.
+
+        A caller that has sorted the column's numbers already gives them as `rising`.
+        """
         if isinstance(column, Numbers):
-            return _of_numbers(column, np.array(bins, np.float64), repeats)
+            rising = np.sort(column.values) if rising is None else rising
+            return _of_numbers(column, np.array(bins, np.float64), repeats, rising)
         known = tuple(map(str, bins))
         places = _places(column, known)[column.codes]
-        *counts, missing = _tally(places, repeats, len(known) + 2)
+        *counts, missing = map(int, np.bincount(places, repeats, len(known) + 2))
         return cls(sum(counts) + missing, missing, known, counts=tuple(counts))
 
     def __add__(self, other: "Profile") -> "Profile":
@@ -191,36 +196,45 @@ def _places(column: Text, known: Sequence[str]) -> NDArray[np.intp]:
     return np.where([not value for value in column.values], len(known) + 1, places)
 
 
-def _of_numbers(column: Numbers, edges: NDArray[np.float64], repeats: Repeats) -> Profile:
-    values, places = np.unique(column.values, return_counts=True)
-    times = places if repeats is None else np.bincount(values.searchsorted(column.values), repeats)
-    pieces = (slice(at, at + _CACHED_VALUES) for at in range(0, len(values) or 1, _CACHED_VALUES))
-    return reduce(add, (_counted(column.reading, values[p], times[p], edges) for p in pieces))
-
-
-def _counted(
-    reading: Reading, values: NDArray[np.float64], times: NDArray[Any], edges: NDArray[np.float64]
+def _of_numbers(
+    column: Numbers, edges: NDArray[np.float64], repeats: Repeats, rising: NDArray[np.float64]
 ) -> Profile:
-    rows, present = int(times.sum()), ~np.isnan(values)
-    values, times = values[present], times[present].astype(np.intp)
-    bins = edges.searchsorted(values)
+    """Among numbers in order, those that a count is of lie together, and are found by search."""
+    times = np.broadcast_to(1, len(column.values))
+    if repeats is not None:
+        times = repeats[np.argsort(column.values)]
+    rows, present = int(times.sum()), rising.searchsorted(np.nan)
+    values, times = rising[:present], times[:present]
+    bins = np.split(times, ends := values.searchsorted(edges, "right"))
     with np.errstate(over="ignore"):
-        rounded = edges.astype(np.float32).searchsorted(values.astype(np.float32))
-    sized = (values != 0) & (reading.kind == "number")
-    sizes = np.rint(10 * np.log10(abs(values[sized]))).clip(-_LARGEST_MAGNITUDE, _LARGEST_MAGNITUDE)
-    magnitudes = _tally(sizes.astype(np.intp) + _LARGEST_MAGNITUDE, times[sized], 0)
+        blurred_ends = values.astype(np.float32).searchsorted(edges.astype(np.float32), "right")
+    negative, positive = slice(values.searchsorted(0)), slice(values.searchsorted(0, "right"), None)
+    magnitudes = Counter[int]()
+    if column.reading.kind == "number":
+        magnitudes += _magnitudes(values[positive], times[positive])
+        magnitudes += _magnitudes(values[negative][::-1], times[negative][::-1])
     return Profile(
         rows,
         missing=rows - int(times.sum()),
         edges=tuple(edges.tolist()),
-        counts=tuple(_tally(bins, times, len(edges) + 1)),
-        magnitudes={size: n for size, n in enumerate(magnitudes, -_LARGEST_MAGNITUDE) if n},
-        zeros=int(times[values == 0].sum()),
-        negatives=int(times[values < 0].sum()),
-        fractions=int(times[values != np.rint(values)].sum()),
-        blurred=int(times[bins != rounded].sum()),
+        counts=tuple(int(part.sum()) for part in bins),
+        magnitudes=dict(sorted(magnitudes.items())),
+        zeros=int(times[negative.stop : positive.start].sum()),
+        negatives=int(times[negative].sum()),
+        fractions=int(times.sum(where=values != np.rint(values))),
+        blurred=sum(int(b[:n].sum()) for b, n in zip(bins[1:], blurred_ends - ends, strict=True)),
     )
 
 
-def _tally(places: NDArray[np.intp], repeats: Repeats, length: int) -> list[int]:
-    return [int(count) for count in np.bincount(places, repeats, length)]
+def _magnitudes(values: NDArray[np.float64], times: NDArray[np.intp]) -> Counter[int]:
+    """Of numbers that lie ever further from 0."""
+
+    def magnitude(value: float) -> int:
+        return round(min(max(10 * np.log10(abs(value)), -_LARGEST_MAGNITUDE), _LARGEST_MAGNITUDE))
+
+    found, start = Counter[int](), 0
+    while start < len(values):
+        size = magnitude(values[start])
+        stop = bisect(values, size, start, key=magnitude)
+        found[size], start = int(times[start:stop].sum()), stop
+    return found

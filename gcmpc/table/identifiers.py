@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import Failure, InputError, printable, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import check_held, quoted
+from gcmpc.table.limits import check_held
 from gcmpc.table.table import Table, gap_hint
 from gcmpc.table.values.cells import MISSING, caseless, normalise, trim
 
@@ -54,18 +54,14 @@ class Key(msgspec.Struct, frozen=True):
             problem = f"⟦person⟧ names {quoted(foreign[0])}, which is no part of the identifier"
             raise _refusal(f"{problem} {self}", "Name some or all of the ⟦id⟧ columns.")
         if len(names) > 1 and not self.person:
-            first, every = self.columns[0], " ".join(map(_as_person, self.columns))
+            options = [f"⟦person {printable(shlex.quote(name), 60)}⟧" for name in self.columns]
             raise _refusal(
                 f"the identifier {self} has several columns, and ⟦person⟧ is missing",
                 "It keeps one person's many rows from passing for many people. All give it: "
-                f"{_as_person(first)} if that column alone names a person, or {every} if it "
+                f"{options[0]} if that column alone names a person, or {' '.join(options)} if it "
                 "takes them all.",
             )
         return sorted({names.index(normalise(name)) for name in self.person} or {0})
-
-
-def _as_person(column: str) -> str:
-    return f"⟦person {printable(shlex.quote(column), 60)}⟧"
 
 
 def _number(text: str) -> str:
@@ -146,8 +142,7 @@ def persons(table: Table, key: Key) -> list[str]:
 
 def written(table: Table, name: str) -> list[str]:
     """Each row's own cell, trimmed. `Table.text` would give one spelling for several."""
-    cells = table.written(name)
-    return [str(trim(cells.texts[code])) for code in cells.codes.tolist()]
+    return table.written(name).trimmed()
 
 
 def note_matched(table: Table, key: Key, rows: NDArray[np.intp]) -> None:

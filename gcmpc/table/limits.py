@@ -1,8 +1,9 @@
 """The largest table that is read, and the errors of a table that cannot be used."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from gcmpc.errors import Failure, InputError, listed as listed, quoted as quoted
+from gcmpc.errors import Failure, InputError, check_limit, listed as listed, quoted as quoted
 
 #: Rows that one process holds. A folder of Parquet files that workers read may have more.
 MAX_ROWS = 100_000_000
@@ -18,18 +19,13 @@ MAX_SHEET_CELLS = 50_000_000
 MAX_PADDING = 5_000_000
 MAX_CLASSES = 100
 
+bad_table = partial(InputError, kind=Failure.TABLE)
+past_limit = partial(InputError, kind=Failure.LIMIT)
+
 
 def numbered(word: str, numbers: Sequence[int], total: int | None = None) -> str:
     """Such as "line 4", or "lines 4, 9"."""
     return f"{word}{'s' if (total or len(numbers)) > 1 else ''} {listed(numbers, total)}"
-
-
-def bad_table(message: str, hint: str) -> InputError:
-    return InputError(message, hint, kind=Failure.TABLE)
-
-
-def past_limit(message: str, hint: str) -> InputError:
-    return InputError(message, hint, kind=Failure.LIMIT)
 
 
 def check_size(source: str, *, rows: int = 0, columns: int = 0, file_bytes: int = 0) -> None:
@@ -38,16 +34,10 @@ def check_size(source: str, *, rows: int = 0, columns: int = 0, file_bytes: int 
             f"{source} has more than {MAX_ROWS:,} rows, the limit for one process",
             "Save it as a folder of Parquet files, and give ⟦workers⟧ or ⟦scheduler⟧.",
         )
-    if columns > MAX_COLUMNS:
-        raise past_limit(
-            f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}",
-            "Remove the columns that the job does not need.",
-        )
-    if file_bytes > MAX_FILE_BYTES:
-        raise past_limit(
-            f"{source} holds {file_bytes:,} bytes, and the limit is {MAX_FILE_BYTES:,}",
-            "Save it as Parquet.",
-        )
+    hint = "Remove the columns that the job does not need."
+    check_limit(columns, MAX_COLUMNS, f"{source} has {columns:,} columns", hint)
+    hint = "Save it as Parquet."
+    check_limit(file_bytes, MAX_FILE_BYTES, f"{source} holds {file_bytes:,} bytes", hint)
 
 
 def check_line(source: str, line: bytes, number: int) -> None:
@@ -55,23 +45,6 @@ def check_line(source: str, line: bytes, number: int) -> None:
         raise past_limit(
             f"{source}: line {number} is longer than the limit of {MAX_LINE_BYTES:,} bytes",
             f"A table has at most {MAX_COLUMNS:,} columns of {MAX_CELL_CHARACTERS:,} characters.",
-        )
-
-
-def check_padding(source: str, cells: int, word: str, short: Sequence[int]) -> None:
-    if cells > max(MAX_PADDING, 10 * short[-1]):
-        raise past_limit(
-            f"{source} has far fewer fields than its header on {numbered(word, short)}",
-            "Write every row in full. If the header is elsewhere, give ⟦header_line⟧.",
-        )
-
-
-def check_sheet(source: str, rows: int, columns: int) -> None:
-    if rows * columns > MAX_SHEET_CELLS:
-        raise past_limit(
-            f"{source} has a sheet of {rows:,} rows by {columns:,} columns, and the limit is "
-            f"{MAX_SHEET_CELLS:,} cells",
-            "Delete stray cells far from the table, or save it as CSV.",
         )
 
 

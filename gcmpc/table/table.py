@@ -10,11 +10,11 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import LISTED, Failure, InputError
+from gcmpc.errors import LISTED, Failure, InputError, listed, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import MAX_CLASSES, bad_table, listed, numbered, quoted
-from gcmpc.table.values.cells import SHEET_ERRORS, Cells, SheetError, Written, normalise
-from gcmpc.table.values.columns import NUMBER, Column, Numbers, Reading, Text
+from gcmpc.table.limits import MAX_CLASSES, bad_table, numbered
+from gcmpc.table.values.cells import SHEET_ERRORS, SheetError, normalise
+from gcmpc.table.values.columns import NUMBER, Cells, Column, Numbers, Reading, Text, Written
 from gcmpc.table.values.meaning import ColumnReader, Locale
 from gcmpc.table.values.numerals import same_value, same_whole
 
@@ -156,19 +156,12 @@ class Table:
 
     def written(self, name: str) -> Written:
         """The cells of a column as the source has them."""
-        cells = self.cells[self._position(name)].written()
-        return cells if self.taken is None else Written(cells.codes[self.taken], cells.texts)
+        cells, rows = self.cells[self._position(name)].written(), self.taken
+        return cells if rows is None else Written(cells.codes[rows], cells.texts, rows)
 
     def text(self, name: str, key: Callable[[str], str] = normalise) -> Text:
         """A column as text, whatever it looks like. Cells with the same `key` are one value."""
-        if self.taken is None:
-            return Text.of(self.find(name), self.written(name), key)
-        # A value's first spelling is the first in the file, however the rows were reordered.
-        order = np.argsort(self.taken)
-        text = Text.of(self.find(name), self.take(order).written(name), key)
-        codes = np.empty_like(text.codes)
-        codes[order] = text.codes
-        return replace(text, codes=codes)
+        return Text.of(self.find(name), self.written(name), key)
 
     def labels(self, name: str, *, check_classes: bool = True) -> Text:
         """A column of classes, in which 1 and 1.0 are one.

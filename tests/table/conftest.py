@@ -23,7 +23,7 @@ def either_reader(request, monkeypatch):
     """Runs a test twice, the second time with its small files sent the way of large ones."""
     if request.param == "bulk":
         monkeypatch.setattr(delimited, "BULK_BYTES", 0)
-        monkeypatch.setattr(delimited.bulk, "_FEW_VALUES", 0)
+        monkeypatch.setattr(delimited, "_FEW_VALUES", 0)
 
 
 @pytest.fixture

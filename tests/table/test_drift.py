@@ -119,3 +119,23 @@ def test_a_column_of_many_different_numbers_is_counted_whole():
     assert (profile.rows, profile.missing, profile.counts) == (80_001, 1, (20_001, 40_000, 19_999))
     assert (profile.zeros, profile.negatives, profile.fractions) == (1, 20_000, 40_000)
     assert sum(profile.magnitudes.values()) == 79_999
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_profile_is_what_counting_row_by_row_gives(repeated):
+    draw = np.random.default_rng(1)
+    sizes = [*10 ** np.arange(-3, 3, 0.05), *draw.lognormal(0, 9, 300), 0, 1e-50, 1e50, np.inf]
+    cells = np.array([*sizes, *np.negative(sizes), 2**24, 2**24 + 1, 1 + 1e-9, 1 + 2e-9, np.nan])
+    repeats = draw.integers(1, 4, len(cells)) if repeated else None
+    edges = np.array([-5, 0, 1, 1 + 1e-9, 2**24, 2**24])
+    profile = Profile.of(as_table({"x": cells}).numbers("x"), edges, repeats)
+    rows = cells.repeat(repeats) if repeated else cells
+    rows, bins = rows[~np.isnan(rows)], edges.searchsorted(rows[~np.isnan(rows)])
+    assert profile.counts == tuple(np.bincount(bins, minlength=len(edges) + 1))
+    magnitudes = np.rint(10 * np.log10(abs(rows[rows != 0]))).clip(-400, 400)
+    assert list(profile.magnitudes.items()) == sorted(Counter(magnitudes).items())
+    with np.errstate(over="ignore"):
+        blurred = edges.astype(np.float32).searchsorted(rows.astype(np.float32)) != bins
+    counted = rows == 0, rows < 0, rows != np.rint(rows), blurred
+    found = profile.zeros, profile.negatives, profile.fractions, profile.blurred
+    assert found == tuple(map(sum, counted))

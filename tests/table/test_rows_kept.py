@@ -13,7 +13,7 @@ import xlsxwriter
 
 from gcmpc.errors import InputError
 from gcmpc.table import read_table, write_table
-from gcmpc.table.formats import bulk, delimited
+from gcmpc.table.formats import delimited
 
 
 def save_part(path, value):
@@ -91,6 +91,7 @@ def test_a_line_break_in_a_name_costs_no_row(read, monkeypatch):
         ("id,paid,at\nu1,1250,x\nu2,12", "cut short: line 3"),
         ('id,paid\nu1,"1250"\nu2,"12', "line 3: a quotation mark"),
         ("id,city\n1,Köln\n2,B".encode() + b"\xffnn\n", "line 3: this is not text in utf-8"),
+        (b"id,city\n1,B\xffnn\n" + "2,Köln\n".encode(), "line 2: this is not text in utf-8"),
     ],
 )
 def test_a_damaged_file_is_refused_with_the_line(text, message, read, either_reader):
@@ -258,13 +259,13 @@ def test_both_csv_readers_give_the_same_table(tmp_path, monkeypatch):
         texts = {name: table.text(name, str).written() for name in table.names}
         return texts, [outcome(lambda n=n: repr(list(table.column(n).values))) for n in table.names]
 
-    by_duckdb, read = [], bulk.BulkReader.read
+    by_duckdb, read = [], delimited._BulkReader.read
     monkeypatch.setattr(
-        bulk.BulkReader,
+        delimited._BulkReader,
         "read",
         lambda reader: by_duckdb.append(read(reader)) or by_duckdb[-1],
     )
-    monkeypatch.setattr(bulk, "_FEW_VALUES", 0)
+    monkeypatch.setattr(delimited, "_FEW_VALUES", 0)
     monkeypatch.setattr("gcmpc.table.formats.layout.SAMPLE_ROWS", 8)  # most rows come after it
     path, files = tmp_path / "t.csv", 150
     for seed in range(files):

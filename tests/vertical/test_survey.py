@@ -54,7 +54,7 @@ def folder(tmp_path_factory):
 def small_pieces(monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_CELLS", 300)
     monkeypatch.setattr(quantiles, "PROBES", 16)
-    monkeypatch.setattr(parquet._OnDemand, "_cells", None)  # the coordinator may read no column
+    monkeypatch.setattr(parquet, "_whole_column", lambda *_: pytest.fail("the coordinator read"))
 
 
 def elsewhere(function, items):

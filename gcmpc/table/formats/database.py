@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.interrupts import last_interrupt
-from gcmpc.table.values.cells import Written
+from gcmpc.table.values.columns import Written
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -1,16 +1,15 @@
-"""CSV and TSV files.
+"""CSV and TSV files, as columns.
 
 Python's `csv` module reads any file, and knows each row's line. A large file goes to DuckDB
 first, which is several times faster, and comes back here if anything about it is irregular.
 """
 
-import codecs
-import csv
-import io
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice, takewhile
 from typing import Any
@@ -18,30 +17,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.errors import quoted
 from gcmpc.progress import notices
-from gcmpc.table.formats import bulk, dialect
-from gcmpc.table.formats.header import FileRow
+from gcmpc.table.formats.database import Connection, address, database, fetch_array, fetch_written
 from gcmpc.table.formats.layout import TableLayout
-from gcmpc.table.formats.source import TableFile, TextSurvey
-from gcmpc.table.limits import MAX_CELL_CHARACTERS, bad_table, long_cell, quoted
+from gcmpc.table.formats.results import unguarded
+from gcmpc.table.formats.text import TextFile
+from gcmpc.table.limits import MAX_CELL_CHARACTERS
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table
-from gcmpc.table.values.cells import MISSING, Cells, LazyCells, Plain, Written, is_missing, trim
-from gcmpc.table.values.guard import unguarded, unguarded_column
-from gcmpc.table.values.meaning import Locale, is_quantity
+from gcmpc.table.values.cells import MISSING, trim
+from gcmpc.table.values.columns import DATE, Cells, LazyCells, Numbers, Reading, Written
+from gcmpc.table.values.meaning import DATES, NUMBERS, Locale, is_quantity
 
 #: A smaller file is read before DuckDB has planned its query.
 BULK_BYTES = 1 << 19
 _BLOCK_CELLS = 200_000
-_HEAD_CHARACTERS = 1 << 18
-_BREAK = re.compile(r"\r\n?|\n")
-_ESCAPED = re.compile(r'\\(")|\\(\\)')
+#: DuckDB takes about a megabyte for each column, however few the rows.
+_MAX_COLUMNS = 500
+#: A column with few values may be a label, and is kept as text, which is as quick to read.
+_FEW_VALUES = 12
+_CHECKED_ROWS = 20
+_ISO_DATE = r"(?:19|20)\d\d-\d\d-\d\d(?:[T ][0-2]\d:\d\d(?::\d\d)?)?"
+# A quoted cell after spaces, and the end of a code block that the table was pasted in.
+_MISREAD = re.compile('\0(?: +"|```)')
+_MISSING = ", ".join(f"'{text}'" for text in sorted(MISSING))
 
 
-def read_delimited(data: TableFile, options: TableOptions, *, need_header: bool) -> Table:
-    survey = TextSurvey(data)
-    file = TextFile(data, survey, options, need_header)
-    layout = TableLayout(file.rows(), data.name, "line", options.header_line, need_header)
+def read_delimited(file: TextFile, options: TableOptions, need_header: bool) -> Table:
+    layout = TableLayout(file.rows(), file.source, "line", options.header_line, need_header)
     layout.names = list(map(unguarded, layout.names))
     locale = Locale(options, layout.samples, file.separator)
 
@@ -50,144 +54,19 @@ def read_delimited(data: TableFile, options: TableOptions, *, need_header: bool)
         line_of = {at: row.line for at, row in found if at in rows}
         return [line_of[at] for at in rows]
 
-    read = None
-    is_usual = file.encoding == "utf-8" and file.quotes in (None, "doubled")
-    if is_usual and data.on_disk and data.size >= BULK_BYTES:
-        # DuckDB skips records and not lines, and a title or a column's name may have several.
-        above = takewhile(lambda row: row.line < layout.first_line, file.rows())
-        breaks = sum(len(_BREAK.findall(cell)) for row in above for cell in row.cells)
-        skip = layout.first_line - 1 - breaks
-        read = bulk.BulkReader(data, file.separator, layout, locale, skip).read()
-    rows, cells = read or _read_columns(file, layout, locale)
-    if unfinished := trim(survey.unfinished.replace(b"\0", b"").decode(errors="replace")):
-        _check_end(layout, cells[-1], trim(unfinished.rpartition(file.separator)[2]), survey.line)
+    rows, cells = _BulkReader(file, layout, locale).read() or _read_columns(file, layout, locale)
+    _check_end(file, layout, cells[-1])
     details = {"format": "text", "encoding": file.encoding, "separator": file.separator}
     return layout.table(rows, cells, locale, lines, **details)
 
 
-class TextFile:
-    """A file that can be read again, for what is seldom needed and costly to keep."""
-
-    def __init__(
-        self, data: TableFile, survey: TextSurvey, options: TableOptions, need_header: bool
-    ) -> None:
-        self.data, self.source, self.quotes = data, data.name, options.quotes
-        self.encoding = codecs.lookup(options.encoding or dialect.find_encoding(survey.sample)).name
-        if not (options.encoding or self.encoding.startswith("utf")):
-            if dialect.is_damaged_utf8(survey.sample):
-                raise self._undecodable("utf-8")
-            line, text = self._first_line(self.encoding, "[^\0-\x7f]")
-            example = next((c for c in re.split(r"[,;|\t\n]", text) if not c.isascii()), "")
-            notices.warning(
-                f"{data.name} is read as {self.encoding.replace('cp', 'Windows-')}. If "
-                f"{quoted(example)} on line {line} looks wrong, correct it or give ⟦encoding⟧."
-            )
-        with self._text(newline=None) as file:
-            head = file.read(_HEAD_CHARACTERS) + file.readline()
-        self.separator = dialect.find_separator(head, data.name, options, need_header)
-        if not self.encoding.startswith(("utf-16", "utf-32")):  # whose lines the survey cannot cut
-            longest, line = survey.longest
-            self._check_lengths(line, longest.decode(self.encoding, "replace").splitlines(True))
-
-    @contextmanager
-    def _text(self, newline: str | None) -> Iterator[io.TextIOWrapper]:
-        with self.data.opened() as raw, io.TextIOWrapper(raw, self.encoding, None, newline) as text:
-            try:
-                if text.read(1) != "\ufeff":
-                    text.seek(0)
-                yield text
-            except UnicodeError:
-                raise self._undecodable(self.encoding) from None
-
-    def rows(self) -> Iterator[FileRow]:
-        """Every row, with the line on which it begins."""
-        number, lines, above = 1, list[str](), list[str]()
-
-        def remembered(text: io.TextIOWrapper) -> Iterator[str]:
-            for line in text:
-                lines.append(line)
-                yield line
-
-        with self._text(newline="") as text:
-            try:
-                for cells in self._reader(remembered(text)):
-                    line, ended, joined = lines[0], lines[-1][-1] in "\r\n", len(lines) > 1
-                    if joined or len(line) > MAX_CELL_CHARACTERS:
-                        self._check_lengths(number, lines)
-                    if '"' in line and (joined or not ended or '\\"' in line or "\n" in cells[-1]):
-                        self._check_quotes(number, lines, above)
-                    if len(cells) > 1 and number > 1:
-                        yield FileRow(number, cells, ended)
-                    elif not dialect.is_markup(number, line):
-                        yield FileRow(number, cells if line.strip(" \r\n") else [], ended)
-                    number, above = number + len(lines), cells or above
-                    lines.clear()
-            except csv.Error:
-                raise long_cell(self.source, f"line {number}") from None
-
-    def _reader(self, lines: Iterable[str], *, strict: bool = False) -> Iterator[list[str]]:
-        if self.quotes == "backslash":  # the module's own `escapechar` would turn \N into N
-            lines = (_ESCAPED.sub(r"\1\1\2", line) for line in lines)
-        quoting: Any = csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL
-        return csv.reader(
-            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=strict
-        )
-
-    def _check_lengths(self, number: int, lines: list[str]) -> None:
-        with suppress(csv.Error):  # which is how the module refuses a longer cell still
-            if all(len(c) <= MAX_CELL_CHARACTERS for row in self._reader(lines) for c in row):
-                return
-        raise long_cell(self.source, f"line {number}")
-
-    def _check_quotes(self, number: int, lines: list[str], above: list[str]) -> None:
-        """Leniency about quotation marks must not join two rows, or change a cell, in silence."""
-        where, lines = f"{self.source}, line {number}", [line.rstrip(" \r\n") for line in lines]
-        try:
-            # Spaces may follow a quoted cell.
-            list(self._reader((re.sub('" +', '"', line) for line in lines), strict=True))
-        except csv.Error:
-            if self.quotes is None and any('\\"' in line for line in lines):
-                hint = 'If \\" means a quotation mark within a cell, give ⟦quotes backslash⟧.'
-                raise bad_table(f"{where}: a quotation mark follows a backslash", hint) from None
-            raise bad_table(
-                f"{where}: a quotation mark opens a cell and is never closed",
-                'Close it, and write a quotation mark within a quoted cell as "". If no cell is '
-                "quoted, give ⟦quotes none⟧.",
-            ) from None
-        rows = sum(self._is_row(line, above) for line in lines)
-        if self.quotes is None and rows > max(1, len(list(filter(None, lines))) / 2):
-            raise bad_table(
-                f"{where}: quotation marks join {len(lines):,} lines that look like rows into one",
-                "Give ⟦quotes none⟧ if they are rows, or ⟦quotes doubled⟧ if that is one row.",
-            )
-
-    def _is_row(self, line: str, above: list[str]) -> bool:
-        """Whether a line, with a lone quotation mark taken as text, is like the row above."""
-        end = re.escape(self.separator)
-        cells = re.sub(f'(?<![^{end}])"[^"]*"(?![^{end}])', "", line).split(self.separator)
-        return len(cells) == len(above) > 1 and all(
-            is_quantity(cell) or is_missing(cell) or not is_quantity(other)
-            for cell, other in zip((cell.strip('"') for cell in cells), above, strict=True)
-        )
-
-    def _first_line(self, encoding: str, pattern: str) -> tuple[int, str]:
-        with self.data.opened() as file, io.TextIOWrapper(file, encoding, "replace") as text:
-            with suppress(UnicodeError, StopIteration):  # some decoders refuse the whole stream
-                return next(line for line in enumerate(text, 1) if re.search(pattern, line[1]))
-            return 1, ""
-
-    def _undecodable(self, encoding: str) -> Exception:
-        line, _ = self._first_line(encoding, "\ufffd")
-        hint = "Correct that line, or name the file's encoding with ⟦encoding⟧."
-        return bad_table(f"{self.source}, line {line}: this is not text in {encoding}", hint)
-
-
-def _check_end(layout: TableLayout, column: Cells, last: str, line: int) -> None:
-    """A last line that has no line end may have been cut within its `last` cell."""
+def _check_end(file: TextFile, layout: TableLayout, column: Cells) -> None:
+    """A last line that has no line end may have been cut within its last cell."""
+    unfinished = trim(file.survey.unfinished.replace(b"\0", b"").decode(errors="replace"))
+    last, line = trim(unfinished.rpartition(file.separator)[2]), file.survey.line
     sample = layout.samples[-1]
-    if _is_stump(last, sample[:-1]):
-        cells = column.written()
-        *above, own = (trim(cells.texts[code]) for code in cells.codes.tolist())
+    if unfinished and _is_stump(last, sample[:-1]):
+        *above, own = column.written().trimmed()
         if own == last and _is_stump(last, above):
             sign = f"line {line} has {quoted(last)} last, which is only the start of such a cell"
             raise layout.cut_short(sign)
@@ -221,19 +100,136 @@ def _read_columns(file: TextFile, layout: TableLayout, locale: Locale) -> tuple[
 
 
 def _written(blocks: list[NDArray[Any]], column: int) -> Written:
-    texts = [text for block in blocks for text in block[:, column].tolist()]
-    return unguarded_column(Written.of_texts(texts))
+    return _unguarded(Written.of_texts([t for block in blocks for t in block[:, column].tolist()]))
 
 
-def _plain(blocks: list[NDArray[Any]], column: int, locale: Locale) -> Plain | None:
-    numeric, mark = locale.certain_mark(column)
+def _plain(blocks: list[NDArray[Any]], column: int, locale: Locale) -> Numbers | None:
+    if (reading := locale.of_numbers(column)) is None:
+        return None
     parts = []
     with suppress(ValueError):
-        for block in blocks if numeric else ():
+        for block in blocks:
             cells = ["nan" if c.lower() in MISSING else c for c in block[:, column].tolist()]
-            if re.search(f"[^0-9eE+ {mark or ''}-]", "".join(cells).replace("nan", "")):
+            if re.search(f"[^0-9eE+ {reading.decimal or ''}-]", "".join(cells).replace("nan", "")):
                 return None
             parts.append(np.array([float(cell.replace(",", ".")) for cell in cells]))
-        if parts and not np.isinf(values := np.concatenate(parts)).any():
-            return Plain(values, decimal=mark)
+        if not np.isinf(values := np.concatenate(parts)).any():
+            return Numbers("", values, reading)
     return None
+
+
+def _unguarded(cells: Written) -> Written:
+    """Also with no spaces before a cell, so that both readers give the same."""
+    if not re.search("\0[ '=]", "\0" + "\0".join(cells.texts)):
+        return cells
+    return Written(cells.codes, [unguarded(text.lstrip(" ")) for text in cells.texts])
+
+
+@dataclass(frozen=True)
+class _BulkReader:
+    """A large and regular file, in one pass of DuckDB."""
+
+    file: TextFile
+    layout: TableLayout
+    locale: Locale
+
+    def read(self) -> tuple[int, list[Cells]] | None:
+        """The number of rows and the columns, or None for a file that needs more care."""
+        file, columns = self.file, range(len(self.layout.names))
+        is_large = file.data.on_disk and file.data.size >= BULK_BYTES
+        is_usual = file.encoding == "utf-8" and file.quotes in (None, "doubled")
+        if not (is_large and is_usual) or file.separator == " " or len(columns) > _MAX_COLUMNS:
+            return None
+        import duckdb
+
+        readings = list(map(self._reading, columns))
+        with database() as connection, ThreadPoolExecutor(os.cpu_count()) as pool:
+            try:
+                rows = self._load(connection, ", ".join(map(_selection, columns, readings)))
+            except duckdb.InvalidInputException:
+                return None
+            cursors = [connection.cursor() for _ in columns]
+            cells = list(pool.map(self._fetch, columns, readings, cursors))
+        if not rows or not self._is_regular(cells, rows):
+            return None
+        return rows, [_unguarded(c) if isinstance(c, Written) else c for c in cells]
+
+    def _reading(self, at: int) -> Reading | None:
+        """What DuckDB is to make of a column, or None to keep its text."""
+        sample = {text for text in self.layout.samples[at] if text.lower() not in MISSING}
+        if len(sample) <= _FEW_VALUES:
+            return None
+        are_dates = all(re.fullmatch(_ISO_DATE, text) for text in sample)
+        return DATE if are_dates else self.locale.of_numbers(at)
+
+    def _load(self, connection: Connection, selection: str) -> int:
+        """Make the table `t`, and count its rows. A malformed row is an error."""
+        columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(self.layout.names)))
+        # DuckDB skips records and not lines, and a title or a column's name may have several.
+        above = list(takewhile(lambda row: row.line < self.layout.first_line, self.file.rows()))
+        with self.file.data.opened() as file:
+            query = (
+                f"CREATE TABLE t AS SELECT {selection} FROM read_csv({address(file)}, "
+                f"columns = {{{columns}}}, delim = chr({ord(self.file.separator)}), "
+                f"skip = {len(above)}, max_line_size = {MAX_CELL_CHARACTERS}, "
+                "buffer_size = 4000000, auto_detect = false, header = false, strict_mode = true, "
+                "quote = '\"', escape = '\"', comment = '', compression = 'none')"
+            )
+            return int(fetch_array(connection, query)[0])
+
+    def _fetch(self, at: int, reading: Reading | None, connection: Connection) -> Cells:
+        """The text of a column of numbers is read again if somebody asks for it."""
+        if reading is None:
+            return fetch_written(connection, f"c{at}")
+        values = fetch_array(connection, f"SELECT c{at} FROM t")
+        if np.isinf(values).any():
+            return self._texts(at)
+        return LazyCells(lambda: _unguarded(self._texts(at)), partial(Numbers, "", values, reading))
+
+    def _texts(self, at: int) -> Written:
+        with database() as connection:
+            self._load(connection, f"c{at}")
+            return fetch_written(connection, f"c{at}")
+
+    def _is_regular(self, cells: list[Cells], rows: int) -> bool:
+        """Whether DuckDB began at the right row, found the quoted cells, and kept only data."""
+        hollow, last = np.arange(rows), []
+        for column, sample in zip(cells, self.layout.samples, strict=True):
+            if plain := column.plain():
+                read = (DATES if plain.reading is DATE else NUMBERS).read(sample[:_CHECKED_ROWS])
+                head = read["ymd" if plain.reading is DATE else plain.reading.decimal or "."]
+                if not np.array_equal(head, plain.values[: len(head)], equal_nan=True):
+                    return False
+                last.append("" if np.isnan(plain.values[-1]) else "0")
+                hollow = hollow[np.isnan(plain.values[hollow])]
+                continue
+            codes, texts = column.written().codes, column.written().texts
+            joined = "\0" + "\0".join(texts)
+            if column.written().trimmed(len(sample)) != sample or _MISREAD.search(joined):
+                return False
+            broken = (text for text in texts if "\n" in text or "\r" in text)
+            widths = (text.count(self.file.separator) + 1 for text in broken)
+            if ("\n" in joined or "\r" in joined) and max(widths) >= len(cells):
+                return False  # stray quotation marks may have joined rows
+            last.append(texts[codes[-1]])
+            if len(hollow):
+                hollow = hollow[np.array([not trim(text) for text in texts])[codes[hollow]]]
+        return not len(hollow) and not self.layout.is_note(last, apart=True)
+
+
+def _selection(at: int, reading: Reading | None) -> str:
+    """SQL for a cell's value: NaN if it is missing, and infinite if it needs a closer look."""
+    cell = f"c{at}"
+    if reading is None:
+        return cell
+    missing = f"{cell} IS NULL OR list_contains([{_MISSING}], lower(trim({cell})))"
+    other = f"(CASE WHEN {missing} THEN 'nan' ELSE 'inf' END)::DOUBLE"
+    if reading is DATE:
+        odd = f"NOT regexp_full_match({cell}, '{_ISO_DATE}')"
+        value = f"epoch(try_cast({cell} AS TIMESTAMP))"
+    else:  # DuckDB would take 1_000 and +-1 for numbers
+        point = f" OR contains({cell}, '.')" * (reading.decimal != ".")
+        odd = f"contains({cell}, '_') OR prefix({cell}, '+-'){point}"
+        text = f"replace({cell}, ',', '.')" if reading.decimal == "," else cell
+        value = f"nullif(try_cast({text} AS DOUBLE), 'nan'::DOUBLE)"  # nan(1) is no gap
+    return f"CASE WHEN {odd} THEN {other} ELSE coalesce({value}, {other}) END AS {cell}"

@@ -10,6 +10,8 @@ from gcmpc.stored import FilePath, reading
 from gcmpc.table.limits import bad_table
 
 SUFFIXES = (".parquet", ".parq", ".pq")
+#: A file's first bytes, unless they begin the header of a CSV file.
+SIGNATURE = re.compile(rb"PAR1[^A-Za-z0-9,;\t]")
 #: These keep replaced and deleted rows in the folder, and only their logs tell which.
 _LOGS = {
     "_delta_log": "a Delta table",
@@ -25,11 +27,7 @@ def is_parquet(path: FilePath) -> bool:
     if not os.path.isfile(path):
         return os.path.isdir(path)
     with reading(path) as file:
-        return starts_parquet(file.read(5))
-
-
-def starts_parquet(start: bytes) -> bool:
-    return start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t"
+        return bool(SIGNATURE.match(file.read(5)))
 
 
 def parquet_files(path: Path) -> list[Path]:

@@ -11,15 +11,16 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from gcmpc.errors import printable
+from gcmpc.errors import listed, printable, quoted
 from gcmpc.stored import FilePath, reading
 from gcmpc.table import limits
 from gcmpc.table.formats.database import Connection, address, database, fetch_array, fetch_written
 from gcmpc.table.formats.folders import parquet_files
-from gcmpc.table.limits import bad_table, check_size, listed, quoted
+from gcmpc.table.limits import bad_table, check_size
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names, name_key
-from gcmpc.table.values.cells import ArrayCells, Cells, Typed, Unreadable, Written, trim
+from gcmpc.table.values.cells import Typed, trim
+from gcmpc.table.values.columns import ArrayCells, Cells, LazyCells, Written, unreadable
 from gcmpc.table.values.meaning import Locale
 
 _BATCH_COLUMNS = 32
@@ -142,7 +143,7 @@ class _ParquetFile:
     def _fetch(self, connection: Connection, column: str, name: str, rows: range) -> Cells:
         sql, kind = self.columns[name_key(name)]
         if sql == "NULL":
-            return Unreadable(
+            return unreadable(
                 f"{self.source}: column {quoted(name)} is a {kind}, "
                 f"and a precision above {_DECIMAL_DIGITS} digits cannot be read exactly",
                 "Export it as text, or with a lower precision.",
@@ -217,8 +218,9 @@ def _selection(column: str, kind: str) -> str:
 
 
 def _join(pieces: list[Cells]) -> Cells:
-    if len(pieces) == 1 or any(isinstance(piece, Unreadable) for piece in pieces):
-        return max(pieces, key=lambda piece: isinstance(piece, Unreadable))
+    refused = [piece for piece in pieces if isinstance(piece, LazyCells)]
+    if refused or len(pieces) == 1:
+        return (refused or pieces)[0]
     arrays = [piece.array for piece in pieces if isinstance(piece, ArrayCells)]
     types = {array.dtype for array in arrays}  # mixing them could round large integers
     if len(arrays) == len(pieces) and len(types) == 1:

@@ -1,23 +1,27 @@
-"""A column that has been read: as numbers, or as text."""
+"""A column, as its source holds it (`Cells`) and once it is read as `Numbers` or `Text`."""
 
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Literal, TypeAlias
+from functools import cached_property
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.table.limits import bad_table
 from gcmpc.table.options import DateOrder, DecimalMark
-from gcmpc.table.values.cells import MISSING, Written, fold, normalise, spell, trim
+from gcmpc.table.values.cells import MISSING, fold, normalise, spell, trim
 from gcmpc.table.values.dates import EPOCH, parse_date
 from gcmpc.table.values.numerals import same_value, same_whole
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999
 _FIRST_SECOND = -62_135_596_800
+_UNUSED = np.iinfo(np.intp).max
+_POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a float64 holds exactly
 
 
 class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -96,13 +100,13 @@ class Text:
     variants: Sequence[str] = field(default=(), compare=False, repr=False)
 
     @classmethod
-    def of(cls, name: str, cells: Written, key: Callable[[str], str] = normalise) -> "Text":
+    def of(cls, name: str, cells: "Written", key: Callable[[str], str] = normalise) -> "Text":
         """The column of these cells, in which texts with the same `key` are one value."""
-        rows = len(cells.codes)
-        first_row = np.full(len(cells.texts), rows)
-        np.minimum.at(first_row, cells.codes, np.arange(rows))
-        used = np.argsort(first_row)[: np.count_nonzero(first_row < rows)]
-        texts = [str(trim(cells.texts[code])) for code in used.tolist()]
+        first = np.full(len(cells.texts), _UNUSED)
+        places = np.arange(len(cells.codes)) if cells.places is None else cells.places
+        np.minimum.at(first, cells.codes, places)
+        used = np.argsort(first)[: np.count_nonzero(first < _UNUSED)]
+        texts = [trim(cells.texts[code]) for code in used.tolist()]
         normal = list(map(key, texts))
         first_spelling = dict(zip(reversed(normal), reversed(texts), strict=True))
         values = sorted(first_spelling)
@@ -137,4 +141,114 @@ class Text:
         return [self.spellings[code] for code in self.codes.tolist()]
 
 
+@dataclass(frozen=True)
+class Written:
+    """Row i holds `texts[codes[i]]`. Most work is done once for each text, not for each row."""
+
+    codes: NDArray[np.int32]
+    texts: list[str]
+    #: The rows' places in their source, if they were reordered. They tell which text came first.
+    places: NDArray[np.intp] | None = None
+
+    @classmethod
+    def of_texts(cls, texts: Sequence[str]) -> "Written":
+        code = {text: index for index, text in enumerate(dict.fromkeys(texts))}
+        return cls(np.fromiter(map(code.__getitem__, texts), np.int32, len(texts)), list(code))
+
+    def trimmed(self, stop: int | None = None) -> list[str]:
+        """Each row's own text, up to the row `stop`."""
+        return [trim(self.texts[code]) for code in self.codes[:stop].tolist()]
+
+    def written(self) -> "Written":
+        return self
+
+    def plain(self) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class LazyCells:
+    """A column whose texts are costly, and so are only read if somebody asks for them."""
+
+    read: Callable[[], Written]
+    plain: Callable[[], Numbers | None] = lambda: None
+
+    def written(self) -> Written:
+        return self._written
+
+    @cached_property
+    def _written(self) -> Written:
+        return self.read()
+
+
+@dataclass(frozen=True)
+class ArrayCells:
+    """A NumPy array of numbers or dates, masked or NaN where one is missing."""
+
+    array: NDArray[Any]
+
+    def written(self) -> Written:
+        distinct, codes = np.unique(np.ma.getdata(self.array), return_inverse=True)
+        codes[np.ma.getmaskarray(self.array)] = len(distinct)
+        return Written(codes.astype(np.int32), [*map(spell, distinct), ""])
+
+    def plain(self) -> Numbers:
+        data = np.ma.getdata(self.array)
+        if data.dtype.kind == "M":
+            values = (data.astype("datetime64[us]") - np.datetime64(EPOCH)) / np.timedelta64(1, "s")
+        elif data.dtype.kind == "f" and data.itemsize < 8:
+            values = _widen(data)
+        else:
+            values = data.astype(np.float64, copy=False)
+        if np.ma.is_masked(self.array):
+            values = np.where(np.ma.getmaskarray(self.array), np.nan, values)
+        return Numbers("", values, DATE if data.dtype.kind == "M" else NUMBER)
+
+
 Column: TypeAlias = Numbers | Text
+#: Each is `written` as texts, and is `plain` where its numbers are certain without those.
+Cells: TypeAlias = Written | LazyCells | ArrayCells
+
+
+def unreadable(message: str, hint: str) -> LazyCells:
+    """A column that is refused only if somebody asks for it, so that it can be ignored."""
+
+    def refuse() -> NoReturn:
+        raise bad_table(message, f"{hint} Or leave it out with ⟦ignore⟧.")
+
+    return LazyCells(refuse)
+
+
+def _widen(short: NDArray[Any]) -> NDArray[np.float64]:
+    """Each float32 as its shortest decimal: a CSV file holds 0.1, and not 0.10000000149."""
+    values = short.astype(np.float64)
+    rows = np.flatnonzero(np.isfinite(values) & (values != np.round(values)))
+    for digits in range(6 if short.itemsize == 4 else 3, 10):
+        places = digits - 1 - np.floor(np.log10(np.abs(values[rows]))).astype(int)
+        scale = _POWERS_OF_TEN[np.clip(places, 0, len(_POWERS_OF_TEN) - 1)]
+        rounded = np.round(values[rows] * scale) / scale
+        same = rounded.astype(short.dtype) == short[rows]
+        values[rows[same]] = rounded[same]
+        rows = rows[~same]
+    rest = np.concatenate([rows, np.flatnonzero(np.abs(values) > 2**24)])
+    values[rest] = short[rest].astype(str).astype(np.float64)  # exact, but ten times slower
+    return values
+
+
+def cells_of(values: Sequence[Any] | NDArray[Any]) -> Cells:
+    """A column of NumPy's or Python's values, in which None or an empty text is missing."""
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind in "iufM":
+            return ArrayCells(values)
+        # NumPy would give integers for short durations.
+        values = list(values) if values.dtype.kind == "m" else values.tolist()
+    kinds = set(map(type, values))
+    if kinds & {int, float} and kinds <= {int, float, str, type(None)}:
+        numbers = [np.nan if value is None or value == "" else value for value in values]
+        if all(type(n) is float or (type(n) is int and abs(n) <= 2**53) for n in numbers):
+            return ArrayCells(np.array(numbers, np.float64))
+    if kinds == {str}:
+        return Written.of_texts(values)
+    seen: dict[tuple[str, type], int] = {}
+    codes = [seen.setdefault((text, type(text)), len(seen)) for text in map(spell, values)]
+    return Written(np.array(codes, np.int32), [text for text, _ in seen])

@@ -14,12 +14,12 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from gcmpc.errors import InputError
+from gcmpc.errors import InputError, listed, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import bad_table, listed, quoted
-from gcmpc.table.options import DecimalMark, TableOptions
-from gcmpc.table.values.cells import Cells, Typed, Written, is_missing, normalise, trim
-from gcmpc.table.values.columns import DATE, NUMBER, Numbers, Reading
+from gcmpc.table.limits import bad_table
+from gcmpc.table.options import TableOptions
+from gcmpc.table.values.cells import Typed, is_missing, normalise, trim
+from gcmpc.table.values.columns import DATE, NUMBER, Cells, Numbers, Reading, Written
 from gcmpc.table.values.dates import EPOCH, ORDERS, has_short_year, parse_date
 from gcmpc.table.values.numerals import MARKS, parse_number, same_whole, unit_of
 
@@ -40,6 +40,7 @@ _OF_DATES = re.compile(r"(?i)(?<!up)date\b|\bdate_|datum|fecha|日付|\b(?:day|d
 _SURE_YEAR = 2029
 #: While a column's kind is open, infinity marks a stray cell, and this stands for a true infinity.
 _STRAY, _LARGEST = np.inf, np.finfo(np.float64).max
+_IN_WORDS = {".": "point", ",": "comma", "decimal": "decimal mark", "date_order": "date order"}
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d]{1,8}(?:/\w+)?|°[CF]?)|([A-Z]{3}) -?\d[\d.,]*")
 
 
@@ -49,14 +50,11 @@ class CellKind:
 
     reading: Reading
     parse: Callable[[str, Any], float | None]
-    #: What a message calls the convention.
-    convention: str
+    #: The field of `Reading` and of `TableOptions` that holds the convention, and its values.
+    setting: str
+    choices: Sequence[str]
     #: Finds the texts to which the convention may matter.
     open: re.Pattern[str]
-    #: The field of `Reading` and of `TableOptions` that holds the convention.
-    setting: str
-    #: Each convention, with the option that names it.
-    choices: dict[str, str]
 
     def read(self, texts: Sequence[str]) -> dict[str, Values]:
         """The texts' values under each convention."""
@@ -90,22 +88,8 @@ class CellKind:
         return values
 
 
-NUMBERS = CellKind(
-    NUMBER,
-    parse_number,
-    "decimal mark",
-    re.compile("[.,．，]"),
-    "decimal",
-    {".": "⟦decimal point⟧", ",": "⟦decimal comma⟧"},
-)
-DATES = CellKind(
-    DATE,
-    parse_date,
-    "date order",
-    re.compile(r"(?<!\d)\d\d?\W+\d\d?\W+\d"),
-    "date_order",
-    {order: f"⟦date_order {order}⟧" for order in ORDERS},
-)
+NUMBERS = CellKind(NUMBER, parse_number, "decimal", MARKS, re.compile("[.,．，]"))
+DATES = CellKind(DATE, parse_date, "date_order", ORDERS, re.compile(r"(?<!\d)\d\d?\W+\d\d?\W+\d"))
 
 
 def is_quantity(text: str) -> bool:
@@ -140,12 +124,11 @@ class Locale:
             return "dmy" if re.match(r"\s*\d+\.", text) else None
         return "." if "." in text and self.separator != ";" else None
 
-    def certain_mark(self, position: int) -> tuple[bool, DecimalMark | None]:
-        """Whether a column begins with numbers, and the mark that it has if all of it does."""
+    def of_numbers(self, position: int) -> Reading | None:
+        """For a column that begins with numbers: the reading that it has if all of it is such."""
         marks = NUMBERS.possible(self.samples[position][:100])
-        if len(marks) == 1:
-            return True, MARKS[MARKS.index(marks[0])]
-        return bool(marks), self.options.decimal or ("." if self.separator == "," else None)
+        usual = self.options.decimal or ("." if self.separator == "," else None)
+        return replace(NUMBER, decimal=marks[0] if len(marks) == 1 else usual) if marks else None
 
 
 @dataclass
@@ -166,9 +149,8 @@ class ColumnReader:
         like, self.about = self.like, f"{self.source}: column {quoted(self.name)}"
         missing = {*map(normalise, self.locale.options.missing), *(like.missing if like else ())}
         plain = None if any(map(is_quantity, missing)) else cells.plain()
-        if plain and (like is None or plain.dates == (like.kind == "date")):
-            reading = DATE if plain.dates else Reading("number", plain.decimal)
-            values = plain.values[self.rows]
+        if plain and (like is None or like.kind == plain.reading.kind):
+            reading, values = plain.reading, plain.values[self.rows]
         elif found := self._spelled(cells.written(), missing):
             reading, values = found
         else:
@@ -234,10 +216,11 @@ class ColumnReader:
         if chosen is None and differs.any():
             code = self.codes[self._first(differs)]
             ways = [
-                f"{kind.choices[c]} for {kind.reading.show(v[code])}" for c, v in fitting.items()
+                f"⟦{kind.setting} {_IN_WORDS.get(c, c)}⟧ for {kind.reading.show(v[code])}"
+                for c, v in fitting.items()
             ]
             raise bad_table(
-                f"{self.about} has an ambiguous {kind.convention}: "
+                f"{self.about} has an ambiguous {_IN_WORDS[kind.setting]}: "
                 f"{self._quote(differs)} can be read in more than one way",
                 f"Give {', or '.join(ways)}.",
             )

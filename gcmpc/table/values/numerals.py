@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from decimal import Decimal
-from functools import lru_cache
 
 from gcmpc.table.options import DecimalMark
 from gcmpc.table.values.cells import Typed, normalise, trim
@@ -50,12 +49,7 @@ def parse_number(text: str, mark: DecimalMark) -> float | None:
 
 def unit_of(text: str) -> str:
     """A number's currency or percent sign, if it has one."""
-    return _unit_among(text.strip("0123456789.,- "))
-
-
-@lru_cache(maxsize=256)
-def _unit_among(signs: str) -> str:
-    found = _UNIT.search(unicodedata.normalize("NFKC", signs))
+    found = _UNIT.search(unicodedata.normalize("NFKC", text.strip("0123456789.,- ")))
     return found[0].replace("円", "¥").replace("Ł", "£") if found else ""
 
 
@@ -86,20 +80,8 @@ def _bare(text: str, mark: DecimalMark) -> str | None:
     text = trim(text)
     if len(text) > _LONGEST:
         return None
-    digits = _digits(text, mark)
-    return _undress(text, mark) if digits is None and text.strip("0123456789.,") else digits
-
-
-def _digits(text: str, mark: DecimalMark) -> str | None:
-    if _PLAIN[mark].fullmatch(text):
-        return text.replace(",", ".")
-    if _GROUPED[mark].fullmatch(text):
-        whole, _, fraction = text.partition(mark)
-        return f"{whole.translate(_NO_GROUPS)}.{fraction}"
-    return None
-
-
-def _undress(text: str, mark: DecimalMark) -> str | None:
+    if (digits := _digits(text, mark)) or not text.strip("0123456789.,"):
+        return digits
     if not text.isascii():
         if any(unicodedata.category(c) == "No" for c in text):
             return None  # NFKC would turn 10² into 102
@@ -115,3 +97,12 @@ def _undress(text: str, mark: DecimalMark) -> str | None:
         digits, _, exponent = digits.lower().partition("e")
         digits += f"e{int(exponent or 0) - 2}"
     return ("" if signs in ("", "+") else "-") + digits
+
+
+def _digits(text: str, mark: DecimalMark) -> str | None:
+    if _PLAIN[mark].fullmatch(text):
+        return text.replace(",", ".")
+    if _GROUPED[mark].fullmatch(text):
+        whole, _, fraction = text.partition(mark)
+        return f"{whole.translate(_NO_GROUPS)}.{fraction}"
+    return None

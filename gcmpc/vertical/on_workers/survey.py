@@ -16,7 +16,8 @@ from gcmpc.cluster.parquet import ParquetTable, Piece
 from gcmpc.session.batches import Spread
 from gcmpc.table import Column, Numbers, Reading, Table
 from gcmpc.table.drift import Profile
-from gcmpc.table.values.cells import Typed, Written
+from gcmpc.table.values.cells import Typed
+from gcmpc.table.values.columns import Written
 from gcmpc.table.values.meaning import Locale
 from gcmpc.vertical.inputs.features import (
     Cutting,

@@ -1,4 +1,7 @@
-"""Files of results: CSV, TSV, Parquet or xlsx, by the file's name. Text in them stays text."""
+"""Files of results: CSV, TSV, Parquet or xlsx, by the file's name.
+
+Text in them stays text: what a spreadsheet or a terminal would act on is guarded.
+"""
 
 import csv
 import gzip
@@ -18,7 +21,6 @@ from gcmpc.stored import FilePath, cannot_write, check_writable, writing
 from gcmpc.table.formats.database import address, database
 from gcmpc.table.formats.folders import SUFFIXES
 from gcmpc.table.values.cells import spell
-from gcmpc.table.values.guard import inert, inert_column
 
 Columns: TypeAlias = Mapping[str, Iterable[object]]
 
@@ -29,6 +31,16 @@ _NOT_WRITTEN = re.compile(
 _SHEET_ROWS, _SHEET_CHARACTERS = 1_048_575, 32_767
 _NO_SHEET = "End its name in .csv or .parquet."
 _DIGITS = 15  # that a double, and so a spreadsheet, keeps
+# A sign is harmless before an amount or one word, as in -$1.50, +81 3-1234-5678 and -ve.
+_FORMULA = re.compile(
+    r"'*\s*(?:[=@＝＠]|[-+－＋](?!(?:[-+]*|[0-9 .,()$€£¥-]+%?|[0-9.]+[eE][-+][0-9]+|\w+)$))"
+)
+_SIGNS = frozenset(" '=@+-＝＠＋－")
+# A line break or a tab within a text stays, if a word follows and so no formula can.
+_CONTROL = re.compile(
+    r"(?<=\S)(?P<stays>(?:\r?\n|\t){1,9} {0,99})(?=\w)|"
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 def format_csv(columns: Columns, separator: str = ",") -> str:
@@ -41,9 +53,25 @@ def format_csv(columns: Columns, separator: str = ",") -> str:
     """
     out = io.StringIO()
     writer = csv.writer(out, delimiter=separator, lineterminator="\n")
-    writer.writerow(map(inert, columns))
-    writer.writerows(zip(*map(inert_column, columns.values()), strict=True))
+    writer.writerow(_guarded(columns))
+    writer.writerows(zip(*map(_guarded, columns.values()), strict=True))
     return out.getvalue()
+
+
+def _guarded(cells: Iterable[object]) -> list[str]:
+    """Cells with their control characters written out, and an apostrophe before a formula."""
+    texts = [cell if type(cell) is str else spell(cell) for cell in cells]
+    if "".join(texts).isprintable() and _SIGNS.isdisjoint({text[:1] for text in texts}):
+        return texts  # as for most columns
+    texts = [_CONTROL.sub(lambda c: c["stays"] or ascii(c[0])[1:-1], text) for text in texts]
+    return ["'" + text if _FORMULA.match(text) else text for text in texts]
+
+
+def unguarded(text: str) -> str:
+    """A cell without the apostrophe before a formula, or the ="007" that keeps a code's zeros."""
+    if kept := re.fullmatch(r'="([^"]*)"', text) if text[:1] == "=" else None:
+        return kept[1]
+    return text[1:] if text[:1] == "'" and _FORMULA.match(text) else text
 
 
 def check_result(path: FilePath, *, replace: bool, rows: int = 0) -> None:
