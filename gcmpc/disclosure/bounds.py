@@ -25,17 +25,6 @@ class Bound(NamedTuple):
     def __str__(self) -> str:
         return "..".join(np.format_float_positional(end, trim="-") for end in self)
 
-    @property
-    def unit(self) -> Fraction:
-        """It follows from the bound alone, so that no width tells of the amounts."""
-        return Fraction(10) ** (math.ceil(math.log10(max(map(abs, self)))) - DIGITS)
-
-    @property
-    def in_units(self) -> tuple[int, int]:
-        """It always takes in 0, which is what a person adds who does not match."""
-        low, high = (round(Fraction(end) / self.unit) for end in self)
-        return min(low, 0), max(high, 0)
-
 
 def checked_bounds(given: Any) -> dict[str, Bound]:
     """From {name: (low, high)}, or from texts such as `paid=0..500`."""

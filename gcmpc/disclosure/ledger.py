@@ -6,9 +6,10 @@ import os
 import shlex
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from io import FileIO
 from pathlib import Path
 from typing import Self
 
@@ -88,7 +89,7 @@ class Ledger:
         """The peer's entry, under a lock. It is written if the block ends without an error."""
         self.read()  # no lock is left beside a file that is no ledger
         assert self.path
-        with _locked(self.path):
+        with _lock(self.path):
             entries = self.read()
             yield entries.setdefault(peer, Spending())
             with _stopping_the_job():
@@ -109,11 +110,7 @@ class Account:
                 self._afford(spent, epsilon)
 
     def charge(
-        self,
-        epsilon: Decimal = Decimal(0),
-        delta: float = 0,
-        matched: int = 0,
-        predicted: int = 0,
+        self, epsilon: Decimal = Decimal(0), delta: float = 0, matched: int = 0, predicted: int = 0
     ) -> None:
         if not self.ledger:
             return
@@ -130,7 +127,14 @@ class Account:
         if not self.ledger:
             return wanted, 0
         with self.ledger.changing(self.peer) as spent:
-            return _within_the_hour(spent, wanted, per_hour)
+            now = time.time()
+            recent = spent.recent = {end: count for end, count in spent.recent.items() if end > now}
+            room = wanted if per_hour is None else max(per_hour - sum(recent.values()), 0)
+            if granted := min(wanted, room):
+                end = math.ceil(now / _MINUTE) * _MINUTE + _HOUR
+                recent[end] = recent.get(end, 0) + granted
+                spent.lookups += granted
+        return granted, math.ceil(min(recent, default=now + _HOUR) - now) * (granted < wanted)
 
     def _afford(self, spent: Spending, epsilon: Decimal) -> None:
         assert self.ledger
@@ -145,40 +149,6 @@ class Account:
                 f"{peer}.card --add {lacking:f}" + smaller,
                 kind=Failure.BUDGET,
             )
-
-
-def _within_the_hour(spent: Spending, wanted: int, per_hour: int | None) -> tuple[int, int]:
-    now = time.time()
-    recent = spent.recent = {end: count for end, count in spent.recent.items() if end > now}
-    granted = wanted if per_hour is None else min(wanted, max(per_hour - sum(recent.values()), 0))
-    if granted:
-        end = math.ceil(now / _MINUTE) * _MINUTE + _HOUR
-        recent[end] = recent.get(end, 0) + granted
-        spent.lookups += granted
-    return granted, 0 if granted == wanted else math.ceil(min(recent, default=now + _HOUR) - now)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The lock has a file of its own, since each change replaces the ledger's."""
-    with ExitStack() as stack:
-        with _stopping_the_job():
-            lock = os.open(path.with_name(f".{path.name}.lock"), os.O_CREAT | os.O_WRONLY, 0o600)
-            stack.callback(os.close, lock)
-            deadline = time.monotonic() + LOCK_SECONDS
-            while not _takes(lock):
-                if time.monotonic() > deadline:
-                    raise InputError(f"another job has held {path} for {LOCK_SECONDS} s")
-                time.sleep(0.002)
-        yield
-
-
-def _takes(lock: int) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 @contextmanager
@@ -196,3 +166,17 @@ def _stopping_the_job() -> Iterator[None]:
     else:
         return
     raise InputError(f"the ledger cannot be used: {problem}", hint, kind=Failure.LEDGER)
+
+
+@_stopping_the_job()
+def _lock(path: Path) -> FileIO:
+    """Closing frees it. It has a file of its own, since each change replaces the ledger's."""
+    lock = FileIO(os.open(path.with_name(f".{path.name}.lock"), os.O_CREAT | os.O_RDWR, 0o600))
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        time.sleep(0.002)
+    lock.close()
+    raise InputError(f"another job has held {path} for {LOCK_SECONDS} s")

@@ -26,8 +26,3 @@ def checked_epsilon(value: object, name: str = "epsilon") -> Decimal:
             "noise and more privacy.",
         )
     return Decimal(repr(float(value)))
-
-
-def delta_for(epsilon: Decimal) -> float:
-    """Under 10^-6, and smaller for a small ε, or many cheap jobs would add up to a large δ."""
-    return 0.9e-6 * min(float(epsilon), 1)

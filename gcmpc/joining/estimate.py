@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit
 from gcmpc.circuit.language.report import estimate_bytes
-from gcmpc.joining import opening
+from gcmpc.joining.forms import Words
+from gcmpc.joining.plan import TotalsPlan
 from gcmpc.joining.rows import NAME_BYTES
-from gcmpc.joining.tally import JoinedBins, Tally
+from gcmpc.joining.tally import JoinedBins
 from gcmpc.matching import costs
+from gcmpc.matching.sizes import Bucketing
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.protocol import Digits, ShareProtocol
@@ -26,25 +28,27 @@ _WORK = 1.5e-9, 40e-9
 _SHARED_GATE_BYTES = 0.7
 
 
-def cost(tally: Tally, fewest: int, most: int, speed: LinkSpeed) -> Estimate:
-    owner, helper, plan = tally.owner, tally.helper, tally.owner.plan
-    bins, cells = costs.padded(owner.side.rows, most)[1], plan.cells[0] * plan.cells[1]
+def cost(
+    plan: TotalsPlan, stand_in: Words, opening: Circuit, sizes: Bucketing, speed: LinkSpeed
+) -> Estimate:
+    """`opening` is the last circuit, for one group."""
+    bins, cells = sizes.buckets * sizes.bins(plan.owner.role), plan.cells[0] * plan.cells[1]
     runtime = Runtime(dry := _DryRun(speed, 64 * bins))
-    items = np.zeros((owner.width, 1), np.uint64), np.zeros((helper.width, 1), np.uint64)
-    joined = JoinedBins(tally, runtime, *items, runtime.boolean([0]), tally.circuit)
+    joined = JoinedBins(runtime, plan, stand_in)
+    owner, helper = joined.owner, joined.helper
+    joined.pair(np.zeros((owner.width, 1), np.uint64), stand_in[:, None], runtime.boolean([0]))
     vectors, slots = plan.words * helper.lines, bins * joined.figures().shape[-1]
-    rows = owner.side.rows, helper.side.rows
-    size, work, rounds = costs.of_membership(*rows, helper.width, speed, dry.ots)
+    size, work, rounds = costs.of_membership(sizes, speed, plan.owner.role, helper.width, dry.ots)
     size, work = size + bins * dry.size, work + bins * dry.size * _WORK[dry.is_silent]
-    size += cells * dry.of_circuit(opening.circuit(plan, 1))
-    size += (owner.side.groups + helper.side.groups) * 2 * NAME_BYTES * (not plan.open_names)
+    size += cells * dry.of_circuit(opening)
+    size += (plan.owner.groups + plan.helper.groups) * 2 * NAME_BYTES * (not plan.open_names)
     wires, orders = bins * owner.slots, len({quantile.count for quantile in plan.quantiles})
     switch = plan.has_persons * (dry.ot + 1 / 8) + orders * (dry.ot + 8 * helper.lines)
     size += wires * (wires.bit_length() - 1) * switch
-    size += 64 * len(plan.quantiles) * cells * owner.side.rows  # the bisections
-    if owner.side.groups > 1:
+    size += 64 * len(plan.quantiles) * cells * plan.owner.rows  # the bisections
+    if plan.owner.groups > 1:
         passes = -(-slots * vectors // CHUNK_VALUES)
-        groups = {owner.side.role: (owner.side.groups,), helper.side.role: ()}
+        groups = {plan.owner.role: (plan.owner.groups,), plan.helper.role: ()}
         sums = cheapest(speed, Ring(64), groups, slots // passes, vectors)
         size, work = size + passes * sums.size, work + passes * sums.work
     return Estimate(size, work, rounds)

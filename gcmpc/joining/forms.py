@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Secret, UInt, stack
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, quoted
 from gcmpc.table import Table
-from gcmpc.table.limits import bad_table, quoted
+from gcmpc.table.limits import bad_table
 from gcmpc.table.values.numerals import exact_number
 
 Words: TypeAlias = NDArray[np.uint64]
@@ -58,11 +58,11 @@ MILLIONTH = Fraction(1, 10**6)
 #: A word holds so many bits of a wide amount, which leaves room for the sum of all rows.
 WORD_BITS = 35
 _DOUBLE_DIGITS = 15  # two decimals that are no longer never share a double
-_NARROW_PLACES, _WIDE_PLACES = 6, 36
+_WIDE_DIGITS, _WIDE_PLACES = 27, 36
 #: `join` keeps every digit, in one of these two.
 NARROW = Form(unit=MILLIONTH)
 WIDE = Form(tuple(1 << WORD_BITS * word for word in range(6)), Fraction(1, 10**_WIDE_PLACES))
-_NARROW_TOTAL, _WIDE_DIGITS = 9e12, 27
+_NARROW_TOTAL = 9e12
 
 
 def millionths(numbers: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
@@ -84,11 +84,10 @@ def as_decimal(amount: Fraction) -> int | Decimal:
     return Decimal(f"{'-' * (amount < 0)}{whole}.{digits}") if rest else int(amount)
 
 
-def as_words(table: Table, name: str) -> Words:
-    """(rows, words), in two's complement and the shortest form that fits. A gap counts as 0."""
+def as_words(table: Table, name: str, form: Form) -> Words:
+    """(rows, words) for `NARROW` or `WIDE`, in two's complement. A gap counts as 0."""
     numbers = np.nan_to_num(table.amounts(name).values, posinf=np.inf, neginf=-np.inf)
     cells = table.written(name)
-    codes = cells.codes
 
     def refuse(rows: NDArray[np.bool_], problem: str, hint: str) -> None:
         if rows.any():
@@ -98,49 +97,31 @@ def as_words(table: Table, name: str) -> Words:
     too_large = np.abs(numbers) >= 10.0**_WIDE_DIGITS
     refuse(too_large, "is too large to sum", f"Give finite amounts under 10^{_WIDE_DIGITS}.")
     nearest = np.zeros(len(cells.texts))
-    nearest[codes] = numbers
+    nearest[cells.codes] = numbers
     # Nearly every cell's double gives its digits away. The others' texts are read again.
     units = np.round(nearest * 1e6)
     is_short = np.fromiter(map(len, cells.texts), int, len(nearest)) <= _DOUBLE_DIGITS
     is_clear = is_short & (abs(units) < 10**_DOUBLE_DIGITS) & (units / 1e6 == nearest)
     others = np.flatnonzero(~is_clear & (nearest != 0)).tolist()
     exact = [Fraction(exact_number(cells.texts[at], nearest[at])) for at in others]
-    whole = np.where(is_clear, units, 0).astype(np.int64)
-    fits = all(10**_NARROW_PLACES % value.denominator == 0 for value in exact)
-    if fits and np.abs(numbers).sum() < _NARROW_TOTAL:
-        whole[others] = [int(value / MILLIONTH) for value in exact]
-        return whole[codes, None].view(np.uint64)
     too_fine = np.zeros(len(nearest), bool)
-    too_fine[others] = [10**_WIDE_PLACES % value.denominator != 0 for value in exact]
-    refuse(too_fine[codes], f"has more than {_WIDE_PLACES} decimal places", "Round it first.")
-    wide = _in_wide_units(whole)
-    wide[others] = [int(value * 10**_WIDE_PLACES) for value in exact]
-    return _split(wide)[codes]
-
-
-def in_form(words: Words, form: Form, name: str) -> Words:
-    """What `as_words` gave for the column `name`, in this form."""
-    if words.shape[1] > len(form.radix):
+    too_fine[others] = [value % WIDE.unit != 0 for value in exact]
+    refuse(too_fine[cells.codes], f"has more than {_WIDE_PLACES} decimal places", "Round it first.")
+    whole = np.where(is_clear, units, 0).astype(np.int64)
+    if form == WIDE:
+        whole = whole.astype(object) * int(MILLIONTH / WIDE.unit)
+    elif any(value % MILLIONTH for value in exact) or np.abs(numbers).sum() >= _NARROW_TOTAL:
         raise InputError(
-            f"column {quoted(name)} has more than {_NARROW_PLACES} decimal places, or its amounts "
-            f"without their signs add up to {_NARROW_TOTAL:,.0f} or more",
+            f"column {quoted(name)} has more than 6 decimal places, or its amounts without their "
+            f"signs add up to {_NARROW_TOTAL:,.0f} or more",
             "Round it or use a larger unit. Or give ⟦wide⟧, which is slower, and which the peer "
             "sees.",
             kind=Failure.LIMIT,
         )
-    if words.shape[1] == len(form.radix):
-        return words
-    return _split(_in_wide_units(words[:, 0].view(np.int64)))
-
-
-def _in_wide_units(narrow: NDArray[np.int64]) -> NDArray[np.object_]:
-    return np.asarray(narrow.astype(object) * 10 ** (_WIDE_PLACES - _NARROW_PLACES))
-
-
-def _split(wide: NDArray[np.object_]) -> Words:
-    words = [wide >> WORD_BITS * word for word in range(len(WIDE.radix))]
+    whole[others] = [int(value / form.unit) for value in exact]
+    words = [whole >> WORD_BITS * word for word in range(len(form.radix))]
     words[:-1] = [word & (1 << WORD_BITS) - 1 for word in words[:-1]]
-    return np.stack([word.astype(np.int64) for word in words], axis=1).view(np.uint64)
+    return np.stack([word.astype(np.int64) for word in words], axis=1).view(np.uint64)[cells.codes]
 
 
 def _unfit(title: str, problem: str, hint: str) -> InputError:

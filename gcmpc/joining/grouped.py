@@ -11,19 +11,18 @@ from numpy.typing import NDArray
 
 from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, offer, with_margin
 from gcmpc.disclosure.limits import peer_row_limit
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
-from gcmpc.joining.forms import NARROW, WIDE, Form, as_decimal, as_words, in_form
-from gcmpc.joining.opening import Total
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, quoted
+from gcmpc.joining.forms import NARROW, WIDE, Form, as_decimal, as_words
 from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows, numbered
 from gcmpc.joining.settings import MAX_GROUPS, TotalsSettings
-from gcmpc.joining.totals import QueryResult, totals
+from gcmpc.joining.totals import QueryResult, Total, totals
 from gcmpc.roles import ROLES, Role, other
 from gcmpc.session import Session
-from gcmpc.settings import named
+from gcmpc.settings import named, values_of
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key, identifiers, persons, written
-from gcmpc.table.limits import MAX_ROWS, quoted
+from gcmpc.table.limits import MAX_ROWS
 from gcmpc.table.table import name_key
 from gcmpc.table.values.cells import normalise
 from gcmpc.vertical.site import Site
@@ -102,35 +101,28 @@ class Join:
         max_peer_rows: int | None = None,
         is_local: bool = False,
     ) -> None:
-        self._key, self._settings, exact = key, settings, settings.exact
+        self._table, self._key, self._settings, exact = table, key, settings, settings.exact
         self._limit = peer_row_limit(table.rows, max_peer_rows)
-        columns = list(dict.fromkeys(map(table.find, sums)))
+        self._columns = columns = list(dict.fromkeys(map(table.find, sums)))
         if len(columns) > MAX_SUMS:
             problem = f"⟦sum⟧ names {len(columns)} columns, and the limit is {MAX_SUMS}"
             raise InputError(problem, "Sum some of them in another run.", kind=Failure.LIMIT)
         names, ids = numbered(identifiers(table, key, repeats=by is None))
         groups, codes = ([], np.zeros_like(ids)) if by is None else _groups(table, by, settings)
-        self._amounts: dict[str, NDArray[Any]] = {
-            c: as_words(table, c) if exact else table.amounts(c).values for c in columns
-        }
         bounds = {table.find(name): str(ends) for name, ends in checked_bounds(bound).items()}
         for name in bounds.keys() - columns:
-            raise InputError(
-                f"⟦bound⟧ names {quoted(name)}, which this party does not add up",
-                "The column's owner gives its bound, and ⟦sum⟧ for it too.",
-            )
+            problem = f"⟦bound⟧ names {quoted(name)}, which this party does not add up"
+            raise InputError(problem, "The column's owner gives its bound, and ⟦sum⟧ for it too.")
         self._rows, people = OwnRows(names, ids, codes, groups), None
         if key.person and len(key.person_places()) < len(key.columns):
             self._rows.columns["person"] = of_row = numbered(persons(table, key))[1]
             people = of_row[np.unique(ids, return_index=True)[1]]
-        offers = [
-            offer(name, amounts, ids, people)
-            for name, amounts in self._amounts.items()
-            if not (exact or name in bounds)
-        ]
+        unbounded = [name for name in columns if not (exact or name in bounds)]
+        offers = [offer(name, table.amounts(name).values, ids, people) for name in unbounded]
         count = len(groups) if exact else settings.max_groups * (by is not None)
         ends = ["" if exact else bounds.get(name, "") for name in columns]
         self._shape = JoinShape(count, table.rows, ends, exact and bool(wide), offers)
+        self._amounts = self._read(peer_rows=0)
         try:
             self._person_places = key.person_places()
         except InputError as error:
@@ -138,28 +130,28 @@ class Join:
             raise
         if not is_local:  # one user hears of both parties' bounds at once
             self._refuse(offers)
-        if table.rows > ALWAYS_WIDE_ROWS:  # the peer's rows cannot change the form
-            self._values(peer_rows=0)
 
     def run(self, session: Session, site: Site) -> QueryResult | None:
         """The columns are the group, the count and the sums. None if only the peer gets them."""
         role, peer = session.role, other(session.role)
         person = {"which ⟦id⟧ columns are ⟦person⟧": self._person_places}
         session.require_two("join")
-        session.agree("join", agreed(self._key) | person | self._settings.agreed())
-        own = JoinNames(self._rows.names * self._settings.exact, list(self._amounts))
+        session.agree("join", agreed(self._key) | person | named(values_of(self._settings)))
+        own = JoinNames(self._rows.names * self._settings.exact, self._columns)
         with session.meter.phase("settings"):
             shape = session.channel.exchange(self._shape)
             if session.is_local:
                 self._refuse(list(dict.fromkeys(self._shape.offers + shape.offers)))
             self.plan = plan = self._plan(role, {role: self._shape, peer: shape})
-            theirs = session.channel.exchange(own if plan.receives(peer) else JoinNames([], []))
+            theirs = session.channel.exchange(own if peer in plan.receivers else JoinNames([], []))
         columns = {len(theirs.columns), len(set(theirs.columns)), len(shape.bounds)}
         fits = len(theirs.groups) == shape.groups * plan.open_names and len(columns) == 1
-        if plan.receives(role) and not fits:
+        if role in plan.receivers and not fits:
             raise ProtocolError("the peer named other groups or columns than it announced")
         places = [at for at, figure in enumerate(plan.figures) if at and figure.source == role]
-        values = self._rows.columns | dict(zip(places, self._values(shape.rows), strict=True))
+        if self._shape.form(shape.rows) != self._shape.form(peer_rows=0):
+            self._amounts = self._read(shape.rows)
+        values = self._rows.columns | dict(zip(places, self._amounts, strict=True))
         found = totals(session, site, plan, replace(self._rows, columns=values), self._limit)
         return None if found is None else _result(plan, {role: own, peer: theirs}, found)
 
@@ -168,20 +160,18 @@ class Join:
             who = "The column's owner gives one, which the peer sees:"
             raise needs_bounds("a sum", who, offers, self._shape.rows)
 
-    def _values(self, peer_rows: int) -> list[NDArray[Any]]:
-        form, exact = self._shape.form(peer_rows), self._settings.exact
-        return [in_form(x, form, name) if exact else x for name, x in self._amounts.items()]
+    def _read(self, peer_rows: int) -> list[NDArray[Any]]:
+        if not self._settings.exact:
+            return [self._table.amounts(name).values for name in self._columns]
+        return [as_words(self._table, name, self._shape.form(peer_rows)) for name in self._columns]
 
     def _plan(self, role: Role, shapes: dict[Role, JoinShape]) -> TotalsPlan:
         settings, exact, a, b = self._settings, self._settings.exact, shapes["a"], shapes["b"]
         if a.groups and b.groups:
-            raise PeerError(
-                "both parties give ⟦by⟧",
-                "The groups are one party's. Leave it out at the other, or use `gcmpc query`.",
-                kind=Failure.DISAGREEMENT,
-            )
+            hint = "The groups are one party's. Leave it out at the other, or use `gcmpc query`."
+            raise PeerError("both parties give ⟦by⟧", hint, kind=Failure.DISAGREEMENT)
         owner: Role = "a" if a.groups or (not b.groups and a.rows <= b.rows) else "b"
-        figures, titles = [Figure(owner, distinct=True)], iter(self._amounts)
+        figures, titles = [Figure(owner, distinct=True)], iter(self._columns)
         for source in ROLES:
             for ends in shapes[source].bounds:
                 figure = Figure(source, shapes[source].form(shapes[other(source)].rows))

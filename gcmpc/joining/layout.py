@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.disclosure.bounds import clip
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, quoted
 from gcmpc.joining.forms import AMOUNT_BITS, Words
 from gcmpc.joining.plan import TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows, ranks, starts
 from gcmpc.progress import notices
-from gcmpc.table.limits import quoted
 
 MAX_WORDS = 1 << 28
 

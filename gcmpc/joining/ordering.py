@@ -1,6 +1,7 @@
 """What takes the owner's rows in an order that it alone knows: counts of people, and quantiles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from gcmpc.joining.forms import millionths, not_millionths
 from gcmpc.joining.plan import Quantile, TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows
 from gcmpc.mpc import Arithmetic, Boolean, Runtime, SharingCircuit
-from gcmpc.mpc.histogram import Columns
+from gcmpc.mpc.histogram import Columns, Report
 from gcmpc.roles import other
 
 #: Of a count of joined rows.
@@ -21,11 +22,7 @@ _RANK_BITS = 56
 
 
 def by_group(
-    runtime: Runtime,
-    owner: TableSide,
-    values: Arithmetic,
-    groups: NDArray[Any],
-    report: Callable[[float], None] = lambda done: None,
+    runtime: Runtime, owner: TableSide, values: Arithmetic, groups: NDArray[Any], report: Report
 ) -> Arithmetic:
     """From (..., rows), the sums in each of the owner's groups."""
     if owner.groups < 2:
@@ -53,29 +50,27 @@ def first_of_each(runtime: Runtime, owner: TableSide, bits: Boolean, keys: NDArr
     return bits & ~seen
 
 
+@dataclass
 class Ordering:
-    """`counts` is (the helper's groups, slots): how many joined rows each slot is part of.
-
-    `rows` are the owner's, each with its "slot" there. The helper gives none.
-    """
-
-    def __init__(
-        self, runtime: Runtime, plan: TotalsPlan, counts: NDArray[Any], rows: OwnRows
-    ) -> None:
-        self._runtime, self._plan, self._counts, self._rows = runtime, plan, counts, rows
+    runtime: Runtime
+    plan: TotalsPlan
+    #: (the helper's groups, slots): how many joined rows each slot is part of.
+    counts: NDArray[Any]
+    #: The owner's, each with its "slot" there. The helper gives none.
+    rows: OwnRows
 
     def people(self) -> Arithmetic:
         """For each group, the people with an identifier that matched."""
-        runtime, owner, rows = self._runtime, self._plan.owner, self._rows
+        runtime, owner, rows = self.runtime, self.plan.owner, self.rows
         matched, groups, persons = self._sorted(1, rows, rows.columns["person"])
-        keys = persons * self._plan.cells[0] + groups
+        keys = persons * self.plan.cells[0] + groups
         firsts = first_of_each(runtime, owner, matched[0].to_boolean()[0], keys)
-        return by_group(runtime, owner, firsts.to_arithmetic(64), groups.clip(0))[:, None]
+        return by_group(runtime, owner, firsts.to_arithmetic(64), groups.clip(0), lambda _: None)
 
     def quantiles(self, words: Arithmetic) -> Iterator[Arithmetic]:
         """Each as (words, the owner's groups, the helper's), like the figures' `words`."""
-        runtime, figures, table_of = self._runtime, self._plan.figures, cache(self._table)
-        for quantile in self._plan.quantiles:
+        runtime, figures, table_of = self.runtime, self.plan.figures, cache(self._table)
+        for quantile in self.plan.quantiles:
             table = table_of(quantile.count)
             counts = words[sum(len(figure.form.radix) for figure in figures[: quantile.count])]
             ranks = runtime.run(_rank_circuit(quantile, counts.shape), {"count": counts})
@@ -89,24 +84,24 @@ class Ordering:
 
     def _table(self, figure: int) -> Arithmetic:
         """For the values that a figure counts, in order: the joined rows before, and each."""
-        numbers = self._rows.columns.get(f"quantile {figure}", np.zeros(0))
+        numbers = self.rows.columns.get(f"quantile {figure}", np.zeros(0))
         values, unfit = millionths(numbers[known := ~np.isnan(numbers)])
         if unfit.any():
-            raise not_millionths(self._plan.figures[figure].title)
-        weights, groups, values = self._sorted(64, self._rows.take(known), values)
-        weights = self._runtime.private(groups >= 0, self._plan.owner.role) * weights
+            raise not_millionths(self.plan.figures[figure].title)
+        weights, groups, values = self._sorted(64, self.rows.take(known), values)
+        weights = self.runtime.private(groups >= 0, self.plan.owner.role) * weights
         before = weights.cumsum(1) - weights
-        return mpc.stack([before, before * 0 + self._runtime.arithmetic(values, 64)])
+        return mpc.stack([before, before * 0 + self.runtime.arithmetic(values, 64)])
 
     def _sorted(
         self, bits: int, rows: OwnRows, keys: NDArray[Any]
     ) -> tuple[Arithmetic, NDArray[np.intp], NDArray[Any]]:
         """The rows' counts, groups and keys, in the order of the last two. Padding has group -1."""
-        owner, order = self._plan.owner, np.lexsort((keys, rows.groups))
+        owner, order = self.plan.owner, np.lexsort((keys, rows.groups))
         slots, size = rows.columns["slot"][order], max(owner.rows, 1)
-        sources = np.append(slots, np.delete(np.arange(self._counts.shape[1]), slots))
-        counts = self._runtime.arithmetic(self._counts, bits)
-        counts = counts.permute(sources if self._runtime.me == owner.role else None, owner.role)
+        sources = np.append(slots, np.delete(np.arange(self.counts.shape[1]), slots))
+        counts = self.runtime.arithmetic(self.counts, bits)
+        counts = counts.permute(sources if self.runtime.me == owner.role else None, owner.role)
         spare = 0, size - len(order)
         groups = np.pad(rows.groups[order], spare, constant_values=-1)
         return counts[..., :size], groups, np.pad(keys[order], spare)

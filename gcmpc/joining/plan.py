@@ -1,17 +1,18 @@
 """What is public about totals over two tables. `join` and `query` each make such a plan."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from gcmpc.disclosure.bounds import Bound
-from gcmpc.disclosure.release import Release
+from gcmpc.disclosure.bounds import DIGITS, Bound
+from gcmpc.disclosure.limits import checked_epsilon
+from gcmpc.disclosure.noise import Release
 from gcmpc.joining.forms import COUNT, LIMB_BITS, MILLIONTH, Form
 from gcmpc.joining.settings import TotalsSettings
 from gcmpc.mpc import SharingCircuit
-from gcmpc.roles import Role, other
+from gcmpc.roles import ROLES, Role, other
 
 #: How the owner's rows meet the helper's. `semi` and `anti` keep the rows that have a partner, or
 #: that have none. `mark` keeps all, and leaves it to the conditions to ask.
@@ -40,7 +41,11 @@ class Figure:
 
     @classmethod
     def bounded(cls, source: Role | None, bound: Bound, *, per_row: bool = False) -> "Figure":
-        return cls(source, Form(unit=bound.unit), bound=bound.in_units, per_row=per_row)
+        """The unit follows from the bound alone, so that no width tells of the amounts."""
+        unit = Fraction(10) ** (math.ceil(math.log10(max(map(abs, bound)))) - DIGITS)
+        low, high = (round(Fraction(end) / unit) for end in bound)
+        ends = min(low, 0), max(high, 0)  # a person who does not match adds 0
+        return cls(source, Form(unit=unit), bound=ends, per_row=per_row)
 
 
 @dataclass(frozen=True)
@@ -76,9 +81,11 @@ class TableSide:
     chooses: bool = False
     #: By name, the widths of the words that a row brings to the plan's `crossing`.
     terms: Mapping[str, int] = field(default_factory=dict)
+    #: Whether its first row stands in for a missing partner, as the helper's does in a left join.
+    has_stand_in: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class TotalsPlan:
     #: The owner has a cuckoo bin for each identifier, and so knows each bin's rows and groups.
     owner: TableSide
@@ -95,37 +102,19 @@ class TotalsPlan:
     #: Whether the names of all groups are told beforehand, and not only those that are shown.
     open_names: bool = False
 
-    def side(self, role: Role) -> TableSide:
-        return self.owner if self.owner.role == role else self.helper
-
-    def receives(self, role: Role) -> bool:
-        return self.settings.to in (role, "both")
-
-    @property
-    def forms(self) -> list[Form]:
-        return [figure.form for figure in self.figures] + [each.form for each in self.quantiles]
-
-    @property
-    def words(self) -> int:
-        return sum(len(figure.form.radix) for figure in self.figures)
-
-    @property
-    def pairs(self) -> bool:
-        """Whether the helper's rows are part of the joined rows."""
-        return self.kind in ("inner", "left")
-
-    @property
-    def cells(self) -> tuple[int, int]:
-        return max(self.owner.groups, 1), max(self.helper.groups, 1)
-
-    @property
-    def has_groups(self) -> bool:
-        return bool(self.owner.groups or self.helper.groups)
-
-    @property
-    def flags_values(self) -> bool:
-        """Whether the helper's flags say to which of its groups a pair's value goes, if to any."""
-        return self.helper.groups > (0 if self.kind == "left" else 1)
+    def __post_init__(self) -> None:
+        owner, helper, settings = self.owner, self.helper, self.settings
+        self.sides = {owner.role: owner, helper.role: helper}
+        self.receivers = ROLES if settings.to == "both" else (settings.to,)
+        self.forms = [f.form for f in self.figures] + [each.form for each in self.quantiles]
+        self.words = sum(len(figure.form.radix) for figure in self.figures)
+        self.cells = max(owner.groups, 1), max(helper.groups, 1)
+        self.has_groups = bool(owner.groups or helper.groups)
+        #: Whether the helper's rows are part of the joined rows.
+        self.pairs = self.kind in ("inner", "left")
+        #: Whether the helper's flags say to which of its groups a pair's value goes, if to any.
+        self.flags_values = helper.groups > (0 if self.kind == "left" else 1)
+        self.release = None if settings.exact else self._release()
 
     def slots(self, side: TableSide) -> tuple[int, int]:
         """The slots of an identifier, and the lines of each: the helper has one for each group."""
@@ -138,15 +127,12 @@ class TotalsPlan:
         """Whether no party knows all that an identifier adds to a group, if it adds anything."""
         if not self.release or figure.distinct or figure.per_row:
             return False
-        if figure.source is None or self.side(figure.source).apart:
+        if figure.source is None or self.sides[figure.source].apart:
             return True
-        peer = self.side(other(figure.source))
+        peer = self.sides[other(figure.source)]
         return self.pairs and (peer.weighted or (peer.apart and peer.rows_per_id != 1))
 
-    @cached_property
-    def release(self) -> Release | None:
-        if (epsilon := self.settings.spent) is None:
-            return None
+    def _release(self) -> Release:
         owner, helper, (count, *others) = self.owner, self.helper, self.figures
         needs_count = self.has_groups or self.settings.min_count or count.shown != "never"
         parts = bool(needs_count) + len({f.part or at for at, f in enumerate(others)})
@@ -156,7 +142,7 @@ class TotalsPlan:
         of_count, *of_others = map(self._sensitivity, self.figures)
         if helper.groups and self.kind == "inner":  # elsewhere choosing groups is paid for already
             of_count += max(side.groups_per_id * side.chooses for side in (owner, helper))
-        draws = 2 if self.settings.to == "both" else 1
+        epsilon, draws = checked_epsilon(self.settings.epsilon), len(self.receivers)
         return Release(epsilon, (of_count, *of_others), max(parts, 1), draws, exposures)
 
     @property

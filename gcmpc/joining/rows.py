@@ -21,8 +21,6 @@ Text = TypeVar("Text")
 
 @dataclass(frozen=True)
 class OwnRows:
-    """In a left join, the helper's first row is the one that stands in for a missing partner."""
-
     identifiers: list[str]
     #: For each row, its place in `identifiers`, and in `names`.
     ids: NDArray[np.intp]
@@ -33,6 +31,8 @@ class OwnRows:
     #: that has none counts rows. There may also be the crossing's terms, each row's "person", its
     #: value for "quantile N", and "kept", which is false for a row that is only a partner.
     columns: dict[int | str, NDArray[Any]] = field(default_factory=dict)
+    #: What stops the job. The stop tells the peer of the rows, so it comes after the charge.
+    failure: InputError | None = None
 
     def take(self, rows: Any) -> "OwnRows":
         columns = {key: values[rows] for key, values in self.columns.items()}
@@ -70,26 +70,24 @@ def within_limits(plan: TotalsPlan, side: TableSide, rows: OwnRows) -> OwnRows:
         pairs = ((rows.identifiers[rows.ids[at]], rows.names[rows.groups[at]]) for at in firsts)
         hashes = [zlib.crc32(ascii(pair).encode()) for pair in pairs]
         order = np.lexsort((np.array(hashes), who[firsts]))
-        kept = _first(plan, who[firsts], order, side.groups_per_id, "groups", "Both give")
+        kept = order[_within(plan, who[firsts[order]], side.groups_per_id, "groups")]
         rows = rows.take(np.isin(of_row, kept))
     if side.rows_per_id and np.bincount(rows.ids).max(initial=0) > side.rows_per_id:
         order = np.argsort(rows.ids, kind="stable")
-        rows = rows.take(_first(plan, rows.ids, order, side.rows_per_id, "rows", "Give"))
+        rows = rows.take(order[_within(plan, rows.ids[order], side.rows_per_id, "rows")])
     return rows
 
 
-def _first(
-    plan: TotalsPlan, who: NDArray[Any], order: NDArray[np.intp], limit: int, what: str, give: str
-) -> NDArray[np.intp]:
-    """Each person's first in this order. With noise, to stop would be an exact answer about one."""
-    counts = np.bincount(who)
+def _within(plan: TotalsPlan, who: NDArray[Any], limit: int, what: str) -> NDArray[np.bool_]:
+    """Each person's first few. With noise, to stop would be an exact answer about one."""
+    counts, give = np.bincount(who), "Both give" if what == "groups" else "Give"
     if len(over := counts[counts > limit]):
         problem = f"{len(over):,} of your identifiers have more {what} than the limit of {limit:,}"
         hint = f"{give} ⟦max_{what}_per_id {over.max()}⟧ to take in all of them."
         if not plan.release:
             raise InputError(problem, hint, kind=Failure.LIMIT)
         notices.warning(f"{problem}, so {(over - limit).sum():,} {what} are left out. {hint}")
-    return order[ranks(who[order]) < limit]
+    return ranks(who) < limit
 
 
 def placed(
@@ -98,7 +96,7 @@ def placed(
     """The groups in a secret order among their padding. It may redraw the counts' `noise`."""
     if plan.open_names or not side.groups:
         return rows
-    stand_in = rows.groups[: plan.kind == "left" and side is plan.helper]
+    stand_in = rows.groups[: side.has_stand_in]
     fits = np.array([len(name.encode(errors="replace")) < NAME_BYTES for name in rows.names], bool)
     if not fits.all():
         problem = f"{(~fits).sum():,} of your groups have names of over {NAME_BYTES - 1} bytes"
@@ -107,14 +105,14 @@ def placed(
         notices.warning(f"{problem}, and are left out.")
     kept, order = np.intersect1d(rows.groups, np.flatnonzero(fits)), random.permutation(side.groups)
     if side.chooses:
-        kept, draws = _largest(random, plan, side, rows, kept, stand_in)
-        if not plan.helper.groups and plan.receives(plan.helper.role):
+        kept, draws = _largest(random, plan, side, rows, kept)
+        if not plan.helper.groups and plan.helper.role in plan.receivers:
             noise[order[: len(kept)]] = draws
     places, names = np.full(len(fits), -1), np.full(side.groups, None, object)
     places[kept] = order[: len(kept)]
     names[places[kept]] = np.array(rows.names, object)[kept]
     rows = replace(rows, groups=places[rows.groups], names=names.tolist())
-    if not len(stand_in):
+    if not side.has_stand_in:
         return rows.take(rows.groups >= 0)
     # A row of a group that is left out is still a partner, or its match would count as NULL.
     columns = rows.columns | {"kept": rows.columns["kept"] & (rows.groups >= 0)}
@@ -122,12 +120,7 @@ def placed(
 
 
 def _largest(
-    random: Randomness,
-    plan: TotalsPlan,
-    side: TableSide,
-    rows: OwnRows,
-    groups: NDArray[np.intp],
-    stand_in: NDArray[np.intp],
+    random: Randomness, plan: TotalsPlan, side: TableSide, rows: OwnRows, groups: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
     """The groups with the most identifiers, by sizes with two draws of noise, and the first draws.
 
@@ -140,7 +133,7 @@ def _largest(
     draws, more = (laplace(random, release.scale(0), count) for _ in range(2))
     sizes = np.bincount(np.unique(rows.ids * count + rows.groups) % count, minlength=count)
     sizes += draws + more
-    sizes[stand_in] = np.iinfo(sizes.dtype).max
+    sizes[rows.groups[: side.has_stand_in]] = np.iinfo(sizes.dtype).max
     groups = groups[sizes[groups] >= release.least_size(side.groups_per_id)]
     if len(groups) > side.groups:
         enough = max(len(groups), plan.cells[1]) ** 2 if plan.helper.groups else len(groups)

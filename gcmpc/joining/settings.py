@@ -1,11 +1,10 @@
 """The settings that `join` and `query` share. Both parties give the same."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Annotated
 
 from gcmpc.disclosure.limits import DEFAULT_EPSILON, checked_epsilon
-from gcmpc.settings import Setting, check_all, checked, named, values_of
+from gcmpc.settings import Setting, check_all, checked
 
 MAX_GROUPS = 65_536
 DEFAULT_MIN_COUNT, DEFAULT_MAX_GROUPS, DEFAULT_ROWS_PER_ID = 10, 1024, 8
@@ -39,11 +38,3 @@ class TotalsSettings:
         self.min_count = checked("min_count", self.min_count, range(10**9))
         if (most := self.max_groups_per_id) is not None:
             self.max_groups_per_id = checked("max_groups_per_id", most, range(1, 1025))
-
-    @property
-    def spent(self) -> Decimal | None:
-        """None for exact totals."""
-        return None if self.exact else checked_epsilon(self.epsilon)
-
-    def agreed(self) -> dict[str, object]:
-        return named(values_of(self))

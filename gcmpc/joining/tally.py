@@ -5,8 +5,7 @@ Circuit-PSI puts the helper's item beside the owner's in each cuckoo bin, as sha
 histogram then adds them up by the owner's groups.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -18,10 +17,12 @@ from gcmpc.circuit import Int, UInt
 from gcmpc.joining.forms import AMOUNT_BITS, COUNT, LIMB_BITS, Words
 from gcmpc.joining.layout import ItemLayout
 from gcmpc.joining.ordering import by_group, first_of_each
-from gcmpc.matching.buckets import Bucketing, Items
+from gcmpc.joining.plan import TotalsPlan
+from gcmpc.matching.buckets import Items
 from gcmpc.matching.membership import membership
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
-from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime, SharingCircuit
+from gcmpc.matching.sizes import Bucketing
+from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime
 from gcmpc.mpc.runtime import CHUNK_VALUES
 
 
@@ -36,79 +37,65 @@ class Tallied(NamedTuple):
     bins: NDArray[np.intp] | None
 
 
-@dataclass(frozen=True)
-class Tally:
-    owner: ItemLayout
-    helper: ItemLayout
-    #: In a left join, this party's share of the helper's item for a row that has no partner.
-    stand_in: Words
+def tally(
+    plan: TotalsPlan, stand_in: Words, runtime: Runtime, sizes: Bucketing, batch: Items
+) -> Iterator[Tallied]:
+    joined, is_owner = JoinedBins(runtime, plan, stand_in), runtime.me == plan.owner.role
+    owner, helper, link = joined.owner, joined.helper, runtime.link
+    oprf = OprfReceiver(link) if is_owner else OprfSender(link, sizes.capacities[link.peer])
+    lanes = owner.slots * (helper.slots + 1) * helper.lines
+    figures, groups = list[Arithmetic](), list[NDArray[np.uint16]]()
+    total = np.zeros((plan.words, *plan.cells[::-1]), np.uint64)
+    buckets, summed = len(batch.buckets), 0
 
-    def __call__(self, runtime: Runtime, sizes: Bucketing, batch: Items) -> Iterator[Tallied]:
-        owner, helper, plan, link = self.owner, self.helper, self.owner.plan, runtime.link
-        is_owner, circuits = runtime.me == plan.owner.role, cache(self.circuit)
-        oprf = OprfReceiver(link) if is_owner else OprfSender(link, sizes.peer_capacity)
-        lanes = owner.slots * (helper.slots + 1) * helper.lines
-        figures, groups = list[Arithmetic](), list[NDArray[np.uint16]]()
-        total = np.zeros((plan.words, *plan.cells[::-1]), np.uint64)
-        buckets, summed = len(batch.buckets), 0
+    def report(done: float) -> None:  # matching and summing each count for half
+        batch.report((count + summed + done * (count - summed)) / 2 / buckets)
 
-        def report(done: float) -> None:  # matching and summing each count for half
-            batch.report((count + summed + done * (count - summed)) / 2 / buckets)
-
-        for count, items in enumerate(batch.buckets, 1):
-            given = np.zeros((0, helper.width), np.uint64) if is_owner else items[:, 2:]
-            hashes, counts = items[:, :2].copy(), []
-            matched, theirs, bins = membership(runtime, sizes, oprf, hashes, given, helper.additive)
-            own = np.zeros((owner.width, len(matched)), np.uint64)
-            if is_owner:
-                own[:, bins] = items[:, 2:].T
-            for part in mpc.chunks(len(matched), lanes * (plan.words + 8 * bool(plan.crossing))):
-                shares = own[:, part], theirs[:, part], matched[part]
-                joined = JoinedBins(self, runtime, *shares, circuits)
-                figures.append(joined.figures())
-                groups.append(joined.groups.ravel())
-                if plan.has_persons or plan.quantiles:
-                    counts.append(joined.counts().share)
-                is_last = count == buckets and part.stop == len(matched)
-                if is_last or sum(values.size for values in figures) > CHUNK_VALUES:
-                    rows, figures = mpc.concatenate(figures, axis=-1), []
-                    total += by_group(runtime, plan.owner, rows, np.hstack(groups), report).share
-                    groups, summed = [], count
-                    del rows
-            report(0)
-            yield Tallied(total if count == buckets else 0, counts, bins if counts else None)
-
-    def circuit(self, bins: int) -> SharingCircuit:
-        assert self.owner.plan.crossing
-        return self.owner.plan.crossing(self.owner.plan, bins)
+    for count, items in enumerate(batch.buckets, 1):
+        given = np.zeros((0, helper.width), np.uint64) if is_owner else items[:, 2:]
+        hashes, counts = items[:, :2].copy(), []
+        matched, theirs, bins = membership(runtime, sizes, oprf, hashes, given, helper.additive)
+        own = np.zeros((owner.width, len(matched)), np.uint64)
+        if is_owner:
+            own[:, bins] = items[:, 2:].T
+        for part in mpc.chunks(len(matched), lanes * (plan.words + 8 * bool(plan.crossing))):
+            joined.pair(own[:, part], theirs[:, part], matched[part])
+            figures.append(joined.figures())
+            groups.append(joined.groups.ravel())
+            if plan.has_persons or plan.quantiles:
+                counts.append(joined.counts().share)
+            is_last = count == buckets and part.stop == len(matched)
+            if is_last or sum(values.size for values in figures) > CHUNK_VALUES:
+                rows, figures = mpc.concatenate(figures, axis=-1), []
+                total += by_group(runtime, plan.owner, rows, np.hstack(groups), report).share
+                groups, summed = [], count
+                del rows
+        report(0)
+        yield Tallied(total if count == buckets else 0, counts, bins if counts else None)
 
 
 class JoinedBins:
-    """The pairs of slots that are joined rows, in some cuckoo bins.
+    """The pairs of slots that are joined rows, in the cuckoo bins that `pair` was last given.
 
-    `own` has the owner's items, which the helper has as zeros, and `theirs` shares of the helper's.
+    In a left join, `stand_in` is this party's share of the helper's item for a missing partner.
     """
 
-    def __init__(
-        self,
-        tally: Tally,
-        runtime: Runtime,
-        own: Words,
-        theirs: Words,
-        matched: Boolean,
-        circuits: Callable[[int], SharingCircuit],
-    ) -> None:
-        owner, helper, plan = tally.owner, tally.helper, tally.owner.plan
-        self._runtime, self._plan, self._owner, self._helper = runtime, plan, owner, helper
-        self._own, self._theirs, self._stand_in = own, theirs, tally.stand_in
-        self._bins = len(matched)
+    def __init__(self, runtime: Runtime, plan: TotalsPlan, stand_in: Words) -> None:
+        self._runtime, self._plan, self._stand_in = runtime, plan, stand_in
+        self.owner, self.helper = ItemLayout(plan, plan.owner), ItemLayout(plan, plan.helper)
+        self._circuit = plan.crossing and cache(partial(plan.crossing, plan))
+
+    def pair(self, own: Words, theirs: Words, matched: Boolean) -> None:
+        """`own` has the owner's items, or at the helper zeros. `theirs` are shares."""
+        runtime, plan, owner, helper = self._runtime, self._plan, self.owner, self.helper
+        self._own, self._theirs, self._bins = own, theirs, len(matched)
         #: The group of each of the owner's slots in each bin.
         self.groups = (owner.read(own, "group") if owner.side.groups else own[:0]).astype(np.uint16)
-        if plan.crossing:
+        if self._circuit:
             inputs = {name: self._helpers(name).swapaxes(0, 1) for name in helper.side.terms}
             if runtime.me == owner.side.role:
                 inputs |= {name: owner.read(own, name) for name in owner.side.terms}
-            self._across = runtime.run(circuits(self._bins), {"matched": matched, **inputs})
+            self._across = runtime.run(self._circuit(self._bins), {"matched": matched, **inputs})
             pairs = runtime.boolean(self._across["pairs"][:, :, None])
         else:
             found = matched.reshape(1, 1, 1, -1)
@@ -122,7 +109,7 @@ class JoinedBins:
 
     def figures(self) -> Arithmetic:
         """As (words, the helper's groups, slots and bins). An owner without groups has one slot."""
-        owner, helper, found = self._owner, self._helper, []
+        owner, helper, found = self.owner, self.helper, []
         first = int(helper.side.weighted)
         if helper.height > first:
             weighed = self._by_owners_rows(self._paired[first:])
@@ -148,21 +135,21 @@ class JoinedBins:
 
     def counts(self) -> Arithmetic:
         """(slots, lines, bins): how many joined rows each of the owner's rows is part of."""
-        if self._helper.side.weighted:
+        if self.helper.side.weighted:
             counts = self._paired[0]
         else:
             counts = self._present.to_arithmetic(1 if self._plan.has_persons else 64).sum(axis=1)
-        return counts.map(lambda x: np.broadcast_to(x, (self._owner.slots, *x.shape[1:])))
+        return counts.map(lambda x: np.broadcast_to(x, (self.owner.slots, *x.shape[1:])))
 
     def _private(self, values: NDArray[Any], kind: Any = None) -> Private:
-        return self._runtime.private(values, self._owner.side.role, kind)
+        return self._runtime.private(values, self.owner.side.role, kind)
 
     def _helpers(self, key: int | str | None = None) -> Words:
         """As `ItemLayout.read`. In a left join one more slot has the stand-in."""
-        found = self._helper.read(self._theirs, key)
+        found = self.helper.read(self._theirs, key)
         if self._plan.kind != "left":
             return found
-        alone = self._helper.read(self._stand_in[:, None], key)[..., :1, :, :]
+        alone = self.helper.read(self._stand_in[:, None], key)[..., :1, :, :]
         return np.concatenate([found, alone.repeat(self._bins, axis=-1)], axis=-3)
 
     def _their_flag(self, key: int | str) -> Boolean:
@@ -170,21 +157,21 @@ class JoinedBins:
 
     def _own_flag(self, key: int | str) -> Private | None:
         """None where it says no more than the pairs do."""
-        if key not in self._owner.flags or (key == "kept" and self._plan.crossing):
+        if key not in self.owner.flags or (key == "kept" and self._plan.crossing):
             return None
-        return self._private(self._owner.read(self._own, key))
+        return self._private(self.owner.read(self._own, key))
 
     def _by_owners_rows(self, values: Arithmetic) -> Arithmetic:
-        owner = self._owner
+        owner = self.owner
         if owner.side.weighted:
             return self._private(owner.read(self._own)[0], UInt(owner.count_bits)) * values
         flag = self._own_flag("kept")
         return values if flag is None else flag * values
 
     def _by_helpers_rows(self, at: int) -> Arithmetic:
-        owner, figure = self._owner, self._plan.figures[at]
+        owner, figure = self.owner, self._plan.figures[at]
         words = owner.read(self._own)[owner.words[at]]
-        if not self._helper.side.weighted:
+        if not self.helper.side.weighted:
             return self._present.select(self._private(words[:, :, None], UInt(64)), 64).sum(axis=2)
         if not self._plan.release:
             kind = UInt(owner.count_bits) if figure.form == COUNT else Int(LIMB_BITS + 1)
@@ -197,10 +184,10 @@ class JoinedBins:
 
     def _identifiers(self, at: int) -> Arithmetic:
         """1 in one slot for each group in which the identifier has a row that counts."""
-        rows, owner = self._present, self._owner
+        rows, owner = self._present, self.owner
         if self._plan.figures[at].source is None:
             rows &= self._runtime.boolean(self._across[f"figure {at}"][..., None, :])
-        elif at in self._helper.flags:
+        elif at in self.helper.flags:
             rows = self._pairs & self._their_flag(at)
         slots = rows.map(lambda x: x.swapaxes(0, 1)).any()
         if flag := self._own_flag(at if at in owner.flags else "kept"):
@@ -213,10 +200,10 @@ class JoinedBins:
 
     def _merged(self, values: Arithmetic) -> Arithmetic:
         """Where each row has a slot, the last slot of each group takes in its others."""
-        if not (self._owner.side.groups and self._owner.side.apart):
+        if not (self.owner.side.groups and self.owner.side.apart):
             return values
         slots = [values[:, 0]]
-        for at in range(1, self._owner.slots):
+        for at in range(1, self.owner.slots):
             carried = self._private(self.groups[at] == self.groups[at - 1]) * slots[-1]
             slots[-1:] = slots[-1] - carried, values[:, at] + carried
         return mpc.stack(slots, axis=1)

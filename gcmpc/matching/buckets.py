@@ -1,8 +1,8 @@
 """A party's identifiers, hashed into buckets of one public size, and the work on each bucket."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import permutations
 from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
@@ -16,7 +16,9 @@ from gcmpc.kernel.randomness import SEED_BYTES
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.matching import sizes
 from gcmpc.matching.blocks import sort_order
+from gcmpc.matching.sizes import Bucketing
 from gcmpc.mpc import Runtime
+from gcmpc.mpc.histogram import Report
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import Progress
 from gcmpc.session import Session
@@ -47,25 +49,11 @@ class Offer(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Bucketing:
-    """What is public, from one party's side."""
-
-    buckets: int
-    capacity: int
-    #: The largest of the peers'.
-    peer_capacity: int
-    #: Whether this party has fewer rows, or as many and role a. That one takes the heavier part.
-    is_smaller: bool
-    #: Every party's capacity, by role.
-    capacities: Mapping[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Items:
     """Some buckets, as (buckets, capacity, words). Going through them reports the progress."""
 
     buckets: NDArray[np.uint64]
-    report: Callable[[float], None]
+    report: Report
 
     def __iter__(self) -> Iterator[NDArray[np.uint64]]:
         for count, items in enumerate(self.buckets, 1):
@@ -75,8 +63,6 @@ class Items:
 
 #: One party's side of a protocol: a result for each bucket in turn.
 Steps: TypeAlias = Callable[[Runtime, Bucketing, Items], Iterator[Result]]
-#: What a whole job takes on a link, from the fewest rows of any party and the most.
-Cost: TypeAlias = Callable[[int, int, LinkSpeed], Estimate]
 
 
 class Buckets:
@@ -94,7 +80,7 @@ class Buckets:
         session: Session,
         identifiers: Sequence[str],
         limit: int | None,
-        cost: Cost,
+        cost: Callable[[Bucketing, LinkSpeed], Estimate],
         site: Workplace | None,
         spread: Spread = map,
         progress: Progress | None = None,
@@ -104,11 +90,8 @@ class Buckets:
         rows: int | None = None,
     ) -> None:
         if len(identifiers) > MAX_ROWS:
-            raise InputError(
-                f"there are {len(identifiers):,} identifiers, and the limit is {MAX_ROWS:,}",
-                "Match a part of them at a time.",
-                kind=Failure.LIMIT,
-            )
+            problem = f"there are {len(identifiers):,} identifiers, and the limit is {MAX_ROWS:,}"
+            raise InputError(problem, "Match a part of them at a time.", kind=Failure.LIMIT)
         self._session, self._progress = session, progress or session.progress
         accepts = MAX_ROWS if limit is None or session.is_local else limit
         own = Offer(rows or len(identifiers), session.random.seed(), site is not None, accepts)
@@ -116,16 +99,10 @@ class Buckets:
         _check_sizes(session, offers, dummies)
         for role, account in session.accounts.items() if limit is not None else ():
             account.charge(matched=max(offers[role].rows - dummies, 0))
-        #: Every party's rows by role, and those of the largest peer.
-        self.sizes = {role: offer.rows for role, offer in offers.items()}
-        self.peer_rows = max(self.sizes[role] for role in session.peers)
-        announce(session, partial(cost, min(self.sizes.values()), max(self.sizes.values())))
-        count = sizes.bucket_count(max(self.sizes.values()))
-        is_smaller = min(self.sizes, key=self.sizes.__getitem__) == session.role
-        each = {role: sizes.capacity(size, count) for role, size in self.sizes.items()}
-        largest = sizes.capacity(self.peer_rows, count)
-        self.plan = Bucketing(count, each[session.role], largest, is_smaller, each)
-        self._site = site if all(o.has_site for o in offers.values()) and count > 1 else None
+        self.sizes = Bucketing({role: offer.rows for role, offer in offers.items()})
+        announce(session, partial(cost, self.sizes))
+        is_spread = all(offer.has_site for offer in offers.values()) and self.sizes.buckets > 1
+        self._site = site if is_spread else None
         salt = b"".join(sorted(offer.salt for offer in offers.values()))
         #: `rows` is (buckets, capacity): each item's row, or -1 for padding. The items of the
         #: identifiers come in the order of their hashes.
@@ -141,11 +118,11 @@ class Buckets:
         def report(done: float) -> None:
             self._progress(TASK, 1 - (1 - _HASHING_SHARE) * (1 - done))
 
-        session, rows = self._session, max(self.sizes.values())
+        session, rows = self._session, self.sizes.rows[self.sizes.larger]
         runner: Runner = InProcess(session.runtime, self._items)
         if self._site:  # its shards are runs of rows, so bucket i counts as row i * BUCKET_ROWS
             runner = self._site.runner(session, rows, load)
-        batches = runner.run(partial(_work, steps, self.plan), report)
+        batches = runner.run(partial(_work, steps, self.sizes), report)
         return [result for batch in batches for result in batch]
 
     def by_row(self, results: Sequence[Any]) -> NDArray[Any]:
@@ -155,9 +132,10 @@ class Buckets:
         places[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
         return lines.take(places, axis=0)
 
-    def bins(self, bins: Sequence[Any], count: int) -> NDArray[np.intp]:
-        """Each identifier's cuckoo bin, among the `count` bins of all buckets."""
-        return self.by_row([own + at * (count // len(bins)) for at, own in enumerate(bins)])
+    def bins(self, bins: Sequence[Any]) -> NDArray[np.intp]:
+        """Each identifier's cuckoo bin, among those of all buckets."""
+        each = self.sizes.bins(self._session.role)
+        return self.by_row([own + at * each for at, own in enumerate(bins)])
 
     def _hash(self, identifiers: Sequence[str], salt: bytes, spread: Spread) -> Blocks:
         starts = range(0, len(identifiers), CHUNK_ROWS)
@@ -169,24 +147,23 @@ class Buckets:
             self._progress(TASK, _HASHING_SHARE * start / len(identifiers))
         return hashes
 
-    def _fill(
-        self, hashes: Blocks, values: NDArray[np.uint64] | None
-    ) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
-        plan, order = self.plan, sort_order(hashes).astype(np.int32)
-        edges = [-(-bucket * 2**64 // plan.buckets) for bucket in range(1, plan.buckets)]
+    def _fill(self, hashes: Blocks, values: Blocks | None) -> tuple[Blocks, NDArray[np.int32]]:
+        buckets, capacity = self.sizes.buckets, self.sizes.capacities[self._session.role]
+        order = sort_order(hashes).astype(np.int32)
+        edges = [-(-bucket * 2**64 // buckets) for bucket in range(1, buckets)]
         cuts = np.searchsorted(hashes[:, 0][order], np.array(edges, np.uint64))
         values = hashes[:, :0] if values is None else values
-        items = np.zeros((plan.buckets, plan.capacity, 2 + values.shape[1]), np.uint64)
-        places = np.full((plan.buckets, plan.capacity), -1, np.int32)
+        items = np.zeros((buckets, capacity, 2 + values.shape[1]), np.uint64)
+        places = np.full((buckets, capacity), -1, np.int32)
         for bucket, own_places, rows in zip(items, places, np.split(order, cuts), strict=True):
             own = hashes.take(rows, axis=0)
             if ((own[1:, 0] == own[:-1, 0]) & (own[1:, 1] == own[:-1, 1])).any():
                 hint = "Keep one row for each."
                 raise InputError("an identifier repeats", hint, kind=Failure.IDENTIFIERS)
-            if (count := len(rows)) > plan.capacity:
+            if (count := len(rows)) > capacity:
                 raise sizes.bad_luck()
             own_places[:count], bucket[:count, :2], bucket[:count, 2:] = rows, own, values[rows]
-            bucket[count:, :2] = self._session.random.array((plan.capacity - count, 2))
+            bucket[count:, :2] = self._session.random.array((capacity - count, 2))
         return items, places
 
 
@@ -219,8 +196,6 @@ def digests(salt: bytes, identifiers: Sequence[str]) -> Blocks:
     return np.frombuffer(b"".join(whole), np.uint64).reshape(-1, 4)[:, :2].copy()
 
 
-def _work(
-    steps: Steps[Any], plan: Bucketing, batch: Batch, report: Callable[[float], None]
-) -> list[Any]:
+def _work(steps: Steps[Any], plan: Bucketing, batch: Batch, report: Report) -> list[Any]:
     buckets = Items(batch.values, report)
     return list(steps(batch.runtime, plan, buckets)) if len(batch.values) else []

@@ -17,9 +17,8 @@ from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.kernel.reference.cells import NONE, WAYS, main_cells
 from gcmpc.matching import okvs
 from gcmpc.matching.blocks import hashed
-from gcmpc.matching.buckets import Bucketing
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
-from gcmpc.matching.sizes import bad_luck, cuckoo_third, tag_bits
+from gcmpc.matching.sizes import Bucketing, bad_luck, tag_bits
 from gcmpc.mpc import Boolean, Runtime
 from gcmpc.mpc.link import Link, slices
 
@@ -49,8 +48,7 @@ def membership(
     The shares of the first `additive` words add up, and the others combine by XOR.
     """
     link, words, bins = runtime.link, values.shape[1], np.zeros(0, np.intp)
-    capacity = sizes.capacity if isinstance(oprf, OprfReceiver) else sizes.peer_capacity
-    third = cuckoo_third(capacity, sizes.buckets)
+    third = sizes.bins(link.me if isinstance(oprf, OprfReceiver) else link.peer) // WAYS
     bits = tag_bits(sizes.buckets * WAYS * third)
     # An entry has the values and then the target. The sender's are its shares and its targets, and
     # the receiver's stay random in an empty bin, which so matches nothing.
@@ -61,7 +59,7 @@ def membership(
         bins = _cuckoo_bins(hashes, third)
         keys = _with_way(items, bins // third)
         pads = _pads(link, oprf.evaluate(keys), len(entries))
-        entries[:, bins] = okvs.receive(link, keys, WAYS * sizes.peer_capacity, size) ^ pads
+        entries[:, bins] = okvs.receive(link, keys, WAYS * sizes.capacities[link.peer], size) ^ pads
     else:
         places = main_cells(hashes, third).ravel()
         keys = _with_way(np.tile(items, (WAYS, 1)), places // third)

@@ -1,30 +1,41 @@
 """Matching rows by identifier, where each party learns which of its own are common.
 
 Of two parties, the smaller receives the tags of its items from an oblivious PRF. The other sends
-the tags of its own, sorted, and is told which of them were found. `several` is for more parties.
+the tags of its own, sorted, and is told which of them were found.
+
+More parties follow Kolesnikov, Matania, Pinkas, Rosulek and Trieu (2017). For each of its items,
+every party but a makes a share of zero from oblivious PRFs with the others, and lets a read it only
+at a's own items. The shares add up to zero just where all have the item.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.disclosure.limits import peer_row_limit
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.kernel.reference.aes import Blocks
-from gcmpc.matching import costs, several
+from gcmpc.matching import costs, okvs
 from gcmpc.matching.blocks import find, sort_order
-from gcmpc.matching.buckets import Bucketing, Buckets, Items, Workplace
-from gcmpc.matching.oprf import OprfReceiver, OprfSender
-from gcmpc.matching.sizes import tag_bits
+from gcmpc.matching.buckets import Buckets, Items, Workplace
+from gcmpc.matching.oprf import OprfReceiver, OprfSender, both_ways
+from gcmpc.matching.sizes import Bucketing, tag_bits
 from gcmpc.mpc import Runtime
+from gcmpc.mpc.ring import Bits
 from gcmpc.progress import Progress
 from gcmpc.session import Session
 from gcmpc.session.batches import Spread
 
 #: The buckets that the receiver is ahead. Each takes about 1 MB, so a channel can hold them.
 AHEAD = 4
+
+
+class Common(msgspec.Struct):
+    count: int
 
 
 def match_rows(
@@ -62,14 +73,14 @@ def common_rows(
     """As `match_rows`, though there may be none, and each peer's number of rows by role."""
     with session.meter.phase("matching"):
         buckets = Buckets(session, identifiers, limit, costs.of_revealed, site, spread, progress)
-        steps = _receive if buckets.plan.is_smaller else _send
+        steps = _receive if session.role == buckets.sizes.smaller else _send
         if len(session.peers) > 1:
-            steps = several.lead if session.role == "a" else several.follow
+            steps = _lead if session.role == "a" else _follow
         found = buckets.run(steps)
     rows = buckets.rows[np.stack(found)].astype(np.intp)
     if (rows < 0).any():
         raise ProtocolError("the peer claims to have an identifier that does not exist")
-    return rows, {role: buckets.sizes[role] for role in session.peers}
+    return rows, {role: buckets.sizes.rows[role] for role in session.peers}
 
 
 def no_common_rows(own_rows: int, peer_rows: int, *more: int) -> PeerError:
@@ -83,12 +94,12 @@ def no_common_rows(own_rows: int, peer_rows: int, *more: int) -> PeerError:
     )
 
 
-def _receive(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDArray[np.bool_]]:
+def _receive(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[Bits]:
     channel, oprf, size = runtime.link.channel, OprfReceiver(runtime.link), _tag_bytes(plan)
     waiting, answers = deque[Blocks](), []
 
-    def settle() -> NDArray[np.bool_]:
-        theirs = np.zeros((plan.peer_capacity, 2), np.uint64)
+    def settle() -> Bits:
+        theirs = np.zeros((plan.capacities[plan.larger], 2), np.uint64)
         theirs.view(np.uint8)[:, :size] = channel.receive_array((len(theirs), size), np.uint8)
         places = find(waiting.popleft(), theirs)
         was_found = np.zeros(len(theirs), bool)
@@ -105,25 +116,69 @@ def _receive(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDAr
     channel.send_array(np.stack(answers))
 
 
-def _send(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[NDArray[np.bool_]]:
+def _send(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[Bits]:
     """Its results are filled in at the end, when the receiver's answer comes."""
     channel, size, sent = runtime.link.channel, _tag_bytes(plan), []
-    oprf = OprfSender(runtime.link, plan.peer_capacity)
+    oprf = OprfSender(runtime.link, plan.capacities[plan.smaller])
     for index, items in enumerate(buckets):
         tags = _cut(oprf.evaluate(items), size)
         order = sort_order(tags)
         channel.send_array(tags.take(order, axis=0).view(np.uint8)[:, :size], ahead=index > 0)
-        sent.append((order.astype(np.int32), np.zeros(plan.capacity, bool)))
+        sent.append((order.astype(np.int32), np.zeros(len(items), bool)))
         yield sent[-1][1]
-    answers = channel.receive_array((len(sent), -(-plan.capacity // 8)), np.uint8)
+    answers = channel.receive_array((len(sent), -(-len(items) // 8)), np.uint8)
     for (places, found), answer in zip(sent, answers, strict=True):
-        found[places] = np.unpackbits(answer, count=plan.capacity)
+        found[places] = np.unpackbits(answer, count=len(found))
 
 
 def _tag_bytes(plan: Bucketing) -> int:
-    return max(-(-tag_bits(plan.buckets * plan.capacity * plan.peer_capacity) // 8), 8)
+    return max(-(-tag_bits(plan.buckets * math.prod(plan.capacities.values())) // 8), 8)
 
 
 def _cut(tags: Blocks, size: int) -> Blocks:
     tags[:, 1] &= np.uint64((1 << 8 * (size - 8)) - 1)
     return tags
+
+
+def _lead(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[Bits]:
+    """Party a's side, among more than two."""
+    links, size, common = runtime.links, _share_bytes(plan), []
+    receivers = [OprfReceiver(link) for link in links]
+    for items in buckets:
+        total = np.bitwise_xor.reduce([oprf.evaluate(items) for oprf in receivers])
+        for link in links:
+            total ^= okvs.receive(link, items, plan.capacities[link.peer], size)[0]
+        found = ~total.view(np.uint8)[:, :size].any(axis=1)
+        common.append(items[found])
+        yield found
+    every = np.concatenate(common)
+    for link in links:
+        link.channel.send(Common(len(every)))
+        link.channel.send_array(every[sort_order(every)])
+
+
+def _follow(runtime: Runtime, plan: Bucketing, buckets: Items) -> Iterator[Bits]:
+    """Any other party's side. Its results come at the end, with a's list of the common items."""
+    leader, *links = runtime.links
+    to_leader = OprfSender(leader, plan.capacities[leader.peer])
+    oprfs = [both_ways(link, plan.capacities[link.peer], link.is_first) for link in links]
+    for items in buckets:
+        share = np.zeros_like(items)
+        for receiver, _ in oprfs:
+            share ^= receiver.evaluate(items)
+        for _, sender in oprfs:
+            share ^= sender.evaluate(items)
+        share ^= to_leader.evaluate(items)
+        okvs.send(leader, items, share[None], _share_bytes(plan))
+    count, own = leader.channel.receive(Common).count, buckets.buckets.reshape(-1, 2)
+    if not 0 <= count <= len(own):
+        raise ProtocolError(f"{leader.peer} claims more common identifiers than there are")
+    common = leader.channel.receive_array((count, 2), np.uint64)
+    found = find(own, common) >= 0 if count else np.zeros(len(own), bool)
+    if found.sum() != count:
+        raise ProtocolError(f"{leader.peer} claims an identifier that this party does not have")
+    yield from found.reshape(plan.buckets, -1)
+
+
+def _share_bytes(plan: Bucketing) -> int:
+    return -(-tag_bits(plan.buckets * plan.capacities["a"]) // 8)

@@ -4,16 +4,33 @@ Each keeps one kind of failure rare enough for a whole job to stay under 2^-40.
 `docs/internals/matching.md` has the bounds, and `tests/matching/test_sizes.py` works them out.
 """
 
+from collections.abc import Mapping
 from math import isqrt
 
 import gmpy2
 
 from gcmpc.errors import Failure, InputError
+from gcmpc.kernel.reference.cells import WAYS
+from gcmpc.roles import Role
 
 #: The larger table has at most this many identifiers in a bucket, on average.
 BUCKET_ROWS = 1 << 15
 #: The chance of a false match is at most 2 to the minus this.
 FALSE_MATCH_BITS = 42
+
+
+class Bucketing:
+    """What is public about the buckets. All is by role."""
+
+    def __init__(self, rows: Mapping[Role, int]) -> None:
+        self.rows, self.buckets = rows, bucket_count(max(rows.values()))
+        self.capacities = {role: capacity(count, self.buckets) for role, count in rows.items()}
+        #: Of two with as many rows, a is the smaller. That one takes the heavier part.
+        self.smaller, *_, self.larger = sorted(rows, key=rows.__getitem__)
+
+    def bins(self, role: Role) -> int:
+        """Of a bucket's cuckoo table."""
+        return WAYS * cuckoo_third(self.capacities[role], self.buckets)
 
 
 def bucket_count(rows: int) -> int:

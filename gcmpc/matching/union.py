@@ -11,22 +11,21 @@ One deviation: the equality tests come before the shuffle, which so moves single
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.disclosure import noise
-from gcmpc.disclosure.limits import DEFAULT_EPSILON, checked_epsilon, delta_for, peer_row_limit
+from gcmpc.disclosure.limits import DEFAULT_EPSILON, checked_epsilon, peer_row_limit
+from gcmpc.disclosure.noise import Release, rarely_reached
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.matching import costs
 from gcmpc.matching.blocks import find, sort_order
-from gcmpc.matching.buckets import Bucketing, Buckets, Items, Workplace
+from gcmpc.matching.buckets import Buckets, Items, Workplace
 from gcmpc.matching.membership import membership
 from gcmpc.matching.oprf import both_ways
 from gcmpc.matching.revealed import no_common_rows
+from gcmpc.matching.sizes import Bucketing
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.link import slices
 from gcmpc.mpc.products import JOB_PADS
@@ -79,46 +78,47 @@ def align_rows(
     on the aligned rows has to treat absent rows like present ones in all that the peer can see:
     fill them with any value, as `column[alignment.rows]` does, and multiply by both bits in secret.
     """
-    limit, spent = peer_row_limit(len(identifiers), max_peer_rows), checked_epsilon(epsilon)
+    limit = peer_row_limit(len(identifiers), max_peer_rows)
+    release = Release(checked_epsilon(epsilon), sensitivities=(1,), parts=1, draws=2, exposures=1)
     session.require_two("⟦hide_matches⟧")
-    dummies = [] if exact else _dummies(session, spent)
+    dummies = [] if exact else _dummies(session, release)
     with session.meter.phase("matching"):
         every = [*identifiers, *dummies] if dummies else identifiers
         buckets = Buckets(
             session, every, limit, costs.of_union, site, spread, progress, dummies=len(dummies)
         )
         if dummies:
-            session.account.charge(spent, delta_for(spent))
+            session.account.charge(release.epsilon, release.delta)
         pseudonyms, shares, bins = zip(*buckets.run(_in_buckets), strict=True)
         own, matched = buckets.by_row(pseudonyms), np.concatenate(shares)
-        if buckets.plan.is_smaller:
-            union = _send_missing(session, buckets, own, matched, buckets.bins(bins, len(matched)))
+        theirs = buckets.sizes.rows[other(session.role)]
+        if session.role == buckets.sizes.smaller:
+            union = _send_missing(session, theirs, own, matched, buckets.bins(bins))
         else:
-            union = _receive_missing(session, buckets.peer_rows, own, matched)
+            union = _receive_missing(session, theirs, own, matched)
     places, rows = find(own, union), np.full(len(union), -1, np.intp)
     if (places < 0).any():
         raise ProtocolError("the peer left rows out of the union")
     rows[places[: len(identifiers)]] = np.arange(len(identifiers))
-    common, peer_rows = len(own) + buckets.peer_rows - len(union), buckets.peer_rows - len(dummies)
+    common, peer_rows = len(own) + theirs - len(union), theirs - len(dummies)
     if dummies:  # half of a party's dummies match, on average
         estimate = max(min(common - len(dummies) // 2, len(identifiers), peer_rows), 0)
-        return Alignment(rows, estimate, peer_rows, noise.margin(1 / Fraction(spent), draws=2))
+        return Alignment(rows, estimate, peer_rows, release.margin(0))
     if not common:
         raise no_common_rows(len(identifiers), peer_rows)
     return Alignment(rows, common, peer_rows)
 
 
-def _dummies(session: Session, epsilon: Decimal) -> list[str]:
+def _dummies(session: Session, release: Release) -> list[str]:
     """Identifiers that put noise on the number of matches. No table's start with a line break.
 
     There are two public pools. Each party adds one of them whole, and from the other a secret
     number, which is a discrete Laplace draw, shifted and cut off. So the count has one draw that
     its receiver does not know. Identifiers that match nothing hide the secret number.
     """
-    session.account.check(epsilon)
-    own, scale = session.role, 1 / Fraction(epsilon)
-    shift = noise.rarely_reached(scale, 1, delta_for(epsilon) / 2)  # a cut draw gives a count away
-    drawn = shift + int(noise.laplace(session.random, scale, 1)[0])
+    session.account.check(release.epsilon)
+    shift = rarely_reached(release.scale(0), 1, release.delta / 2)  # a cut draw gives a count away
+    own, drawn = session.role, shift + release.draw(session.random, 1).item()
     second = (f"pool {other(own)}" if at < drawn else f"spare {own}" for at in range(2 * shift))
     return [f"\n{name} {at}" for at, each in enumerate(second) for name in (f"pool {own}", each)]
 
@@ -127,16 +127,17 @@ def _in_buckets(
     runtime: Runtime, plan: Bucketing, buckets: Items
 ) -> Iterator[tuple[Blocks, Bits, NDArray[np.intp]]]:
     """The pseudonyms, the shares of which bins match, and at the smaller party each item's bin."""
-    receiver, sender = both_ways(runtime.link, plan.peer_capacity, plan.is_smaller)
+    link, is_smaller = runtime.link, runtime.me == plan.smaller
+    receiver, sender = both_ways(link, plan.capacities[link.peer], is_smaller)
     for items in buckets:
         pseudonyms = receiver.evaluate(items) ^ sender.evaluate(items)
-        oprf = receiver if plan.is_smaller else sender
+        oprf = receiver if is_smaller else sender
         matched, _, bins = membership(runtime, plan, oprf, items, items[:, :0])
         yield pseudonyms, matched.share, bins
 
 
 def _send_missing(
-    session: Session, buckets: Buckets, own: Blocks, matched: Bits, bins: NDArray[np.intp]
+    session: Session, peer_rows: int, own: Blocks, matched: Bits, bins: NDArray[np.intp]
 ) -> Blocks:
     runtime, channel, link = session.runtime, session.channel, session.runtime.link
     # One shuffle over all buckets: the peer knows the bucket of each of its own identifiers.
@@ -152,7 +153,7 @@ def _send_missing(
     missing = int(channel.receive_array((1,), np.uint64)[0])
     if missing > len(own):
         raise ProtocolError("the peer lacks more rows than there are")
-    return channel.receive_array((buckets.peer_rows + missing, 2), np.uint64)
+    return channel.receive_array((peer_rows + missing, 2), np.uint64)
 
 
 def _receive_missing(session: Session, peer_rows: int, own: Blocks, matched: Bits) -> Blocks:

@@ -1,3 +1,4 @@
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -33,4 +34,5 @@ def test_tails_and_margins_are_those_of_a_convolution(scale):
         for least in (1, 2, 9, 30):
             assert noise.tail(scale, draws, least) == pytest.approx(beyond[least], 1e-6)
         assert noise.rarely_reached(scale, draws, 1e-6) == np.argmax(beyond <= 1e-6)
-        assert noise.margin(scale, draws) == np.argmax(2 * beyond[1:] <= 0.05)
+        release = noise.Release(Decimal(scale.denominator), (scale.numerator,), 1, draws, 0)
+        assert release.margin(0) == np.argmax(2 * beyond[1:] <= 0.05)

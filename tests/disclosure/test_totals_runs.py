@@ -6,7 +6,7 @@ from scipy import stats
 
 import gcmpc
 from gcmpc.disclosure.ledger import Ledger
-from gcmpc.disclosure.release import Release
+from gcmpc.disclosure.noise import Release
 from gcmpc.errors import InputError, PeerError
 from gcmpc.matching import align_rows, buckets
 from gcmpc.mpc import Runtime

@@ -22,7 +22,7 @@ from msgspec import msgpack
 import gcmpc
 from gcmpc.cli.app import app
 from gcmpc.kernel import randomness
-from gcmpc.matching.several import Common
+from gcmpc.matching.revealed import Common
 from gcmpc.mpc import link
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.net import meeting

@@ -10,11 +10,19 @@ from gcmpc.table import as_table, read_table
 
 
 def read_back(table):
-    words = as_words(table, "x").view(np.int64).tolist()
-    form = {1: NARROW, 6: WIDE}[len(words[0])]
-    return form, [
-        as_decimal(form.unit * sum(w << WORD_BITS * i for i, w in enumerate(row))) for row in words
-    ]
+    """The shortest form that takes the amounts, which must then be the same in both."""
+
+    def amounts(form):
+        words = as_words(table, "x", form).view(np.int64).tolist()
+        totals = (sum(w << WORD_BITS * i for i, w in enumerate(row)) for row in words)
+        return [as_decimal(form.unit * total) for total in totals]
+
+    try:
+        narrow = amounts(NARROW)
+    except InputError:
+        return WIDE, amounts(WIDE)
+    assert narrow == amounts(WIDE)
+    return NARROW, narrow
 
 
 @pytest.mark.parametrize(
@@ -61,4 +69,4 @@ def test_a_stored_number_counts_as_its_shortest_decimal(values):
 )
 def test_what_cannot_be_summed_exactly_is_refused_with_its_row(value, problem):
     with pytest.raises(InputError, match=f"{problem}.* on row 1"):
-        as_words(as_table({"x": ["1", value]}), "x")
+        as_words(as_table({"x": ["1", value]}), "x", WIDE)

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from gcmpc.errors import InputError, PeerError, ProtocolError
-from gcmpc.joining import Group, grouped, join, match, opening
+from gcmpc.joining import Group, grouped, join, match, totals
 from gcmpc.joining.grouped import Join, as_groups
 from gcmpc.joining.settings import TotalsSettings
 from gcmpc.mpc import Runtime
@@ -103,7 +103,7 @@ def test_without_groups_both_may_repeat_and_equal_names_are_marked(a, b, count):
 
 
 def test_a_group_shows_from_the_least_count_on_and_numbers_come_in_order(monkeypatch):
-    monkeypatch.setattr(opening, "_BATCH_WORDS", 3)
+    monkeypatch.setattr(totals, "_BATCH_WORDS", 3)
     table = {"id": range(10), "g": ["10"] * 4 + ["9"] * 3 + [""] * 2 + ["100"]}
     (groups, _), _ = run(party(table, by="g", min_count=3), party(table, min_count=3))
     assert [(g.group, g.count) for g in groups] == [("", None), ("9", 3), ("10", 4), ("100", None)]

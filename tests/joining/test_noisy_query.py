@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 import gcmpc
-from gcmpc.disclosure.release import Release
-from gcmpc.errors import InputError
+from gcmpc.disclosure.ledger import Ledger
+from gcmpc.disclosure.noise import Release
+from gcmpc.errors import InputError, PeerError
 from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows, placed
 from gcmpc.joining.settings import TotalsSettings
@@ -16,6 +17,7 @@ from gcmpc.joining.sql import job, own_rows
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import as_table
 from tests.joining.support import QUESTIONS, SEVEN_DAYS, plain, prepared, secure, tables
+from tests.support import run_sessions
 
 SMALL = {"max_rows_per_id": 3, "max_groups": 16}
 
@@ -59,17 +61,17 @@ SENSITIVE = [
 @pytest.mark.slow
 @pytest.mark.parametrize("sql", SENSITIVE, ids=range(len(SENSITIVE)))
 def test_one_person_moves_all_figures_by_no_more_than_the_sensitivity(sql, monkeypatch):
-    seen, finish = [], job.result_of
+    seen, finish = [], job.OpenedTotals
 
-    def spy(figures, plan, types, totals):
+    def spy(figures, plan, totals):
         seen.append((plan, {tuple(sorted(t.names.items())): t.values for t in totals}))
-        return finish(figures, plan, types, totals)
+        return finish(figures, plan, totals)
 
     def totals(a, b):
         secure([sql], a, b, bound=bounds(sql, (-3, 7)), max_rows_per_id=2, max_groups=16)
         return defaultdict(lambda: [0] * len(seen[-1][0].figures), seen[-1][1])
 
-    monkeypatch.setattr(job, "result_of", spy)
+    monkeypatch.setattr(job, "OpenedTotals", spy)
     monkeypatch.setattr(
         Release, "draw", lambda self, _, n: np.zeros((len(self.sensitivities), n), int)
     )
@@ -116,15 +118,37 @@ def test_a_failure_that_try_lets_through_leaves_out_that_person_alone(failing, c
     table = as_table({"id": range(9), "x": range(9), "day": [date(2026, 1, 1)] * 9})
     sql = f"""SELECT y IS NULL, COUNT(*) FROM (SELECT id, {failing} AS y FROM a GROUP BY id)
         JOIN b USING (id) GROUP BY 1"""
-    own = prepared(table, sql)._rows
+    own = prepared(table, sql)._own.rows
     assert sorted(own.identifiers) == list("01245678")
     assert "fails for 1 of your identifiers" in caplog.text
 
 
-def test_a_query_that_fails_for_everyone_stops(monkeypatch):
+@pytest.mark.parametrize("to", ["both", "a"])
+def test_a_query_that_fails_for_too_many_stops_once_it_is_charged(to, monkeypatch, tmp_path):
     monkeypatch.setattr(own_rows, "_MOST_FAILING", [3])
     sql = "SELECT COUNT(*) FROM a JOIN b USING (id) WHERE dayofweek(to_days(x)) > 0"
-    with pytest.raises(InputError, match="Not implemented"):
+    own, peers = run_sessions(
+        lambda s: gcmpc.query(s, {"id": range(9), "x": range(9)}, sql, epsilon=2, to=to),
+        lambda s: gcmpc.query(s, {"id": range(9)}, sql, epsilon=2, to=to),
+        ledgers=tmp_path,
+        errors=True,
+    )
+    assert (type(own), type(peers)) == (InputError, PeerError)
+    assert "Not implemented" in own.message
+    assert Ledger(tmp_path / "a.ledger").read()["b"].epsilon == 2
+
+
+def test_a_star_may_stand_beside_a_window():
+    first = "SELECT * FROM a QUALIFY row_number() OVER (PARTITION BY id ORDER BY x) = 1"
+    sql = f"SELECT x, COUNT(*) FROM ({first}) a JOIN b USING (id) GROUP BY x"
+    a = {"id": [*range(5)] * 2, "x": [7] * 5 + [3] * 5}
+    (found,), _ = secure([sql], a, {"id": range(5)}, epsilon=1000, max_groups=2)
+    assert found.rows == [[3, 5]]
+
+
+def test_a_sub_query_takes_no_column_of_the_peers_for_its_own():
+    sql = "SELECT COUNT(*) FROM (SELECT id, b.x AS y FROM a) a JOIN b USING (id) WHERE a.y > 0"
+    with pytest.raises(InputError, match="the query fails"):
         prepared({"id": range(9), "x": range(9)}, sql)
 
 
@@ -150,7 +174,7 @@ def choices(sizes, places, trials, epsilon=1, to="b"):
     sides = TableSide("a", len(ids), places, chooses=True), TableSide("b", len(ids))
     plan = TotalsPlan(*sides, (Figure("a", distinct=True),), TotalsSettings(epsilon, to=to))
     for _ in range(trials):
-        noise = plan.release.draw(random, places)[0] * plan.receives("b")
+        noise = plan.release.draw(random, places)[0] * ("b" in plan.receivers)
         names = placed(random, plan, sides[0], rows, noise).names
         yield {int(name): draw for name, draw in zip(names, noise, strict=True) if name}
 

@@ -7,8 +7,8 @@ import pytest
 
 import gcmpc
 from gcmpc.errors import InputError, PeerError, ProtocolError
-from gcmpc.joining.opening import Total
 from gcmpc.joining.sql import job
+from gcmpc.joining.totals import Total
 from gcmpc.table import as_table
 from tests.joining.support import (
     QUESTIONS,

@@ -5,9 +5,9 @@ from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.matching import okvs
 from gcmpc.matching.blocks import find, sort_order
-from gcmpc.matching.buckets import Bucketing
 from gcmpc.matching.membership import membership
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
+from gcmpc.matching.sizes import Bucketing
 from gcmpc.mpc import Runtime
 from tests.kernel.test_extension import noise
 from tests.matching.support import looks_uniform
@@ -92,7 +92,7 @@ def receiving(plan, items, words):
 
 def sending(plan, items, values):
     def party(t):
-        oprf = OprfSender(t.link, plan.peer_capacity)
+        oprf = OprfSender(t.link, plan.capacities["a"])
         return membership(t, plan, oprf, items, values, values.shape[1] - 1)
 
     return party
@@ -101,7 +101,8 @@ def sending(plan, items, values):
 @pytest.mark.parametrize("buckets", [1, 3000])  # with targets of one word, and of two
 def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
     items, values, compared = noise((900, 2)), np.arange(1800, dtype=np.uint64).reshape(-1, 3), {}
-    boolean = Runtime.boolean
+    boolean, plan = Runtime.boolean, Bucketing({"a": 500, "b": 600})
+    plan.buckets = buckets
 
     def spy(runtime, differences):
         compared[runtime.me] = np.array(differences)
@@ -109,8 +110,8 @@ def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
 
     monkeypatch.setattr(Runtime, "boolean", spy)
     own, theirs = run_runtimes(
-        receiving(Bucketing(buckets, 500, 600, True), items[:500], 3),
-        sending(Bucketing(buckets, 600, 500, False), items[300:], values),
+        receiving(plan, items[:500], 3),
+        sending(plan, items[300:], values),
     )
     common = own.bins[300:]
     assert np.flatnonzero((own.matched ^ theirs.matched).share).tolist() == sorted(common)
@@ -126,6 +127,6 @@ def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
 
 
 def test_the_senders_targets_and_masks_are_its_own(repeatable):
-    items, plan = noise((10, 2)), Bucketing(1, 10, 10, True)
+    items, plan = noise((10, 2)), Bucketing({"a": 10, "b": 10})
     first, second = twice(repeatable, receiving(plan, items, 2), sending(plan, items, items))
     assert looks_uniform(first.values ^ second.values)

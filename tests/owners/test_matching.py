@@ -7,9 +7,10 @@ import pytest
 
 import gcmpc
 from gcmpc.disclosure.ledger import Ledger
-from gcmpc.matching import align_rows, match_rows, okvs, several
-from gcmpc.matching.buckets import Bucketing, Items
+from gcmpc.matching import align_rows, match_rows, okvs, revealed
+from gcmpc.matching.buckets import Items
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
+from gcmpc.matching.sizes import Bucketing
 from tests.matching.support import ids, looks_uniform, small_buckets  # noqa: F401
 from tests.support import make_parties, run_cli, run_clis, run_sessions
 
@@ -76,8 +77,8 @@ def test_all_the_others_together_learn_only_the_rows_that_all_have(monkeypatch, 
         return values
 
     def party(session):
-        here.role, plan = session.role, Bucketing(1, 600, 600, False, dict.fromkeys("abc", 600))
-        steps = several.lead if here.role == "a" else several.follow
+        here.role, plan = session.role, Bucketing(dict.fromkeys("abc", 600))
+        steps = revealed._lead if here.role == "a" else revealed._follow
         return list(steps(session.runtime, plan, Items(own[here.role][None], lambda done: None)))
 
     monkeypatch.setattr(OprfReceiver, "evaluate", asking)

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from gcmpc.disclosure.bounds import DIGITS, Bound
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import listed, quoted
 from gcmpc.joining.forms import DECIMAL
 from gcmpc.joining.plan import Figure, Quantile
-from gcmpc.joining.sql.statement import Statement, owner_of
-from gcmpc.joining.sql.syntax import Node, refusal, text
+from gcmpc.joining.sql.statement import Statement, aggregates_in, owner_of
+from gcmpc.joining.sql.syntax import Node, bad_query, refusal, text
 from gcmpc.roles import ROLES
-from gcmpc.table.limits import listed, quoted
 
 #: A noisy quantile comes from so many equal ranges of its bound.
 RANGES = 32
@@ -54,13 +53,10 @@ class Aggregates:
         self.missing: list[tuple[str, Node, bool]] = []
         self._unused = {name.lower(): name for name in bounds or ()}
         self.each = [self._aggregate(place, node) for place, node in enumerate(nodes)]
-        if self._unused:
-            raise InputError(
-                f"⟦bound⟧ names {quoted(next(iter(self._unused.values())))}, which is no sum, "
-                "count of rows, average or quantile of the result",
-                f"Its columns are {listed([*map(quoted, self.statement.names)])}. AS names one.",
-                kind=Failure.QUERY,
-            )
+        for name in self._unused.values():
+            problem = "which is no sum, count of rows, average or quantile of the result"
+            hint = f"Its columns are {listed([*map(quoted, statement.names)])}. AS names one."
+            raise bad_query(f"⟦bound⟧ names {quoted(name)}, {problem}", hint)
 
     def _add(self, figure: Figure, value: Node | None, title: str = "") -> int:
         source = self.statement.outer if value is None else owner_of(value, self.statement.outer)
@@ -86,26 +82,30 @@ class Aggregates:
         is_bare = argument is None or argument.is_star
         if call.expressions or (is_bare and not isinstance(call, exp.Count)):
             raise refusal(node, "must have one value to work on", "Name one, or use COUNT(*).")
-        if isinstance(call, exp.CountIf):
-            argument = _when(argument)
-        elif is_bare:
+        if is_bare:
             argument = None
+        elif isinstance(call, exp.CountIf):
+            argument = _when(argument)
         if test is not None:
             argument = _when(test, then=argument)
         is_count = isinstance(call, exp.Count | exp.CountIf)
         name, bound = self._bound(place, argument, is_count)
         if is_count:
-            figure = Figure(None, per_row=self.bounds is not None)
-            if bound:
-                figure = replace(figure, bound=(0, _most_rows(node, bound)), per_row=False)
-            counted = argument and _known(argument)
-            return Aggregate([self._add(figure, counted, name)], is_count=True)
+            return self._rows(node, argument and _known(argument), name, bound)
         assert argument is not None
         if self.bounds is None:
             return self._exact(call, argument, name)
         if bound is None:
             self.missing.append((name, argument, not isinstance(call, exp.Sum)))
         return self._noisy(call, argument, name, bound or Bound(0, 1))
+
+    def _rows(self, node: Node, counted: Node | None, name: str, bound: Bound | None) -> Aggregate:
+        if bound and not 1 <= bound.high <= 10**DIGITS:
+            hint = f"Give the most rows that one identifier adds, from 1 to {10**DIGITS:,}."
+            raise refusal(node, f"counts rows, and cannot have the bound {bound}", hint)
+        per_row = self.bounds is not None and bound is None
+        figure = Figure(None, bound=(0, int(bound.high) if bound else 1), per_row=per_row)
+        return Aggregate([self._add(figure, counted, name)], is_count=True)
 
     def _identifiers(self, node: Node, argument: Node, test: Node | None) -> Aggregate:
         statement, tests = self.statement, [test] if test else []
@@ -129,13 +129,12 @@ class Aggregates:
     def _bound(self, place: int, argument: Node | None, is_count: bool) -> tuple[str, Bound | None]:
         """By the name of a result in which it alone needs a bound, or else of its column."""
         statement, names = self.statement, list[str]()
-        column = exp.column(f"aggregate {place}", quoted=True)
         for name, result in zip(statement.names, statement.result.expressions, strict=True):
-            used = {c for c in result.find_all(exp.Column) if c.name.startswith("aggregate")}
-            calls = [statement.aggregates[int(c.name.split()[1])] for c in used - {column}]
-            if result == column:
+            used = aggregates_in(result)
+            others = [statement.aggregates[at] for at in used if at != place]
+            if place in used and isinstance(result, exp.Column):
                 names.insert(0, name)
-            elif column in used and not is_count and all(c.find(exp.Count) for c in calls):
+            elif place in used and not is_count and all(call.find(exp.Count) for call in others):
                 names.append(name)
         names.append(text(statement.aggregates[place]).replace('"', ""))
         # A sum's bound is no range of one value, so a result's own bound is not lent to another.
@@ -183,13 +182,6 @@ class Aggregates:
         return Aggregate(places, partial(_quantile, bound, share), blur=(high - low) / RANGES)
 
 
-def _most_rows(count: Node, bound: Bound) -> int:
-    if not 1 <= bound.high <= 10**DIGITS:
-        hint = f"Give the most rows that one identifier adds, from 1 to {10**DIGITS:,}."
-        raise refusal(count, f"counts rows, and cannot have the bound {bound}", hint)
-    return int(bound.high)
-
-
 def _when(*tests: Node, then: Node | None = None) -> Node:
     """1, or another value, where all the tests hold, and NULL elsewhere."""
     return exp.case().when(exp.and_(*tests), then.copy() if then else exp.Literal.number(1))
@@ -215,7 +207,7 @@ def _unless_empty(value: Numbers, count: Numbers) -> Numbers:
 
 
 def _mean(total: Numbers, count: Numbers) -> Numbers:
-    return _unless_empty(total / np.maximum(count, 1), count)
+    return total / _unless_empty(count, count)
 
 
 def _average(bound: Bound, total: Numbers, count: Numbers) -> Numbers:

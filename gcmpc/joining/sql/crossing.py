@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,13 +18,14 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from gcmpc.circuit import Bit, Circuit, Int, Secret, UInt, broadcast_to, concatenate, where
-from gcmpc.errors import InputError
-from gcmpc.joining.forms import AMOUNT_BITS, LIMB_BITS, MILLIONTH, Form, millionths, not_millionths
+from gcmpc.joining import forms
+from gcmpc.joining.forms import AMOUNT_BITS, LIMB_BITS, MILLIONTH, Form, Words
 from gcmpc.joining.plan import Figure, TotalsPlan
-from gcmpc.joining.sql.own_rows import MICROSECONDS_A_DAY, SqlColumn, Type, constant
+from gcmpc.joining.sql.own_rows import MICROSECONDS_A_DAY, OwnPart, SqlColumn, Type, constant
 from gcmpc.joining.sql.statement import FOUND, Statement, owner_of, roles_in
 from gcmpc.joining.sql.syntax import Node, check_size, conjuncts, refusal, text
 from gcmpc.mpc import SharingCircuit
+from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
 from gcmpc.roles import ROLES, Role, other
 
@@ -76,6 +77,9 @@ _HINT = (
     "GREATEST, COALESCE and CASE. Apply all else to one party's columns, and write x / y > 2 as "
     "x > 2 * y."
 )
+_unsupported = partial(
+    refusal, problem="reads both parties' rows, and is not supported there", hint=_HINT
+)
 
 
 @dataclass(frozen=True)
@@ -100,30 +104,23 @@ class SqlValue:
         return (self.number == 0) & ~self.null
 
 
-def _simplified(node: Node) -> Node:
+def _rewritten(node: Node) -> Node:
     """With fewer kinds of parts. Each comparison then has its two sides next to each other."""
-    node = node.unnest()
-    if len(roles_in(node)) < 2 and FOUND not in node.walk():
-        return node.copy()
-    node = node.copy()
     this, parts = node.this, node.args
     if isinstance(node, exp.Between):
-        node = exp.and_(this >= parts["low"], this <= parts["high"])
-    elif isinstance(node, exp.In):
-        node = exp.or_(*map(this.eq, node.expressions))
-    elif isinstance(node, exp.Nullif):
-        node = exp.case().when(this.eq(node.expression), exp.null()).else_(this)
-    elif isinstance(node, exp.DateDiff) and node.text("unit").upper() in ("DAY", "DAYS"):
-        node = exp.cast(this, "DATE") - exp.cast(node.expression, "DATE")
-    elif isinstance(node, exp.If):
-        node = exp.case().when(this, parts["true"]).else_(parts.get("false") or exp.null())
-    if isinstance(node, exp.Case) and node.this:
-        for case in node.args["ifs"]:
-            case.set("this", node.this.eq(case.this))
+        return exp.and_(this >= parts["low"], this <= parts["high"])
+    if isinstance(node, exp.In):
+        return exp.or_(*map(this.eq, node.expressions))
+    if isinstance(node, exp.Nullif):
+        return exp.case().when(this.eq(node.expression), exp.null()).else_(this)
+    if isinstance(node, exp.DateDiff) and node.text("unit").upper() in ("DAY", "DAYS"):
+        return exp.cast(this, "DATE") - exp.cast(node.expression, "DATE")
+    if isinstance(node, exp.If):
+        return exp.case().when(this, parts["true"]).else_(parts.get("false") or exp.null())
+    if isinstance(node, exp.Case) and this:
+        for case in parts["ifs"]:
+            case.set("this", this.eq(case.this))
         node.set("this", None)
-    for part in list(_operands(node)):
-        part.replace(_simplified(part))
-    check_size(node)  # each BETWEEN, IN and NULLIF repeats what stands in it
     return node
 
 
@@ -135,33 +132,36 @@ def _operands(node: Node) -> Iterator[Node]:
             yield part
 
 
-def _terms(node: Node) -> Iterator[Node]:
-    """Of a simplified expression. It refuses what no types of the terms would allow."""
-    if owner_of(node):
-        yield node
-    elif roles_in(node) and node != FOUND:
-        divides = isinstance(node, exp.Div) and roles_in(node.expression)
-        if divides or not isinstance(node, _SUPPORTED):
-            raise _unsupported(node)
-        for part in _operands(node):
-            yield from _terms(part)
-
-
 class Crossing:
     def __init__(self, statement: Statement, figures: Sequence[Figure]) -> None:
-        self._on, self._where = ([*map(_simplified, x)] for x in (statement.on, statement.where))
-        self._values = {at: _simplified(f.value) for at, f in enumerate(figures) if not f.source}
-        if self._values:  # such a value is added up inside the circuit, where no flag can drop it
-            self._where += statement.sources[other(statement.outer)].kept
-        nodes = [*self._on, *self._where, *self._values.values()]
-        self.is_needed = bool(nodes) or statement.kind == "mark"
-        terms = dict.fromkeys(term for node in nodes for term in _terms(node))
-        self.terms = {role: [term for term in terms if owner_of(term) == role] for role in ROLES}
-        self.constants: dict[Node, SqlColumn] = {}
+        self.terms: dict[Role, list[Node]] = {role: [] for role in ROLES}
+        values = {at: figure.value for at, figure in enumerate(figures) if not figure.source}
+        # Such a value is added up inside the circuit, where no flag can drop it.
+        kept = statement.sources[other(statement.outer)].kept if values else []
+        self._on = [self._simplified(node) for node in statement.on]
+        self._where = [self._simplified(node) for node in statement.where + kept]
+        self._values = {at: self._simplified(node) for at, node in values.items()}
+        self.is_needed = bool(self._on or self._where or values) or statement.kind == "mark"
         #: Once it is compiled: the names of each term's words in each encoding that it needs, of
         #: which the first says NULL. And by figure, its value's unit and bits.
         self.words: dict[tuple[Node, Encoding], dict[str, int]] = {}
         self.sizes: dict[int, tuple[Fraction, int]] = {}
+
+    def _simplified(self, node: Node) -> Node:
+        """It notes the terms, and refuses what no types of theirs would allow."""
+        node = node.unnest().copy()
+        if (owner := owner_of(node)) and node not in self.terms[owner]:
+            self.terms[owner].append(node)
+        if owner or not roles_in(node) or node == FOUND:
+            return node
+        node = _rewritten(node)
+        divides = isinstance(node, exp.Div) and roles_in(node.expression)
+        if divides or not isinstance(node, _SUPPORTED):
+            raise _unsupported(node)
+        for part in list(_operands(node)):
+            part.replace(self._simplified(part))
+        check_size(node)  # each BETWEEN, IN and NULLIF repeats what stands in it
+        return node
 
     def compile(self, types: Mapping[Node, Type]) -> None:
         """A trial, which finds the words that each party must bring."""
@@ -189,24 +189,21 @@ class Crossing:
         low, high = (end * figure.form.unit / coarser for end in figure.bound)
         return replace(figure, form=Form(unit=coarser), bound=(math.floor(low), math.ceil(high)))
 
-    def encode(
-        self, role: Role, columns: Mapping[Node, SqlColumn], *, noisy: bool
-    ) -> dict[int | str, NDArray[Any]]:
+    def encode(self, own: OwnPart, *, noisy: bool) -> Iterator[tuple[str, NDArray[Any]]]:
         """This party's words, each for all its rows."""
-        words: dict[int | str, NDArray[Any]] = {}
+        yield f"{own.source.role} used", np.ones(len(own.rows.ids), bool)
         for (node, encoding), names in self.words.items():
-            if owner_of(node) != role:
+            if owner_of(node) != own.source.role:
                 continue
-            numbers, unfit = _encoded(columns[node], encoding, noisy)
+            numbers, unfit = _encoded(own.columns[node], encoding, noisy)
             if count := np.count_nonzero(unfit):
                 if not noisy and encoding == "number":
-                    raise not_millionths(text(node))
+                    raise forms.not_millionths(text(node))
                 if not noisy:
                     hint = "Leave those rows out with WHERE."
                     raise refusal(node, "is not between the years 1 and 9999", hint)
                 notices.warning(f"`{text(node)}` is out of range in {count:,} rows, and so NULL.")
-            words |= zip(names, [columns[node].nulls | unfit, *numbers], strict=True)
-        return words
+            yield from zip(names, [own.columns[node].nulls | unfit, *numbers], strict=True)
 
     def circuit(self, plan: TotalsPlan, bins: int) -> SharingCircuit:
         """Shares of which slots pair up, and of each figure's values, as (slots, slots, bins)."""
@@ -240,9 +237,7 @@ class Crossing:
         return c
 
 
-def _encoded(
-    column: SqlColumn, encoding: Encoding, noisy: bool
-) -> tuple[list[NDArray[np.uint64]], NDArray[np.bool_]]:
+def _encoded(column: SqlColumn, encoding: Encoding, noisy: bool) -> tuple[list[Words], Bits]:
     """The words, and the rows whose values they cannot hold."""
     values, unfit = column.values, np.zeros(len(column.values), bool)
     if encoding == "text":
@@ -250,7 +245,7 @@ def _encoded(
         low, high = np.frombuffer(hashes, np.uint64).reshape(-1, 2).T
         return [low, high & np.uint64(0xFFFF)], unfit
     if encoding == "number":
-        numbers, unfit = millionths(column.numbers())
+        numbers, unfit = forms.millionths(column.numbers())
         unfit = np.abs(values) >= 9e12 if noisy else unfit
     elif encoding == "order":  # a double's bits are in its order, but for the negative ones
         numbers = values.view(np.int64)
@@ -260,8 +255,8 @@ def _encoded(
         days += _DAYS_BEFORE_1970
         unfit = (days < 0) | (days >= 1 << _DAY_BITS)
         moments = days * MICROSECONDS_A_DAY + time
-        forms = {"date": days, "day": 2 * days + (time > 0), "timestamp": moments}
-        numbers = np.where(unfit, 0, forms[encoding])
+        encoded = {"date": days, "day": 2 * days + (time > 0), "timestamp": moments}
+        numbers = np.where(unfit, 0, encoded[encoding])
     else:
         numbers = values.astype(np.int64)
     return [numbers.view(np.uint64)], unfit
@@ -331,7 +326,7 @@ class _Compiler:
                 raise refusal(node, "has too many factors", "Multiply each party's own first.")
             return SqlValue("number", x.number * y.number, x.unit * y.unit, x.nulls + y.nulls)
         if isinstance(node, exp.Div):
-            if divisor := self._fraction(self.crossing.constants[node.expression]):
+            if divisor := self._fraction(constant(node.expression)):
                 number = x.number if divisor > 0 else -x.number
                 return SqlValue("number", number, x.unit / abs(divisor), x.nulls)
         elif isinstance(node, exp.Cast):
@@ -355,8 +350,7 @@ class _Compiler:
         return SqlValue(self.crossing.types[node], number, unit, (null.bit(0),))
 
     def _constant(self, node: Node) -> SqlValue:
-        known, zero = self.crossing.constants, self.c.constant(False)
-        column = known[node] = known.get(node) or constant(node)
+        column, zero = constant(node), self.c.constant(False)
         if column.nulls[0] and column.type == "interval":
             raise refusal(node, "has months, which differ in length", "Add it to one party's date.")
         if column.nulls[0]:
@@ -426,7 +420,3 @@ def _as_type(node: Node, type: Type | None, x: SqlValue, y: SqlValue) -> list[Sq
         raise refusal(node, f"has a {x.type} beside a {y.type}", "Cast one to the other's type.")
     unit = x.unit / (x.unit / y.unit).numerator
     return [SqlValue(type, v.number * int(v.unit / unit), unit, v.nulls) for v in (x, y)]
-
-
-def _unsupported(node: Node) -> InputError:
-    return refusal(node, "reads both parties' rows, and is not supported there", _HINT)

@@ -23,7 +23,7 @@ def explanation(query: Query) -> dict[str, Any]:
     plan = query.plan({query.role: own, other(query.role): alike})
     steps = []
     for role in ROLES:
-        source, side = statement.sources[role], plan.side(role)
+        source, side = statement.sources[role], plan.sides[role]
         where = " AND ".join(map(text, source.filters))
         rows = f"at most {side.rows_per_id} rows" if side.rows_per_id else "all rows"
         how = f"keeps {rows} apart" if side.apart else f"adds up {rows}"

@@ -4,32 +4,26 @@ One person's rows must not change another's, nor make the query fail.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 
 from sqlglot import exp
 
 from gcmpc.errors import InputError
 from gcmpc.joining.sql.syntax import Node, grouping, is_aggregate, lifted, refusal
-from gcmpc.roles import ROLES, Role
 
 MAX_JOINED_TEXTS = 12  # each can double a text's length
-_PLAIN_TYPES = (
-    *exp.DataType.TEXT_TYPES,
-    *exp.DataType.TEMPORAL_TYPES,
-    *exp.DataType.NUMERIC_TYPES - {exp.DataType.Type.BIT},
-    exp.DataType.Type.BOOLEAN,
-    exp.DataType.Type.INTERVAL,
+_PLAIN_TYPES = exp.DataType.TEXT_TYPES | exp.DataType.TEMPORAL_TYPES | exp.DataType.NUMERIC_TYPES
+_mixes = partial(
+    refusal,
+    hint="Noise hides one identifier's rows only if they cannot change another's. Put the "
+    "identifier in each GROUP BY and PARTITION BY, or both give ⟦exact⟧.",
 )
-
-
-def role_of(source: Node) -> Role:
-    roles = {table.name.lower() for table in source.find_all(exp.Table)}
-    if len(roles) != 1:
-        raise refusal(
-            source,
-            "reads both tables" if roles else "reads no table",
-            "Join the two tables in the outermost SELECT. Each sub-query reads one of them.",
-        )
-    return next(role for role in ROLES if role in roles)
+_may_fail = partial(
+    refusal,
+    hint="A query that could fail for one person's rows would tell of that person. Work it out in "
+    "your table beforehand, or both give ⟦exact⟧.",
+)
 
 
 def columns_of(source: Node, names: Sequence[str]) -> set[str]:
@@ -99,15 +93,6 @@ def _keys(select: exp.Select) -> list[Node]:
     return grouping(select, lambda column: column.name.lower() in used)
 
 
-def _mixes(node: Node, problem: str) -> InputError:
-    return refusal(
-        node,
-        problem,
-        "Noise hides one identifier's rows only if they cannot change another's. Put the "
-        "identifier in each GROUP BY and PARTITION BY, or both give ⟦exact⟧.",
-    )
-
-
 def key_column(rows: Node, key: Node) -> str:
     """The table's column that identifies a person, if the source keeps people apart."""
     column = key
@@ -143,10 +128,17 @@ def check_noisy(tree: Node, rows: Node, key: Node) -> None:
         if not date.args["format"].is_string:
             raise _may_fail(date, "can make a text longer")
     for type in tree.find_all(exp.DataType):
-        if not type.is_type(*_PLAIN_TYPES):
+        if type.is_type("BIT") or not type.is_type(*_PLAIN_TYPES, "BOOLEAN", "INTERVAL"):
             raise _may_fail(type.parent or type, "is no cast to a number, a date, a truth or text")
     key_column(rows, key)
-    guarded_source(rows)
+    for select in rows.find_all(exp.Select):
+        windows = [w for w in select.find_all(exp.Window) if w.parent_select is select]
+        if (windows and _keys(select)) or select.args.get("windows"):
+            problem = "stands beside GROUP BY or has a name, and not in a sub-query"
+            raise _may_fail(windows[0], problem)
+        if (distinct := select.args.get("distinct")) and distinct.args.get("on"):
+            problem = "is not supported here: use QUALIFY row_number() OVER (...) = 1"
+            raise _may_fail(distinct, problem)
 
 
 def guarded(node: Node, *, truth: bool = False) -> Node:
@@ -159,62 +151,44 @@ def guarded(node: Node, *, truth: bool = False) -> Node:
 
 
 def guarded_source(source: Node) -> Node:
-    """The same rows for a source that `traced` has passed, with NULL where a row's value fails.
+    """The same rows, with NULL where a row's value fails. It uses `source` up.
 
-    DuckDB's TRY takes no aggregate and no window, so those move into a SELECT of their own.
+    That has passed `check_noisy`, and has each name in one spelling. DuckDB's TRY takes no
+    aggregate and no window, so those move into a SELECT of their own.
     """
     select = source.unnest()
     if not isinstance(select, exp.Select):
-        return source.copy()
-    rows, keys = select.args["from_"].this, _keys(select)
-    inner = guarded_source(rows)
-    inner.set("alias", exp.TableAlias(this=exp.to_identifier(rows.alias_or_name or "t", True)))
-    lower = exp.Select().from_(inner)
+        return source
+    keys, rows = _keys(select), select.args["from_"].pop().this
+    for column in select.find_all(exp.Column):
+        if column.table == rows.alias_or_name:
+            column.set("table", None)
+    lower = exp.Select().from_(guarded_source(rows))
     if where := select.args.get("where"):
         lower = lower.where(guarded(where.this, truth=True))
-    windows = [w for w in select.find_all(exp.Window) if w.parent_select is select]
-    if (keys and windows) or select.args.get("windows"):
-        raise _may_fail(windows[0], "stands beside GROUP BY or has a name, and not in a sub-query")
-    bare_keys = [_bare(key) for key in keys]
-    parts = list(bare_keys)
+    parts = list(keys)
 
     def above(node: Node) -> Node:
         def is_lifted(part: Node) -> bool:
-            return isinstance(part, exp.Window) or is_aggregate(part) or part in bare_keys
+            return isinstance(part, exp.Window) or is_aggregate(part) or part in keys
 
-        return lifted(_bare(node), is_lifted, parts, "part")
+        return lifted(node, is_lifted, parts, "part")
 
     results = [
-        above(n) if n.is_star else exp.alias_(guarded(above(n.unalias())), name, quoted=True)
+        n if n.is_star else exp.alias_(guarded(above(n.unalias())), n.alias_or_name, quoted=True)
         for n in select.expressions
-        if (name := n.alias_or_name) or n.is_star
+        if n.alias_or_name
     ]
     tests = [above(select.args[c].this) for c in ("having", "qualify") if select.args.get(c)]
-    upper = exp.Select(expressions=results)
-    if (distinct := select.args.get("distinct")) and distinct.args.get("on"):
-        raise _may_fail(distinct, "is not supported here: use QUALIFY row_number() OVER (...) = 1")
-    upper.set("distinct", distinct and distinct.copy())
     below = [exp.alias_(_guarded_call(n), f"part {i}", quoted=True) for i, n in enumerate(parts)]
     if keys:
         lower = lower.select(*below).group_by(*(str(i + 1) for i in range(len(keys))))
     else:
         lower = lower.select("*", *below)
-        for star in (node for node in results if isinstance(node, exp.Star) and below):
-            helpers = (exp.column(part.args["alias"]) for part in below)
-            star.set("except_", [*star.args.get("except_", []), *helpers])
-    upper = upper.from_(lower.subquery())
-    return upper.where(*(guarded(test, truth=True) for test in tests)).subquery()
-
-
-def _bare(node: Node) -> Node:
-    """Without the name of the one table, and with names in one letter case."""
-
-    def plain(part: Node) -> Node:
-        if isinstance(part, exp.Column):
-            return part.this if part.is_star else exp.column(part.name.lower(), quoted=True)
-        return part
-
-    return node.transform(plain)
+        for star, part in product((node for node in results if node.is_star), below):
+            (star.this or star).append("except_", exp.column(part.args["alias"]))
+    upper = exp.Select(expressions=results, distinct=select.args.get("distinct"))
+    return upper.from_(lower.subquery()).where(*(guarded(t, truth=True) for t in tests)).subquery()
 
 
 def _guarded_call(node: Node) -> Node:
@@ -230,12 +204,3 @@ def _guarded_call(node: Node) -> Node:
     for part in list(call.iter_expressions()):
         part.replace(_guarded_call(part))
     return call
-
-
-def _may_fail(node: Node, problem: str) -> InputError:
-    return refusal(
-        node,
-        problem,
-        "A query that could fail for one person's rows would tell of that person. Work it out in "
-        "your table beforehand, or both give ⟦exact⟧.",
-    )

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from itertools import chain, pairwise
 from typing import TypeAlias
 
@@ -39,7 +40,9 @@ _FUNCTIONS = """
     quantile_cont quantile_disc mode bool_and bool_or any_value first last arg_min arg_max
     row_number rank dense_rank lag lead first_value last_value
 """
-_OUTER_PARTS = {"expressions", "from_", "joins", "where"}
+#: The error for a query that gcmpc does not run, from a message and a hint.
+bad_query = partial(InputError, kind=Failure.QUERY)
+_too_large = partial(bad_query, hint="Work some of it out in your table beforehand.")
 
 
 def refusal(node: Node, problem: str, hint: str) -> InputError:
@@ -47,8 +50,7 @@ def refusal(node: Node, problem: str, hint: str) -> InputError:
     marks = [part.meta for part in node.walk() if "start" in part.meta]
     at = min(marks, key=lambda mark: mark["start"], default=None)
     place = at and f" (line {at['line']}, column {at['col'] - at['end'] + at['start']})"
-    message = f"in the query, `{printable(text(node), 80)}`{place or ''} {problem}"
-    return InputError(message, hint, kind=Failure.QUERY)
+    return bad_query(f"in the query, `{printable(text(node), 80)}`{place or ''} {problem}", hint)
 
 
 def text(node: Node) -> str:
@@ -61,7 +63,7 @@ def first_line(error: Exception) -> str:
 
 def duckdb_refusal(error: Exception) -> InputError:
     hint = "gcmpc takes DuckDB's SQL, on the tables a and b."
-    return InputError(f"the query fails: {first_line(error)}", hint, kind=Failure.QUERY)
+    return bad_query(f"the query fails: {first_line(error)}", hint)
 
 
 def read_sql(given: str) -> str:
@@ -76,26 +78,26 @@ def read_sql(given: str) -> str:
 def parse(sql: str) -> exp.Select:
     """One SELECT of allowed parts on the tables a and b, with each WITH written out in place."""
     if not isinstance(sql, str):
-        raise InputError("⟦sql⟧ must be text", "Give one SELECT.", kind=Failure.QUERY)
+        raise bad_query("⟦sql⟧ must be text", "Give one SELECT.")
     if len(sql) > MAX_CHARACTERS:
-        raise _too_large(f"has over {MAX_CHARACTERS:,} characters")
+        raise _too_large(f"the query has over {MAX_CHARACTERS:,} characters")
     try:
         tokens = sqlglot.tokenize(sql, read="duckdb")
         opened = 0
         for token in tokens:  # before the parsers, whose time can double with each level
             opened += (token.text in "([{") - (token.text in ")]}") if token.text else 0
             if opened > MAX_DEPTH // 5:
-                raise _too_large(f"has over {MAX_DEPTH // 5} brackets within each other")
+                raise _too_large(f"the query has over {MAX_DEPTH // 5} brackets within each other")
         with database() as connection:  # sqlglot lets some broken SQL pass
             kinds = [statement.type for statement in connection.extract_statements(sql)]
         if kinds != [duckdb.StatementType.SELECT]:
             hint = "A query only reads the tables a and b, and gives totals."
-            raise InputError("the query is not one SELECT", hint, kind=Failure.QUERY)
+            raise bad_query("the query is not one SELECT", hint)
         tree = next(filter(None, sqlglot.parse(sql, read="duckdb")))
     except (duckdb.Error, sqlglot.errors.SqlglotError, UnicodeError) as error:
         raise duckdb_refusal(error) from None
     except RecursionError:
-        raise _too_large(f"is over {MAX_DEPTH} levels deep") from None
+        raise _too_large(f"the query is over {MAX_DEPTH} levels deep") from None
     check_size(tree)
     for node in tree.walk():
         _check_allowed(node)
@@ -139,7 +141,7 @@ def _check_place(node: Node) -> None:
     if isinstance(node, exp.Tuple) and not isinstance(node.parent, exp.Group | exp.Distinct):
         hint = "Compare the columns one by one, with AND, in a JOIN or in EXISTS."
         raise refusal(node, "makes one value of several", hint)
-    renames = isinstance(node, exp.Star) and (node.args.get("replace") or node.args.get("rename"))
+    renames = isinstance(node, exp.Star) and clauses & {"replace", "rename"}
     if renames or (isinstance(node, exp.TableAlias) and node.columns):
         raise refusal(node, "renames columns", "Name each column with AS, in its SELECT.")
     if isinstance(node, exp.With) and node.args.get("recursive"):
@@ -152,14 +154,9 @@ def check_size(tree: Node) -> None:
         count += len(level)
         level = [child for node in level for child in node.iter_expressions()]
     if level:
-        raise _too_large(f"is over {MAX_DEPTH} levels deep")
+        raise _too_large(f"the query is over {MAX_DEPTH} levels deep")
     if count > MAX_NODES:
-        raise _too_large(f"has over {MAX_NODES:,} parts")
-
-
-def _too_large(problem: str) -> InputError:
-    hint = "Work some of it out in your table beforehand."
-    return InputError(f"the query {problem}", hint, kind=Failure.QUERY)
+        raise _too_large(f"the query has over {MAX_NODES:,} parts")
 
 
 def _write_out_withs(tree: exp.Select) -> None:
@@ -175,24 +172,11 @@ def _write_out_withs(tree: exp.Select) -> None:
         clause.pop()
 
 
-def check_plain(select: exp.Select, *more: str) -> None:
-    """Refuse any clause but these and SELECT, FROM and WHERE."""
-    for name, value in select.args.items():
-        if value and name not in {*_OUTER_PARTS, *more}:
-            hint = "Move it into a sub-query that reads one table, or leave it out."
-            node = value[0] if isinstance(value, list) else value
-            raise refusal(node if isinstance(node, Node) else select, "cannot stand here", hint)
-
-
-def conjuncts(node: Node | None) -> Iterator[Node]:
+def conjuncts(node: Node | None) -> list[Node]:
     """The conditions that must all hold, of a condition or a WHERE."""
-    if isinstance(node, exp.Where | exp.Paren):
-        yield from conjuncts(node.this)
-    elif isinstance(node, exp.And):
-        yield from conjuncts(node.this)
-        yield from conjuncts(node.expression)
-    elif node is not None:
-        yield node
+    if isinstance(node, exp.Where | exp.Paren | exp.And):
+        return [each for part in node.iter_expressions() for each in conjuncts(part)]
+    return [] if node is None else [node]
 
 
 def is_aggregate(node: Node) -> bool:
