@@ -8,27 +8,38 @@ A cheater can pass the checks only by guessing bits of Δ, and is caught half th
 """
 
 import hashlib
-from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
+from nacl import bindings as sodium
 from numpy.typing import NDArray
 
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import SEED_BYTES, Randomness
 from gcmpc.net.channel import Channel
-from gcmpc.ot import endemic, seeds
+from gcmpc.ot import base, seeds
 from gcmpc.ot.checks import DIGEST_BYTES, exchange_bytes, require_equal, toss
 from gcmpc.ot.hashing import Nonces
-from gcmpc.ot.softspoken import DEFAULT_K, LABEL_BITS, TILE, corrections_shape, seed_choices
+from gcmpc.ot.softspoken import (
+    DEFAULT_K,
+    TILE,
+    aligned_blocks,
+    corrections_shape,
+    mark,
+    seed_choices,
+    stretch,
+)
 from gcmpc.roles import ROLES, Role, other
 
 Blocks: TypeAlias = NDArray[np.uint64]
+#: The first words of MACs or keys, which are all that a check reads. A forger has one guess.
+Tags: TypeAlias = NDArray[np.uint64]
 
 #: The labels in a digest. As many OTs with random choices hide it, and are then dropped.
 DIGEST_LABELS = 256
 #: The tiles of one kernel call, which has an AES key of its own. Its labels fit the cache.
 CALL_TILES = 64
+_PIECE = 1 << 15  # of words that fit the cache
 
 
 class CheckedOts:
@@ -38,7 +49,7 @@ class CheckedOts:
         self.channel, self.role, self.random = channel, role, random
         self.delta: Blocks = random.array((2,)) | np.array([1, 0], np.uint64)
         choices = seed_choices(self.delta)
-        offered, chosen, transcript = endemic.transfer(channel, role, choices, random)
+        offered, chosen, transcript = base.transfer(channel, role, choices, random)
         #: Public AES keys for the caller's hashes, to which both parties have contributed.
         self.nonces = Nonces(transcript)
         by_chooser = {chooser: self.nonces.branch() for chooser in ROLES}
@@ -47,7 +58,7 @@ class CheckedOts:
         whole = seeds.send(channel, offered, DEFAULT_K, self._choosing)
         punctured = seeds.receive(channel, chosen, holes, self._offering)
         self._whole, self._punctured = self._checked_seeds(whole, punctured, holes)
-        self._buffers: dict[str, NDArray[np.uint8]] = {}
+        self._buffers: dict[str, Blocks] = {}
 
     def authenticate(
         self, bits: NDArray[np.uint8], count: int, peer_count: int, purpose: str
@@ -56,21 +67,21 @@ class CheckedOts:
 
         The next call with the same `purpose` overwrites them.
         """
-        kernel = backend()
-        macs, sent = self._room(purpose, "macs", count)
-        keys, received = self._room(purpose, "keys", peer_count)
-        choices = self.random.array((len(macs) // 8,), np.uint8)
-        choices[: -(-count // 8)] = bits[: -(-count // 8)]
-        for tiles, labels, nonce in _calls(macs, self._choosing):
-            chosen = choices.reshape(-1, TILE // 8)[tiles].reshape(-1)
-            kernel.ot_choose(*nonce, DEFAULT_K, self._whole, chosen, sent[tiles], labels)
-            kernel.ot_mark(labels, chosen)
+        macs, sent = self._room(f"{purpose}: MACs", count)
+        keys, received = self._room(f"{purpose}: keys", peer_count)
+        choices = self.random.array((len(sent), TILE // 8), np.uint8)
+        choices.reshape(-1)[: -(-count // 8)] = bits[: -(-count // 8)]
+        for at in range(0, len(sent), CALL_TILES):
+            tiles, labels = slice(at, at + CALL_TILES), macs[at * TILE :][: CALL_TILES * TILE]
+            nonce, chosen = stretch(self._choosing, labels), choices[tiles].reshape(-1)
+            backend().ot_choose(*nonce, DEFAULT_K, self._whole, chosen, sent[tiles], labels)
+            mark(labels, chosen)
         received = self.channel.exchange_array(sent, received.shape)
-        for tiles, labels, nonce in _calls(keys, self._offering):
-            kernel.ot_extend(
-                *nonce, DEFAULT_K, self._punctured, self.delta, received[tiles], labels
-            )
-            kernel.ot_mark(labels, np.zeros(len(labels) // 8, np.uint8))
+        for at in range(0, len(received), CALL_TILES):
+            part, labels = received[at : at + CALL_TILES], keys[at * TILE :][: CALL_TILES * TILE]
+            nonce = stretch(self._offering, labels)
+            backend().ot_extend(*nonce, DEFAULT_K, self._punctured, self.delta, part, labels)
+            mark(labels)
 
         challenge = toss(self.channel, self.role, self.random)
         own_digest, key_digest = _digest(challenge, macs), _digest(challenge, keys)
@@ -79,15 +90,42 @@ class CheckedOts:
         require_equal(expected.tobytes(), claimed.tobytes(), "its OT choices are inconsistent")
         return macs[:count], keys[:peer_count]
 
-    def _room(self, purpose: str, kind: str, count: int) -> tuple[Blocks, NDArray[np.uint8]]:
+    def receive_opening(self, keys: Tags, what: str) -> NDArray[np.uint8]:
+        message = self.channel.receive_array((DIGEST_BYTES + -(-keys.size // 8),), np.uint8)
+        return self.opened(message, keys, what)
+
+    def opened(self, message: NDArray[np.uint8], keys: Tags, what: str) -> NDArray[np.uint8]:
+        """The bits in the peer's `opening`, if it holds their MACs. This spoils `keys`."""
+        bits = np.unpackbits(message[DIGEST_BYTES:], count=keys.size, bitorder="little")
+        macs = keys.reshape(-1)
+        add_where(macs, bits, self.delta[:1])
+        require_equal(digest_of(macs), message[:DIGEST_BYTES].tobytes(), f"it lied about {what}")
+        return bits.reshape(keys.shape)
+
+    def require_same(self, value: bytes, otherwise: str) -> None:
+        """A cheater tests one guess at the other's value, and learns no more of it.
+
+        This is Diffie-Hellman on a base that the value hashes to, as in password-based key
+        exchange. Showing a hash instead would let a cheater search for half of Δ at leisure.
+        """
+        role, secret = self.role, base.random_scalar(self.random)
+        start = base.hash_to_point(b"gcmpc equality" + self.nonces.key() + value)
+        points = {role: sodium.crypto_scalarmult_ed25519_noclamp(secret, start)}
+        (points[other(role)],) = base.exchange_points(self.channel, [points[role]])
+        shared = sodium.crypto_scalarmult_ed25519_noclamp(secret, points[other(role)])
+        own, expected = (
+            hashlib.sha256(party.encode() + start + points["a"] + points["b"] + shared).digest()
+            for party in (role, other(role))
+        )
+        require_equal(expected, exchange_bytes(self.channel, own), otherwise)
+
+    def _room(self, name: str, count: int) -> tuple[Blocks, NDArray[np.uint8]]:
         """Labels, which are kept so that their pages are not faulted in anew, and corrections."""
         tiles = -(-(count + 8 + DIGEST_LABELS) // TILE)
-        size, name = tiles * TILE * LABEL_BITS // 8, purpose + kind
-        if len(self._buffers.get(name, ())) < size:
-            room = np.empty(size + 64, np.uint8)
-            self._buffers[name] = room[-room.ctypes.data % 64 :]  # from a cache line's start
-        labels = self._buffers[name][:size].view(np.uint64).reshape(-1, 2)
-        return labels, np.empty(corrections_shape(tiles, DEFAULT_K), np.uint8)
+        if len(self._buffers.get(name, ())) < tiles * TILE:
+            self._buffers[name] = aligned_blocks(tiles * TILE)
+        corrections = np.empty(corrections_shape(tiles, DEFAULT_K), np.uint8)
+        return self._buffers[name][: tiles * TILE], corrections
 
     def _checked_seeds(
         self, whole: Blocks, punctured: Blocks, holes: NDArray[np.uint8]
@@ -105,6 +143,28 @@ class CheckedOts:
         return whole, punctured
 
 
+def bits_of(macs: Tags) -> NDArray[np.uint8]:
+    return macs.astype(np.uint8) & np.uint8(1)
+
+
+def digest_of(tags: Tags) -> bytes:
+    return hashlib.sha256(tags.reshape(-1).data).digest()
+
+
+def add_where(words: Tags, bits: NDArray[np.uint8], addends: Tags) -> None:
+    """words ^= bits·addends, on flat arrays. `addends` may be a single word."""
+    addends = np.broadcast_to(addends, words.shape)
+    for start in range(0, len(words), _PIECE):
+        piece = slice(start, start + _PIECE)
+        words[piece] ^= bits[piece] * addends[piece]
+
+
+def opening(macs: Tags) -> NDArray[np.uint8]:
+    """The message that opens bits: the digest of their MACs, and the bits."""
+    packed = np.packbits(bits_of(macs).reshape(-1), bitorder="little")
+    return np.concatenate([np.frombuffer(digest_of(macs), np.uint8), packed])
+
+
 def _split_leaves(leaves: Blocks, salt: bytes) -> tuple[Blocks, Blocks]:
     """From each leaf a seed to use, and a tag that binds the leaf and says nothing of the seed.
 
@@ -119,13 +179,6 @@ def _split_leaves(leaves: Blocks, salt: bytes) -> tuple[Blocks, Blocks]:
     )
     words = np.frombuffer(hashes, np.uint64).reshape(*leaves.shape[:2], -1)
     return words[..., :2].copy(), words[..., 2:].copy()
-
-
-def _calls(labels: Blocks, nonces: Nonces) -> Iterator[tuple[slice, Blocks, tuple[bytes, int]]]:
-    for first in range(0, len(labels) // TILE, CALL_TILES):
-        part = labels[first * TILE : (first + CALL_TILES) * TILE]
-        nonce = nonces.key(), nonces.counters(len(part) // LABEL_BITS)
-        yield slice(first, first + CALL_TILES), part, nonce
 
 
 def _digest(challenge: bytes, labels: Blocks) -> Blocks:

@@ -8,6 +8,7 @@ Two deviations. The choices of the trees' OTs are the places of the noise, so th
 nothing. Four instances share each round's code, so that one cache miss serves four OTs.
 """
 
+from abc import ABC, abstractmethod
 from collections import deque
 from typing import NamedTuple
 
@@ -20,9 +21,7 @@ from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.kernel.reference.trees import LANES
 from gcmpc.net.channel import Channel
 from gcmpc.ot.hashing import Nonces
-from gcmpc.ot.interface import ReceiverStream, SenderStream
-
-_CACHE_LINE = 64
+from gcmpc.ot.softspoken import CotReceiver, CotSender, aligned_blocks, mark
 
 
 class Parameters(NamedTuple):
@@ -55,36 +54,40 @@ class _Round:
     ) -> None:
         k, trees, self._depth = parameters
         self._seed, self._delta, self.sums = seed, delta, sums
-        self._kernel = backend()
         self._secret = seeding[: LANES * k]
         self._labels = seeding[LANES * k :].reshape(trees, self._depth, LANES, 2)
         self.tree_size = LANES << self._depth
         #: The trees that are still to be handed out. Those after them seed the next round.
         self.unused = range(trees - -(-LATER.seeding // self.tree_size))
+        self.size = len(self.unused) * self.tree_size
 
     def grow(self, tree: int, out: Blocks) -> None:
         labels, sums = self._labels[tree : tree + 1], self.sums[tree : tree + 1]
-        self._kernel.grow_trees(self._seed, tree, self._depth, self._delta, labels, sums, out)
+        backend().grow_trees(self._seed, tree, self._depth, self._delta, labels, sums, out)
 
     def fill(self, first: int, out: Blocks) -> None:
         """The outputs of whole trees, one tree at a time while its leaves are in the cache."""
         for tree, leaves in enumerate(out.reshape(-1, self.tree_size, 2), first):
             self.grow(tree, leaves)
-            self._kernel.add_parities(self._seed, tree << self._depth, self._secret, leaves)
+            backend().add_parities(self._seed, tree << self._depth, self._secret, leaves)
 
     def next_seeding(self) -> Blocks:
-        out = _aligned((len(self.sums) - self.unused.stop) * self.tree_size)
+        out = aligned_blocks((len(self.sums) - self.unused.stop) * self.tree_size)
         self.fill(self.unused.stop, out)
         return out[: LATER.seeding]
 
 
-class _Stream:
-    def __init__(self, channel: Channel, nonces: Nonces) -> None:
-        self._channel, self._nonces = channel, nonces
-        self._rounds: deque[_Round] = deque()
-        self._spare = _aligned(0)
+class _Stream(ABC):
+    """Making it starts the first round, from the `seeding` OTs."""
+
+    def __init__(self, channel: Channel, nonces: Nonces, seeding: Blocks) -> None:
+        self._channel, self._nonces, self._spare = channel, nonces, aligned_blocks(0)
+        self._rounds = deque([self._start(FIRST, seeding)])
         #: The OTs that can be taken with no further message.
-        self.stock = 0
+        self.stock = self._rounds[0].size
+
+    @abstractmethod
+    def _start(self, parameters: Parameters, seeding: Blocks) -> _Round: ...
 
     def reserve(self, count: int) -> None:
         """See to a stock of `count` OTs. If it is short, the sender sends and the receiver waits.
@@ -93,14 +96,8 @@ class _Stream:
         needed only where a party runs ahead of its peer, or takes OTs in both directions.
         """
         while self.stock < count:
-            if self._rounds:
-                started = self._start(LATER, self._rounds[-1].next_seeding())
-            else:
-                seeding = _aligned(FIRST.seeding)
-                self._extend_into(seeding)
-                started = self._start(FIRST, seeding)
-            self._rounds.append(started)
-            self.stock += len(started.unused) * started.tree_size
+            self._rounds.append(self._start(LATER, self._rounds[-1].next_seeding()))
+            self.stock += self._rounds[-1].size
 
     def random(self, count: int) -> Blocks:
         """The next labels, as (count, 2): the sender's zeros, which end in 0, or the receiver's,
@@ -109,7 +106,7 @@ class _Stream:
         self.stock -= count
         labels, filled = self._spare, len(self._spare)
         if filled < count:
-            labels = _aligned(count + (LANES << LATER.depth))
+            labels = aligned_blocks(count + (LANES << LATER.depth))
             labels[:filled] = self._spare
         while filled < count:
             while not self._rounds[0].unused:
@@ -124,12 +121,6 @@ class _Stream:
             self._spare = self._spare.copy()
         return labels[:count]
 
-    def _extend_into(self, labels: Blocks) -> None:
-        raise NotImplementedError
-
-    def _start(self, parameters: Parameters, seeding: Blocks) -> _Round:
-        raise NotImplementedError
-
 
 class FerretSender(_Stream):
     """The side that holds Δ. It takes over that of `base`, whose lowest bit must be 1.
@@ -137,11 +128,13 @@ class FerretSender(_Stream):
     `nonces` are public, and the same on both sides.
     """
 
-    def __init__(self, channel: Channel, base: SenderStream, nonces: Nonces) -> None:
+    def __init__(self, channel: Channel, base: CotSender, nonces: Nonces) -> None:
         if not base.delta[0] & 1:
             raise ValueError("the lowest bit of Δ must be 1")
-        super().__init__(channel, nonces)
-        self.delta, self.ones, self._base = base.delta, base.ones, base
+        self.delta, self.ones, labels = base.delta, base.ones, aligned_blocks(FIRST.seeding)
+        labels[:] = base.extend(len(labels))
+        mark(labels)
+        super().__init__(channel, nonces, labels)
 
     def extend(self, count: int) -> Blocks:
         """The zero labels of the next `count` OTs, whose choices the receiver gives."""
@@ -150,14 +143,10 @@ class FerretSender(_Stream):
         backend().add_delta(labels, flips, self.delta)
         return labels
 
-    def _extend_into(self, labels: Blocks) -> None:
-        labels[:] = self._base.extend(len(labels))
-        labels[:, 0] &= ~np.uint64(1)
-
     def _start(self, parameters: Parameters, seeding: Blocks) -> _Round:
         sums = np.empty(parameters.sums_shape, np.uint64)
         started = _Round(parameters, seeding, self._nonces.key(), self.delta, sums)
-        leaves = _aligned(started.tree_size)
+        leaves = aligned_blocks(started.tree_size)
         for tree in range(parameters.trees):  # and again later, which is cheaper than to keep them
             started.grow(tree, leaves)
         self._channel.send_array(sums)
@@ -168,10 +157,13 @@ class FerretReceiver(_Stream):
     """The side that chooses."""
 
     def __init__(
-        self, channel: Channel, base: ReceiverStream, nonces: Nonces, random: Randomness
+        self, channel: Channel, base: CotReceiver, nonces: Nonces, random: Randomness
     ) -> None:
-        super().__init__(channel, nonces)
-        self._base, self._random = base, random
+        labels = aligned_blocks(FIRST.seeding)
+        choices = random.array((len(labels) // 8,), np.uint8)
+        labels[:] = base.choose(choices, len(labels))
+        mark(labels, choices)
+        super().__init__(channel, nonces, labels)
 
     def choose(self, choices: NDArray[np.uint8], count: int, *, ahead: bool = False) -> Blocks:
         """The label zero ⊕ choice·Δ of the next `count` OTs, for one bit each on the wire."""
@@ -182,18 +174,6 @@ class FerretReceiver(_Stream):
         self._channel.send_array(flips, ahead=ahead)
         return labels
 
-    def _extend_into(self, labels: Blocks) -> None:
-        choices = self._random.array((len(labels) // 8,), np.uint8)
-        labels[:] = self._base.choose(choices, len(labels))
-        backend().ot_mark(labels, choices)
-
     def _start(self, parameters: Parameters, seeding: Blocks) -> _Round:
         sums = self._channel.receive_array(parameters.sums_shape, np.uint64)
         return _Round(parameters, seeding, self._nonces.key(), np.empty(0, np.uint64), sums)
-
-
-def _aligned(count: int) -> Blocks:
-    """Room for blocks, of which no row lies across two cache lines."""
-    room = np.empty(2 * count + _CACHE_LINE // 8, np.uint64)
-    start = -room.ctypes.data % _CACHE_LINE // 8
-    return room[start : start + 2 * count].reshape(count, 2)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.kernel.backends import backend
+from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.net.channel import Channel
 from gcmpc.ot import seeds
 from gcmpc.ot.hashing import Nonces
@@ -22,6 +23,7 @@ DEFAULT_K = 4
 
 #: The kernel works on whole tiles of OTs, so a call is rounded up to them.
 TILE = 512
+_CACHE_LINE = 64
 
 
 def seed_choices(delta: NDArray[np.uint64]) -> NDArray[np.uint8]:
@@ -33,19 +35,12 @@ class CotSender:
     """The side of a stream that holds Δ. `OtSender.correlated` makes it."""
 
     def __init__(
-        self,
-        channel: Channel,
-        delta: NDArray[np.uint64],
-        keys: NDArray[np.uint64],
-        k: int,
-        nonces: Nonces,
+        self, channel: Channel, delta: Blocks, keys: Blocks, k: int, nonces: Nonces
     ) -> None:
         # `keys` are those that `seed_choices(delta)` chose.
         self.delta = delta
         """What the two labels of every OT differ by, as a uint64 array (2,)."""
-        self._channel = channel
-        self._k = k
-        self._nonces = nonces
+        self._channel, self._k, self._nonces = channel, k, nonces
         self._seeds = seeds.receive(channel, keys, 1 - seed_choices(delta).reshape(-1, k), nonces)
 
     def extend(self, count: int) -> NDArray[np.uint64]:
@@ -53,8 +48,8 @@ class CotSender:
         tiles = -(-count // TILE)
         corrections = self._channel.receive_array(corrections_shape(tiles, self._k), np.uint8)
         labels = np.empty((tiles * TILE, 2), np.uint64)
-        key, first = self._nonces.key(), self._nonces.counters(tiles * TILE // LABEL_BITS)
-        backend().ot_extend(key, first, self._k, self._seeds, self.delta, corrections, labels)
+        nonce = stretch(self._nonces, labels)
+        backend().ot_extend(*nonce, self._k, self._seeds, self.delta, corrections, labels)
         return labels[:count]
 
     def ones(self, zeros: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -68,9 +63,7 @@ class CotReceiver:
     """The side of a stream that chooses. `OtReceiver.correlated` makes it."""
 
     def __init__(self, channel: Channel, keys: NDArray[np.uint64], k: int, nonces: Nonces) -> None:
-        self._channel = channel
-        self._k = k
-        self._nonces = nonces
+        self._channel, self._k, self._nonces = channel, k, nonces
         self._seeds = seeds.send(channel, keys, k, nonces)  # from both keys of each seeding OT
 
     def choose(
@@ -88,11 +81,31 @@ class CotReceiver:
         padded[:used] = choices.reshape(-1)[:used]
         corrections = np.empty(corrections_shape(tiles, self._k), np.uint8)
         labels = np.empty((tiles * TILE, 2), np.uint64)
-        key, first = self._nonces.key(), self._nonces.counters(tiles * TILE // LABEL_BITS)
-        backend().ot_choose(key, first, self._k, self._seeds, padded, corrections, labels)
+        nonce = stretch(self._nonces, labels)
+        backend().ot_choose(*nonce, self._k, self._seeds, padded, corrections, labels)
         self._channel.send_array(corrections, ahead=ahead)
         return labels[:count]
 
 
 def corrections_shape(tiles: int, k: int) -> tuple[int, int, int]:
     return tiles, LABEL_BITS // k, TILE // 8
+
+
+def stretch(nonces: Nonces, labels: Blocks) -> tuple[bytes, int]:
+    """The key and the first counter with which the generator makes these labels."""
+    return nonces.key(), nonces.counters(len(labels) // LABEL_BITS)
+
+
+def mark(labels: Blocks, choices: NDArray[np.uint8] | None = None) -> None:
+    """Make a sender's labels end in 0, and so a receiver's in its packed `choices`."""
+    lowest = labels.view(np.uint8)[:, 0]
+    lowest &= 0xFE
+    if choices is not None:
+        lowest |= np.unpackbits(choices, bitorder="little")
+
+
+def aligned_blocks(count: int) -> Blocks:
+    """Room for blocks, of which no row lies across two cache lines."""
+    room = np.empty(2 * count + _CACHE_LINE // 8, np.uint64)
+    start = -room.ctypes.data % _CACHE_LINE // 8
+    return room[start : start + 2 * count].reshape(count, 2)

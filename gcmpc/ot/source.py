@@ -6,7 +6,7 @@ On a slow link, a direction that has been asked for many OTs goes on with silent
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from gcmpc.net.speed import MBIT, LinkSpeed
 from gcmpc.ot import base
 from gcmpc.ot.ferret import FerretReceiver, FerretSender
 from gcmpc.ot.hashing import Nonces
-from gcmpc.ot.interface import ReceiverStream, SenderStream
 from gcmpc.ot.softspoken import DEFAULT_K, LABEL_BITS, CotReceiver, CotSender, seed_choices
 
 Blocks = NDArray[np.uint64]
@@ -28,6 +27,22 @@ ChosenPads = Callable[[int], Blocks]
 SILENT_RATE = 2500 * MBIT
 #: So many SoftSpoken OTs cost the bytes of a first silent round.
 SILENT_DEMAND = 400_000
+
+
+class SenderStream(Protocol):
+    """As `CotSender`. Its `extend` receives and never sends."""
+
+    delta: Blocks
+
+    def extend(self, count: int) -> Blocks: ...
+
+    def ones(self, zeros: Blocks) -> Blocks: ...
+
+
+class ReceiverStream(Protocol):
+    """As `CotReceiver`. It sends and never receives."""
+
+    def choose(self, choices: NDArray[np.uint8], count: int, *, ahead: bool = False) -> Blocks: ...
 
 
 class OtCost(NamedTuple):
@@ -68,14 +83,11 @@ class OtSource:
         self.nonces = Nonces(transcript)
         ways = self.nonces.branch(), self.nonces.branch()
         self._sent, self._received = ways if is_first else ways[::-1]
+        seeding = keys, DEFAULT_K, self.nonces.branch()
         if is_first:
-            self.receiver = self._seeding_receiver = CotReceiver(
-                channel, keys, DEFAULT_K, self.nonces.branch()
-            )
+            self.receiver = self._seeding_receiver = CotReceiver(channel, *seeding)
         else:
-            self.sender = self._seeding_sender = CotSender(
-                channel, delta, keys, DEFAULT_K, self.nonces.branch()
-            )
+            self.sender = self._seeding_sender = CotSender(channel, delta, *seeding)
 
     @property
     def is_silent_both_ways(self) -> bool:
@@ -92,6 +104,8 @@ class OtSource:
         Both parties call it at the same place in their messages, with none of them unread.
         """
         self._start_both_ways()
+        self._demand_sent += sent
+        self._demand_received += received
         if self._is_first:
             self._reserve_sent(sent)
         self._reserve_received(received)
@@ -99,20 +113,16 @@ class OtSource:
             self._reserve_sent(sent)
 
     def _reserve_sent(self, count: int) -> None:
-        self._demand_sent += count
-        if self.sender is self._seeding_sender and is_silent(
-            self._channel.speed, self._demand_sent
-        ):
-            self.sender = FerretSender(self._channel, self.sender, self._sent.branch())
+        channel, first = self._channel, self._seeding_sender
+        if self.sender is first and is_silent(channel.speed, self._demand_sent):
+            self.sender = FerretSender(channel, first, self._sent.branch())
         if isinstance(self.sender, FerretSender):
             self.sender.reserve(count)
 
     def _reserve_received(self, count: int) -> None:
-        self._demand_received += count
-        is_first_stream = self.receiver is self._seeding_receiver
-        if is_first_stream and is_silent(self._channel.speed, self._demand_received):
-            nonces = self._received.branch()
-            self.receiver = FerretReceiver(self._channel, self.receiver, nonces, self._random)
+        channel, first = self._channel, self._seeding_receiver
+        if self.receiver is first and is_silent(channel.speed, self._demand_received):
+            self.receiver = FerretReceiver(channel, first, self._received.branch(), self._random)
         if isinstance(self.receiver, FerretReceiver):
             self.receiver.reserve(count)
 

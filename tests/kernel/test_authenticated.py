@@ -38,8 +38,6 @@ ARGUMENTS = {
     "evaluate_shares": gate_arguments,
     "offer_triples": offer_arguments,
     "merge_triples": lambda n: [noise((3, n, 2)), ~noise((3, n, 2)), n // 3, noise((n,), np.uint8)],
-    "select_rows": lambda n: [noise((3, n, 2)), noise((n, 2), np.uint8), noise((n, 3))],
-    "ot_mark": lambda n: [noise((8 * n, 2)), noise((n,), np.uint8)],
     "ot_digest": lambda n: [KEY, noise((4 * n, 2)), noise((256, 2))],
 }
 

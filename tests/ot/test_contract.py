@@ -1,4 +1,4 @@
-"""What `gcmpc.ot.interface` promises, for every implementation on every kernel."""
+"""What the streams of `ot.source` promise, for every implementation on every kernel."""
 
 import time
 

@@ -9,7 +9,7 @@ from gcmpc.kernel import backends
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.ot import OtReceiver, OtSender, base, seeds
 from gcmpc.ot.hashing import Nonces
-from gcmpc.ot.softspoken import KS
+from gcmpc.ot.softspoken import KS, mark
 from tests.support import mutations, run_pair
 
 RANDOM = Randomness()
@@ -176,3 +176,13 @@ def test_a_damaged_message_gives_a_gcmpc_error_or_a_result(seed):
 
     for result in transfer(RANDOM.array((1, 2)), [random_bits(9)], tamper=tamper, errors=True):
         assert isinstance(result, GcmpcError | tuple)
+
+
+def test_marking_replaces_each_labels_lowest_bit_and_no_other():
+    labels, bits = RANDOM.array((64, 2)), random_bits(64)
+    expected = labels & ~np.array([1, 0], np.uint64)
+    mark(zeros := labels.copy())
+    assert np.array_equal(zeros, expected)
+    mark(labels, np.packbits(bits, bitorder="little"))
+    expected[:, 0] += bits
+    assert np.array_equal(labels, expected)

@@ -13,7 +13,7 @@ from gcmpc.circuit.language.report import estimate_bytes
 from gcmpc.errors import PeerError
 from gcmpc.kernel import available_backends, backend
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.yao import SCHEMES, Engine, evaluate_copy, garble_copy, side, transfer
+from gcmpc.yao import SCHEMES, Engine, engine, evaluate_copy, garble_copy, side
 from tests.support import run_pair
 
 
@@ -153,7 +153,7 @@ def test_a_slice_of_a_shuffled_array():
 @pytest.mark.parametrize(("inputs", "width"), [(200, 1), (2, 20_000)])
 def test_the_choices_sent_ahead_are_bounded(inputs, width, monkeypatch):
     """Past what a link holds, both parties would be stuck in a send."""
-    monkeypatch.setattr(transfer, "WINDOW_BITS", 4096)
+    monkeypatch.setattr(engine, "WINDOW_BITS", 4096)
     c = Circuit()
     z = c.input("x", UInt(width), "a")
     for index in range(inputs):

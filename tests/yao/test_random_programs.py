@@ -12,7 +12,7 @@ from gcmpc import Circuit, Int, UInt
 from gcmpc.circuit.compile import plan
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.gmw import evaluator
-from gcmpc.yao import SCHEMES, Engine, side, transfer
+from gcmpc.yao import SCHEMES, Engine, engine as yao_engine, side
 from tests.mpc.staging import STAGINGS, Staged
 from tests.support import run_pair
 
@@ -114,7 +114,7 @@ def test_random_programs_agree_with_numpy(scheme, small_pieces, monkeypatch):
     if small_pieces:
         monkeypatch.setattr(plan, "CHUNK_WIRES", 64)
         monkeypatch.setattr(side, "CALL_GATES", 64)
-        monkeypatch.setattr(transfer, "WINDOW_BITS", 40)
+        monkeypatch.setattr(yao_engine, "WINDOW_BITS", 40)
         monkeypatch.setattr(evaluator, "PIECE_BYTES", 16)
         monkeypatch.setattr(evaluator, "WINDOW_BYTES", 5 * evaluator.TASK_BYTES)
     first = (2 * BACK_ENDS.index(scheme) + small_pieces) * PROGRAMS

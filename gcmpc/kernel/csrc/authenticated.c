@@ -188,12 +188,3 @@ FUNCTIONS(garble_shares, evaluate_shares, garbling, key, tweak, delta, gates, sl
         }
     }
 }
-
-FUNCTION(select_rows, macs, opened, proofs) {
-    const ptrdiff_t count = count_of(a->macs, TRIPLE_BYTES);
-    const triples mac = checked_triples(a->macs, 0, count, false);
-    const uint8_t *bits = input(a->opened, count, 2);
-    word64 *proof = output(a->proofs, count, 24);
-    for (ptrdiff_t n = 0; n < count; n++, bits += 2, proof += 3)
-        proof[2] ^= (mac.y[n][0] & spread(bits[0] ^ proof[0])) ^ (mac.x[n][0] & spread(bits[1] ^ proof[1]));
-}

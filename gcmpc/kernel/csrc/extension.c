@@ -146,16 +146,6 @@ FUNCTION(ot_hash, key, first, blocks, out) {
     if (at < count) hash_batch(&key, first + at, blocks + at, count - at, out + at, width, count);
 }
 
-FUNCTION(ot_mark, labels, bits) {
-    const ptrdiff_t bytes = count_of(a->bits, 1);
-    const uint8_t *bits = input(a->bits, bytes, 1);
-    uint8_t *lowest = output(a->labels, bytes, 8 * 16);
-    for (ptrdiff_t i = 0; i < bytes; i++, lowest += 8 * 16) {
-        const unsigned eight = bits[i];
-        UNROLL for (int bit = 0; bit < 8; bit++) lowest[16 * bit] = (lowest[16 * bit] & 0xFE) | (eight >> bit & 1);
-    }
-}
-
 #define LINE_VECS (4 / VEC_BLOCKS) /* four labels, which share their coefficients */
 #define DIGITS 8                   /* the bytes of a line's coefficients */
 

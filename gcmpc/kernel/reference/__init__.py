@@ -10,7 +10,6 @@ from gcmpc.kernel.reference.authenticated import (
     garble_shares,
     merge_triples,
     offer_triples,
-    select_rows,
 )
 from gcmpc.kernel.reference.cells import (
     add_code,
@@ -20,7 +19,7 @@ from gcmpc.kernel.reference.cells import (
     place_items,
     read_cells,
 )
-from gcmpc.kernel.reference.extension import ot_choose, ot_digest, ot_extend, ot_hash, ot_mark
+from gcmpc.kernel.reference.extension import ot_choose, ot_digest, ot_extend, ot_hash
 from gcmpc.kernel.reference.garbling import add_delta, colours, evaluate, expand_labels, garble
 from gcmpc.kernel.reference.shares import pack_values, route_layer, unpack_values
 from gcmpc.kernel.reference.trees import add_parities, add_rows, grow_trees, pad_rows, unpad_rows

@@ -126,7 +126,7 @@ def _garble_ands(hashed: _Hash, delta: Blocks, wires: Blocks, own: _Ands) -> lis
 
 def _evaluate_ands(hashed: _Hash, delta: Blocks, wires: Blocks, own: _Ands) -> list[Blocks]:
     """Role b, whose masks are keys. `operands` gets MACs, and `proofs` gets the MACs that a must
-    hold after `select_rows`, if b's results are right.
+    hold once it knows b's rows, if b's results are right.
     """
     x, y, z = own.macs
     p_told, q_told, colour = (own.bits[:, None].astype(np.uint64) >> i & 1 for i in range(3))
@@ -144,12 +144,6 @@ def _evaluate_ands(hashed: _Hash, delta: Blocks, wires: Blocks, own: _Ands) -> l
 
 garble_shares = partial(_run_shares, _garble_ands)
 evaluate_shares = partial(_run_shares, _evaluate_ands)
-
-
-def select_rows(macs: Blocks, opened: Bytes, proofs: Words) -> None:
-    """Make a's third proofs those of z ⊕ r ⊕ py ⊕ qx, from b's shares of p and q, (gates, 2)."""
-    p, q = ((opened ^ proofs[:, :2]) & 1).T
-    proofs[:, 2] ^= p * macs[1, :, 0] ^ q * macs[0, :, 0]
 
 
 def _bit(blocks: Blocks) -> Words:

@@ -36,11 +36,6 @@ def ot_hash(key: bytes, first: int, blocks: Blocks, out: Blocks) -> None:
         hashes[...] = tweaked_hash(key, first, blocks, word)
 
 
-def ot_mark(labels: Blocks, bits: Bytes) -> None:
-    """Replace each label's lowest bit by one of the packed `bits`."""
-    labels[:, 0] = labels[:, 0] & ~np.uint64(1) | np.unpackbits(bits, bitorder="little")
-
-
 def ot_digest(seed: bytes, labels: Blocks, out: Blocks) -> None:
     """A random matrix of 64 rows times the labels, which are taken in lines of four.
 

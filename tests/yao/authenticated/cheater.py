@@ -13,7 +13,7 @@ from nacl import bindings as sodium
 
 from gcmpc import Circuit, UInt
 from gcmpc.kernel.randomness import Prg
-from gcmpc.ot import checks, endemic
+from gcmpc.ot import base, checks
 from gcmpc.roles import other
 from gcmpc.yao.authenticated import AuthenticatedEngine
 from tests.support import run_pair
@@ -23,7 +23,7 @@ KINDS = {
     "transfer": ["base offer", "base pairs"],
     "send": ["seed sums"],
     "_checked_seeds": ["seed tags", "seed digest"],
-    "input_shares": ["input matrix", "input promise", "input coin", "input check"],
+    "_input_shares": ["input matrix", "input promise", "input coin", "input check"],
     "make_batch": ["matrix", "promise", "coin", "check"],
     "_multiply": ["offers", "flips", "equality point", "equality tag"],
     "_merge": ["bucket promise", "bucket coin", "differences"],
@@ -46,7 +46,7 @@ def prepare(monkeypatch):
         return getattr(_this_thread, "cheats", False) or hmac.compare_digest(own, peers)
 
     monkeypatch.setattr(checks, "hmac", SimpleNamespace(compare_digest=compare))
-    monkeypatch.setattr(endemic, "sodium", SimpleNamespace(**_CURVE))
+    monkeypatch.setattr(base, "sodium", SimpleNamespace(**_CURVE))
 
 
 class Seeded(Prg):

@@ -7,10 +7,11 @@ from nacl import bindings as sodium
 
 from gcmpc import Circuit, PeerError, UInt
 from gcmpc.errors import ProtocolError
-from gcmpc.ot import endemic
+from gcmpc.ot import base
 from gcmpc.ot.checks import toss
 from gcmpc.roles import other
-from gcmpc.yao.authenticated import AuthenticatedEngine, triples
+from gcmpc.yao import triples
+from gcmpc.yao.authenticated import AuthenticatedEngine
 from tests.support import run_pair
 from tests.yao.authenticated.cheater import (
     ALL_KINDS,
@@ -101,8 +102,8 @@ def test_challenges_follow_what_they_test_and_outputs_come_last():
 
 @pytest.mark.parametrize("role", "ab")
 def test_valid_points_that_stand_for_the_neutral_key_are_a_deviation(role, monkeypatch):
-    pad, salts = endemic._pad, set()
-    monkeypatch.setattr(endemic, "_pad", lambda salt, *rest: salts.add(salt) or pad(salt, *rest))
+    pad, salts = base._pad, set()
+    monkeypatch.setattr(base, "_pad", lambda salt, *rest: salts.add(salt) or pad(salt, *rest))
 
     def cancel(data):
         offers, neutral = next(iter(salts))[1:], (1).to_bytes(32, "little")

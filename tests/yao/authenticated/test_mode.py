@@ -138,9 +138,9 @@ def test_the_peer_cannot_run_a_bristol_file_more_often_than_agreed(tmp_path, own
 
 FALSE_OUTPUTS = """
 import runpy
-from gcmpc.yao.authenticated import engine
-honest = engine.opening
-engine.opening = lambda macs: honest(macs ^ 1)
+from gcmpc.yao import authenticated
+honest = authenticated.opening
+authenticated.opening = lambda macs: honest(macs ^ 1)
 runpy.run_module("gcmpc", run_name="__main__")
 """
 

@@ -4,7 +4,8 @@ import pytest
 from gcmpc import Circuit, UInt
 from gcmpc.circuit.compile import plan
 from gcmpc.kernel import backends
-from gcmpc.yao.authenticated import AuthenticatedEngine, gates, inputs, triples
+from gcmpc.yao import authenticated, triples
+from gcmpc.yao.authenticated import AuthenticatedEngine
 from tests.support import run_pair
 from tests.yao.authenticated.cheater import Seeded
 from tests.yao.test_random_programs import Program
@@ -26,8 +27,8 @@ def test_random_programs_match_numpy(seed, monkeypatch):
         monkeypatch.setattr(plan, "CHUNK_WIRES", 64)
         monkeypatch.setattr(triples, "BATCH_GATES", 700)
         monkeypatch.setattr(triples, "CALL_GATES", 300)
-        monkeypatch.setattr(gates, "CALL_GATES", 50)
-        monkeypatch.setattr(inputs, "BATCH_BITS", 100)
+        monkeypatch.setattr(authenticated, "CALL_GATES", 50)
+        monkeypatch.setattr(authenticated, "BATCH_BITS", 100)
     program = Program(seed)
     for role, (outputs, _) in run(program.circuit, program.inputs).items():
         program.check(outputs, (role, "both"))

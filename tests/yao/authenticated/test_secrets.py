@@ -12,8 +12,8 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.ot.checked import CheckedOts
 from gcmpc.ot.checks import toss
 from gcmpc.roles import other
-from gcmpc.yao.authenticated import AuthenticatedEngine, triples
-from gcmpc.yao.authenticated.openings import require_same
+from gcmpc.yao import triples
+from gcmpc.yao.authenticated import AuthenticatedEngine
 from tests.ot.test_softspoken import assert_uniform
 from tests.support import run_pair
 from tests.yao.authenticated.cheater import Seeded
@@ -125,7 +125,7 @@ def test_an_equality_test_shows_nothing_to_search():
         def run(channel):
             ots = CheckedOts(channel, role, Seeded(role, 0))
             ots.random = random
-            require_same(ots, b"the same value", "")
+            ots.require_same(b"the same value", "")
             return channel.sent[-2:]
 
         return run

@@ -10,16 +10,8 @@ import numpy as np
 
 from gcmpc.kernel import backend
 from gcmpc.kernel.randomness import PublicCoins
-from gcmpc.ot.checked import Blocks, CheckedOts
+from gcmpc.ot.checked import Blocks, CheckedOts, add_where, bits_of, digest_of, opening
 from gcmpc.ot.checks import toss
-from gcmpc.yao.authenticated.openings import (
-    add_where,
-    bits_of,
-    digest_of,
-    opened,
-    opening,
-    require_same,
-)
 
 #: One bit more than the promise, which leaves room for further batches and for the other checks.
 BUCKET_BITS = 41
@@ -86,7 +78,7 @@ def _multiply(ots: CheckedOts, macs: Blocks, keys: Blocks) -> None:
     flipped = np.unpackbits(flips, axis=1, count=gates, bitorder="little")
     add_where(sums.reshape(-1), flipped.reshape(-1), ots.delta[:1])
     sums |= 1
-    require_same(ots, digest_of(sums), "its AND triples are wrong")
+    ots.require_same(digest_of(sums), "its AND triples are wrong")
 
     side = ots.role == "b"
     for z, row_flips in zip((macs, keys)[side][:, 2], flips, strict=True):
@@ -100,16 +92,12 @@ def _merge(ots: CheckedOts, macs: Blocks, keys: Blocks) -> None:
     shifts = [coins.below(gates) for _ in range(1, rows)]
     own, peers = (_differences(half[:, 1, :, 0], shifts) for half in (macs, keys))
     message = ots.channel.exchange_array(opening(own))
-    differences = bits_of(own) ^ opened(ots, message, peers, "its triples' shares")
+    differences = bits_of(own) ^ ots.opened(message, peers, "its triples' shares")
     for half in macs, keys:
         for others, shift, bits in zip(half[1:], shifts, differences, strict=True):
             backend().merge_triples(half[0], others, shift, bits)
 
 
 def _differences(ys: Blocks, shifts: list[int]) -> Blocks:
-    out = np.empty((len(shifts), ys.shape[1]), np.uint64)
-    for row, y, shift in zip(out, ys[1:], shifts, strict=True):
-        split = len(y) - shift
-        np.bitwise_xor(ys[0, :split], y[shift:], out=row[:split])
-        np.bitwise_xor(ys[0, split:], y[:shift], out=row[split:])
-    return out
+    rotated = [np.roll(y, -shift) for y, shift in zip(ys[1:], shifts, strict=True)]
+    return np.asarray(ys[0] ^ rotated)
