@@ -7,6 +7,7 @@ as a parameter, unless the command line has asked for flags.
 import re
 from collections.abc import Collection, Sequence
 from enum import Enum
+from functools import partial
 from typing import ClassVar
 
 _SETTING = re.compile(r"⟦([a-z0-9_]+)(?: ([^⟧]+))?⟧")
@@ -109,9 +110,18 @@ class ProtocolError(PeerError):
     default_kind = Failure.PROTOCOL
 
 
+# The usual kinds of refusal. Each takes a message and a hint.
+bad_file = partial(InputError, kind=Failure.FILE)
+bad_table = partial(InputError, kind=Failure.TABLE)
+bad_label = partial(InputError, kind=Failure.LABEL)
+bad_identifiers = partial(InputError, kind=Failure.IDENTIFIERS)
+past_limit = partial(InputError, kind=Failure.LIMIT)
+parties_disagree = partial(PeerError, kind=Failure.DISAGREEMENT)
+
+
 def check_limit(found: float, limit: float, problem: str, hint: str) -> None:
     if found > limit:
-        raise InputError(f"{problem}, and the limit is {limit:,}", hint, kind=Failure.LIMIT)
+        raise past_limit(f"{problem}, and the limit is {limit:,}", hint)
 
 
 def for_two(what: str, parties: Collection[str]) -> InputError:

@@ -10,13 +10,12 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, TypeAlias, TypeVar
 
 import msgspec
 
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import Failure, InputError, bad_file, printable
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Body = TypeVar("Body")
@@ -25,7 +24,6 @@ _HEADER = re.compile(rb"gcmpc ([a-z-]{1,40}) ([0-9]{1,6})\b(.*)", re.DOTALL)
 _MAX_HEADER_BYTES = 128
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError)  # as a migration finds it
 _NAMELESS = getattr(os, "O_TMPFILE", 0)
-_bad_file = partial(InputError, kind=Failure.FILE)
 
 
 class Inputs:
@@ -55,7 +53,7 @@ def reading(path: FilePath, *, protect: bool = True) -> Iterator[BinaryIO]:
         file = open(path, "rb")  # noqa: SIM115 - the caller's own errors are not ours to rename
     except OSError as error:
         hint = "Check the path and the file's permissions."
-        raise _bad_file(f"cannot read {path}: {error.strerror}", hint) from None
+        raise bad_file(f"cannot read {path}: {error.strerror}", hint) from None
     if protect and Inputs.protected is not None:
         Inputs.protected.add(identity(path))
     with file:
@@ -153,11 +151,11 @@ def cannot_write(path: FilePath, problem: str | None, hint: str) -> InputError:
 def check_version(path: FilePath, name: str, found: int, newest: int) -> None:
     if found > newest:
         problem = f"{path} is a {name} file of version {found}, and this gcmpc reads up to {newest}"
-        raise _bad_file(problem, "Upgrade gcmpc.")
+        raise bad_file(problem, "Upgrade gcmpc.")
 
 
 def damaged(path: FilePath, hint: str = "Restore it from a copy.") -> InputError:
-    return _bad_file(f"{path} is damaged or cut short", hint)
+    return bad_file(f"{path} is damaged or cut short", hint)
 
 
 @dataclass(frozen=True)
@@ -185,7 +183,7 @@ class Format(Generic[Body]):
             if header is None or header[1].decode() != self.name:
                 actual = f"a {header[1].decode()} file, " if header else ""
                 problem = f"{path} is {actual}not a {self.name} file of gcmpc"
-                raise _bad_file(problem, "Check which file each option names.")
+                raise bad_file(problem, "Check which file each option names.")
             check_version(path, self.name, int(header[2]), self.version)
             body = file.read()
         digest = f" sha256:{hashlib.sha256(body).hexdigest()}\n".encode()

@@ -4,14 +4,13 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, printable, quoted
+from gcmpc.errors import InputError, bad_identifiers, printable, quoted
 from gcmpc.progress import notices
 from gcmpc.table.limits import check_held
 from gcmpc.table.table import Table, gap_hint
@@ -24,7 +23,6 @@ _NUMBER = re.compile(r"([-+]?)([0-9]+)(?:\.([0-9]*)|,00?)?")
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]{2}")
 #: Upper and lower case as no word has them.
 _MIXED_CASE = re.compile(r"[a-z][0-9]*[A-Z]|[0-9A-Z][A-Z][a-z]|[A-Z][0-9]+[a-z]")
-_refusal = partial(InputError, kind=Failure.IDENTIFIERS)
 
 
 class Key(msgspec.Struct, frozen=True):
@@ -52,10 +50,10 @@ class Key(msgspec.Struct, frozen=True):
         names = [normalise(name) for name in self.columns]
         if foreign := [name for name in self.person if normalise(name) not in names]:
             problem = f"⟦person⟧ names {quoted(foreign[0])}, which is no part of the identifier"
-            raise _refusal(f"{problem} {self}", "Name some or all of the ⟦id⟧ columns.")
+            raise bad_identifiers(f"{problem} {self}", "Name some or all of the ⟦id⟧ columns.")
         if len(names) > 1 and not self.person:
             options = [f"⟦person {printable(shlex.quote(name), 60)}⟧" for name in self.columns]
-            raise _refusal(
+            raise bad_identifiers(
                 f"the identifier {self} has several columns, and ⟦person⟧ is missing",
                 "It keeps one person's many rows from passing for many people. All give it: "
                 f"{options[0]} if that column alone names a person, or {' '.join(options)} if it "
@@ -105,7 +103,9 @@ def identifiers(table: Table, key: Key, *, repeats: bool = False) -> list[str]:
     parts = [list(map(_RULES[key.match][0], column)) for column in columns]
     for name, column, part in zip(key.columns, columns, parts, strict=True):
         if fault := _fault(table, key, column, part, repeats):
-            raise _refusal(f"{table.source}: the identifier {quoted(name)} {fault[0]}", fault[1])
+            raise bad_identifiers(
+                f"{table.source}: the identifier {quoted(name)} {fault[0]}", fault[1]
+            )
     found = parts[0] if len(parts) == 1 else list(map(_joined, zip(*parts, strict=True)))
     if not repeats and len(set(found)) < len(found):
         raise _repeated(table, key, found, columns)
@@ -212,7 +212,7 @@ def _repeated(table: Table, key: Key, found: list[str], columns: list[list[str]]
     rows, *others = (rows for rows in places.values() if len(rows) > 1)
     spellings = [" + ".join(quoted(column[row]) for column in columns) for row in rows]
     hint = f"Keep one row for each identifier. {_RULES[key.match][1]} do not count"
-    return _refusal(
+    return bad_identifiers(
         f"{table.source}: the identifier {key} repeats: {spellings[0]} is on {table.place(rows)}"
         + (f", and {len(others):,} more repeat" if others else ""),
         hint + (", unless all parties give ⟦id_match exact⟧." if len(set(spellings)) > 1 else "."),

@@ -1,9 +1,15 @@
 """The largest table that is read, and the errors of a table that cannot be used."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from gcmpc.errors import Failure, InputError, check_limit, listed as listed, quoted as quoted
+from gcmpc.errors import (
+    InputError,
+    bad_table as bad_table,
+    check_limit,
+    listed as listed,
+    past_limit,
+    quoted as quoted,
+)
 
 #: Rows that one process holds. A folder of Parquet files that workers read may have more.
 MAX_ROWS = 100_000_000
@@ -18,9 +24,6 @@ MAX_SHEET_CELLS = 50_000_000
 #: Cells that short rows leave out, past ten for each line. Each takes memory as if it were there.
 MAX_PADDING = 5_000_000
 MAX_CLASSES = 100
-
-bad_table = partial(InputError, kind=Failure.TABLE)
-past_limit = partial(InputError, kind=Failure.LIMIT)
 
 
 def numbered(word: str, numbers: Sequence[int], total: int | None = None) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
-from gcmpc.errors import InputError
-from gcmpc.table.limits import bad_table, quoted
+from gcmpc.errors import InputError, bad_table, quoted
 
 DecimalMark: TypeAlias = Literal[".", ","]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import quoted
+from gcmpc.errors import bad_table, quoted
 from gcmpc.stored import FilePath
 from gcmpc.table.formats.delimited import read_delimited
 from gcmpc.table.formats.folders import SIGNATURE, is_parquet
@@ -16,7 +16,7 @@ from gcmpc.table.formats.parquet import ParquetFolder
 from gcmpc.table.formats.source import TableFile
 from gcmpc.table.formats.text import TextFile
 from gcmpc.table.formats.workbook import read_workbook
-from gcmpc.table.limits import bad_table, check_size
+from gcmpc.table.limits import check_size
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names
 from gcmpc.table.values.cells import spell, trim

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import LISTED, Failure, InputError, listed, quoted
+from gcmpc.errors import LISTED, InputError, bad_label, bad_table, listed, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import MAX_CLASSES, bad_table, numbered
+from gcmpc.table.limits import MAX_CLASSES, numbered
 from gcmpc.table.values.cells import SHEET_ERRORS, SheetError, normalise
 from gcmpc.table.values.columns import NUMBER, Cells, Column, Numbers, Reading, Text, Written
 from gcmpc.table.values.meaning import ColumnReader, Locale
@@ -197,8 +197,7 @@ class Table:
         return np.array([same_value(value) == 1 for value in label.values], bool)[label.codes]
 
     def _bad(self, label: Text, problem: str, hint: str) -> InputError:
-        message = f"{self.source}: the label {quoted(label.name)} {problem}"
-        return InputError(message, hint, kind=Failure.LABEL)
+        return bad_label(f"{self.source}: the label {quoted(label.name)} {problem}", hint)
 
     def _one_spelling(self, label: Text) -> Text:
         """Join the classes that are one whole number, under the spelling that comes first."""

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gcmpc.errors import printable
+from gcmpc.errors import bad_table, printable
 from gcmpc.stored import FilePath, reading
-from gcmpc.table.limits import bad_table
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 #: A file's first bytes, unless they begin the header of a CSV file.

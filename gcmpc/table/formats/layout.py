@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcmpc.errors import quoted
+from gcmpc.errors import bad_table, past_limit, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import MAX_PADDING, bad_table, check_size, no_rows, numbered, past_limit
+from gcmpc.table.limits import MAX_PADDING, check_size, no_rows, numbered
 from gcmpc.table.table import Table, check_names
 from gcmpc.table.values.cells import is_missing, normalise, spell, trim
 from gcmpc.table.values.columns import Cells

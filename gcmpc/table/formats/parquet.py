@@ -11,12 +11,12 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from gcmpc.errors import listed, printable, quoted
+from gcmpc.errors import bad_table, listed, printable, quoted
 from gcmpc.stored import FilePath, reading
 from gcmpc.table import limits
 from gcmpc.table.formats.database import Connection, address, database, fetch_array, fetch_written
 from gcmpc.table.formats.folders import parquet_files
-from gcmpc.table.limits import bad_table, check_size
+from gcmpc.table.limits import check_size
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names, name_key
 from gcmpc.table.values.cells import Typed, trim

@@ -13,9 +13,9 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
-from gcmpc.errors import printable
+from gcmpc.errors import bad_table, printable
 from gcmpc.stored import reading
-from gcmpc.table.limits import MAX_CELL_CHARACTERS, bad_table, check_line, check_size
+from gcmpc.table.limits import MAX_CELL_CHARACTERS, check_line, check_size
 
 _BLOCK_BYTES = 1 << 20
 _PROBE = MAX_CELL_CHARACTERS // 2  # a line with too long a cell covers a whole such stretch

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from gcmpc.errors import quoted
+from gcmpc.errors import bad_table, quoted
 from gcmpc.progress import notices
 from gcmpc.table.formats.layout import FileRow
 from gcmpc.table.formats.source import TableFile, TextSurvey
-from gcmpc.table.limits import MAX_CELL_CHARACTERS, bad_table, long_cell
+from gcmpc.table.limits import MAX_CELL_CHARACTERS, long_cell
 from gcmpc.table.options import TableOptions
 from gcmpc.table.values.cells import is_missing
 from gcmpc.table.values.meaning import NUMBERS, is_quantity

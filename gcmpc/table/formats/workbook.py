@@ -14,12 +14,11 @@ from zipfile import BadZipFile, ZipFile
 
 import python_calamine as calamine
 
-from gcmpc.errors import InputError, check_limit, listed, quoted
+from gcmpc.errors import InputError, bad_table, check_limit, listed, quoted
 from gcmpc.progress import notices
 from gcmpc.table import limits
 from gcmpc.table.formats.layout import FileRow, TableLayout, is_empty
 from gcmpc.table.formats.source import TableFile
-from gcmpc.table.limits import bad_table
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, name_key
 from gcmpc.table.values.cells import SheetError, Typed, spell

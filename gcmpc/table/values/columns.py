@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.table.limits import bad_table
+from gcmpc.errors import bad_table
 from gcmpc.table.options import DateOrder, DecimalMark
 from gcmpc.table.values.cells import MISSING, fold, normalise, spell, trim
 from gcmpc.table.values.dates import EPOCH, parse_date

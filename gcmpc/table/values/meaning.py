@@ -14,9 +14,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from gcmpc.errors import InputError, listed, quoted
+from gcmpc.errors import InputError, bad_table, listed, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import bad_table
 from gcmpc.table.options import TableOptions
 from gcmpc.table.values.cells import Typed, is_missing, normalise, trim
 from gcmpc.table.values.columns import DATE, NUMBER, Cells, Numbers, Reading, Written
