@@ -11,18 +11,18 @@ import numpy as np
 import pytest
 
 import gcmpc
-from gcmpc.boost.growing.checkpoint import CHECKPOINT_FILE as BOOST_CHECKPOINT
 from gcmpc.boost.model import MODEL_FILE as BOOST_MODEL
 from gcmpc.boost.open_model import OpenModel
+from gcmpc.boost.training import BoostTraining
 from gcmpc.bp import Network, files, load_schema
 from gcmpc.bp.vertical.model import VERTICAL_SHARE
 from gcmpc.disclosure.ledger import LEDGER_FILE
 from gcmpc.errors import InputError
 from gcmpc.net.keys import Card, Identity
 from gcmpc.scorecard import card, model as scorecard, training
-from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import MAX_FILE_BYTES, OpenTree
+from gcmpc.tree.training import TreeTraining
 from tests.support import ROOT
 
 SAMPLES = {
@@ -30,14 +30,17 @@ SAMPLES = {
     "card": ("party-1.card", Card.load),
     "ledger": ("party-1.ledger", LEDGER_FILE.load),
     "tree-model": ("tree-a-1.model", MODEL_FILE.load),
-    "tree-checkpoint": ("tree-a-1.checkpoint", CHECKPOINT_FILE.load),
+    "tree-checkpoint": ("tree-a-1.checkpoint", TreeTraining.checkpoint_file.load),
     "gcmpc-tree": ("tree-1.json", OpenTree.load),
     "kept-share": ("kept-a-1.share", gcmpc.Share.load),
     "boost-model": ("boost-a-1.model", BOOST_MODEL.load),
-    "boost-checkpoint": ("boost-a-1.checkpoint", BOOST_CHECKPOINT.load),
+    "boost-checkpoint": ("boost-a-1.checkpoint", BoostTraining.checkpoint_file.load),
     "gcmpc-boost": ("boost-1.json", OpenModel.load),
     "scorecard-model": ("scorecard-a-1.model", scorecard.MODEL_FILE.load),
-    "scorecard-checkpoint": ("scorecard-a-1.checkpoint", training.CHECKPOINT_FILE.load),
+    "scorecard-checkpoint": (
+        "scorecard-a-1.checkpoint",
+        training.ScorecardTraining.checkpoint_file.load,
+    ),
     "gcmpc-scorecard": ("scorecard-1.json", card.Scorecard.load),
     "gcmpc schema": ("bp/schema.toml", load_schema),
     "share": ("bp/additive/server1.share", files.SHARE.load),

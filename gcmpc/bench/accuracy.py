@@ -14,14 +14,16 @@ from sklearn.tree import DecisionTreeClassifier
 
 from gcmpc.bench.datasets import LABEL, Dataset, generated, public
 from gcmpc.bench.harness import Bench, Row, is_installed, seconds_of
-from gcmpc.boost import alone
-from gcmpc.boost.examples import BoostExamples
+from gcmpc.boost.examples import read_examples
+from gcmpc.boost.plain import alone
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.table import Numbers, Table, as_table
 from gcmpc.tree import plain
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical import holdout
+from gcmpc.vertical.inputs.features import Cutting
+from gcmpc.vertical.metrics.clear import of_classes, of_errors
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 
@@ -90,8 +92,9 @@ def _beside_xgboost(table: Table, objective: str) -> Any:
     (x, classes), figures = _arrays(table), list[Any]()
     for seed in range(_HOLDOUTS):
         settings = BoostSettings(objective=objective, holdout=0.3, seed=seed)
-        examples = BoostExamples.read(table, OwnColumns(LABEL), settings, Site())
-        ours = alone.train(examples, settings, "a").metrics
+        examples = read_examples(table, OwnColumns(LABEL), settings, Site(), Cutting(settings.bins))
+        _, scores, labels = alone(examples, settings, "a")
+        ours = of_classes(scores, labels) if settings.has_classes else of_errors(scores[0] - labels)
         held = holdout.held_out(examples.hashes, settings)
         y = classes if examples.amounts is None else examples.amounts
         model = (XGBClassifier if examples.amounts is None else XGBRegressor)(

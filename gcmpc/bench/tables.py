@@ -11,7 +11,7 @@ from gcmpc.session.launcher import Task, run_processes
 from gcmpc.table import limits, read_table
 from gcmpc.table.formats.database import address, database
 from gcmpc.tree.settings import TreeSettings
-from gcmpc.vertical.inputs.rows import TableRows
+from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.settings import OwnColumns
 
 _REPEATS = 3
@@ -59,8 +59,8 @@ def _bare_read(path: Path) -> Any:
 
 
 def _read_and_bin(path: Path) -> Any:
-    rows = TableRows(read_table(path), OwnColumns(), TreeSettings())
-    return rows.loader(len(rows.features))(range(rows.count))()
+    rows = Rows(read_table(path), OwnColumns(), TreeSettings())
+    return rows.loader()(range(rows.count))()
 
 
 def _refusal(path: Path) -> None:

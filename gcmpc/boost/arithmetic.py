@@ -1,4 +1,5 @@
-"""The integers of boosting: every width, table and rounding, which both learners share.
+"""The integers of boosting: every width, table and rounding, and each tree's sample of rows
+and columns. The secure learner and the reference implementation share them.
 
 The widths follow from public sizes alone, and hold the worst case, so nothing can wrap.
 """
@@ -12,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.errors import Failure, InputError
+from gcmpc.table.limits import past_limit
+from gcmpc.vertical.holdout import Hashes, hashed, mixed
+from gcmpc.vertical.inputs.labels import bad_label
 from gcmpc.vertical.logarithm import Precision
 
 Integers: TypeAlias = NDArray[Any]
@@ -44,8 +47,6 @@ class Steps:
 
 
 COARSE, MEDIUM, FINE = Steps(2, 5), Steps(4, 7), Steps(6, 10)
-
-
 #: A split's rank has the logarithms of a difference, which is squared, and of two sums.
 OF_DIFFERENCE, OF_HESSIANS = Precision(5, 5), Precision(4, 5)
 
@@ -97,11 +98,8 @@ class Scale:
         """`classes` is 0 for regression, whose label may be `wide`."""
         objective = settings.objective or ("logistic" if classes == 2 else "softmax")
         if objective == "logistic" and classes != 2:
-            raise InputError(
-                f"⟦objective logistic⟧ needs two classes, and the label has {classes}",
-                "Leave it out, or name one class with ⟦positive⟧.",
-                kind=Failure.LABEL,
-            )
+            problem = f"⟦objective logistic⟧ needs two classes, and the label has {classes}"
+            raise bad_label(problem, "Leave it out, or name one class with ⟦positive⟧.")
         row_bits = room(settings, rows).bit_length()
         reach = settings.trees * settings.rate
         if objective == "squared":
@@ -118,11 +116,8 @@ class Scale:
         sum_bits = row_bits + value_bits + 2
         weight_bits = min(WEIGHT_BITS, 64 - sum_bits) if weighted else 0
         if sum_bits + max(weight_bits, FEWEST_WEIGHT_BITS * weighted) > 64:
-            raise InputError(
-                "the sums of this job would not fit in 64 bits",
-                "Use fewer trees or rows, a lower rate, or no ⟦weight⟧.",
-                kind=Failure.LIMIT,
-            )
+            hint = "Use fewer trees or rows, a lower rate, or no ⟦weight⟧."
+            raise past_limit("the sums of this job would not fit in 64 bits", hint)
         sum_bits += weight_bits
         outputs = classes if objective == "softmax" else 1
         splits = outputs * settings.trees << settings.max_depth
@@ -193,16 +188,6 @@ class Penalties:
         return cls(max(round(settings.l2 * one), 1), max(least, 1))
 
 
-def whole_weights(
-    weights: NDArray[np.float64], settings: BoostSettings, scale: Scale, rows: int
-) -> tuple[Integers, float]:
-    """Weights as multiples of a power of two, and that unit. None becomes 0 unless it was."""
-    penalty = 32 * max(settings.l2, settings.min_child_weight) / room(settings, rows)
-    unit = math.ldexp(1, math.frexp(max(weights.max(), penalty, 1e-250))[1] - scale.weight_bits)
-    whole = np.clip(np.rint(weights / unit), weights > 0, (1 << scale.weight_bits) - 1)
-    return whole.astype(np.int64), unit
-
-
 @dataclass(frozen=True)
 class Units:
     """A regression's label is `centre + score · unit`. Only the label's holder knows the two."""
@@ -230,3 +215,16 @@ class Units:
 
     def whole(self, labels: NDArray[np.float64]) -> Integers:
         return np.asarray(np.rint((labels - self.centre) / self.unit), np.int64)
+
+
+def sampled_rows(hashes: Hashes, settings: BoostSettings, tree: int) -> NDArray[np.bool_]:
+    """All parties know the samples."""
+    if settings.row_sample == 1:
+        return np.ones(len(hashes), np.bool_)
+    return mixed(hashes, tree) < int(settings.row_sample * 2**32)
+
+
+def sampled_columns(count: int, settings: BoostSettings, tree: int) -> NDArray[np.intp]:
+    """Among all parties' columns, A's first."""
+    order = np.argsort(mixed(hashed(count, settings.seed), tree), kind="stable")
+    return np.sort(order[: max(math.floor(count * settings.column_sample + 1e-9), 1)])

@@ -6,37 +6,50 @@ and 2n + 2.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.boost import arithmetic, sampling
-from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, Integers, Penalties, Scale, Steps
+from gcmpc.boost import arithmetic
+from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, Integers, Penalties, Scale, Steps, Units
+from gcmpc.boost.examples import scaled_label, scaled_weights, units_of
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest.candidates import Candidates, ColumnShape, bin_splits
 from gcmpc.forest.splits import BinSplit
+from gcmpc.roles import Role
 from gcmpc.vertical import holdout
+from gcmpc.vertical.inputs.features import splits_of
 from gcmpc.vertical.logarithm import log2, log_ratio
 from gcmpc.vertical.metrics.clear import LOSS_FRACTION
+from gcmpc.vertical.model_share import Alone, OwnTree
+from gcmpc.vertical.training.binned import ByItself
+from gcmpc.vertical.training.examples import Examples, Shard
 
 
 @dataclass(frozen=True)
 class Data:
-    """A's columns come first."""
+    """The joined table, in which A's columns come first."""
 
+    rows: Shard
     shapes: Sequence[ColumnShape]
-    bins: NDArray[np.uint16]  # (columns, rows)
-    #: Each row's class, or its scaled label.
-    labels: Integers
-    hashes: holdout.Hashes
-    penalties: Penalties
-    #: For each column: 1 if it is monotone up, −1 if down, and else 0.
     directions: Integers
-    weights: Integers | int = 1
-    #: The rows that count at all.
-    present: NDArray[np.bool_] | bool = True
+    scale: Scale
+    penalties: Penalties
+
+    @classmethod
+    def of(cls, examples: Examples, settings: BoostSettings) -> "Data":
+        rows, weighted = examples.rows, examples.weights is not None
+        scale = Scale.of(settings, rows.count, len(rows.classes), weighted, examples.wide_label)
+        weights, penalties = scaled_weights(examples, settings, scale)
+        load = examples.loader(weights=weights, labels=scaled_label(examples))
+        shard, shapes = load(range(rows.count))(), [feature.shape for feature in rows.features]
+        if not shapes:  # a blank column, whose split never splits
+            shard = replace(shard, bins=np.zeros((1, rows.count), np.uint16))
+        shapes, directions = shapes or [ColumnShape(1, True, False)], examples.directions or (0,)
+        return cls(shard, shapes, np.array(directions), scale, penalties)
 
 
 @dataclass(frozen=True)
@@ -55,28 +68,45 @@ class PlainModel:
     scores: Integers
 
 
-def train(data: Data, settings: BoostSettings, scale: Scale) -> PlainModel:
-    held = holdout.held_out(data.hashes, settings) & data.present
-    training = ~held & data.present
-    base = _base(data, scale, data.weights * training)
+def train(data: Data, settings: BoostSettings) -> PlainModel:
+    scale, rows = data.scale, data.rows
+    held = holdout.held_out(rows.hashes, settings) & rows.present
+    training = ~held & rows.present
+    base = _base(rows.labels, scale, rows.weights * training)
     forest = best = PlainModel(base, [], np.repeat(base[:, None], len(held), axis=1))
     least = None
     for index in range(settings.trees):
-        rows = training & sampling.sampled_rows(data.hashes, settings, index)
-        columns = sampling.sampled_columns(len(data.shapes), settings, index)
-        gradients = _gradients(forest.scores, data.labels, scale) * (data.weights * rows)
-        grown = [_grow(data, own, columns, settings.max_depth, scale) for own in gradients]
+        sampled = training & arithmetic.sampled_rows(rows.hashes, settings, index)
+        columns = arithmetic.sampled_columns(len(data.shapes), settings, index)
+        gradients = _gradients(forest.scores, rows.labels, scale) * (rows.weights * sampled)
+        grown = [_grow(data, own, columns, settings.max_depth) for own in gradients]
         trees, steps = zip(*grown, strict=True)
         forest = PlainModel(base, [*forest.trees, *trees], forest.scores + np.stack(steps))
         if settings.early_stop is None:
             best = forest
             continue
-        loss = total_loss(forest.scores[:, held], data.labels[held], scale)
+        loss = total_loss(forest.scores[:, held], rows.labels[held], scale)
         if least is None or loss < least:
             best, least = forest, loss
         elif len(forest.trees) - len(best.trees) >= settings.early_stop * scale.outputs:
             break
     return best
+
+
+def alone(examples: Examples, settings: BoostSettings, role: Role) -> ByItself:
+    """The model of the label holder's own columns, and the held-out rows' scores and labels."""
+    data, units = Data.of(examples, settings), units_of(examples) or Units()
+    forest, features = train(data, settings), examples.rows.features
+    trees = forest.trees if features else []
+    own = [splits_of(role, features, dict(enumerate(tree.splits, 1))).values() for tree in trees]
+    places = {split: at for at, split in enumerate(dict.fromkeys(chain(*own)))}
+    nodes = (tuple(places[split] for split in splits) for splits in own)
+    values = (tuple((tree.values * units.unit).tolist()) for tree in trees)
+    base = tuple((units.centre + forest.base * units.unit).tolist())
+    model = Alone(base, tuple(places), tuple(map(OwnTree, nodes, values)))
+    held = holdout.held_out(data.rows.hashes, settings)
+    labels = data.rows.labels if examples.amounts is None else examples.amounts
+    return model, units.centre + forest.scores[:, held] * units.unit, labels[held]
 
 
 def total_loss(scores: Integers, labels: Integers, scale: Scale) -> int:
@@ -92,12 +122,12 @@ def total_loss(scores: Integers, labels: Integers, scale: Scale) -> int:
     return int(((np.maximum(wrong, 0) << LOSS_FRACTION - scale.fraction) + tail).sum())
 
 
-def _base(data: Data, scale: Scale, weights: Integers) -> Integers:
+def _base(labels: Integers, scale: Scale, weights: Integers) -> Integers:
     """The score that fits the label's mean."""
     if scale.is_regression:
-        return np.array([(data.labels * weights).sum() // max(weights.sum(), 1)])
+        return np.array([(labels * weights).sum() // max(weights.sum(), 1)])
     classes = np.arange(max(scale.outputs, 2))[:, None]
-    counts = ((data.labels == classes) * weights).sum(axis=1)
+    counts = ((labels == classes) * weights).sum(axis=1)
     own, others = (counts[1:], counts[:1]) if scale.outputs == 1 else (counts, counts.sum()[None])
     odds = log_ratio(own.astype(object), others.astype(object))
     return np.asarray(np.clip(odds, -arithmetic.BASE_CAP, arithmetic.BASE_CAP))
@@ -126,7 +156,7 @@ def _log_add(x: Integers, y: Integers, steps: Steps) -> Integers:
 
 
 def _grow(
-    data: Data, gradients: Integers, columns: Integers, depth: int, scale: Scale
+    data: Data, gradients: Integers, columns: Integers, depth: int
 ) -> tuple[PlainTree, Integers]:
     """One tree, and the value of each row's leaf."""
     every, candidates = bin_splits(data.shapes), Candidates.of(data.shapes)
@@ -137,7 +167,7 @@ def _grow(
     for level in range(depth):
         histograms = np.concatenate([*_histograms(data, gradients, places, 1 << level)], axis=-1)
         yes = candidates.sums(histograms, offered)
-        winners, allowed = _choose(yes, sums[-1], directions, data.penalties, scale)
+        winners, allowed = _choose(yes, sums[-1], directions, data)
         chosen = [every[split] for split in offered[winners]]
         splits += chosen
         eligible.append(allowed)
@@ -145,10 +175,10 @@ def _grow(
         sums.append(np.stack([first, sums[-1] - first], axis=-1).reshape(2, -1))
         fails = np.zeros(len(places), np.bool_)
         for node, split in enumerate(chosen):
-            fails |= (places == node) & ~split.holds(data.bins)
+            fails |= (places == node) & ~split.holds(data.rows.bins)
         places = 2 * places + fails
     turns = data.directions[[split.column for split in splits]]
-    values, gains = _values(np.hstack(sums), np.hstack(eligible), turns, data.penalties, scale)
+    values, gains = _values(np.hstack(sums), np.hstack(eligible), turns, data)
     return PlainTree(splits, values, gains), values[len(splits) + places]
 
 
@@ -156,7 +186,7 @@ def _histograms(
     data: Data, gradients: Integers, places: Integers, nodes: int
 ) -> Iterator[Integers]:
     """For each column, (2, nodes, bins)."""
-    for shape, bins in zip(data.shapes, data.bins, strict=True):
+    for shape, bins in zip(data.shapes, data.rows.bins, strict=True):
         sums = np.zeros((2, nodes * (shape.splits + 1)), np.int64)
         for line, values in zip(sums, gradients, strict=True):
             np.add.at(line, places * (shape.splits + 1) + bins, values)
@@ -164,30 +194,31 @@ def _histograms(
 
 
 def _choose(
-    yes: Integers, totals: Integers, directions: Integers, penalties: Penalties, scale: Scale
+    yes: Integers, totals: Integers, directions: Integers, data: Data
 ) -> tuple[Integers, NDArray[np.bool_]]:
     """Each node's best split, and whether that keeps to the limits.
 
     With a = H_yes + λ and b = H_no + λ, the gain rises with (G_yes·(a + b) − G·a)² / (a·b).
     """
-    whole = totals[1, :, None] + 2 * penalties.l2
-    a = yes[1] + penalties.l2
+    whole = totals[1, :, None] + 2 * data.penalties.l2
+    a = yes[1] + data.penalties.l2
     difference = yes[0].astype(object) * whole - totals[0, :, None].astype(object) * a
     falls = (difference < 0).astype(np.bool_)
-    size = np.where(falls, ~difference, difference) >> scale.difference_shift
+    size = np.where(falls, ~difference, difference) >> data.scale.difference_shift
     rank = 2 * log2(size, arithmetic.OF_DIFFERENCE)
     rank -= log2(a, arithmetic.OF_HESSIANS) + log2(whole - a, arithmetic.OF_HESSIANS)
-    heavy = np.minimum(a, whole - a) >= penalties.least
+    heavy = np.minimum(a, whole - a) >= data.penalties.least
     allowed = heavy & (directions != np.where(falls, 1, -1))
     winners = np.argmax(rank + (allowed.astype(np.int64) << 32), axis=1)
     return winners, allowed[np.arange(len(winners)), winners]
 
 
 def _values(
-    sums: Integers, eligible: Integers, turns: Integers, penalties: Penalties, scale: Scale
+    sums: Integers, eligible: Integers, turns: Integers, data: Data
 ) -> tuple[Integers, Integers]:
     """A node that may not split passes its value down. A monotone split bounds all below it."""
-    gradients, weights = -sums[0].astype(object), sums[1].astype(object) + penalties.l2
+    gradients, weights = -sums[0].astype(object), sums[1].astype(object) + data.penalties.l2
+    scale = data.scale
     best = np.clip((gradients << scale.quotient_shift) // weights, -scale.cap, scale.cap).tolist()
     worth = (gradients * best).tolist()
     values, gains, bounds, alive = best[:1], [], [(-scale.cap, scale.cap)], [True]

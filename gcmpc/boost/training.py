@@ -1,120 +1,112 @@
 """The training of boosted trees."""
 
 from functools import partial
+from typing import Any
 
-import numpy as np
-
-from gcmpc.boost import alone, estimate
+from gcmpc.boost import plain
 from gcmpc.boost.arithmetic import Penalties
-from gcmpc.boost.examples import BoostExamples
-from gcmpc.boost.growing.batch_work import RatingHeldOut, training_scores
-from gcmpc.boost.growing.checkpoint import RESUMABLE, BoostState, restored
-from gcmpc.boost.growing.learner import Booster
-from gcmpc.boost.growing.plan import BoostPlan, plan_of
+from gcmpc.boost.examples import read_examples, scaled_label, scaled_weights, units_of
+from gcmpc.boost.growing.learner import Booster, BoostState
+from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
 from gcmpc.boost.settings import DIRECTIONS, MAX_TREES, OBJECTIVES, BoostSettings
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, quoted
 from gcmpc.roles import Role
+from gcmpc.session.saving import Saved
 from gcmpc.settings import checked
+from gcmpc.stored import Format
 from gcmpc.table import Table
-from gcmpc.table.limits import quoted
 from gcmpc.vertical import truth
 from gcmpc.vertical.inputs.features import Cutting, splits_of
-from gcmpc.vertical.inputs.labels import Classes, second_is_positive
+from gcmpc.vertical.inputs.labels import bad_label, second_is_positive
 from gcmpc.vertical.settings import OwnColumns
-from gcmpc.vertical.training.binned import BinnedTraining, Outcome, Run
+from gcmpc.vertical.training.binned import BinnedTraining, Outcome
+from gcmpc.vertical.training.examples import Examples
 
 
-class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
-    learner, file, resumable = "boost", MODEL_FILE, RESUMABLE
-    takes_several = True
+def _from_version_1(old: Any) -> Any:
+    return old | {"job": old["job"] | {"open_splits": "True"}}
+
+
+class BoostTraining(BinnedTraining[BoostSettings, BoostPlan, BoostShare]):
+    learner, file, plan_type, step = "boost", MODEL_FILE, BoostPlan, "tree"
+    checkpoint_file = Format("boost-checkpoint", 2, Saved, [_from_version_1])
+    digest_name = "the digest of the rows, the columns in use, the label and the weights"
+    takes_several = tells_missing = True
 
     def check(self, table: Table, columns: OwnColumns) -> None:
-        settings = self.settings
-        if settings.early_stop is not None:
-            settings.early_stop = checked(
-                "early_stop", settings.early_stop, range(1, MAX_TREES + 1)
-            )
+        settings, self.opens_splits = self.settings, self.settings.open_splits
+        if (patience := settings.early_stop) is not None:
+            settings.early_stop = checked("early_stop", patience, range(1, MAX_TREES + 1))
         if settings.objective is not None:
             settings.objective = checked("objective", str(settings.objective).lower(), OBJECTIVES)
-        self.opens_splits, self.has_classes = settings.open_splits, settings.objective != "squared"
-        if settings.target is not None and (settings.compare_alone or not self.has_classes):
+        if settings.target is not None and (settings.compare_alone or not settings.has_classes):
             what = "⟦compare_alone⟧" if settings.compare_alone else "⟦objective squared⟧"
             problem = f"{what} needs one party's label, and ⟦target⟧ joins two"
-            raise InputError(problem, "Leave out one of the two.", kind=Failure.LABEL)
-        if columns.positive is not None and not self.has_classes:
-            problem = "⟦positive⟧ names a class, and a regression has none"
-            raise InputError(problem, "Leave it out.", kind=Failure.LABEL)
+            raise bad_label(problem, "Leave out one of the two.")
+        if columns.positive is not None and not settings.has_classes:
+            raise bad_label("⟦positive⟧ names a class, and a regression has none", "Leave it out.")
         for name, way in columns.monotone.items():
             if way not in DIRECTIONS:
-                problem = f"⟦monotone⟧ cannot be '{printable(way, 40)}' for {quoted(name)}"
+                problem = f"⟦monotone⟧ cannot be {quoted(way, 40)} for {quoted(name)}"
                 raise InputError(problem, "Give up or down.")
             if table.find(name) not in columns.tested(table):
-                raise InputError(
-                    f"⟦monotone⟧ names {quoted(name)}, which has no splits",
-                    "Name a numeric column that is not ignored, the label, a weight or an id.",
-                )
+                hint = "Name a numeric column that is not ignored, the label, a weight or an id."
+                raise InputError(f"⟦monotone⟧ names {quoted(name)}, which has no splits", hint)
 
-    def read(self, table: Table, cutting: Cutting) -> BoostExamples:
-        return BoostExamples.read(table, self.columns, self.settings, self.site, cutting)
+    def read(self, table: Table, cutting: Cutting) -> Examples:
+        return read_examples(table, self.columns, self.settings, self.site, cutting)
 
-    def learn(self, run: Run[BoostExamples]) -> Outcome[BoostShare]:
-        session, examples, settings = run.session, run.data, self.settings
-        plan = plan_of(session.role, examples, run.public, settings)
-        if any(intent.monotone for intent in run.intents.values()) and not run.steps.stamp.count:
-            _check_monotone(run.public.classes, plan)
-        state = restored(run.steps, plan)
-        estimate.announce(session, plan, settings.trees - run.steps.stamp.count)
-        weights, penalties = examples.weighing(settings, plan.scale, notify=True)
+    def learn(self, plan: BoostPlan, data: Examples) -> Outcome[BoostShare]:
+        session, settings, done = self.session, self.settings, self.stamp.count
+        plan.check_limits()
+        if any(intent.monotone for intent in self.intents.values()) and not done:
+            _check_monotone(plan)
+        state = self.restored(BoostState, lambda saved: saved.is_possible(plan, session.role, done))
+        if done < settings.trees:
+            self.announce(partial(plan.on_link, settings.trees - done))
+        weights, penalties = scaled_weights(data, settings, plan.scale, notify=True)
         with session.meter.phase("set-up"):
-            runner = self.site.runner(session, plan.rows, examples.loader(weights, examples.scaled))
+            load = data.loader(weights=weights, labels=scaled_label(data))
+            runner = self.site.runner(session, plan.rows, load)
             own = penalties if session.role == (plan.weigher or "a") else Penalties()
-            learner = Booster(session, runner, plan, own, examples.directions)
-        learner.adopt(state.trees)
-        patience = settings.early_stop or 1
-        while learner.rounds < min(settings.trees, state.best + patience):
-            learner.grow()
-            with session.meter.phase("holdout"):
-                state = _watched(learner, state, settings)
-            run.steps.save(learner.rounds, state)
-        learner.cut_back(state.best)
+            learner = Booster(session, runner, plan, own, data.directions or ())
+        learner.train(state or BoostState(), self.save)
         session.progress("Training", 1.0)
         with session.meter.phase("importance"):
-            model = self._model(run, plan, learner)
-        scores = partial(training_scores, learner.model) if plan.scale.outputs == 1 else None
-        by_itself = partial(alone.train, examples, settings, session.role)
-        rate, unit = RatingHeldOut(learner.model), model.units.unit if model.units else 1
-        return self.validated(run, model, runner, rate, scores, by_itself, unit)
+            model = self._model(plan, data, learner)
+        rate, unit = learner.model.rated, model.units.unit if model.units else 1
+        scores = learner.model.training_scores if plan.scale.outputs == 1 else None
+        by_itself = partial(plain.alone, data, settings, session.role)
+        return self.validated(plan, model, runner, rate, scores, by_itself, unit)
 
-    def _model(self, run: Run[BoostExamples], plan: BoostPlan, learner: Booster) -> BoostShare:
-        features = run.data.rows.features
-        own = [
-            splits_of(plan.role, features, learner.by_node(tree.splits)) for tree in learner.trees
-        ]
+    def _model(self, plan: BoostPlan, data: Examples, learner: Booster) -> BoostShare:
+        role, features = self.session.role, data.rows.features
+        own = [splits_of(role, features, learner.by_node(tree.splits)) for tree in learner.trees]
         splits = list(dict.fromkeys(split for tree in own for split in tree.values()))
-        if plan.role in plan.blind.shapes:
-            splits = [split for feature in features for split in feature.splits(plan.role)]
+        if role in plan.blind.shapes:
+            splits = [split for feature in features for split in feature.splits(role)]
         places = {split: place for place, split in enumerate(splits)}
         inner = range(1, 1 << plan.settings.max_depth)
         nodes = [tuple(places[tree[n]] if n in tree else None for n in inner) for tree in own]
         found = learner.importance(self._sees_importance(plan))
-        partners = dict(zip(run.session.peers, (found or [])[len(features) :], strict=False))
+        partners = dict(zip(self.session.peers, found[len(features) :], strict=False))
         counts = [f.profile.counts if f.never_missing else () for f in features]
         summed = learner.trees if all(tree.covers for tree in learner.trees) else []
         return BoostShare(
-            **self.facts(run),
+            **self.facts(plan, data),
             scale=plan.scale,
             gains=tuple(tree.gains for tree in summed),
             covers=tuple(tree.covers for tree in summed),
-            units=run.data.units,
+            units=units_of(data),
             splits=tuple(splits),
             base=tuple(learner.base.tolist()),
             trees=tuple(map(CompleteTree, nodes, (tree.values for tree in learner.trees))),
             importance={f.name: found[at] if found else None for at, f in enumerate(features)},
             peer_importance=sum(partners.values()) if found else None,
             partner_importance=partners,
-            peer_columns=len(plan.columns) - len(plan.shapes[plan.role]),
-            blind={role: tuple(shapes) for role, shapes in plan.blind.shapes.items()},
+            peer_columns=len(plan.columns) - len(features),
+            blind={party: tuple(shapes) for party, shapes in plan.blind.shapes.items()},
             choices=tuple(learner.choices(counts)),
         )
 
@@ -126,26 +118,11 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostExamples, BoostShare]):
         return [holder] if holder and (self.consent.exact or not self.pairing.hidden) else []
 
 
-def _check_monotone(classes: Classes, plan: BoostPlan) -> None:
+def _check_monotone(plan: BoostPlan) -> None:
     """All parties know the classes, so all refuse."""
+    hint = "The label's holder gives ⟦positive⟧, with the class whose chance goes up or down."
     if plan.scale.outputs > 1:
-        problem = "needs one score, and softmax has one for each class"
-    elif classes and not second_is_positive(classes):
-        problem = f"can mean the chance of {quoted(classes[0])} or of {quoted(classes[1])}"
-    else:
-        return
-    raise InputError(
-        f"⟦monotone⟧ {problem}",
-        "The label's holder gives ⟦positive⟧, with the class whose chance goes up or down.",
-        kind=Failure.LABEL,
-    )
-
-
-def _watched(learner: Booster, state: BoostState, settings: BoostSettings) -> BoostState:
-    """The state after one more round. Without early stopping, the newest is the best."""
-    if settings.early_stop is None:
-        return BoostState(learner.trees, learner.rounds)
-    loss = learner.held_out_loss()
-    if not state.best or learner.is_less(loss, np.array(state.least, np.uint64)):
-        return BoostState(learner.trees, learner.rounds, loss.tolist())
-    return BoostState(learner.trees, state.best, state.least)
+        raise bad_label("⟦monotone⟧ needs one score, and softmax has one for each class", hint)
+    if plan.classes and not second_is_positive(plan.classes):
+        either = " or of ".join(map(quoted, plan.classes))
+        raise bad_label(f"⟦monotone⟧ can mean the chance of {either}", hint)

@@ -13,10 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.mpc import Arithmetic, Runtime, SharingCircuit
+from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.link import slices
 from gcmpc.scorecard import circuits, rows
-from gcmpc.scorecard.circuits import FRACTION, MATRIX_FRACTION, SCALED_BITS, STEP_FRACTION
+from gcmpc.scorecard.circuits import (
+    FRACTION,
+    MATRIX_FRACTION,
+    SCALED_BITS,
+    STEP_FRACTION,
+    on_shares,
+)
 from gcmpc.scorecard.logistic import SCORE_FRACTION
 from gcmpc.scorecard.plain import COLLINEAR
 from gcmpc.scorecard.rows import TERM_FRACTION, WOE_FRACTION, ScorecardPlan
@@ -34,18 +40,11 @@ _TERM_BITS = FRACTION + WOE_FRACTION + 10
 _BLOCK = 3
 
 
-def _run(circuit: SharingCircuit, **inputs: Arithmetic) -> dict[str, Arithmetic]:
-    runtime = Runtime(next(iter(inputs.values())).protocol)
-    found = runtime.run(circuit, inputs)
-    return {name: runtime.arithmetic(share, 64) for name, share in found.items()}
-
-
 def _rounded(values: Arithmetic, places: int) -> Arithmetic:
     """Over 2 ** `places`, in 64 bits. The runtime's `truncate` would round at random."""
     if places <= 0:
         return values.extend(64, signed=True) << -places
-    rounding = circuits.rounding(values.protocol.holders, values.shape, values.bits, places)
-    return _run(rounding, values=values + (1 << places - 1))["rounded"]
+    return on_shares(circuits.shifted, [values + (1 << places - 1)], places)[0]
 
 
 def _symmetric(matrix: Arithmetic, places: int) -> Arithmetic:
@@ -78,7 +77,6 @@ class NewtonFit:
     def __init__(self, session: Session, runner: Runner, plan: ScorecardPlan, unit: float) -> None:
         self._session, self._runtime, self._runner = session, session.runtime, runner
         self._plan, self._unit, self._size = plan, unit, 1 + len(plan.widths)
-        self._parties = session.runtime.parties
         self._is_column = np.arange(self._size) > 0
         #: One row's weight in a Hessian.
         self._one = 2.0 ** (64 - plan.sum_bits - _CUT + TERM_FRACTION + WOE_FRACTION) / unit
@@ -88,12 +86,10 @@ class NewtonFit:
             base, strong = self._weigh()
         with session.meter.phase("gram"):
             gram = self._contracted(partial(rows.gram, plan, self.woe.share))
-            used = mpc.concatenate([self._runtime.constant([1], 64), strong])
+            used = mpc.concatenate([self._runtime.constant([1], 1), strong])
             self._gram = self._hessian = self._inverse(gram, used, COLLINEAR)
-            entries = mpc.stack([gram.map(np.diagonal), gram[0]])
-            self._centred = _run(circuits.centring(self._parties, self._size), entries=entries)[
-                "centred"
-            ]
+            entries = gram.narrow(62)
+            [self._centred] = on_shares(circuits.centred, [entries.map(np.diagonal), entries[0]])
             # The score then rises one for one with each column's weight of evidence.
             self.coefficients = base * ~self._is_column
             self._move(self._gram.times(self._centred * self._is_column) * self._is_column)
@@ -114,7 +110,7 @@ class NewtonFit:
 
     def values(self) -> tuple[Arithmetic, Arithmetic]:
         """The intercept, and what each bin adds to the log-odds."""
-        terms = self.coefficients[self._plan.columns] * self.woe
+        terms = self.coefficients[self._plan.column_of] * self.woe
         every = mpc.concatenate([self.coefficients[:1] << WOE_FRACTION, terms])
         every = _rounded(every.narrow(_TERM_BITS), FRACTION + WOE_FRACTION - SCORE_FRACTION)
         return every[0], every[1:]
@@ -122,18 +118,15 @@ class NewtonFit:
     def table(self) -> Shares:
         """The bins' values, with the intercept in the first column's."""
         base, values = self.values()
-        return np.asarray((values + base * (self._plan.columns == 1)).share)
+        return np.asarray((values + base * (self._plan.column_of == 1)).share)
 
     def report(self) -> dict[str, NDArray[Any]]:
         """All that the label's holder learns, with the intercept first. The peer gets nothing."""
         plan, runtime, to = self._plan, self._runtime, self._plan.holder
-        inputs = {
-            "factors": mpc.stack([self._centred, *self._gram.diagonal, *self._hessian.diagonal])
-        }
-        found = runtime.run(
-            circuits.report(self._parties, self._size, to), inputs | {"moving": self._moving}
-        )
-        parties = np.repeat(sorted(plan.bins), [sum(plan.bins[p]) for p in sorted(plan.bins)])
+        factors = mpc.stack([self._centred, *self._gram.diagonal, *self._hessian.diagonal])
+        circuit = circuits.report(runtime.parties, self._size, to)
+        found = runtime.run(circuit, {"factors": factors, "moving": self._moving})
+        parties = np.repeat([*plan.bins], [*map(sum, plan.bins.values())])
         own = mpc.concatenate([self._counts, self.woe[None]])[:, parties == to]
         if plan.hidden:  # exact counts in its own bins would be equations in which rows are common
             own = own[:, :1] * 0
@@ -160,22 +153,19 @@ class NewtonFit:
         bits = plan.sum_bits - rows.TERM_BITS + _COUNT_FRACTION + 1
         sums = self._sums(partial(rows.counts, plan))
         counts = self._counts = sums.extend(64) << _COUNT_FRACTION
-        totals = counts[:, plan.columns == 1].sum(axis=1)
+        totals = counts[:, plan.column_of == 1].sum(axis=1)
         half = self._holders(max(2 ** (_COUNT_FRACTION - 1) / self._unit, 1))
-        weighing = circuits.evidence(self._parties, len(plan.columns), bits)
-        found = _run(weighing, counts=counts, totals=totals, half=half)
-        self.woe = found["woe"]
-        informing = circuits.information(
-            self._parties, len(plan.widths), bits, plan.settings.min_iv
-        )
-        found |= _run(informing, sums=self._by_column(counts + half), totals=totals[:, None])
-        self._iv = found["iv"]
-        return found["base"], found["strong"]
+        operands = [each.narrow(bits) for each in (counts, totals, half)]
+        self.woe, base = on_shares(circuits.evidence, operands)
+        sums = self._by_column(counts + half).narrow(min(bits + WOE_FRACTION + 5, 64))
+        operands = [sums, totals[:, None].narrow(bits)]
+        self._iv, strong = on_shares(circuits.information, operands, plan.settings.min_iv)
+        return base, strong
 
     def _contracted(self, work: Work[Shares]) -> Arithmetic:
         """Sums over rows, times each line of the design: (vectors, 1 + columns)."""
         sums = _rounded(self._sums(work), _CUT - 64 + self._plan.sum_bits)
-        intercept = sums[:, self._plan.columns == 1].sum(axis=1) << WOE_FRACTION
+        intercept = sums[:, self._plan.column_of == 1].sum(axis=1) << WOE_FRACTION
         return mpc.concatenate([intercept[:, None], self._by_column(sums)], axis=1)
 
     def _by_column(self, sums: Arithmetic) -> Arithmetic:
@@ -184,29 +174,24 @@ class NewtonFit:
 
     def _inverse(self, matrix: Arithmetic, used: Arithmetic, least: float) -> _Inverse:
         """By Beaton's sweep. A column that is not `used`, or that others explain, gets zeros."""
-        scaling, diagonal = circuits.scaling(self._parties, self._size), matrix.map(np.diagonal)
-        factors = _run(scaling, diagonal=diagonal, used=used)["factors"]
+        [factors] = on_shares(circuits.scaling, [matrix.map(np.diagonal).narrow(62), used])
         # The matrix keeps the fraction bits of a product, so only the pivots' lines are rounded.
         wide = 2 * MATRIX_FRACTION
         swept = _symmetric(factors[:, None] * (factors * matrix), SCALED_BITS - wide)
         for block in slices(self._size, _BLOCK):
             pivots = np.eye(self._size, dtype=np.int64)[block]
             rest = ~pivots.any(axis=0)
-            found = _run(
-                circuits.inverting(self._parties, len(pivots), self._size, least),
-                block=swept[block, block] + (1 << MATRIX_FRACTION - 1),
-                lines=swept[block] + (1 << MATRIX_FRACTION - 1),
-            )
-            lines = found["rounded"] * rest - (pivots << MATRIX_FRACTION)
-            scaled = _rounded(found["swept"].reshape(len(pivots), -1) @ lines, MATRIX_FRACTION)
+            lines = swept[block] + (1 << MATRIX_FRACTION - 1)
+            operands = [lines[:, block].narrow(wide + 3), lines]
+            inverse, lines = on_shares(circuits.inverted, operands, least)
+            lines = lines * rest - (pivots << MATRIX_FRACTION)
+            scaled = _rounded(inverse @ lines, MATRIX_FRACTION)
             swept = swept * np.outer(rest, rest) + lines.T @ scaled
         return _Inverse(factors, factors[:, None] * -_symmetric(swept, MATRIX_FRACTION))
 
     def _move(self, step: Arithmetic) -> None:
-        found = _run(
-            circuits.stepping(self._parties, self._size), step=step, coefficients=self.coefficients
-        )
-        self.coefficients, self._moving = found["moved"], found["unsettled"]
+        operands = [self.coefficients.narrow(FRACTION + 6), step]
+        self.coefficients, self._moving = on_shares(circuits.moved, operands)
 
     def _holders(self, number: float) -> Arithmetic:
         is_holder = self._runtime.me == self._plan.holder

@@ -15,8 +15,8 @@ Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 
 
-#: Gives the rows of a batch as (values of a row, rows). It is called on the worker.
-Load: TypeAlias = Callable[[], NDArray[Any]]
+#: Gives the rows of a batch as (values of a row, rows), or as a record of arrays, on the worker.
+Load: TypeAlias = Callable[[], Any]
 
 
 #: Like `map`: the results in order. The function can be pickled, and may hold a secret.
@@ -28,7 +28,7 @@ class Batch:
     """A run of rows, and a runtime with whatever has the peer's side of the same rows."""
 
     runtime: Runtime
-    values: NDArray[Any]
+    values: Any
     #: The work's own, from one order to the next.
     kept: dict[str, Any] = field(default_factory=dict)
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from gcmpc.settings import Setting
 from gcmpc.vertical.settings import (
+    MAX_DEPTH,
     MAX_ROWS,
     BinCount,
     EngineName,
     KeyBits,
     LearnerSettings,
-    MaxDepth,
     Target,
 )
 
@@ -24,7 +24,7 @@ class TreeSettings(LearnerSettings):
     criterion: Annotated[
         str, Setting("The paper's l2 is the cheapest, and gini learns better.", allowed=CRITERIA)
     ] = "l2"
-    max_depth: MaxDepth = 5
+    max_depth: Annotated[int, Setting("The most splits on a path.", "N", range(MAX_DEPTH + 1))] = 5
     min_leaf: Annotated[int, Setting("The fewest rows in a leaf.", "N", range(1, MAX_ROWS + 1))] = 1
     bins: BinCount = 32
     target: Target = None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import Failure, InputError, printable, quoted
 from gcmpc.settings import KEY_BITS, Setting, check_all, declared, taken_from
-from gcmpc.vertical.formula import Formula
+from gcmpc.vertical.formula import SPELLINGS, value_of
 
 if TYPE_CHECKING:
     from gcmpc.table import Table
@@ -26,7 +26,6 @@ ENGINES = ("paillier", "ot")
 Target = Annotated[
     str | None, Setting("Where both have a label: a formula such as 'a & ~b'.", "FORMULA")
 ]
-MaxDepth = Annotated[int, Setting("The most splits on a path.", "N", range(MAX_DEPTH + 1))]
 BinCount = Annotated[
     int, Setting("The most thresholds for a numeric column.", "N", range(2, MAX_BINS + 1))
 ]
@@ -53,6 +52,12 @@ class LearnerSettings:
     seed: int = 0
     holdout: float | None = None
     compare_alone: bool = False
+    engine: str = "ot"
+    key_bits: int = KEY_BITS[0]
+
+    @property
+    def has_classes(self) -> bool:
+        return True
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -95,7 +100,7 @@ def checked_settings(given: Settings) -> Settings:
         if getattr(settings, name, None) and settings.holdout is None:
             raise InputError(f"⟦{name}⟧ needs held-out rows", "Give ⟦holdout 0.2⟧ too.")
     if settings.target is not None:
-        settings.target = str(Formula.parse(settings.target))
+        settings.target = SPELLINGS[value_of(settings.target)]
     return settings
 
 
@@ -133,11 +138,8 @@ class OwnColumns:
             hint = "The label's holder gives the weights."
             raise InputError("⟦weight⟧ needs a ⟦label⟧", hint, kind=Failure.LABEL)
         if self.weight is not None and table.find(self.weight) in self._found(table, None):
-            raise InputError(
-                f"⟦weight⟧ names '{printable(self.weight, 60)}', which is the label or the "
-                "identifier",
-                "Give a column of its own.",
-            )
+            problem = f"⟦weight⟧ names {quoted(self.weight)}, which is the label or the identifier"
+            raise InputError(problem, "Give a column of its own.")
         self.tested(table)
 
     def inputs(self, table: "Table") -> tuple[str, ...]:

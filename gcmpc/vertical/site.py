@@ -11,7 +11,7 @@ from gcmpc.stored import FilePath
 from gcmpc.table import ParquetFolder, Table, TableOptions, read_table
 from gcmpc.table.formats.folders import is_parquet
 from gcmpc.vertical.inputs.features import Cutting
-from gcmpc.vertical.inputs.rows import Rows, TableRows
+from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 
 if TYPE_CHECKING:
@@ -69,10 +69,10 @@ class Site:
         cutting: Cutting | None = None,
     ) -> Rows:
         if table.in_memory:
-            return TableRows(table, columns, settings, cutting)
+            return Rows(table, columns, settings, cutting, self.spread)
         from gcmpc.vertical.on_workers.rows import WorkerRows
 
-        return WorkerRows(table, columns, settings, cutting or Cutting(settings.bins), self.spread)
+        return WorkerRows(table, columns, settings, cutting, self.spread)
 
     @contextmanager
     def working(self, session: Session) -> Iterator[None]:

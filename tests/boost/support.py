@@ -7,12 +7,11 @@ import msgspec
 import numpy as np
 
 from gcmpc.boost import plain
-from gcmpc.boost.alone import reference_input
-from gcmpc.boost.examples import BoostExamples
+from gcmpc.boost.examples import read_examples
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.table import as_table
-from gcmpc.vertical.inputs.features import feature_of, splits_of
+from gcmpc.vertical.inputs.features import Cutting, feature_of, splits_of
 from gcmpc.vertical.settings import OwnColumns, checked_settings
 from gcmpc.vertical.site import Site
 from tests.support import run_sessions
@@ -64,15 +63,15 @@ def in_clear(a, b, private=(None, None), present=True, key=None, **settings):
     own = [own or {} for own in private]
     monotone = own[0].get("monotone", {}) | own[1].get("monotone", {})
     columns = OwnColumns("y", key=key, **own[0] | own[1] | {"monotone": monotone})
-    examples = BoostExamples.read(as_table(a | b), columns, settings, Site())
+    examples = read_examples(as_table(a | b), columns, settings, Site(), Cutting(settings.bins))
     for cells, other in zip((a, b), own[::-1], strict=True):
         if other.get("weight"):  # which this party does not know, so all rows set its thresholds
             for at, feature in enumerate(examples.rows.features):
                 if feature.name in cells:
                     column = as_table(cells).column(feature.name)
                     examples.rows.features[at] = feature_of(column, settings.bins)
-    features, (data, scale) = examples.rows.features, reference_input(examples, settings)
-    forest = plain.train(replace(data, present=present), settings, scale)
+    features, data = examples.rows.features, plain.Data.of(examples, settings)
+    forest = plain.train(replace(data, rows=replace(data.rows, present=present)), settings)
     trees = [
         (
             list(splits_of("a", features, dict(enumerate(tree.splits, 1))).values()),

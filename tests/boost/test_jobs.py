@@ -1,6 +1,7 @@
 """Whole jobs: export, checkpoints, private masks, workers, formulas, estimators and refusals."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -97,7 +98,8 @@ def test_only_rows_in_both_private_masks_count():
     masks = np.random.default_rng(0).random((2, 200)) < 0.8
     jobs = trainings(a, b, BoostSettings(**SMALL, holdout=0.3))
     for job, mask in zip(jobs, masks, strict=True):
-        job._ready = replace(job._ready, present=mask)
+        layout = SimpleNamespace(rows=np.arange(200), present=mask)
+        job._ready = replace(job._ready, alignment=layout)
     x, y = run_sessions(*(job.run for job in jobs))
     assert opened(x.model, y.model) == in_clear(a, b, present=masks.all(axis=0), holdout=0.3)[0]
     assert y.holdout.rows == (masks.all(axis=0) & (jobs[0]._ready.hashes < 0.3 * 2**32)).sum()

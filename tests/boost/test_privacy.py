@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from gcmpc.boost.arithmetic import LABEL_FRACTION, Scale, Units
-from gcmpc.boost.growing import batch_work, ranking, values
+from gcmpc.boost.growing import circuits
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
+from gcmpc.vertical.training.examples import BatchRows
 from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked
 from tests.boost.support import in_clear, opened, tables, train, trainings
@@ -27,20 +28,20 @@ def receivers(circuit):
 
 
 def test_the_circuits_open_owners_tests_and_importance_and_nothing_else():
-    choice = ranking.circuit(ranking.SplitRanking((2, 2), SCALE), 1)
+    choice = circuits.split_circuit((2, 2), 1, SCALE, None, ())
     assert receivers(choice) == {"a.split": "a", "b.split": "b"}
     for blind, left in (("a",), {"b.split": "b"}), (("a", "b"), {}):
-        assert (
-            receivers(ranking.circuit(ranking.SplitRanking((2, 2), SCALE, None, blind), 1)) == left
-        )
-    assert receivers(values.base_circuit(SCALE)) == receivers(values.tree_circuit(SCALE, 1)) == {}
-    assert receivers(values.importance_circuit({"a": 2, "b": 1}, "b")) == {"b": "b"}
-    assert receivers(values.improvement_circuit(1)) == {"better": "both"}
+        assert receivers(circuits.split_circuit((2, 2), 1, SCALE, None, blind)) == left
+    assert (
+        receivers(circuits.base_circuit(SCALE)) == receivers(circuits.tree_circuit(SCALE, 1)) == {}
+    )
+    assert receivers(circuits.importance_circuit([2, 1], "b")) == {"b": "b"}
+    assert receivers(circuits.improvement_circuit(1)) == {"better": "both"}
 
 
 @pytest.mark.parametrize("winner", [1, 3])
 def test_a_party_learns_nothing_of_the_peers_test(winner):
-    circuit = ranking.circuit(ranking.SplitRanking((2, 2), SCALE), 1)
+    circuit = circuits.split_circuit((2, 2), 1, SCALE, None, ())
     inputs = {name: np.zeros(port.shape, int) for name, port in circuit.inputs.items()}
     inputs["a.difference"][0, winner] = 1 << 35
     found = circuit.evaluate(inputs)
@@ -111,10 +112,8 @@ def test_a_node_that_may_not_split_takes_the_best_test_all_the_same():
 
 
 def test_a_batch_takes_no_more_than_its_rows_part_of_the_statistical_margin(monkeypatch):
-    parts, real, start = [], Runtime.histogram, batch_work._Rows.__init__
+    parts, real, start = [], Runtime.histogram, BatchRows.__init__
     monkeypatch.setattr(Runtime, "histogram", lambda *a: parts.append(a[1].parts) or real(*a))
-    monkeypatch.setattr(
-        batch_work._Rows, "__init__", lambda *a: start(*a[:2], replace(a[2], rows=130))
-    )
+    monkeypatch.setattr(BatchRows, "__init__", lambda *a: start(*a[:2], replace(a[2], rows=130)))
     train(*tables(40), trees=1)
     assert parts == [4, 4]

@@ -5,9 +5,10 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from gcmpc.boost import BoostClassifier, estimate
+from gcmpc.boost import BoostClassifier
 from gcmpc.boost.growing import plan
 from gcmpc.boost.settings import BoostSettings
+from gcmpc.boost.training import BoostTraining
 from gcmpc.mpc.histogram.lattice import LatticeHistogram
 from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
 from gcmpc.ot import source
@@ -76,7 +77,7 @@ def test_narrow_rings_hold_every_gradient_and_leaf(classes, weighted, settings, 
 )
 def test_the_estimate_is_within_a_quarter_of_the_bytes(speed, rows, classes, settings, monkeypatch):
     told = []
-    monkeypatch.setattr(estimate, "announce", lambda _, *job: told.append(job))
+    monkeypatch.setattr(BoostTraining, "announce", lambda _, on_link: told.append(on_link))
 
     def party(job):
         def play(session):
@@ -88,4 +89,4 @@ def test_the_estimate_is_within_a_quarter_of_the_bytes(speed, rows, classes, set
 
     jobs = trainings(*tables(rows, classes), BoostSettings(**settings))
     sent = sum(run_sessions(*map(party, jobs)))
-    assert estimate.on_link(*told[0], speed).size == pytest.approx(sent, rel=0.25)
+    assert told[0](speed).size == pytest.approx(sent, rel=0.25)

@@ -5,12 +5,13 @@ import pytest
 
 from gcmpc import Bit, Fixed, Float, Int, UInt
 from gcmpc.boost.arithmetic import Scale
-from gcmpc.boost.growing import ranking, values
+from gcmpc.boost.growing import circuits as boosting
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.circuit.compile import clear
 from gcmpc.tree.growing import circuits
 from gcmpc.tree.settings import CRITERIA
 from tests.circuit.programs import circuit_of
+from tests.tree.trees import plan_of
 
 CASES = [
     ("x + y, x - y, -x, abs(x), x + y + 5, x * y, x * x, x * -11, x - 1", Int(7)),
@@ -31,13 +32,14 @@ def test_every_step_keeps_its_function(text, kind):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_a_trees_split_finding_keeps_its_function(criterion):
-    check(circuits.choice_circuit(circuits.NodeChoices(5, 6, 3, 7, criterion, 2, True), 1))
+    plan = plan_of(127, {"a": (6,), "b": (7,)}, ((0, 1, 2),), criterion=criterion, min_leaf=2)
+    check(circuits.choice_circuit(plan, 1, last=True))
 
 
 def test_boostings_circuits_keep_their_function():
     scale = Scale.of(BoostSettings(), 1000, 2, weighted=False)
-    check(ranking.circuit(ranking.SplitRanking((5, 6), scale), 1))
-    check(values.tree_circuit(scale, 1))
+    check(boosting.split_circuit((5, 6), 1, scale, None, ()))
+    check(boosting.tree_circuit(scale, 1))
 
 
 def check(circuit):

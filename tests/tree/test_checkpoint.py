@@ -8,8 +8,8 @@ import pytest
 
 from gcmpc.errors import InputError, PeerError
 from gcmpc.session.saving import JointFile
-from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE
 from gcmpc.tree.growing.learner import TreeLearner
+from gcmpc.tree.training import TreeTraining
 from tests.support import run_sessions
 from tests.tree.trees import opened, plain_tree, random_tables, settings_of, trainer
 
@@ -30,7 +30,7 @@ def crash(folder, role, level, tables=TABLES):
     def failing(self):
         if (
             self.path.stem == f"tree-{role}"
-            and CHECKPOINT_FILE.load(self.next).stamp.count == level
+            and TreeTraining.checkpoint_file.load(self.next).stamp.count == level
         ):
             raise KeyboardInterrupt
         commit(self)
@@ -134,9 +134,11 @@ def test_identified_rows_may_come_in_another_order_but_not_change(tmp_path, grow
 
 
 def test_a_checkpoint_that_cannot_be_is_refused(folder):
-    saved = CHECKPOINT_FILE.load(path := folder / "tree-b.checkpoint.next")
+    saved = TreeTraining.checkpoint_file.load(path := folder / "tree-b.checkpoint.next")
     levels = msgspec.msgpack.decode(saved.state)
     levels[0]["owners"][1], levels[0]["tests"][1] = "b", 10**6
     state = memoryview(msgspec.msgpack.encode(levels))
-    CHECKPOINT_FILE.save(path, msgspec.structs.replace(saved, state=state), replace=True)
+    TreeTraining.checkpoint_file.save(
+        path, msgspec.structs.replace(saved, state=state), replace=True
+    )
     assert "damaged" in run(folder, errors=True)[1].message

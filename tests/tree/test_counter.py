@@ -11,9 +11,10 @@ from gcmpc.kernel import backends
 from gcmpc.mpc import Runtime, link, products, runtime
 from gcmpc.mpc.histogram import masked, pieces
 from gcmpc.net.channel import SEND_AHEAD_BYTES
-from gcmpc.tree.growing.counter import Counter, TreeSizes
-from gcmpc.tree.settings import TreeSettings
+from gcmpc.session.batches import Batch
+from gcmpc.tree.growing.counter import count_level
 from tests.support import run_pair
+from tests.tree.trees import plan_of, shard_of
 
 MAX_BINS = 1024
 LEVELS = [[1], [2], [4, 6], [8, 11, 12, 14]]
@@ -26,7 +27,7 @@ class Job:
     def __init__(self, rows, a_bins=(5, 2), b_bins=(3,), target=AND, seed=0, table_rows=None):
         random = np.random.default_rng(seed)
         bins = {"a": a_bins, "b": b_bins}
-        self.sizes = TreeSizes(table_rows or rows, bins, int(np.max(target).clip(1)) + 1, target)
+        self.plan = plan_of(table_rows or rows, bins, target)
         self.shards = {
             role: SimpleNamespace(
                 bins=random.integers(np.c_[list(bins[role])], size=(len(bins[role]), rows)).astype(
@@ -45,9 +46,9 @@ class Job:
 
     def expected(self, nodes):
         a, b = self.shards.values()
-        classes = np.array(self.sizes.target)[a.labels, b.labels]
-        starts = np.cumsum([0, *self.sizes.bins["a"], *self.sizes.bins["b"]])
-        counts = np.zeros((len(nodes), starts[-1], self.sizes.classes), np.uint64)
+        classes = np.array(self.plan.target)[a.labels, b.labels]
+        starts = np.cumsum([0, *self.plan.bins["a"], *self.plan.bins["b"]])
+        counts = np.zeros((len(nodes), starts[-1], len(self.plan.classes)), np.uint64)
         for at, node in enumerate(nodes):
             inside = np.ones(len(classes), bool)
             for shift in range(1, node.bit_length()):
@@ -62,9 +63,10 @@ class Job:
 
         def play(channel):
             own = Runtime.between_two(channel, role)
-            values = np.vstack([self.shards[role].bins, self.shards[role].labels])
-            made = Counter(own, self.sizes, values, TreeSettings(engine="ot"))
-            return [made.count(splits, nodes, report) for nodes in levels], channel
+            batch = Batch(own, shard_of(**vars(self.shards[role])))
+            return [
+                count_level(self.plan, splits, nodes, batch, report) for nodes in levels
+            ], channel
 
         return play
 
@@ -72,8 +74,8 @@ class Job:
         """Compare the counts, and return both channels."""
         (a, a_channel), (b, b_channel) = run_pair(*(self.party(r, levels) for r in "ab"), **options)
         for nodes, a_shares, b_shares in zip(levels, a, b, strict=True):
-            assert not ((a_shares | b_shares) >> self.sizes.share_bits).any()
-            counts = (a_shares + b_shares) % (1 << self.sizes.share_bits)
+            assert not ((a_shares | b_shares) >> self.plan.share_bits).any()
+            counts = (a_shares + b_shares) % (1 << self.plan.share_bits)
             assert np.array_equal(counts, self.expected(nodes))
         return a_channel, b_channel
 

@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,14 +19,14 @@ from gcmpc.forest.trees import Leaf, view_of
 from gcmpc.session.saving import Checkpoint
 from gcmpc.stored import Format
 from gcmpc.table import NUMBER, TEXT, as_table
-from gcmpc.tree.growing.checkpoint import CHECKPOINT_FILE, finished_levels
-from gcmpc.tree.growing.counter import TreeSizes
+from gcmpc.tree.growing.learner import Level, are_possible
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import OpenTree
-from gcmpc.vertical.formula import Formula
-from gcmpc.vertical.training.resuming import SavedSteps
+from gcmpc.tree.training import TreeTraining
+from gcmpc.vertical.formula import value_of
+from gcmpc.vertical.settings import OwnColumns
 from tests.support import mutations, run_sessions
-from tests.tree.trees import TABLE_1, opened, plain_tree, settings_of, trainer
+from tests.tree.trees import TABLE_1, opened, plain_tree, plan_of, settings_of, trainer
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -62,13 +63,15 @@ def test_a_mutated_model_with_a_true_checksum(tmp_path):
 
 def test_a_mutated_checkpoint_with_a_true_checksum(tmp_path):
     body = (FORMATS / "tree-b-1.checkpoint").read_bytes().split(b"\n", 1)[1]
-    sizes, refused = TreeSizes(6, {"a": (2, 2), "b": (2, 2)}, 2, ((0, 0), (0, 1))), 0
+    plan, refused = plan_of(6, {"a": (2, 2), "b": (2, 2)}), 0
+    job = TreeTraining(as_table(TABLE_1[1]), OwnColumns(), settings_of())
     for damaged in mutations(body, random.Random(0), 600):
         header = f"gcmpc tree-checkpoint 1 sha256:{hashlib.sha256(damaged).hexdigest()}\n"
         (tmp_path / "tree-b.checkpoint").write_bytes(header.encode() + damaged)
         try:
-            checkpoint = Checkpoint(tmp_path / "tree-b.checkpoint", CHECKPOINT_FILE)
-            finished_levels(SavedSteps(None, checkpoint, checkpoint.stamps[-1], b""), "b", sizes, 5)
+            job._checkpoint = Checkpoint(tmp_path / "tree-b.checkpoint", job.checkpoint_file)
+            job.stamp = job._checkpoint.stamps[-1]
+            job.restored(list[Level], partial(are_possible, plan, "b", job.stamp.count))
         except InputError:
             refused += 1
     assert 200 < refused < 600
@@ -85,7 +88,7 @@ def test_a_mutated_export_is_refused_or_the_same_tree(tmp_path):
 def test_a_mutated_formula():
     for damaged in mutations(b"~(a & b) ^ (a | not b)", random.Random(0), 600):
         with suppress(InputError):
-            assert Formula.parse(damaged.decode("latin-1")).truth in range(16)
+            assert value_of(damaged.decode("latin-1")) in range(16)
 
 
 def test_an_export_may_be_laid_out_anew_but_not_come_from_a_later_version(tmp_path):

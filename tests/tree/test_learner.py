@@ -5,7 +5,7 @@ import pytest
 
 from gcmpc.mpc.histogram import paillier
 from gcmpc.tree.growing import learner
-from gcmpc.vertical.formula import Formula
+from gcmpc.vertical.formula import SPELLINGS
 from tests.paillier_support import paillier_key
 from tests.support import run_sessions
 from tests.tree.trees import (
@@ -36,7 +36,7 @@ def test_the_papers_table(engine):
 def test_every_formula(truth):
     a, b = random_tables(truth, rows=40)
     a["label"] = (b["b_flag"] == "y").astype(int)
-    size = assert_same_tree(a, b, target=str(Formula(truth)), max_depth=2)
+    size = assert_same_tree(a, b, target=SPELLINGS[truth], max_depth=2)
     assert (size == 1) == (truth in (0, 15))
 
 

@@ -11,16 +11,20 @@ from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import ROOT, Tree
 from gcmpc.mpc import Runtime
 from gcmpc.session.batches import Batch
-from gcmpc.tree.growing.counter import TreeSizes, count_level
-from gcmpc.tree.settings import TreeSettings
+from gcmpc.tree.growing.counter import count_level
 from tests.support import run_pair
+from tests.tree.trees import plan_of, shard_of
 
 ROWS = 64
-SIZES = TreeSizes(ROWS, {"a": (2,), "b": (2,)}, 2, ((0,), (1,)))
+PLAN = plan_of(ROWS, {"a": (2,), "b": (2,)}, ((0,), (1,)))
 
 
-def counting(role, sizes=SIZES):
-    return partial(count_level, sizes, TreeSettings(engine="ot"), {}, [ROOT])
+def counting(role, plan=PLAN):
+    def work(batch, report):
+        shard = shard_of(batch.values[:-1], batch.values[-1])
+        count_level(plan, {}, [ROOT], Batch(batch.runtime, shard), report)
+
+    return work
 
 
 def descending(role):
@@ -54,5 +58,5 @@ def test_a_second_attempt_repeats_no_message_and_other_rows_give_the_same_length
 def test_a_batch_spends_only_its_part_of_pailliers_statistical_margin(monkeypatch):
     given, real = [], Runtime.histogram
     monkeypatch.setattr(Runtime, "histogram", lambda *a: given.append(a[1].parts) or real(*a))
-    attempt(partial(counting, sizes=replace(SIZES, rows=2 * ROWS + 1)), 0)
+    attempt(partial(counting, plan=replace(PLAN, rows=2 * ROWS + 1)), 0)
     assert given == [3, 3]

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 from gcmpc.errors import InputError
 from gcmpc.forest import drawing
 from gcmpc.table import as_table
-from gcmpc.vertical.formula import Formula
+from gcmpc.vertical.formula import SPELLINGS, truth_table, value_of
 from gcmpc.vertical.inputs.features import feature_of
 from tests.tree.trees import TABLE_1, plain_tree
 
@@ -99,15 +99,15 @@ def test_against_scikit_learn(criterion):
     "text", ["a & b", "a|b", "~a & b", "a ^ b & a | ~b", "~(a | b) ^ 1", "~~a", "a & ~a", "(b)"]
 )
 def test_a_formula_means_what_it_does_in_python(text):
-    formula = Formula.parse(text)
+    table = truth_table(text)
     for a in (0, 1):
         for b in (0, 1):
-            assert formula(a, b) == eval(text) & 1
+            assert table[a][b] == eval(text) & 1
 
 
 def test_formulas_are_compared_by_their_meaning():
-    assert Formula.parse("NOT A and b") == Formula.parse("b && !a") == Formula.parse("~a & b")
-    assert all(Formula.parse(str(Formula(truth))).truth == truth for truth in range(16))
+    assert value_of("NOT A and b") == value_of("b && !a") == value_of("~a & b")
+    assert all(value_of(SPELLINGS[truth]) == truth for truth in range(16))
 
 
 @pytest.mark.parametrize(
@@ -123,4 +123,4 @@ def test_formulas_are_compared_by_their_meaning():
 )
 def test_a_bad_formula(text, cause):
     with pytest.raises(InputError, match=cause):
-        Formula.parse(text)
+        value_of(text)

@@ -7,21 +7,19 @@ from msgspec import msgpack
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
 from gcmpc.tree.growing import circuits
-from gcmpc.tree.growing.circuits import NodeChoices, share_leaves
+from gcmpc.tree.growing.learner import choose, share_leaves
 from gcmpc.tree.open_tree import export
 from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.scoring import Scoring
 from tests.support import run_sessions
-from tests.tree.trees import TABLE_1, settings_of, train, trainer
+from tests.tree.trees import TABLE_1, plan_of, settings_of, train, trainer
 
-
-def contest(last=False):
-    return NodeChoices(2, 3, classes=2, share_bits=30, criterion="l2", min_leaf=1, last=last)
+PLAN = plan_of(2**30 - 1, {"a": (3,), "b": (4,)})
 
 
 def views(yes, totals):
     """The outputs that A and that B may see, for one node."""
-    circuit = circuits.choice_circuit(contest(), 1)
+    circuit = circuits.choice_circuit(PLAN, 1, last=False)
     inputs = {"a.totals": [totals]} | {f"a.yes{k}": [np.array(yes)[:, k]] for k in (0, 1)}
     inputs |= {f"b{name[1:]}": np.zeros_like(value) for name, value in inputs.items()}
     outputs = {name: value.tolist() for name, value in circuit.evaluate(inputs).items()}
@@ -58,12 +56,12 @@ def assert_every_bit_varies(values, bits):
 
 
 def test_the_last_levels_counts_stay_masked():
-    yes, totals = np.tile(np.uint64([4, 1]), (20, 5, 1)), np.full((20, 2), 5, np.uint64)
+    yes, totals = np.tile(np.uint64([4, 1]), (5, 20, 1)).T, np.full((20, 2), 5, np.uint64)
     a, b = run_sessions(
-        lambda session: circuits.choose(session, contest(last=True), yes, totals),
-        lambda session: circuits.choose(session, contest(last=True), 0 * yes, 0 * totals),
+        lambda session: choose(session, PLAN, yes, totals, last=True),
+        lambda session: choose(session, PLAN, 0 * yes, 0 * totals, last=True),
     )
-    a_shares, b_shares = (np.array([choice.yes for choice in own]) for own in (a, b))
+    a_shares, b_shares = a["chosen"], b["chosen"]
     assert ((a_shares + b_shares) % 2**30 == [4, 1]).all()
     assert min(len(np.unique(a_shares)), len(np.unique(b_shares))) >= 39
     assert_every_bit_varies(a_shares, 30)

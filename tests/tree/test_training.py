@@ -10,10 +10,9 @@ from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import training
 from gcmpc.tree.growing import learner
-from gcmpc.tree.growing.circuits import Choice
 from gcmpc.tree.open_tree import export
 from gcmpc.tree.training import TreeTraining
-from gcmpc.vertical.inputs.rows import TableRows
+from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.scoring import Scoring
@@ -109,7 +108,7 @@ def test_a_job_past_a_limit_is_refused_before_any_counting(monkeypatch, limit):
 
 @pytest.mark.parametrize(("rows", "notices"), [(300, 0), (600_000, 2)])
 def test_a_long_paillier_job_points_to_the_other_engine(monkeypatch, caplog, rows, notices):
-    monkeypatch.setattr(TableRows, "loader", None)  # the job goes no further
+    monkeypatch.setattr(Rows, "loader", None)  # the job goes no further
     cells = {"x": np.arange(rows) % 50}
     tables = cells, cells | {"label": np.arange(rows) % 2}
     run_sessions(*(trainer(t, settings_of(engine="paillier")) for t in tables), errors=True)
@@ -155,9 +154,9 @@ def test_a_peers_damaged_message_gives_only_our_own_errors(job):
 
 
 def test_a_peer_cannot_grow_more_leaves_than_there_are_rows(monkeypatch):
-    def always_split(session, contest, yes, totals):
-        test = 0 if session.role == "a" else None
-        return [Choice("a", test, total if contest.last else None) for total in totals]
+    def always_split(session, plan, yes, totals, last):
+        first = np.zeros(len(totals), int)
+        return {"a.owns": first == 0, "b.owns": first != 0, "a.split": first, "chosen": totals}
 
     monkeypatch.setattr(learner, "choose", always_split)
     with pytest.raises(PeerError, match="more leaves than the rows"):

@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from gcmpc.forest.candidates import ColumnShape
 from gcmpc.table import as_table, read_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import plain
+from gcmpc.tree.growing.counter import TreePlan
 from gcmpc.tree.open_tree import OpenTree, export
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
-from gcmpc.vertical.formula import Formula
+from gcmpc.vertical.formula import truth_table
 from gcmpc.vertical.inputs.features import read_column
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.training.examples import Shard
 from tests.support import run_sessions
 
 TABLE_1 = (
@@ -57,7 +60,7 @@ def plain_tree(a, b, **options):
         pairs = zip(a["label"], b["label"], strict=True)
         classes, target = (
             ("0", "1"),
-            np.array([Formula.parse(settings.target)(x, y) for x, y in pairs]),
+            np.array([truth_table(settings.target)[x][y] for x, y in pairs]),
         )
     else:
         label = tables["a" if "label" in a else "b"].text("label")
@@ -101,3 +104,15 @@ def public_table(shared, name):
     names = list(cells)
     half = len(names) // 2
     return {n: cells[n] for n in names[:half]}, {n: cells[n] for n in names[half:]}
+
+
+def plan_of(rows, bins, target=((0, 0), (0, 1)), **settings):
+    """For columns with so many bins, by their parties."""
+    shapes = {r: tuple(ColumnShape(n - 1, True, False) for n in own) for r, own in bins.items()}
+    classes = tuple(map(str, range(int(np.max(target).clip(1)) + 1)))
+    return TreePlan(settings_of(**settings), rows, shapes, classes, target)
+
+
+def shard_of(bins, labels):
+    ones = np.ones(len(labels), int)
+    return Shard(bins, labels.astype(np.uint8), ones == 1, ones, ones.astype(np.uint32))

@@ -2,7 +2,8 @@
 trees grow together.
 """
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -11,18 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.boost import sampling
-from gcmpc.boost.arithmetic import Integers, Penalties
-from gcmpc.boost.growing import ranking, values
-from gcmpc.boost.growing.batch_work import (
-    Partial,
-    SummingGradients,
-    SummingLabels,
-    SummingLosses,
-    with_siblings,
-)
+from gcmpc.boost.arithmetic import Penalties, sampled_columns
+from gcmpc.boost.growing import circuits
 from gcmpc.boost.growing.plan import BoostPlan
-from gcmpc.boost.growing.ranking import PEERS
+from gcmpc.boost.growing.rows import Ensemble, label_sums, with_siblings
+from gcmpc.errors import ProtocolError
 from gcmpc.forest import routing
 from gcmpc.forest.blind import Bins
 from gcmpc.forest.candidates import Candidates, bin_splits
@@ -30,15 +24,20 @@ from gcmpc.forest.splits import BinSplit
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, SharingCircuit
 from gcmpc.mpc.histogram.pieces import PASS_VECTORS
+from gcmpc.mpc.link import slices
 from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.session import Session
-from gcmpc.session.batches import Runner
-from gcmpc.vertical.metrics.secure import Shares
+from gcmpc.session.batches import Runner, Work
+from gcmpc.vertical.metrics.secure import Report, Shares
 
 Share = Annotated[int, msgspec.Meta(ge=0)]
+#: The place of a split that this party does not know.
+PEERS = -1
 #: The part of the time that goes into preparing the histograms' masks.
 _PREPARING = {"ot": 0.4, "paillier": 0.95}
+#: Nodes times splits in one circuit, which bounds the memory of a wide level.
+_BATCH = 1 << 15
 
 
 class Grown(msgspec.Struct, frozen=True):
@@ -54,6 +53,28 @@ class Grown(msgspec.Struct, frozen=True):
     covers: tuple[Share, ...] = ()
 
 
+class BoostState(msgspec.Struct):
+    """What a checkpoint keeps."""
+
+    trees: list[Grown] = []
+    #: The rounds of the best model so far, and shares of its loss on the held-out rows.
+    best: int = 0
+    least: list[Share] = []
+
+    def is_possible(self, plan: BoostPlan, role: Role, rounds: int) -> bool:
+        trees, inner = self.trees, (1 << plan.settings.max_depth) - 1
+        splits = range(PEERS, len(bin_splits(plan.shapes[role])))
+        places = plan.scale.score_bits - 1 if plan.scale.is_regression else 1
+        sizes = [inner, inner, 2 * inner + 1, inner * -(-plan.blind.count // 8)]
+        return (
+            len(trees) == rounds * plan.scale.outputs
+            and 0 < self.best <= rounds
+            and len(self.least) == (places if plan.settings.early_stop else 0)
+            and all([*map(len, (t.splits, t.gains, t.values, t.choices))] == sizes for t in trees)
+            and all(split in splits for tree in trees for split in tree.splits)
+        )
+
+
 class Booster:
     """`penalties` are this party's shares, and `directions` those of its columns."""
 
@@ -63,20 +84,21 @@ class Booster:
         runner: Runner,
         plan: BoostPlan,
         penalties: Penalties,
-        directions: Integers,
+        directions: Sequence[int],
     ) -> None:
         self._session, self._runner, self._plan, self._penalties = session, runner, plan, penalties
-        self._runtime = session.runtime
+        self._runtime, self._role = session.runtime, session.role
         self._candidates = Candidates.of(plan.columns)
-        self.own_splits = bin_splits(plan.shapes[plan.role])
+        self._own_splits = bin_splits(plan.shapes[session.role])
         counts = [len(bin_splits(shapes)) for shapes in plan.shapes.values()]
         self._owners = np.repeat(session.parties, counts)  # of each split
-        self._bins, self._blind, self._directions = Bins(plan.shapes), plan.blind, directions
+        self._bins, self._blind = Bins(plan.shapes), plan.blind
+        self._directions = np.array(directions)
         self._is_blind = np.zeros(self._bins.count, np.bool_)
         for role in self._blind.shapes:
             self._is_blind[self._bins.bins_of(role)] = True
-        sums = self._summed(SummingLabels(plan))
-        self.base = self._run(values.base_circuit(plan.scale, session.parties), sums=sums)["base"]
+        sums = self._summed(partial(label_sums, plan))
+        self.base = self._run(circuits.base_circuit(plan.scale, session.parties), sums=sums)["base"]
         self.trees: list[Grown] = []
         self._reachable: list[routing.SharedTree] = []
         self._prepared = self._counted = 0
@@ -86,28 +108,29 @@ class Booster:
         return len(self.trees) // self._plan.scale.outputs
 
     @property
-    def model(self) -> Partial:
-        return Partial(self._plan, self.base, tuple(self._reachable))
+    def model(self) -> Ensemble:
+        return Ensemble(self._plan, self.base, tuple(self._reachable))
 
-    def adopt(self, trees: Sequence[Grown]) -> None:
-        for tree in trees:
-            ends = range(len(tree.splits) + 1, len(tree.values) + 1)
-            shares = np.array([tree.values[len(tree.splits) :]], np.uint64)
-            line = len(self.trees) % self._plan.scale.outputs
-            choices = self._blind.packed(tree.choices, len(tree.splits))
-            self._reachable.append(Tree(self.by_node(tree.splits), ends, shares, line, choices))
-            self.trees.append(tree)
-        self._counted = self.rounds * self._plan.vectors
-        self._prepared = max(self._prepared, self._counted)
-
-    def cut_back(self, rounds: int) -> None:
-        count = rounds * self._plan.scale.outputs
+    def train(self, state: BoostState, save: Callable[[int, BoostState], None]) -> None:
+        """Go on from a state, save it after each round, and keep the trees up to the best."""
+        settings = self._plan.settings
+        for tree in state.trees:
+            self._adopt(tree)
+        state.trees = self.trees
+        self._prepared = self._counted = self.rounds * self._plan.vectors
+        while self.rounds < min(settings.trees, state.best + (settings.early_stop or 1)):
+            self.grow()
+            with self._session.meter.phase("holdout"):
+                if settings.early_stop is None or self._improves(state):
+                    state.best = self.rounds
+            save(self.rounds, state)
+        count = state.best * self._plan.scale.outputs
         del self.trees[count:], self._reachable[count:]
 
     def grow(self) -> None:
         """One more tree for each output."""
         plan, outputs = self._plan, self._plan.scale.outputs
-        columns = sampling.sampled_columns(len(plan.columns), plan.settings, self.rounds)
+        columns = sampled_columns(len(plan.columns), plan.settings, self.rounds)
         offered = np.flatnonzero(np.isin(self._candidates.columns, columns))
         splits = np.zeros((outputs, 0), np.intp)
         choices = np.zeros((outputs, 0, self._bins.count), np.bool_)
@@ -116,8 +139,7 @@ class Booster:
         for level in range(plan.settings.max_depth):
             if level:
                 histograms = with_siblings(self._count(splits, choices, level), histograms)
-            # The bins of any one column hold all the rows.
-            sums.append(histograms[..., : plan.columns[0].splits + 1].sum(axis=-1))
+            sums.append(histograms[..., : plan.widths[0]].sum(axis=-1))  # any column has all rows
             yes = histograms.map(partial(self._candidates.sums, splits=offered))
             with self._session.meter.phase("choosing"):
                 chosen, passing, allowed = self._choose(yes, sums[-1], offered)
@@ -128,6 +150,9 @@ class Booster:
             first = (self._runtime.boolean(passing) * histograms).sum(axis=-1)
             sums.append(with_siblings(first, sums[-1]))
             self._finish(splits, choices, mpc.concatenate(sums, axis=2), np.hstack(eligible))
+
+    def by_node(self, splits: Sequence[int]) -> dict[int, BinSplit]:
+        return {node: self._own_splits[at] for node, at in enumerate(splits, 1) if at != PEERS}
 
     def choices(self, counts: Sequence[Sequence[int]]) -> list[bytes]:
         """Each tree's, for a model. `counts` are as for `Bins.with_majority_ways`."""
@@ -140,113 +165,128 @@ class Booster:
             found += map(np.ndarray.tobytes, np.packbits(choices, axis=2))
         return found
 
-    def held_out_loss(self) -> Shares:
-        return self._summed(SummingLosses(self.model))
-
-    def is_less(self, loss: Shares, least: Shares) -> bool:
-        circuit = values.improvement_circuit(len(loss), self._session.parties)
-        return bool(self._run(circuit, loss=loss, least=least)["better"])
-
-    def importance(self, receivers: Collection[Role]) -> list[float] | None:
+    def importance(self, receivers: Collection[Role]) -> list[float]:
         """For a receiver: each of its columns' share of the total gain, and then each peer's."""
         if not receivers:
-            return None
-        plan, runtime, total = self._plan, self._runtime, self._runtime.constant(0, 64)
-        columns = np.array([*(split.column for split in self.own_splits), PEERS])
+            return []
+        runtime, total = self._runtime, self._runtime.constant(0, 64)
+        columns = np.array([*(split.column for split in self._own_splits), PEERS])
         for part in mpc.chunks(len(self.trees), len(self.trees[0].splits) * self._bins.count):
-            trees = self.trees[part]
-            choices = np.zeros((len(trees) * len(trees[0].splits), self._bins.count), np.bool_)
+            own = columns[np.ravel([tree.splits for tree in self.trees[part]])]
+            choices = np.zeros((len(own), self._bins.count), np.bool_)
             shared = np.concatenate([tree.choices for tree in self._reachable[part]])
             choices[:, self._is_blind] = self._blind.unpacked(shared)
-            tested, own = self._bins.tested(choices), columns[np.ravel([t.splits for t in trees])]
-            mine = tested[:, self._bins.columns_of(plan.role)]
+            tested = self._bins.tested(choices)
+            mine = tested[:, self._bins.columns_of(self._role)]
             mine ^= own[:, None] == np.arange(mine.shape[1])
-            gains = np.array([tree.gains for tree in trees], np.uint64).reshape(-1, 1)
+            gains = np.array([tree.gains for tree in self.trees[part]], np.uint64).reshape(-1, 1)
             total += (runtime.boolean(tested) * runtime.arithmetic(gains, 64)).sum(axis=0)
-        circuit = values.importance_circuit(
-            {r: len(plan.shapes[r]) for r in plan.shapes}, receivers
-        )
-        if (shares := self._run(circuit, gains=total).get(plan.role)) is None:
-            return None
+        circuit = circuits.importance_circuit([*map(len, self._plan.shapes.values())], receivers)
+        shares = self._run(circuit, gains=total).get(self._role, np.zeros(0))
         return [int(share) / (int(shares.sum()) or 1) for share in shares]
+
+    def _adopt(self, tree: Grown) -> None:
+        inner, line = len(tree.splits), len(self.trees) % self._plan.scale.outputs
+        leaves, shares = range(inner + 1, 2 * inner + 2), np.array([tree.values[inner:]], np.uint64)
+        choices = self._blind.packed(tree.choices, inner)
+        self._reachable.append(Tree(self.by_node(tree.splits), leaves, shares, line, choices))
+        self.trees.append(tree)
+
+    def _improves(self, state: BoostState) -> bool:
+        """Whether the loss on the held-out rows is the least so far. The state then keeps it."""
+        loss, least = self._summed(self.model.held_out_loss), np.array(state.least, np.uint64)
+        circuit = circuits.improvement_circuit(len(loss), self._session.parties)
+        if state.best and not self._run(circuit, loss=loss, least=least)["better"]:
+            return False
+        state.least = loss.tolist()
+        return True
 
     def _count(self, splits: NDArray[np.intp], choices: Bits, level: int) -> Arithmetic:
         plan, part = self._plan, _PREPARING[self._plan.settings.engine]
         needed, total = len(splits) << max(level, 1), plan.vectors * plan.settings.trees
         before = part * self._prepared + (1 - part) * self._counted
-        more = 0
-        if self._prepared < self._counted + needed:  # in as few passes as can be, of equal length
+        more, lacking = 0, self._counted + needed - self._prepared
+        if lacking > 0:  # in as few passes as can be, of equal length
             left = total - self._prepared
-            more = max(
-                -(-left // -(-left // PASS_VECTORS)), self._counted + needed - self._prepared
-            )
+            more = max(math.ceil(left / math.ceil(left / PASS_VECTORS)), lacking)
             more += -more % 4
         self._prepared += more
+        ready = self._prepared - self._counted if more else 0
         work = part * more + (1 - part) * needed
+        self._counted += needed
         lines = enumerate(zip(splits.tolist(), self._packed(choices), strict=True))
         own = [Tree(self.by_node(line), (), None, at, shares) for at, (line, shares) in lines]
-        ready = self._prepared - self._counted if more else 0
-        counting = SummingGradients(self.model, own, level, ready, part * more / work)
-        self._counted += needed
+        counting = partial(self.model.histograms, own, level, ready, part * more / work)
 
         def report(done: float) -> None:
             self._session.progress("Training", min((before + done * work) / total, 0.999))
 
         with self._session.meter.phase("counting"):
-            shares = np.sum(self._runner.run(counting, report), axis=0)
-        return self._runtime.arithmetic(shares, plan.scale.sum_bits)
+            return self._runtime.arithmetic(self._summed(counting, report), plan.scale.sum_bits)
 
     def _choose(
         self, yes: Arithmetic, totals: Arithmetic, offered: NDArray[np.intp]
     ) -> tuple[NDArray[np.intp], Bits, Shares]:
         """As (outputs, nodes): the own splits, and shares of the choices and of being eligible."""
-        role, owners = self._plan.role, self._owners[offered]
+        plan, role, owners, shape = self._plan, self._role, self._owners[offered], yes.shape[1:3]
         own = offered[owners == role] - np.searchsorted(self._owners, role)
-        scale, settings = self._plan.scale, self._plan.settings
-        known = None if self._plan.weigher else Penalties.of(settings, scale)
+        ways = self._directions[[self._own_splits[at].column for at in own]]
+        inputs = {f"{role}.up": ways > 0, f"{role}.down": ways < 0} if len(own) else {}
+        least = None if plan.weigher else Penalties.of(plan.settings, plan.scale).least
+        inputs |= {"least": np.array(self._penalties.least, np.uint64)} if plan.weigher else {}
         counts = tuple(int((owners == party).sum()) for party in self._session.parties)
-        finding = ranking.SplitRanking(counts, scale, known, tuple(self._blind.shapes))
-        yes, shape = yes.reshape(2, -1, len(offered)), yes.shape[1:3]
-        places, winners, eligible = ranking.choose(
-            self._runtime,
-            finding,
-            yes,
-            totals.reshape(2, -1),
-            self._penalties,
-            self._directions[[self.own_splits[at].column for at in own]],
-        )
-        choices = self._candidates.passing(winners, offered).reshape(*shape, -1)
-        return np.append(own, PEERS)[places].reshape(shape), choices, eligible.reshape(shape)
+        yes, totals, parts = yes.reshape(2, -1, len(offered)), totals.reshape(2, -1), []
+        for part in slices(yes.shape[1], _BATCH // len(offered)):
+            nodes, blind = part.stop - part.start, tuple(self._blind.shapes)
+            circuit = circuits.split_circuit(counts, nodes, plan.scale, least, blind)
+            parts.append(self._run(circuit, **inputs, **self._terms(yes[:, part], totals[:, part])))
+        found = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+        places = found.get(f"{role}.split", np.zeros(yes.shape[1])).astype(np.intp) + PEERS
+        if (places >= len(own)).any():
+            raise ProtocolError("a peer's circuit chose a split that does not exist")
+        won = np.zeros(yes.shape[1:], np.uint8)  # shares of each node's one-hot
+        won[:, owners == role] = places[:, None] == np.arange(len(own))
+        for party in self._blind.shapes:
+            won[:, owners == party] = found.get(f"{party}.won", 0)
+        choices = self._candidates.passing(won, offered).reshape(*shape, -1)
+        splits = np.append(own, PEERS)[places]
+        return splits.reshape(shape), choices, found["eligible"].reshape(shape)
 
-    def _packed(self, choices: Bits) -> NDArray[np.uint8]:
-        return np.packbits(choices[..., self._is_blind], axis=-1)
+    def _terms(self, yes: Arithmetic, totals: Arithmetic) -> dict[str, Arithmetic]:
+        """Of each split's rank, from (2, nodes, splits) and (2, nodes), by products on shares."""
+        l2 = self._runtime.arithmetic([[[0]], [[self._penalties.l2]]], yes.bits)
+        sums = mpc.concatenate([yes + l2, totals[..., None] + 2 * l2], axis=2)
+        offset = np.array([[[1 << yes.bits - 2]], [[0]]])  # so that no gradient is negative
+        long = (sums + offset).extend(2 * yes.bits - 2) - offset
+        # (a + b) · G_yes − G · a, as one product of matrices for each node, which suits lattices
+        factors = mpc.stack([long[1, :, -1:], -long[0, :, -1:]], axis=2)
+        difference = factors @ mpc.stack([long[0, :, :-1], long[1, :, :-1]], axis=1)
+        a = sums[1, :, :-1]
+        return {"difference": difference[:, 0], "a": a, "b": sums[1, :, -1:] - a}
 
     def _finish(
         self, splits: NDArray[np.intp], choices: Bits, sums: Arithmetic, eligible: Shares
     ) -> None:
         plan, runtime = self._plan, self._runtime
         ways = np.zeros((2, 1, 1, len(plan.columns)), np.bool_)
-        ways[:, 0, 0, self._bins.columns_of(plan.role)] = self._directions == [[1], [-1]]
+        ways[:, 0, 0, self._bins.columns_of(self._role)] = self._directions == [[1], [-1]]
         turns = runtime.boolean(self._bins.tested(choices)) & runtime.boolean(ways)
         up, down = np.logical_xor.reduce(turns.share, axis=-1)
+        circuit = circuits.tree_circuit(plan.scale, plan.settings.max_depth, runtime.parties)
+        weights = sums[1] + runtime.arithmetic(self._penalties.l2, sums.bits)
         found = self._run(
-            values.tree_circuit(plan.scale, plan.settings.max_depth, runtime.parties),
-            gradients=-sums[0],
-            weights=sums[1] + self._runtime.arithmetic(self._penalties.l2, sums.bits),
-            eligible=eligible,
-            up=up,
-            down=down,
+            circuit, gradients=-sums[0], weights=weights, eligible=eligible, up=up, down=down
         )
         lines = zip(splits.tolist(), found["values"].tolist(), found["gains"].tolist(), strict=True)
         covers = (sums.share & sums.ring.mask)[1, :, splits.shape[1] :].tolist()
         for (t, v, g), c, h in zip(lines, self._packed(choices), covers, strict=True):
-            self.adopt([Grown(tuple(t), tuple(v), tuple(g), c.tobytes(), tuple(h))])
+            self._adopt(Grown(tuple(t), tuple(v), tuple(g), c.tobytes(), tuple(h)))
 
-    def by_node(self, splits: Sequence[int]) -> dict[int, BinSplit]:
-        return {node: self.own_splits[at] for node, at in enumerate(splits, 1) if at != PEERS}
+    def _packed(self, choices: Bits) -> NDArray[np.uint8]:
+        return np.packbits(choices[..., self._is_blind], axis=-1)
 
-    def _summed(self, work: SummingLabels | SummingLosses) -> Shares:
-        return np.asarray(np.sum(self._runner.run(work, lambda done: None), axis=0))
+    def _summed(self, work: Work[Shares], report: Report = lambda done: None) -> Shares:
+        return np.asarray(np.sum(self._runner.run(work, report), axis=0))
 
     def _run(self, circuit: SharingCircuit, **inputs: Any) -> dict[str, NDArray[Any]]:
         return self._runtime.run(circuit, inputs)

@@ -1,20 +1,21 @@
-"""All that all parties know of a training, and its limits."""
+"""What all parties know of a training: its sizes, their limits, and what it will cost.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+The factors of the estimate are fitted to measured runs.
+"""
+
+import math
+from functools import cached_property
 
 from gcmpc.boost.arithmetic import Scale, room
-from gcmpc.boost.examples import BoostExamples
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.forest import blind
-from gcmpc.forest.candidates import ColumnShape, bin_splits
-from gcmpc.mpc.histogram import Bins
+from gcmpc.forest.blind import Bins
+from gcmpc.forest.candidates import bin_splits
 from gcmpc.net.speed import LinkSpeed
-from gcmpc.ot.source import is_silent
-from gcmpc.roles import Role
+from gcmpc.ot.source import is_silent, ot_cost
+from gcmpc.session.estimate import Estimate
 from gcmpc.vertical.settings import MAX_ROWS, check_size
-from gcmpc.vertical.training.outline import Public
-from gcmpc.vertical.truth import Target, holder
+from gcmpc.vertical.training.plan import TrainingPlan
+from gcmpc.vertical.truth import holder
 
 MAX_SPLITS = 1 << 16
 #: The nodes of all trees, which a model's file holds, and the sums of the widest level.
@@ -22,34 +23,25 @@ MAX_NODES, MAX_LEVEL_SUMS = 1 << 21, 1 << 25
 #: The bits of all nodes' blind splits.
 MAX_CHOICE_BITS = 1 << 31
 
+_GARBLED_BYTES, _GARBLED_SECONDS = 24.6, 25e-9
+#: The work for each OT on a row, with its share of the arithmetic around it.
+_OT_SECONDS = 25e-9
+#: The bytes that start silent OT, and those of the circuits before and after the trees.
+_SILENT_START, _ENDS = 6e6, 1e6
 
-@dataclass(frozen=True)
-class BoostPlan:
-    role: Role
-    settings: BoostSettings
-    rows: int
-    shapes: Mapping[Role, tuple[ColumnShape, ...]]
-    scale: Scale
-    #: For regression it only says whose the label is.
-    target: Target
-    weigher: Role | None
-    #: Whether each party alone knows which rows it has, and so which of its rows are held out.
-    private_masks: bool
 
-    @property
-    def bins(self) -> Bins:
-        return {role: tuple(s.splits + 1 for s in shapes) for role, shapes in self.shapes.items()}
+class BoostPlan(TrainingPlan[BoostSettings]):
+    @cached_property
+    def scale(self) -> Scale:
+        weighted = self.weigher is not None
+        return Scale.of(self.settings, self.rows, len(self.classes), weighted, self.wide_label)
 
-    @property
-    def blind(self) -> blind.Bins:
+    @cached_property
+    def blind(self) -> Bins:
         """Of the parties that do not learn their own splits."""
-        sees = None if self.private_masks else holder(self.target)
+        sees = None if self.hidden else holder(self.target)
         hidden = {role: shapes for role, shapes in self.shapes.items() if role != sees}
-        return blind.Bins({} if self.settings.open_splits else hidden)
-
-    @property
-    def columns(self) -> tuple[ColumnShape, ...]:
-        return tuple(shape for shapes in self.shapes.values() for shape in shapes)
+        return Bins({} if self.settings.open_splits else hidden)
 
     @property
     def vectors(self) -> int:
@@ -67,25 +59,66 @@ class BoostPlan:
         gradient = scale.sum_bits - room(self.settings, self.rows).bit_length() + 1
         return gradient, min((scale.shrunk(scale.cap) + 1).bit_length() + 2, scale.score_ring)
 
+    def check_limits(self) -> None:
+        bins, vectors = sum(self.widths), self.vectors * self.settings.trees
+        fewer = "Use fewer ⟦bins⟧, or ⟦ignore⟧ some columns."
+        check_size("rows", self.rows, MAX_ROWS, "Train on a part of them.")
+        check_size("bins", bins, MAX_SPLITS, fewer)
+        check_size("splits", len(bin_splits(self.columns)), MAX_SPLITS, fewer)
+        shallower = "Use a lower ⟦max_depth⟧, or fewer ⟦trees⟧, ⟦bins⟧ or classes."
+        check_size("nodes", 2 * vectors, MAX_NODES, shallower)
+        check_size("sums in a level", self.vectors * bins, MAX_LEVEL_SUMS, shallower)
+        check_size("bins in all nodes", vectors * self.blind.count, MAX_CHOICE_BITS, shallower)
 
-def plan_of(
-    role: Role, examples: BoostExamples, public: Public, settings: BoostSettings
-) -> BoostPlan:
-    rows, weigher, is_masked = examples.rows.count, public.weigher, examples.present is not None
-    scale = Scale.of(settings, rows, len(public.classes), weigher is not None, public.wide_label)
-    plan = BoostPlan(role, settings, rows, public.shapes, scale, public.target, weigher, is_masked)
-    _check_limits(plan)
-    return plan
+    def on_link(self, rounds: int, speed: LinkSpeed) -> Estimate:
+        """For so many rounds of trees."""
+        settings, bits = self.settings, self.scale.sum_bits
+        splits = len(bin_splits(self.columns)) * settings.column_sample
+        widths = [self.scale.outputs << level for level in range(settings.max_depth)]
+        gates = 2 * self.vectors * 76 * bits  # of the nodes' values
+        steps = [
+            _on_rows(self, speed),
+            *(_finding(nodes, splits, bits, speed) for nodes in widths),
+            *(_products(nodes, splits, bits, speed) for nodes in widths),
+            Estimate(gates * _GARBLED_BYTES, gates * _GARBLED_SECONDS, 3),
+        ]
+        size, work, trips = (rounds * sum(parts) for parts in zip(*steps, strict=True))
+        sums = self.histogram_cost(speed, bits, rounds * self.vectors)
+        once = _ENDS + _SILENT_START * is_silent(speed, size / 10)
+        return Estimate(size + sums.size + once, work + sums.work, trips)
 
 
-def _check_limits(plan: BoostPlan) -> None:
-    bins = sum(shape.splits + 1 for shape in plan.columns)
-    fewer = "Use fewer ⟦bins⟧, or ⟦ignore⟧ some columns."
-    check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
-    check_size("bins", bins, MAX_SPLITS, fewer)
-    check_size("tests", len(bin_splits(plan.columns)), MAX_SPLITS, fewer)
-    shallower = "Use a lower ⟦max_depth⟧, or fewer ⟦trees⟧, ⟦bins⟧ or classes."
-    check_size("nodes", 2 * plan.vectors * plan.settings.trees, MAX_NODES, shallower)
-    check_size("sums in a level", plan.vectors * bins, MAX_LEVEL_SUMS, shallower)
-    choices = plan.vectors * plan.settings.trees * plan.blind.count
-    check_size("bins in all nodes", choices, MAX_CHOICE_BITS, shallower)
+def _on_rows(plan: BoostPlan, speed: LinkSpeed) -> Estimate:
+    """A round's gradients, and the rows' way down its trees and up again."""
+    scale, inner, is_blind = plan.scale, (1 << plan.settings.max_depth) - 1, plan.blind.count > 0
+    (narrow, leaf), ways = plan.narrow_bits(speed), 1 + is_blind
+    extended = (inner + 1) * (narrow < scale.sum_bits)
+    look_ups = 0 if scale.is_regression else 1 + 3 * (1 - 2 / max(scale.outputs, 2))
+    products = ways * (inner + inner // 2) + is_blind * inner + scale.weight_bits
+    ots = products + extended + look_ups * (2 * scale.score_bits + 2 * scale.gradient + 22)
+    sent = ways * (inner // 2 * 2 * narrow + inner * leaf) + 2 * narrow * scale.weight_bits
+    sent += extended * (scale.sum_bits - narrow)
+    sent += round(look_ups * (2 * scale.gradient * (scale.gradient + 5) + 2 * narrow + 150))
+    ot, count = ot_cost(speed, plan.rows * ots * plan.settings.trees), plan.rows * scale.outputs
+    work = ots * (_OT_SECONDS + ot.seconds) + is_blind * inner * plan.blind.count * 1e-9
+    trips = 10 + (2.5 + is_blind) * plan.settings.max_depth
+    return Estimate(count * ((sent + ots) / 8 + ots * ot.size), count * work, trips)
+
+
+def _finding(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimate:
+    """A level's circuit: garbled, or on shares up to its tournament, or up to its second match."""
+    lanes = nodes * splits
+    gates, shared = lanes * 17 * bits, lanes * bits * 1.5e-6
+    ways = [Estimate(gates * _GARBLED_BYTES, gates * _GARBLED_SECONDS, 2)]
+    if is_silent(speed, math.inf):
+        ways.append(Estimate(lanes * (15 * bits + 750), shared, 12))
+        ways.append(Estimate(lanes * (15 * bits + 330), shared, 16.5))
+    return min(ways, key=lambda way: way.work + speed.seconds(1.5 * way.size, way.rounds))
+
+
+def _products(nodes: int, splits: float, bits: int, speed: LinkSpeed) -> Estimate:
+    """A level's products for the gains: by OT, or by lattices where the link is slow."""
+    by_ot = nodes * splits * 1.2 * bits**2
+    by_lattices = 1e5 + nodes * 1.6e5 * math.sqrt(max(splits / 512, 1))
+    is_lattice = bits <= 33 and by_lattices < by_ot and is_silent(speed, math.inf)
+    return Estimate(by_lattices if is_lattice else by_ot, nodes * splits * 8e-6, 2)

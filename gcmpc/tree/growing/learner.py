@@ -4,27 +4,32 @@ After section 3.3 of Kikuchi, Ito, Ushida, Tsuda and Yamaoka. Unlike there, a sp
 shared like the class counts, since below the root it depends on both parties' splits.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from gcmpc.errors import ProtocolError
-from gcmpc.forest.candidates import Candidates, ColumnShape, bin_splits
+from gcmpc.forest.candidates import Candidates, bin_splits
 from gcmpc.forest.splits import BinSplit
 from gcmpc.forest.trees import ROOT
 from gcmpc.mpc.link import slices
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Runner
-from gcmpc.tree.growing.circuits import Choice, NodeChoices, Shares, choose
-from gcmpc.tree.growing.counter import NODES_AHEAD, PREPARING_FRACTION, TreeSizes, count_level
-from gcmpc.tree.settings import TreeSettings
+from gcmpc.tree.growing.circuits import choice_circuit, leaf_circuit
+from gcmpc.tree.growing.counter import NODES_AHEAD, PREPARING_FRACTION, TreePlan, count_level
+from gcmpc.tree.model import LeafShare
+
+Shares = NDArray[np.uint64]
 
 # Budgets, in counts. They bound the memory of a wide level, at the price of more rounds.
 _COUNTING_BATCH = 1 << 22
 _CHOOSING_BATCH = 1 << 18
+_LEAF_BATCH = 1 << 15
 _KEPT_PARENTS = 1 << 24
 
 
@@ -37,126 +42,132 @@ class Level(msgspec.Struct):
     #: Shares of the rows of each class.
     leaves: dict[int, tuple[int, ...]] = {}
 
+    @property
     def children(self) -> list[int]:
-        """The nodes of the next level."""
-        nodes = (2 * node + side for node in sorted(self.owners) for side in (0, 1))
-        return [node for node in nodes if node not in self.leaves]
+        return [2 * node + side for node in sorted(self.owners) for side in (0, 1)]
+
+
+def are_possible(plan: TreePlan, role: Role, count: int, levels: list[Level]) -> bool:
+    """Whether a checkpoint begins with so many levels that this training could have grown."""
+    splits, nodes = range(len(bin_splits(plan.shapes[role]))), [ROOT]
+    for depth, level in enumerate(levels[:count], 1):
+        below = level.children * (depth >= plan.settings.max_depth)
+        if (
+            sorted([*level.owners, *level.leaves]) != nodes + below
+            or set(level.splits) != {node for node, owner in level.owners.items() if owner == role}
+            or not all(split in splits for split in level.splits.values())
+            or any(len(counts) != len(plan.classes) for counts in level.leaves.values())
+            or any(n >> plan.share_bits for counts in level.leaves.values() for n in counts)
+        ):
+            return False
+        nodes = [] if below else level.children
+    return len(levels) >= count
 
 
 class TreeLearner:
-    def __init__(
-        self,
-        session: Session,
-        runner: Runner,
-        sizes: TreeSizes,
-        shapes: Mapping[Role, tuple[ColumnShape, ...]],
-        settings: TreeSettings,
-    ) -> None:
-        self._session, self._runner, self._sizes = session, runner, sizes
-        self._settings = settings
-        self._offered = {role: bin_splits(own) for role, own in shapes.items()}
-        self._candidates = Candidates.of(shapes["a"] + shapes["b"])
-        self._bins = sizes.bins["a"] + sizes.bins["b"]
-        #: This party's so far, by their nodes.
+    def __init__(self, session: Session, runner: Runner, plan: TreePlan) -> None:
+        self._session, self._runner, self._plan = session, runner, plan
+        self._offered = bin_splits(plan.shapes[session.role])
+        self._candidates = Candidates.of(plan.columns)
+        #: By node: this party's splits so far, and its shares of the leaves' counts.
         self.splits: dict[int, BinSplit] = {}
+        self.leaves: dict[int, tuple[int, ...]] = {}
         self._parents: dict[int, Shares] = {}
         self._counted = self._inner = 0
 
-    def grow(self, finished: Sequence[Level]) -> Iterator[Level]:
-        """The levels that follow the finished ones."""
-        for level in finished:
-            self._adopt(level)
-        nodes = finished[-1].children() if finished else [ROOT]
+    def grow(self, levels: list[Level], save: Callable[[int, list[Level]], None]) -> None:
+        """Go on from the finished `levels`, and save them after each new one."""
+        nodes = [ROOT]
+        for level in levels:
+            nodes = self._adopt(level)
         while nodes:
-            level = self._level(nodes)
-            self._adopt(level)
-            yield level
-            nodes = level.children()
+            levels.append(self._level(nodes))
+            nodes = self._adopt(levels[-1])
+            save(len(levels), levels)
 
-    def _adopt(self, level: Level) -> None:
-        own = self._offered[self._session.role]
-        self.splits |= {node: own[place] for node, place in level.splits.items()}
+    def _adopt(self, level: Level) -> list[int]:
+        """It gives the nodes of the next level."""
+        if any(place >= len(self._offered) for place in level.splits.values()):
+            raise ProtocolError("the peer's circuit chose a split that does not exist")
         self._inner += len(level.owners)
-        if self._inner >= max(1, self._sizes.rows // self._settings.min_leaf):
+        if self._inner >= max(1, self._plan.rows // self._plan.settings.min_leaf):
             raise ProtocolError("the peer's circuit made more leaves than the rows can fill")
+        self.splits |= {node: self._offered[place] for node, place in level.splits.items()}
+        self.leaves |= level.leaves
+        return [node for node in level.children if node not in level.leaves]
 
     def _level(self, nodes: list[int]) -> Level:
-        level = Level()
-        kept: dict[int, Shares] = {}
-        counts = self._sizes.total_bins * self._sizes.classes
+        level, kept = Level(), dict[int, Shares]()
+        counts = sum(self._plan.widths) * len(self._plan.classes)
         step = _COUNTING_BATCH // counts & ~1  # even, so that siblings stay together
-        remaining = self._work_left(nodes)
+        left = self._plan.settings.max_depth + 1 - nodes[0].bit_length()
+        # The nodes that will have been counted at the end, if all that can still split do.
+        work = self._counted + len(self._asked(nodes))
+        work += sum(min(len(nodes) << below, self._plan.rows // 2) for below in range(left - 1))
         for batch in (nodes[some] for some in slices(len(nodes), step)):
-            histograms = self._count(batch, remaining)
+            histograms = self._count(batch, work)
             for part in slices(len(batch), _CHOOSING_BATCH // counts):
-                self._decide(level, batch[part], histograms[part])
+                self._decide(level, batch[part], histograms[part], left)
             for node, histogram in zip(batch, histograms, strict=True):
                 if node in level.owners and len(kept) * counts < _KEPT_PARENTS:
                     kept[node] = histogram.copy()
         self._parents = kept
         return level
 
-    def _work_left(self, nodes: list[int]) -> int:
-        """The nodes that will have been counted at the end, if all that can still split do."""
-        levels = self._settings.max_depth - _depth(nodes[0])
-        below = (min(len(nodes) << level, self._sizes.rows // 2) for level in range(levels - 1))
-        return self._counted + len(self._asked(nodes)) + sum(below)
-
     def _asked(self, nodes: list[int]) -> list[int]:
         """A second child's counts are its parent's less its sibling's, where those are kept."""
         return [node for node in nodes if node % 2 == 0 or node // 2 not in self._parents]
 
     def _count(self, nodes: list[int], work: int) -> Shares:
-        asked = self._asked(nodes)
-        report = partial(self._report, len(asked), work)
-        counting = partial(count_level, self._sizes, self._settings, dict(self.splits), asked)
+        asked, ahead = self._asked(nodes), min(NODES_AHEAD, work)
+
+        def report(done: float) -> None:
+            counted = self._counted + done * len(asked)
+            # The root does most of the work of the nodes that it prepares.
+            counted += PREPARING_FRACTION * (ahead * min(counted, 1) - min(counted, ahead))
+            self._session.progress("Training", counted / work)
+
+        counting = partial(count_level, self._plan, dict(self.splits), asked)
         with self._session.meter.phase("counting"):
-            counts = np.sum(self._runner.run(counting, report), axis=0)
-        found = dict(zip(asked, counts, strict=True))
+            found = dict(zip(asked, np.sum(self._runner.run(counting, report), 0), strict=True))
         self._counted += len(asked)
         return np.stack(
             [found[n] if n in found else self._parents[n // 2] - found[n - 1] for n in nodes]
         )
 
-    def _report(self, nodes: int, work: int, done: float) -> None:
-        counted = self._counted + done * nodes
-        ahead = min(NODES_AHEAD, work)  # the root does most of their work
-        counted += PREPARING_FRACTION * (ahead * min(counted, 1) - min(counted, ahead))
-        self._session.progress("Training", counted / work)
-
-    def _decide(self, level: Level, nodes: list[int], histograms: Shares) -> None:
-        sizes, settings = self._sizes, self._settings
-        totals = histograms[:, : self._bins[0]].sum(axis=1)  # any one column holds all the rows
-        levels_left = settings.max_depth - _depth(nodes[0])
-        choices: Sequence[Choice | None] = [None] * len(nodes)
+    def _decide(self, level: Level, nodes: list[int], histograms: Shares, levels_left: int) -> None:
+        plan, role = self._plan, self._session.role
+        totals = histograms[:, : plan.widths[0]].sum(axis=1)  # any one column holds all the rows
+        leaves = dict(zip(nodes, totals, strict=True))
         if levels_left:
-            finding = NodeChoices(
-                a_splits=len(self._offered["a"]),
-                b_splits=len(self._offered["b"]),
-                classes=sizes.classes,
-                share_bits=sizes.share_bits,
-                criterion=settings.criterion,
-                min_leaf=settings.min_leaf,
-                last=levels_left == 1,
-            )
-            yes = self._candidates.sums(histograms.swapaxes(1, 2), slice(None)).swapaxes(1, 2)
+            yes = self._candidates.sums(np.moveaxis(histograms, 2, 0), slice(None))
             with self._session.meter.phase("choosing"):
-                choices = choose(self._session, finding, yes, totals)
-
-        def add_leaf(node: int, counts: Shares) -> None:
-            level.leaves[node] = tuple((counts % np.uint64(1 << sizes.share_bits)).tolist())
-
-        for node, choice, total in zip(nodes, choices, totals, strict=True):
-            if choice is None:
-                add_leaf(node, total)
-                continue
-            level.owners[node] = choice.owner
-            if choice.split is not None:
-                level.splits[node] = choice.split
-            if choice.yes is not None:
-                add_leaf(2 * node, choice.yes)
-                add_leaf(2 * node + 1, total - choice.yes)
+                found = choose(self._session, plan, yes, totals, last=levels_left == 1)
+            for at in np.flatnonzero(found["a.owns"] | found["b.owns"]):
+                node, total = nodes[at], leaves.pop(nodes[at])
+                level.owners[node] = "b" if found["b.owns"][at] else "a"
+                if level.owners[node] == role:
+                    level.splits[node] = int(found[f"{role}.split"][at])
+                if levels_left == 1:
+                    passing = found["chosen"][at]
+                    leaves |= {2 * node: passing, 2 * node + 1: total - passing}
+        for node, counts in leaves.items():
+            level.leaves[node] = tuple((counts % np.uint64(1 << plan.share_bits)).tolist())
 
 
-def _depth(node: int) -> int:
-    return node.bit_length() - 1
+def choose(
+    session: Session, plan: TreePlan, yes: Shares, totals: Shares, last: bool
+) -> dict[str, NDArray[Any]]:
+    """From shares of (classes, nodes, splits) and of (nodes, classes), as `choice_circuit` does."""
+    inputs = {f"yes{k}": counts for k, counts in enumerate(yes)} | {"totals": totals}
+    return session.runtime.run(choice_circuit(plan, len(totals), last), inputs)
+
+
+def share_leaves(session: Session, counts: Shares, share_bits: int) -> list[LeafShare]:
+    """From shares of (leaves, classes)."""
+    shares: list[LeafShare] = []
+    for some in slices(len(counts), _LEAF_BATCH // counts.shape[1]):
+        circuit = leaf_circuit(len(counts[some]), counts.shape[1], share_bits)
+        own = session.runtime.run(circuit, {"counts": counts[some]})
+        shares += map(LeafShare, own["winner"].tolist(), map(tuple, own["fractions"].tolist()))
+    return shares

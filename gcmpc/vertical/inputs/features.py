@@ -10,24 +10,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import printable
+from gcmpc.errors import quoted
 from gcmpc.forest.candidates import ColumnShape
 from gcmpc.forest.splits import NO_BIN, BinSplit, Split, as_number
 from gcmpc.forest.trees import ROOT
+from gcmpc.mpc.link import slices
 from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.table import Column, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, Repeats
 from gcmpc.vertical.settings import MAX_TEXT_SPLITS
-
-if TYPE_CHECKING:
-    from gcmpc.table import Table
 
 Values: TypeAlias = NDArray[np.float64]
 Ranks: TypeAlias = NDArray[np.intp]
@@ -54,7 +52,7 @@ class OrderedCells(Protocol):
 
 @dataclass(frozen=True)
 class Sorted:
-    """`Ranked`, in memory."""
+    """`OrderedCells` in memory."""
 
     cells: Values
 
@@ -87,7 +85,7 @@ class Cutting:
     release: int = 3
     #: The table of which the rows are a part. All that the peer is told must follow from it alone,
     #: since the peer can choose the part.
-    whole: "Table | None" = None
+    whole: Table | None = None
     #: The rows that set the thresholds, where others have no weight.
     counted: Ranks | None = None
     #: The least share of the rows in a bin, for a model that has a value for each bin.
@@ -193,25 +191,39 @@ class Feature:
         bin_of = [tested.get(value, len(tested)) for value in column.values]
         return np.array(bin_of, np.uint16)[column.codes]
 
+    def padded(self, whole: Self | None) -> Self:
+        """With as many splits as the `whole` table gives. The added ones never split better."""
+        if whole is None:
+            return self
+        own = {self.reading.key(str(value)) for value in self.values}
+        others = [value for value in whole.values if self.reading.key(str(value)) not in own]
+        spare = [np.inf] * len(whole.values) if whole.ordered else others
+        values: Any = (*self.values, *spare)[: len(whole.values)]
+        return replace(self, values=values, missing_elsewhere=whole.has_missing)
 
-def padded(part: Feature, whole: Feature | None) -> Feature:
-    """With as many splits as the `whole` table gives. Those that are added never split better."""
-    if whole is None:
-        return part
-    own = {part.reading.key(str(value)) for value in part.values}
-    others = [value for value in whole.values if part.reading.key(str(value)) not in own]
-    spare = [np.inf] * len(whole.values) if whole.ordered else others
-    values: Any = (*part.values, *spare)[: len(whole.values)]
-    return replace(part, values=values, missing_elsewhere=whole.has_missing)
+    def cut_as(self, counted: Self) -> Self:
+        """With the splits of the rows that have a weight. Drift is still judged by all the rows."""
+        profile, bins = self.profile, counted.profile
+        if self.ordered:
+            profile = msgspec.structs.replace(profile, edges=bins.edges, counts=bins.counts)
+        return replace(self, values=counted.padded(self).values, profile=profile)
 
+    def coarse(self, least: float) -> Self:
+        """With the share `least` of the rows in each bin, and the rare texts in one.
 
-def cut_as(feature: Feature, counted: Feature) -> Feature:
-    """With the splits of the rows that have a weight. Drift is still judged by all the rows."""
-    profile = feature.profile
-    if feature.ordered:
-        bins = counted.profile
-        profile = msgspec.structs.replace(profile, edges=bins.edges, counts=bins.counts)
-    return replace(feature, values=padded(counted, feature).values, profile=profile)
+        The number of splits, which the peer learns, does not follow from the counts.
+        """
+        if not least:
+            return self
+        profile, length = self.profile, min(len(self.values) + 2, int(1 / least) + 1)
+        rows, texts = sum(profile.counts), zip(profile.values, profile.counts, strict=False)
+        fewest, below = least * (rows + profile.missing), 0
+        values: list[Any] = [text for text, count in texts if count >= fewest]
+        for edge, up_to in zip(profile.edges, np.cumsum(profile.counts), strict=False):
+            if min(up_to - below, rows - up_to) >= fewest:
+                values, below = [*values, edge], up_to
+        rest: list[Any] = [np.inf if self.ordered else PADDING * count for count in range(length)]
+        return replace(self, values=tuple((values[: length - 1] + rest)[:length]))
 
 
 def splits_of(
@@ -260,7 +272,7 @@ def text_feature(column: Text, repeats: Repeats = None) -> Feature:
     name, spellings, counts = column.name, column.spellings, np.bincount(column.codes, repeats)
     if len(spellings) > MAX_TEXT_SPLITS:
         notices.warning(
-            f"The column '{printable(name, 60)}' has {len(spellings):,} different texts, and only "
+            f"The column {quoted(name)} has {len(spellings):,} different texts, and only "
             f"the {MAX_TEXT_SPLITS} most frequent get a split. If it names the rows, give it as "
             "⟦id⟧ or ⟦ignore⟧."
         )
@@ -274,35 +286,12 @@ def text_feature(column: Text, repeats: Repeats = None) -> Feature:
     return Feature(name, column.reading, values, profile, ambiguous, variants=variants)
 
 
-def _number_bins(
-    values: NDArray[np.float64], thresholds: NDArray[np.float64]
-) -> NDArray[np.uint16]:
+def _number_bins(values: Values, thresholds: Values) -> NDArray[np.uint16]:
     if len(thresholds) > _FEW_THRESHOLDS:
         return np.searchsorted(thresholds, values).astype(np.uint16)
     bins = np.full(len(values), len(thresholds), np.uint8)
-    for start in range(0, len(values), _CACHED_ROWS):
-        block = slice(start, start + _CACHED_ROWS)
+    for block in slices(len(values), _CACHED_ROWS):
         part, part_bins = values[block], bins[block]
         for threshold in thresholds:
             part_bins -= (part <= threshold).view(np.uint8)
     return bins.astype(np.uint16)
-
-
-def coarse(feature: Feature, least: float) -> Feature:
-    """With the share `least` of the rows in each bin, rare texts together, and missing cells apart.
-
-    The number of splits, which the peer learns, does not follow from the counts.
-    """
-    if not least:
-        return feature
-    profile, length = feature.profile, min(len(feature.values) + 2, int(1 / least) + 1)
-    rows = sum(profile.counts)
-    fewest, below = least * (rows + profile.missing), 0
-    values: list[Any] = [
-        text for text, count in zip(profile.values, profile.counts, strict=False) if count >= fewest
-    ]
-    for edge, up_to in zip(profile.edges, np.cumsum(profile.counts), strict=False):
-        if min(up_to - below, rows - up_to) >= fewest:
-            values, below = [*values, edge], up_to
-    rest: list[Any] = [np.inf if feature.ordered else PADDING * count for count in range(length)]
-    return replace(feature, values=tuple((values[: length - 1] + rest)[:length]))

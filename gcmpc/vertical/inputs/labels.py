@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, listed, quoted
 from gcmpc.forest.splits import as_number
 from gcmpc.progress import notices
 from gcmpc.table import Table, Text, normalise
-from gcmpc.table.limits import MAX_CLASSES, listed, quoted
+from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.table.values.numerals import same_value
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
 
@@ -22,7 +22,18 @@ ClassType: TypeAlias = Literal["str", "int", "float", "bool"]
 TRUTH_CLASSES = ("0", "1")
 LARGEST, _WEIGHT_RANGE = 1e150, 10_000
 _MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
+#: By NumPy's kinds. A column of objects may have several.
 _CLASS_TYPES: dict[str, ClassType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
+_CLASS_TYPES["fi"] = "float"
+
+
+def bad_label(problem: str, hint: str) -> InputError:
+    return InputError(problem, hint, kind=Failure.LABEL)
+
+
+def about(table: Table, name: str, what: str = "label") -> str:
+    """How a message about a column begins."""
+    return f"{table.source}: the {what} {quoted(table.find(name))}"
 
 
 def class_order(names: Sequence[str]) -> list[int]:
@@ -35,11 +46,8 @@ def class_order(names: Sequence[str]) -> list[int]:
 
 def class_type_of(y: Any) -> ClassType:
     values = np.asarray(y)
-    if values.dtype == object:  # as a column of a mixed array is
-        kinds = {np.dtype(kind).kind for kind in set(map(type, values.flat))}
-        kind = "f" if kinds == {"i", "f"} else kinds.pop() if len(kinds) == 1 else ""
-        return _CLASS_TYPES.get(kind, "str")
-    return _CLASS_TYPES.get(values.dtype.kind, "str")
+    types = set(map(type, values.flat)) if values.dtype == object else {values.dtype}
+    return _CLASS_TYPES.get("".join(sorted({np.dtype(each).kind for each in types})), "str")
 
 
 def typed(classes: Classes, class_type: ClassType) -> NDArray[Any]:
@@ -87,17 +95,14 @@ def read_label(
         classes = tuple(label.spellings[at] for at in order)
         return classes, np.argsort(order).astype(np.uint8)[label.codes]
     truth = table.truth(columns.label, columns.positive)
-    about = f"{table.source}: the label {quoted(table.find(columns.label))}"
     if columns.positive is not None and not truth.any():
-        raise InputError(
-            f"{about} is never {quoted(columns.positive)}, the value of ⟦positive⟧",
-            f"It holds {listed([quoted(v) for v in table.text(columns.label).spellings])}.",
-            kind=Failure.LABEL,
-        )
+        problem = f"is never {quoted(columns.positive)}, the value of ⟦positive⟧"
+        found = listed([quoted(value) for value in table.text(columns.label).spellings])
+        raise bad_label(f"{about(table, columns.label)} {problem}", f"It holds {found}.")
     if truth.all() or not truth.any():
         if settings.target is None:
             table.labels(columns.label)  # refuses its one class
-        notices.warning(f"{about} is the same in every row.")
+        notices.warning(f"{about(table, columns.label)} is the same in every row.")
     return TRUTH_CLASSES, truth.astype(np.uint8)
 
 
@@ -106,9 +111,9 @@ def _note_measurement(table: Table, label: Text) -> None:
     most = _MOST_WHOLE_CLASSES if all(n == n.to_integral_value() for n in numbers) else 2
     if len(numbers) == len(label.values) > most:
         notices.warning(
-            f"{table.source}: the label {quoted(label.name)} looks like a measurement, and its "
-            f"{len(numbers)} numbers are taken as classes with no order. To predict an amount, "
-            "boost with ⟦objective squared⟧."
+            f"{about(table, label.name)} looks like a measurement, and its {len(numbers)} numbers "
+            "are taken as classes with no order. To predict an amount, boost with ⟦objective "
+            "squared⟧."
         )
 
 
@@ -122,11 +127,9 @@ def known_labels(label: str, classes: Sequence[str], strict: bool, table: Table)
     """Each row's class. One that training never saw comes after the rest, unless `strict`."""
     known = table.labels(label, check_classes=False).positions(classes, loosely=True)
     if len(unknown := np.flatnonzero(known < 0)) and strict:
-        raise InputError(
-            f"{table.source}: the label {quoted(table.find(label))} is of no class that the model "
-            f"knows on {table.place(unknown)}",
+        raise bad_label(
+            f"{about(table, label)} is of no class that the model knows on {table.place(unknown)}",
             "Such a row has no log loss. Correct the label, or remove those rows.",
-            kind=Failure.LABEL,
         )
     if len(unknown):
         notices.warning(
@@ -148,26 +151,19 @@ def read_weights(table: Table, name: str | None, few: bool = False) -> NDArray[n
     """`few` is as in `Cutting`."""
     if name is None:
         return None
-    weights = numbers(table, name, "weight")
+    weights, subject = numbers(table, name, "weight"), about(table, name, "weight")
     if few:
         if not weights.any():
             notices.warning("Every common row has the weight 0, so the model learns nothing.")
-        return weights
-    if weights.min() < 0 or not weights.any():
-        below = np.flatnonzero(weights < 0)
-        raise InputError(
-            f"{table.source}: the weight {quoted(table.find(name))} is "
-            + (f"negative on {table.place(below)}" if len(below) else "0 in every row"),
-            "A weight says how many times a row counts, and 0 leaves it out.",
-            kind=Failure.LABEL,
-        )
-    if weights.max() > _WEIGHT_RANGE * np.median(weights[weights > 0]):
-        raise InputError(
-            f"{table.source}: the weight {quoted(table.find(name))} on "
-            f"{table.place([int(weights.argmax())])} is over {_WEIGHT_RANGE:,} times the usual "
-            "one, so the others would be lost in rounding",
+    elif len(below := np.flatnonzero(weights < 0)) or not weights.any():
+        problem = f"negative on {table.place(below)}" if len(below) else "0 in every row"
+        hint = "A weight says how many times a row counts, and 0 leaves it out."
+        raise bad_label(f"{subject} is {problem}", hint)
+    elif weights.max() > _WEIGHT_RANGE * np.median(weights[weights > 0]):
+        raise bad_label(
+            f"{subject} on {table.place([int(weights.argmax())])} is over {_WEIGHT_RANGE:,} times "
+            "the usual one, so the others would be lost in rounding",
             "Correct it, or give 0 to the rows that should not count.",
-            kind=Failure.LABEL,
         )
     return weights
 
@@ -176,10 +172,6 @@ def numbers(table: Table, name: str, what: str) -> NDArray[np.float64]:
     values = table.numbers(name).values
     for bad, problem in ((np.isnan(values), "missing"), (abs(values) > LARGEST, "too large")):
         if bad.any():
-            raise InputError(
-                f"{table.source}: the {what} {quoted(table.find(name))} is {problem} on "
-                f"{table.place(np.flatnonzero(bad))}",
-                "Give a finite number there, or remove those rows.",
-                kind=Failure.LABEL,
-            )
+            found = f"{about(table, name, what)} is {problem} on {table.place(np.flatnonzero(bad))}"
+            raise bad_label(found, "Give a finite number there, or remove those rows.")
     return values

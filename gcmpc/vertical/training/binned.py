@@ -1,81 +1,62 @@
 """The training of a learner that works on bins, from a party's table to its model share.
 
 It pairs the rows, checks the floors, bins, resumes, and measures the held-out rows. A learner adds
-how it reads its rows, and its protocol.
+how it reads its rows, and its protocol. There is one rule for resuming: with the same settings and
+data, all parties go on from the newest step that they all have.
 """
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, listed, quoted
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.ring import Bits
+from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import notices
 from gcmpc.roles import Role
-from gcmpc.session import Session
+from gcmpc.session import Session, estimate
 from gcmpc.session.batches import Batch, Runner
-from gcmpc.session.saving import Checkpoint, Stamp, make_checkpoint_folder, resume
+from gcmpc.session.saving import Checkpoint, Saved, Stamp, make_checkpoint_folder, resume
 from gcmpc.settings import values_of
-from gcmpc.stored import FilePath, Format
+from gcmpc.stored import FilePath, Format, damaged
 from gcmpc.table import Table
-from gcmpc.table.limits import listed, quoted
 from gcmpc.vertical import audit
-from gcmpc.vertical.consent import (
-    SPLIT_ROWS,
-    Floors,
-    needs_matches,
-    require_exact,
-)
+from gcmpc.vertical.consent import SPLIT_ROWS, Floors, needs_matches, require_exact
 from gcmpc.vertical.holdout import held_out, row_hashes
 from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.labels import ClassType, refuse_hopeless_label
 from gcmpc.vertical.inputs.rows import Rows
-from gcmpc.vertical.metrics.clear import Metrics, Rival, of_classes
+from gcmpc.vertical.metrics.clear import Metrics, Rival, of_classes, of_errors
 from gcmpc.vertical.metrics.secure import Rate, Report, compared, measure
 from gcmpc.vertical.model_share import Alone, Baseline, ModelShare
 from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.settings import OwnColumns, Settings, checked_settings, label_is_truth
 from gcmpc.vertical.training.examples import Examples
 from gcmpc.vertical.training.job import Intent, Training
-from gcmpc.vertical.training.outline import Public
-from gcmpc.vertical.training.resuming import (
-    BINNING,
-    RELEASES,
-    CheckpointKind,
-    SavedSteps,
-    digest_in_any_order,
-)
+from gcmpc.vertical.training.plan import Outline, Plan
 
-Data = TypeVar("Data", bound=Examples)
 Model = TypeVar("Model", bound=ModelShare)
+State = TypeVar("State")
 #: Shares of a batch's scores, and this party's mask of the rows that were learned from. It must
 #: pickle.
 Scores: TypeAlias = Callable[[Batch], tuple[Arithmetic, Bits]]
+#: The model of the label's holder without its peers, and the held-out rows' scores and labels.
+ByItself: TypeAlias = tuple[Alone, NDArray[Any], NDArray[Any]]
 
 BASELINE_ROWS = 8192
-
-
-@dataclass(frozen=True)
-class Run(Generic[Data]):
-    """What a learner's protocol starts from."""
-
-    session: Session
-    data: Data
-    #: How many of the rows are common.
-    common: int
-    intents: dict[Role, Intent]
-    public: Public
-    steps: SavedSteps
-    digest: bytes
+#: A job that an earlier release began goes on with that release's bins and digest.
+BINNING = "the thresholds"
+RELEASES = {1: "plain quantiles", 2: "not given", 3: "padded"}
 
 
 @dataclass(frozen=True)
@@ -86,24 +67,16 @@ class Outcome(Generic[Model]):
     alone: Metrics | None = None
 
 
-class ByItself(NamedTuple):
-    """What the label's holder reaches without its peers, on the held-out rows."""
-
-    model: Alone
-    metrics: Metrics
-    #: Of two classes.
-    rival: Rival | None
-
-    @classmethod
-    def of_classes(cls, model: Alone, scores: NDArray[Any], labels: NDArray[Any]) -> "ByItself":
-        rival = Rival(scores[0], labels == 1) if len(scores) == 1 else None
-        return cls(model, of_classes(scores, labels), rival)
-
-
-class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
+class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
     file: ClassVar[Format[Any]]
-    resumable: ClassVar[CheckpointKind]
-    has_classes = needs_columns = True
+    checkpoint_file: ClassVar[Format[Saved]]
+    #: What a checkpoint saves at a time, such as "tree", and its name for the data's digest.
+    step: ClassVar[str]
+    digest_name: ClassVar[str]
+    plan_type: type[Plan]
+    needs_columns = True
+    #: Whether the peers are told which columns have missing numbers.
+    tells_missing = False
 
     def __init__(
         self,
@@ -125,7 +98,7 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
         if self.opens_splits or settings.holdout:
             require_exact(self.consent, "splits" if self.opens_splits else "metrics")
         self._ready = self.read(table, Cutting(settings.bins)) if self.pairing.is_ready else None
-        if self._ready is None and table.in_memory and self.has_classes:
+        if self._ready is None and table.in_memory and settings.has_classes:
             refuse_hopeless_label(table, columns, settings)
         if checkpoint is not None:
             make_checkpoint_folder(checkpoint)
@@ -134,154 +107,207 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
     def check(self, table: Table, columns: OwnColumns) -> None:
         """Refuse what the learner can tell from the settings and the columns' names."""
 
-    @abstractmethod
-    def read(self, table: Table, cutting: Cutting) -> Data: ...
+    def check_rows(self, common: int, held: int) -> None:
+        """Any floor of the learner's own."""
 
     @abstractmethod
-    def learn(self, run: Run[Data]) -> Outcome[Model]: ...
+    def read(self, table: Table, cutting: Cutting) -> Examples: ...
+
+    @abstractmethod
+    def learn(self, plan: Plan, data: Examples) -> Outcome[Model]: ...
 
     def encode(self, outcome: Outcome[Model]) -> bytes:
         return self.file.encode(outcome.model)
 
     @contextmanager
     def training(self, session: Session, intents: dict[Role, Intent]) -> Iterator[Outcome[Model]]:
+        self.session, self.intents = session, intents
+        self.floors = Floors.of(session, self.consent)
+        self._checkpoint: Checkpoint | None = None
         with ExitStack() as stack:
-            checkpoint, role, count = None, session.role, len(session.parties)
             if self._folder is not None:
-                path = Path(self._folder, f"{self.learner}-{role}.checkpoint")
-                checkpoint = stack.enter_context(closing(Checkpoint(path, self.resumable.format)))
-                hiding = "given" if self.pairing.hidden else None
-                checkpoint.expect({"role": role, **self.shared, "hide_matches": hiding})
-                checkpoint.expect({"the number of parties": count if count > 2 else None})
-            run = self._start(session, intents, checkpoint)
-            yield self.learn(run)
-            if run.steps.checkpoint:
-                run.steps.checkpoint.clear(session.confirm)
+                path = Path(self._folder, f"{self.learner}-{session.role}.checkpoint")
+                saved = stack.enter_context(closing(Checkpoint(path, self.checkpoint_file)))
+                hiding, count = "given" if self.pairing.hidden else None, len(session.parties)
+                saved.expect({"role": session.role, **self.shared, "hide_matches": hiding})
+                saved.expect({"the number of parties": count if count > 2 else None})
+                self._checkpoint = saved
+            data = self._paired()
+            yield self.learn(self._agreed(data), data)
+            if self._checkpoint:
+                self._checkpoint.clear(session.confirm)
 
-    def facts(self, run: Run[Data], **changed: Any) -> dict[str, Any]:
-        """The fields of a `ModelShare`, with any settings that the learner has `changed`."""
-        columns, public = self.columns, run.public
-        settings = values_of(self.settings) | changed | self.pairing.remembered
+    def restored(self, kind: type[State], is_possible: Callable[[State], bool]) -> State | None:
+        """The state after the steps of `stamp`, or None at the start."""
+        if not self._checkpoint or (saved := self._checkpoint.open(self.stamp)) is None:
+            return None
+        with suppress(ValueError, RecursionError):
+            if is_possible(state := msgspec.msgpack.decode(saved, type=kind)):
+                return state
+        raise damaged(self._checkpoint.name)
+
+    def save(self, steps: int, state: object) -> None:
+        if self._checkpoint:
+            with self.session.meter.phase("saving"):
+                stamp = Stamp(steps, self._training.hex())
+                self._checkpoint.save(stamp, msgspec.msgpack.encode(state), self.session.confirm)
+
+    def announce(self, on_link: Callable[[LinkSpeed], estimate.Estimate]) -> None:
+        advice = estimate.PAILLIER_ADVICE * (self.settings.engine == "paillier")
+        estimate.announce(self.session, on_link, advice)
+
+    def facts(self, plan: Plan, data: Examples) -> dict[str, Any]:
+        """The fields of a `ModelShare`."""
+        columns, settings = self.columns, values_of(plan.settings) | self.pairing.remembered
         settings.pop("compare_alone", None)  # it does not bear on the model
-        if monotone := [role for role in run.intents if run.intents[role].monotone]:
+        if monotone := [role for role, intent in self.intents.items() if intent.monotone]:
             settings["monotone_at"] = " and ".join(monotone)
-        parts: dict[str, Any] = {"model": public.training.hex()[:16], "label": columns.label}
+        parts: dict[str, Any] = {"model": self._training.hex()[:16], "label": columns.label}
         parts |= {"weight": columns.weight, "monotone": dict(columns.monotone)}
-        if columns.label is not None and len(public.classes) == 2:
-            parts["positive"] = columns.positive or public.classes[1]
+        if columns.label is not None and len(plan.classes) == 2:
+            parts["positive"] = columns.positive or plan.classes[1]
         return {
-            "training": public.training,
-            "role": run.session.role,
-            "rows": run.common,
+            "training": self._training,
+            "role": self.session.role,
+            "rows": self._common,
             "settings": settings,
-            "classes": public.classes,
-            "class_type": public.class_type,
-            "target": public.target,
+            "classes": plan.classes,
+            "class_type": self._class_type,
+            "target": plan.target,
             "label": columns.label,
             "label_is_truth": label_is_truth(columns, self.settings),
             "positive": columns.positive,
             "key": columns.key,
             "columns": columns.inputs(self.table),
-            "profiles": {feature.name: feature.profile for feature in run.data.rows.features},
-            "audit": audit.record(run.session, settings, run.digest, **parts),
+            "profiles": {feature.name: feature.profile for feature in data.rows.features},
+            "audit": audit.record(self.session, settings, self._digest, **parts),
         }
 
     def validated(
         self,
-        run: Run[Data],
+        plan: Plan,
         model: Model,
         runner: Runner,
         rate: Rate,
         scores: Scores | None,
-        alone: Callable[[], ByItself],
+        by_itself: Callable[[], ByItself],
         unit: float = 1.0,
     ) -> Outcome[Model]:
         """With the metrics of the held-out rows, which `rate` rates, in a regression's `unit`.
 
         A model with one score gives its `scores`, of which a sample is kept for `stability`.
         """
-        session, settings, to = run.session, self.settings, model.holder or "both"
-        sample, held, (own_model, own, rival) = None, None, (None, None, None)
+        session, settings = self.session, self.settings
+        is_ranked = settings.compare_alone and scores and model.classes
+        sample = own_model = own = rival = held = None
         if scores:
             with session.meter.phase("baseline"):
-                work = partial(_sampled, scores, -(-run.data.rows.count // BASELINE_ROWS))
+                work = partial(_sampled, scores, -(-plan.rows // BASELINE_ROWS))
                 shares, masks, bits = zip(*runner.run(work, lambda done: None), strict=True)
             sample = Baseline(bits[0], b"".join(shares), b"".join(masks))
         if settings.compare_alone and model.label is not None:
             with session.meter.phase("alone"):
-                own_model, own, rival = alone()
+                own_model, found, labels = by_itself()
+                own = of_classes(found, labels) if model.classes else of_errors(found[0] - labels)
+                rival = Rival(found[0], labels == 1) if is_ranked else None
         if settings.holdout:
             with session.meter.phase("holdout"):
-                job = session, runner, rate, run.common, to
-                is_ranked = settings.compare_alone and scores and model.classes
+                job = session, runner, rate, self._common, model.holder or "both"
                 held = compared(*job, rival) if is_ranked else measure(*job, unit)
         assert model.audit
         record = msgspec.structs.replace(model.audit, holdout=held, alone=own)
         model = msgspec.structs.replace(model, audit=record, baseline=sample, alone=own_model)
         return Outcome(model, held and replace(held, curve=()), own)
 
-    def check_rows(self, floors: Floors, common: int, held: int) -> None:
-        """Any floor of the learner's own."""
-
-    def _start(
-        self, session: Session, intents: dict[Role, Intent], checkpoint: Checkpoint | None
-    ) -> Run[Data]:
-        alignment = None
-        places: Places = slice(None)
-        if self.pairing.hidden:
-            alignment = self.pairing.align(session, self.site)
-            table, common = self.table, alignment.common
-        else:
-            table, places = self.pairing.pair(session, self.site)
-            common = table.rows
+    def _paired(self) -> Examples:
+        """The rows that go with the peers', in bins."""
+        session, pairing = self.session, self.pairing
+        alignment = pairing.align(session, self.site) if pairing.hidden else None
+        table, places = (self.table, slice(None)) if alignment else pairing.pair(session, self.site)
+        self._common = alignment.common if alignment else table.rows
         # Before a cell is read, since a failure would tell about the few rows that a peer chose.
-        floors = Floors.of(session, self.consent)
-        firsts = self.pairing.firsts
-        distinct = table if firsts is None else self.table.take(np.asarray(places)[firsts])
-        self._check_sizes(floors, intents, distinct, self.pairing.customers(common))
-        if few := floors.apply and distinct.rows < min(SPLIT_ROWS, self.table.rows):
+        distinct = table if pairing.firsts is None else table.take(pairing.firsts)
+        self._check_sizes(distinct, pairing.customers(self._common))
+        if few := self.floors.apply and distinct.rows < min(SPLIT_ROWS, self.table.rows):
             self._check_whole_table()
-        data, stamp = self._resumed(session, table, places, checkpoint, few)
-        self._check_classes(floors, data.rows)
+        data = self._resumed(table, places, few)
+        self._check_classes(data.rows)
         with session.meter.phase("binning"):
-            digest = data.digest(data.rows.digest())
-        data = data.aligned(alignment) if alignment else data
+            self._digest = data.digest(data.rows.digest())
+        return replace(data, alignment=alignment) if alignment else data
+
+    def _resumed(self, table: Table, places: Places, few: bool) -> Examples:
+        """The rows in bins. It finds the `stamp` of the step from which all parties go on."""
+        session, checkpoint, today = self.session, self._checkpoint, max(RELEASES)
+
+        def read(release: int) -> tuple[Examples, dict[str, str]]:
+            with session.meter.phase("binning"):
+                is_part = self.pairing.customers(table.rows) < self.table.rows
+                whole = self.table if release == today and is_part else None
+                cutting = Cutting(self.settings.bins, release, whole, few=few)
+                data = (release == today and self._ready) or self.read(table, cutting)
+                if not checkpoint:
+                    return data, {}
+                if release == today and self.columns.key:
+                    names = np.array(self.pairing.identifiers, object)[places].tolist()
+                    of_rows = data.rows.digest_in_any_order(names)
+                else:
+                    of_rows = data.rows.digest()
+            return data, {self.digest_name: data.digest(of_rows).hex(), BINNING: RELEASES[release]}
+
+        began = checkpoint.recall(BINNING) if checkpoint else None
+        release = next((number for number, name in RELEASES.items() if name == began), today)
+        data, job = read(release)
+        if checkpoint:
+            checkpoint.expect(job)
         with session.meter.phase("settings"):
-            outlines = session.gather(data.outline(self._class_type, session.random.seed()))
-        first = next(role for role in intents if intents[role].has_label)
-        public = Public.of(outlines, first, self.settings.target, self.has_classes)
-        if self.needs_columns and not any(public.shapes.values()):
+            stamp = resume(session, checkpoint, self.step)
+        self.stamp = stamp or Stamp()
+        self._checkpoint = None if stamp is None else checkpoint  # it serves only if all keep one
+        if checkpoint and release != today and not self.stamp.count:
+            data, job = read(today)
+            checkpoint.amend(job)
+        return data
+
+    def _agreed(self, data: Examples) -> Plan:
+        rows, session, weighs = data.rows, self.session, data.weights is not None
+        tells = self.tells_missing
+        columns = [(len(f.values), f.ordered, tells and f.has_missing) for f in rows.features]
+        nonce = session.random.seed()
+        own = Outline(columns, rows.classes, self._class_type, weighs, data.wide_label, nonce)
+        with session.meter.phase("settings"):
+            told = session.gather(own)
+        holder = next(role for role, intent in self.intents.items() if intent.has_label)
+        plan = self.plan_type.of(self.settings, data.count, told, holder, bool(data.alignment))
+        if self.needs_columns and not plan.columns:
             raise InputError(
                 "no column of any party has two different values",
                 "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
                 kind=Failure.TABLE,
             )
-        saving = None if stamp is None else checkpoint
-        steps = SavedSteps(session, saving, stamp or Stamp(), public.training)
-        return Run(session, data, common, intents, public, steps, digest)
+        self._class_type = told[holder].class_type
+        #: Random, and the same at all parties.
+        self._training = hashlib.sha256(b"".join(o.nonce for o in told.values())).digest()[:16]
+        return plan
 
-    def _check_sizes(
-        self, floors: Floors, intents: dict[Role, Intent], table: Table, common: int
-    ) -> None:
-        settings, holdout = self.settings, self.settings.holdout
+    def _check_sizes(self, table: Table, common: int) -> None:
+        settings, holdout, intents = self.settings, self.settings.holdout, self.intents.values()
         held = round(common * (holdout or 0))
         if holdout and not self.pairing.hidden:
             held = int(held_out(row_hashes(table, self.columns.key, settings), settings).sum())
         if self.opens_splits:
             # Those who lack the label may pool their columns. With two, each lacks the other's.
-            lacking = [intent.columns for intent in intents.values() if not intent.has_label]
-            width = sum(lacking) if lacking else max(each.columns for each in intents.values())
-            floors.check_splits(common, held, width)
+            lacking = [intent.columns for intent in intents if not intent.has_label]
+            width = sum(lacking) if lacking else max(intent.columns for intent in intents)
+            self.floors.check_splits(common, held, width)
         if holdout:
-            floors.check_metrics(held, "held-out rows")
+            self.floors.check_metrics(held, "held-out rows")
         if holdout and held in (0, common):
-            raise InputError(
-                f"⟦holdout⟧ holds out {'all' if held else 'none'} of the {common:,} rows",
-                "Give another share, or more rows.",
-            )
+            problem = f"⟦holdout⟧ holds out {'all' if held else 'none'} of the {common:,} rows"
+            raise InputError(problem, "Give another share, or more rows.")
         if common == 1 < self.table.rows:
             raise self._few_matches(1, "is too few to learn from")
-        self.check_rows(floors, common, held)
+        self.check_rows(common, held)
 
     def _check_whole_table(self) -> None:
         """A stop must not tell a peer that one of a few rows of its choice has a bad cell."""
@@ -294,11 +320,11 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
             )
             raise
 
-    def _check_classes(self, floors: Floors, rows: Rows) -> None:
+    def _check_classes(self, rows: Rows) -> None:
         absent = [name for name, n in zip(rows.classes, rows.class_rows, strict=False) if not n]
         if not absent or self.settings.target:
             return
-        if len(rows.classes) - len(absent) == 1 and not floors.apply:
+        if len(rows.classes) - len(absent) == 1 and not self.floors.apply:
             raise self._few_matches(rows.count, "are all of one class")
         # Only a notice, since a stop would tell a peer so.
         notices.warning(
@@ -313,45 +339,6 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Data, Model]):
             "spellings count as the same.",
             kind=Failure.IDENTIFIERS,
         )
-
-    def _resumed(
-        self,
-        session: Session,
-        table: Table,
-        places: Places,
-        checkpoint: Checkpoint | None,
-        few: bool,
-    ) -> tuple[Data, Stamp | None]:
-        """The rows in bins, and the step from which all parties go on."""
-        today = max(RELEASES)
-
-        def read(release: int) -> tuple[Data, dict[str, str]]:
-            with session.meter.phase("binning"):
-                ready = self._ready if release == today else None
-                is_part = self.pairing.customers(table.rows) < self.table.rows
-                whole = self.table if release == today and is_part else None
-                cutting = Cutting(self.settings.bins, release, whole, few=few)
-                data = ready or self.read(table, cutting)
-                digest = self._digest(data, places, release == today).hex() if checkpoint else ""
-            return data, {self.resumable.data: digest, BINNING: RELEASES[release]}
-
-        began = checkpoint.recall(BINNING) if checkpoint else None
-        release = next((number for number, name in RELEASES.items() if name == began), today)
-        data, job = read(release)
-        if checkpoint:
-            checkpoint.expect(job)
-        with session.meter.phase("settings"):
-            stamp = resume(session, checkpoint, self.resumable.step)
-        if checkpoint and release != today and not (stamp and stamp.count):
-            data, job = read(today)
-            checkpoint.amend(job)
-        return data, stamp
-
-    def _digest(self, data: Data, places: Places, in_any_order: bool) -> bytes:
-        if not (in_any_order and self.columns.key):
-            return data.digest(data.rows.digest())
-        identifiers = np.array(self.pairing.identifiers, object)[places].tolist()
-        return data.digest(digest_in_any_order(data.rows, identifiers, self.site.spread))
 
 
 def _sampled(scores: Scores, step: int, batch: Batch, report: Report) -> tuple[bytes, bytes, int]:
