@@ -265,7 +265,8 @@ def feature_of(column: Column, bins: int | Cutting) -> Feature:
     cutting = bins if isinstance(bins, Cutting) else Cutting(bins)
     present = Sorted.of(column.values)
     cuts = cutting.thresholds(present.smallest(cutting.bins + 1), present, len(column.values))
-    return Feature(column.name, column.reading, cuts, Profile.of(column, cuts))
+    profile = Profile.of(column, cuts, rising=present.cells)
+    return Feature(column.name, column.reading, cuts, profile)
 
 
 def text_feature(column: Text, repeats: Repeats = None) -> Feature:
