@@ -1,15 +1,16 @@
 """The line of the user's program that is running, for errors and for gate counts."""
 
-import os
 import sys
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gcmpc.errors import Failure, InputError
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+_HERE = Path(__file__).parent
+_LIBRARIES = _HERE, _HERE.with_name("crypto.py"), Path(np.__file__).parent
 
 
 class SourceLine(NamedTuple):
@@ -21,14 +22,14 @@ class SourceLine(NamedTuple):
 
 
 def origin() -> SourceLine:
-    """The innermost caller outside this package and NumPy."""
+    """The innermost caller outside this package, `gcmpc.crypto` and NumPy."""
     frame = sys._getframe(1)
     while _is_library(file := frame.f_code.co_filename) and (caller := frame.f_back):
         frame = caller
     return _origin(file, frame.f_lineno)
 
 
-_is_library = cache(lambda file: file.startswith(_LIBRARIES))
+_is_library = cache(lambda file: any(map(Path(file).is_relative_to, _LIBRARIES)))
 _origin = cache(SourceLine)
 
 

@@ -5,7 +5,7 @@ and only the kernel's grows with the lanes.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -15,13 +15,15 @@ from msgspec import Struct
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.block import Block, compile_block
 from gcmpc.circuit.compile.lanes import Indices, Selection, all_lanes
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, ShallowNetlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 from gcmpc.circuit.compile.words import Words, unpack
-from gcmpc.circuit.origin import SourceLine, origin
+from gcmpc.circuit.origin import SourceLine, mistake, origin
 
-#: `recipe(net, *words, *args)` writes the gates of one lane, and returns the resulting words.
+#: `recipe(net, *words, **options)` writes the gates of one lane, and returns the resulting words.
 Recipe = Callable[..., Sequence[Word]]
+Shape = tuple[int, ...]
 _Words = tuple[tuple[Literal, ...], ...]
+_Options = tuple[tuple[str, Hashable], ...]
 
 
 class Untracked(Struct, eq=False, gc=False):
@@ -37,8 +39,7 @@ class Trace(Untracked):
     net: Netlist
     ports: list[Literal]
     results: _Words = ()
-    #: Writes the ports anew on another netlist.
-    rewrite: Callable[[Netlist], list[Literal]] | None = None
+    rewrite: Callable[[], "Trace"] | None = None  # for a low depth
     blocks: dict[int, Block] = {}
     shallow: "Trace | None" = None
 
@@ -52,9 +53,7 @@ class Trace(Untracked):
     def shallow_block(self, ports: int) -> Block:
         """The same function of the same inputs, in fewer levels and more gates."""
         if self.shallow is None and self.rewrite:
-            net = ShallowNetlist(self.net.inputs)
-            self.shallow = Trace(net, self.rewrite(net))
-            net.finish()
+            self.shallow = self.rewrite()
         return (self.shallow or self).block(ports)
 
 
@@ -62,6 +61,8 @@ class Node(Untracked):
     number: int
     lanes: int
     origin: SourceLine | None
+    width: int  # its ports
+    operands: tuple["Operand", ...]
 
 
 class Operand(Struct, frozen=True, gc=False):
@@ -73,35 +74,32 @@ class Operand(Struct, frozen=True, gc=False):
 class InputNode(Node):
     name: str
     owner: str
-    width: int
 
 
 class ConstantNode(Node):
     words: Words
-    width: int
 
 
 class GateNode(Node):
-    trace: Trace
-    operands: tuple[Operand, ...]  # their ports, one after another, are the trace's inputs
+    trace: Trace  # its inputs are the operands' ports, one after another
 
 
 class JoinNode(Node):
-    parts: tuple[Operand, ...]  # their lanes, one after another, are this node's
+    """Its lanes are those of its operands, one after another."""
 
 
 class SortNode(Node):
     trace: Trace  # a comparator: from the ports of two lanes to those of the lower and the upper
-    source: Operand
-    width: int
     count: int  # the lanes are so many rows, and each column of them is sorted
 
 
 class OutputNode(Node):
     name: str
     to: str
-    source: Operand
-    width: int
+
+
+#: The nodes that read nothing, and that any part of a plan can run again.
+SOURCES = InputNode, ConstantNode
 
 
 class Bundle(Untracked):
@@ -118,6 +116,19 @@ class Bundle(Untracked):
         return Bundle(self.node, self.bits, np.asarray(lanes))
 
 
+def common_shape(bundles: Sequence[Bundle]) -> Shape:
+    shape: Shape = bundles[0].lanes.shape
+    for bundle in bundles:
+        if bundle.lanes.shape not in (shape, ()):
+            try:
+                shape = np.broadcast_shapes(shape, bundle.lanes.shape)
+            except ValueError:
+                listed = " and ".join(str(each.lanes.shape) for each in bundles)
+                raise mistake(f"the shapes {listed} do not broadcast together") from None
+            limits.check_shape(shape)
+    return shape
+
+
 class Graph:
     """Equal nodes are made once, and a program that runs away is stopped."""
 
@@ -131,27 +142,22 @@ class Graph:
         self._traces: dict[Hashable, Trace] = {}
         self._distinct_gates = 0
 
-    def input(self, name: str, owner: str, width: int, shape: tuple[int, ...]) -> Bundle:
-        node = self._add(("input", name), InputNode, prod(shape), name, owner, width)
-        return _whole(node, _port_literals(width), shape)
+    def input(self, name: str, owner: str, width: int, shape: Shape) -> Bundle:
+        node = self._add(("input", name), InputNode, prod(shape), width, (), name, owner)
+        return Bundle(node, _port_literals(width), all_lanes(shape))
 
-    def constant(self, words: Words, width: int, shape: tuple[int, ...]) -> Bundle:
-        bits = unpack(words, width)
+    def constant(self, words: Words, width: int, shape: Shape) -> Bundle:
+        bits, node = unpack(words, width), None
         uniform = bits.all(axis=0) | ~bits.any(axis=0)
         literals = tuple(np.where(uniform, bits.any(axis=0), _port_literals(width)).tolist())
-        if max(literals, default=ONE) <= ONE:
-            return _whole(None, literals, shape)
-        node = self._add((width, words.tobytes()), ConstantNode, len(words), words.copy(), width)
-        return _whole(node, literals, shape)
+        if not uniform.all():
+            key = width, words.tobytes()
+            node = self._add(key, ConstantNode, len(words), width, (), words.copy())
+        return Bundle(node, literals, all_lanes(shape))
 
-    def apply(
-        self, recipe: Recipe, *bundles: Bundle, args: tuple[Hashable, ...] = ()
-    ) -> list[Bundle]:
+    def apply(self, recipe: Recipe, *bundles: Bundle, **options: Hashable) -> list[Bundle]:
         """The recipe's results for each element of the broadcast operands."""
-        shape = bundles[0].lanes.shape
-        for bundle in bundles:
-            if bundle.lanes.shape != shape:
-                shape = np.broadcast_shapes(shape, bundle.lanes.shape)
+        shape = common_shape(bundles)
         # The distinct (node, lanes) that the bundles read, and which of them each bundle reads.
         sources: dict[tuple[Node, Selection], int] = {}
         wiring: list[int | None] = []
@@ -164,47 +170,49 @@ class Graph:
             else:
                 at = self._selection(own if own.shape == shape else np.broadcast_to(own, shape))
                 wiring.append(sources.setdefault((read, at), len(sources)))
-        ports, trace = _wired_trace(recipe, tuple(wiring), tuple(words), args)
+        ports, trace = _wired_trace(recipe, tuple(wiring), tuple(words), tuple(options.items()))
         node, lanes = None, all_lanes(shape)
         if trace.ports:
-            operands = []
-            for (read, at), index in sources.items():
-                operands.append(Operand(read, ports[index], at))
+            operands = [Operand(read, ports[index], at) for (read, at), index in sources.items()]
             node = self._gates(trace, tuple(operands), lanes.size)
         return [Bundle(node, bits, lanes) for bits in trace.results]
 
     def concatenate(self, bundles: Sequence[Bundle]) -> Bundle:
         """The elements of bundles of one width, one after another, as a flat array."""
-        lanes = sum(bundle.lanes.size for bundle in bundles)
         if len({(bundle.node, bundle.bits) for bundle in bundles}) == 1:
             return bundles[0].with_lanes(np.concatenate([b.lanes.reshape(-1) for b in bundles]))
-        # A bit that is the same constant in every part stays a constant, and repeats stay repeats.
-        columns = list(zip(*(bundle.bits for bundle in bundles), strict=True))
-        varying = list(dict.fromkeys(c for c in columns if max(c) > ONE or min(c) != max(c)))
-        literal_of = dict(zip(varying, _port_literals(len(varying)), strict=True))
-        bits = tuple(literal_of.get(column, column[0]) for column in columns)
-        if not varying:
-            return _whole(None, bits, (lanes,))
-        parts = tuple(
-            self._plain(bundle.with_bits([column[index] for column in varying]))
-            for index, bundle in enumerate(bundles)
-        )
-        return _whole(self._add(parts, JoinNode, lanes, parts), bits, (lanes,))
+        lanes = sum(bundle.lanes.size for bundle in bundles)
+        bits, parts = self._varying(bundles)
+        node = self._add(parts, JoinNode, lanes, len(parts[0].ports), parts) if parts else None
+        return Bundle(node, bits, all_lanes((lanes,)))
 
-    def sort(self, order: Recipe, bundle: Bundle) -> Bundle:
+    def sort(self, order: Recipe, bundle: Bundle, **options: Hashable) -> Bundle:
         """The words sorted along the first axis. `order(net, x, y)` returns both, lower first."""
-        varying, shape = list(dict.fromkeys(x for x in bundle.bits if x > ONE)), bundle.lanes.shape
-        if not varying or shape[0] < 2 or not bundle.lanes.size:
+        shape = bundle.lanes.shape
+        if max(bundle.bits) <= ONE or shape[0] < 2 or not bundle.lanes.size:
             return bundle
-        literal_of = dict(zip(varying, _port_literals(len(varying)), strict=True))
-        bits = tuple(literal_of.get(bit, bit) for bit in bundle.bits)
-        source, trace = self._plain(bundle.with_bits(varying)), self._own(_comparator(order, bits))
-        fields = trace, source, len(varying), shape[0]
-        return _whole(self._add(fields, SortNode, prod(shape), *fields), bits, shape)
+        bits, operands = self._varying([bundle])
+        width = len(operands[0].ports)
+        # A comparator only exchanges two words, so its results have their pattern of bits.
+        upper = tuple(bit if bit <= ONE else bit + 2 * width for bit in bits)
+        trace = self._own(_trace(order, 2 * width, (bits, upper), tuple(options.items())))
+        fields = width, operands, trace, shape[0]
+        return Bundle(self._add(fields, SortNode, prod(shape), *fields), bits, all_lanes(shape))
 
     def output(self, name: str, bundle: Bundle, to: str) -> None:
-        source, width = self._plain(bundle), len(bundle.bits)
-        self._add(("output", name), OutputNode, bundle.lanes.size, name, to, source, width)
+        width, operands = len(bundle.bits), (self._plain(bundle),)
+        self._add(("output", name), OutputNode, bundle.lanes.size, width, operands, name, to)
+
+    def _varying(self, parts: Sequence[Bundle]) -> tuple[tuple[Literal, ...], tuple[Operand, ...]]:
+        """The bits of a node that moves the parts' elements, and its operands.
+
+        A bit that is the same constant in every part stays a constant, and repeats stay repeats.
+        """
+        columns = list(zip(*(part.bits for part in parts), strict=True))
+        varying = list(dict.fromkeys(c for c in columns if max(c) > ONE or min(c) != max(c)))
+        literal_of = dict(zip(varying, _port_literals(len(varying)), strict=True))
+        operands = map(self._plain, map(Bundle.with_bits, parts, zip(*varying, strict=True)))
+        return tuple(literal_of.get(column, column[0]) for column in columns), tuple(operands)
 
     def _plain(self, bundle: Bundle) -> Operand:
         """The bundle as ports alone: constant and inverted bits get ports of their own."""
@@ -240,8 +248,8 @@ class Graph:
         if len(self.nodes) > limits.MAX_OPERATIONS:
             hint = "Put the work of a Python loop into arrays, or run the program several times."
             limits.check("the program's operations", len(self.nodes), limits.MAX_OPERATIONS, hint)
-        trace = self._own(trace)
-        return self._add((trace, lanes, operands), GateNode, lanes, trace, operands)
+        fields = lanes, len(trace.ports), operands, self._own(trace)
+        return self._add(fields, GateNode, *fields)
 
     def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
         new = kind(len(self.nodes), lanes, origin(), *fields)
@@ -250,20 +258,16 @@ class Graph:
         return node
 
 
-def _whole(node: Node | None, bits: tuple[Literal, ...], shape: tuple[int, ...]) -> Bundle:
-    return Bundle(node, bits, all_lanes(shape))
-
-
 def _port_literals(count: int) -> tuple[Literal, ...]:
     return tuple(range(2, 2 * count + 2, 2))
 
 
 @lru_cache(maxsize=1024)
 def _wired_trace(
-    recipe: Recipe, wiring: tuple[int | None, ...], words: _Words, args: tuple[Hashable, ...]
+    recipe: Recipe, wiring: tuple[int | None, ...], words: _Words, options: _Options
 ) -> tuple[_Words, Trace]:
     ports, pattern = _pattern(wiring, words)
-    return ports, _trace(recipe, sum(map(len, ports)), pattern, args)
+    return ports, _trace(recipe, sum(map(len, ports)), pattern, options)
 
 
 def _pattern(wiring: tuple[int | None, ...], words: _Words) -> tuple[_Words, _Words]:
@@ -283,12 +287,17 @@ def _pattern(wiring: tuple[int | None, ...], words: _Words) -> tuple[_Words, _Wo
 
 
 @lru_cache(maxsize=1024)
-def _trace(recipe: Recipe, inputs: int, pattern: _Words, args: tuple[Hashable, ...]) -> Trace:
+def _trace(recipe: Recipe, inputs: int, pattern: _Words, options: _Options) -> Trace:
     def write(net: Netlist) -> Sequence[Word]:
-        return recipe(net, *map(list, pattern), *args)
+        words = recipe(net, *map(list, pattern), **dict(options))
+        net.finish()
+        return words
+
+    def rewrite() -> Trace:
+        words = write(net := Netlist(inputs, is_shallow=True))
+        return Trace(net, [words[i][j] for i, j in places.values()])
 
     words = write(net := Netlist(inputs))
-    net.finish()
     # Each distinct wire gets a port, which carries it as first used, inverted or not. If inversions
     # travelled on into the next operation's pattern, each round of a loop over XORs would be
     # traced anew.
@@ -301,29 +310,10 @@ def _trace(recipe: Recipe, inputs: int, pattern: _Words, args: tuple[Hashable, .
             if bit > ONE and not literal_of[bit] & 1:
                 places[bit] = i, j
     results = tuple(tuple(literal_of[bit] for bit in word) for word in words)
-    return Trace(net, list(places), results, partial(_picked, write, list(places.values())))
-
-
-def _picked(
-    write: Callable[[Netlist], Sequence[Word]], places: list[tuple[int, int]], net: Netlist
-) -> list[Literal]:
-    words = write(net)
-    return [words[word][bit] for word, bit in places]
+    return Trace(net, list(places), results, rewrite)
 
 
 @lru_cache(maxsize=1024)
 def _copying_trace(bits: tuple[Literal, ...]) -> tuple[tuple[int, ...], Trace]:
     ports, (word,) = _pattern((0,), (bits,))
     return ports[0], Trace(Netlist(len(ports[0])), list(word))
-
-
-@lru_cache(maxsize=64)
-def _comparator(order: Recipe, bits: tuple[Literal, ...]) -> Trace:
-    """For two words of this pattern. It only exchanges them, so its results have it too."""
-    ports = max(bits) // 2
-    places = [(word, bits.index(literal)) for word in (0, 1) for literal in _port_literals(ports)]
-    upper = [bit if bit <= ONE else bit + 2 * ports for bit in bits]
-    write = partial(_picked, lambda net: order(net, list(bits), list(upper)), places)
-    trace = Trace(net := Netlist(2 * ports), write(net), rewrite=write)
-    net.finish()
-    return trace

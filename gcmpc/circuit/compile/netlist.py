@@ -1,6 +1,7 @@
 """Gate lists for one lane, with constants folded and equal gates shared as they are written."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TypeAlias
 
 #: Twice a wire's number, plus 1 if it is inverted. So NOT is `literal ^ 1`, and costs no gate.
@@ -15,13 +16,13 @@ ONE: Literal = 1
 class Netlist:
     """Wire 0 is the constant. The inputs follow it, and then one wire for each gate."""
 
-    #: Whether recipes should spend more gates for a lower AND depth.
-    is_shallow = False
-
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, *, is_shallow: bool = False) -> None:
         self.inputs = inputs
+        #: Whether recipes should spend more gates for a lower AND depth, which saves rounds.
+        self.is_shallow = is_shallow
         self.gates: list[tuple[bool, Literal, Literal]] = []  # (is an AND, left, right)
         self._known: dict[tuple[bool, Literal, Literal], Literal] = {}
+        self._depths = [-1] + [0] * inputs if is_shallow else []
 
     def input(self, index: int) -> Literal:
         return 2 * (1 + index)
@@ -48,6 +49,11 @@ class Netlist:
             return yes if condition else no
         return self.xor(no, self.and_(condition, self.xor(yes, no)))
 
+    def depth(self, literal: Literal) -> int:
+        for is_and, left, right in self.gates[len(self._depths) - 1 - self.inputs :]:
+            self._depths.append(max(self._depths[left >> 1], self._depths[right >> 1]) + is_and)
+        return self._depths[literal >> 1]
+
     def finish(self) -> None:
         """Free what only the writing of more gates needs."""
         self._known.clear()
@@ -60,23 +66,8 @@ class Netlist:
         return literal
 
 
-class ShallowNetlist(Netlist):
-    """For a back end that pays a round for each level of AND gates."""
-
-    is_shallow = True
-
-    def __init__(self, inputs: int) -> None:
-        super().__init__(inputs)
-        self._depths = [-1] + [0] * inputs
-
-    def depth(self, literal: Literal) -> int:
-        for is_and, left, right in self.gates[len(self._depths) - 1 - self.inputs :]:
-            self._depths.append(max(self._depths[left >> 1], self._depths[right >> 1]) + is_and)
-        return self._depths[literal >> 1]
-
-
-def unchanged(net: Netlist, *words: Word) -> list[Word]:
-    return list(words)
+def xor_of(net: Netlist, *words: Word) -> Word:
+    return [reduce(net.xor, bits) for bits in zip(*words, strict=True)]
 
 
 def resized(word: Sequence[Literal], width: int) -> Word:

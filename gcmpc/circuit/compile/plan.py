@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from gcmpc.circuit.compile import graph
-from gcmpc.circuit.compile.graph import ConstantNode, Graph, InputNode, JoinNode, OutputNode
+from gcmpc.circuit.compile.graph import SOURCES as SOURCES, Graph, InputNode, JoinNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import Netlist
 from gcmpc.circuit.compile.pruning import Read, Step, needed_steps
@@ -25,8 +25,6 @@ MAX_DEMANDS = 64
 #: lanes, as those of a sum do, are not counted: they are few in any case.
 MAX_DEMAND_DEPTH = 4
 
-#: The nodes that read nothing, and that any part of a plan can run again.
-SOURCES = InputNode, ConstantNode
 _ALONE = JoinNode, graph.SortNode
 
 
@@ -135,7 +133,7 @@ def _description(step: Step) -> object:
         return "input", node.name, node.owner
     if isinstance(node, OutputNode):
         return "output", node.name, node.to
-    if isinstance(node, ConstantNode):
+    if isinstance(node, graph.ConstantNode):
         return "constant", hashlib.sha256(node.words.tobytes()).digest()
     if step.block and step.network:
         return "sort", step.block.digest, step.network.description
@@ -252,11 +250,8 @@ def part_of(plan: Plan, first: int, stop: int, roles: Parties = ROLES) -> Plan:
         reads = tuple(replace(read, step=copies[read.step]) for read in step.reads)
         steps.append(copies.setdefault(step, replace(step, reads=reads)))
         if plan.last_reader.get(step, step) not in own:
-            whole = _whole(copies[step])
-            operand = graph.Operand(step.node, whole.rows, whole.lanes)
-            name = f"={step.node.number}"
-            node = OutputNode(0, step.lanes, None, name, "shared", operand, step.rows)
-            steps.append(Step(node, step.rows, step.lanes, (whole,)))
+            node = OutputNode(0, step.lanes, None, step.rows, (), f"={step.node.number}", "shared")
+            steps.append(Step(node, step.rows, step.lanes, (_whole(copies[step]),)))
     return Plan(steps)
 
 
@@ -266,9 +261,9 @@ def _whole(step: Step) -> Read:
 
 def _entering(step: Step, roles: Parties) -> list[Step]:
     rows, lanes, name = step.rows, step.lanes, f"={step.node.number}"
-    nodes = (InputNode(0, lanes, None, share_name(role, name), role, rows) for role in roles)
+    nodes = (InputNode(0, lanes, None, rows, (), share_name(role, name), role) for role in roles)
     shares, trace = [Step(node, rows, lanes) for node in nodes], _xor(rows, len(roles))
-    node, block = graph.GateNode(0, lanes, None, trace, ()), trace.block((1 << rows) - 1)
+    node, block = graph.GateNode(0, lanes, None, rows, (), trace), trace.block((1 << rows) - 1)
     return [*shares, Step(node, rows, lanes, tuple(map(_whole, shares)), block)]
 
 

@@ -12,9 +12,6 @@ from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.graph import GateNode, JoinNode, Operand, OutputNode, SortNode, Untracked
 from gcmpc.circuit.compile.lanes import Indices, Selection
 
-_PRUNED = GateNode | JoinNode
-_UNPRUNED = graph.InputNode | graph.ConstantNode
-
 
 class Read(Untracked):
     step: "Step"
@@ -83,20 +80,12 @@ class _Need(Untracked):
 
     def mark(self, lanes: Selection) -> None:
         node = self.step.node
-        if lanes.is_all_of(node.lanes) or isinstance(node, _UNPRUNED):
+        if lanes.is_all_of(node.lanes) or isinstance(node, graph.SOURCES):
             self.everywhere, self.marked = True, None
             return
         if self.marked is None:
             self.marked = np.zeros(node.lanes, np.bool_)
         self.marked[lanes.index()] = True
-
-    def settle(self) -> Indices | None:
-        """The lanes to keep, or None for all."""
-        marked, self.marked = self.marked, None
-        if marked is None or marked.all():
-            return None
-        self.rank = np.cumsum(marked) - 1
-        return np.flatnonzero(marked)
 
 
 def needed_steps(program: graph.Graph) -> list[Step]:
@@ -105,7 +94,7 @@ def needed_steps(program: graph.Graph) -> list[Step]:
     for need in reversed(needs):
         if need.everywhere or need.marked is not None or type(need.step.node) is OutputNode:
             found.append(need)
-            need.operands = _prune(need.step, need)
+            need.operands = _prune(need)
             for operand in need.operands:
                 source = needs[operand.node.number]
                 source.ports |= _mask(operand.ports)
@@ -125,10 +114,13 @@ def needed_steps(program: graph.Graph) -> list[Step]:
     return [need.step for need in reversed(found)]
 
 
-def _prune(step: Step, need: _Need) -> Sequence[Operand]:
+def _prune(need: _Need) -> Sequence[Operand]:
     """Fill the step in, and say what it reads."""
-    node, kept = step.node, None if need.everywhere else need.settle()
-    if isinstance(node, _PRUNED):
+    step, node, marked = need.step, need.step.node, need.marked
+    kept = None if marked is None or marked.all() else np.flatnonzero(marked)  # None for all
+    need.marked = None
+    if isinstance(node, (GateNode, JoinNode)):
+        need.rank = None if kept is None or marked is None else np.cumsum(marked) - 1
         step.rows, step.lanes = need.ports.bit_count(), node.lanes if kept is None else len(kept)
         if isinstance(node, JoinNode):
             return _join_operands(node, need.ports, kept)
@@ -141,19 +133,17 @@ def _prune(step: Step, need: _Need) -> Sequence[Operand]:
             for operand, ports in zip(node.operands, loaded, strict=True)
             if ports
         ]
-    assert isinstance(node, _UNPRUNED | OutputNode | SortNode)
-    step.rows = node.width
-    need.ports, need.rank = (1 << node.width) - 1, None
+    step.rows, need.ports = node.width, (1 << node.width) - 1
     if isinstance(node, SortNode):
         step.network = SortingNetwork(node.count, node.lanes // node.count, kept)
         step.ports = (1 << 2 * node.width) - 1
         step.block = node.trace.block(step.ports)
-    return () if isinstance(node, _UNPRUNED) else [node.source]
+    return node.operands
 
 
 def _join_operands(node: JoinNode, needed_ports: int, kept: Indices | None) -> list[Operand]:
     operands, start = [], 0
-    for part in node.parts:
+    for part in node.operands:
         stop, lanes = start + part.lanes.count, part.lanes
         if kept is not None:
             first, last = np.searchsorted(kept, (start, stop))

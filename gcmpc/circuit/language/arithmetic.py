@@ -1,16 +1,18 @@
 """Exact arithmetic, element by element."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
 from gcmpc.circuit import limits
+from gcmpc.circuit.compile.graph import Bundle, common_shape
 from gcmpc.circuit.compile.netlist import ZERO, resized
-from gcmpc.circuit.language import arranging, floats, logic, value
+from gcmpc.circuit.language import logic, value
 from gcmpc.circuit.language.number_types import Bytes, Fixed, Int
-from gcmpc.circuit.language.value import Value, aligned, commuted, computed, integer
+from gcmpc.circuit.language.value import Value, aligned, commuted, computed, has_float, integer
 from gcmpc.circuit.origin import mistake
-from gcmpc.circuit.recipes import division, sums
+from gcmpc.circuit.recipes import digits, floats, sums
 
 #: The fewest fraction bits of a quotient from `/`.
 QUOTIENT_FRACTION = 16
@@ -26,8 +28,8 @@ _MODULAR = "Narrow the exponent, or give a modulus: pow(x, n, modulus)."
 
 
 def add(*terms: Value) -> Value:
-    if floats.among(*terms):
-        return floats.add(*terms)
+    if has_float(*terms):
+        return reduce(lambda a, b: value.on_floats(floats.add, *commuted(a, b))[0], terms)
     operands = aligned(*terms)
     operands = commuted(*operands) if len(operands) == 2 else operands
     low = high = 0
@@ -43,19 +45,23 @@ def written_sum(a: Value, b: Value) -> Value:
 
 
 def subtract(a: Value, b: Value) -> Value:
-    if floats.among(a, b):
-        return floats.subtract(a, b)
+    if has_float(a, b):
+        a, b = value.alike(a, b)
+        return add(a, negate(b))
     a, b = aligned(a, b)
     return computed(sums.subtract, (a, b), a.low - b.high, a.high - b.low, a.fraction)
 
 
 def negate(a: Value) -> Value:
-    return floats.negate(a) if floats.among(a) else subtract(integer(a.graph, 0), a)
+    if has_float(a):
+        *size, sign = a.declared().bits
+        return a.from_bits([*size, sign ^ 1], a.type)
+    return subtract(integer(a.graph, 0), a)
 
 
 def absolute(a: Value) -> Value:
-    if floats.among(a):
-        return floats.absolute(a)
+    if has_float(a):
+        return a.from_bits([*resized(a.bits, a.type.bits - 1), ZERO], a.type)
     if a.number().low >= 0:
         return a
     return computed(sums.absolute, [a], max(-a.high, 0), max(-a.low, a.high), a.fraction)
@@ -69,14 +75,14 @@ def count_ones(a: Value) -> Value:
 
 def written_product(a: Value, b: Value) -> Value:
     """A program's own `*`, which may stand in a loop that never narrows."""
-    if a.public is None and b.public is None and not floats.among(a, b):
+    if a.public is None and b.public is None and not has_float(a, b):
         a.graph.widenings.note_product(len(a.bits), len(b.bits))
     return multiply(a, b)
 
 
 def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
-    if floats.among(a, b):
-        return floats.multiply(a, b)
+    if has_float(a, b):
+        return value.on_floats(floats.multiply, *commuted(a, b))[0]
     a, b = a.number(), b.number()
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
     low, high = min(corners), max(corners)
@@ -88,11 +94,10 @@ def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
     fraction = None if is_integer else a.type.fraction + b.type.fraction
     if a.public is not None:
         a, b = b, a
-    if (grouped := _by_distinct_factors(a, b)) is not None:
-        product = grouped.bundle
-    elif min(len(a.bits), len(b.bits)) > halve_past:
-        product = _karatsuba(a, b).bundle
-    else:
+    product: Bundle | None = _by_distinct_factors(a, b)
+    if product is None and min(len(a.bits), len(b.bits)) > halve_past:
+        product = _karatsuba(a, b)
+    if product is None:
         limits.check_widths(len(a.bits), len(b.bits))
         [product] = value.apply(sums.multiply, *commuted(a, b))
     return a.derive(product, low, high, fraction)
@@ -102,7 +107,7 @@ def _by_distinct_factors(a: Value, b: Value) -> Value | None:
     """One constant needs an adder for each third bit; varying ones need a whole multiplier."""
     if b.public is None or b.low == b.high or len(a.bits) <= 2:
         return None
-    shape = value.common_shape((a, b))
+    shape = common_shape((a, b))
     if not 0 < math.prod(shape) <= _MAX_GROUPED_ELEMENTS:
         return None
     factors, groups = np.unique(b.public, return_inverse=True)
@@ -116,7 +121,7 @@ def _by_distinct_factors(a: Value, b: Value) -> Value | None:
         multiply(a.with_lanes(part), integer(a.graph, int(factor)))
         for part, factor in zip(parts, factors, strict=True)
     ]
-    return arranging.flattened(products)[np.argsort(order).reshape(shape)]
+    return value.flattened(products)[np.argsort(order).reshape(shape)]
 
 
 def _karatsuba(a: Value, b: Value) -> Value:
@@ -132,7 +137,7 @@ def _split(a: Value, places: int, fraction: int | None = None) -> tuple[Value, V
     """The stored integer's quotient and remainder by 2**places."""
     if a.low >= 0 and a.high >> places == 0:
         return a.shifted(-places), a.shifted(0, fraction)
-    rest = a.bundle.with_bits([*resized(a.bits, places), ZERO])
+    rest = a.with_bits([*resized(a.bits, places), ZERO])
     return a.shifted(-places), a.derive(rest, 0, (1 << places) - 1, fraction)
 
 
@@ -146,7 +151,7 @@ def floor_divide(a: Value, b: Value) -> tuple[Value, Value]:
     if b.low == b.high > 0 and b.low.bit_count() == 1 and not b.shape:
         return _split(a, b.low.bit_length() - 1, a.fraction)
     limits.check_widths(len(a.bits), min(len(a.bits), len(b.bits)))
-    whole, rest = value.apply(division.divide, a, b, args=(may_be_zero,))
+    whole, rest = value.apply(digits.divide, a, b, may_be_zero=may_be_zero)
 
     divisors = [y for y in (b.low, -1, 1, b.high) if y and b.low <= y <= b.high]
     quotients = [x // y for x in (a.low, a.high) for y in divisors]
@@ -175,8 +180,8 @@ def quotient_fraction(a: Value, b: Value) -> int:
 
 def true_divide(a: Value, b: Value, fraction: int | None = None) -> Value:
     if fraction is None:
-        if floats.among(a, b):
-            return floats.divide(a, b)
+        if has_float(a, b):
+            return value.on_floats(floats.divide, a, b)[0]
         fraction = quotient_fraction(a, b)
     places = fraction - a.type.fraction + b.type.fraction
     if a.public is not None and b.public is not None and b.public.all():
@@ -196,7 +201,7 @@ def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
         if exponent.low != exponent.high or modulus is not None:
             raise mistake("the exponent can be negative", "Use a UInt, or write 1 / x ** n.")
         return true_divide(one, power(base, negate(exponent)))
-    if modulus is None and not floats.among(base):
+    if modulus is None and not has_float(base):
         least = (max(-base.low, base.high, 1).bit_length() - 1) * exponent.high
         limits.check("a power's width in bits", least, limits.MAX_PRODUCT_BITS, _MODULAR)
         if exponent.low > 1 and base.public is None:
@@ -209,21 +214,21 @@ def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
         for other in result, factor:
             result = multiply(result, other)
             result = result if modulus is None else remainder(result, modulus)
-    return result.broadcast(value.common_shape((result, base, exponent)))
+    return result.broadcast(common_shape((result, base, exponent)))
 
 
 def floor(a: Value) -> Value:
-    return floats.exact(a).number().rescaled(None)
+    return logic.as_fixed(a).number().rescaled(None)
 
 
 def ceil(a: Value) -> Value:
-    if floats.among(a):
+    if has_float(a):
         return negate(floor(negate(a)))
     return _floor_after(a, integer(a.graph, (1 << a.type.fraction) - 1))
 
 
 def truncate(a: Value) -> Value:
-    if floats.among(a):
+    if has_float(a):
         return _with_sign(a, floor(absolute(a)))
     negative = logic.bit(a, len(a.bits))
     return _floor_after(a, multiply(negative, integer(a.graph, (1 << a.type.fraction) - 1)))
@@ -231,7 +236,7 @@ def truncate(a: Value) -> Value:
 
 def nearest(a: Value) -> Value:
     """The even neighbour on a tie, as Python's `round`."""
-    a = floats.exact(a)
+    a = logic.as_fixed(a)
     if not a.fraction:
         return floor(a)
     under_half = integer(a.graph, (1 << (a.fraction - 1)) - 1)
@@ -240,10 +245,10 @@ def nearest(a: Value) -> Value:
 
 def whole_float(a: Value, whole: Value) -> Value:
     """What `a` was rounded to, as NumPy gives it: a float for a float, with its sign."""
-    if not floats.among(a):
+    if not has_float(a):
         return whole
-    precision = np.finfo(f"f{a.type.bits // 8}").nmant + 1
-    signed = _with_sign(a, floats.convert(absolute(logic.wrap(whole, Int(precision + 1))), a.type))
+    precision = floats.LAYOUTS[a.type.bits].precision
+    signed = _with_sign(a, value.to_float(absolute(logic.wrap(whole, Int(precision + 1))), a.type))
     return logic.select(logic.less(absolute(a), integer(a.graph, 1 << precision - 1)), signed, a)
 
 

@@ -16,7 +16,7 @@ from gcmpc.circuit.compile import clear
 from gcmpc.circuit.compile.graph import Graph
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
-from gcmpc.circuit.language import encoding, ratios, value
+from gcmpc.circuit.language import constants, encoding, value
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import Float, NumberType, UInt, check_type
 from gcmpc.circuit.language.report import Stats, estimate_bytes, gates_by_line
@@ -114,7 +114,7 @@ class Circuit:
         """A value or an array that both know. With a type, it is rounded as an input is."""
         if type is None:
             return Secret(to_value(public, self._graph))
-        return Secret(value.typed(self._graph, public, check_type(type)))
+        return Secret(constants.typed(self._graph, public, check_type(type)))
 
     def random(self, type: NumberType, shape: int | Sequence[int] = ()) -> Secret:
         """Uniform over the type, fresh in each run, and known to no party.
@@ -143,7 +143,7 @@ class Circuit:
             bits = held.type.bits
             self._leave(name, Secret(held).reinterpret(UInt(bits)), bits, bitwise=True)
         else:
-            held = ratios.for_float(held)
+            held = constants.for_float(held)
             self._wire_out(name, held, to)
         self.outputs[name] = Port(held.type, held.shape, to)
 

@@ -1,6 +1,7 @@
-"""Users' numbers to and from `Words`: rows of little-endian bytes, in two's complement."""
+"""Users' values to and from `Words`: rows of little-endian bytes, in two's complement."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
@@ -12,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit.compile.words import Words
-from gcmpc.circuit.language.byte_strings import strings
 from gcmpc.circuit.language.number_types import Bytes, Fixed, Float, NumberType
 from gcmpc.circuit.limits import MAX_BITS
 from gcmpc.errors import InputError, printable
@@ -20,9 +20,6 @@ from gcmpc.kernel.randomness import Randomness
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
-
-#: Constants and results stay exact while their common denominator is at most this.
-MAX_DENOMINATOR = 1 << 64
 
 _EXACT_FLOATS = 1 << 53
 _PIECE = 1 << 16
@@ -66,30 +63,6 @@ def _exact(item: object, what: str) -> int | Fraction:
     raise InputError(f"{what} holds {printable(repr(item), 40)}, which is not a usable number")
 
 
-def as_written(number: float | Fraction) -> Fraction:
-    """What a float stands for: a decimal of up to 12 digits, a ratio such as 1 / 12, or itself."""
-    if isinstance(number, float):
-        if float(text := f"{number:.12g}") == number:
-            return Fraction(text)
-        if float(simple := Fraction(number).limit_denominator()) == number:
-            return simple
-    return Fraction(number)
-
-
-def over_one_denominator(
-    numbers: Array, exact: Callable[[Any], Fraction | None]
-) -> tuple[Array, int] | None:
-    """What `exact` makes of each number, as integers and their denominator, if that is small."""
-    distinct, places = np.unique(numbers, return_inverse=True)
-    fractions, common = [], 1
-    for fraction in map(exact, distinct.tolist()):
-        if fraction is None or (common := math.lcm(common, fraction.denominator)) > MAX_DENOMINATOR:
-            return None
-        fractions.append(fraction)
-    integers = [x.numerator * (common // x.denominator) for x in fractions]
-    return object_array(integers, (-1,))[places.ravel()].reshape(numbers.shape), common
-
-
 def object_array(items: list[Any], shape: Shape) -> Array:
     return np.array(items, dtype=object).reshape(shape)
 
@@ -114,28 +87,6 @@ def scaled(numbers: Array, fraction: int, rounding: Callable[[Any], int] = round
         for item in numbers.ravel().tolist()
     ]
     return object_array(exact, numbers.shape)
-
-
-def _magnitude(size: Fraction) -> int:
-    guess = size.numerator.bit_length() - size.denominator.bit_length()
-    return guess + (size >= Fraction(2) ** guess)
-
-
-def magnitudes(numbers: Array) -> Array:
-    """For each float or fraction, the least e for which it is below 2**e in size."""
-    if numbers.dtype.kind == "f":
-        return np.asarray(np.frexp(numbers)[1])
-    each = [_magnitude(abs(Fraction(item))) for item in numbers.flat]
-    return np.array(each, int).reshape(numbers.shape)
-
-
-def rounded(numbers: Array, fractions: Array) -> Array:
-    """Each float or fraction to the nearest with its own count of fraction bits."""
-    if numbers.dtype.kind == "f":
-        places = np.minimum(fractions, 53 - magnitudes(numbers))  # a float has no finer ones
-        return np.asarray(np.ldexp(np.rint(np.ldexp(numbers, places)), -places))
-    pairs = zip(numbers.flat, np.ravel(fractions).tolist(), strict=True)
-    return object_array([Fraction(round(x * 2**f), 2**f) for x, f in pairs], numbers.shape)
 
 
 def bounds(integers: Array) -> tuple[int, int]:
@@ -197,14 +148,55 @@ def as_floats(value: object, what: str) -> Array:
     return numbers
 
 
-def _codes(what: str, values: Array, number_type: NumberType) -> Array:
-    if isinstance(number_type, Bytes):
-        return object_array([int.from_bytes(item) for item in values.flat], values.shape)
-    with np.errstate(over="ignore", invalid="ignore"):
-        floats = values.astype(f"f{number_type.bits // 8}")
-    if (np.isinf(floats) & np.isfinite(values)).any():
-        raise InputError(f"{what} is out of range for {number_type}", "Declare it as Float(64).")
-    return floats.view(f"u{number_type.bits // 8}")
+def is_string(value: object) -> bool:
+    """Whether it is bytes or text, or an array that begins with either."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    if isinstance(value, np.ndarray) and value.size:
+        value = value.flat[0]
+    return isinstance(value, bytes | bytearray | str)
+
+
+def strings(what: str, value: object, size: int | None = None) -> Array:
+    """An array of `bytes`, all of this size or else of the longest's. Only text is padded."""
+    given = np.array(_nested(value), dtype=object)
+    items = [_bytes(what, item) for item in given.flat]
+    size = size or max((len(data) for data, _ in items), default=1)
+    for index, (data, is_text) in enumerate(items):
+        if len(data) > size or (len(data) < size and not is_text):
+            at = [int(i) for i in np.unravel_index(index, given.shape)] or ""
+            raise InputError(
+                f"{what}{at} has {len(data):,} bytes{' of text' * is_text}, "
+                f"and its type is Bytes({size})",
+                f"Give {size} bytes, or 0x and {2 * size} hexadecimal digits, "
+                f"or text of at most {size} bytes in UTF-8.",
+            )
+    return object_array([data.ljust(size, b"\0") for data, _ in items], given.shape)
+
+
+def _nested(value: object) -> object:
+    if isinstance(value, np.ndarray) and value.dtype.kind == "S":
+        return value.view(f"V{value.itemsize}").tolist()  # or the final zeros would be lost
+    if isinstance(value, list | tuple):
+        return list(map(_nested, value))
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
+
+
+def _bytes(what: str, item: object) -> tuple[bytes, bool]:
+    """And whether it was text."""
+    if isinstance(item, bytes):
+        return item, False
+    if not isinstance(item, str):
+        raise InputError(
+            f"{what} is for Bytes, and holds a value of the type {type(item).__name__}",
+            "Give bytes, hexadecimal text such as 0x00ff, or text, in rows of one length.",
+        )
+    digits = re.fullmatch(r"0[xX]([0-9a-fA-F]+)", item)
+    try:
+        return (bytes.fromhex(digits[1]), False) if digits else (item.encode(), True)
+    except ValueError:
+        problem = "an odd count of hexadecimal digits" if digits else "text that is not Unicode"
+        raise InputError(f"{what} has {problem}", "Write each byte as two digits.") from None
 
 
 def uniform(bits: int, shape: Shape) -> Array:
@@ -224,11 +216,17 @@ def encode(name: str, value: object, number_type: NumberType, shape: Shape) -> W
     return pack(stored(what, numbers, number_type), number_type.bits)
 
 
-def stored(what: str, value: object, number_type: NumberType) -> Array:
-    """The integers that the type stores for these numbers: the nearest, for `Fixed`."""
-    numbers = as_values(value, what, number_type)
-    if number_type.is_coded:
-        return _codes(what, numbers, number_type)
+def stored(what: str, numbers: Array, number_type: NumberType) -> Array:
+    """The integers that the type stores for what `as_values` gave: the nearest, for `Fixed`."""
+    if isinstance(number_type, Bytes):
+        return object_array([int.from_bytes(item) for item in numbers.flat], numbers.shape)
+    if isinstance(number_type, Float):
+        with np.errstate(over="ignore", invalid="ignore"):
+            floats = numbers.astype(f"f{number_type.bits // 8}")
+        if (np.isinf(floats) & np.isfinite(numbers)).any():
+            hint = "Declare it as Float(64)."
+            raise InputError(f"{what} is out of range for {number_type}", hint)
+        return floats.view(f"u{floats.itemsize}")
     if not isinstance(number_type, Fixed) and not is_whole(numbers):
         raise InputError(
             f"{what} has the type {number_type}, and holds a number that is not whole",

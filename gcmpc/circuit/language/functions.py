@@ -9,16 +9,16 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Recipe
 from gcmpc.circuit.compile.netlist import Netlist, Word
-from gcmpc.circuit.language import arranging, logic, ratios, secret, sorting
+from gcmpc.circuit.language import constants, logic, reductions, secret
+from gcmpc.circuit.language.constants import linear
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import Bytes, Fixed, NumberType, UInt, check_type
 from gcmpc.circuit.language.secret import Operand, Secret, is_secret, to_secrets, to_values
-from gcmpc.circuit.language.value import Value, computed, on_codes
+from gcmpc.circuit.language.value import arranged, on_codes
 from gcmpc.circuit.origin import mistake
-from gcmpc.circuit.recipes.logic import join
+from gcmpc.circuit.recipes.logic import abut
 
 Arguments = ParamSpec("Arguments")
 
@@ -50,14 +50,14 @@ def where(condition: Operand, yes: Operand, no: Operand) -> Secret:
     """
     test, *choices = to_values([condition, yes, no])
     if is_secret(condition):
-        return Secret(ratios.linear(partial(logic.select, test), *choices))
+        return Secret(linear(partial(logic.select, test), *choices))
     mask = np.asarray(condition) != 0  # a public choice only moves elements
-    return moved(choices, lambda lanes: np.where(mask, *lanes))
+    return moved(lambda lanes: np.where(mask, lanes[0], lanes[1]), map(Secret, choices))
 
 
-def moved(parts: Sequence[Value], arrange: Callable[[list[Array]], Array]) -> Secret:
-    """What a NumPy function that only moves elements makes of the parts."""
-    return Secret(ratios.linear(lambda *each: arranging.combined(each, arrange), *parts))
+def moved(arrange: Callable[..., Array], arrays: Iterable[Operand], **options: Any) -> Secret:
+    """What a function that only moves elements, such as `np.stack`, makes of the arrays."""
+    return Secret(linear(partial(arranged, arrange, **options), *to_values(list(arrays))))
 
 
 @_or_numpy
@@ -102,7 +102,7 @@ def sort(a: Operand, axis: int | None = -1, *, key: Operand = None) -> Any:
     if key is None and not is_secret(a):
         return np.sort(a, axis)
     if key is None:
-        return to_secrets(a)[0]._along(partial(ratios.linear, sorting.ordered), axis)
+        return to_secrets(a)[0]._along(partial(linear, reductions.ordered), axis)
     if axis not in (-1, 0) or callable(key):
         raise mistake("a key is an array that sorts the rows", "Write sort(x, key=x[:, 0]).")
     arrays = a if isinstance(a, tuple) else (a,)
@@ -110,8 +110,8 @@ def sort(a: Operand, axis: int | None = -1, *, key: Operand = None) -> Any:
         results: list[Any] = [np.asarray(x)[np.argsort(key, kind="stable")] for x in arrays]
     else:
         *values, keys = to_values([*arrays, sortable(key)], alike=False)
-        rows = sorting.by_keys([x.ratio.numerator if x.ratio else x for x in values], [keys])
-        results = [*map(Secret, map(ratios.like, values, rows))]
+        rows = reductions.by_keys([x.ratio.numerator if x.ratio else x for x in values], [keys])
+        results = [*map(Secret, map(constants.like, values, rows))]
     return tuple(results) if isinstance(a, tuple) else results[0]
 
 
@@ -128,13 +128,13 @@ def argsort(a: Operand, axis: int | None = -1) -> Secret:
 @_or_numpy
 def stack(arrays: Iterable[Operand], axis: int = 0) -> Secret:
     """Arrays of one shape, joined along a new axis."""
-    return moved(to_values(list(arrays)), lambda lanes: np.stack(lanes, axis))
+    return moved(np.stack, arrays, axis=axis)
 
 
 @_or_numpy
 def concatenate(arrays: Iterable[Operand], axis: int | None = 0) -> Secret:
     """Arrays joined along an axis that they have."""
-    return moved(to_values(list(arrays)), lambda lanes: np.concatenate(lanes, axis))
+    return moved(np.concatenate, arrays, axis=axis)
 
 
 @_or_numpy
@@ -158,7 +158,7 @@ def lookup(table: Operand, index: Operand) -> Secret:
 def divide(a: Operand, b: Operand, fraction: int) -> Secret:
     """`a / b`, rounded down to so many fraction bits."""
     dividend, divisor = to_values([a, b])
-    return Secret(ratios.quotient(dividend, divisor, Fixed(1, fraction).fraction))
+    return Secret(constants.quotient(dividend, divisor, Fixed(1, fraction).fraction))
 
 
 def from_bits(bits: Operand, number_type: NumberType | None = None) -> Secret:
@@ -166,9 +166,8 @@ def from_bits(bits: Operand, number_type: NumberType | None = None) -> Secret:
     if isinstance(bits, Secret):
         bits = [bits[..., i] for i in range(len(bits.T))]
     truths = [logic.truth(bit) for bit in to_values(list(bits))]
-    limits.check_bits(len(truths))
-    number = computed(join, truths, 0, (1 << len(truths)) - 1)
-    return Secret(logic.reinterpret(number, check_type(number_type or UInt(len(bits)))))
+    [number] = on_codes(abut, truths[::-1], UInt(len(truths)), widths=(1,) * len(truths))
+    return Secret(logic.reinterpret(number, check_type(number_type or number.type)))
 
 
 def from_bytes(array: Operand) -> Secret:
@@ -187,10 +186,9 @@ def elementwise(recipe: Recipe, operands: Sequence[Secret], *parameters: Hashabl
     `recipe(net, words, *parameters)` gives the words of one element. No word has a sign bit. One
     long list streams through the cache, where many small operations would each hold their results.
     """
-    return list(map(Secret, on_codes(_unsigned, to_values(operands), None, recipe, parameters)))
+    results = on_codes(_unsigned, to_values(operands), None, write=recipe, parameters=parameters)
+    return list(map(Secret, results))
 
 
-def _unsigned(net: Netlist, *arguments: Any) -> list[Word]:
-    *words, recipe, parameters = arguments
-    results: list[Word] = recipe(net, [word[:-1] for word in words], *parameters)
-    return results
+def _unsigned(net: Netlist, *words: Word, write: Recipe, parameters: Sequence[Any]) -> list[Word]:
+    return list(write(net, [word[:-1] for word in words], *parameters))

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.language import arithmetic, arranging, encoding, logic, reductions, sorting
+from gcmpc.circuit.compile.graph import common_shape
+from gcmpc.circuit.language import arithmetic, encoding, logic, reductions
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import UInt
-from gcmpc.circuit.language.value import Value, common_graph, common_shape, integer
+from gcmpc.circuit.language.value import Value, arranged, common_graph, integer
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import tables
 
@@ -33,7 +34,7 @@ def _locate(array: Value, key: tuple[Any, ...]) -> _Located:
     axes = [axis for axis, item in enumerate(key) if isinstance(item, Value)]
     indices = [key[axis] for axis in axes]
     common_graph([array, *indices])
-    if len(indices) > 1 or not sorting.keys_of(indices[0]):
+    if len(indices) > 1 or not reductions.keys_of(indices[0]):
         # The multiplexers at the leaves of one index's tree. A public table needs none.
         leaves = math.prod(array.shape[i] for i in axes) // 2 if array.public is None else 1
         limits.check_shape((*common_shape(indices), leaves))
@@ -58,7 +59,7 @@ def at(array: Value, key: tuple[Any, ...]) -> Value:
     indices, index, inside, places, axes = _locate(array, key)
     rows, found = array.raw()[np.unravel_index(places, array.shape)], None
     if len(indices) == 1 and rows.public is None:
-        found = sorting.through_ranking(rows, *indices)
+        found = reductions.through_ranking(rows, *indices)
     if found is None:
         spread = (..., *[None] * (len(rows.shape) - 1))
         is_secret = rows.public is None
@@ -89,13 +90,12 @@ def _flat_index(indices: list[Value], sizes: list[int]) -> tuple[Value, Value]:
     for index, size in zip(indices, sizes, strict=True):
         logic.require_integer(index, "an index")
         length = integer(graph, size)
+        fits = logic.less(index, length)
         if index.low < 0:
-            fits = logic.less(integer(graph, -size - 1), index)
-            inside = logic.and_(inside, logic.and_(fits, logic.less(index, length)))
+            fits = logic.and_(logic.less(integer(graph, -size - 1), index), fits)
             negative = logic.bit(index, len(index.bits))
             index = arithmetic.add(index, arithmetic.multiply(negative, length))
-        else:
-            inside = logic.and_(inside, logic.less(index, length))
+        inside = logic.and_(inside, fits)
         index = logic.wrap(index, UInt(max(size - 1, 1).bit_length()))
         flat = arithmetic.add(arithmetic.multiply(flat, length), index)
     return logic.wrap(flat, UInt(max(math.prod(sizes) - 1, 1).bit_length())), inside
@@ -112,7 +112,7 @@ def from_secret(rows: Value, index: Value) -> Value:
     while (count := rows.shape[0]) > 1:
         chosen = logic.select(logic.bit(index, place), rows[1::2], rows[0 : count - 1 : 2])
         bye = rows[count & ~1 :].broadcast((count & 1, *chosen.shape[1:]))
-        rows = arranging.concatenate([chosen, bye])
+        rows = arranged(np.concatenate, chosen, bye)
         place += 1
     return rows[0]
 
@@ -133,14 +133,14 @@ def _from_public(rows: Value, index: Value) -> Value:
 
     bits = (len(entries) - 1).bit_length()
     entries += [0] * (2**bits - len(entries))
-    operand = index.bundle.with_bits(index.declared().bits[:bits])
-    [word] = rows.graph.apply(tables.read, operand, args=(tuple(entries), columns * stride))
+    operand = index.with_bits(index.declared().bits[:bits])
+    [word] = rows.graph.apply(tables.read, operand, entries=tuple(entries), width=columns * stride)
     low, high = min(rows.low, 0), max(rows.high, 0)
     fields = [
         rows.derive(word.with_bits(word.bits[start : start + width]), low, high, rows.fraction)
         for start in range(0, columns * stride, stride)
     ]
-    return arranging.stack(fields, -1).reshape(index.shape + rows.shape[1:])
+    return arranged(np.stack, *fields, axis=-1).reshape(index.shape + rows.shape[1:])
 
 
 def one_hot(index: Value, inside: Value, count: int) -> Value:
@@ -149,7 +149,7 @@ def one_hot(index: Value, inside: Value, count: int) -> Value:
     hot = inside.broadcast(index.shape)[None]
     for place in range((count - 1).bit_length()):
         upper = logic.and_(hot, logic.bit(index, place))
-        hot = arranging.concatenate([logic.xor(hot, upper), upper])
+        hot = arranged(np.concatenate, logic.xor(hot, upper), upper)
     return hot[:count]
 
 
@@ -202,4 +202,4 @@ def _replaced(flat: Value, places: Array, values: Value) -> Value:
         result[places] = lanes[1]
         return result
 
-    return arranging.combined([flat, values], put)
+    return arranged(put, flat, values)

@@ -3,48 +3,37 @@
 from functools import partial
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.compile.graph import Recipe
-from gcmpc.circuit.compile.netlist import ZERO, resized
-from gcmpc.circuit.language import floats, value
+from gcmpc.circuit.compile.netlist import ZERO, in_pieces, resized
+from gcmpc.circuit.language import value
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType
-from gcmpc.circuit.language.value import Value, aligned, commuted, computed, integer, keep_bit
+from gcmpc.circuit.language.value import Value, aligned, alike, commuted, computed, has_float
 from gcmpc.circuit.origin import mistake
-from gcmpc.circuit.recipes import logic
+from gcmpc.circuit.recipes import floats, logic
 
-
-def alike(*values: Value) -> list[Value]:
-    """Values of which one is a `Float` or `Bytes`, all in one such type. 0 goes with any bytes."""
-    if floats.among(*values):
-        return floats.alike(*values)
-    types = list(dict.fromkeys(v.type for v in values if v.type.is_coded or v.low or v.high))
-    if len(types) > 1:
-        raise mistake(
-            f"{types[0]} and {types[1]} do not go together",
-            "Give both one type. x + bytes(4) pads bytes, and x.wrap(Bytes(4)) converts a number.",
-        )
-    return [value.with_type(types[0]) for value in values]
+#: Whether a < b, and whether a == b.
+_compare_floats = partial(value.on_floats, floats.compare, gives=Bit)
 
 
 def less(a: Value, b: Value) -> Value:
     if a.type.is_coded or b.type.is_coded:
-        return floats.less(a, b) if floats.among(a, b) else less(*map(Value.raw, alike(a, b)))
+        return _compare_floats(a, b)[0] if has_float(a, b) else less(*map(Value.raw, alike(a, b)))
     a, b = aligned(a, b)
     return computed(logic.less, (a, b), int(a.high < b.low), int(a.low < b.high)).with_type(Bit)
 
 
 def at_most(a: Value, b: Value) -> Value:
-    return xor(floats.less(a, b), floats.equal(a, b)) if floats.among(a, b) else invert(less(b, a))
+    return xor(*_compare_floats(a, b)) if has_float(a, b) else invert(less(b, a))
 
 
 def equal(a: Value, b: Value) -> Value:
     if a.type.is_coded or b.type.is_coded:
-        return floats.equal(a, b) if floats.among(a, b) else equal(*map(Value.raw, alike(a, b)))
+        return _compare_floats(a, b)[1] if has_float(a, b) else equal(*map(Value.raw, alike(a, b)))
     a, b = commuted(*aligned(a, b))
     return computed(logic.equal, (a, b), 0, int(a.low <= b.high and b.low <= a.high)).with_type(Bit)
 
 
 def truth(a: Value) -> Value:
-    return a if a.type is Bit else invert(equal(a, integer(a.graph, 0)))
+    return a if a.type is Bit else invert(equal(a, value.integer(a.graph, 0)))
 
 
 def select(condition: Value, yes: Value, no: Value) -> Value:
@@ -54,24 +43,26 @@ def select(condition: Value, yes: Value, no: Value) -> Value:
     yes, no = aligned(yes, no)
     low, high = min(yes.low, no.low), max(yes.high, no.high)
     chosen = computed(logic.select, (truth(condition), yes, no), low, high, yes.fraction)
-    return keep_bit(chosen, yes, no)
+    return value.keep_bit(chosen, yes, no)
 
 
-def order(a: Value, b: Value) -> tuple[Value, Value]:
-    """The smaller and the larger. If either is NaN, both are."""
+def extreme(a: Value, b: Value, *, largest: bool) -> Value:
+    """The larger or the smaller, which share their gates. If either is NaN, so is the result."""
     if a.type.is_coded or b.type.is_coded:
         a, b = alike(a, b)
-        rises = less(a, b)
-        if not floats.among(a):
-            return select(rises, a, b), select(rises, b, a)
-        nan = floats.is_nan(a)
-        return select(or_(rises, nan), a, b), select(or_(less(b, a), nan), a, b)
+        if not has_float(a):
+            return select(less(a, b), b, a) if largest else select(less(a, b), a, b)
+        [nan] = value.on_floats(floats.is_nan, a, gives=Bit)
+        return select(or_(less(b, a) if largest else less(a, b), nan), a, b)
     a, b = commuted(*aligned(a, b))
-    smaller, larger = value.apply(logic.order, a, b)
-    return (
-        keep_bit(a.derive(smaller, min(a.low, b.low), min(a.high, b.high), a.fraction), a, b),
-        keep_bit(a.derive(larger, max(a.low, b.low), max(a.high, b.high), a.fraction), a, b),
-    )
+    pick, wires = max if largest else min, value.apply(logic.order, a, b)[largest]
+    result = a.derive(wires, pick(a.low, b.low), pick(a.high, b.high), a.fraction)
+    return value.keep_bit(result, a, b)
+
+
+def ordinal(a: Value) -> Value:
+    """An integer that sorts as the value does, of whatever type that is."""
+    return (value.on_floats(floats.ordinal, a)[0] if has_float(a) else a).raw()
 
 
 def invert(a: Value) -> Value:
@@ -79,27 +70,28 @@ def invert(a: Value) -> Value:
         return reinterpret(invert(a.raw()), a.type)
     require_integer(a, "~")
     if a.type is Bit:
-        negation = a.bundle.with_bits((a.bits[0] ^ 1, ZERO))
+        negation = a.with_bits((a.bits[0] ^ 1, ZERO))
         return a.derive(negation, 1 - a.high, 1 - a.low).with_type(Bit)
-    return a.derive(a.bundle.with_bits([bit ^ 1 for bit in a.bits]), ~a.high, ~a.low)
+    return a.derive(a.with_bits([bit ^ 1 for bit in a.bits]), ~a.high, ~a.low)
 
 
-def _bitwise(recipe: Recipe, symbol: str, a: Value, b: Value) -> Value:
+def _bitwise(symbol: str, a: Value, b: Value) -> Value:
     if isinstance(a.type, Bytes) or isinstance(b.type, Bytes):
         a, b = alike(a, b)
-        return _bitwise(recipe, symbol, a.raw(), b.raw()).with_type(a.type)
+        return _bitwise(symbol, a.raw(), b.raw()).with_type(a.type)
     require_integer(a, symbol)
     require_integer(b, symbol)
     size = 1 << (max(len(a.bits), len(b.bits)) - 1)
     low, high = -size if min(a.low, b.low) < 0 else 0, size - 1
     if symbol == "&" and (caps := [operand.high for operand in (a, b) if operand.low >= 0]):
         low, high = 0, min(caps)
-    return keep_bit(computed(recipe, commuted(a, b), low, high), a, b)
+    [wires] = value.apply(logic.bitwise, *commuted(a, b), symbol=symbol)
+    return value.keep_bit(a.derive(wires, low, high), a, b)
 
 
-and_ = partial(_bitwise, logic.and_, "&")
-or_ = partial(_bitwise, logic.or_, "|")
-xor = partial(_bitwise, logic.xor, "^")
+and_ = partial(_bitwise, "&")
+or_ = partial(_bitwise, "|")
+xor = partial(_bitwise, "^")
 
 
 def shift_left(a: Value, count: Value) -> Value:
@@ -135,17 +127,27 @@ def require_integer(a: Value, operation: str) -> None:
         )
 
 
+def as_fixed(a: Value) -> Value:
+    """A float as a very wide `Fixed`, whose gates are dropped with the bits that nobody reads."""
+    if not has_float(a):
+        return a
+    layout = floats.LAYOUTS[a.type.bits]
+    [wires] = value.apply(floats.to_fixed, a.raw(), layout=layout)
+    largest = (1 << layout.bias + 1 + layout.finest) - 1
+    return a.raw().derive(wires, -largest, largest, layout.finest)
+
+
 def wrap(a: Value, target: NumberType) -> Value:
     """Round down to the target's fraction, and keep the low bits."""
     if isinstance(target, Float):
-        return floats.convert(a, target)
+        return value.to_float(a, target)
     if isinstance(target, Bytes) and isinstance(a.type, Bytes) and a.type != target:
         hint = "Pad with x + bytes(4), and cut with gcmpc.from_bytes(x.to_bytes()[..., :4])."
         raise mistake(f"{a.type} can become {target} at either end", hint)
     if isinstance(target, Bytes) and not isinstance(a.type, Bytes):
         require_integer(a, f"{target}")
     if a.type.is_coded:
-        a = floats.exact(a).raw()
+        a = as_fixed(a).raw()
     if a.public is not None and (dropped := a.type.fraction - target.fraction) > 0:
         value.warn_of_zeros(a.public, a.public.astype(object) >> dropped, target)
     return reinterpret(a.rescaled(target.fraction) if a.fraction or target.fraction else a, target)
@@ -155,7 +157,7 @@ def reinterpret(a: Value, target: NumberType) -> Value:
     """The stored integer's low bits, read as the target type."""
     if a.high <= target.high and target.low <= a.low:
         return a.with_type(target)
-    return value.of_type(a.graph, a.bundle.with_bits(resized(a.bits, target.bits)), target)
+    return a.from_bits(resized(a.bits, target.bits), target)
 
 
 def bit(a: Value, place: int) -> Value:
@@ -168,4 +170,9 @@ def join_bytes(*parts: Value) -> Value:
         listed = " and ".join(str(part.type) for part in parts)
         raise mistake(f"+ cannot join {listed}", "x.wrap(Bytes(4)) has an integer's bytes.")
     widths = tuple(part.type.bits for part in parts)
-    return value.on_codes(logic.abut, parts, Bytes(sum(widths) // 8), widths)[0]
+    return value.on_codes(logic.abut, parts, Bytes(sum(widths) // 8), widths=widths)[0]
+
+
+def pieces(a: Value, each: NumberType) -> list[Value]:
+    """Its bits, cut into values of a narrower type, the highest first."""
+    return [a.from_bits(bits, each) for bits in in_pieces(list(a.declared().bits), each.bits)]

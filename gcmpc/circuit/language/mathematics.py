@@ -13,11 +13,11 @@ import numpy as np
 
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Recipe
-from gcmpc.circuit.language import arithmetic, floats, value
+from gcmpc.circuit.language import arithmetic, value
 from gcmpc.circuit.language.functions import minimum, where
 from gcmpc.circuit.language.number_types import Fixed, Float, UInt
 from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value, to_values
-from gcmpc.circuit.recipes import digits
+from gcmpc.circuit.recipes import digits, floats
 
 #: An exponential stops growing at 2 to this power, or to its operand's whole bits if more.
 LEAST_WHOLE_BITS = 32
@@ -67,10 +67,6 @@ def _ln(number: Fraction | int, fraction: int) -> int:
         return int(gmpy2.ceil(gmpy2.log(gmpy2.mpq(number)) * 2**fraction))
 
 
-def _step(i: int, fraction: int) -> int:
-    return _ln(1 + Fraction(1, 2**i), fraction)
-
-
 def _with_guard(bits: int) -> int:
     """Each step may lose a few units."""
     hint = "Narrow the operand with x.wrap(Fixed(32, 16)), or bound it with x.clip(low, high)."
@@ -80,14 +76,14 @@ def _with_guard(bits: int) -> int:
 
 def sqrt(x: Secret, fraction: int | None = None) -> Secret:
     if isinstance(x.type, Float):
-        return Secret(floats.square_root(x._value))
+        return Secret(value.on_floats(floats.square_root, x._value)[0])
     fraction = fraction or fraction_for(x)
     square = _integer(x, 2 * fraction)
     limits.check_widths(square.type.bits // 2, square.type.bits // 2)
     most = max(square._value.high, 0)
     square = where(square < 0, 0, square).wrap(UInt(most.bit_length() or 1))
     root = _on_bits(digits.square_root, square)[0]._value
-    return Secret(root.derive(root.bundle, 0, math.isqrt(most), fraction))
+    return Secret(root.derive(root, 0, math.isqrt(most), fraction))
 
 
 def _exp(x: Secret, fraction: int, most_whole_bits: int) -> Secret:
@@ -100,13 +96,13 @@ def _exp(x: Secret, fraction: int, most_whole_bits: int) -> Secret:
     power = Secret(value.integer(x._value.graph, 1 << bits))
     half = (bits + 1) // 2
     for i in range(1, half + 1):
-        less = rest - _step(i, bits)
+        less = rest - _ln(1 + Fraction(1, 2**i), bits)
         too_much = less.bit(less.type.bits) if less.type.signed else less < 0
         rest = where(too_much, rest, less).wrap(UInt(bits - i))
         power = (power + where(too_much, 0, power >> i)).wrap(UInt(bits + 2))
     power += _times(power >> half, rest) >> bits - half
     result = _fixed(power >> whole - k, 0, bits - whole - fraction)._value
-    return Secret(result.derive(result.bundle, 0, 1 << whole + fraction))
+    return Secret(result.derive(result, 0, 1 << whole + fraction))
 
 
 def exp(x: Secret) -> Secret:
@@ -125,7 +121,7 @@ def _log(x: Secret, fraction: int) -> Secret:
         more = number + (number >> i)
         fits = ~more.bit(bits)
         number = where(fits, more, number).wrap(UInt(bits))
-        terms.append(fits * -_step(i, bits))
+        terms.append(fits * -_ln(1 + Fraction(1, 2**i), bits))
     total = arithmetic.add(*(term._value for term in (*terms, number - (1 << bits))))
     return _fixed(where(stored > 0, Secret(total), 0), fraction, bits - fraction)
 
@@ -145,7 +141,7 @@ def _sigmoid(x: Secret, fraction: int) -> Secret:
     upper = (1 << 2 * bits) // ((1 << bits) + _exp(-abs(x), bits, 0))
     nearest = upper + 2 >> 2
     result = where(x < 0, (1 << fraction) - nearest, nearest)._value
-    return Secret(result.derive(result.bundle, 0, 1 << fraction))
+    return Secret(result.derive(result, 0, 1 << fraction))
 
 
 def sigmoid(x: Operand) -> Secret:

@@ -12,8 +12,8 @@ from gcmpc.circuit import limits
 from gcmpc.circuit.language import arithmetic, functions, logic, mathematics, secret, statistics
 from gcmpc.circuit.language.functions import where
 from gcmpc.circuit.language.number_types import Bit, Float
+from gcmpc.circuit.language.reductions import ranking
 from gcmpc.circuit.language.secret import Operand, Secret, check_public, to_secrets, to_values
-from gcmpc.circuit.language.sorting import ranking
 from gcmpc.circuit.origin import mistake
 
 
@@ -28,8 +28,7 @@ def _move(function: Any, array: Operand, *arguments: Any, **options: Any) -> Sec
 
 
 def _join(function: Any, arrays: Operand, *arguments: Any, **options: Any) -> Secret:
-    parts = to_values(list(arrays))
-    return functions.moved(parts, lambda lanes: function(lanes, *arguments, **options))
+    return functions.moved(lambda lanes: function(lanes, *arguments, **options), arrays)
 
 
 def _whole(function: Any, x: Secret) -> Secret:
@@ -144,7 +143,7 @@ _NAMESAKES: list[Callable[..., Any]] = [
     *(_isin, _searchsorted, where, functions.minimum, functions.maximum, secret.power),
     *(mathematics.sqrt, mathematics.exp, mathematics.log, mathematics.tanh),
     *(statistics.average, statistics.var, statistics.hypot, statistics.bincount),
-    *(statistics.median, statistics.quantile, statistics.percentile),
+    *(statistics.median, statistics.quantile),
 ]
 _FORMULAS: dict[object, Callable[..., Any]] = {
     np.divmod: lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
@@ -173,6 +172,7 @@ _FORMULAS: dict[object, Callable[..., Any]] = {
     ),
     np.count_nonzero: lambda a, axis=None, **options: (a != 0).sum(axis, **options),
     np.trace: lambda a, offset=0: np.diagonal(a, offset).sum(-1),
+    np.percentile: lambda a, q, *axis, **more: np.quantile(a, np.divide(q, 100), *axis, **more),
     np.std: partial(statistics.var, root=True),
     np.linalg.norm: statistics.norm,
     np.sort: lambda a, axis=-1, kind=None, stable=None: functions.sort(a, axis),

@@ -12,23 +12,20 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gcmpc.circuit.compile.graph import Graph
-from gcmpc.circuit.compile.netlist import in_pieces
+from gcmpc.circuit.compile.graph import Graph, common_shape
 from gcmpc.circuit.language import (
     arithmetic,
-    arranging,
+    constants,
     encoding,
     hints,
     indexing,
     logic,
-    ratios,
     reductions,
-    sorting,
-    value,
 )
+from gcmpc.circuit.language.constants import linear, product, unscaled
 from gcmpc.circuit.language.encoding import Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Float, Int, NumberType, UInt, check_type
-from gcmpc.circuit.language.value import Value
+from gcmpc.circuit.language.value import Value, arranged, integer, integers
 from gcmpc.circuit.origin import SecretUseError, mistake, misuse
 
 #: A secret, a public number or array, or a list of either.
@@ -38,7 +35,7 @@ _Operator: TypeAlias = Callable[["Secret", Operand], "Secret"]
 _Unary: TypeAlias = Callable[["Secret"], "Secret"]
 
 #: What stands in for each of NumPy's functions: the operators here, the rest in `numpy_calls`.
-NUMPY_CALLS: dict[object, Callable[..., Any]] = {}
+NUMPY_CALLS: dict[object, Callable[..., "Secret"]] = {}
 #: The methods of NumPy's arrays that are its functions of the same name.
 _NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "trace")
 
@@ -59,10 +56,10 @@ def _binary(
 def _comparison(ufunc: np.ufunc, test: Callable[[Value, Value], Value], swap: bool = False) -> Any:
     def compare(self: "Secret", other: Operand, swap: bool = swap) -> "Secret":
         if not is_secret(other) and not self.type.is_coded:
-            a, b = ratios.threshold(self._value, other)
+            a, b = constants.threshold(self._value, other)
         else:
             a, b = self._value, self._operand(other)
-        result = ratios.unscaled(test, b, a) if swap else ratios.unscaled(test, a, b)
+        result = unscaled(test, b, a) if swap else unscaled(test, a, b)
         return Secret(logic.invert(result) if ufunc is np.not_equal else result)
 
     reflected = compare if test is logic.equal else partial(compare, swap=not swap)
@@ -76,7 +73,7 @@ def _unary(ufunc: np.ufunc, operation: Callable[..., Value], *inner: Any) -> _Un
 
 
 def _rounding(operation: Callable[[Value], Value]) -> _Unary:
-    return lambda self: Secret(operation(ratios.refined(self._value)))
+    return lambda self: Secret(operation(constants.refined(self._value)))
 
 
 def _refusal(problem: str, hint: str) -> Callable[..., NoReturn]:
@@ -86,8 +83,8 @@ def _refusal(problem: str, hint: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-smaller = partial(ratios.linear, lambda a, b: logic.order(a, b)[0])
-larger = partial(ratios.linear, lambda a, b: logic.order(a, b)[1])
+smaller = partial(linear, partial(logic.extreme, largest=False))
+larger = partial(linear, partial(logic.extreme, largest=True))
 
 
 class Secret:
@@ -114,7 +111,7 @@ class Secret:
         if type(other) is Secret:
             return other._value
         if type(other) is int:
-            return value.integer(self._value.graph, other)
+            return integer(self._value.graph, other)
         return to_value(other, self._value.graph, self._value.type)
 
     # What both parties know of it
@@ -153,13 +150,13 @@ class Secret:
 
     # Operators
 
-    __add__, __radd__ = _binary(np.add, ratios.linear, arithmetic.written_sum)
-    __sub__, __rsub__ = _binary(np.subtract, ratios.linear, arithmetic.subtract)
-    __mul__, __rmul__ = _binary(np.multiply, ratios.product, arithmetic.written_product)
-    __truediv__, __rtruediv__ = _binary(np.true_divide, ratios.quotient)
-    __floordiv__, __rfloordiv__ = _binary(np.floor_divide, ratios.unscaled, arithmetic.quotient)
-    __mod__, __rmod__ = _binary(np.remainder, ratios.linear, arithmetic.remainder)
-    __matmul__, __rmatmul__ = _binary(np.matmul, ratios.product, reductions.matrix_product)
+    __add__, __radd__ = _binary(np.add, linear, arithmetic.written_sum)
+    __sub__, __rsub__ = _binary(np.subtract, linear, arithmetic.subtract)
+    __mul__, __rmul__ = _binary(np.multiply, product, arithmetic.written_product)
+    __truediv__, __rtruediv__ = _binary(np.true_divide, constants.quotient)
+    __floordiv__, __rfloordiv__ = _binary(np.floor_divide, unscaled, arithmetic.quotient)
+    __mod__, __rmod__ = _binary(np.remainder, linear, arithmetic.remainder)
+    __matmul__, __rmatmul__ = _binary(np.matmul, product, reductions.matrix_product)
     __and__, __rand__ = _binary(np.bitwise_and, logic.and_)
     __or__, __ror__ = _binary(np.bitwise_or, logic.or_)
     __xor__, __rxor__ = _binary(np.bitwise_xor, logic.xor)
@@ -172,8 +169,8 @@ class Secret:
     __eq__: _Operator = _comparison(np.equal, logic.equal)  # type: ignore[assignment]
     __ne__: _Operator = _comparison(np.not_equal, logic.equal)  # type: ignore[assignment]
     __pos__ = _unary(np.positive, lambda a: a)
-    __neg__ = _unary(np.negative, ratios.linear, arithmetic.negate)
-    __abs__ = _unary(np.absolute, ratios.linear, arithmetic.absolute)
+    __neg__ = _unary(np.negative, linear, arithmetic.negate)
+    __abs__ = _unary(np.absolute, linear, arithmetic.absolute)
     __invert__ = _unary(np.invert, logic.invert)
     __floor__ = _rounding(arithmetic.floor)
     __ceil__ = _rounding(arithmetic.ceil)
@@ -196,7 +193,7 @@ class Secret:
     def __round__(self, digits: int | None = None) -> "Secret":
         if digits:
             return self.round(digits)
-        return Secret(arithmetic.nearest(ratios.refined(self._value)))
+        return Secret(arithmetic.nearest(constants.refined(self._value)))
 
     def round(self, decimals: int = 0) -> "Secret":
         """The nearest number of so many decimals, and the even one on a tie."""
@@ -217,7 +214,7 @@ class Secret:
         """The number in another type: rounded down to its fraction, and modulo its range."""
         held = self._value
         if not check_type(number_type).fraction:
-            held = ratios.for_float(held) if number_type.is_coded else ratios.refined(held)
+            held = constants.for_float(held) if number_type.is_coded else constants.refined(held)
         return Secret(logic.wrap(held, number_type))
 
     def astype(self, dtype: Any) -> "Secret":
@@ -249,14 +246,13 @@ class Secret:
     def to_bits(self) -> "Secret":
         """The type's bits along a new last axis, the lowest first."""
         bits = [logic.bit(self._value, place) for place in range(self.type.bits)]
-        return Secret(arranging.stack(bits, -1))
+        return Secret(arranged(np.stack, *bits, axis=-1))
 
     def to_bytes(self) -> "Secret":
         """The bytes of `Bytes`, as `UInt(8)` along a new last axis."""
         if not isinstance(self.type, Bytes):
             raise mistake(f"to_bytes takes Bytes, not {self.type}", "Write x.wrap(Bytes(4)) first.")
-        pieces = in_pieces(list(self._value.declared().bits), 8)
-        return Secret(arranging.stack([self._value.from_bits(x, UInt(8)) for x in pieces], -1))
+        return Secret(arranged(np.stack, *logic.pieces(self._value, UInt(8)), axis=-1))
 
     def bit_count(self) -> "Secret":
         """The ones in the absolute value, as `int.bit_count`."""
@@ -269,7 +265,7 @@ class Secret:
             items = key if isinstance(key, tuple) else (key,)
             check_public("a slice", [(x.start, x.stop, x.step) for x in items if type(x) is slice])
             if is_secret(items):
-                return Secret(ratios.linear(partial(indexing.at, key=_key(key)), self._value))
+                return Secret(linear(partial(indexing.at, key=_key(key)), self._value))
         return Secret(self._value[key])
 
     @property
@@ -324,7 +320,7 @@ class Secret:
         return Secret(scan(self._value.move_axis(axis, 0)).move_axis(0, axis))
 
     def _only(self, where: Operand, otherwise: Operand) -> "Secret":
-        return self if where is None else _call(np.where, where, self, otherwise)
+        return self if where is None else NUMPY_CALLS[np.where](where, self, otherwise)
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """The sum of all elements, or along axes.
@@ -332,7 +328,7 @@ class Secret:
         `where` marks the elements to take, here and in the other reductions. It may be secret,
         and it and the array broadcast against each other.
         """
-        total = partial(ratios.linear, reductions.total)
+        total = partial(linear, reductions.total)
         return self._only(where, 0)._reduce(total, axis, keepdims)
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
@@ -359,20 +355,20 @@ class Secret:
     def _extreme(self, largest: bool, axis: Axes, keep: bool, initial: Any, where: Any) -> "Secret":
         if initial is None and where is not None:
             raise mistake("where= may leave no element", "Give initial= too, as in NumPy.")
-        fold = partial(ratios.linear, partial(reductions.extreme, largest))
+        fold = partial(linear, partial(reductions.extreme, largest))
         return self._only(where, initial)._reduce(fold, axis, keep)
 
     def var(
         self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
     ) -> "Secret":
         """The variance, from exact sums, so that only the last division rounds."""
-        return _call(np.var, self, axis, ddof=ddof, keepdims=keepdims, where=where)
+        return NUMPY_CALLS[np.var](self, axis, ddof=ddof, keepdims=keepdims, where=where)
 
     def std(
         self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False, where: Operand = None
     ) -> "Secret":
         """The standard deviation, rounded down as `/` rounds."""
-        return _call(np.std, self, axis, ddof=ddof, keepdims=keepdims, where=where)
+        return NUMPY_CALLS[np.std](self, axis, ddof=ddof, keepdims=keepdims, where=where)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Secret":
         """The first index of the smallest element."""
@@ -392,11 +388,11 @@ class Secret:
 
     def cumsum(self, axis: int | None = None) -> "Secret":
         """The running sums."""
-        return self._along(partial(ratios.linear, reductions.running_total), axis)
+        return self._along(partial(linear, reductions.running_total), axis)
 
     def argsort(self, axis: int | None = -1) -> "Secret":
         """The indices that sort the array. Equal elements keep their order."""
-        return self._along(sorting.ranking, axis)
+        return self._along(reductions.ranking, axis)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options:
@@ -464,7 +460,7 @@ class _At:
 
     def _updated(self, adding: bool, new: Operand) -> Secret:
         update = partial(indexing.updated, key=self.key, adding=adding)
-        return Secret(ratios.linear(update, *to_values([self.array, new])))
+        return Secret(linear(update, *to_values([self.array, new])))
 
     def _combined(self, combine: Callable[..., Any], operand: Operand) -> Secret:
         """An index may repeat, so the elements take their turns."""
@@ -488,22 +484,16 @@ class _At:
     max = partialmethod(_combined, np.maximum)
 
 
-def _call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Secret:
-    """What stands in for it, which lies in a module above this one."""
-    result: Secret = NUMPY_CALLS[function](*arguments, **options)
-    return result
-
-
 def power(base: Operand, exponent: Operand) -> Secret:
     if not is_secret(exponent):
         numbers = encoding.as_numbers(exponent, "an exponent")
         if not encoding.is_whole(numbers) or (numbers.size > 1 and (numbers < 0).any()):
-            return _call(np.float_power, base, exponent)
-        exponent = Secret(value.integers(to_values([base])[0].graph, encoding.scaled(numbers, 0)))
+            return NUMPY_CALLS[np.float_power](base, exponent)
+        exponent = Secret(integers(to_values([base])[0].graph, encoding.scaled(numbers, 0)))
     x, n = to_values([base, exponent])
     if n.fraction is not None:
-        return _call(np.float_power, base, exponent)
-    return Secret(ratios.power(x, n))
+        return NUMPY_CALLS[np.float_power](base, exponent)
+    return Secret(constants.power(x, n))
 
 
 def marked(array: Secret, axis: Axes, *, keepdims: bool = False, where: Operand = None) -> Any:
@@ -512,7 +502,7 @@ def marked(array: Secret, axis: Axes, *, keepdims: bool = False, where: Operand 
         axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
         return math.prod(array.shape[i] for i in axes)
     held, mask = to_values([array, where])
-    marks = logic.truth(mask).broadcast(value.common_shape([held, mask]))
+    marks = logic.truth(mask).broadcast(common_shape([held, mask]))
     return Secret(marks).sum(axis, keepdims=keepdims)
 
 
@@ -550,8 +540,8 @@ def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
     if isinstance(operand, Secret):
         return operand._value
     if not is_secret(operand):
-        return value.constant(graph, operand, beside)
-    return ratios.linear(lambda *parts: arranging.stack(parts), *to_values(operand))
+        return constants.constant(graph, operand, beside)
+    return linear(partial(arranged, np.stack), *to_values(operand))
 
 
 def to_values(operands: Sequence[Operand], *, alike: bool = True) -> list[Value]:

@@ -1,5 +1,6 @@
 """NumPy's statistics on secrets. Each has NumPy's name."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.language import encoding, functions, indexing, logic, ratios, sorting, value
-from gcmpc.circuit.language.functions import broadcast_to, divide, maximum, stack
+from gcmpc.circuit.compile.graph import common_shape
+from gcmpc.circuit.language import constants, functions, indexing, logic, reductions
+from gcmpc.circuit.language.constants import linear
+from gcmpc.circuit.language.functions import divide, maximum, minimum, stack, where
 from gcmpc.circuit.language.mathematics import fraction_for, sqrt
 from gcmpc.circuit.language.number_types import Float
 from gcmpc.circuit.language.secret import Axes, Operand, Secret, marked, to_secrets, to_values
-from gcmpc.circuit.language.value import Value
+from gcmpc.circuit.language.value import Value, integer
 from gcmpc.circuit.origin import mistake
 
 
@@ -58,30 +61,32 @@ def norm(
 
 def hypot(x1: Operand, x2: Operand) -> Secret:
     given = to_secrets(x1, x2)
-    shape = value.common_shape(to_values(given))
-    sides = stack([broadcast_to(x, shape) for x in given])
+    shape = common_shape(to_values(given))
+    sides = stack([functions.broadcast_to(x, shape) for x in given])
     if not isinstance(sides.type, Float):
         return norm(sides, axis=0)
     # From the ratio of the sides, whose own squares could overflow or vanish.
     x, y = abs(sides)
-    longer, shorter = maximum(x, y), functions.minimum(x, y)
-    ratio = functions.where(longer == 0, 0, shorter / longer)
-    length = longer * sqrt(1 + ratio * ratio)
-    return functions.where((x == np.inf) | (y == np.inf), np.inf, length)
+    longer, shorter = maximum(x, y), minimum(x, y)
+    ratio = where(longer == 0, 0, shorter / longer)
+    return where((x == np.inf) | (y == np.inf), np.inf, longer * sqrt(1 + ratio * ratio))
 
 
 def median(a: Secret, axis: Axes = None, *, keepdims: bool = False) -> Secret:
-    def middle(rows: Value) -> Value:
-        ordered, count = Secret(ratios.linear(sorting.ordered, rows)), rows.shape[0]
-        upper = ordered[count // 2]
-        found = upper if count % 2 else (ordered[count // 2 - 1] + upper) * 0.5
-        return _or_nan(found, ordered[-1])._value
+    def middle(ordered: Secret) -> Secret:
+        half, is_odd = divmod(len(ordered), 2)
+        return ordered[half] if is_odd else (ordered[half - 1] + ordered[half]) * 0.5
 
-    return a._reduce(middle, axis, keepdims)
+    return a._reduce(partial(_order_statistic, middle), axis, keepdims)
 
 
-def _or_nan(result: Secret, last: Secret) -> Secret:
-    return functions.where(last != last, last, result) if isinstance(last.type, Float) else result
+def _order_statistic(pick: Callable[[Secret], Secret], rows: Value) -> Value:
+    """What `pick` makes of the sorted rows, or NaN if there is one among them."""
+    if not rows.shape[0]:
+        raise mistake("an empty array has no quantile")
+    ordered = Secret(linear(reductions.ordered, rows))
+    found, last = pick(ordered), ordered[-1]
+    return (where(last != last, last, found) if isinstance(last.type, Float) else found)._value
 
 
 def quantile(
@@ -113,22 +118,16 @@ def quantile(
     array = to_secrets(a, *[where] * (where is not None))[0]
     count, held = marked(array, axis, where=where), array._value
     if where is not None:  # those that are left out go last
-        last = Secret(value.integer(held.graph, held.high).shifted(0, held.fraction))
+        last = Secret(integer(held.graph, held.high).shifted(0, held.fraction))
         array = functions.where(where, array, np.inf if isinstance(held.type, Float) else last)
 
-    def at_level(level: float, rows: Value) -> Value:
-        if not rows.shape[0]:
-            raise mistake("an empty array has no quantile")
-        ordered = Secret(ratios.linear(sorting.ordered, rows))
-        found = _or_nan(_quantile(ordered, count, encoding.as_written(level), method), ordered[-1])
-        return (found if where is None else functions.where(count == 0, 0, found))._value
+    def at_level(level: float, ordered: Secret) -> Secret:
+        found = _quantile(ordered, count, constants.as_written(level), method)
+        return found if where is None else functions.where(count == 0, 0, found)
 
-    each = [array._reduce(partial(at_level, x), axis, keepdims) for x in levels.ravel().tolist()]
+    picks = [partial(at_level, level) for level in levels.ravel().tolist()]
+    each = [array._reduce(partial(_order_statistic, pick), axis, keepdims) for pick in picks]
     return stack(each).reshape(levels.shape + each[0].shape)
-
-
-def percentile(a: Secret, q: Any, axis: Axes = None, **options: Any) -> Secret:
-    return quantile(a, np.divide(q, 100), axis, **options)
 
 
 def _quantile(ordered: Secret, count: Any, level: Fraction, method: str) -> Secret:
@@ -138,14 +137,14 @@ def _quantile(ordered: Secret, count: Any, level: Fraction, method: str) -> Secr
         return lower if method == "lower" else upper
     if isinstance(ordered.type, Float):
         weight = (rest if isinstance(rest, int) else rest.wrap(ordered.type)) / level.denominator
-        return functions.where(rest == 0, lower, lower + (upper - lower) * weight)
+        return where(rest == 0, lower, lower + (upper - lower) * weight)
     return lower + divide((upper - lower) * rest, level.denominator, fraction_for(ordered))
 
 
 def _element(rows: Secret, place: Secret | int) -> Secret:
     if isinstance(place, int):
         return rows[place]
-    return Secret(ratios.linear(partial(indexing.from_secret, index=place._value), rows._value))
+    return Secret(linear(partial(indexing.from_secret, index=place._value), rows._value))
 
 
 def bincount(x: Operand, weights: Operand = None, minlength: int = 0) -> Secret:
@@ -167,4 +166,4 @@ def bincount(x: Operand, weights: Operand = None, minlength: int = 0) -> Secret:
     hot = indexing.one_hot(groups, (Secret(groups) >= 0)._value, count)
     if not terms:
         return Secret(hot).sum(axis=1)
-    return Secret(ratios.linear(partial(indexing.totals, hot), *terms))
+    return Secret(linear(partial(indexing.totals, hot), *terms))

@@ -3,9 +3,9 @@
 The range is what keeps results exact and narrow: a value has just the bits that it needs.
 """
 
-from collections.abc import Hashable, Sequence
-from fractions import Fraction
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,24 +13,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.compile import netlist
 from gcmpc.circuit.compile.graph import Bundle, Graph, Recipe
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal
-from gcmpc.circuit.language import byte_strings, encoding, number_types
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, constant, resized
+from gcmpc.circuit.language import encoding, number_types
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType, UInt
 from gcmpc.circuit.origin import mistake, origin
+from gcmpc.circuit.recipes import floats
 from gcmpc.errors import printable
 from gcmpc.progress import notices
 
-#: The significant bits that are kept of a public float, as in a float32.
-FLOAT_PRECISION = 24
-
-_ONE_LANE = np.zeros((), np.intp)
-
 
 class Ratio(Struct, eq=False):
-    """A value's exact form, where its own bits are rounded. `ratios` computes with it."""
+    """A value's exact form, where its own bits are rounded. `constants` computes with it."""
 
     numerator: "Value"  # on the same node and lanes as the value
     denominator: int  # odd
@@ -39,9 +34,10 @@ class Ratio(Struct, eq=False):
     is_decimal: bool
 
 
-class Value(Struct, eq=False):
+class Value(Bundle, gc=True):
+    """Its bits are in two's complement, `signed_width(low, high)` of them."""
+
     graph: Graph
-    bundle: Bundle  # in two's complement, `signed_width(low, high)` bits wide
     low: int
     high: int
     type: NumberType
@@ -50,20 +46,12 @@ class Value(Struct, eq=False):
 
     @property
     def shape(self) -> Shape:
-        return self.bundle.lanes.shape
-
-    @property
-    def bits(self) -> tuple[Literal, ...]:
-        return self.bundle.bits
+        return self.lanes.shape
 
     @property
     def fraction(self) -> int | None:
         """None for an integer."""
         return self.type.fraction if isinstance(self.type, Fixed) else None
-
-    @property
-    def lanes(self) -> Array:
-        return self.bundle.lanes
 
     def number(self) -> "Value":
         """Every operation on integers passes here, so none can take a code for its number."""
@@ -80,37 +68,34 @@ class Value(Struct, eq=False):
         """A code as the unsigned integer that it is. Any other value stays as it is."""
         return self.with_type(UInt(self.type.bits)) if self.type.is_coded else self
 
-    def derive(self, bundle: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
-        """Another value. The caller vouches that the bundle's numbers lie from `low` to `high`."""
-        if self.type.is_coded:
-            self.number()
-        width, bits = number_types.signed_width(low, high), bundle.bits
+    def derive(self, wires: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
+        """Another value. The caller vouches that the wires' numbers lie from `low` to `high`."""
+        width, bits = number_types.signed_width(low, high), wires.bits
+        sign = ZERO if low >= 0 else ONE if high < 0 else bits[min(width, len(bits)) - 1]
         if low == high:
-            bundle = bundle.with_bits(netlist.constant(low, width))
-        else:
-            sign = ZERO if low >= 0 else ONE if high < 0 else bits[min(width, len(bits)) - 1]
-            if len(bits) != width or bits[-1] != sign:
-                bits = (bits if len(bits) >= width else bits + bits[-1:] * width)[: width - 1]
-                bundle = Bundle(bundle.node, (*bits, sign), bundle.lanes)
+            bits = tuple(constant(low, width))
+        elif len(bits) != width or bits[-1] != sign:
+            bits = (*resized(bits, width - 1), sign)
         number_type = number_types.narrowest(width, low < 0, fraction)
-        return Value(self.graph, bundle, low, high, number_type)
+        return Value(wires.node, bits, wires.lanes, self.number().graph, low, high, number_type)
 
-    def rewired(self, bundle: Bundle) -> "Value":
+    def rewired(self, wires: Bundle, public: Array | None = None) -> "Value":
         """Other wires, with the same range and type."""
-        return Value(self.graph, bundle, self.low, self.high, self.type)
+        known = self.graph, self.low, self.high, self.type
+        return Value(wires.node, wires.bits, wires.lanes, *known, public)
 
     def from_bits(self, bits: Sequence[Literal], number_type: NumberType) -> "Value":
         """Some of its wires, as the bits of a type."""
-        return of_type(self.graph, self.bundle.with_bits(bits), number_type)
+        return of_type(self.graph, self.with_bits(bits), number_type)
 
     def shifted(self, places: int, fraction: int | None = None) -> "Value":
         """The stored integers times 2**places, rounded down, and read with this fraction."""
         if places < 0:
-            bundle = self.bundle.with_bits(self.bits[-places:] or self.bits[-1:])
-            return self.derive(bundle, self.low >> -places, self.high >> -places, fraction)
+            wires = self.with_bits(self.bits[-places:] or self.bits[-1:])
+            return self.derive(wires, self.low >> -places, self.high >> -places, fraction)
         limits.check_bits(places)
-        bundle = self.bundle.with_bits((ZERO,) * places + self.bits)
-        return self.derive(bundle, self.low << places, self.high << places, fraction)
+        wires = self.with_bits((ZERO,) * places + self.bits)
+        return self.derive(wires, self.low << places, self.high << places, fraction)
 
     def rescaled(self, fraction: int | None) -> "Value":
         """The same number with another count of fraction bits, rounded down if that is fewer."""
@@ -119,11 +104,10 @@ class Value(Struct, eq=False):
         return self.shifted((fraction or 0) - self.type.fraction, fraction)
 
     def with_lanes(self, lanes: Array) -> "Value":
-        bundle = self.bundle.with_lanes(lanes)
-        if bundle.lanes.size > limits.MAX_ELEMENTS:
-            limits.check_shape(bundle.lanes.shape)
+        if (lanes := np.asarray(lanes)).size > limits.MAX_ELEMENTS:
+            limits.check_shape(lanes.shape)
         ratio = self.ratio and replace(self.ratio, numerator=self.ratio.numerator.with_lanes(lanes))
-        return Value(self.graph, bundle, self.low, self.high, self.type, None, ratio)
+        return replace(self, lanes=lanes, public=None, ratio=ratio)
 
     def reshape(self, *shape: Any) -> "Value":
         return self.with_lanes(self.lanes.reshape(*shape))
@@ -135,10 +119,10 @@ class Value(Struct, eq=False):
         return self.with_lanes(np.moveaxis(self.lanes, source, destination))
 
     def with_type(self, number_type: NumberType) -> "Value":
-        return Value(self.graph, self.bundle, self.low, self.high, number_type, self.public)
+        return replace(self, type=number_type, ratio=None)
 
     def __getitem__(self, key: Any) -> "Value":
-        selected = self.with_lanes(self.bundle.lanes[key])
+        selected = self.with_lanes(self.lanes[key])
         if self.public is not None:
             selected.public = np.asarray(self.public[key], self.public.dtype)
             selected.ratio = self.ratio and replace(self.ratio, numerator=self.ratio.numerator[key])
@@ -146,118 +130,34 @@ class Value(Struct, eq=False):
 
     def declared(self) -> Bundle:
         """The bits as its type lays them out."""
-        return self.bundle.with_bits(netlist.resized(self.bits, self.type.bits))
+        return self.with_bits(resized(self.bits, self.type.bits))
 
 
-def of_type(graph: Graph, bundle: Bundle, number_type: NumberType) -> Value:
+def of_type(graph: Graph, wires: Bundle, target: NumberType) -> Value:
     """The inverse of `Value.declared`."""
-    if not number_type.signed:
-        bundle = Bundle(bundle.node, (*bundle.bits, ZERO), bundle.lanes)
-    return Value(graph, bundle, number_type.low, number_type.high, number_type)
+    bits = wires.bits if target.signed else (*wires.bits, ZERO)
+    return Value(wires.node, bits, wires.lanes, graph, target.low, target.high, target)
 
 
 def integer(graph: Graph, number: int) -> Value:
-    bundle, number_type, public = _integer(number)
-    return Value(graph, bundle, number, number, number_type, public)
+    bits, lanes, number_type, public = _integer(number)
+    return Value(None, bits, lanes, graph, number, number, number_type, public)
 
 
 @lru_cache(maxsize=1024)
-def _integer(number: int) -> tuple[Bundle, NumberType, Array]:
-    width = number_types.signed_width(number, number)
-    number_type = number_types.narrowest(width, number < 0, None)
-    bundle = Bundle(None, tuple(netlist.constant(number, width)), _ONE_LANE)
-    return bundle, number_type, np.array(number, dtype=object)
+def _integer(number: int) -> tuple[tuple[Literal, ...], Array, NumberType, Array]:
+    bits = tuple(constant(number, number_types.signed_width(number, number)))
+    number_type = number_types.narrowest(len(bits), number < 0, None)
+    return bits, np.zeros((), np.intp), number_type, np.array(number, dtype=object)
 
 
 def integers(graph: Graph, stored: Array, fraction: int | None = None) -> Value:
     low, high = encoding.bounds(stored)
     width = number_types.signed_width(low, high)
     limits.check_bits(width)
-    bundle = graph.constant(encoding.pack(stored, width), width, stored.shape)
-    value = integer(graph, 0).derive(bundle, low, high, fraction)
-    value.public = stored
+    wires = graph.constant(encoding.pack(stored, width), width, stored.shape)
+    value = replace(integer(graph, 0).derive(wires, low, high, fraction), public=stored)
     return value.with_type(Bit) if stored.dtype.kind == "b" else value
-
-
-def constant(graph: Graph, public: object, beside: NumberType = Bit) -> Value:
-    """A public operand, in the form that suits a secret of the other type."""
-    if type(public) is int:
-        return integer(graph, public)
-    if byte_strings.is_string(public):
-        is_text = isinstance(beside, Bytes) and not isinstance(public, bytes | bytearray)
-        strings = byte_strings.strings("a public operand", public, is_text * beside.bits // 8)
-        return typed(graph, strings, Bytes(len(strings.flat[0])))
-    if isinstance(beside, Float):
-        floats = encoding.as_floats(public, "a public operand")
-        own = np.result_type(f"f{beside.bits // 8}", public if type(public) is float else floats)
-        return typed(graph, floats, Float(min(8 * own.itemsize, 64)))
-    numbers = encoding.as_numbers(public, "a public operand")
-    binary = integers(graph, *_stored_form(numbers, beside.fraction))
-    with np.errstate(over="ignore"):
-        is_short = numbers.dtype.kind == "f" and (numbers == numbers.astype(np.float32)).all()
-    if is_short or encoding.is_whole(numbers):
-        return binary
-    exact = encoding.over_one_denominator(numbers, _unless_long)
-    return _with_exact(binary, *exact, is_decimal=True) if exact else binary
-
-
-def _unless_long(number: float | Fraction) -> Fraction | None:
-    """A float such as π stands for no exact number, and its 53 bits would only cost gates."""
-    written = encoding.as_written(number)
-    is_long = isinstance(number, float) and written == number and written.denominator >> 20
-    return None if is_long else written
-
-
-def reciprocal(a: Value) -> Value | None:
-    """Of public numbers that are not zero, if it can be exact."""
-    numerator, denominator = (a.ratio.numerator, a.ratio.denominator) if a.ratio else (a, 1)
-    if numerator.public is None:
-        return None
-    unit = denominator << numerator.type.fraction
-    exact = encoding.over_one_denominator(numerator.public, lambda x: Fraction(unit, x))
-    if exact is None:
-        return None
-    binary = integers(a.graph, *_stored_form(np.asarray(exact[0] * Fraction(1, exact[1]))))
-    return _with_exact(binary, *exact, is_decimal=a.type.fraction > 0)
-
-
-def _with_exact(binary: Value, stored: Array, denominator: int, *, is_decimal: bool) -> Value:
-    twos = (denominator & -denominator).bit_length() - 1
-    numerator, odd = integers(binary.graph, stored, twos), denominator >> twos
-    return numerator if odd == 1 else with_ratio(binary, Ratio(numerator, odd, is_decimal))
-
-
-def with_ratio(binary: Value, exact: Ratio) -> Value:
-    """Both forms go on one node, so that whatever moves the elements of one moves both."""
-    own, other = apply(netlist.unchanged, binary, exact.numerator)
-    numerator = replace(exact.numerator, bundle=other)
-    return replace(binary, bundle=own, ratio=replace(exact, numerator=numerator))
-
-
-def typed(graph: Graph, public: object, number_type: NumberType) -> Value:
-    """A constant that is rounded as an input of this type is."""
-    given = encoding.as_values(public, "this constant", number_type)
-    stored = encoding.stored("this constant", given, number_type)
-    if isinstance(number_type, Float | Fixed):
-        kept = stored.view(f"f{stored.itemsize}") if number_type.is_coded else stored
-        warn_of_zeros(given, kept, number_type)
-    return integers(graph, stored).with_type(number_type)
-
-
-def _stored_form(numbers: Array, least_fraction: int = 0) -> tuple[Array, int | None]:
-    """Public numbers as integers and a fraction.
-
-    Each float is rounded as it would be alone, so none vanishes beside a larger one.
-    """
-    if numbers.dtype.kind != "f" and encoding.is_whole(numbers):
-        return encoding.scaled(numbers, 0), None
-    own = np.maximum(FLOAT_PRECISION - encoding.magnitudes(numbers), least_fraction)
-    fraction = int(own.max(initial=least_fraction))
-    limits.check_bits(fraction)
-    stored = encoding.scaled(encoding.rounded(numbers, own), fraction)
-    used = int(np.bitwise_or.reduce(stored.ravel(), initial=0)) | 1 << fraction
-    zeros = (used & -used).bit_length() - 1
-    return np.asarray(stored >> zeros, stored.dtype), fraction - zeros
 
 
 def warn_of_zeros(before: Array, after: Array, number_type: NumberType) -> None:
@@ -268,61 +168,71 @@ def warn_of_zeros(before: Array, after: Array, number_type: NumberType) -> None:
         notices.warning("%s: %s became 0 in %s. Use a finer type.", at, what, number_type)
 
 
-def _bundles(operands: Sequence[Value]) -> list[Bundle]:
-    """Of numbers that belong to one circuit and broadcast together. Any others are refused."""
-    graph, shape, bundles = operands[0].graph, operands[0].bundle.lanes.shape, []
+def common_graph(operands: Sequence[Value]) -> Graph:
+    graph = operands[0].graph
     for operand in operands:
-        if operand.graph is not graph or operand.type.is_coded:
-            common_graph(operands)
-            operand.number()
-        if operand.bundle.lanes.shape != shape:
-            shape = common_shape(operands)
-        bundles.append(operand.bundle)
-    return bundles
+        if operand.graph is not graph:
+            hint = "A secret lasts for one run: declare it as an input of this circuit."
+            raise mistake("these secrets belong to different circuits", hint)
+    return graph
 
 
-def apply(recipe: Recipe, *operands: Value, args: tuple[Hashable, ...] = ()) -> list[Bundle]:
-    return operands[0].graph.apply(recipe, *_bundles(operands), args=args)
+def apply(recipe: Recipe, *operands: Value, **options: Hashable) -> list[Bundle]:
+    return common_graph(operands).apply(recipe, *map(Value.number, operands), **options)
 
 
 def computed(
     recipe: Recipe, operands: Sequence[Value], low: int, high: int, fraction: int | None = None
 ) -> Value:
     """A recipe's one result, which the caller knows to lie in this range."""
-    [result] = operands[0].graph.apply(recipe, *_bundles(operands))
+    [result] = common_graph(operands).apply(recipe, *map(Value.number, operands))
     return operands[0].derive(result, low, high, fraction)
 
 
 def on_codes(
-    recipe: Recipe, operands: Sequence[Value], gives: NumberType | None, *args: Hashable
+    recipe: Recipe, operands: Sequence[Value], gives: NumberType | None, /, **options: Hashable
 ) -> list[Value]:
     """A recipe's results on the stored bits, as that type, or else as unsigned integers."""
-    bundles = apply(recipe, *map(Value.raw, operands), args=args)
-    return [of_type(operands[0].graph, x, gives or UInt(len(x.bits))) for x in bundles]
+    graph = common_graph(operands)
+    results = graph.apply(recipe, *operands, **options)
+    return [of_type(graph, wires, gives or UInt(len(wires.bits))) for wires in results]
 
 
-def common_graph(operands: Sequence[Value]) -> Graph:
-    graph = operands[0].graph
-    for operand in operands:
-        if operand.graph is not graph:
-            raise mistake(
-                "these secrets belong to different circuits",
-                "A secret lasts for one run: declare it as an input of this circuit.",
-            )
-    return graph
+def has_float(*values: Value) -> bool:
+    for value in values:  # noqa: SIM110  (every operation asks, and a generator is slow)
+        if isinstance(value.type, Float):
+            return True
+    return False
 
 
-def common_shape(operands: Sequence[Value]) -> Shape:
-    shapes = {operand.shape for operand in operands} - {()}
-    if len(shapes) < 2:
-        return shapes.pop() if shapes else ()
-    try:
-        shape = np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(str(operand.shape) for operand in operands)
-        raise mistake(f"the shapes {listed} do not broadcast together") from None
-    limits.check_shape(shape)
-    return shape
+def to_float(a: Value, target: NumberType) -> Value:
+    if a.type == target:
+        return a
+    new = floats.LAYOUTS[target.bits]
+    if has_float(a):
+        return on_codes(floats.from_float, [a], target, old=floats.LAYOUTS[a.type.bits], new=new)[0]
+    return on_codes(floats.from_fixed, [a.number()], target, fraction=a.type.fraction, new=new)[0]
+
+
+def on_floats(recipe: Recipe, *values: Value, gives: NumberType | None = None) -> list[Value]:
+    """A recipe's results. A number of another type is first rounded to a float."""
+    operands = alike(*values)
+    common = operands[0].type
+    return on_codes(recipe, operands, gives or common, layout=floats.LAYOUTS[common.bits])
+
+
+def alike(*values: Value) -> list[Value]:
+    """Values of which one is a `Float` or `Bytes`, all in one such type. 0 goes with any bytes."""
+    if has_float(*values):
+        widest = Float(max(value.type.bits for value in values if has_float(value)))
+        return [to_float(value, widest) for value in values]
+    types = list(dict.fromkeys(v.type for v in values if v.type.is_coded or v.low or v.high))
+    if len(types) > 1:
+        raise mistake(
+            f"{types[0]} and {types[1]} do not go together",
+            "Give both one type. x + bytes(4) pads bytes, and x.wrap(Bytes(4)) converts a number.",
+        )
+    return [value.with_type(types[0]) for value in values]
 
 
 def aligned(*values: Value) -> Sequence[Value]:
@@ -344,11 +254,32 @@ def keep_bit(result: Value, *sources: Value) -> Value:
 
 def commuted(a: Value, b: Value) -> tuple[Value, Value]:
     """One order for a + b and b + a, so that they share their gates."""
-    first, second = a.bundle.node, b.bundle.node
-    if first is second:
-        return (a, b) if _rank(a.bundle) <= _rank(b.bundle) else (b, a)
-    return (a, b) if first is None or (second and first.number < second.number) else (b, a)
+    if a.node is b.node:
+        first, second = ((x.lanes.item(0) if x.lanes.size else 0, x.bits) for x in (a, b))
+        return (a, b) if first <= second else (b, a)
+    return (a, b) if a.node is None or (b.node and a.node.number < b.node.number) else (b, a)
 
 
-def _rank(bundle: Bundle) -> tuple[int, tuple[Literal, ...]]:
-    return bundle.lanes.item(0) if bundle.lanes.size else 0, bundle.bits
+def flattened(parts: Sequence[Value]) -> Value:
+    """The elements of all the parts, one after another. That costs no gates."""
+    graph = common_graph(parts)
+    limits.check_shape((sum(part.lanes.size for part in parts),))
+    if any(part.type.is_coded for part in parts):
+        parts = alike(*parts)
+        return flattened(list(map(Value.raw, parts))).with_type(parts[0].type)
+    parts = aligned(*[part for part in parts if part.lanes.size] or parts[:1])
+    width = max(len(part.bits) for part in parts)
+    wires = graph.concatenate([part.with_bits(resized(part.bits, width)) for part in parts])
+    low, high = min(part.low for part in parts), max(part.high for part in parts)
+    joined = parts[0].derive(wires, low, high, parts[0].fraction)
+    if len({part.type for part in parts}) == 1:
+        return joined.with_type(parts[0].type)
+    return keep_bit(joined, *parts)
+
+
+def arranged(arrange: Callable[..., Array], *parts: Value, **options: Any) -> Value:
+    """What a function that only moves elements, such as `np.stack`, makes of the parts."""
+    joined = flattened(parts)
+    pairs = zip(parts, accumulate(part.lanes.size for part in parts), strict=True)
+    lanes = [joined.lanes[end - part.lanes.size : end].reshape(part.shape) for part, end in pairs]
+    return joined.with_lanes(arrange(lanes, **options))

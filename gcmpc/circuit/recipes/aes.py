@@ -6,10 +6,19 @@ and Peralta, 2010). Each change of basis is worked out here from the field's own
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import reduce
 from operator import xor
 
-from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word, constant, in_one, in_pieces, resized
+from gcmpc.circuit.compile.netlist import (
+    ZERO,
+    Netlist,
+    Word,
+    constant,
+    in_one,
+    in_pieces,
+    resized,
+    xor_of,
+)
 
 
 def _double(x: int) -> int:
@@ -34,19 +43,6 @@ _BYTE = tuple(_times(y, x) for y in _Y for x in _NIBBLE)
 _STANDARD = tuple(1 << place for place in range(8))
 
 
-def _same(x: int) -> int:
-    return x
-
-
-def _times_norm_of_z(x: int) -> int:
-    return _times(x, _times(*_Z))
-
-
-def _square_times_norm_of_y(x: int) -> int:
-    return _times(_times(x, x), _times(*_Y))
-
-
-@cache
 def _matrix(function: Callable[[int], int], old: Sequence[int], new: Sequence[int]) -> list[int]:
     """The coordinates in the new basis of each old basis element's image."""
     span = [0]
@@ -55,29 +51,28 @@ def _matrix(function: Callable[[int], int], old: Sequence[int], new: Sequence[in
     return [span.index(function(element)) for element in old]
 
 
-def _linear(
-    net: Netlist, word: Word, function: Callable[[int], int], old: Sequence[int], new: Sequence[int]
-) -> Word:
-    terms = list(zip(word, _matrix(function, old, new), strict=True))
-    return [
-        reduce(net.xor, (bit for bit, image in terms if image >> place & 1), ZERO)
-        for place in range(len(new))
-    ]
+_TO_TOWER = _matrix(lambda x: x, _STANDARD, _BYTE)
+_TIMES_NORM = _matrix(lambda x: _times(x, _times(*_Z)), _W, _W)
+_SQUARE_TIMES_NORM = _matrix(lambda x: _times(_times(x, x), _times(*_Y)), _NIBBLE, _NIBBLE)
+_AFFINE_FROM_TOWER = _matrix(_affine, _BYTE, _STANDARD)
+_DOUBLE = _matrix(_double, _STANDARD, _STANDARD)
 
 
-def _sum(net: Netlist, *words: Word) -> Word:
-    return [reduce(net.xor, bits) for bits in zip(*words, strict=True)]
+def _linear(net: Netlist, word: Word, matrix: list[int]) -> Word:
+    terms = list(zip(word, matrix, strict=True))
+    places = range(len(word))
+    return [reduce(net.xor, (bit for bit, x in terms if x >> i & 1), ZERO) for i in places]
 
 
 def _product(net: Netlist, a: Word, b: Word) -> Word:
     """In GF(2), GF(2^2) or GF(2^4), from three products in the level below."""
     if not (half := len(a) // 2):
         return [net.and_(*a, *b)]
-    both = _product(net, _sum(net, a[:half], a[half:]), _sum(net, b[:half], b[half:]))
+    both = _product(net, xor_of(net, a[:half], a[half:]), xor_of(net, b[:half], b[half:]))
     if half == 2:
-        both = _linear(net, both, _times_norm_of_z, _W, _W)
+        both = _linear(net, both, _TIMES_NORM)
     low, high = _product(net, a[:half], b[:half]), _product(net, a[half:], b[half:])
-    return _sum(net, low + high, both + both)
+    return xor_of(net, low + high, both + both)
 
 
 def _nibble_inverse(net: Netlist, x: Word) -> Word:
@@ -92,12 +87,12 @@ def _nibble_inverse(net: Netlist, x: Word) -> Word:
 
 
 def substitute(net: Netlist, byte: Word) -> Word:
-    tower = _linear(net, byte, _same, _STANDARD, _BYTE)
+    tower = _linear(net, byte, _TO_TOWER)
     low, high = tower[:4], tower[4:]
-    square = _linear(net, _sum(net, low, high), _square_times_norm_of_y, _NIBBLE, _NIBBLE)
-    scale = _nibble_inverse(net, _sum(net, _product(net, low, high), square))
+    square = _linear(net, xor_of(net, low, high), _SQUARE_TIMES_NORM)
+    scale = _nibble_inverse(net, xor_of(net, _product(net, low, high), square))
     inverse = _product(net, scale, high) + _product(net, scale, low)
-    return _sum(net, _linear(net, inverse, _affine, _BYTE, _STANDARD), constant(0x63, 8))
+    return xor_of(net, _linear(net, inverse, _AFFINE_FROM_TOWER), constant(0x63, 8))
 
 
 def round_keys(net: Netlist, key: Word, bits: int) -> list[Word]:
@@ -107,10 +102,10 @@ def round_keys(net: Netlist, key: Word, bits: int) -> list[Word]:
         last = in_pieces(columns[-1], 8)
         if index % length == 0:
             last = [substitute(net, byte) for byte in last[1:] + last[:1]]
-            last[0], rcon = _sum(net, last[0], constant(rcon, 8)), _double(rcon)
+            last[0], rcon = xor_of(net, last[0], constant(rcon, 8)), _double(rcon)
         elif length > 6 and index % length == 4:
             last = [substitute(net, byte) for byte in last]
-        columns.append(_sum(net, columns[-length], in_one(last)))
+        columns.append(xor_of(net, columns[-length], in_one(last)))
     return [in_one(columns[start : start + 4]) for start in range(0, len(columns), 4)]
 
 
@@ -119,11 +114,11 @@ def cipher_round(net: Netlist, block: Word, key: Word, is_last: bool) -> list[Wo
     state = [state[5 * index % 16] for index in range(16)]  # ShiftRows
     if not is_last:
         state = [byte for i in range(0, 16, 4) for byte in _mixed(net, state[i : i + 4])]
-    return [_sum(net, in_one(state), resized(key, 128))]
+    return [xor_of(net, in_one(state), resized(key, 128))]
 
 
 def _mixed(net: Netlist, column: list[Word]) -> list[Word]:
     """2a + 3b + c + d is 2(a + b) + b + (c + d)."""
-    pairs = [_sum(net, column[i - 1], column[i]) for i in (1, 2, 3, 0)]
-    doubled = [_linear(net, pair, _double, _STANDARD, _STANDARD) for pair in pairs]
-    return [_sum(net, doubled[i], column[i - 3], pairs[i - 2]) for i in range(4)]
+    pairs = [xor_of(net, column[i - 1], column[i]) for i in (1, 2, 3, 0)]
+    doubled = [_linear(net, pair, _DOUBLE) for pair in pairs]
+    return [xor_of(net, doubled[i], column[i - 3], pairs[i - 2]) for i in range(4)]

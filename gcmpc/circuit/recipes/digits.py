@@ -1,11 +1,20 @@
-"""Steps on unsigned words, which have no sign bit, for floats and for roots and logarithms."""
+"""Work that goes digit by digit. But for those of `divide`, the words here have no sign bit."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, constant
+from gcmpc.circuit.compile.netlist import (
+    ONE,
+    ZERO,
+    Literal,
+    Netlist,
+    Word,
+    constant,
+    resized,
+    xor_of,
+)
 from gcmpc.circuit.recipes.logic import all_of
-from gcmpc.circuit.recipes.sums import Weights, accumulate, borrows, total
+from gcmpc.circuit.recipes.sums import Weights, accumulate, borrows, negate_if, total, weigh
 
 
 def any_of(net: Netlist, bits: Sequence[Literal]) -> Literal:
@@ -64,12 +73,13 @@ def shifted_down(net: Netlist, word: Word, places: Word) -> Word:
     return word
 
 
-def reduced(net: Netlist, rest: Word, amount: Word) -> tuple[Literal, Word]:
-    """Whether the amount, which is no wider, fits into the rest; and the rest less it if so."""
+def reduced(net: Netlist, rest: Word, amount: Word, may: Literal = ONE) -> tuple[Literal, Word]:
+    """Whether the amount, cut to the rest's width, fits into it; and the rest less it if so."""
     amount = [*amount, *[ZERO] * len(rest)]
     *into, borrow = borrows(net, rest, amount)
     changes = list(map(net.xor, amount, into))
-    return borrow ^ 1, list(map(net.xor, rest, masked(net, changes, borrow ^ 1)))
+    fits = net.and_(may, borrow ^ 1)
+    return fits, xor_of(net, rest, masked(net, changes, fits))
 
 
 def square_root(net: Netlist, word: Word) -> list[Word]:
@@ -82,3 +92,46 @@ def square_root(net: Netlist, word: Word) -> list[Word]:
         root = [fits, *root]
         rest = rest[: len(root) + 1]
     return [root, rest]
+
+
+def divide(net: Netlist, a: Word, b: Word, may_be_zero: bool) -> list[Word]:
+    """Restoring division that rounds down. A zero divisor gives the quotient 0, and leaves a.
+
+    With both signs turned so that b is positive, a // b is ~(~a // b) for a negative a.
+    """
+    turned = b[-1]
+    if turned != ZERO:
+        a = negate_if(net, a, turned, len(a) + 1)
+        b = [*negate_if(net, b, turned, len(b)), ZERO]
+    negative = a[-1]
+    magnitude = [net.xor(bit, negative) for bit in a[:-1]]
+    quotient, rest, zero = _long_division(net, magnitude, b[:-1], may_be_zero)
+
+    invert = net.and_(negative, zero ^ 1)
+    quotient = [net.xor(bit, invert) for bit in [*quotient, ZERO]]
+
+    width = max(len(a), len(b))
+    rest = [net.xor(bit, negative) for bit in resized([*rest, ZERO], width)]
+    if negative != ZERO:
+        weights = weigh(rest)
+        for i, bit in enumerate(b):
+            weights[net.and_(bit, negative)] += 1 << i
+        rest = total(net, weights, width)
+    return [quotient, rest if turned == ZERO else negate_if(net, rest, turned, width)]
+
+
+def _long_division(net: Netlist, a: Word, b: Word, may_be_zero: bool) -> tuple[Word, Word, Literal]:
+    """Each step works on the bits brought down so far, which halves the gates of a full array."""
+    fits = [ONE]  # fits[i]: b is below 2**i
+    for bit in reversed(b):
+        fits.append(net.and_(fits[-1], bit ^ 1))
+    fits.reverse()
+    zero = fits[0] if may_be_zero else ZERO
+
+    quotient: Word = []
+    rest: Word = []
+    for bit in reversed(a):
+        usable = net.xor(fits[min(len(rest) + 1, len(b))], zero)
+        taken, rest = reduced(net, [bit, *rest], b, usable)
+        quotient, rest = [taken, *quotient], rest[: len(b)]
+    return quotient, rest + masked(net, a[len(rest) :], zero), zero

@@ -6,7 +6,16 @@ as its bits, and so do the results, with no sign bit added.
 
 from typing import NamedTuple
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, constant, resized
+from gcmpc.circuit.compile.netlist import (
+    ONE,
+    ZERO,
+    Literal,
+    Netlist,
+    Word,
+    constant,
+    resized,
+    xor_of,
+)
 from gcmpc.circuit.recipes import digits, logic, sums
 from gcmpc.circuit.recipes.digits import any_of, either, masked, normalised, tally
 from gcmpc.circuit.recipes.logic import all_of, is_less
@@ -28,6 +37,9 @@ class FloatLayout(NamedTuple):
     def finest(self) -> int:
         """The fraction bits of the smallest subnormal number."""
         return self.bias + self.precision - 2
+
+
+LAYOUTS = {32: FloatLayout(8, 24), 64: FloatLayout(11, 53)}
 
 
 class _Parts(NamedTuple):
@@ -83,7 +95,7 @@ def _rounded(
 def add(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
     a, b = resized(a, layout.bits), resized(b, layout.bits)
     larger = either(net, is_less(net, [*a[:-1], ZERO], [*b[:-1], ZERO]), b, a)
-    smaller = [net.xor(net.xor(i, j), k) for i, j, k in zip(a, b, larger, strict=True)]
+    smaller = xor_of(net, a, b, larger)
     x, y = _parts(net, larger, layout), _parts(net, smaller, layout)
     apart = tally(net, layout.exponent, [x.exponent], [y.exponent])
     guards, opposed = [ZERO] * 3, net.xor(x.sign, y.sign)
@@ -130,18 +142,18 @@ def square_root(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     return _rounded(net, layout, x.sign, exponent, [any_of(net, rest), *root], x.special, nan)
 
 
-def from_float(net: Netlist, a: Word, old: FloatLayout, layout: FloatLayout) -> list[Word]:
+def from_float(net: Netlist, a: Word, old: FloatLayout, new: FloatLayout) -> list[Word]:
     x = _parts(net, a, old)
-    width = max(old.exponent, layout.exponent) + 2
-    exponent = tally(net, width, [x.exponent], offset=layout.bias - old.bias)
-    return _rounded(net, layout, x.sign, exponent, x.digits, x.special, x.nan)
+    width = max(old.exponent, new.exponent) + 2
+    exponent = tally(net, width, [x.exponent], offset=new.bias - old.bias)
+    return _rounded(net, new, x.sign, exponent, x.digits, x.special, x.nan)
 
 
-def from_fixed(net: Netlist, a: Word, fraction: int, layout: FloatLayout) -> list[Word]:
+def from_fixed(net: Netlist, a: Word, fraction: int, new: FloatLayout) -> list[Word]:
     size = sums.negate_if(net, a, a[-1], max(len(a) - (a[-1] == ZERO), 1))
-    width = (len(size) + fraction + 2 * layout.bias).bit_length() + 2
-    exponent = constant(len(size) - 1 - fraction + layout.bias, width)
-    return _rounded(net, layout, a[-1], exponent, size)
+    width = (len(size) + fraction + 2 * new.bias).bit_length() + 2
+    exponent = constant(len(size) - 1 - fraction + new.bias, width)
+    return _rounded(net, new, a[-1], exponent, size)
 
 
 def to_fixed(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
@@ -153,10 +165,8 @@ def to_fixed(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     return [shifted[1:]]
 
 
-def tests(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
-    """Whether it is NaN, and whether it is finite."""
-    x = _parts(net, a, layout)
-    return [[x.nan], [x.special ^ 1]]
+def is_nan(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
+    return [[_parts(net, a, layout).nan]]
 
 
 def compare(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:

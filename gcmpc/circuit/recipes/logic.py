@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import combinations
-from typing import Any
 
 from gcmpc.circuit.compile.netlist import (
     ONE,
@@ -14,6 +13,7 @@ from gcmpc.circuit.compile.netlist import (
     aligned,
     in_one,
     resized,
+    xor_of,
 )
 from gcmpc.circuit.recipes.sums import borrows
 
@@ -51,22 +51,20 @@ def select(net: Netlist, condition: Word, yes: Word, no: Word) -> list[Word]:
     return [[net.mux(condition[0], x, y) for x, y in zip(*aligned(yes, no), strict=True)]]
 
 
-def order(net: Netlist, a: Word, b: Word) -> list[Word]:
-    """The smaller and the larger, which share one multiplexer."""
+def order(net: Netlist, a: Word, b: Word, key_bits: int = 0) -> list[Word]:
+    """The smaller and the larger, which share one multiplexer.
+
+    With `key_bits` the words have no sign bit, and only so many of their top bits are compared.
+    """
     a, b = aligned(a, b)
-    return _exchanged(net, is_less(net, b, a), a, b)
+    keys = [[*word[-key_bits:], ZERO] if key_bits else word for word in (b, a)]
+    [first] = select(net, [is_less(net, *keys)], b, a)
+    return [first, xor_of(net, a, b, first)]
 
 
-def _exchanged(net: Netlist, condition: Literal, a: Word, b: Word) -> list[Word]:
-    [first] = select(net, [condition], b, a)
-    return [first, [net.xor(net.xor(x, y), z) for x, y, z in zip(a, b, first, strict=True)]]
-
-
-def extreme(net: Netlist, *arguments: Any) -> list[Word]:
-    """Words, and then whether the largest is wanted, or else the smallest."""
-    *words, largest = arguments
-    words = [resized(word, max(map(len, words))) for word in words]
-    return [winner(net, words, lambda a, b: is_less(net, a, b) if largest else is_less(net, b, a))]
+def extreme(net: Netlist, *words: Word, largest: bool) -> list[Word]:
+    alike = [resized(word, max(map(len, words))) for word in words]
+    return [winner(net, alike, lambda a, b: is_less(net, a, b) if largest else is_less(net, b, a))]
 
 
 def winner(net: Netlist, words: Sequence[Word], loses: Callable[[Word, Word], Literal]) -> Word:
@@ -86,30 +84,17 @@ def winner(net: Netlist, words: Sequence[Word], loses: Callable[[Word, Word], Li
     return [reduce(net.xor, map(net.and_, marks, bits)) for bits in zip(*words, strict=True)]
 
 
-def order_by_top(net: Netlist, a: Word, b: Word, bits: int) -> list[Word]:
-    """As `order`, for words with no sign bit, of which only the top bits are compared."""
-    return _exchanged(net, is_less(net, [*b[-bits:], ZERO], [*a[-bits:], ZERO]), a, b)
+def bitwise(net: Netlist, a: Word, b: Word, symbol: str) -> list[Word]:
+    gate = {"&": net.and_, "|": net.or_, "^": net.xor}[symbol]
+    return [list(map(gate, *aligned(a, b)))]
 
 
-def and_(net: Netlist, a: Word, b: Word) -> list[Word]:
-    return [list(map(net.and_, *aligned(a, b)))]
+def unchanged(net: Netlist, *words: Word) -> list[Word]:
+    return list(words)
 
 
-def or_(net: Netlist, a: Word, b: Word) -> list[Word]:
-    return [list(map(net.or_, *aligned(a, b)))]
-
-
-def xor(net: Netlist, a: Word, b: Word) -> list[Word]:
-    return [list(map(net.xor, *aligned(a, b)))]
-
-
-def join(net: Netlist, *bits: Word) -> list[Word]:
-    return [[*(bit[0] for bit in bits), ZERO]]
-
-
-def abut(net: Netlist, *arguments: Any) -> list[Word]:
-    """Words, the highest first, and then their widths. The result has no sign bit."""
-    *words, widths = arguments
+def abut(net: Netlist, *words: Word, widths: tuple[int, ...]) -> list[Word]:
+    """The words in one, the highest first. The result has no sign bit."""
     return [in_one(list(map(resized, words, widths)))]
 
 

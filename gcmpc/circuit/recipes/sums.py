@@ -9,9 +9,9 @@ Baugh and Wooley's multiplier.
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, ShallowNetlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 
 Weights = defaultdict[Literal, int]
 
@@ -82,12 +82,17 @@ def total(net: Netlist, weights: Weights, width: int) -> Word:
             if place < width:
                 columns[place].append(bit ^ negative)
                 offset -= negative << place
-    if isinstance(net, ShallowNetlist):
+    if net.is_shallow:
         return _carry_saved(net, columns, offset)
-    return [
-        _reduce(net, columns[place], (offset >> place) & 1, columns[place + 1])
-        for place in range(width)
-    ]
+    word = []
+    for place, (column, above) in enumerate(pairwise(columns)):
+        while len(column) > 2:
+            a, b, c = column.popleft(), column.popleft(), column.popleft()
+            column.append(_full_adder(net, a, b, c, above))
+        a, b, *_ = *column, ZERO, ZERO
+        # The constant joins last, where a half adder takes it for free.
+        word.append(_full_adder(net, a, b, offset >> place & 1, above))
+    return word
 
 
 def _digits(weight: int) -> Iterator[tuple[int, bool]]:
@@ -104,18 +109,7 @@ def _digits(weight: int) -> Iterator[tuple[int, bool]]:
             powers ^= 1 << place
 
 
-def _reduce(
-    net: Netlist, column: deque[Literal], offset: Literal, above: deque[Literal]
-) -> Literal:
-    """One column's bit. The constant joins last, where a half adder takes it for free."""
-    while len(column) > 2:
-        a, b, c = column.popleft(), column.popleft(), column.popleft()
-        column.append(_full_adder(net, a, b, c, above))
-    a, b, *_ = *column, ZERO, ZERO
-    return _full_adder(net, a, b, offset, above)
-
-
-def _carry_saved(net: ShallowNetlist, columns: list[deque[Literal]], offset: int) -> Word:
+def _carry_saved(net: Netlist, columns: list[deque[Literal]], offset: int) -> Word:
     """Adders reduce each column to two bits, the earliest first, and one carry tree ends it."""
     rows = []
     for place, column in enumerate(columns[:-1]):
