@@ -9,7 +9,6 @@ from .circuit import (
     Float as Float,
     Int as Int,
     Secret as Secret,
-    Share as Share,
     Stats as Stats,
     UInt as UInt,
     argmax as argmax,
@@ -48,6 +47,7 @@ from .session import (
     run_local as run_local,
     scalar_product as scalar_product,
 )
+from .session.kept import Share as Share
 from .tree import TreeClassifier as TreeClassifier
 
 __version__: str

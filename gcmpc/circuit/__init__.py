@@ -1,10 +1,10 @@
 """The circuit builder, its number types, and evaluation in the clear."""
 
-from gcmpc.circuit.bristol.function import (
+from gcmpc.circuit.bristol import (
     BristolCircuit as BristolCircuit,
     read_bristol as read_bristol,
+    write_bristol as write_bristol,
 )
-from gcmpc.circuit.bristol.writer import write_bristol as write_bristol
 from gcmpc.circuit.language import numpy_calls
 from gcmpc.circuit.language.builder import Circuit as Circuit, Program as Program, build as build
 from gcmpc.circuit.language.functions import (
@@ -36,7 +36,6 @@ from gcmpc.circuit.language.number_types import (
 )
 from gcmpc.circuit.language.report import Stats as Stats
 from gcmpc.circuit.language.secret import Secret as Secret
-from gcmpc.circuit.language.share import Share as Share
 from gcmpc.circuit.language.statistics import quantile as quantile
 
 numpy_calls.register()

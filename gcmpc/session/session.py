@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.circuit import Circuit, Program, Share
+from gcmpc.circuit import Circuit, Program
 from gcmpc.circuit.language.builder import build_for
 from gcmpc.errors import Failure, InputError, PeerError, printable
 from gcmpc.net.meter import Cost
@@ -122,7 +122,7 @@ class Session(Mesh):
             self.close(error)  # a cheater gets no second try, even if the caller goes on
             raise
 
-    def keep(self, shares: Mapping[kept.File, Share], *, replace: bool = False) -> None:
+    def keep(self, shares: Mapping[kept.File, kept.Share], *, replace: bool = False) -> None:
         """Write each share to its file, in step with the peer, which calls this too.
 
         No file appears before both parties have written all theirs. `Share.load` reads one.

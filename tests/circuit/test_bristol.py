@@ -6,7 +6,7 @@ import pytest
 
 import gcmpc
 from gcmpc import Bit, Circuit, Fixed, GcmpcError, InputError, Int, UInt
-from gcmpc.circuit.bristol import reader
+from gcmpc.circuit.bristol import MAX_WIRES
 from tests.circuit.programs import circuit_of, compute
 from tests.support import mutations
 
@@ -94,7 +94,7 @@ def test_the_older_format_with_one_input(read):
         ("1 3 4 XOR", "1 3 10 XOR", "line 5: there is no wire 10"),
         ("1 3 4 XOR", "1 -7 4 XOR", "line 5: expected a number"),
         ("2 1 1 3 4 XOR", "1 1 1 4 XOR", "line 5: expected `2 1` and 3 wires"),
-        ("5 10", f"5 {reader.MAX_WIRES + 1}", "line 1: the file claims .* wires, and the limit"),
+        ("5 10", f"5 {MAX_WIRES + 1}", "line 1: the file claims .* wires, and the limit"),
         pytest.param(
             "5 10\n2 2 2", "5 60000\n50001" + " 1" * 50001, "the limit is 50,000", id="many"
         ),

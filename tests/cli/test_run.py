@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from gcmpc import GcmpcError, PeerError
-from gcmpc.cli.programs.loaded import ListLengths
-from gcmpc.cli.programs.loading import load
+from gcmpc.cli.programs.loading import ListLengths, load
 from gcmpc.cli.programs.options import ProgramArguments
 from gcmpc.session import Session
 from tests.support import ROOT, make_parties, mutations, run_cli, run_clis, run_pair

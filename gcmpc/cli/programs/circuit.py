@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 
 from gcmpc.cli import output
-from gcmpc.cli.options import Force, Json
+from gcmpc.cli.options import Force, Json, TableArguments
 from gcmpc.cli.output import Result
 from gcmpc.cli.programs.options import Hex, Inputs, ProgramArguments
-from gcmpc.cli.table.options import TableArguments
 from gcmpc.errors import printable
 
 app = typer.Typer(
@@ -30,8 +29,8 @@ def evaluate(
     """Compute a program's outputs in the clear, from both parties' inputs."""
     from gcmpc.cli.programs import loading, values
 
-    loaded = loading.load(program)
-    given = loaded.read_inputs(values.split_pairs("--input", inputs), reading.options)
+    loaded, texts = loading.load(program), values.split_pairs("--input", inputs)
+    given = values.read_inputs(loaded.circuit, texts, reading.options)
     circuit = loaded.circuit_for(given)
     outputs = values.written(circuit.evaluate(given), circuit, hexadecimal, json)
     output.emit({"outputs": outputs}, values.show_outputs, as_json=json)
@@ -44,7 +43,7 @@ def stats(program: ProgramArguments, json: Json = False) -> None:
 
     loaded = load(program)
     found = loaded.circuit.stats()
-    found = found if loaded.has_lines else replace(found, lines=[])
+    found = replace(found, lines=[]) if loaded.for_lists else found  # a Bristol file has no source
     output.emit(dict(found), lambda _: repr(found), as_json=json)
 
 
@@ -56,7 +55,7 @@ def export(
     json: Json = False,
 ) -> None:
     """Write a program as a Bristol Fashion file."""
-    from gcmpc.circuit.bristol.writer import widths, write_bristol
+    from gcmpc.circuit.bristol import widths, write_bristol
     from gcmpc.circuit.language.builder import as_json
     from gcmpc.cli.programs.loading import load
     from gcmpc.stored import check_writable

@@ -9,38 +9,89 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from msgspec import Meta, Struct
+
+from gcmpc.circuit import Circuit, UInt
+from gcmpc.circuit.bristol import MAX_VALUES, read_bristol
 from gcmpc.circuit.language.builder import Program, build_for
+from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.origin import ProgramError, SourceLine
 from gcmpc.cli.programs import values
-from gcmpc.cli.programs.loaded import BristolProgram, LoadedProgram
 from gcmpc.cli.programs.options import ProgramArguments
-from gcmpc.errors import GcmpcError, InputError, printable
-from gcmpc.roles import ROLES
+from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError, printable
+from gcmpc.roles import OWNERS, ROLES
 from gcmpc.stored import reading
+
+if TYPE_CHECKING:
+    from gcmpc.session import Session
 
 #: Enough for the widest type.
 MAX_DIGITS = 400_000
+#: The elements of a list of inputs to a Bristol file. The peer may be the one to give it.
+MAX_RUNS = 1 << 22
+
+_Length = Annotated[int, Meta(ge=0, le=MAX_RUNS)]
+_SAME_LENGTH = "Give lists of one length. A single number serves every element of the others."
 _MODULE = "_gcmpc_program"
 _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 _LIBRARIES.append(str(Path(__file__).parents[2]))
 
 
+class ListLengths(Struct):
+    by_input: Annotated[dict[str, _Length], Meta(max_length=MAX_VALUES)]
+
+
+@dataclass
+class LoadedProgram:
+    circuit: Circuit  # of a Bristol file, the one for single numbers
+    settings: dict[str, object]  # what the parties must have in common
+    #: Of a Bristol file: the circuit in which the named inputs are lists of these lengths.
+    for_lists: Callable[[Mapping[str, int]], Circuit] | None = None
+
+    def circuit_for(self, inputs: Mapping[str, Array]) -> Circuit:
+        if self.for_lists and (lengths := _lengths(inputs)):
+            return self.for_lists(lengths)
+        return self.circuit
+
+    def circuit_with_peer(
+        self, inputs: Mapping[str, Array], session: "Session", *, malicious: bool = False
+    ) -> Circuit:
+        """Any party may give a Bristol file lists, so each tells the others their lengths."""
+        if not self.for_lists:
+            return self.circuit
+        own = _lengths(inputs)
+        theirs: dict[str, int] = {}
+        for role, sent in session.gather(ListLengths(own)).items():
+            its_inputs = {name for name, port in self.circuit.inputs.items() if port.party == role}
+            if len(set(sent.by_input.values())) > 1 or set(sent.by_input) - its_inputs:
+                raise ProtocolError("the peer sent lengths that do not fit its inputs")
+            theirs |= sent.by_input if role != session.role else {}
+        if malicious and theirs and not own:
+            raise PeerError(
+                "the peer gives lists, and so would try many inputs against this party's one",
+                "With ⟦malicious⟧, both parties give a list or neither does. To agree to "
+                f"{max(theirs.values()):,} runs, give a list of that length, even of one value.",
+                kind=Failure.DISAGREEMENT,
+            )
+        if len({*own.values(), *theirs.values()}) > 1:
+            problem = f"the parties' lists differ in length: {_described(own | theirs)}"
+            raise PeerError(problem, _SAME_LENGTH, kind=Failure.DISAGREEMENT)
+        return self.for_lists(own | theirs)
+
+
 def load(arguments: ProgramArguments, parties: Sequence[str] = ROLES) -> LoadedProgram:
     sys.set_int_max_str_digits(MAX_DIGITS)
-    texts = values.split_pairs("--set", arguments.settings)
     python = re.fullmatch(r"(.*\.py)(?:::?([^/]*))?", arguments.program, re.IGNORECASE)
     if not python:
-        if texts:
-            raise InputError("a Bristol file has no parameters", "Leave out --set.")
-        receivers = [pair if "=" in pair else f"all={pair}" for pair in arguments.to or ()]
-        owners = values.split_pairs("--owner", arguments.owner)
-        return BristolProgram(arguments.program, owners, values.split_pairs("--to", receivers))
+        return _load_bristol(arguments)
+    texts = values.split_pairs("--set", arguments.settings)
     if arguments.owner or arguments.to:
         hint = "A Python program says owner= in c.input, and to= in c.output."
         raise InputError("--owner and --to are for Bristol files", hint)
@@ -54,6 +105,63 @@ def load(arguments: ProgramArguments, parties: Sequence[str] = ROLES) -> LoadedP
     with running(path):
         circuit = build_for(parties, program, given)
     return LoadedProgram(circuit, {f"--set {name}": x for name, x in (defaults | given).items()})
+
+
+def _load_bristol(arguments: ProgramArguments) -> LoadedProgram:
+    """Unless told otherwise: a owns in0, b owns in1 and the rest, and both see out0 and so on."""
+    if arguments.settings:
+        raise InputError("a Bristol file has no parameters", "Leave out --set.")
+    function = read_bristol(arguments.program)
+    owners = {f"in{i}": "b" if i else "a" for i in range(len(function.input_bits))}
+    owners = _overridden(owners, values.split_pairs("--owner", arguments.owner), "input", OWNERS)
+    to = values.split_pairs("--to", [x if "=" in x else f"all={x}" for x in arguments.to or ()])
+    receivers = {f"out{i}": "both" for i in range(len(function.output_bits))}
+    receivers = _overridden(receivers, to, "output", (*OWNERS, "both"))
+
+    def for_lists(lengths: Mapping[str, int]) -> Circuit:
+        if len(set(lengths.values())) > 1:
+            raise InputError(f"the lists differ in length: {_described(lengths)}", _SAME_LENGTH)
+        if max(lengths.values(), default=0) > MAX_RUNS:
+            problem = f"{_described(lengths)} elements, and the limit is {MAX_RUNS:,}"
+            raise InputError(problem, "Run the file on parts of them.", kind=Failure.LIMIT)
+        c = Circuit()
+        operands = [
+            c.input(name, UInt(bits), owner, lengths.get(name, ()))
+            for (name, owner), bits in zip(owners.items(), function.input_bits, strict=True)
+        ]
+        results = function(*operands)
+        listed = results if isinstance(results, tuple) else (results,)
+        for (name, role), result in zip(receivers.items(), listed, strict=True):
+            c.output(name, result, role)
+        return c
+
+    settings: dict[str, object] = {f"--owner {name}": role for name, role in owners.items()}
+    settings |= {f"--to {name}": role for name, role in receivers.items()}
+    return LoadedProgram(for_lists({}), settings, for_lists)
+
+
+def _lengths(inputs: Mapping[str, Array]) -> dict[str, int]:
+    return {name: len(array) for name, array in inputs.items() if array.ndim}
+
+
+def _described(lengths: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} has {length:,}" for name, length in sorted(lengths.items()))
+
+
+def _overridden(
+    defaults: dict[str, str], changes: Mapping[str, str], kind: str, parties: Sequence[str]
+) -> dict[str, str]:
+    """The name `all` stands for every one."""
+    for name, party in changes.items():
+        if name != "all" and name not in defaults:
+            raise InputError(
+                f"the file has no {kind} {printable(name, 40)}",
+                f"Its {kind}s are {printable(', '.join(defaults), 200)}.",
+            )
+        if party not in parties:
+            hint = f"Write one of {', '.join(parties)}."
+            raise InputError(f"'{printable(party, 40)}' is no party for an {kind}", hint)
+    return {name: changes.get(name, changes.get("all", party)) for name, party in defaults.items()}
 
 
 def _parameter(name: str, text: str, default: object) -> Any:

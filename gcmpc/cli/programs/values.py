@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gcmpc.circuit import Circuit, NumberType
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.circuit import Bytes, Circuit, NumberType
+from gcmpc.circuit.language.builder import Port
+from gcmpc.circuit.language.encoding import Array, as_values
+from gcmpc.cli.options import Seat
+from gcmpc.errors import Failure, InputError, printable, quoted
 from gcmpc.stored import reading
 
 if TYPE_CHECKING:
@@ -25,6 +28,7 @@ _BASED = r"[+-]?0(?:[xX][0-9a-fA-F_]+|[bB][01_]+|[oO][0-7_]+)"
 _QUOTED_NUMBER = re.compile(rf'"({_BASED}|-?[0-9][0-9.eE+-]*|NaN|-?Infinity)"')
 _BASED_IN_JSON = re.compile(rf'(?<![\w."]){_BASED}')
 _TEXT_OR_HEXADECIMAL = re.compile(r'("(?:[^"\\]|\\.)*")|(0[xX]\w+)')
+_ARRAY_FILES = ".json", ".npy", ".bin"  # any other is a table
 _FORMS = "A value is a number (-5, 0x1f, 2.5), a JSON list ([3,9]) or @FILE."
 _STRING_FORMS = 'Bytes are 0x00ff, text, a JSON list ([0x00ff,"text"]) or @FILE.'
 
@@ -67,42 +71,51 @@ def _as_text(value: Any, number_type: NumberType, hexadecimal: bool) -> str:
     return str(np.float32(item) if number_type.is_coded and number_type.bits == 32 else item)
 
 
-def is_table(text: str) -> bool:
-    return text.startswith("@") and not text.lower().endswith((".json", ".npy", ".bin"))
-
-
-def split_pairs(option: str, pairs: Iterable[str] | None) -> dict[str, str]:
-    found: dict[str, str] = {}
+def split_pairs(
+    option: str, pairs: Iterable[str] | None, shared: Collection[str] = (), seat: Seat | None = None
+) -> dict[str, str]:
+    """Each `shared` name has a file for each party, which --local takes in turn."""
+    found: dict[str, list[str]] = {name: [] for name in shared}
     for pair in pairs or ():
         name, equals, text = (part.strip() for part in pair.partition("="))
         if not (name and equals):
-            raise InputError(
-                f"{option} takes NAME=VALUE, and is given {printable(pair, 40)}",
-                "Put a list with spaces in quotes: --input 'u=[3, 9]'.",
-            )
-        if name in found:
+            hint = "Put a list with spaces in quotes: --input 'u=[3, 9]'."
+            raise InputError(f"{option} takes NAME=VALUE, and is given {printable(pair, 40)}", hint)
+        if name in found and name not in shared:
             raise InputError(f"{option} gives {printable(name, 60)} twice", "Give it once.")
-        found[name] = text
-    return found
+        found.setdefault(name, []).append(text)
+    form = "@FILE" if option == "--input" else "FILE"
+    for name in shared:
+        found[name] = [(seat or Seat()).own(f"{option} {printable(name)}={form}", found[name])]
+    return {name: text for name, [text] in found.items()}
 
 
-def parse_input(name: str, text: str, table_options: GetOptions, size: int = 0) -> Any:
-    """With a `size`, the input is strings of so many bytes."""
-    if text.startswith("@"):
-        try:
-            return _read_file(Path(text[1:]).expanduser(), table_options, size)
-        except InputError as error:
-            message = f"input {printable(name)}: {error.message}"
-            raise InputError(message, error.hint, kind=error.kind) from None
+def read_inputs(circuit: Circuit, texts: Mapping[str, str], options: GetOptions) -> dict[str, Any]:
+    for name in texts:
+        if name not in circuit.inputs:
+            circuit.check_names([name], None)  # which refuses it
+    return {x: _input(f"input {printable(x)}", texts[x], circuit.inputs[x], options) for x in texts}
+
+
+def _input(what: str, text: str, port: Port, options: GetOptions) -> Array:
+    size = port.type.bits // 8 if isinstance(port.type, Bytes) else 0
     try:
-        if size:
-            return _json(text, of_bytes=True) if text.startswith(("[", '"')) else text
-        return literal(text)
+        if text.startswith("@"):
+            given = _read_file(Path(text[1:]).expanduser(), options, size)
+        elif size:
+            given = _json(text, of_bytes=True) if text.startswith(("[", '"')) else text
+        else:
+            given = literal(text)
+    except InputError as error:
+        raise InputError(f"{what}: {error.message}", error.hint, kind=error.kind) from None
     except ValueError:
-        raise InputError(
-            f"input {printable(name)} is '{printable(text, 40)}', which is not a value",
-            _STRING_FORMS if size else _FORMS,
-        ) from None
+        hint = _STRING_FORMS if size else _FORMS
+        raise InputError(f"{what} is {quoted(text, 40)}, which is not a value", hint) from None
+    array = as_values(given, what, port.type)
+    # A table does not tell one column from one row, nor one cell from one number.
+    wanted, found = ([n for n in shape if n != 1] for shape in (port.shape, array.shape))
+    is_table = text.startswith("@") and not text.lower().endswith(_ARRAY_FILES)
+    return array.reshape(port.shape) if is_table and wanted == found else array
 
 
 def literal(text: str) -> Any:
@@ -132,32 +145,32 @@ def _json(text: str, of_bytes: bool = False) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def _read_texts(path: Path, options: "TableOptions", columns: list[str] | None = None) -> Any:
-    """The cells below a header as they are written, without the spaces around them."""
-    from gcmpc.table import read_table
+def _read_table(path: Path, options: "TableOptions", of_bytes: bool) -> Array:
+    """Bytes are the cells as they are written, without the spaces around them."""
+    from gcmpc.table import read_array, read_table
 
-    table = read_table(path, options)
+    name, colon, listed = path.name.partition(":")
+    columns = listed.split(",") if colon and not path.exists() else None
+    path = path.parent / name if columns else path
+    try:
+        if not of_bytes:
+            return read_array(path, options, columns)
+        table = read_table(path, options)
+    except InputError as error:
+        if columns or error.kind is not Failure.TABLE:
+            raise
+        hint = f"{error.hint} To read some columns only, write @{printable(path)}:COLUMN,..."
+        raise InputError(error.message, hint, kind=error.kind) from None
     names = map(table.find, columns or table.names)
     cells = [table.cells[table.names.index(name)].written() for name in names]
     arrays = [np.array([text.strip() for text in each.texts], object)[each.codes] for each in cells]
     return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=1)
 
 
-def _read_file(path: Path, table_options: GetOptions, size: int) -> Any:
-    if is_table(f"@{path}"):
-        from gcmpc.table import read_array
-
-        read = _read_texts if size else read_array
-        name, colon, columns = path.name.partition(":")
-        if colon and not path.exists():
-            return read(path.parent / name, table_options(), columns.split(","))
-        try:
-            return read(path, table_options())
-        except InputError as error:
-            if error.kind is not Failure.TABLE:
-                raise
-            hint = f"{error.hint} To read some columns only, write @{printable(path)}:COLUMN,..."
-            raise InputError(error.message, hint, kind=error.kind) from None
+def _read_file(path: Path, options: GetOptions, size: int) -> Any:
+    """With a `size`, the input is strings of so many bytes."""
+    if not path.name.lower().endswith(_ARRAY_FILES):
+        return _read_table(path, options(), size > 0)
     kind = path.suffix.lower()
     with reading(path) as file:
         try:

@@ -1,1 +1,0 @@
-"""Bristol circuit files. Bit i of an input or an output is its wire i."""
