@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gcmpc.session.batches import Load
 from gcmpc.table import ParquetFolder, Table
-from gcmpc.table.formats.pieces import piece_edges, piece_rows
+from gcmpc.table.formats.parquet import piece_edges, piece_rows
 from gcmpc.table.values.columns import LazyCells, Written
 from gcmpc.table.values.meaning import SAMPLE_ROWS, Locale
 

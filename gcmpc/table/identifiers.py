@@ -103,9 +103,8 @@ def identifiers(table: Table, key: Key, *, repeats: bool = False) -> list[str]:
     parts = [list(map(_RULES[key.match][0], column)) for column in columns]
     for name, column, part in zip(key.columns, columns, parts, strict=True):
         if fault := _fault(table, key, column, part, repeats):
-            raise bad_identifiers(
-                f"{table.source}: the identifier {quoted(name)} {fault[0]}", fault[1]
-            )
+            problem, hint = fault
+            raise bad_identifiers(f"{table.source}: the identifier {quoted(name)} {problem}", hint)
     found = parts[0] if len(parts) == 1 else list(map(_joined, zip(*parts, strict=True)))
     if not repeats and len(set(found)) < len(found):
         raise _repeated(table, key, found, columns)

@@ -20,7 +20,6 @@ from gcmpc.cluster.connection import local_client, remote_client
 from gcmpc.cluster.dispatcher import Dispatcher
 from gcmpc.errors import Failure, InputError, PeerError
 from gcmpc.table import as_table
-from gcmpc.table.formats import pieces
 from gcmpc.table.identifiers import Key
 from gcmpc.tree.training import TreeTraining
 from gcmpc.version import VERSION
@@ -114,7 +113,7 @@ def test_the_classifier_takes_a_client_and_the_paillier_engine_runs_on_it(client
 def test_rows_matched_by_identifier_are_trained_predicted_and_scored_as_in_one_process(
     clients, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 600)
+    monkeypatch.setattr("gcmpc.table.formats.parquet.PIECE_CELLS", 600)
     order = np.random.default_rng(0).permutation(ROWS)
     cells = [
         {name: np.asarray(column)[rows] for name, column in (own | {"id": range(ROWS)}).items()}

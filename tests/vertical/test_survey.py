@@ -10,7 +10,6 @@ from gcmpc.cluster import parquet
 from gcmpc.cluster.parquet import ParquetTable
 from gcmpc.errors import InputError
 from gcmpc.table import ParquetFolder, limits, read_table
-from gcmpc.table.formats import pieces
 from gcmpc.table.identifiers import Key, identifiers
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, feature_of, read_column
@@ -52,7 +51,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 300)
+    monkeypatch.setattr("gcmpc.table.formats.parquet.PIECE_CELLS", 300)
     monkeypatch.setattr(quantiles, "PROBES", 16)
     monkeypatch.setattr(parquet, "_whole_column", lambda *_: pytest.fail("the coordinator read"))
 

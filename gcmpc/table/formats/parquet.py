@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcmpc.errors import bad_table, listed, printable, quoted
 from gcmpc.stored import FilePath, reading
@@ -23,6 +24,8 @@ from gcmpc.table.values.cells import Typed, trim
 from gcmpc.table.values.columns import ArrayCells, Cells, LazyCells, Written, unreadable
 from gcmpc.table.values.meaning import Locale
 
+#: The cells that a worker reads at a time.
+PIECE_CELLS = 1 << 21
 _BATCH_COLUMNS = 32
 _DECIMAL_DIGITS = 38  # DuckDB rounds or misreads a wider type
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
@@ -79,6 +82,16 @@ class ParquetFolder:
             return [rows.start + row + 1 for row in chosen]
 
         return Table(self.source, names, len(rows), columns, locale, lines, "row", details=details)
+
+
+def piece_rows(columns: int) -> int:
+    """A large table is read, and digested for a checkpoint, in runs of so many rows."""
+    return max(1, PIECE_CELLS // max(columns, 1))
+
+
+def piece_edges(rows: NDArray[np.intp], columns: int) -> NDArray[np.intp]:
+    """Where the pieces after the first start, among rising numbers of the files' rows."""
+    return np.flatnonzero(np.diff(rows // piece_rows(columns))) + 1
 
 
 class _ParquetFile:

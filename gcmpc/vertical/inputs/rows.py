@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gcmpc.mpc.link import slices
 from gcmpc.session.batches import Load, Spread, held
 from gcmpc.table import Column, Numbers, Reading, Table, normalise
-from gcmpc.table.formats.pieces import piece_edges
+from gcmpc.table.formats.parquet import piece_edges
 from gcmpc.table.identifiers import Key, identifier, written
 from gcmpc.table.values.cells import fold
 from gcmpc.vertical.inputs.features import Cutting, Feature, feature_of, read_column
