@@ -15,7 +15,7 @@ from gcmpc.boost.model import MODEL_FILE as BOOST_MODEL
 from gcmpc.boost.open_model import OpenModel
 from gcmpc.boost.training import BoostTraining
 from gcmpc.bp import Network, files, load_schema
-from gcmpc.bp.vertical.model import VERTICAL_SHARE
+from gcmpc.bp.vertical import VERTICAL_SHARE
 from gcmpc.disclosure.ledger import LEDGER_FILE
 from gcmpc.errors import InputError
 from gcmpc.net.keys import Card, Identity

@@ -12,12 +12,12 @@ import numpy as np
 from gcmpc.bench import bp_digits
 from gcmpc.bench.bp_accuracy import GENERATED, PUBLISHED, Accuracy, generated, load
 from gcmpc.bench.harness import Bench, Measurement, Part, Row, named
-from gcmpc.bp import owner, prediction
+from gcmpc.bp import prediction
 from gcmpc.bp.data.labelled import LabelledRows
-from gcmpc.bp.files import ServerModel, in_folder
+from gcmpc.bp.files import ServerModel, SharedScheme, in_folder
 from gcmpc.bp.options import Options
 from gcmpc.bp.roster import CLIENT, server_name
-from gcmpc.bp.schemes import SharedScheme
+from gcmpc.bp.share_files import share_table
 from gcmpc.bp.training import Report, Trainer
 from gcmpc.session import Session
 from gcmpc.table import read_table
@@ -103,7 +103,7 @@ def slow_link(bench: Bench) -> Iterator[Row]:
 
 def _train(data: LabelledRows, scheme: SharedScheme, options: Options, bench: Bench) -> Measurement:
     with tempfile.TemporaryDirectory(prefix="gcmpc-") as folder:
-        owner.share(replace(data, drafted=False), folder, scheme, _SERVERS)
+        share_table(replace(data, drafted=False), folder, scheme, _SERVERS)
         servers = [partial(_serve, Path(folder), q, options) for q in range(_SERVERS + 1)]
         return bench.run(*servers, names=_NAMES)
 

@@ -11,12 +11,12 @@ import numpy as np
 from gcmpc.bench.harness import Bench, Row
 from gcmpc.bench.pictures import draw_rows
 from gcmpc.bp import additive
-from gcmpc.bp.additive.model import Layers
+from gcmpc.bp.additive.recipe import Layers
 from gcmpc.bp.architecture import Indices
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.evaluation import FoldOutcome, FoldRows, FoldTrainer, make_folds, summarise
+from gcmpc.bp.files import PAPER
 from gcmpc.bp.options import Options
-from gcmpc.bp.schemes import PAPER
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.table import read_table
@@ -113,7 +113,7 @@ class Accuracy:
         for name in PUBLISHED if bench.data else [GENERATED]:
             data = load(bench, name)
             folds = make_folds(data, _FOLDS, self.trials, random)
-            sizes = additive.Sizes(folds[0].size, len(data.schema.inputs), len(data.schema.classes))
+            sizes = folds[0].sizes
             hidden = options.additive().widths(sizes)[1:-1]
             starts = [additive.reference.initial_weights(sizes, hidden, random) for _ in folds]
             trainer = FoldTrainer(options, progress=bench.progress)

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from gcmpc.bench.harness import Bench, Row, is_installed
-from gcmpc.bp import network, owner
+from gcmpc.bp import network
 from gcmpc.bp.additive import Sizes, reference
 from gcmpc.bp.architecture import Indices, Reals
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.imported import inference
 from gcmpc.bp.options import Options
 from gcmpc.bp.roster import server_name
+from gcmpc.bp.share_files import share_table
 from gcmpc.bp.training import Trainer
 from gcmpc.session import Session
 
@@ -35,7 +36,7 @@ def training(no_dealer: bool, bench: Bench) -> Iterator[Row]:
     x, y = _digits()
     data = replace(LabelledRows.from_arrays(x[:_TRAINING_ROWS], y[:_TRAINING_ROWS]), drafted=False)
     with tempfile.TemporaryDirectory(prefix="gcmpc-") as folder:
-        shares = [[], *([path] for path in owner.share(data, folder, "additive", 2).shares)]
+        shares = [[], *([path] for path in share_table(data, folder, "additive", 2).shares)]
         servers = range(no_dealer, 3)
         runs = bench.run(
             *(partial(_train, shares[q], no_dealer) for q in servers),

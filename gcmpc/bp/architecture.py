@@ -1,66 +1,53 @@
 """A network's shape, and the largest network and the most data that a job may have."""
 
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import TypeAlias
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from gcmpc.errors import InputError
 from gcmpc.vertical.settings import check_size
 
-Reals: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.int64]
-
 MAX_SERVERS = 16
 #: A number is one input, and a text column is one for each of its values.
 MAX_INPUTS = 16_000
-MAX_TEXT_VALUES = 1_000
-MAX_HIDDEN = 4_096
+#: The size of a scaled input.
+MAX_INPUT = 2**8
+#: The hidden layers, and the units of each.
+MAX_LAYERS, MAX_HIDDEN = 8, 4_096
 MAX_WEIGHTS = 5_000_000
 #: Rows times inputs and classes, which every server holds at 8 bytes each.
 MAX_NUMBERS = 400_000_000
-MAX_SHARE_FILES = 1_000
-#: Epochs, steps between refreshes, and other settings.
-MAX_COUNT = 1_000_000_000
-MAX_TRACKS = 10_000
-MAX_SCHEMA_BYTES = 4_000_000
-#: The size of a figure in a schema. Its square is still a float.
-MAX_FIGURE = 1e150
+
+Reals: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+RowCount: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_NUMBERS)]
+Units: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_HIDDEN)]
+#: The inputs, each hidden layer's units, and the classes.
+Widths: TypeAlias = Sequence[int]
+Activation: TypeAlias = Literal["sigmoid", "relu"]
+#: How scores become probabilities: by softmax, or each by a sigmoid and then divided by their sum.
+Link: TypeAlias = Literal["softmax", "sigmoid"]
+Flat = TypeVar("Flat", bound=Any)
 
 
-@dataclass(frozen=True)
-class Architecture:
-    """A network's size, not counting the biases."""
+def shapes(widths: Widths) -> list[tuple[int, int]]:
+    """Each layer's matrix, whose last row holds the biases."""
+    return [(inputs + 1, units) for inputs, units in pairwise(widths)]
 
-    inputs: int
-    hidden: int
-    classes: int
-    #: The further hidden layers, which only `additive` has.
-    inner: tuple[int, ...] = ()
 
-    @classmethod
-    def of(cls, inputs: int, hidden: int, *rest: int) -> "Architecture":
-        shape = cls(inputs, hidden, rest[-1], rest[:-1])
-        check_size("weights", shape.weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
-        return shape
+def count_weights(widths: Widths) -> int:
+    return sum(rows * units for rows, units in shapes(widths))
 
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return self.inputs, self.hidden, *self.inner, self.classes
 
-    @property
-    def weights(self) -> int:
-        return sum((inputs + 1) * units for inputs, units in pairwise(self.widths))
-
-    def layers(self, weights: Reals) -> tuple[Reals, Reals]:
-        """Views w[i, j, ...] and v[s, i, ...] of contiguous weights. Column 0 is the bias."""
-        cut, tracks = self.hidden * (self.inputs + 1), weights.shape[1:]
-        return (
-            weights[:cut].reshape(self.hidden, self.inputs + 1, *tracks),
-            weights[cut:].reshape(self.classes, self.hidden + 1, *tracks),
-        )
+def cut(flat: Flat, widths: Widths) -> list[Flat]:
+    """Flat weights, in the clear or shared, as the layers' matrices."""
+    ends = accumulate((rows * units for rows, units in shapes(widths)), initial=0)
+    parts = zip(pairwise(ends), shapes(widths), strict=True)
+    return [flat[start:end].reshape(shape) for (start, end), shape in parts]
 
 
 def count_servers(given: int | None, no_dealer: bool = False) -> int:

@@ -1,8 +1,10 @@
-"""The network for Python programs, in the manner of scikit-learn. It only picks its role."""
+"""The network for Python programs, in the manner of scikit-learn."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,24 +14,39 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from gcmpc.bp import evaluation, network, owner
+from gcmpc.bp import network, prediction, vertical
 from gcmpc.bp.architecture import count_servers
-from gcmpc.bp.data.labelled import LabelledRows, accuracy
+from gcmpc.bp.data.labelled import LabelledRows, columns_for
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.data.schema_file import load_schema
-from gcmpc.bp.evaluation import Errors
+from gcmpc.bp.evaluation import Errors, FoldTrainer
+from gcmpc.bp.files import MODEL, Paths, ServerModel, in_folder, schema_of
 from gcmpc.bp.options import Options
-from gcmpc.bp.roles import ClassifierSettings, ClientRole, LocalRole, ServerRole, VerticalRole
-from gcmpc.bp.vertical.model import VERTICAL_SHARE, is_vertical
-from gcmpc.errors import InputError
-from gcmpc.session import Session
-from gcmpc.stored import FilePath
+from gcmpc.bp.parameters import NetworkParameters
+from gcmpc.bp.roster import CLIENT, run_servers, server_name
+from gcmpc.bp.share_files import hand_out, share_table
+from gcmpc.bp.training import Trainer
+from gcmpc.errors import Failure, InputError
+from gcmpc.net.channel import Outcome
+from gcmpc.progress import Progress, no_progress
+from gcmpc.session import Session, run_local
+from gcmpc.settings import taken_from
+from gcmpc.stored import FilePath, check_writable, make_folder
 from gcmpc.table import as_table
+from gcmpc.table.identifiers import IdMatch
+from gcmpc.table.limits import bad_table
 from gcmpc.vertical.audit import Audit
+from gcmpc.vertical.consent import Consent
+from gcmpc.vertical.estimators.base import Estimator, NotFittedError
+from gcmpc.vertical.estimators.joint import JointEstimator
+from gcmpc.vertical.use.prediction import Predictions
+
+#: The parameters that only two owners of different columns have.
+_VERTICAL = ("categorical", "ignore", "id_match", "person", "max_peer_rows", "by_position")
 
 
 @dataclass(eq=False, repr=False)
-class NetworkClassifier(ClassifierMixin, ClassifierSettings):
+class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
     """A neural network that is trained and kept as secret shares.
 
     Without a session it plays the owner and the client, and runs every server as a process on this
@@ -39,6 +56,29 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
     `clip` admits values that the schema does not, as is always done if `fit` drafted the schema.
     """
 
+    session: Session | None = None
+    _: KW_ONLY
+    scheme: str = "additive"
+    servers: int | None = None
+    no_dealer: bool = False
+    schema: Schema | FilePath | None = None
+    clip: bool = False
+    allow_drift: bool = False
+    allow_small: bool = False
+    categorical: Iterable[str | int] = ()
+    ignore: Iterable[str | int] = ()
+    id_match: IdMatch | None = None
+    person: Iterable[str | int] = ()
+    max_peer_rows: int | None = None
+    by_position: bool = False
+    progress: Progress = no_progress
+
+    #: Once it is fitted, it has the servers' models by their numbers, or an owner's model share.
+    _models: Mapping[int, ServerModel] | None = field(default=None, init=False)
+    _share: vertical.VerticalShare | None = field(default=None, init=False)
+    #: Whether `fit` drafted the schema, whose ranges the user then never chose.
+    _drafted = False
+
     def draft_schema(self, X: Any, y: Any) -> Schema:
         """A schema from these rows, for `save_schema` and for the owners to agree on."""
         return LabelledRows.from_arrays(X, y).schema
@@ -46,7 +86,7 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
     def share(self, X: Any, y: Any, out: FilePath, *, force: bool = False) -> list[Path]:
         """Write one share of the rows for each server into the folder `out`."""
         servers = count_servers(self.servers, self.no_dealer)
-        return owner.share(self._read(X, y), out, self.scheme, servers, force=force).shares
+        return share_table(self._read(X, y), out, self.scheme, servers, force=force).shares
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Share the rows among servers on this machine, and train.
@@ -55,8 +95,9 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
         Rows are matched by `ids`, or else paired by position.
         """
         if self.session:
-            self.report_ = (vertical := VerticalRole(self)).fit(X, y, ids)
-            return self._take(vertical, y)
+            owner = self._owner().fit(X, y, ids)
+            self.report_ = owner.report_
+            return self._keep(None, owner.model_, y)
         if y is None:
             raise InputError(
                 "NetworkClassifier requires y to be passed, but the target y is None",
@@ -67,16 +108,27 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
                 "⟦id⟧, ⟦id_match⟧, ⟦ignore⟧ and ⟦categorical⟧ are for two owners in a session",
                 "Leave them out. Here ⟦schema⟧ says which columns count, and how.",
             )
-        self.report_ = (role := LocalRole(self)).fit(self._read(X, y))
-        return self._take(role, y)
+        data, servers = self._read(X, y), count_servers(self.servers, self.no_dealer)
+        with tempfile.TemporaryDirectory(prefix="gcmpc-") as folder:
+            share_table(replace(data, drafted=False), folder, self.scheme, servers)
+            self.fit_shares(folder)
+        self._drafted = data.drafted
+        return self._keep(self._models, None, y)
 
-    def fit_shares(
-        self, shares: Sequence[FilePath] | FilePath = (), *, checkpoint: FilePath | None = None
-    ) -> Self:
+    def fit_shares(self, shares: Paths = (), *, checkpoint: FilePath | None = None) -> Self:
         """Train on share files: this server's (none at server 0), or without a session all."""
-        role = ServerRole(self) if self.session else LocalRole(self)
-        self.report_ = role.train(shares, checkpoint)
-        return self._take(role)
+        options, flags = taken_from(self, Options), self._given("no_dealer", "allow_small")
+
+        def server(own: Paths, session: Session) -> Any:
+            return Trainer(own, None, options, checkpoint=checkpoint, **flags).run(session)
+
+        if self.session:
+            results = [self._play(partial(server, shares))]
+        else:
+            servers = [partial(server, own) for own in hand_out(shares)[1].values()]
+            results = run_servers(servers, self.progress, self.no_dealer)
+        self.report_, self._drafted = results[0][0], False
+        return self._keep({model.label.server: model for _, model in results}, None)
 
     def predict(self, X: Any, *, ids: Any = None, by_position: bool = False) -> Any:
         """Each row's class.
@@ -84,7 +136,7 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
         Of two owners, the label's holder gets them, with None for a row that the peer lacks, and
         the other gets None. Without `ids` after a fit with them, give `by_position`.
         """
-        found = self._role.predict(X, ids, by_position, False)
+        found = self._ask(X, ids, by_position, False)
         return found and found.labels(self._classes)
 
     @available_if(lambda self: self.scheme != "paper")  # type: ignore[untyped-decorator]
@@ -93,19 +145,18 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
 
         The other owner calls it too, or every server calls `serve(proba=True)`.
         """
-        found = self._role.predict(X, ids, by_position, True)
+        found = self._ask(X, ids, by_position, True)
         return found and found.sorted_fractions(self._classes)
 
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """The fraction of rows that get their class. The owner without the label gets NaN."""
-        role = self._role
-        return accuracy(role.classes, y, lambda: role.predict(X, ids, by_position, False))
+        return _accuracy(self._names, y, lambda: self._ask(X, ids, by_position, False))
 
     def cross_val_score(
         self, X: Any, y: Any = None, *, ids: Any = None, cv: int = 5, seed: int = 0
     ) -> NDArray[np.float64]:
         """For two owners, who both call it: the `score` on each fold of their common rows."""
-        return VerticalRole(self).estimator().cross_val_score(X, y, ids=ids, cv=cv, seed=seed)
+        return self._owner().cross_val_score(X, y, ids=ids, cv=cv, seed=seed)
 
     def serve(self, *, proba: bool = False, allow_client_dealer: bool = False) -> int:
         """Answer one request of the client in the session. Returns its number of rows.
@@ -113,30 +164,45 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
         `proba` allows probabilities. `allow_client_dealer` lets the client take the place of
         server 0, though together with any one server it could then read the weights.
         """
-        return self._role.serve(proba=proba, allow_client_dealer=allow_client_dealer)
+        if not (self.session and self._models):
+            raise InputError("this is no server", "Load a server's model with a session.")
+        [model] = self._models.values()
+        answer = partial(prediction.answer, proba=proba, allow_client_dealer=allow_client_dealer)
+        return int(self._play(partial(answer, model=model, no_dealer=self.no_dealer)))
 
     def evaluate(self, X: Any, y: Any, *, folds: int = 5, trials: int = 1) -> Errors:
         """Cross-validate on this machine. Here the scheme may be "plain" too."""
-        options = Options.given(self)
-        trainer = evaluation.FoldTrainer(options, self.servers, self.progress, self.no_dealer)
+        options = taken_from(self, Options)
+        trainer = FoldTrainer(options, self.servers, self.progress, self.no_dealer)
         return trainer.evaluate(self._read(X, y), self.scheme, folds, trials)
 
     def reveal(self) -> network.Network:
         """The weights in the clear."""
-        return self._role.reveal()
+        if self.session or not self._models:
+            hint = "Call NetworkClassifier.load(every server's file).reveal()."
+            raise InputError("opening the weights needs every server's model", hint)
+        return network.reveal(self._models)
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write this party's model file, or without a session a folder with every server's."""
-        self._role.save(path, force)
+        if self._share:
+            vertical.VERTICAL_SHARE.save(path, self._share, replace=force)
+            return
+        models = self._trained()
+        if not self.session:
+            make_folder(path)
+        files = [path if self.session else in_folder(path, server, "model") for server in models]
+        for file in files:
+            check_writable(file, replace=force)
+        for file, model in zip(files, models.values(), strict=True):
+            MODEL.save(file, model, replace=force)
 
     @classmethod
-    def load(cls, path: Sequence[FilePath] | FilePath, session: Session | None = None) -> Self:
+    def load(cls, path: Paths, session: Session | None = None) -> Self:
         """What `save` or `gcmpc bp train` wrote. Without a session it takes every server's file."""
-        if isinstance(path, str | PathLike) and is_vertical(Path(path)):
-            share = VERTICAL_SHARE.load(path)
-            role = VerticalRole(loaded := cls(session, hidden=share.hidden))
-            role.share, loaded.activation = share, share.activation
-            return loaded._take(role)
+        if isinstance(path, str | PathLike) and vertical.is_vertical(Path(path)):
+            share = vertical.VERTICAL_SHARE.load(path)
+            return cls(session, hidden=share.hidden, activation=share.activation)._keep(None, share)
         models = network.load_models(path, complete=session is None)
         if session and len(models) > 1:
             raise InputError("a server loads its own model file alone")
@@ -149,27 +215,35 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
             hidden=(label.hidden, *label.inner) if label.inner else label.hidden,
             activation=label.activation,
         )
-        return loaded._take((ServerRole if session else LocalRole)(loaded, models))
+        return loaded._keep(models, None)
 
     @property
     def schema_(self) -> Schema:
         """The model's schema, or in a session the one that was given."""
-        return self._role.schema
+        if found := schema_of((self._models or {}).values()):
+            return found
+        if not self.session or self.schema is None:
+            raise _untrained()
+        return load_schema(self.schema)
 
     @property
     def audit_(self) -> Audit | None:
         """This party's record for auditors, or server 1's. The oldest models have none."""
-        return self._role.audit
+        if self._share:
+            return self._share.audit
+        models = self._trained()
+        return models[1 if 1 in models else min(models)].audit
 
     @property
     def n_features_in_(self) -> int:
         """How many columns the schema has, or this owner had."""
-        return len(self._role.columns)
+        return len(self.feature_names_in_)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of those columns. Those that had none are x0, x1 and so on."""
-        return np.array(self._role.columns, object)
+        names = self._share.columns if self._share else [c.name for c in self.schema_.columns]
+        return np.array(names, object)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -177,31 +251,130 @@ class NetworkClassifier(ClassifierMixin, ClassifierSettings):
         return np.sort(self._classes)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_taken" in vars(self) or hasattr(self, "schema_")
+        return bool(self._models or self._share) or hasattr(self, "schema_")
 
     @property
-    def _role(self) -> ClientRole:
-        return vars(self).get("_taken") or ClientRole(self)
+    def _names(self) -> Sequence[str]:
+        """The classes in the model's order. The owner without the label knows none."""
+        if self._share:
+            return () if self._share.label is None else self._share.classes
+        return self.schema_.classes
 
     @property
     def _classes(self) -> NDArray[Any]:
-        """In the model's order."""
+        """The same in the user's own type."""
         if (labels := vars(self).get("_labels")) is not None:
             return np.asarray(labels)
-        names = np.array(self._role.classes, str)
-        whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names)
-        return names.astype(np.int64) if whole else names
+        whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in self._names)
+        return np.array(self._names, str).astype(np.int64 if whole else str)
 
-    def _take(self, role: ClientRole, y: Any = None) -> Self:
-        self._taken, self._labels = role, None
+    def _keep(self, models: Any, share: vertical.VerticalShare | None, y: Any = None) -> Self:
+        self._models, self._share, self._labels = models, share, None
         if y is not None:  # so that predictions have its type
-            table, names = as_table(y, source="y"), self._role.classes
-            found = table.labels(table.names[0], check_classes=False).positions(names, loosely=True)
-            present, first_rows = np.unique(found, return_index=True)
-            if len(present) == len(names):
+            present, first_rows = np.unique(_positions(y, self._names), return_index=True)
+            if len(present) == len(self._names):
                 self._labels = np.asarray(y).reshape(-1)[first_rows]
         return self
+
+    def _trained(self) -> Mapping[int, ServerModel]:
+        if not self._models:
+            raise _untrained()
+        return self._models
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def _ask(self, X: Any, ids: Any, by_position: bool, proba: bool) -> Predictions | None:
+        if self._share:
+            owner = self._owner()
+            owner.model_ = self._share
+            return owner.predictions(X, ids, by_position, proba)
+        schema, clip = self.schema_, self.clip or self._drafted
+        values = schema.read_new(columns_for(schema, X), clip=clip, allow_drift=self.allow_drift)
+        options = self._given("scheme", "no_dealer")
+        client = partial(prediction.ask, schema=schema, values=values, proba=proba, **options)
+        if self.session:
+            return self._play(client)
+        models = {q: model for q, model in self._trained().items() if q or not self.no_dealer}
+        answer = partial(prediction.answer, proba=True, allow_client_dealer=True)
+        servers = [partial(answer, model=model) for model in models.values()]
+        names = [CLIENT, *map(server_name, models)]
+        found: Predictions = run_local(client, *servers, names=names)[0]
+        return found
+
+    def _session(self) -> Session:
+        if not self.session:
+            raise InputError("this needs the owner of the other columns", "Give a session.")
+        if self.progress is not no_progress:
+            self.session.progress = self.progress
+        return self.session
+
+    def _play(self, job: Callable[[Session], Outcome]) -> Outcome:
+        result = job(session := self._session())
+        session.confirm()  # as every command ends, so that the peers may be commands
+        return result
+
+    def _owner(self) -> "VerticalEstimator":
+        """With the settings as they are now."""
+        if self.scheme != "additive" or self.schema is not None:
+            raise InputError("two owners have no ⟦schema⟧ and no other ⟦scheme⟧", "Leave it out.")
+        given = self._given(*_VERTICAL, "allow_drift", "allow_small")
+        owner = VerticalEstimator(self._session(), taken_from(self, Options), **given)
+        owner._is_clone, owner._history = self._is_clone, self._history
+        return owner
 
     def _read(self, X: Any, y: Any) -> LabelledRows:
         schema = None if self.schema is None else load_schema(self.schema)
         return LabelledRows.from_arrays(X, y, schema, clip=self.clip)
+
+
+@dataclass(eq=False, repr=False)
+class VerticalEstimator(JointEstimator[vertical.VerticalShare]):
+    """An owner's network as an estimator on split columns, which so can cross-validate it."""
+
+    options: Options = field(default_factory=Options)
+    allow_small: bool = False
+
+    def fit(self, X: Any, y: Any = None, ids: Any = None) -> Self:
+        table, columns = self._training_table(X, y, ids)
+        consent, fold = Consent(allow_small=self.allow_small), self._fold(X, y, columns)
+        job = vertical.VerticalTraining(table, columns, self.options, consent=consent, fold=fold)
+        self.report_, self.model_ = job.run(self.session)
+        self.session.confirm()
+        return self
+
+    def predictions(self, X: Any, ids: Any, by_position: bool, proba: bool) -> Predictions | None:
+        table, asked = self._paired_table(X, ids, by_position)
+        found = vertical.VerticalPrediction(self._model, table, asked, proba).run(self.session)
+        for _ in range(vertical.CONFIRMATIONS):
+            self.session.confirm()
+        return found
+
+    def score(self, X: Any, y: Any = None) -> float:
+        classes = self._model.classes if self._model.label else ()
+        return _accuracy(classes, y, lambda: self.predictions(X, None, False, False))
+
+
+def _untrained() -> InputError:
+    hint = "Call fit(), fit_shares() or load() first. A client gives a session and schema=."
+    return NotFittedError("this classifier has no model", hint)
+
+
+def _positions(y: Any, classes: Sequence[str]) -> NDArray[Any]:
+    table = as_table(y, source="y")
+    if len(table.names) != 1:
+        raise bad_table("y does not fit X", "Give one class for each row.")
+    return table.labels(table.names[0], check_classes=False).positions(classes, loosely=True)
+
+
+def _accuracy(classes: Sequence[str], y: Any, ask: Callable[[], Any]) -> float:
+    """The part of the answered rows that get their class. NaN for a party without `classes`."""
+    if not classes:
+        ask()
+        return float("nan")
+    if y is None:
+        raise InputError("⟦label⟧ is missing", "Its holder gives it.", kind=Failure.LABEL)
+    wanted, found = _positions(y, classes), ask().indices
+    if len(found) != len(wanted):
+        raise bad_table("y does not fit X", "Give one class for each row.")
+    return float(np.mean((found == wanted)[found >= 0]))

@@ -1,37 +1,35 @@
 """Cross-validation on this machine. The caller is the owner, and each server is a process."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple, replace
 
 from gcmpc.bp import additive
-from gcmpc.bp.additive.model import Layers
-from gcmpc.bp.architecture import MAX_TRACKS, Indices, Reals, count_servers
+from gcmpc.bp.additive.recipe import Layers
+from gcmpc.bp.architecture import Indices, Reals, count_servers
 from gcmpc.bp.data.draft import rescale
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.data.schema import SchemeName
+from gcmpc.bp.files import scheme_named
 from gcmpc.bp.options import Options
-from gcmpc.bp.paper import plain
-from gcmpc.bp.paper.coordinator import Coordinator
-from gcmpc.bp.paper.server import PaperServer, Script, Simulated, play
-from gcmpc.bp.paper.tracks import Status, TrackPlan, WatchedCourse, split_product, split_sum
+from gcmpc.bp.paper.plain import CONVERGED, DIVERGED, PlainMethod, TrackPlan
+from gcmpc.bp.paper.shared import SharedMethod, split_product, split_sum
 from gcmpc.bp.roster import check_no_dealer, run_servers, server_name
-from gcmpc.bp.schemes import scheme_named
 from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
+from gcmpc.mpc.link import slices
 from gcmpc.mpc.ring import Bits
-from gcmpc.net.meter import Cost, Figures
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.session import Session
 from gcmpc.sharing import Party, split
 from gcmpc.vertical.settings import check_size
 
+MAX_TRACKS = 10_000
 _NUMBERS_AT_ONCE = 1 << 23  # more folds than fit in this go to another group of processes
 
 
@@ -45,6 +43,10 @@ class FoldRows(NamedTuple):
     @property
     def labels(self) -> Indices:
         return self.data.labels[self.order]
+
+    @property
+    def sizes(self) -> additive.Sizes:
+        return additive.Sizes(self.size, self.data.values.shape[1], len(self.data.schema.classes))
 
     def inputs(self, scheme: SchemeName) -> Reals:
         """A scaling that comes from the data comes from the training rows alone."""
@@ -126,7 +128,8 @@ class FoldTrainer:
 
     def __post_init__(self) -> None:
         self.servers = count_servers(self.given_servers, self.no_dealer)
-        self._costs: list[Cost] = []
+        #: Server 1's, as in `Cost.as_dict`.
+        self.cost: dict[str, Any] = {}
 
     def evaluate(self, data: LabelledRows, scheme: str, folds: int, trials: int) -> Errors:
         if scheme != "plain":
@@ -138,31 +141,18 @@ class FoldTrainer:
         if options.holdout:
             raise InputError("the folds hold rows out already", "Leave out ⟦holdout⟧.")
         made, learn = make_folds(data, folds, trials, self.random), getattr(self, scheme)
-        at_once = max(1, _NUMBERS_AT_ONCE // data.values.size)
-        groups = (made[start : start + at_once] for start in range(0, len(made), at_once))
-        errors = summarise(made, [outcome for group in groups for outcome in learn(group)])
+        groups = slices(len(made), _NUMBERS_AT_ONCE // data.values.size)
+        errors = summarise(made, [outcome for group in groups for outcome in learn(made[group])])
         if diverged := errors.diverged:
             notices.warning(f"{diverged} of {len(made)} trainings diverged, and are left out.")
         if theta and (short := len(made) - errors.converged - diverged):
             notices.warning(f"{short} of {len(made)} trainings did not converge below {theta:g}.")
         return errors
 
-    @property
-    def cost(self) -> Cost:
-        """Server 1's."""
-
-        def total(parts: Iterable[Figures]) -> list[Any]:
-            return [sum(each) for each in zip(*(astuple(part)[:5] for part in parts), strict=True)]
-
-        costs, names = self._costs, sorted({name for cost in self._costs for name in cost.phases})
-        phases = {n: Figures(*total(c.phases.get(n, Figures()) for c in costs)) for n in names}
-        return replace(Cost(*total([Figures(), *costs])), phases=phases)
-
     def plain(self, folds: Sequence[FoldRows]) -> list[FoldOutcome]:
         plan, inputs, targets = self._tracks(folds)
-        training = inputs[:, : plan.epoch]
-        weights, course = plain.train(plan, training, targets, self.random, self.progress)
-        return _outcomes(course, plain.outputs(plan.shape, weights, inputs))
+        method = PlainMethod(plan, self.random)
+        return _train_tracks(method, inputs[None], targets[None], self.progress)
 
     def paper(
         self, folds: Sequence[FoldRows], refreshed: Bits | bool = True, one_process: bool = False
@@ -172,97 +162,91 @@ class FoldTrainer:
         With `one_process` the servers run the same code on the same shares, with no sockets.
         """
         plan, inputs, targets = self._tracks(folds)
+        plan = replace(plan, refreshed=refreshed)
         x = split_product(inputs, self.servers, self.random)
-        d, rows = split_sum(targets, self.servers, self.random), inputs.shape[1]
-        scripts = [partial(_script, plan, *shares) for shares in zip(x, d, strict=True)]
-
-        def coordinate(servers: Any, random: Randomness, progress: Progress) -> list[FoldOutcome]:
-            coordinator = Coordinator(servers, plan.shape, random)
-            coordinator.start(len(plan.rows))
-            course = coordinator.train(plan, 0, progress, refreshed)
-            return _outcomes(course, coordinator.forward(len(plan.rows), rows))
-
+        d = split_sum(targets, self.servers, self.random)
+        zero, *holders = map(server_name, range(self.servers + 1))
         if one_process:
-            simulated = [Simulated(script(nullcontext)) for script in scripts]
-            return coordinate(simulated, self.random, self.progress)
-        parties = [lambda s: coordinate([*s.channels.values()], s.random, s.progress)]
-        outcomes, cost, *_ = run_servers(
-            [*parties, *(partial(_play, script) for script in scripts)], self.progress
-        )
-        self._costs.append(cost)
-        return list(outcomes)
+            method = SharedMethod(plan, self.random, {}, holders, zero)
+            return _train_tracks(method, x, d, self.progress)
+
+        def server(x: Reals, d: Reals, session: Session) -> list[FoldOutcome]:
+            method = SharedMethod(plan, session.random, session.channels, holders, zero)
+            return _train_tracks(method, x, d, session.progress, session.meter.phase)
+
+        own = [slice(0), *slices(self.servers, 1)]
+        return self._run([partial(server, x[part], d[part]) for part in own])[0]
 
     def additive(
         self, folds: Sequence[FoldRows], starts: Sequence[Layers] | None = None
     ) -> list[FoldOutcome]:
         """One fold after another. `starts` are first weights, to compare with floating point."""
-        schema = folds[0].data.schema
-        inputs, classes = len(schema.inputs), len(schema.classes)
-        sizes = [additive.Sizes(fold.size, inputs, classes) for fold in folds]
         held: list[list[Any]] = [[] for _ in range(self.servers + 1)]
         for at, fold in enumerate(folds):
             tables: list[Any] = [fold.inputs("additive"), fold.targets()[: fold.size]]
             if starts:
                 tables += [first := np.concatenate(starts[at], axis=None), 0 * first, [0]]
-            shares = zip(*(split(t, self.servers, self.random) for t in tables), strict=True)
-            for own, part in zip(held, [[None] * len(tables), *shares], strict=True):
-                own.append(part)
-        public = sizes, len(folds[0].order), self.options.suited(sizes[0]), self.no_dealer
-        parties = [partial(_train_folds, own, *public) for own in held]
-        results = run_servers(parties, self.progress, self.no_dealer)[-self.servers :]
-        self._costs.append(results[0][1])
-        return [_read(fold, classes) for fold in zip(*(done for done, _ in results), strict=True)]
+            shares = ([None, *split(table, self.servers, self.random)] for table in tables)
+            for own, *parts in zip(held, *shares, strict=True):
+                own.append((fold.sizes, *parts))
+        public = len(folds[0].order), self.options.suited(folds[0].sizes), self.no_dealer
+        results = self._run([partial(_train_folds, own, *public) for own in held])
+        by_fold = zip(*results[-self.servers :], strict=True)
+        return [_read(shares, folds[0].sizes.classes) for shares in by_fold]
 
     def _tracks(self, folds: Sequence[FoldRows]) -> tuple[TrackPlan, Reals, Reals]:
-        schema, rows = folds[0].data.schema, np.array([fold.size for fold in folds])
-        plan = self.options.plan(len(schema.inputs), len(schema.classes), rows)
+        plan = self.options.plan(folds[0].sizes, np.array([fold.size for fold in folds]))
         inputs = np.stack([fold.inputs("paper") for fold in folds])
         return plan, inputs, np.stack([fold.targets()[: plan.epoch] for fold in folds])
 
+    def _run(self, servers: Sequence[Callable[[Session], Any]]) -> list[list[FoldOutcome]]:
+        jobs = [partial(lambda job, s: (job(s), s.meter.cost()), job) for job in servers]
+        results, costs = zip(*run_servers(jobs, self.progress, self.no_dealer), strict=True)
+        self.cost = _added(self.cost, costs[-self.servers].as_dict())
+        return list(results)
 
-def _script(
-    plan: TrackPlan, inputs: Reals, targets: Reals, phase: Callable[[str], Any]
-) -> Script[None]:
-    server = PaperServer(plan.shape)
+
+def _added(total: Any, more: Any) -> Any:
+    """Numbers, or dictionaries of them."""
+    if not isinstance(more, dict):
+        return (total or 0) + more
+    return total | {key: _added(total.get(key, {}), value) for key, value in more.items()}
+
+
+def _train_tracks(
+    method: PlainMethod,
+    inputs: Reals,
+    targets: Reals,
+    progress: Progress,
+    phase: Callable[[str], Any] = nullcontext,
+) -> list[FoldOutcome]:
+    """Of several servers, only server 0 learns the classes and the errors."""
     with phase("steps"):
-        weights = yield from server.start(len(plan.rows))
-        yield from server.train(plan, weights, inputs[:, : plan.epoch], targets)
+        weights = method.start()
+        method.train(weights, inputs[:, :, : targets.shape[2]], targets, progress)
     with phase("predicting"):
-        yield from server.forward(weights, inputs)
-
-
-def _play(script: Callable[..., Script[None]], session: Session) -> Cost:
-    play(script(session.meter.phase), session.channels[server_name(0)])
-    return session.meter.cost()
-
-
-def _outcomes(course: WatchedCourse, outputs: Reals) -> list[FoldOutcome]:
+        outputs = method.outputs(weights, inputs)
     return [
         FoldOutcome(
-            None if status == Status.DIVERGED else outputs[track].argmax(1),
-            int(course.updates[track]),
-            bool(status == Status.CONVERGED),
-            [(step, float(errors[track])) for step, errors in course.history],
+            None if status == DIVERGED else outputs[track].argmax(1),
+            int(method.updates[track]),
+            status == CONVERGED,
+            [(step, float(errors[track])) for step, errors in method.history],
         )
-        for track, status in enumerate(course.status)
+        for track, status in enumerate(method.status.tolist())
     ]
 
 
 def _train_folds(
-    shares: Sequence[Any],
-    all_sizes: Sequence[additive.Sizes],
-    rows: int,
-    settings: additive.Settings,
-    no_dealer: bool,
-    session: Session,
-) -> tuple[list[FoldOutcome], Cost]:
+    folds: Sequence[Any], rows: int, settings: additive.Settings, no_dealer: bool, session: Session
+) -> list[FoldOutcome]:
     """From shares of each fold's inputs, targets and any first state, shares of its classes."""
     party, done = Party(session, None if no_dealer else server_name(0)), list[FoldOutcome]()
 
     def progress(task: str, part: float) -> None:
-        session.progress(task, (len(done) + part) / len(shares))
+        session.progress(task, (len(done) + part) / len(folds))
 
-    for (x, d, *start), sizes in zip(shares, all_sizes, strict=True):
+    for sizes, x, d, *start in folds:
         training = None if x is None else x[: sizes.rows]
         state = additive.State(0, *start) if start else None
         try:
@@ -272,13 +256,11 @@ def _train_folds(
                 raise
             done.append(FoldOutcome(None, 0, False))
             continue
-        shape = additive.Sizes(rows, sizes.features, sizes.classes), settings.widths(sizes)[1:-1]
+        network = trained.weights, replace(sizes, rows=rows), settings.widths(sizes)[1:-1]
         with session.meter.phase("predicting"):
-            own = additive.predict(
-                party, x, trained.weights, *shape, activation=settings.activation
-            )
+            own = additive.predict(party, x, *network, activation=settings.activation)
         done.append(FoldOutcome(own, trained.steps, trained.converged))
-    return done, session.meter.cost()
+    return done
 
 
 def _read(shares: Sequence[Any], classes: int) -> FoldOutcome:

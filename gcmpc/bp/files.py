@@ -1,46 +1,70 @@
 """What servers store: shares, models and checkpoints. A label is the public part of a file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from math import ceil
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, cast
+from typing import Annotated, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from msgspec import DecodeError, Meta, Struct, field, json
 from numpy.typing import NDArray
 
-from gcmpc.bp.additive.network import Link
-from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
-from gcmpc.bp.architecture import (
-    MAX_HIDDEN,
-    MAX_INPUTS,
-    MAX_NUMBERS,
-    MAX_SERVERS,
-    MAX_WEIGHTS,
-    Architecture,
-)
+from gcmpc.bp import architecture
 from gcmpc.bp.data.schema import Schema
-from gcmpc.bp.schemes import SharedScheme, scheme_named
-from gcmpc.errors import Failure, InputError
+from gcmpc.bp.paper import LEAK
+from gcmpc.bp.paper.shared import split_product, split_sum
+from gcmpc.errors import Failure, InputError, printable
 from gcmpc.kernel.randomness import Randomness
+from gcmpc.progress import notices
 from gcmpc.session.saving import Id, Saved, Stamp
+from gcmpc.sharing import split
 from gcmpc.stored import FilePath, Format, damaged, reading
 from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.vertical.audit import Audit
 
-RowCount: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_NUMBERS)]
-Units: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_HIDDEN)]
+#: Files, where a folder stands for those in it.
+Paths: TypeAlias = Sequence[FilePath] | FilePath
+SharedScheme: TypeAlias = Literal["additive", "paper"]
+
+
+@dataclass
+class Scheme:
+    name: SharedScheme
+    #: Shares are elements modulo 2^64, or reals. Both take 8 bytes.
+    dtype: str
+    #: Into a share for each of so many servers.
+    split_inputs: Callable[[architecture.Reals, int, Randomness], Any]
+    split_targets: Callable[[architecture.Reals, int, Randomness], Any]
+    link: architecture.Link
+    #: The least number of steps between two writes of a file. That takes some tenths of a second.
+    steps_between_writes: int
+
+    def warn(self) -> None:
+        if self.name == "paper":
+            notices.warning(LEAK)
+
+
+ADDITIVE = Scheme("additive", "<u8", split, split, "softmax", 32)
+PAPER = Scheme("paper", "<f8", split_product, split_sum, "sigmoid", 500)
+
+
+def scheme_named(name: object) -> Scheme:
+    if name not in ("additive", "paper"):
+        hint = "Give additive or paper. Only cross-validation takes plain too."
+        raise InputError(f"there is no scheme of sharing called '{printable(name)}'", hint)
+    return PAPER if name == "paper" else ADDITIVE
 
 
 class Blueprint(Struct, frozen=True):
     """What all the shares of one training, and the model that comes from them, have in common."""
 
     scheme: SharedScheme
-    servers: Annotated[int, Meta(ge=2, le=MAX_SERVERS)]
+    servers: Annotated[int, Meta(ge=2, le=architecture.MAX_SERVERS)]
     schema: Id
-    inputs: Annotated[int, Meta(ge=1, le=MAX_INPUTS)]
+    inputs: Annotated[int, Meta(ge=1, le=architecture.MAX_INPUTS)]
     classes: Annotated[int, Meta(ge=2, le=MAX_CLASSES)]
 
     @classmethod
@@ -55,10 +79,10 @@ class ShareLabel(Struct, frozen=True):
     blueprint: Blueprint = field(name="layout")
     sharing: Id
     server: int
-    rows: RowCount
+    rows: architecture.RowCount
 
     def __post_init__(self) -> None:
-        _require(1 <= self.server <= self.blueprint.servers)
+        expect(1 <= self.server <= self.blueprint.servers)
 
 
 class TableShare(Struct, frozen=True):
@@ -73,31 +97,33 @@ class TableShare(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         blueprint, column_bytes = self.label.blueprint, 8 * self.label.rows
-        _require(isinstance(self.schema, bytes) or blueprint.fits(self.schema))
-        _require(self.inputs.nbytes == column_bytes * blueprint.inputs)
-        _require(self.targets.nbytes == column_bytes * blueprint.classes)
+        expect(isinstance(self.schema, bytes) or blueprint.fits(self.schema))
+        expect(self.inputs.nbytes == column_bytes * blueprint.inputs)
+        expect(self.targets.nbytes == column_bytes * blueprint.classes)
 
 
 class ModelLabel(Struct, frozen=True):
     blueprint: Blueprint = field(name="layout")
     training: Id
     server: int
-    hidden: Units
+    hidden: architecture.Units
     #: Whether the error fell below θ, or None if no θ was given.
     converged: bool | None
-    inner: Annotated[tuple[Units, ...], Meta(max_length=MAX_LAYERS - 1)] = ()
-    activation: Activation = "sigmoid"
-    link: Link = "sigmoid"
+    inner: tuple[architecture.Units, ...] = ()
+    activation: architecture.Activation = "sigmoid"
+    link: architecture.Link = "sigmoid"
     #: Whether two servers trained it alone. They then predict alone too.
     no_dealer: bool = False
 
     def __post_init__(self) -> None:
-        _require(0 <= self.server <= self.blueprint.servers and self.shape.weights <= MAX_WEIGHTS)
-        _require(self.blueprint.scheme == "additive" or not (self.inner or self.no_dealer))
+        expect(0 <= self.server <= self.blueprint.servers)
+        expect(len(self.inner) < architecture.MAX_LAYERS)
+        expect(architecture.count_weights(self.widths) <= architecture.MAX_WEIGHTS)
+        expect(self.blueprint.scheme == "additive" or not (self.inner or self.no_dealer))
 
     @property
-    def shape(self) -> Architecture:
-        return Architecture(self.blueprint.inputs, self.hidden, self.blueprint.classes, self.inner)
+    def widths(self) -> tuple[int, ...]:
+        return self.blueprint.inputs, self.hidden, *self.inner, self.blueprint.classes
 
 
 class ServerModel(Struct, frozen=True):
@@ -112,9 +138,9 @@ class ServerModel(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.label.server:
-            _require(self.schema is not None)
-            _require(not isinstance(self.schema, Schema) or self.label.blueprint.fits(self.schema))
-            _require(len(self.weights) == 8 * self.label.shape.weights)
+            expect(self.schema is not None)
+            expect(not isinstance(self.schema, Schema) or self.label.blueprint.fits(self.schema))
+            expect(len(self.weights) == 8 * architecture.count_weights(self.label.widths))
 
     @property
     def share(self) -> NDArray[Any]:
@@ -168,7 +194,7 @@ MODEL = Format("network-model", 3, ServerModel, [unchanged, unchanged])
 CHECKPOINT = Format("network-checkpoint", 2, Saved, [_with_first_defaults])
 
 
-def _require(holds: bool) -> None:
+def expect(holds: bool) -> None:
     """While msgspec decodes, it turns this error into its own, which marks a file as damaged."""
     if not holds:
         raise ValueError("the fields contradict each other")
@@ -194,8 +220,7 @@ def bad_file(problem: str, hint: str) -> InputError:
     return InputError(problem, hint, kind=Failure.FILE)
 
 
-def expand(paths: Iterable[FilePath] | FilePath, suffix: str) -> list[Path]:
-    """Files, where a folder stands for its files with this suffix."""
+def expand(paths: Paths, suffix: str) -> list[Path]:
     files = []
     for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths):
         found = sorted(path.glob(f"*.{suffix}")) if path.is_dir() else [path]

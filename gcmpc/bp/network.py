@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from tokenize import TokenError
@@ -10,23 +10,25 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gcmpc.bp.additive.network import Link, probabilities
-from gcmpc.bp.additive.settings import MAX_LAYERS, Activation
-from gcmpc.bp.architecture import MAX_SCHEMA_BYTES, MAX_WEIGHTS, Indices, Reals
+from gcmpc.bp import architecture, files
+from gcmpc.bp.additive import check_weights, reference
+from gcmpc.bp.additive.network import probabilities
+from gcmpc.bp.architecture import Activation, Indices, Link, Reals
 from gcmpc.bp.data.schema import NumberColumn, Schema
-from gcmpc.bp.data.schema_file import format_schema, parse_schema
-from gcmpc.bp.files import MODEL, ServerModel, bad_file, expand, schema_of
-from gcmpc.bp.roster import common_training, in_order, own_fault
-from gcmpc.bp.schemes import SharedScheme, scheme_named
+from gcmpc.bp.data.schema_file import MAX_SCHEMA_BYTES, format_schema, parse_schema
+from gcmpc.bp.files import ServerModel, bad_file, scheme_named
+from gcmpc.bp.paper import plain
+from gcmpc.bp.roster import common_training, in_order
 from gcmpc.errors import InputError
 from gcmpc.progress import notices
+from gcmpc.sharing import combine
 from gcmpc.stored import FilePath, check_version, damaged, reading, writing
 from gcmpc.table import as_table
 
 _FORMAT = "gcmpc network"
 _VERSION = 3
 _LAYERS = ("hidden_weights", "hidden_biases", "output_weights", "output_biases")
-_MAX_UNPACKED_BYTES = 8 * MAX_WEIGHTS + 256 * MAX_SCHEMA_BYTES
+_MAX_UNPACKED_BYTES = 8 * architecture.MAX_WEIGHTS + 256 * MAX_SCHEMA_BYTES
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, MemoryError)
 _BAD_HEADER = (ValueError, TypeError, OverflowError, SyntaxError, TokenError)
 
@@ -40,7 +42,7 @@ class Network:
     `activation`, and the `link` makes probabilities of the scores.
     """
 
-    scheme: SharedScheme
+    scheme: files.SharedScheme
     schema: Schema
     hidden_weights: Reals
     hidden_biases: Reals
@@ -67,7 +69,8 @@ class Network:
     @np.errstate(all="ignore")
     def scores(self, values: Reals) -> Reals:
         """The output layer's sums for each row that the schema has read."""
-        y, sigmoid = self.schema.scaled(values, self.scheme), scheme_named(self.scheme).sigmoid
+        y = self.schema.scaled(values, self.scheme)
+        sigmoid = plain.sigmoid if self.scheme == "paper" else reference.sigmoid
         for weights, biases in [(self.hidden_weights, self.hidden_biases), *self.inner]:
             z = y @ weights + biases
             y = sigmoid(z) if self.activation == "sigmoid" else np.maximum(z, 0)
@@ -107,7 +110,7 @@ class Network:
         try:
             check_version(path, "network", int(arrays["version"].item()), _VERSION)
             schema = parse_schema(str(arrays["schema"]).encode())
-            numbers = [n for n in range(1, MAX_LAYERS) if _inner_names(n)[0] in arrays]
+            numbers = [n for n in range(1, architecture.MAX_LAYERS) if _inner_names(n)[0] in arrays]
             names = [_LAYERS[:2], *map(_inner_names, numbers), _LAYERS[2:]]
             layers = [(arrays[w].astype(float), arrays[b].astype(float)) for w, b in names]
             widths = len(schema.inputs), *(len(b) for _, b in layers[:-1]), len(schema.classes)
@@ -148,34 +151,33 @@ def _read_arrays(path: FilePath) -> dict[str, Any]:
     return arrays
 
 
-def load_models(
-    paths: Sequence[FilePath] | FilePath, *, complete: bool = True
-) -> dict[int, ServerModel]:
-    """Models by their server, from files or folders. A `complete` set may lack only server 0's."""
-    files = expand(paths, "model")
-    if not files:
+def load_models(paths: files.Paths, *, complete: bool = True) -> dict[int, ServerModel]:
+    """Models by their server. A `complete` set may lack only server 0's."""
+    found, models = files.expand(paths, "model"), {}
+    if not found:
         raise bad_file("no model file is given", "Give every server's.")
-    names = [
-        f"{path} (file {n})" if files.count(path) > 1 else str(path)
-        for n, path in enumerate(files, 1)
-    ]
-    models = dict(zip(names, map(MODEL.load, files), strict=True))
+    for number, path in enumerate(found, 1):
+        models[f"{path}" + f" (file {number})" * (found.count(path) > 1)] = files.MODEL.load(path)
     labels = {name: model.label for name, model in models.items()}
     common_training(labels)
     if complete:
-        with own_fault():
-            in_order(labels, "model")
+        in_order(labels, "model", bad_file)
     return {m.label.server: m for m in sorted(models.values(), key=lambda m: m.label.server)}
 
 
 def reveal(models: Mapping[int, ServerModel]) -> Network:
     """Open the weights, given every server's model."""
-    label, schema = models[1].label, schema_of(models.values())
+    label, schema = models[1].label, files.schema_of(models.values())
     assert schema is not None
     shares = [model.share for server, model in models.items() if server]
-    scheme = scheme_named(label.blueprint.scheme)
-    scheme.warn()
-    first, *inner, last = ((w[:-1], w[-1]) for w in scheme.open(label.shape, shares))
+    if (scheme := label.blueprint.scheme) == "paper":
+        files.PAPER.warn()
+        by_unit = plain.layers(label.widths, np.prod(shares, axis=0)[:, None])
+        layers = [np.roll(w[..., 0].T, -1, axis=0) for w in by_unit]
+    else:
+        layers = architecture.cut(combine(shares), label.widths)
+        check_weights(tuple(layers))
     if label.converged is False:
         notices.warning("This model's training did not converge.")
-    return Network(scheme.name, schema, *first, *last, tuple(inner), label.activation, label.link)
+    first, *inner, last = ((w[:-1], w[-1]) for w in layers)
+    return Network(scheme, schema, *first, *last, tuple(inner), label.activation, label.link)

@@ -6,16 +6,11 @@ from numbers import Integral, Real
 from typing import Any
 
 from gcmpc.bp.additive.settings import Settings, Sizes, as_layers
-from gcmpc.bp.architecture import (
-    MAX_COUNT,
-    MAX_HIDDEN,
-    Architecture,
-    Indices,
-)
-from gcmpc.bp.paper.tracks import TrackPlan
+from gcmpc.bp.architecture import MAX_HIDDEN, MAX_WEIGHTS, Indices, count_weights
+from gcmpc.bp.paper.plain import TrackPlan
 from gcmpc.bp.parameters import NetworkParameters
 from gcmpc.errors import InputError, printable
-from gcmpc.settings import Values, taken_from
+from gcmpc.settings import Values
 from gcmpc.vertical.settings import check_size
 
 #: The paper's settings. Its θ is 0.03 for two of its data sets, and 0.04 for the other two.
@@ -27,22 +22,17 @@ _PAPER = {
     "refresh_every": 100,
 }
 _REALS = ("rate", "momentum", "stop_below", "holdout")
+_MAX_COUNT = 1_000_000_000
 
 
 @dataclass
 class Options(NetworkParameters):
     """Checked against the bounds that hold for every scheme."""
 
-    @classmethod
-    def given(cls, parameters: NetworkParameters) -> "Options":
-        return taken_from(parameters, cls)
-
     def __post_init__(self) -> None:
         for name, value in self._given().items():
-            if name == "hidden":
-                self.hidden = _units(value)
-            elif name != "activation":
-                setattr(self, name, _number(name, value))
+            if name != "activation":
+                setattr(self, name, _units(value) if name == "hidden" else _number(name, value))
         self.additive()  # its bounds hold for every scheme
 
     def resumed(self, saved: Mapping[str, str]) -> "Options":
@@ -64,12 +54,16 @@ class Options(NetworkParameters):
 
     def suited(self, sizes: Sizes) -> Settings:
         """With every default filled in."""
-        Architecture.of(*self.additive().widths(sizes))  # which refuses too many weights
-        return self.additive().suited(sizes)
+        settings = self.additive().suited(sizes)
+        weights = count_weights(settings.widths(sizes))
+        check_size("weights", weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
+        return settings
 
-    def plan(self, inputs: int, classes: int, rows: Indices) -> TrackPlan:
+    def plan(self, sizes: Sizes, rows: Indices) -> TrackPlan:
+        """For `paper` and `plain`, with so many rows in each track."""
         settings = self.paper()
-        return TrackPlan(Architecture.of(inputs, settings.pop("hidden"), classes), rows, **settings)
+        widths = Options(hidden=settings.pop("hidden")).suited(sizes).widths(sizes)
+        return TrackPlan(widths, rows, **settings)
 
     def paper(self) -> dict[str, Any]:
         """Every setting of `paper` and `plain`, with its default filled in."""
@@ -79,10 +73,8 @@ class Options(NetworkParameters):
                 "the schemes paper and plain have one hidden layer of sigmoid units",
                 "Give one number as ⟦hidden⟧, and leave out ⟦activation⟧.",
             )
-        if foreign := sorted(given.keys() - _PAPER.keys()):
-            raise InputError(
-                f"the schemes paper and plain have no {foreign[0]}", f"Leave out ⟦{foreign[0]}⟧."
-            )
+        if name := min(given.keys() - _PAPER.keys(), default=None):
+            raise InputError(f"the schemes paper and plain have no {name}", f"Leave out ⟦{name}⟧.")
         return _PAPER | given
 
     def _given(self) -> dict[str, Any]:
@@ -101,12 +93,9 @@ def as_values(settings: Mapping[str, Any]) -> Values:
 
 def _number(name: str, value: Any) -> int | float:
     real = name in _REALS
-    is_number = issubclass(type(value), Real if real else Integral)
-    if not is_number or abs(value) > MAX_COUNT:
-        raise InputError(
-            f"⟦{name}⟧ is {printable(repr(value), 40)}",
-            f"Give a {'' if real else 'whole '}number of at most {MAX_COUNT:,}.",
-        )
+    if not issubclass(type(value), Real if real else Integral) or abs(value) > _MAX_COUNT:
+        hint = f"Give a {'' if real else 'whole '}number of at most {_MAX_COUNT:,}."
+        raise InputError(f"⟦{name}⟧ is {printable(repr(value), 40)}", hint)
     return float(value) if real else int(value)
 
 

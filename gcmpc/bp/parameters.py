@@ -17,8 +17,7 @@ class NetworkParameters:
     """None stands for the scheme's default. A `stop_below` or `refresh_every` of 0 means never."""
 
     hidden: Annotated[
-        Units,
-        Setting("Each hidden layer's units, as in 32,16: 32 or 64; 10 under paper.", "UNITS"),
+        Units, Setting("Each hidden layer's units, as in 32,16: 32 or 64; 10 under paper.", "UNITS")
     ] = None
     activation: Annotated[
         str | None,
@@ -27,19 +26,16 @@ class NetworkParameters:
         ),
     ] = None
     rate: Annotated[
-        float | None,
-        Setting("The learning rate: 4, falling to 0; 0.01 under paper.", "ALPHA"),
+        float | None, Setting("The learning rate: 4, falling to 0; 0.01 under paper.", "ALPHA")
     ] = None
     momentum: Annotated[float | None, Setting("0.9 by default. Only for additive.", "FRACTION")] = (
         None
     )
     batch: Annotated[
-        int | None,
-        Setting("The rows of one step: 32 to 128. Only for additive.", "ROWS"),
+        int | None, Setting("The rows of one step: 32 to 128. Only for additive.", "ROWS")
     ] = None
     max_epochs: Annotated[
-        int | None,
-        Setting("Passes over the rows: to suit the table; 50,000 under paper.", "N"),
+        int | None, Setting("Passes over the rows: to suit the table; 50,000 under paper.", "N")
     ] = None
     stop_below: Annotated[
         float | None,

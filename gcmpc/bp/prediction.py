@@ -4,22 +4,17 @@ Server 0 deals, or under `paper` coordinates. If it does not attend, the client 
 where every server allows that. Two servers can also work with no dealer.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 import numpy as np
 from msgspec import Struct
 
 from gcmpc.bp import additive, roster
-from gcmpc.bp.additive import recipe
-from gcmpc.bp.additive.network import Link, read_opened
-from gcmpc.bp.architecture import Reals, check_numbers
+from gcmpc.bp.additive.network import read_opened
+from gcmpc.bp.architecture import Reals, RowCount, check_numbers, count_weights, cut
 from gcmpc.bp.data.schema import Schema
-from gcmpc.bp.files import ModelLabel, RowCount, ServerModel
-from gcmpc.bp.paper.coordinator import Coordinator
-from gcmpc.bp.paper.server import PaperServer, play
-from gcmpc.bp.roster import channels_to, refusal
-from gcmpc.bp.schemes import PAPER, Scheme
+from gcmpc.bp.files import PAPER, ModelLabel, ServerModel
+from gcmpc.bp.paper.plain import TrackPlan
+from gcmpc.bp.paper.shared import SharedMethod, held
+from gcmpc.bp.roster import refusal
 from gcmpc.disclosure.ledger import Account
 from gcmpc.errors import ProtocolError
 from gcmpc.mpc.ring import Values
@@ -30,34 +25,16 @@ from gcmpc.sharing import Party, combine
 from gcmpc.vertical.use.prediction import Predictions
 
 
-class ClientRequest(Struct, tag=True):
-    schema: Id
-    rows: RowCount
-    proba: bool = False
-
-
-class ServerTerms(Struct, tag=True):
-    label: ModelLabel
-    #: What this server allows.
-    proba: bool = False
-    client_dealer: bool = False
-
-
 class Attendance(Struct):
-    part: ClientRequest | ServerTerms
+    """A server's has its model's label, and the client's has its schema and its rows."""
+
+    label: ModelLabel | None = None
+    schema: Id | None = None
+    rows: RowCount = 1
+    #: Whether the client asks for probabilities, or a server allows them.
+    proba: bool = False
     no_dealer: bool = False
-
-
-@dataclass(frozen=True)
-class Panel:
-    """The parties of one prediction, and its public facts. Probabilities need a `link`."""
-
-    client: str
-    dealer: str | None
-    servers: list[str]
-    label: ModelLabel
-    rows: int
-    link: Link | None
+    allow_client_dealer: bool = False
 
 
 def ask(
@@ -70,23 +47,24 @@ def ask(
     no_dealer: bool = False,
 ) -> Predictions:
     """The answers for the rows that `schema` has read."""
-    request, classes = ClientRequest(schema.digest(), len(values), proba), len(schema.classes)
-    panel, chosen = _meet(session, Attendance(request, no_dealer), scheme)
+    rows, classes = len(values), len(schema.classes)
+    panel = _Panel(session, Attendance(None, schema.digest(), rows, proba, no_dealer), scheme)
     if not panel.label.blueprint.fits(schema):
         raise ProtocolError("the servers' model does not have the size of its schema")
-    inputs, servers = schema.scaled(values, chosen.name), channels_to(session, panel.servers)
+    inputs = schema.scaled(values, panel.scheme.name)
+    servers = [session.channels[name] for name in panel.servers]
     with session.meter.phase("predicting"):
-        shares = chosen.split_inputs(inputs, len(servers), session.random)
+        shares = panel.scheme.split_inputs(inputs, len(servers), session.random)
         for server, share in zip(servers, shares, strict=True):
             server.send_array(share)
-        found = _compute(session, panel) if panel.dealer == session.name else None
-        if chosen is PAPER:
+        found = panel.compute(session) if panel.dealer == session.name else None
+        if panel.scheme is PAPER:
             if found is None:
-                found = session.channels[str(panel.dealer)].receive_array((panel.rows,), np.int64)
+                found = session.channels[str(panel.dealer)].receive_array((rows,), np.int64)
             if not np.isin(found, range(classes)).all():
                 raise ProtocolError("server 0 answered with a class that does not exist")
             return Predictions(schema.classes, found)
-        size = 1 + panel.rows * (1 + classes * proba)
+        size = 1 + rows * (1 + classes * proba)
         opened = combine([server.receive_array((size,), np.uint64) for server in servers])
         with roster.ending_quietly(session):
             return Predictions(schema.classes, *read_opened(opened, classes, panel.link))
@@ -102,91 +80,90 @@ def answer(
     allow_client_dealer: bool = False,
 ) -> int:
     """Serve one `ask` with this server's model. Returns the number of rows asked about."""
-    terms = ServerTerms(model.label, proba, allow_client_dealer)
-    panel, chosen = _meet(session, Attendance(terms, no_dealer), scheme)
+    own = Attendance(model.label, None, 1, proba, no_dealer, allow_client_dealer)
+    panel = _Panel(session, own, scheme)
     client, shares = session.channels[panel.client], []
     with session.meter.phase("predicting"):
         if model.label.server:
             Account(session.ledger, panel.client).charge(predicted=panel.rows)
             shape = panel.rows, model.label.blueprint.inputs
-            shares = [model.share, client.receive_array(shape, chosen.dtype)]
-        if (answers := _compute(session, panel, *shares)) is not None:
+            shares = [model.share, client.receive_array(shape, panel.scheme.dtype)]
+        if (answers := panel.compute(session, *shares)) is not None:
             client.send_array(answers)
     return panel.rows
 
 
-def _compute(
-    session: Session, panel: Panel, weights: Values | None = None, inputs: Values | None = None
-) -> Values | None:
-    """A server's part, and what it has for the client. Server 0 has no shares."""
-    shape = panel.label.shape
-    if panel.label.blueprint.scheme == "additive":
-        return additive.predict(
-            Party(session, panel.dealer, among=[*filter(None, [panel.dealer]), *panel.servers]),
-            inputs,
-            None if weights is None else tuple(recipe.cut(weights, shape.widths)),
-            additive.Sizes(panel.rows, shape.inputs, shape.classes),
-            shape.widths[1:-1],
-            session.progress,
-            activation=panel.label.activation,
-            link=panel.link,
-        )
-    if weights is None or inputs is None:
-        coordinator = Coordinator(channels_to(session, panel.servers), shape, session.random)
-        return np.asarray(coordinator.forward(1, panel.rows)[0].argmax(1), np.int64)
-    script = PaperServer(shape).forward(weights[:, None], inputs[None])
-    return play(script, session.channels[str(panel.dealer)])
+class _Panel:
+    """The parties of one prediction, and its public facts. Making it settles them with all."""
 
-
-def _meet(session: Session, own: Attendance, scheme: str | None) -> tuple[Panel, Scheme]:
-    session.agree("bp predict", {})
-    heard = roster.tell_all(session, own)
-    terms = {n: each.part for n, each in heard.items() if isinstance(each.part, ServerTerms)}
-    panel = _panel_of(heard, {name: each.label for name, each in terms.items()})
-    blueprint = panel.label.blueprint
-    if panel.client == session.name and blueprint.scheme == "paper" != scheme:
-        raise refusal(
-            "the servers' files are of the scheme paper, which would show them the rows",
-            "No row was sent. If the rows are not private, give ⟦scheme paper⟧.",
-        )
-    chosen = roster.check_scheme(scheme, blueprint.scheme)
-    if panel.link and chosen is PAPER:
-        raise refusal("the scheme paper gives no probabilities", "Ask for the classes alone.")
-    for name in panel.servers:
-        if panel.link and not terms[name].proba:
-            raise roster.no_probabilities(name, "the weights and the training's rows")
-        if panel.dealer == panel.client and not terms[name].client_dealer:
+    def __init__(self, session: Session, own: Attendance, scheme: str | None) -> None:
+        session.agree("bp predict", {})
+        heard = roster.tell_all(session, own)
+        labels = {name: each.label for name, each in heard.items() if each.label}
+        if len(clients := [name for name in heard if name not in labels]) != 1:
             raise refusal(
-                f"server 0 is missing, and {name} does not allow the client to deal in its place",
+                f"{' and '.join(clients)} all ask" if clients else "no party asks",
+                "One party gives a table and ⟦schema⟧. Each server gives its ⟦model⟧ and no table.",
+            )
+        [self.client] = clients
+        self.label, self.servers = roster.common_training(labels), roster.in_order(labels, "model")
+        request, blueprint = heard[self.client], self.label.blueprint
+        self.rows, self.link = request.rows, self.label.link if request.proba else None
+        if request.schema != blueprint.schema:
+            raise refusal(
+                f"the schema of {self.client} is not the one that the model was trained under",
+                "Ask with the schema that the owners used for their shares. Comments may differ.",
+            )
+        zero = next((name for name in labels if name not in self.servers), None)
+        self.dealer: str | None = zero or self.client
+        if self.label.no_dealer or any(each.no_dealer for each in heard.values()):
+            roster.check_no_dealer(blueprint.scheme, blueprint.servers, refusal)
+            if zero:
+                raise refusal(f"⟦no_dealer⟧ is given, and {zero} is server 0", "Leave it out.")
+            self.dealer = None
+        if self.client == session.name and blueprint.scheme == "paper" != scheme:
+            raise refusal(
+                "the servers' files are of the scheme paper, which would show them the rows",
+                "No row was sent. If the rows are not private, give ⟦scheme paper⟧.",
+            )
+        self.scheme = roster.check_scheme(scheme, blueprint.scheme)
+        for name in self.servers:
+            self._check_consent(name, heard[name])
+        check_numbers(self.rows, blueprint.inputs + blueprint.classes)
+        if self.label.converged is False:
+            notices.warning("This model's training did not converge.")
+
+    def _check_consent(self, server: str, terms: Attendance) -> None:
+        if self.link and self.scheme is PAPER:
+            raise refusal("the scheme paper gives no probabilities", "Ask for the classes alone.")
+        if self.link and not terms.proba:
+            raise roster.no_probabilities(server, "the weights and the training's rows")
+        if self.dealer == self.client and not terms.allow_client_dealer:
+            raise refusal(
+                f"server 0 is missing, and {server} does not allow the client to deal in its place",
                 "The client and any one server could then read the weights. Bring in server 0"
-                + ", or give ⟦no_dealer⟧" * (len(panel.servers) == 2)
+                + ", or give ⟦no_dealer⟧" * (len(self.servers) == 2)
                 + ". To accept the risk, every server gives ⟦allow_client_dealer⟧.",
             )
-    check_numbers(panel.rows, blueprint.inputs + blueprint.classes)
-    if panel.label.converged is False:
-        notices.warning("This model's training did not converge.")
-    return panel, chosen
 
-
-def _panel_of(heard: Mapping[str, Attendance], labels: Mapping[str, ModelLabel]) -> Panel:
-    questions = {n: each.part for n, each in heard.items() if isinstance(each.part, ClientRequest)}
-    if len(questions) != 1:
-        raise refusal(
-            f"{' and '.join(questions)} all ask" if questions else "no party asks",
-            "One party gives a table and ⟦schema⟧. Each server gives its ⟦model⟧ and no table.",
+    def compute(
+        self, session: Session, weights: Values | None = None, inputs: Values | None = None
+    ) -> Values | None:
+        """A server's part, and what it has for the client. Server 0 has no shares."""
+        widths = self.label.widths
+        if self.scheme is PAPER:
+            plan = TrackPlan(widths, np.array([self.rows]), rate=0, max_epochs=0, stop_below=0)
+            method = SharedMethod(plan, session.random, session.channels, self.servers, self.dealer)
+            own = held(weights, count_weights(widths), 1), held(inputs, 1, self.rows, widths[0])
+            classes: Values = method.outputs(*own)[0].argmax(1).astype(np.int64)
+            return classes if weights is None else None
+        return additive.predict(
+            Party(session, self.dealer, among=[*filter(None, [self.dealer]), *self.servers]),
+            inputs,
+            None if weights is None else tuple(cut(weights, widths)),
+            additive.Sizes(self.rows, widths[0], widths[-1]),
+            widths[1:-1],
+            session.progress,
+            activation=self.label.activation,
+            link=self.link,
         )
-    [(client, question)] = questions.items()
-    label, servers = roster.common_training(labels), roster.in_order(labels, "model")
-    if question.schema != label.blueprint.schema:
-        raise refusal(
-            f"the schema of {client} is not the one that the model was trained under",
-            "Ask with the schema that the owners shared their tables under. Comments may differ.",
-        )
-    dealer: str | None = next((name for name in labels if name not in servers), client)
-    if label.no_dealer or any(each.no_dealer for each in heard.values()):
-        roster.check_no_dealer(label.blueprint.scheme, label.blueprint.servers, refusal)
-        if dealer != client:
-            raise refusal(f"⟦no_dealer⟧ is given, and {dealer} is server 0", "Leave it out.")
-        dealer = None
-    link = label.link if question.proba else None
-    return Panel(client, dealer, servers, label, question.rows, link)

@@ -4,26 +4,25 @@ Names and the order of starting play no part: a server's number comes from its f
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcmpc.bp.architecture import MAX_SHARE_FILES
-from gcmpc.bp.files import Blueprint, ModelLabel, ShareLabel, bad_file
-from gcmpc.bp.schemes import Scheme, scheme_named
+from gcmpc.bp.files import Blueprint, ModelLabel, Scheme, ShareLabel, scheme_named
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError
-from gcmpc.net.channel import Channel, Message
+from gcmpc.net.channel import Message
 from gcmpc.progress import Progress
 from gcmpc.session import Session, run_local
 from gcmpc.session.saving import Id, Stamp, common_stamp
 
 Stamps = Annotated[list[Stamp], Meta(min_length=1, max_length=2)]
-Label = TypeVar("Label", ShareLabel, ModelLabel)
+#: `refusal` for what the peers have told, and `bad_file` for a party's own files.
+Refuse: TypeAlias = Callable[[str, str], Exception]
 
+MAX_SHARE_FILES = 1_000
 #: The client's name under --local, which results show.
 CLIENT = "asker"  # scripts know it as a key of `--json`
 
@@ -43,23 +42,53 @@ class Holding(Struct):
     saved: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
 class Roster:
-    """`stamps` has the version of each sharing that all servers hold."""
+    """Who takes part in a training, and with which data."""
 
-    dealer: str | None
-    #: Servers 1 to Q.
-    holders: list[str]
-    blueprint: Blueprint
-    rows: int
-    stamps: dict[str, Stamp]
-    checkpoint: Stamp | None
-    run: str
-
-    @property
-    def digest(self) -> bytes:
-        """Names the data by its sharings, since a refresh changes the shares themselves."""
-        return hashlib.sha256("".join(sorted(self.stamps)).encode()).digest()
+    def __init__(self, holdings: Mapping[str, Holding], no_dealer: bool) -> None:
+        offers = {name: holding.shares for name, holding in holdings.items() if holding.shares}
+        if not offers:
+            raise refusal("no party has a share", "Give each server but server 0 its share files.")
+        labels = [(name, offer.label) for name in offers for offer in offers[name]]
+        self.blueprint = blueprint = common_blueprint(labels, refusal)
+        if len({(name, label.server) for name, label in labels}) > len(offers):
+            raise ProtocolError("a party claims to be several servers")
+        #: Servers 1 to Q.
+        self.holders = in_order(dict(labels), "share")
+        empty = [name for name in holdings if name not in offers]
+        if no_dealer:
+            check_no_dealer(blueprint.scheme, blueprint.servers, refusal)
+            if empty:
+                hint = "Leave out ⟦no_dealer⟧, or run only the two servers that have shares."
+                raise refusal(f"⟦no_dealer⟧ is given, and {empty[0]} has no share", hint)
+        elif len(empty) != 1:
+            raise refusal(
+                f"{' and '.join(empty)} have no share" if empty else "server 0 is missing",
+                f"Beside the {blueprint.servers} servers with shares, one party has none: server 0."
+                + " Or both give ⟦no_dealer⟧." * (blueprint.servers == 2 and not empty),
+            )
+        self.dealer = None if no_dealer else empty[0]
+        by_sharing: dict[tuple[str, int], dict[str, Stamps]] = {}
+        for name in self.holders:
+            for offer in offers[name]:
+                key = offer.label.sharing, offer.label.rows
+                by_sharing.setdefault(key, {})[name] = offer.stamps
+        for (sharing, rows), held in by_sharing.items():
+            if lacking := [name for name in self.holders if name not in held]:
+                raise refusal(
+                    f"the shares come from different sharings: {min(held)} has sharing "
+                    f"{sharing[:8]}, of {rows:,} rows, and {lacking[0]} does not",
+                    "Each run of `gcmpc bp share` makes one file for each server. Give every "
+                    "server its file from each of the same runs.",
+                )
+        self.rows = sum(rows for _, rows in by_sharing)
+        #: The version of each sharing that all servers hold.
+        self.stamps = {sharing: _common_refresh(held) for (sharing, _), held in by_sharing.items()}
+        #: It names the data by its sharings, since a refresh changes the shares themselves.
+        self.digest = hashlib.sha256("".join(sorted(self.stamps)).encode()).digest()
+        self.checkpoint = _common_checkpoint({n: holdings[n].checkpoints for n in self.holders})
+        nonces = "".join(holding.nonce for holding in holdings.values())
+        self.run = hashlib.sha256(nonces.encode()).hexdigest()[:32]
 
 
 def server_name(server: int) -> str:
@@ -79,10 +108,6 @@ def tell_all(session: Session, own: Message) -> dict[str, Message]:
     with session.meter.phase("settings"):
         heard = session.gather(own)
     return {name: heard[session.roles[name]] for name in session.names}
-
-
-def channels_to(session: Session, names: Iterable[str]) -> list[Channel]:
-    return [session.channels[name] for name in names if name != session.name]
 
 
 def refusal(message: str, hint: str) -> PeerError:
@@ -115,86 +140,37 @@ def ending_quietly(
         raise
 
 
-@contextmanager
-def own_fault() -> Iterator[None]:
-    """For the checks here when they run on one party's own files."""
-    try:
-        yield
-    except PeerError as error:
-        raise bad_file(error.message, error.hint) from None
-
-
-def roster_of(holdings: Mapping[str, Holding], no_dealer: bool = False) -> Roster:
-    servers = {name: holding for name, holding in holdings.items() if holding.shares}
-    if not servers:
-        raise refusal("no party has a share", "Give each server but server 0 its share files.")
-    labels = {name: [offer.label for offer in holding.shares] for name, holding in servers.items()}
-    blueprint = common_blueprint(
-        (name, label.blueprint) for name in labels for label in labels[name]
-    )
-    if any(len({label.server for label in own}) > 1 for own in labels.values()):
-        raise ProtocolError("a party claims to be several servers")
-    names = in_order({name: own[0] for name, own in labels.items()}, "share")
-    empty = [name for name in holdings if name not in servers]
-    if no_dealer:
-        hint = "Leave out ⟦no_dealer⟧, or run only the two servers that have shares."
-        check_no_dealer(blueprint.scheme, blueprint.servers, refusal)
-        if empty:
-            raise refusal(f"⟦no_dealer⟧ is given, and {empty[0]} has no share", hint)
-    elif len(empty) != 1:
-        raise refusal(
-            f"{' and '.join(empty)} have no share" if empty else "server 0 is missing",
-            f"Beside the {blueprint.servers} servers with shares, one party has none: server 0."
-            + " Or both give ⟦no_dealer⟧." * (blueprint.servers == 2 and not empty),
-        )
-    _check_sharings(labels)
-    offers = {n: {o.label.sharing: o.stamps for o in servers[n].shares} for n in names}
-    sharings = {label.sharing: label.rows for label in labels[names[0]]}
-    nonces = "".join(holding.nonce for holding in holdings.values())
-    return Roster(
-        None if no_dealer else empty[0],
-        names,
-        blueprint,
-        sum(sharings.values()),
-        {s: _common_refresh({n: offers[n][s] for n in names}) for s in sharings},
-        _common_checkpoint({name: servers[name].checkpoints for name in names}),
-        hashlib.sha256(nonces.encode()).hexdigest()[:32],
-    )
-
-
-def common_blueprint(blueprints: Iterable[tuple[str, Blueprint]]) -> Blueprint:
+def common_blueprint(labels: Sequence[tuple[str, ShareLabel]], refuse: Refuse) -> Blueprint:
     """The blueprint of shares, each named by its party or its file, if they all have the same."""
-    (first, blueprint), *others = blueprints
-    for name, other in others:
-        about = f"the shares of {first} and {name}"
-        if other.scheme != blueprint.scheme:
-            problem = f"are of different schemes, {blueprint.scheme} and {other.scheme}"
-        elif other.servers != blueprint.servers:
-            counts = f"{blueprint.servers} and {other.servers}"
+    (first, ours), *others = ((name, label.blueprint) for name, label in labels)
+    for name, other in (each for each in others if each[1] != ours):
+        problem = "come from different sharings, made under different schemas"
+        if other.scheme != ours.scheme:
+            problem = f"are of different schemes, {ours.scheme} and {other.scheme}"
+        elif other.servers != ours.servers:
+            counts = f"{ours.servers} and {other.servers}"
             problem = f"come from different sharings, among {counts} servers"
-        elif other != blueprint:
-            problem = "come from different sharings, made under different schemas"
-        else:
-            continue
-        raise refusal(
-            f"{about} {problem}",
+        raise refuse(
+            f"the shares of {first} and {name} {problem}",
             "Every owner runs `gcmpc bp share` with the same ⟦schema⟧, ⟦servers⟧ and ⟦scheme⟧.",
         )
-    return blueprint
+    return ours
 
 
-def in_order(labels: Mapping[str, Label], what: str) -> list[str]:
+def in_order(
+    labels: Mapping[str, ShareLabel | ModelLabel], what: str, refuse: Refuse = refusal
+) -> list[str]:
     """The holders of servers 1 to Q, among parties or files whose blueprints are the same."""
     holders: dict[int, str] = {}
     for name, label in labels.items():
         if (first := holders.setdefault(label.server, name)) != name:
-            raise refusal(
+            raise refuse(
                 f"server {label.server}'s {what} is given twice: by {first} and by {name}",
                 f"Each server has a {what} file of its own.",
             )
     numbers = range(1, next(iter(labels.values())).blueprint.servers + 1)
     if missing := [f"server {number}" for number in numbers if number not in holders]:
-        raise refusal(
+        raise refuse(
             f"{' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing",
             f"The {what}s are split among {len(numbers)} servers, and every one of them is needed.",
         )
@@ -211,20 +187,6 @@ def common_training(labels: Mapping[str, ModelLabel]) -> ModelLabel:
                 "them, train again with ⟦force⟧.",
             )
     return label
-
-
-def _check_sharings(labels: Mapping[str, Sequence[ShareLabel]]) -> None:
-    held = {name: {(label.sharing, label.rows) for label in own} for name, own in labels.items()}
-    every = set().union(*held.values())
-    for name, own in held.items():
-        for sharing, rows in sorted(every - own):
-            holder = next(other for other in held if (sharing, rows) in held[other])
-            raise refusal(
-                f"the shares come from different sharings: {holder} has sharing {sharing[:8]}, "
-                f"of {rows:,} rows, and {name} does not",
-                "Each run of `gcmpc bp share` makes one file for each server. Give every server "
-                "its file from each of the same runs.",
-            )
 
 
 def _common_refresh(offers: Mapping[str, Sequence[Stamp]]) -> Stamp:
@@ -272,11 +234,9 @@ def check_scheme(expected: str | None, found: str) -> Scheme:
     return scheme
 
 
-def check_no_dealer(
-    scheme: str, servers: int, error: Callable[[str, str], Exception] = InputError
-) -> None:
+def check_no_dealer(scheme: str, servers: int, refuse: Refuse = InputError) -> None:
     if (scheme, servers) != ("additive", 2):
-        raise error(
+        raise refuse(
             f"⟦no_dealer⟧ is for 2 servers under additive, and here are {servers} under {scheme}",
             "Share the tables with ⟦servers 2⟧, or leave out ⟦no_dealer⟧.",
         )

@@ -1,24 +1,19 @@
 """A training among Q + 1 servers, from their share files to their model files."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gcmpc.bp import additive
-from gcmpc.bp.additive.settings import as_layers
-from gcmpc.bp.architecture import Architecture, check_numbers
-from gcmpc.bp.files import CHECKPOINT, MODEL, ModelLabel, ServerModel, as_bytes, in_folder
+from gcmpc.bp import additive, files
+from gcmpc.bp.architecture import check_numbers, count_weights
 from gcmpc.bp.options import Options, as_text, as_values
-from gcmpc.bp.paper.coordinator import Coordinator
-from gcmpc.bp.paper.server import PaperServer, play
-from gcmpc.bp.paper.tracks import Course, Status
-from gcmpc.bp.roster import Holding, channels_to, check_scheme, ending_quietly, roster_of, tell_all
-from gcmpc.bp.schemes import PAPER
-from gcmpc.bp.store import ShareStore
+from gcmpc.bp.paper.plain import CONVERGED, DIVERGED
+from gcmpc.bp.paper.shared import SharedMethod, held
+from gcmpc.bp.roster import Holding, Roster, check_scheme, ending_quietly, tell_all
+from gcmpc.bp.share_files import ShareStore
 from gcmpc.errors import Failure, InputError
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import notices
@@ -80,7 +75,7 @@ class Trainer:
     own files, before any peer is needed.
     """
 
-    files: Sequence[FilePath] | FilePath
+    paths: files.Paths
     model: FilePath | None
     options: Options
     _: KW_ONLY
@@ -93,192 +88,166 @@ class Trainer:
     def __post_init__(self) -> None:
         if self.model is not None:
             check_writable(self.model, replace=self.force)
-        self.shares, self.saved = ShareStore(self.files) if self.files else None, None
+        self.shares, self._saved = ShareStore(self.paths) if self.paths else None, None
+        self._server = self.shares.server if self.shares else 0
         if self.shares and self.checkpoint is not None:
-            path = in_folder(self.checkpoint, self.shares.server, "checkpoint")
-            self.saved = Checkpoint(path, CHECKPOINT)
-
-    def run(self, session: Session) -> tuple[Report, ServerModel]:
-        with ExitStack() as stack:
-            for store in filter(None, [self.shares, self.saved]):
-                stack.enter_context(closing(store))
-            return _TrainingRun(self, session).train()
-
-
-class _TrainingRun:
-    """Making it settles with the peers who is which server, and how they train."""
-
-    def __init__(self, own: Trainer, session: Session) -> None:
-        self.own, self.session, self.shares, self.saved = own, session, own.shares, own.saved
-        flags = {"no-dealer": own.no_dealer, "allow-small": own.allow_small}
-        session.agree("bp train", {n: "given" if on else "not given" for n, on in flags.items()})
-        holding = Holding(session.random.seed().hex(), own.shares.offers() if own.shares else [])
-        if own.saved:
-            saved = {name: own.saved.recall(name) for name in as_text(asdict(own.options))}
-            holding.checkpoints = own.saved.stamps
-            holding.saved = {name: text for name, text in saved.items() if text}
-        holdings = tell_all(session, holding)
-        self.roster = roster = roster_of(holdings, own.no_dealer)
-        self.scheme = check_scheme(own.scheme, roster.blueprint.scheme)
-        self.start = roster.checkpoint.count if roster.checkpoint else 0
-        self.options = own.options.resumed(holdings[roster.holders[0]].saved if self.start else {})
-        inputs, classes = roster.blueprint.inputs, roster.blueprint.classes
-        self.sizes = additive.Sizes(roster.rows, inputs, classes)
-        is_paper = self.scheme is PAPER
-        self.settings = (
-            self.options.paper() if is_paper else asdict(self.options.suited(self.sizes))
-        )
-        # A party that told its peers different nonces would have them stamp their shares apart.
-        session.agree("bp train", {**as_text(self.settings), "the run's identifier": roster.run})
-        check_numbers(roster.rows, inputs + classes)
-        if not is_paper:
-            check_floors(session, own.allow_small, self.options.additive(), roster.rows)
-        self.shape = Architecture.of(inputs, *as_layers(self.settings["hidden"]), classes)
-        self._checkpointed_at = self._rewritten_at = self.start
+            path = files.in_folder(self.checkpoint, self._server, "checkpoint")
+            self._saved = Checkpoint(path, files.CHECKPOINT)
         self._unwritten: tuple[Values, Values] | None = None
 
-    def train(self) -> tuple[Report, ServerModel]:
-        if self.start:
-            notices.warning(f"Going on from the checkpoint of step {self.start:,}.")
-        with ending_quietly(self.session, [Failure.DIVERGED]):
-            try:
-                trained, epoch, held_out = (
-                    self._paper() if self.scheme is PAPER else self._additive()
-                )
-            except InputError as error:
-                if error.kind is Failure.DIVERGED and self.saved:
-                    self.saved.clear(self._confirm)  # or it would refuse a lower rate
-                raise
-        roster = self.roster
-        report = Report(
-            self.scheme.name,
-            self.shares.server if self.shares else 0,
-            roster.blueprint.servers,
-            len(roster.stamps),
-            roster.rows,
-            self.start,
-            self.shape.widths[1:-1],
-            *outcome(trained, epoch, self.settings["stop_below"], held_out),
-        )
-        with self.session.meter.phase("saving"):
-            self._rewrite_shares()
-            model = self._save_model(np.concatenate(trained.weights or [[]], axis=None), report)
-            if self.saved:
-                self.saved.clear(self._confirm)
-            self.session.confirm()
-        return report, model
+    def run(self, session: Session) -> tuple[Report, files.ServerModel]:
+        with ExitStack() as stack:
+            for store in filter(None, [self.shares, self._saved]):
+                stack.callback(store.close)
+            self._meet(session)
+            with ending_quietly(session, [Failure.DIVERGED]):
+                try:
+                    trained = self._paper() if self._scheme is files.PAPER else self._additive()
+                except InputError as error:
+                    if error.kind is Failure.DIVERGED and self._saved:
+                        self._saved.clear(self._confirm)  # or it would refuse a lower rate
+                    raise
+            roster, hidden = self._roster, tuple(self._widths[1:-1])
+            facts = self._server, len(roster.holders), len(roster.stamps), roster.rows, self._start
+            held_out = self.options.additive().held_out(roster.rows)
+            end = outcome(trained, self._epoch, self._settings["stop_below"], held_out)
+            report = Report(self._scheme.name, *facts, hidden, *end)
+            with session.meter.phase("saving"):
+                self._rewrite_shares()
+                model = self._save_model(np.concatenate(trained.weights or [[]], axis=None), report)
+                if self._saved:
+                    self._saved.clear(self._confirm)
+                session.confirm()
+            return report, model
 
-    def _additive(self) -> tuple[additive.Trained, int, int]:
-        """The result, the steps of an epoch, and the rows that were held out."""
-        settings, count = self.options.additive(), self.shape.weights
-        schedule = additive.Schedule(self.sizes, settings)
-        inputs, targets, saved = self._open(2 * count + 1)
+    def _meet(self, session: Session) -> None:
+        """Settle with the peers who is which server, and how they train."""
+        self._session = session
+        flags = {"no-dealer": self.no_dealer, "allow-small": self.allow_small}
+        session.agree("bp train", {n: "given" if on else "not given" for n, on in flags.items()})
+        holding = Holding(session.random.seed().hex(), self.shares.offers if self.shares else [])
+        if self._saved:
+            saved = {name: self._saved.recall(name) for name in as_text(asdict(self.options))}
+            holding.checkpoints = self._saved.stamps
+            holding.saved = {name: text for name, text in saved.items() if text}
+        holdings = tell_all(session, holding)
+        self._roster = roster = Roster(holdings, self.no_dealer)
+        self._scheme = check_scheme(self.scheme, roster.blueprint.scheme)
+        self._sizes = additive.Sizes(roster.rows, roster.blueprint.inputs, roster.blueprint.classes)
+        self._start = roster.checkpoint.count if roster.checkpoint else 0
+        self._checkpointed_at = self._rewritten_at = self._start
+        if self._start:
+            self.options = self.options.resumed(holdings[roster.holders[0]].saved)
+
+    def _open(self, settings: dict[str, Any], state_size: int) -> tuple[Any, Any, Any]:
+        """Agree on the settings. Then this server's inputs, targets and saved state, or Nones."""
+        roster, texts, self._settings = self._roster, as_text(settings), settings
+        # A party that told its peers different nonces would have them stamp their shares apart.
+        self._session.agree("bp train", {**texts, "the run's identifier": roster.run})
+        check_numbers(roster.rows, self._sizes.features + self._sizes.classes)
+        if self._scheme is files.ADDITIVE:
+            check_floors(self._session, self.allow_small, self.options.additive(), roster.rows)
+        if self._start:
+            notices.warning(f"Going on from the checkpoint of step {self._start:,}.")
+        if self.shares is None:
+            return None, None, None
+        inputs, targets = self.shares.open(roster, refreshing=settings["refresh_every"] != 0)
+        if self._saved is None or roster.checkpoint is None:
+            return inputs, targets, None
+        data = f"{roster.rows:,} rows in the sharings {roster.digest.hex()[:16]}"
+        self._saved.expect({"the data": data, **texts, "the server": self._server})
+        state = self._saved.open(roster.checkpoint)
+        if state is not None and state.nbytes != 8 * state_size:
+            raise damaged(self._saved.name)
+        return inputs, targets, None if state is None else np.frombuffer(state, inputs.dtype).copy()
+
+    def _additive(self) -> additive.Trained:
+        settings = self.options.suited(self._sizes)
+        self._widths = settings.widths(self._sizes)
+        count = count_weights(self._widths)
+        inputs, targets, saved = self._open(asdict(settings), 2 * count + 1)
         parts = [] if saved is None else np.split(saved, [count, 2 * count])
+        schedule = additive.Schedule(self._sizes, settings)
+        self._epoch = schedule.steps_per_epoch
 
         def pause(x: Values, d: Values, state: Any, refreshed: bool) -> None:
             flat = np.concatenate([state.weights, state.velocity, state.error])
-            self._pause(state.step, schedule.steps_per_epoch, flat, (x, d) if refreshed else None)
+            self._pause(state.step, flat, (x, d) if refreshed else None)
 
-        trained = additive.train(
-            Party(self.session, dealer=self.roster.dealer),
+        return additive.train(
+            Party(self._session, dealer=self._roster.dealer),
             inputs,
             targets,
-            self.sizes,
+            self._sizes,
             settings,
-            additive.State(self.start, *parts) if self.start else None,
+            additive.State(self._start, *parts) if self._start else None,
             pause,
-            forecasting(self.session, schedule.rough_bytes),
-            pause_every=self.scheme.steps_between_writes if self.roster.checkpoint else 0,
+            forecasting(self._session, schedule.rough_bytes),
+            pause_every=self._scheme.steps_between_writes if self._roster.checkpoint else 0,
         )
-        return trained, schedule.steps_per_epoch, len(schedule.held_out)
 
-    def _paper(self) -> tuple[additive.Trained, int, int]:
-        session, roster, weights = self.session, self.roster, np.empty(0)
-        plan = self.options.plan(self.sizes.features, self.sizes.classes, np.array([roster.rows]))
-        inputs, targets, saved = self._open(self.shape.weights)
+    def _paper(self) -> additive.Trained:
+        session, roster, sizes = self._session, self._roster, self._sizes
+        plan = self.options.plan(sizes, np.array([sizes.rows]))
+        self._widths, self._epoch = tuple(plan.widths), plan.epoch
+        count = count_weights(plan.widths)
+        inputs, targets, saved = self._open(self.options.paper(), count)
+        x = held(inputs, 1, sizes.rows, sizes.features)
+        d = held(targets, 1, sizes.rows, sizes.classes)
+        method = SharedMethod(plan, session.random, session.channels, roster.holders, roster.dealer)
 
         def pause(step: int) -> None:
-            refreshed = (inputs, targets) if plan.refreshes_at(step) else None
-            self._pause(step, plan.epoch, weights, refreshed)
+            self._pause(step, weights, (inputs, targets) if plan.refreshes_at(step) else None)
 
-        course: Course
         with session.meter.phase("steps"):
-            if not self.shares:
-                servers = channels_to(session, roster.holders)
-                coordinator = Coordinator(servers, plan.shape, session.random)
-                if not self.start:
-                    coordinator.start(1)
-                course = coordinator.train(plan, self.start, session.progress)
-            else:
-                server, channel = PaperServer(plan.shape), session.channels[str(roster.dealer)]
-                weights = play(server.start(1), channel) if saved is None else saved[:, None]
-                tables = inputs[None], targets[None]
-                script = server.train(plan, weights, *tables, self.start, session.progress, pause)
-                course = play(script, channel)
-        steps, status = int(course.updates[0]), course.status[0]
-        if status == Status.DIVERGED:
+            weights = held(saved, count, 1) if self._start else method.start()
+            method.train(weights, x, d, session.progress, self._start, pause)
+        steps, status = method.updates.item(), method.status.item()
+        if status == DIVERGED:
             problem = f"the training diverged: its weights overflowed within {steps:,} updates"
             raise InputError(problem, "Train again with a lower ⟦rate⟧.", kind=Failure.DIVERGED)
-        return additive.Trained((weights,), steps, bool(status == Status.CONVERGED)), plan.epoch, 0
+        return additive.Trained((weights,), steps, status == CONVERGED)
 
-    def _open(self, state_size: int) -> tuple[Any, Any, Values | None]:
-        """This server's inputs, targets and saved state."""
-        shares, roster, settings = self.shares, self.roster, as_text(self.settings)
-        if shares is None:
-            return None, None, None
-        inputs, targets = shares.open(roster, refreshing=self.settings["refresh_every"] != 0)
-        if self.saved is None or roster.checkpoint is None:
-            return inputs, targets, None
-        data = f"{roster.rows:,} rows in the sharings {roster.digest.hex()[:16]}"
-        self.saved.expect({"the data": data, **settings, "the server": shares.server})
-        state = self.saved.open(roster.checkpoint)
-        if state is not None and state.nbytes != 8 * state_size:
-            raise damaged(self.saved.name)
-        return inputs, targets, None if state is None else np.frombuffer(state, inputs.dtype).copy()
-
-    def _pause(
-        self, step: int, epoch: int, state: Values, refreshed: tuple[Values, Values] | None
-    ) -> None:
+    def _pause(self, step: int, state: Values, refreshed: tuple[Values, Values] | None) -> None:
         """Write what is due. That depends on the step alone, so all servers write together."""
-        gap = self.scheme.steps_between_writes
-        if refreshed:
-            self._unwritten = refreshed
-            if step - self._rewritten_at >= max(gap, epoch):
-                self._rewritten_at = step
-                self._rewrite_shares()
-        if self.saved and step - self._checkpointed_at >= gap:
+        gap = self._scheme.steps_between_writes
+        self._unwritten = refreshed or self._unwritten
+        if refreshed and step - self._rewritten_at >= max(gap, self._epoch):
+            self._rewritten_at = step
+            self._rewrite_shares()
+        if self._saved and step - self._checkpointed_at >= gap:
             self._checkpointed_at = step
-            self.saved.save(Stamp(step, self.roster.run), as_bytes(state), self._confirm)
+            self._saved.save(Stamp(step, self._roster.run), files.as_bytes(state), self._confirm)
 
     def _rewrite_shares(self) -> None:
         if self.shares and self._unwritten:
-            self.shares.rewrite(*self._unwritten, self.roster.run, self._confirm)
+            self.shares.rewrite(*self._unwritten, self._roster.run, self._confirm)
             self._unwritten = None
 
-    def _save_model(self, weights: Values, report: Report) -> ServerModel:
-        own, roster, scheme = self.own, self.roster, self.scheme
-        label = ModelLabel(
-            roster.blueprint,
-            roster.run,
-            report.server,
-            self.shape.hidden,
+    def _save_model(self, weights: Values, report: Report) -> files.ServerModel:
+        label = files.ModelLabel(
+            self._roster.blueprint,
+            self._roster.run,
+            self._server,
+            report.hidden[0],
             report.converged,
-            self.shape.inner,
-            self.settings.get("activation", "sigmoid"),
-            scheme.link,
-            own.no_dealer,
+            report.hidden[1:],
+            self._settings.get("activation", "sigmoid"),
+            self._scheme.link,
+            self.no_dealer,
         )
-        settings = as_values(self.settings) | {"scheme": scheme.name, "no_dealer": own.no_dealer}
-        record = audit.record(self.session, settings, roster.digest)
+        settings = self._settings | {"scheme": report.scheme, "no_dealer": self.no_dealer}
+        record = audit.record(self._session, as_values(settings), self._roster.digest)
         schema = self.shares.schemas[0] if self.shares else None
-        data = MODEL.encode(model := ServerModel(label, schema, weights.tobytes(), record))
-        drafts = [drafted(own.model, data, secret=True, replace=own.force)] if own.model else []
-        save_together(drafts, self.session.confirm)
+        model = files.ServerModel(label, schema, weights.tobytes(), record)
+        data = files.MODEL.encode(model)
+        drafts = [drafted(self.model, data, secret=True, replace=self.force)] if self.model else []
+        save_together(drafts, self._session.confirm)
         return model
 
     def _confirm(self) -> None:
         """Among the servers with shares. Server 0 may be far ahead, and hears nothing."""
-        others = channels_to(self.session, self.roster.holders)
+        others = [c for name, c in self._session.channels.items() if name in self._roster.holders]
         for channel in others:
             channel.send(Prepared())
         for channel in others:

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcmpc.bp import owner, prediction
+from gcmpc.bp import prediction
 from gcmpc.bp.data.labelled import LabelledRows
-from gcmpc.bp.files import SHARE
+from gcmpc.bp.files import SHARE, scheme_named
 from gcmpc.bp.options import Options
-from gcmpc.bp.schemes import scheme_named
+from gcmpc.bp.share_files import share_table
 from gcmpc.bp.training import Trainer
 from gcmpc.sharing import combine
 from tests.support import run_sessions
@@ -31,7 +31,7 @@ def labelled(rows=24, seed=0, schema=None):
 
 
 def share(folder, scheme="paper", servers=2, data=None):
-    return owner.share(data or labelled(), folder, scheme, servers).shares
+    return share_table(data or labelled(), folder, scheme, servers).shares
 
 
 def opened(paths):

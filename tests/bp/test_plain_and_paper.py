@@ -4,26 +4,16 @@ import numpy as np
 import pytest
 
 from gcmpc.bp import evaluation
-from gcmpc.bp.architecture import Architecture
 from gcmpc.bp.evaluation import make_folds
 from gcmpc.bp.options import Options
-from gcmpc.bp.paper import plain
-from gcmpc.bp.paper.coordinator import Coordinator
-from gcmpc.bp.paper.server import PaperServer, play
-from gcmpc.bp.paper.tracks import (
-    Status,
-    TrackPlan,
-    first_weights,
-    mean_errors,
-    split_product,
-    split_sum,
-)
+from gcmpc.bp.paper.plain import CONVERGED, DIVERGED, UNFINISHED, PlainMethod, TrackPlan
+from gcmpc.bp.paper.shared import SharedMethod, split_product, split_sum
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Prg
 from tests.bp.life import clouds, labelled
 from tests.support import run_mesh, run_sessions
 
-SHAPE = Architecture(inputs=2, hidden=3, classes=2)
+SHAPE = 2, 3, 2
 
 
 def seeded(seed=0):
@@ -48,38 +38,33 @@ def slope(function, at):
 
 
 def run_paper(plan, x, d, *, servers=3, refreshed=True, tamper=None):
-    """Server 0's course and channels, and each server's first and last weights, x and d."""
-    shares = zip(
-        split_product(x, servers, seeded(1)), split_sum(d, servers, seeded(2)), strict=True
-    )
+    """Server 0's method and channels, and each server's first and last weights, x and d."""
+    plan, holders = replace(plan, refreshed=refreshed), [f"s{q + 1}" for q in range(servers)]
+    x, d = split_product(x, servers, seeded(1)), split_sum(d, servers, seeded(2))
 
-    def coordinate(channels):
-        if tamper:
-            channels["s1"].tamper = tamper
-        coordinator = Coordinator(list(channels.values()), plan.shape, seeded(3))
-        coordinator.start(len(plan.rows))
-        return coordinator.train(plan, refreshed=refreshed), list(channels.values())
+    def server(own):
+        def play(channels):
+            if tamper and "s0" not in channels:
+                channels["s1"].tamper = tamper
+            method = SharedMethod(plan, seeded(3), channels, holders, "s0")
+            first = method.start()
+            method.train(weights := first.copy(), x[own], d[own])
+            return method, list(channels.values()), first, weights
 
-    def serving(inputs, targets):
-        def serve(channels):
-            server = PaperServer(plan.shape)
-            first = play(server.start(len(plan.rows)), channels["s0"])
-            play(server.train(plan, weights := first.copy(), inputs, targets), channels["s0"])
-            return first, weights, inputs, targets
+        return play
 
-        return serve
-
-    parties = {"s0": coordinate} | {f"s{q}": serving(*own) for q, own in enumerate(shares, 1)}
-    (course, channels), *results = run_mesh(parties, record=True).values()
-    return course, channels, *map(np.array, zip(*results, strict=True))
+    parties = {f"s{q}": server(slice(max(q - 1, 0), q)) for q in range(servers + 1)}
+    methods, channels, first, last = zip(*run_mesh(parties, record=True).values(), strict=True)
+    return methods[0], channels[0], np.concatenate(first), np.concatenate(last), x, d
 
 
 def test_a_plain_update_goes_down_the_gradient():
     x, d = np.array([0.3, 0.9]), np.array([0.0, 1.0])
-    weights = first_weights(seeded(), SHAPE, 1)
-    expected = weights[:, 0] - 0.1 * slope(lambda w: squared_error(w, x, d), weights[:, 0])
-    plain.update(SHAPE, weights, np.array([1, *x])[None, :, None], d[None, :, None], 0.1)
-    np.testing.assert_allclose(weights[:, 0], expected, atol=1e-9)
+    method = PlainMethod(TrackPlan(SHAPE, np.array([1]), 0.1, 1, 0), seeded())
+    weights = method.start()
+    expected = weights.ravel() - 0.1 * slope(lambda w: squared_error(w, x, d), weights.ravel())
+    method.train(weights, x[None, None, None], d[None, None, None])
+    np.testing.assert_allclose(weights.ravel(), expected, atol=1e-9)
 
 
 def test_a_paper_update_moves_each_share_down_its_own_gradient():
@@ -100,19 +85,20 @@ def test_each_track_stops_by_its_own_error_and_never_sees_its_padding(scheme):
     x[2, 7] = np.nan
     plan = TrackPlan(SHAPE, np.array([8, 8, 7]), 1.0, 40, 0.05)
     if scheme == "plain":
-        weights, course = plain.train(plan, x, d, seeded())
+        course = PlainMethod(plan, seeded())
+        course.train(shares := course.start(), x[None], d[None])
     else:
         course, _, _, shares, *_ = run_paper(plan, x, d, servers=2)
-        weights = shares.prod(0)
-    assert course.status.tolist() == [Status.CONVERGED, Status.UNFINISHED, Status.CONVERGED]
+    weights = shares.prod(0)
+    assert course.status.tolist() == [CONVERGED, UNFINISHED, CONVERGED]
     assert course.updates[1] == 320 > max(course.updates[[0, 2]])
     for track, rows in enumerate(plan.rows):
         errors = [
             2 * squared_error(weights[:, track], x[track, r], d[track, r]) for r in range(rows)
         ]
         assert course.errors[track] == pytest.approx(np.mean(errors))
-    residuals = d - plain.outputs(SHAPE, weights, x)
-    np.testing.assert_allclose(mean_errors(residuals, plan.rows), course.errors)
+    squares = (d - PlainMethod(plan, seeded()).outputs(weights[None], x[None])) ** 2
+    np.testing.assert_allclose(np.nanmean(squares.sum(2), axis=1), course.errors)
 
 
 def test_server_0_reads_every_label_from_what_it_received():
@@ -147,7 +133,7 @@ def test_refreshes_change_the_shares_but_neither_the_data_nor_the_weights():
 def test_simulated_servers_give_the_results_of_linked_ones(monkeypatch):
     folds, random = make_folds(labelled(12), 3, 1, seeded()), seeded()
 
-    def in_threads(servers, progress):
+    def in_threads(servers, progress, no_dealer):
         def server_0(session):
             session.random = random  # one stream for the owner and server 0, as in the simulation
             return servers[0](session)
@@ -172,7 +158,7 @@ def test_a_track_that_overflows_has_diverged_and_the_others_go_on():
     x, d = tables(tracks=2)
     x[0, :, 0] = np.inf
     course, *_ = run_paper(TrackPlan(SHAPE, np.array([8, 8]), 1.0, 80, 0.05), x, d, servers=2)
-    assert course.status.tolist() == [Status.DIVERGED, Status.CONVERGED]
+    assert course.status.tolist() == [DIVERGED, CONVERGED]
 
 
 @pytest.mark.parametrize(

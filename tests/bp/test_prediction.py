@@ -83,8 +83,7 @@ def test_a_client_sends_nothing_to_paper_unless_it_names_it(models, question, sc
 def test_servers_refuse_a_question_that_passes_the_limit_on_rows(models, question):
     def boasting(session):
         session.agree("bp predict", {})
-        asked = prediction.ClientRequest(question.schema.digest(), MAX_NUMBERS)
-        tell_all(session, prediction.Attendance(asked))
+        tell_all(session, prediction.Attendance(None, question.schema.digest(), MAX_NUMBERS))
 
     _, *errors = run_sessions(boasting, *map(answering, models["additive"]), errors=True)
     assert [error.kind for error in errors] == [Failure.LIMIT] * 3

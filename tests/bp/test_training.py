@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from gcmpc.bp import network, training
 from gcmpc.bp.architecture import MAX_NUMBERS
 from gcmpc.bp.data.labelled import LabelledRows
-from gcmpc.bp.files import CHECKPOINT, SHARE
+from gcmpc.bp.files import ADDITIVE, CHECKPOINT, PAPER, SHARE
 from gcmpc.bp.options import Options
-from gcmpc.bp.schemes import ADDITIVE, PAPER
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError
 from gcmpc.session import Session
 from gcmpc.session.saving import JointFile
@@ -84,7 +83,8 @@ def test_a_party_that_insists_on_additive_refuses_to_train_under_paper(tmp_path)
 def test_server_0_refuses_labels_that_pass_the_limit_on_rows(tmp_path):
     def boasting(path):
         trainer = training.Trainer([path], None, Options())
-        trainer.shares._labels = [replace(trainer.shares._labels[0], rows=MAX_NUMBERS)]
+        [offer] = trainer.shares.offers
+        offer.label = replace(offer.label, rows=MAX_NUMBERS)
         trainer.shares.open = Mock(side_effect=Crash)
         return trainer.run
 
@@ -314,7 +314,7 @@ def interrupted(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(ADDITIVE, "steps_between_writes", 3)
             patch.setattr(PAPER, "steps_between_writes", 100)
-            patch.setattr(training._TrainingRun, "_save_model", Mock(side_effect=Crash))
+            patch.setattr(training.Trainer, "_save_model", Mock(side_effect=Crash))
             train(paths, errors=True, checkpoint=tmp_path / "saved", **settings)
         return paths
 

@@ -6,11 +6,10 @@ from msgspec.structs import replace
 from sklearn.model_selection import cross_val_score
 
 from gcmpc import InputError, NetworkClassifier, PeerError
+from gcmpc.bp import vertical
 from gcmpc.bp.additive import Schedule, Sizes
 from gcmpc.bp.options import Options
-from gcmpc.bp.vertical import training
-from gcmpc.bp.vertical.model import VERTICAL_SHARE
-from gcmpc.bp.vertical.training import VerticalTraining
+from gcmpc.bp.vertical import VERTICAL_SHARE, VerticalTraining
 from gcmpc.sharing import Party
 from gcmpc.sharing.ring import encode
 from gcmpc.table import as_table
@@ -67,7 +66,7 @@ def test_no_name_figure_or_weight_reaches_the_peer(monkeypatch):
         def party(x, y):
             def play(session):
                 model = NetworkClassifier(session, **QUICK).fit(x, y)
-                return model.predict(x), model._role.share, session.channel
+                return model.predict(x), model._share, session.channel
 
             return play
 
@@ -136,8 +135,8 @@ def test_the_peer_does_not_hear_that_the_model_diverged():
     def party(name, x, offset):
         def play(session):
             model = NetworkClassifier.load(ROOT / "tests/formats/bp/divided" / name, session)
-            weights = np.frombuffer(model._role.share.weights, np.uint64) + encode(offset)
-            model._role.share = replace(model._role.share, weights=weights.tobytes())
+            weights = np.frombuffer(model._share.weights, np.uint64) + encode(offset)
+            model._share = replace(model._share, weights=weights.tobytes())
             return model.predict(x, ids=IDS)
 
         return play
@@ -157,13 +156,13 @@ def test_only_the_rows_of_the_training_set_a_scale():
 
     shop = run_sessions(
         bank, lambda s: NetworkClassifier(s, **QUICK).fit({"visits": visits}, ids=IDS)
-    )[1]._role.share
+    )[1]._share
     [column] = shop.scaling
     assert (column.mean, column.sd) == pytest.approx((visits[:40].mean(), visits[:40].std()), 0.01)
 
 
 def test_a_person_is_held_out_whole(monkeypatch):
-    trained = spy(monkeypatch, training, "train_on")
+    trained = spy(monkeypatch, vertical, "train_on")
     person, ids = np.arange(80) // 4, {"customer": np.arange(80) // 4, "month": np.arange(80) % 4}
 
     def party(y):

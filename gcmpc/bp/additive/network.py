@@ -8,26 +8,24 @@ and the dealer learn the number of rows.
 import operator
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Literal, TypeAlias, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import sharing
-from gcmpc.bp.additive import recipe
-from gcmpc.bp.additive.model import Layers, diverged
-from gcmpc.bp.additive.settings import MAX_INPUT, MAX_WEIGHT, Activation, Hidden, Sizes, as_layers
+from gcmpc.bp.additive.recipe import Layers, diverged
+from gcmpc.bp.additive.settings import MAX_WEIGHT, Hidden, Sizes, as_layers
+from gcmpc.bp.architecture import MAX_INPUT, Activation, Link, Reals, shapes
 from gcmpc.circuit import Fixed, Secret, UInt, maximum, minimum
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
+from gcmpc.mpc.link import slices
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import Progress, no_progress
 from gcmpc.sharing import Party, Shared
 from gcmpc.sharing.array import each, holding, unchanged
 from gcmpc.sharing.ring import FRACTION, MAX_VALUE
-
-#: How scores become probabilities: by softmax, or each by a sigmoid and then divided by their sum.
-Link: TypeAlias = Literal["softmax", "sigmoid"]
 
 #: A row's class where a value passed its limit.
 OVERFLOW = -1
@@ -121,7 +119,7 @@ def predict(
 
     widths = sizes.features, *as_layers(hidden), sizes.classes
     own = weights or [None] * (len(widths) - 1)
-    layers = [party.from_share(*each) for each in zip(own, recipe.shapes(widths), strict=True)]
+    layers = [party.from_share(*each) for each in zip(own, shapes(widths), strict=True)]
     share = answer_all(columns, sizes.rows, layers, activation, link, progress).to_share()
     return None if party.is_dealer else share
 
@@ -136,11 +134,10 @@ def answer_all(
 ) -> Shared:
     """What `predict` gives a share of. `columns` shares some rows, in blocks of columns."""
     answers = [count_diverged(sharing.concatenate(layers, axis=None)) > 0]
-    at_once = max(1, _CELLS_AT_ONCE // (sum(map(len, layers)) + layers[-1].shape[1]))
-    for start in range(0, rows, at_once):
-        stop = min(start + at_once, rows)
-        answers.append(answer(columns(slice(start, stop)), layers, activation, link))
-        progress("Predicting", stop / rows)
+    at_once = _CELLS_AT_ONCE // (sum(map(len, layers)) + layers[-1].shape[1])
+    for part in slices(rows, at_once):
+        answers.append(answer(columns(part), layers, activation, link))
+        progress("Predicting", part.stop / rows)
     return sharing.concatenate(answers, axis=None)
 
 
@@ -149,17 +146,14 @@ def read_answers(shares: Sequence[Values], classes: int) -> NDArray[np.intp]:
     return read_opened(sharing.combine(shares), classes, None)[0]
 
 
-def read_probabilities(shares: Sequence[Values], classes: int, link: Link) -> NDArray[np.float64]:
+def read_probabilities(shares: Sequence[Values], classes: int, link: Link) -> Reals:
     """Each row's probability of each class, from what `predict` gave with this `link`."""
     return np.asarray(read_opened(sharing.combine(shares), classes, link)[1])
 
 
 def read_opened(
-    opened: NDArray[np.float64],
-    classes: int,
-    link: Link | None,
-    places: NDArray[np.intp] | None = None,
-) -> tuple[NDArray[np.intp], NDArray[np.float64] | None]:
+    opened: Reals, classes: int, link: Link | None, places: NDArray[np.intp] | None = None
+) -> tuple[NDArray[np.intp], Reals | None]:
     """The classes, and any probabilities. `places` are the rows' own, for an error."""
     if opened[0] == 1:
         raise diverged(PeerError)
@@ -180,14 +174,14 @@ def overflowed(rows: NDArray[np.intp]) -> InputError:
     )
 
 
-def read_classes(column: NDArray[np.float64], classes: int) -> NDArray[np.intp]:
+def read_classes(column: Reals, classes: int) -> NDArray[np.intp]:
     """The first column of opened answers, in which `OVERFLOW` may stand."""
     if not np.isin(column, np.arange(OVERFLOW, classes)).all():
         raise ProtocolError("the answer has a class that does not exist")
     return column.astype(np.intp)
 
 
-def probabilities(scores: NDArray[np.float64], link: Link) -> NDArray[np.float64]:
+def probabilities(scores: Reals, link: Link) -> Reals:
     logs = scores if link == "softmax" else -np.logaddexp(0, -scores)
     odds = np.exp(logs - logs.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.bp.additive import recipe
-from gcmpc.bp.additive.model import Layers, Trained, as_weights, check_weights
 from gcmpc.bp.additive.network import probabilities
-from gcmpc.bp.additive.settings import Activation, Hidden, Schedule, Settings, Sizes, as_layers
-from gcmpc.bp.architecture import Reals
+from gcmpc.bp.additive.recipe import Layers, as_weights, check_weights
+from gcmpc.bp.additive.settings import Hidden, Schedule, Settings, Sizes, as_layers
+from gcmpc.bp.additive.training import Trained
+from gcmpc.bp.architecture import Activation, Reals, cut
 from gcmpc.kernel.randomness import Randomness
 
 
@@ -38,7 +39,7 @@ def initial_weights(
 ) -> Layers:
     widths = sizes.features, *as_layers(hidden), sizes.classes
     uniform = random.array(recipe.rates(widths, activation).shape, np.int32) / 2**31
-    drawn = recipe.cut(recipe.start(uniform, widths, activation), widths)
+    drawn = cut(recipe.start(uniform, widths, activation), widths)
     return _shifted(tuple(drawn), -mean, -recipe.CENTRE[activation])
 
 
@@ -51,7 +52,7 @@ def train(
     mean, centre = inputs[schedule.rows].mean(0), recipe.CENTRE[activation]
     start = start or initial_weights(sizes, widths[1:-1], Randomness(), activation, mean)
     weights = np.concatenate(_shifted(start, mean, centre), axis=None)
-    layers, rates = recipe.cut(weights, widths), recipe.rates(widths, activation)
+    layers, rates = cut(weights, widths), recipe.rates(widths, activation)
     decays = recipe.decays(widths, activation)
     velocity, error, converged = np.zeros_like(weights), 0.0, False
     for step in schedule.after(0):

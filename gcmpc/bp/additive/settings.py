@@ -3,25 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import Literal, TypeAlias, get_args
+from typing import TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.bp.architecture import MAX_LAYERS, Activation
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.kernel.randomness import SEED_BYTES, PublicCoins
 
-# With these three, no unit's sum can leave the range of a shared number.
-MAX_INPUT = 2**8  # the size of a scaled input
+# With these two and `MAX_INPUT`, no unit's sum can leave the range of a shared number.
 MAX_WEIGHT = 2**8  # a model with a weight of this size has diverged
 MAX_UNITS = 2**14 - 1  # inputs, or hidden units
 
 MAX_CLASSES = 2048  # the circuit that picks a row's class must fit in one message
 MAX_BATCH = 4096
 MAX_RATE = 1000
-MAX_LAYERS = 8  # hidden ones
 
-Activation: TypeAlias = Literal["sigmoid", "relu"]
 Hidden: TypeAlias = int | tuple[int, ...]
 
 

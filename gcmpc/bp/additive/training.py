@@ -7,6 +7,7 @@ steps take batches, with momentum and a falling rate. `reference.py` does the sa
 
 import operator
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
@@ -14,11 +15,12 @@ import numpy as np
 
 from gcmpc import sharing
 from gcmpc.bp.additive import recipe
-from gcmpc.bp.additive.model import State, Trained, as_weights, diverged
 from gcmpc.bp.additive.network import answer, count_diverged, times
-from gcmpc.bp.additive.settings import MAX_INPUT, Schedule, Settings, Sizes, TrainingStep
+from gcmpc.bp.additive.settings import Schedule, Settings, Sizes, TrainingStep
+from gcmpc.bp.architecture import MAX_INPUT, cut
 from gcmpc.circuit import Fixed
 from gcmpc.errors import Failure, InputError
+from gcmpc.mpc.link import slices
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import Progress, no_progress
 from gcmpc.sharing import Party, Shared, coarse
@@ -31,6 +33,30 @@ _MISS, _UNIT, _BLAME = Fixed(11, 9), Fixed(13, 6), Fixed(14, 10)
 
 _ROWS_AT_ONCE = 1024
 _STEPS_BETWEEN_CHECKS = 32
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The result of `train`: the weights, the steps taken, and whether θ stopped it."""
+
+    weights: recipe.Layers | None  # None at the dealer
+    steps: int
+    converged: bool  # whether θ stopped it
+    accuracy: float | None = None  # on the held-out rows; None at the dealer
+
+
+@dataclass(frozen=True)
+class State:
+    """A server's shares of all that a training carries from step to step, as flat arrays.
+
+    The dealer holds none, and resumes from `State(step)`.
+    """
+
+    step: int
+    weights: Values | None = None
+    velocity: Values | None = None
+    error: Values | None = None  # one element: the squared error so far in this epoch
+
 
 #: Called on each server, not on the dealer, with its shares of inputs, targets and state, and
 #: whether they have just been refreshed.
@@ -92,7 +118,7 @@ class _Learner:
 
     def _shifted(self, weights: Shared, sign: int) -> list[Shared]:
         """The layers of the centred network from the plain one's weights, or with -1 back."""
-        layers = recipe.cut(weights.rounded(), self._widths)
+        layers = cut(weights.rounded(), self._widths)
         centre = recipe.CENTRE[self.settings.activation]
         offsets = [self.mean @ layers[0][:-1], *(centre * w[:-1].sum(0) for w in layers[1:])]
         pairs = zip(layers, offsets, strict=True)
@@ -112,7 +138,7 @@ class _Learner:
     def learn(
         self, columns: Sequence[Shared], is_centred: bool, d: Shared, step: TrainingStep
     ) -> None:
-        first, *later = recipe.cut(self.weights.prepared(*columns, self.mean), self._widths)
+        first, *later = cut(self.weights.prepared(*columns, self.mean), self._widths)
         z, units = times(columns, first) + first[-1], []
         z = z if is_centred else z - self.mean @ first[:-1]
         for w in later:
@@ -222,14 +248,14 @@ def train_on(
         learner.checksum.check()
         weights, accuracy = learner.plain(), None
         if party.reveal(count_diverged(weights) > 0, to=party.names):
-            raise diverged(InputError)
+            raise recipe.diverged(InputError)
     if settings.holdout:
         with party.meter.phase("holdout"):
             held = [block[schedule.held_out] for block in (*table, d)]
-            layers = recipe.cut(weights, settings.widths(sizes))
+            layers = cut(weights, settings.widths(sizes))
             right = party.reveal(_count_right(held[:-1], held[-1], layers, settings), scored_for)
             accuracy = None if right is None else float(right) / len(schedule.held_out)
-    shares = as_weights(recipe.cut(weights.to_share(), settings.widths(sizes)))
+    shares = recipe.as_weights(cut(weights.to_share(), settings.widths(sizes)))
     return Trained(None if party.is_dealer else shares, done, converged, accuracy)
 
 
@@ -237,8 +263,8 @@ def _count_right(
     columns: Sequence[Shared], d: Shared, layers: Sequence[Shared], settings: Settings
 ) -> Shared:
     counts = []
-    for start in range(0, len(d), _ROWS_AT_ONCE):
-        *x, wanted = (block[start : start + _ROWS_AT_ONCE] for block in (*columns, d))
+    for part in slices(len(d), _ROWS_AT_ONCE):
+        *x, wanted = (block[part] for block in (*columns, d))
         gaps = answer(x, layers, settings.activation, None)[:, 0] - wanted @ np.arange(d.shape[1])
         counts.append(each(operator.eq, gaps, holding(d.shape[1], 0), 0))
     return sharing.concatenate(counts).sum()

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from gcmpc.bp.architecture import MAX_FIGURE, Reals
-from gcmpc.bp.data.schema import DAY, NumberColumn, Schema, TextColumn
+from gcmpc.bp.architecture import Reals
+from gcmpc.bp.data.schema import DAY, MAX_FIGURE, NumberColumn, Schema, TextColumn
 from gcmpc.bp.data.schema_file import format_schema, parse_schema
 from gcmpc.progress import notices
 from gcmpc.table import Numbers, Table, Text

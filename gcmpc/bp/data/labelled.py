@@ -1,10 +1,8 @@
 """An owner's rows and their classes, read under a schema."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from gcmpc.bp.architecture import Indices, Reals
 from gcmpc.bp.data.draft import draft_schema
@@ -78,21 +76,6 @@ def columns_for(schema: Schema | None, x: Any) -> Table:
             "Give the columns of training, in the same order.",
         )
     return replace(table, names=tuple(column.name for column in schema.columns))
-
-
-def accuracy(classes: Sequence[str], y: Any, ask: Callable[[], Any]) -> float:
-    """The part of the answered rows that get their class. NaN for a party without `classes`."""
-    if not classes:
-        ask()
-        return float("nan")
-    if y is None:
-        raise InputError("⟦label⟧ is missing", "Its holder gives it.", kind=Failure.LABEL)
-    table = as_table(y, source="y")
-    wanted = table.labels(table.names[0], check_classes=False).positions(classes, loosely=True)
-    found = ask().indices
-    if (len(found), 1) != (table.rows, len(table.names)):
-        raise bad_table("y does not fit X", "Give one class for each row.")
-    return float(np.mean((found == wanted)[found >= 0]))
 
 
 def _check_fits(schema: Schema, label: str, columns: Sequence[str]) -> None:

@@ -10,15 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, UnsetType
 
-from gcmpc.bp.additive.settings import MAX_INPUT
-from gcmpc.bp.architecture import (
-    MAX_FIGURE,
-    MAX_INPUTS,
-    MAX_TEXT_VALUES,
-    Indices,
-    Reals,
-    check_numbers,
-)
+from gcmpc.bp.architecture import MAX_INPUT, MAX_INPUTS, Indices, Reals, check_numbers
 from gcmpc.errors import Failure, InputError
 from gcmpc.table import DATE, NUMBER, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, check_drift
@@ -29,6 +21,9 @@ from gcmpc.vertical.settings import check_size
 
 SchemeName: TypeAlias = Literal["additive", "paper", "plain"]
 DAY = 86_400
+MAX_TEXT_VALUES = 1_000
+#: The size of a figure in a schema. Its square is still a float.
+MAX_FIGURE = 1e150
 
 
 class NumberColumn(msgspec.Struct, frozen=True, tag="number"):

@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 import tomlkit
 
-from gcmpc.bp.architecture import MAX_SCHEMA_BYTES
 from gcmpc.bp.data.schema import DAY, NumberColumn, Schema, TextColumn
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.stored import FilePath, check_version, reading, writing
@@ -21,6 +20,7 @@ from gcmpc.table.values.cells import spell
 from gcmpc.table.values.dates import parse_date
 from gcmpc.table.values.numerals import parse_number
 
+MAX_SCHEMA_BYTES = 4_000_000
 _FORMAT = "gcmpc schema"
 _VERSION = 2
 _TOP_KEYS = ("format", "version", "label", "classes", "salt", "column", "columns", "profile")

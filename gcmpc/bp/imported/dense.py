@@ -8,9 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcmpc.bp.additive.settings import Activation
-from gcmpc.bp.architecture import MAX_WEIGHTS, Reals
-from gcmpc.bp.files import Units
+from gcmpc.bp.architecture import MAX_WEIGHTS, Activation, Reals, Units
 from gcmpc.table.limits import MAX_CLASSES
 
 MAX_DEPTH = 64

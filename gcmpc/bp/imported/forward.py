@@ -14,7 +14,7 @@ import numpy as np
 
 from gcmpc import sharing
 from gcmpc.bp.additive import network
-from gcmpc.bp.architecture import Reals
+from gcmpc.bp.architecture import Link, Reals
 from gcmpc.bp.imported.dense import INPUT_BITS, WIDE, Dense, FixedPoint, ModelLayout, precision_of
 from gcmpc.circuit import Fixed, Int, Secret, UInt, lookup, maximum, minimum, where
 from gcmpc.session import Session
@@ -53,7 +53,7 @@ class SharedNetwork:
             weights, biases = (None, None) if layer is None else (layer[:-1], layer[-1])
             self._layers.append((self._weights(weights, shape), self._words(biases, shape[1:])))
 
-    def answer(self, rows: Reals | None, count: int, link: network.Link | None) -> Shared:
+    def answer(self, rows: Reals | None, count: int, link: Link | None) -> Shared:
         """For each row its class and the `link`'s log-odds, or a 0 and a regression's limbs."""
         precision, faults = self._precision, []
         words = self._scaled(rows, count)

@@ -8,8 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from gcmpc.bp.additive import network
-from gcmpc.bp.architecture import Reals
-from gcmpc.bp.files import RowCount
+from gcmpc.bp.architecture import Link, Reals, RowCount
 from gcmpc.bp.imported.dense import INPUT_BITS, Dense, ModelLayout
 from gcmpc.bp.imported.forward import SharedNetwork, read_values
 from gcmpc.bp.imported.onnx_file import load_onnx
@@ -128,7 +127,7 @@ def _read(opened: Reals, layout: ModelLayout, proba: bool) -> Inferred:
     return Inferred(layout, values if layout.is_regression else classes, scores if proba else None)
 
 
-def _link(layout: ModelLayout) -> network.Link:
+def _link(layout: ModelLayout) -> Link:
     return "sigmoid" if layout.ending in ("sigmoid", "each") else "softmax"
 
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gcmpc.bp.additive.settings import Activation
-from gcmpc.bp.architecture import MAX_HIDDEN, Reals
+from gcmpc.bp.architecture import MAX_HIDDEN, Activation, Reals
 from gcmpc.bp.imported.dense import Ending, require
 
 

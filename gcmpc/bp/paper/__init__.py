@@ -1,8 +1,7 @@
 """Methods B and C of Miyajima, Shigei, Miyajima and Shiratori, "Proposal of BP learning with IoT
 using Secure Multiparty Computation". THE SCHEME IS NOT PRIVATE: see `LEAK`.
 
-Inputs and weights are products of Q real shares, and targets are sums. `coordinator` is server 0
-and `server` is each of the others; their functions of the same name run against each other.
+Inputs and weights are products of Q real shares, and targets are sums.
 
 Departures from the printed text, without which its results do not come out:
 

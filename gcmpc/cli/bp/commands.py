@@ -6,21 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from gcmpc import bp
 from gcmpc.bp.parameters import NetworkParameters
 from gcmpc.cli import output, terminal
-from gcmpc.cli.bp.options import (
-    Clip,
-    InferOptions,
-    NetworkPredictOptions,
-    NetworkTrainOptions,
-    NoDealer,
-    OwnerOptions,
-    SchemaFile,
-)
+from gcmpc.cli.bp import options
+from gcmpc.cli.bp.options import Clip, NoDealer, OwnerOptions, SchemaFile
 from gcmpc.cli.options import Force, Json, option
 from gcmpc.cli.output import Result
 from gcmpc.errors import printable
 from gcmpc.progress import notices
+from gcmpc.settings import taken_from
 
 if TYPE_CHECKING:
     from gcmpc.bp.data.labelled import LabelledRows
@@ -32,14 +27,13 @@ app = typer.Typer(
 
 
 def _read(given: OwnerOptions, schema: Path | None = None, clip: bool = False) -> "LabelledRows":
-    from gcmpc.bp import load_schema
     from gcmpc.bp.data.labelled import LabelledRows
     from gcmpc.table import read_table
 
     return LabelledRows.from_table(
         read_table(given.table, given.reading.options()),
         given.label,
-        load_schema(schema) if schema else None,
+        bp.load_schema(schema) if schema else None,
         ignore=given.ignore or (),
         categorical=given.categorical or (),
         clip=clip,
@@ -53,9 +47,7 @@ def schema(
     force: Force = False,
 ) -> None:
     """Draft a schema, for the owners to edit and agree on."""
-    from gcmpc.bp import save_schema
-
-    save_schema(draft := _read(given).schema, out, force=force)
+    bp.save_schema(draft := _read(given).schema, out, force=force)
     notices.warning(
         "The draft's figures, text values and profiles come from the table. "
         "Replace or delete any that are private before you pass it on."
@@ -76,9 +68,9 @@ def share(
     force: Force = False,
 ) -> None:
     """Split a table into one share file for each server."""
-    from gcmpc.bp import owner
+    from gcmpc.bp.share_files import share_table
 
-    made = owner.share(_read(given, schema, clip), out, scheme, servers, force=force)
+    made = share_table(_read(given, schema, clip), out, scheme, servers, force=force)
     lines = [
         f"Split {made.rows:,} rows into sharing {made.sharing[:8]}. Give each server its own file:",
         *(f"  {printable(path)}" for path in made.shares),
@@ -88,7 +80,7 @@ def share(
 
 
 @app.command()
-def train(given: NetworkTrainOptions) -> None:
+def train(given: options.NetworkTrainOptions) -> None:
     """Train a network on shares, or on two parties' tables of different columns."""
     from gcmpc.cli.bp import training
 
@@ -96,7 +88,7 @@ def train(given: NetworkTrainOptions) -> None:
 
 
 @app.command()
-def predict(given: NetworkPredictOptions) -> None:
+def predict(given: options.NetworkPredictOptions) -> None:
     """Get each row's class. Only the client learns it, or of two owners the label's holder."""
     from gcmpc.cli.bp import prediction
 
@@ -104,7 +96,7 @@ def predict(given: NetworkPredictOptions) -> None:
 
 
 @app.command()
-def infer(given: InferOptions) -> None:
+def infer(given: options.InferOptions) -> None:
     """Run one party's ONNX model on the other's rows. The client alone learns the answers."""
     from gcmpc.cli.bp import prediction
 
@@ -118,20 +110,20 @@ def show(
 ) -> None:
     """Show a model's layers and its record for auditors. The weights stay hidden."""
     from gcmpc.bp.files import MODEL
-    from gcmpc.bp.vertical.model import VERTICAL_SHARE, is_vertical
+    from gcmpc.bp.vertical import VERTICAL_SHARE, is_vertical
 
     facts: Result
     if is_vertical(model):
         own = VERTICAL_SHARE.load(model)
-        whose, shape, audit = f"Party {own.role}", own.shape, own.audit
+        whose, widths, audit = f"Party {own.role}", own.widths, own.audit
         facts = {"scheme": "additive", "role": own.role, "activation": own.activation}
     else:
         held = MODEL.load(model)
         label, audit = held.label, held.audit
-        whose, shape, scheme = f"Server {label.server}", label.shape, label.blueprint.scheme
+        whose, widths, scheme = f"Server {label.server}", label.widths, label.blueprint.scheme
         facts = {"scheme": scheme, "server": label.server, "activation": label.activation}
     heading = f"{whose}'s share of a {facts['activation']} network under {facts['scheme']}"
-    _describe(heading, facts, shape.widths, audit, json)
+    _describe(heading, facts, widths, audit, json)
 
 
 @app.command()
@@ -147,11 +139,11 @@ def reveal(
     from gcmpc.bp import network
 
     shares = network.load_models(models)
-    opened, shape = network.reveal(shares), shares[1].label.shape
+    opened, widths = network.reveal(shares), shares[1].label.widths
     opened.save(out, force=force)
     facts: Result = {"out": out, "scheme": opened.scheme, "classes": opened.schema.classes}
-    facts |= {"inputs": shape.inputs, "hidden": shape.hidden}
-    _describe(f"Wrote {printable(out)}", facts, shape.widths, shares[1].audit, json)
+    facts |= {"inputs": widths[0], "hidden": widths[1]}
+    _describe(f"Wrote {printable(out)}", facts, widths, shares[1].audit, json)
 
 
 def _describe(
@@ -184,11 +176,11 @@ def evaluate(
     from gcmpc.bp.evaluation import FoldTrainer
     from gcmpc.bp.options import Options
 
-    trainer = FoldTrainer(Options.given(training), servers, terminal.progress, no_dealer)
+    trainer = FoldTrainer(taken_from(training, Options), servers, terminal.progress, no_dealer)
     errors = trainer.evaluate(data := _read(given, schema, clip), scheme, folds, trials)
     job: Result = {"scheme": scheme, "rows": len(data.labels), "folds": folds, "trials": trials}
     if scheme != "plain":
-        job |= {"servers": trainer.servers, "cost": trainer.cost.as_dict()}
+        job |= {"servers": trainer.servers, "cost": trainer.cost}
     text = (
         f"training error  {errors.train_error:5.2f}%\n"
         f"test error      {errors.test_error:5.2f}%\n"

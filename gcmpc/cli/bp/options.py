@@ -1,4 +1,4 @@
-"""The options of the `gcmpc bp` commands."""
+"""The options of the `gcmpc bp` commands, and what their jobs do alike."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from typer import Argument
 
 from gcmpc.bp.parameters import NetworkParameters
+from gcmpc.cli import output, terminal
 from gcmpc.cli.options import Force, Json, Peers, TableArguments, Texts, flag, option
+from gcmpc.cli.output import Result, Show
 from gcmpc.cli.vertical.options import KeyOptions, PairingOptions
 from gcmpc.errors import InputError
 from gcmpc.settings import Setting
@@ -114,3 +116,9 @@ def refuse_unused(job: str, **options: object) -> None:
         if value:
             given = f"--{name.replace('_', '-')}"
             raise InputError(f"{given} is not for {job}", f"Leave out {given}.")
+
+
+def emit_local(peers: Peers, result: Result, parties: dict[str, Result], show: Show) -> None:
+    output.emit({**result, "parties": parties}, show, as_json=peers.json)
+    if not peers.json:
+        terminal.say(f"\n{output.cost_table(result['cost'])}")

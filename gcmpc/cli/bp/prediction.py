@@ -1,44 +1,85 @@
 """`gcmpc bp predict` and `infer`: which party gets which files, and its job."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
-from gcmpc.bp import Network, load_schema, prediction
+from gcmpc.bp import Network, Schema, load_schema, prediction
 from gcmpc.bp.additive.network import probabilities
 from gcmpc.bp.architecture import Reals
-from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.files import MODEL, ServerModel, schema_of
 from gcmpc.bp.imported import inference
 from gcmpc.bp.network import load_models
 from gcmpc.bp.roster import CLIENT, server_name
-from gcmpc.bp.vertical.model import VERTICAL_SHARE, is_vertical
-from gcmpc.bp.vertical.prediction import VerticalPrediction
+from gcmpc.bp.vertical import VERTICAL_SHARE, VerticalPrediction, is_vertical
 from gcmpc.cli import output
-from gcmpc.cli.bp.options import InferOptions, NetworkPredictOptions, refuse_unused
-from gcmpc.cli.bp.results import PredictionSheet, emit_local, show_prediction
+from gcmpc.cli.bp.options import InferOptions, NetworkPredictOptions, emit_local, refuse_unused
 from gcmpc.cli.driver import Job, drive, play_locally
 from gcmpc.cli.options import Seat
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.inputs import own_model, own_table
 from gcmpc.cli.vertical.options import note_pairing
-from gcmpc.errors import InputError
+from gcmpc.errors import InputError, printable
 from gcmpc.session import Session
-from gcmpc.table import read_table
+from gcmpc.stored import writing
+from gcmpc.table import Table, check_result, encode_table, format_csv, read_table
 from gcmpc.vertical.use.prediction import Predictions
+
+
+class _Sheet:
+    """A table's predictions, beside the identifiers that are copied from it."""
+
+    def __init__(
+        self, given: NetworkPredictOptions | InferOptions, table: Table, ids: Sequence[str] | None
+    ) -> None:
+        if given.out:
+            check_result(given.out, replace=given.force, rows=table.rows)
+        self._table, self._out, self._force = table, given.out, given.force
+        self._ids = {table.find(name): table.text(name, str).written() for name in ids or ()}
+
+    def write(self, found: Predictions, label: str | None = None) -> Result:
+        result, data = self.of(found, label)
+        if self._out:
+            with writing(self._out, secret=True, replace=self._force) as file:
+                file.write(data)
+        return result
+
+    def of(self, found: Predictions, label: str | None) -> tuple[Result, bytes]:
+        """The result, and the content of the file."""
+        indices, fractions = found.indices, found.fractions
+        if indices.ndim > 1:  # a regression with several targets
+            columns = {f"prediction_{at}": column for at, column in enumerate(indices.T.tolist())}
+        else:
+            rounded = None if fractions is None else fractions.round(6)
+            columns = replace(found, fractions=rounded).columns(self._table, ())
+        data = encode_table(self._out, self._ids | columns) if self._out else b""
+        predictions = columns.pop("prediction") if "prediction" in columns else indices.tolist()
+        result = {"rows": self._table.rows, "predictions": predictions, "out": self._out}
+        more = {"ids": self._ids, "columns": columns, "unmatched": predictions.count(None)}
+        result |= {name: value for name, value in more.items() if value}
+        if label is not None:
+            with suppress(InputError):  # a table need not hold the true classes
+                labels = self._table.labels(label, check_classes=False)
+                true = labels.positions(found.classes, loosely=True)[indices >= 0]
+                if (true >= 0).all():
+                    result["accuracy"] = float((true == indices[indices >= 0]).mean())
+        return result, data
 
 
 def predict(given: NetworkPredictOptions) -> None:
     peers, models, pairing = given.peers, given.model or [], given.pairing
     if any(map(is_vertical, models)):
         refuse_unused("two owners' model", schema=given.schema, scheme=given.scheme == "paper")
-        drive(peers, partial(_owner_of_columns, given), show_prediction)
+        drive(peers, partial(_owner_of_columns, given), _show)
         return
     unused = ("id_match", "by_position", "person", "max_peer_rows", "max_rows_per_id")
     refuse_unused("a client", **{name: getattr(pairing, name) for name in unused})
     if peers.local:
         _predict_locally(given)
     elif peers.given or len(models) != 1:
-        drive(peers, partial(_client_or_server, given), show_prediction, local_names=())
+        drive(peers, partial(_client_or_server, given), _show, local_names=())
     else:
         network = Network.load(models[0])
         schema, values, sheet = _read_rows(given, network.schema)
@@ -46,13 +87,11 @@ def predict(given: NetworkPredictOptions) -> None:
             raise InputError("--schema is not the network's own", "Leave out --schema.")
         scores = network.scores(values)
         fractions = probabilities(scores, network.link) if given.proba else None
-        result = sheet.write(sheet.of(Predictions(schema.classes, scores.argmax(1), fractions)))
-        output.emit(result, show_prediction, as_json=peers.json)
+        result = sheet.write(Predictions(schema.classes, scores.argmax(1), fractions), schema.label)
+        output.emit(result, _show, as_json=peers.json)
 
 
-def _read_rows(
-    given: NetworkPredictOptions, known: Schema | None
-) -> tuple[Schema, Reals, PredictionSheet]:
+def _read_rows(given: NetworkPredictOptions, known: Schema | None) -> tuple[Schema, Reals, _Sheet]:
     schema, tables = load_schema(given.schema) if given.schema else known, given.table or []
     if len(tables) != 1 or schema is None:
         problem = f"{'--schema' if tables else 'the table'} is missing"
@@ -61,7 +100,7 @@ def _read_rows(
             "A client gives one table and --schema. Each server or owner gives its --model.",
         )
     table = read_table(tables[0], given.reading.options())
-    sheet = PredictionSheet(table, given.pairing.identifier, given.out, given.force, schema.label)
+    sheet = _Sheet(given, table, given.pairing.identifier)
     values = schema.read_new(table, clip=given.clip, allow_drift=given.pairing.allow_drift)
     return schema, values, sheet
 
@@ -69,16 +108,12 @@ def _read_rows(
 def _client(given: NetworkPredictOptions, known: Schema | None = None) -> Job:
     schema, values, sheet = _read_rows(given, known)
     ask = partial(prediction.ask, proba=given.proba, no_dealer=given.no_dealer)
-    return lambda s: sheet.write(sheet.of(ask(s, schema, values, given.scheme)))
+    return lambda s: sheet.write(ask(s, schema, values, given.scheme), schema.label)
 
 
 def _server(given: NetworkPredictOptions, model: ServerModel) -> Job:
-    answer = partial(
-        prediction.answer,
-        no_dealer=given.no_dealer,
-        proba=given.proba,
-        allow_client_dealer=given.allow_client_dealer or given.peers.local,
-    )
+    answer = partial(prediction.answer, no_dealer=given.no_dealer, proba=given.proba)
+    answer = partial(answer, allow_client_dealer=given.allow_client_dealer or given.peers.local)
     return lambda s: {"server": model.label.server, "rows": answer(s, model, given.scheme)}
 
 
@@ -102,7 +137,7 @@ def _predict_locally(given: NetworkPredictOptions) -> None:
         return _client(given, schema) if seat.name == CLIENT else _server(given, servers[seat.name])
 
     results = play_locally(given.peers, prepare, [CLIENT, *servers])
-    emit_local(given.peers, results[CLIENT], results, show_prediction)
+    emit_local(given.peers, results[CLIENT], results, _show)
 
 
 def _owner_of_columns(given: NetworkPredictOptions, seat: Seat) -> Job:
@@ -113,11 +148,11 @@ def _owner_of_columns(given: NetworkPredictOptions, seat: Seat) -> Job:
     note_pairing(seat, model.key, ids)
     predicting = VerticalPrediction(model, table, ids, given.proba)
     path = None if model.label is None else given.out
-    sheet = PredictionSheet(table, predicting.identifiers, path, given.force, model.label)
+    sheet = _Sheet(replace(given, out=path), table, predicting.identifiers)
 
     def job(session: Session) -> Result:
         answers = predicting.run(session)
-        result, data = sheet.of(answers) if answers else ({"rows": table.rows}, b"")
+        result, data = sheet.of(answers, model.label) if answers else ({"rows": table.rows}, b"")
         session.save(path, data, secret=True, replace=given.force)
         return result
 
@@ -140,23 +175,37 @@ def infer(given: InferOptions) -> None:
         model = inference.OnnxModel(given.model, regression=given.regression)
         return lambda s: {"rows": inference.answer(s, model, proba=given.proba or seat.local)}
 
-    drive(given.peers, prepare, show_prediction)
+    drive(given.peers, prepare, _show)
 
 
 def _inferring_client(given: InferOptions) -> Job:
     assert given.table
     table = read_table(given.table, given.reading.options())
-    sheet = PredictionSheet(table, given.identifier, given.out, given.force)
+    sheet = _Sheet(given, table, given.identifier)
     others = {table.find(name) for name in (*(given.identifier or ()), *(given.ignore or ()))}
     names = [name for name in table.names if name not in others]
     values, known = inference.read_rows(table, names), names if table.named else ()
 
     def job(session: Session) -> Result:
         layout, found, fractions = inference.ask(session, values, known, proba=given.proba)
-        if layout.is_regression:
-            made = sheet.of_values(found)
-        else:
-            made = sheet.of(Predictions(cast(Any, layout.classes), found, fractions))
-        return sheet.write(made) | {"layers": layout.widths}
+        classes: Any = () if layout.is_regression else layout.classes
+        result = sheet.write(Predictions(classes, found, fractions if classes else None))
+        return result | {"layers": layout.widths}
 
     return job
+
+
+def _show(result: Result) -> str:
+    if "predictions" not in result:
+        return f"Answered for {result['rows']:,} rows."
+    if not result["out"]:
+        columns = result.get("columns", {})
+        if "prediction_0" not in columns:
+            columns = {"prediction": result["predictions"], **columns}
+        return format_csv(result.get("ids", {}) | columns)[:-1]
+    text = f"Wrote {result['rows']:,} predictions to {printable(result['out'])}."
+    if "unmatched" in result:
+        text += f" The peer lacks {result['unmatched']:,} rows, whose predictions are empty."
+    if "accuracy" in result:
+        text += f" {result['accuracy']:.1%} match the table's label."
+    return text

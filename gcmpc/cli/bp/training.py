@@ -1,6 +1,6 @@
 """`gcmpc bp train`: which party gets which files, and its job."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -11,23 +11,25 @@ from msgspec import to_builtins
 from gcmpc.bp.files import in_folder, starts_with
 from gcmpc.bp.options import Options
 from gcmpc.bp.roster import check_no_dealer, server_name
-from gcmpc.bp.store import hand_out
+from gcmpc.bp.share_files import hand_out
 from gcmpc.bp.training import Trainer
-from gcmpc.bp.vertical.training import VerticalTraining
-from gcmpc.cli.bp.options import NetworkTrainOptions, refuse_unused
-from gcmpc.cli.bp.results import emit_local, show_training
+from gcmpc.bp.vertical import VerticalTraining
+from gcmpc.cli.bp.options import NetworkTrainOptions, emit_local, refuse_unused
 from gcmpc.cli.driver import Job, drive, play_locally
 from gcmpc.cli.options import Seat
+from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Train
 from gcmpc.cli.vertical.inputs import ClusterOptions
 from gcmpc.cli.vertical.options import ColumnOptions
-from gcmpc.errors import InputError
+from gcmpc.errors import InputError, plural, printable
+from gcmpc.settings import taken_from
 from gcmpc.stored import make_folder
 from gcmpc.vertical.consent import Consent
 
 
 def train(given: NetworkTrainOptions) -> None:
-    files, key, options = given.files or [], asdict(given.matching), Options.given(given.training)
+    files, key = given.files or [], asdict(given.matching)
+    options = taken_from(given.training, Options)
     columns: Any = {"label": given.label, "ignore": given.ignore, "categorical": given.categorical}
     if any(map(_is_table, files)):
         paper = given.scheme == "paper"
@@ -41,18 +43,23 @@ def train(given: NetworkTrainOptions) -> None:
             force=given.force,
             consent=Consent(allow_small=given.allow_small),
             columns=ColumnOptions(**key, **columns),
-        ).run(VerticalTraining, options, lambda done: to_builtins(done[0]), show_training)
+        ).run(VerticalTraining, options, lambda done: to_builtins(done[0]), _show)
         return
     refuse_unused("training on shares", id=key.pop("identifier"), **key, **columns)
-    if given.peers.local:
-        _train_locally(given)
-        return
+    flags = {name: getattr(given, name) for name in ("scheme", "force", "no_dealer", "allow_small")}
+
+    def server(shares: list[Path], model: Path | None, checkpoint: Path | None) -> Job:
+        trainer = Trainer(shares, model, options, checkpoint=checkpoint, **flags)
+        return lambda session: {**to_builtins(trainer.run(session)[0]), "model": model}
 
     def prepare(seat: Seat) -> Job:
         model = seat.own("--model", given.model) if files or given.model else None
-        return _server(given, files, model, seat.own_if_given("--checkpoint", given.checkpoint))
+        return server(files, model, seat.own_if_given("--checkpoint", given.checkpoint))
 
-    drive(given.peers, prepare, show_training, local_names=())
+    if given.peers.local:
+        _train_locally(given, server)
+    else:
+        drive(given.peers, prepare, _show, local_names=())
 
 
 def _is_table(path: Path) -> bool:
@@ -63,15 +70,7 @@ def _is_table(path: Path) -> bool:
     return not starts_with(path, "gcmpc ") and path.suffix != ".share"
 
 
-def _server(
-    given: NetworkTrainOptions, shares: list[Path], model: Path | None, checkpoint: Path | None
-) -> Job:
-    flags = {name: getattr(given, name) for name in ("scheme", "force", "no_dealer", "allow_small")}
-    trainer = Trainer(shares, model, Options.given(given.training), checkpoint=checkpoint, **flags)
-    return lambda session: {**to_builtins(trainer.run(session)[0]), "model": model}
-
-
-def _train_locally(given: NetworkTrainOptions) -> None:
+def _train_locally(given: NetworkTrainOptions, server: Callable[..., Job]) -> None:
     (servers, files), models = hand_out(given.files or []), given.model or []
     if given.no_dealer:
         del files[0]
@@ -84,8 +83,8 @@ def _train_locally(given: NetworkTrainOptions) -> None:
     checkpoint_of = _one_each("--checkpoint", given.checkpoint or [None], servers)
 
     def prepare(seat: Seat) -> Job:
-        server = list(files)[seat.index]
-        return _server(given, files[server], model_of[server], checkpoint_of[server])
+        q = list(files)[seat.index]
+        return server(files[q], model_of[q], checkpoint_of[q])
 
     new = folder if folder and not folder.is_dir() else None
     if new:
@@ -97,7 +96,7 @@ def _train_locally(given: NetworkTrainOptions) -> None:
             with suppress(OSError):
                 new.rmdir()  # which works only if nothing came into it
     written = [result["model"] for result in results.values() if result["model"]]
-    emit_local(given.peers, {**results[server_name(1)], "models": written}, results, show_training)
+    emit_local(given.peers, {**results[server_name(1)], "models": written}, results, _show)
 
 
 def _one_each(option: str, values: Sequence[Path | None], servers: int) -> list[Path | None]:
@@ -108,3 +107,14 @@ def _one_each(option: str, values: Sequence[Path | None], servers: int) -> list[
             "in order. Server 0's may be left out.",
         )
     return [*values] * (servers + 1) if len(values) == 1 else [None, *values][-servers - 1 :]
+
+
+def _show(result: Result) -> str:
+    ending = {True: " It converged.", False: " It did NOT converge.", None: ""}[result["converged"]]
+    owners, epochs = plural(result["owners"], "owner"), plural(result["epochs"], "epoch")
+    text = "Trained on {rows:,} rows of {0} under {scheme}: {steps:,} steps, {1}.{2}"
+    lines = [text.format(owners, epochs, ending, **result)]
+    if held := result["holdout"]:
+        lines.append("{accuracy:.1%} of the {rows:,} held-out rows get their class.".format(**held))
+    written = filter(None, result.get("models", [result["model"]]))
+    return "\n".join([*lines, *(f"Wrote {printable(path)}" for path in written)])

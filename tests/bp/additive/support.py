@@ -4,7 +4,7 @@ import numpy as np
 
 from gcmpc.bp import additive
 from gcmpc.bp.additive import Sizes, State, Weights
-from gcmpc.bp.additive.model import as_weights
+from gcmpc.bp.additive.recipe import as_weights
 from gcmpc.sharing import combine, split
 from tests.sharing.support import PAIR, own, run
 

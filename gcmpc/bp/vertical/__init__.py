@@ -1,1 +1,0 @@
-"""Two owners of different columns train one network on their common rows, with no dealer."""
