@@ -19,7 +19,7 @@ from gcmpc.mpc import Runtime
 from gcmpc.net.channel import Channel, close_all
 from gcmpc.net.meter import Meter
 from gcmpc.net.transport import frames
-from gcmpc.net.transport.watch import Watch
+from gcmpc.net.transport.link import Watch
 from gcmpc.roles import roles_of
 from gcmpc.session import Session
 

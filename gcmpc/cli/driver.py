@@ -131,7 +131,6 @@ def seated(
 
 
 def _play(peers: Peers, prepare: Prepare, two_parties: bool) -> Result:
-    from gcmpc.net.transport.watch import stop_on_failure
 
     def begin(contacts: "Contacts", seat: Seat) -> tuple[Job, "Session"]:
         return prepare(seat), contacts.connect(seat.role, peers.timeout, peers.garbling)
@@ -139,7 +138,7 @@ def _play(peers: Peers, prepare: Prepare, two_parties: bool) -> Result:
     with logged(peers.log) as entry:
         job, session = seated(peers, entry, begin, two_parties)
         session.progress = terminal.progress
-        with session, stop_on_failure(session.watch):
+        with session, session.watch.interrupting():
             result = _complete(job, session)
         entry.succeeded(result)
     return result

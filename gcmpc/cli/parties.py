@@ -66,7 +66,7 @@ def _ping(session: "Session") -> Result:
 
     session.agree("ping", {})
     peers = [
-        about(name) | probe(channel, first=session.name < name)._asdict()
+        about(name) | probe(channel, first=session.name < name)
         for name, channel in session.channels.items()
     ]
     return about(session.name) | {"peers": peers}

@@ -32,6 +32,10 @@ class Address(NamedTuple):
             ) from None
         return cls(parts["v6"] or parts["host"], int(parts["port"]))
 
+    @classmethod
+    def of(cls, sock: socket.socket) -> Self:
+        return cls(*sock.getsockname()[:2])
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 

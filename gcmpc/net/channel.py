@@ -15,10 +15,8 @@ from gcmpc.errors import Failure, GcmpcError, InputError
 from gcmpc.net.meter import Meter
 from gcmpc.net.speed import LOOPBACK
 from gcmpc.net.transport import frames
-from gcmpc.net.transport.frames import Expected
-from gcmpc.net.transport.inbox import INBOX_BYTES
-from gcmpc.net.transport.link import FrameLink
-from gcmpc.net.transport.watch import Watch
+from gcmpc.net.transport.frames import INBOX_BYTES, Expected
+from gcmpc.net.transport.link import FrameLink, Watch
 
 DEFAULT_TIMEOUT = 300.0
 #: The largest typed message. Bulk data travels as arrays, whose size the receiver states.
@@ -152,18 +150,15 @@ def _encode(message: msgspec.Struct) -> Payload:
     return frames.message_tag(type(message)), memoryview(body)
 
 
-def _bytes_of(array: NDArray[Any]) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data  # NumPy refuses this view of Python objects
-
-
 def _array_payload(array: NDArray[Any]) -> Payload:
-    return frames.ARRAY, _bytes_of(np.ascontiguousarray(array))
+    flat = np.ascontiguousarray(array).reshape(-1)
+    return frames.ARRAY, flat.view(np.uint8).data  # NumPy refuses this view of Python objects
 
 
 def _expect_array(out: NDArray[Any]) -> Expected:
     if not (out.flags.c_contiguous and out.flags.writeable):
         raise ValueError("an array is received into a contiguous, writable buffer")
-    return Expected(frames.ARRAY, "an array", _bytes_of(out))
+    return Expected(frames.ARRAY, "an array", _array_payload(out)[1])
 
 
 def at_once(jobs: Mapping[Channel, Callable[[], Outcome]]) -> list[Outcome]:

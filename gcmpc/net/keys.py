@@ -17,8 +17,8 @@ from typing import Self
 import msgspec
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from gcmpc import stored
 from gcmpc.errors import Failure, InputError, printable
@@ -29,6 +29,8 @@ CARD_VERSION = 1
 MAX_CARD_BYTES = 64 << 10
 MAX_NAME_BYTES = 64  # the most that a certificate's common name holds
 
+_BACKDATED = timedelta(days=1)  # for a peer whose clock is behind
+_NO_EXPIRY = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 _HEADER = re.compile(r"^gcmpc ([a-z-]{1,40}) ([0-9]{1,6})\b", re.MULTILINE)
 _UNREADABLE = (
@@ -82,35 +84,29 @@ class Card:
     def parse(cls, text: str, source: str = "the card") -> Self:
         """Read a card, whatever an e-mail did to its line ends, or put before and after it."""
         lines = (line.replace("\xa0", " ") for line in text[:MAX_CARD_BYTES].splitlines())
-        body = _after_header("\n".join(line.strip("> \t") for line in lines), source)
-        head, _, rest = body.partition(_BEGIN)
+        text = "\n".join(line.strip("> \t") for line in lines)
+        header = _HEADER.search(text)
+        if header is None or header[1] != "card":
+            actual = f"a {header[1]} file, " if header else ""
+            hint = "Give the .card file that the peer's `gcmpc keygen` wrote."
+            raise InputError(f"{source} is {actual}not a card of gcmpc", hint, kind=Failure.FILE)
+        stored.check_version(source, "card", int(header[2]), CARD_VERSION)
+        head, _, rest = text[header.end() :].partition(_BEGIN)
         try:
             pairs = (line.split(":", 1) for line in head.splitlines() if line)
             fields = {key.strip().lower(): value.strip() for key, value in pairs}
             certificate = ssl.PEM_cert_to_DER_cert(_BEGIN + rest[: rest.index(_END)] + _END)
             address = fields.pop("address", None)
             card = cls(_name_in(certificate), certificate)
+            if fields != {"name": card.name, "fingerprint": card.fingerprint}:
+                raise ValueError("the text is not that of the certificate")
         except _UNREADABLE:
-            raise _damaged(source) from None
-        if fields != {"name": card.name, "fingerprint": card.fingerprint}:
-            raise _damaged(source)
+            hint = "Ask its owner to send it again. Only its address may be edited."
+            raise stored.damaged(source, hint) from None
         try:
             return cls(card.name, certificate, Address.parse(address) if address else None)
         except InputError as error:
             raise InputError(f"{source}: {error.message}", error.hint, kind=Failure.FILE) from None
-
-
-def _after_header(text: str, source: str) -> str:
-    header = _HEADER.search(text)
-    if header is None or header[1] != "card":
-        actual = f"a {header[1]} file, " if header else ""
-        raise InputError(
-            f"{source} is {actual}not a card of gcmpc",
-            "Give the .card file that the peer's `gcmpc keygen` wrote.",
-            kind=Failure.FILE,
-        )
-    stored.check_version(source, "card", int(header[2]), CARD_VERSION)
-    return text[header.end() :]
 
 
 def _name_in(certificate: bytes) -> str:
@@ -123,18 +119,6 @@ def _name_in(certificate: bytes) -> str:
         (name,) = parsed.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
     check_name(str(name.value))
     return str(name.value)
-
-
-def _damaged(source: str) -> InputError:
-    return InputError(
-        f"{source} is damaged or cut short",
-        "Ask its owner to send it again. Only its address may be edited.",
-        kind=Failure.FILE,
-    )
-
-
-_BACKDATED = timedelta(days=1)  # for a peer whose clock is behind
-_NO_EXPIRY = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 
 
 class _KeyFile(msgspec.Struct):
@@ -164,8 +148,9 @@ class Identity:
     def load(cls, path: stored.FilePath) -> Self:
         body = _KEY.load(path)
         card = Card.parse(body.card, str(path))
+        identity = cls(card, body.secret, Path(path))
         public = x509.load_der_x509_certificate(card.certificate).public_key()
-        if len(body.secret) != 32 or _key(body.secret).public_key() != public:
+        if len(body.secret) != 32 or identity.key.public_key() != public:
             raise stored.damaged(path)
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode) and status.st_mode & (stat.S_IRGRP | stat.S_IROTH):
@@ -173,7 +158,7 @@ class Identity:
                 f"Other users can read the key {printable(path)}, and so pose as {card.name}. "
                 f"Run: chmod 600 {printable(shlex.quote(os.fspath(path)))}"
             )
-        return cls(card, body.secret, Path(path))
+        return identity
 
     def save(self, stem: stored.FilePath, *, replace: bool = False) -> tuple[Path, Path]:
         """Write STEM.key and STEM.card, and return their paths."""
@@ -185,16 +170,9 @@ class Identity:
             _KEY.save(key_path, _KeyFile(self.card.text(), self.secret), replace=replace)
         return key_path, card_path
 
-    def secret_pem(self) -> bytes:
-        return _key(self.secret).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
-
-
-def _key(secret: bytes) -> Ed25519PrivateKey:
-    return Ed25519PrivateKey.from_private_bytes(secret)
+    @property
+    def key(self) -> Ed25519PrivateKey:
+        return Ed25519PrivateKey.from_private_bytes(self.secret)
 
 
 def _certificate(name: str, key: Ed25519PrivateKey) -> bytes:
@@ -209,5 +187,5 @@ def _certificate(name: str, key: Ed25519PrivateKey) -> bytes:
         .not_valid_after(_NO_EXPIRY)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .sign(key, algorithm=None)
-        .public_bytes(serialization.Encoding.DER)
+        .public_bytes(Encoding.DER)
     )

@@ -5,7 +5,8 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from typing import TypeAlias
 
 from gcmpc.errors import GcmpcError, InputError, PeerError
@@ -13,18 +14,15 @@ from gcmpc.net.address import Address, bind
 from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
 from gcmpc.net.keys import Card, Identity
 from gcmpc.net.meter import Meter
-from gcmpc.net.transport.dialer import Dialer
-from gcmpc.net.transport.listener import Listener
-from gcmpc.net.transport.sealing import SealedSocket
+from gcmpc.net.transport.link import Watch
 from gcmpc.net.transport.threads import start_thread
-from gcmpc.net.transport.watch import Watch
+from gcmpc.net.transport.tls import FIRST_PAUSE, LONGEST_PAUSE, Dialer, Listener
 from gcmpc.progress import notices
 
 MAX_PARTIES = 64
 TELLING_SECONDS = 10.0
 
-_STEP_SECONDS = 0.02
-_LONGEST_PAUSE = 0.5  # between two calls to a peer that is not there yet
+_STEP_SECONDS = 0.1
 _QUIET_SECONDS = 2.0  # a wait shorter than this goes without a notice
 _LINGER_SECONDS = 2.0  # after a failure, for the other peers to come and hear of it
 
@@ -74,12 +72,13 @@ def meet(
     check_cards(identity.card, cards)
     meeting = _Meeting(timeout, greet)
     try:
-        meeting.open(identity, cards, listen)
-        meeting.wait_for_all(timeout if wait is None else wait)
+        with closing(meeting):
+            meeting.open(identity, cards, listen)
+            meeting.wait_for_all(timeout if wait is None else wait)
     except BaseException as error:
-        meeting.abandon(error)
+        meeting.watch.abandon()  # a greeting that is not answered would hold its link
+        close_all(meeting.channels.values(), error)
         raise
-    meeting.stop()
     return meeting.channels
 
 
@@ -87,15 +86,12 @@ def tell_peers(
     identity: Identity, cards: Sequence[Card], error: BaseException, listen: Listen = None
 ) -> None:
     """Try for a while to tell each peer the kind of an error that came before the meeting."""
-    meeting = _Meeting(TELLING_SECONDS, lambda channel: channel.close(error))
-    try:
+    with closing(_Meeting(TELLING_SECONDS, lambda channel: channel.close(error))) as meeting:
         with suppress(InputError):  # without its port, this party can still call
             meeting.open(identity, cards, listen)
-        if awaited := meeting.linger(_LONGEST_PAUSE):
+        if awaited := meeting.wait(LONGEST_PAUSE):
             notices.info("trying for ten seconds to tell %s", ", ".join(awaited))
-            meeting.linger(TELLING_SECONDS - _LONGEST_PAUSE)
-    finally:
-        meeting.stop()
+            meeting.wait(TELLING_SECONDS - LONGEST_PAUSE)
 
 
 class _Meeting:
@@ -103,11 +99,10 @@ class _Meeting:
 
     def __init__(self, timeout: float, greet: Callable[[Channel], object]) -> None:
         self.channels: dict[str, Channel] = {}
-        self._timeout, self._greet = timeout, greet
-        self._meter, self._watch = Meter(), Watch()
+        self.watch, self._greet = Watch(), greet
+        self._new_channel = partial(Channel, timeout=timeout, meter=Meter(), watch=self.watch)
         self._outcomes: queue.SimpleQueue[tuple[str, Exception | None]] = queue.SimpleQueue()
         self._awaited: dict[str, Dialer | Listener] = {}
-        self._listening_at = ""
         self._listening: threading.Thread | None = None
         self._stopped = threading.Event()
         self._lock = threading.Lock()
@@ -117,113 +112,83 @@ class _Meeting:
         for card in cards:
             if card not in callers:
                 self._awaited[card.name] = dialer = Dialer(identity, card)
-                start_thread("meeting", self._keep_calling, dialer)
+                start_thread("meeting", self._call, card.name, dialer)
         if callers:
             where = listen or identity.card.address
             assert where
             sockets = bind(where) if isinstance(where, Address) else where
-            self._listening_at = str(Address(*sockets[0].getsockname()[:2]))
             listener = Listener(identity, callers, sockets)
             self._awaited |= {card.name: listener for card in callers}
-            self._listening = start_thread("meeting", self._keep_answering, listener)
+            self._listening = start_thread("meeting", self._answer, listener)
         elif isinstance(listen, Address):
             notices.warning("this party calls its peers, so it does not listen at %s", listen)
         else:
             for sock in listen or ():
                 sock.close()
 
-    def wait_for_all(self, seconds: float) -> None:
-        started, announced = time.monotonic(), False
-        try:
-            while self._awaited:
-                if error := self._next_outcome():
-                    raise error
-                self._watch.check()
-                waited = time.monotonic() - started
-                if self._awaited and waited > _QUIET_SECONDS and not announced:
-                    announced = True
-                    notices.info("waiting for %s", ", ".join(map(self._where, self._awaited)))
-                if self._awaited and waited > seconds:
-                    break
-        except GcmpcError:
-            self.linger(_LINGER_SECONDS)
-            raise
-        if self._awaited:
-            raise self._absence(seconds)
-
-    def linger(self, seconds: float) -> list[str]:
-        """Wait whatever the outcomes are, and return the names of those who did not come."""
+    def wait(self, seconds: float, *, raising: bool = False) -> dict[str, Dialer | Listener]:
+        """Who has not come within `seconds`. With `raising`, a peer's failure ends the wait."""
         deadline = time.monotonic() + seconds
         while self._awaited and time.monotonic() < deadline:
-            self._next_outcome()
-        return list(self._awaited)
+            with suppress(queue.Empty):
+                name, error = self._outcomes.get(timeout=_STEP_SECONDS)
+                del self._awaited[name]
+                if error and raising:
+                    raise error
+            if raising:
+                self.watch.check()
+        return self._awaited
 
-    def stop(self) -> None:
+    def wait_for_all(self, seconds: float) -> None:
+        try:
+            absent = self.wait(min(seconds, _QUIET_SECONDS), raising=True)
+            if absent and seconds >= _QUIET_SECONDS:
+                whom = ", ".join(f"{name} {way.awaiting}" for name, way in absent.items())
+                notices.info("waiting for %s", whom)
+                absent = self.wait(seconds - _QUIET_SECONDS, raising=True)
+        except GcmpcError:
+            self.wait(_LINGER_SECONDS)
+            raise
+        if absent:
+            raise _absence(absent, seconds)
+
+    def close(self) -> None:
         with self._lock:
             self._stopped.set()
         if self._listening:
             self._listening.join()  # the port is free again when the meeting is over
 
-    def abandon(self, error: BaseException) -> None:
-        self.stop()
-        self._watch.abandon()  # a greeting that is not answered would hold its link
-        close_all(self.channels.values(), error)
-
-    def _next_outcome(self) -> Exception | None:
+    def _call(self, name: str, dialer: Dialer) -> None:
         try:
-            name, error = self._outcomes.get(timeout=_STEP_SECONDS * 5)
-        except queue.Empty:
-            return None
-        del self._awaited[name]
-        return error
-
-    def _keep_calling(self, dialer: Dialer) -> None:
-        pause = _STEP_SECONDS
-        try:
-            while (sock := dialer.call()) is None:
-                if self._stopped.wait(pause):
-                    return
-                pause = min(pause * 1.3, _LONGEST_PAUSE)
+            if sock := dialer.call(self._stopped):
+                self._admit(name, sock)
         except PeerError as error:
-            self._outcomes.put((dialer.card.name, error))
-        else:
-            self._admit(dialer.card, sock)
+            self._outcomes.put((name, error))
 
-    def _keep_answering(self, listener: Listener) -> None:
-        try:
+    def _answer(self, listener: Listener) -> None:
+        with closing(listener):
             while not self._stopped.is_set():
-                for card, sock in listener.answer(_STEP_SECONDS):
-                    start_thread("meeting", self._admit, card, sock)
-        finally:
-            listener.close()
+                for card, sock in listener.answer(FIRST_PAUSE):
+                    start_thread("meeting", self._admit, card.name, sock)
 
-    def _admit(self, card: Card, sock: SealedSocket) -> None:
+    def _admit(self, name: str, sock: socket.socket) -> None:
         with self._lock:
-            if self._stopped.is_set() or card.name in self.channels:
+            if self._stopped.is_set() or name in self.channels:
                 sock.close()
                 return
-            self.channels[card.name] = channel = Channel(
-                sock, card.name, timeout=self._timeout, meter=self._meter, watch=self._watch
-            )
+            self.channels[name] = self._new_channel(sock, name)
         try:
-            self._greet(channel)
+            self._greet(self.channels[name])
+            self._outcomes.put((name, None))
         except Exception as error:
-            self._outcomes.put((card.name, error))
-        else:
-            self._outcomes.put((card.name, None))
+            self._outcomes.put((name, error))
 
-    def _where(self, name: str) -> str:
-        way = self._awaited[name]
-        if isinstance(way, Dialer):
-            return f"{name} to answer at {way.card.address}"
-        return f"{name} to call {self._listening_at}"
 
-    def _absence(self, seconds: float) -> PeerError:
-        ways = self._awaited.items()
-        whom = ", ".join(self._where(n) + (f" ({w.trouble})" if w.trouble else "") for n, w in ways)
-        message = f"waited {seconds:g} s in vain for {whom}"
-        if any(isinstance(way, Listener) and way.trouble for _, way in ways):
-            hint = "Exchange the cards again, and compare their fingerprints."
-            return PeerError(f"probably a wrong card: {message}", hint)
-        hint = "Start the peer, and check the cards' addresses and the firewall."
-        return PeerError(message, f"{hint} ⟦timeout⟧ sets this wait.")
+def _absence(absent: dict[str, Dialer | Listener], seconds: float) -> PeerError:
+    whom = (f"{n} {w.awaiting}" + f" ({w.trouble})" * bool(w.trouble) for n, w in absent.items())
+    message = f"waited {seconds:g} s in vain for {', '.join(whom)}"
+    if any(isinstance(way, Listener) and way.trouble for way in absent.values()):
+        hint = "Exchange the cards again, and compare their fingerprints."
+        return PeerError(f"probably a wrong card: {message}", hint)
+    hint = "Start the peer, and check the cards' addresses and the firewall."
+    return PeerError(message, f"{hint} ⟦timeout⟧ sets this wait.")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -20,8 +21,13 @@ class Figures(msgspec.Struct, frozen=True):
         return self.as_dict()[key]
 
     def as_dict(self) -> dict[str, Any]:
-        plain: dict[str, Any] = msgspec.to_builtins(self)
-        return plain
+        return dict(msgspec.to_builtins(self))
+
+    def __add__(self, other: "Figures") -> "Figures":
+        return Figures(*(getattr(self, n) + getattr(other, n) for n in Figures.__struct_fields__))
+
+    def __sub__(self, other: "Figures") -> "Figures":
+        return Figures(*(getattr(self, n) - getattr(other, n) for n in Figures.__struct_fields__))
 
 
 class Cost(Figures, frozen=True):
@@ -30,21 +36,11 @@ class Cost(Figures, frozen=True):
     def since(self, earlier: "Cost") -> "Cost":
         """What was spent between an earlier reading of the same meter and this one."""
         phases = {
-            name: Figures(*_sum(figures, earlier.phases.get(name, Figures()), -1))
+            name: figures - earlier.phases.get(name, Figures())
             for name, figures in self.phases.items()
             if figures != earlier.phases.get(name)
         }
-        return Cost(*_sum(self, earlier, -1), phases)
-
-
-def _sum(x: Figures, y: Figures, sign: int = 1) -> tuple[int, int, int, int, float]:
-    return (
-        x.and_gates + sign * y.and_gates,
-        x.bytes_sent + sign * y.bytes_sent,
-        x.bytes_received + sign * y.bytes_received,
-        x.rounds + sign * y.rounds,
-        x.seconds + sign * y.seconds,
-    )
+        return Cost(**asdict(self - earlier), phases=phases)
 
 
 class Meter:
@@ -108,12 +104,9 @@ class Meter:
         totals, phases = self._totals(), dict(self._phases)
         if self._open_phase:
             name, before = self._open_phase
-            spent = Figures(*_sum(totals, before, -1))
-            phases[name] = Figures(*_sum(phases.get(name, Figures()), spent))
-        return Cost(*_sum(totals, Figures()), phases)
+            phases[name] = phases.get(name, Figures()) + (totals - before)
+        return Cost(**asdict(totals), phases=phases)
 
     def _totals(self) -> Figures:
-        seconds = time.perf_counter() - self._started
-        return Figures(
-            self._and_gates, self._bytes_sent, self._bytes_received, self._rounds, seconds
-        )
+        traffic = self._bytes_sent, self._bytes_received, self._rounds
+        return Figures(self._and_gates, *traffic, time.perf_counter() - self._started)

@@ -2,7 +2,7 @@
 
 import time
 from ipaddress import ip_address
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -14,12 +14,6 @@ _MAX_ECHOES, _ECHO_SECONDS = 16, 0.02
 _BURSTS = [1 << n for n in range(16, 25)]  # they double, as TCP's window does
 #: A shorter round trip means one site, where the rate is timed in a moment.
 _NEAR_SECONDS = 0.002
-
-
-class LinkQuality(NamedTuple):
-    round_trip_ms: float
-    send_mbit_per_s: float
-    receive_mbit_per_s: float
 
 
 class Echo(msgspec.Struct):
@@ -38,8 +32,9 @@ def glance(channel: Channel, *, first: bool) -> LinkSpeed:
     """
     round_trip = _round_trip(channel, first)
     is_here = ip_address(channel.remote_host).is_loopback and round_trip < _NEAR_SECONDS
-    own = LinkSpeed(ORDINARY.rate, min(round_trip, MAX_ROUND_TRIP), is_presumed=True)
-    speed = _agreed(channel, LOOPBACK if is_here else own)
+    presumed = LinkSpeed(ORDINARY.rate, min(round_trip, MAX_ROUND_TRIP), is_presumed=True)
+    own = LOOPBACK if is_here else presumed
+    speed = own.slower(channel.exchange(own))
     if speed.is_presumed and speed.round_trip < _NEAR_SECONDS:
         return measure(channel, speed.round_trip, first=first, enough=0.01)
     return speed
@@ -47,20 +42,17 @@ def glance(channel: Channel, *, first: bool) -> LinkSpeed:
 
 def measure(channel: Channel, round_trip: float, *, first: bool, enough: float = 0.1) -> LinkSpeed:
     """The speed that both ends agree on once they have timed the rate."""
-    rate = min(_rates(channel, round_trip, first, enough))
-    return _agreed(channel, LinkSpeed.of(rate, round_trip * 1e3))
+    own = LinkSpeed.of(min(_rates(channel, round_trip, first, enough)), round_trip * 1e3)
+    return own.slower(channel.exchange(own))
 
 
-def probe(channel: Channel, *, first: bool) -> LinkQuality:
+def probe(channel: Channel, *, first: bool) -> dict[str, float]:
     """This end's careful view."""
     with channel.meter.phase("delay"):
-        round_trip = min(_round_trip(channel, first) for _ in range(3))
+        delay = min(_round_trip(channel, first) for _ in range(3))
     with channel.meter.phase("bandwidth"):
-        return LinkQuality(round_trip * 1e3, *_rates(channel, round_trip, first, 0.3))
-
-
-def _agreed(channel: Channel, own: LinkSpeed) -> LinkSpeed:
-    return own.slower(channel.exchange(own))
+        sent, received = _rates(channel, delay, first, 0.3)
+    return {"round_trip_ms": delay * 1e3, "send_mbit_per_s": sent, "receive_mbit_per_s": received}
 
 
 def _round_trip(channel: Channel, first: bool) -> float:

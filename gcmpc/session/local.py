@@ -14,7 +14,6 @@ from gcmpc.net.channel import DEFAULT_TIMEOUT
 from gcmpc.net.keys import Identity
 from gcmpc.net.meeting import MAX_PARTIES
 from gcmpc.net.speed import LOOPBACK, LinkSpeed
-from gcmpc.net.transport.watch import stop_on_failure
 from gcmpc.progress import Progress, no_progress
 from gcmpc.roles import Role, roles_of
 from gcmpc.session.connecting import Contacts, check_options, stated_link
@@ -91,7 +90,7 @@ def launch(
         # However long a sibling takes over its input, the parent knows that it is alive.
         with contacts.connect(role, timeout, garbling, wait=math.inf) as session:
             session.progress = parent.progress
-            with stop_on_failure(session.watch):
+            with session.watch.interrupting():
                 return party(session)
 
     with ExitStack() as stack:

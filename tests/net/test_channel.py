@@ -11,9 +11,8 @@ import pytest
 from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.channel import MAX_MESSAGE_BYTES, SEND_AHEAD_BYTES, Channel, at_once, close_all
 from gcmpc.net.transport import frames
-from gcmpc.net.transport.frames import FRAME_BYTES, HEADER
-from gcmpc.net.transport.inbox import INBOX_BYTES, Inbox
-from gcmpc.net.transport.watch import TICK_SECONDS, Watch, stop_on_failure
+from gcmpc.net.transport.frames import FRAME_BYTES, HEADER, INBOX_BYTES, Inbox
+from gcmpc.net.transport.link import TICK_SECONDS, Watch
 from tests.support import mutations, run_mesh, run_pair
 
 
@@ -301,7 +300,7 @@ def test_an_error_on_one_of_several_links_keeps_its_message():
     b, c = (Channel(pair[1], "a") for pair in pairs)
     b.send(Other())
     jobs = {to_b: lambda: to_b.receive(Note), to_c: lambda: time.sleep(3 * TICK_SECONDS)}
-    with pytest.raises(ProtocolError, match="Note"), stop_on_failure(watch):
+    with pytest.raises(ProtocolError, match="Note"), watch.interrupting():
         at_once(jobs)
     for pair in pairs:
         pair[0].shutdown(socket.SHUT_RDWR)  # closing would wait for the other end

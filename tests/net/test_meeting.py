@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,9 +19,9 @@ from gcmpc.net.channel import close_all
 from gcmpc.net.keys import Card, Identity
 from gcmpc.net.meeting import listens_for, meet
 from gcmpc.net.speed import LinkSpeed
-from gcmpc.net.transport import listener, tls
-from gcmpc.net.transport.listener import MAX_UNPROVEN_CALLERS
+from gcmpc.net.transport import tls
 from gcmpc.net.transport.sealing import SealedSocket
+from gcmpc.net.transport.tls import MAX_UNPROVEN_CALLERS
 from tests.support import free_port
 
 BOB = Identity.generate("bob")
@@ -106,12 +105,18 @@ def test_each_link_is_sealed_under_a_new_secret_from_tls_13_with_no_delay(monkey
         assert len({secret[half] for secret, _ in begun}) == 4
 
 
-def test_a_listener_of_the_first_release_is_named(host, monkeypatch):
-    monkeypatch.setattr(listener, "tls", SimpleNamespace(**vars(tls) | {"WELCOME": b"gcmpc 1\n"}))
-    monkeypatch.setattr(listener, "SECRET_BYTES", 0)
-    card, _ = host(timeout=1)
+def test_a_listener_of_the_first_release_is_named(pool):
+    (port,) = bind(Address("127.0.0.1", 0))
+    alice = Identity.generate("alice", Address.of(port))
+
+    def first_release():
+        context = tls.context(alice, [BOB.card], listening=True)
+        with port, context.wrap_socket(port.accept()[0], server_side=True) as sock:
+            sock.sendall(b"gcmpc 1\n")
+
+    pool.submit(first_release)
     with pytest.raises(PeerError, match="alice runs a version of gcmpc that cannot talk"):
-        talk(BOB, [card])
+        talk(BOB, [alice.card])
 
 
 def forward(listening, target, alter):
@@ -179,10 +184,10 @@ def test_strangers_neither_end_nor_block_the_wait(host):
 
 
 def test_past_the_bound_on_callers_a_silent_one_is_dropped_first(monkeypatch):
-    monkeypatch.setattr(listener, "MAX_UNPROVEN_CALLERS", 2)
+    monkeypatch.setattr(tls, "MAX_UNPROVEN_CALLERS", 2)
     sockets = bind(Address("127.0.0.1", 0))
     with ExitStack() as stack:
-        host = stack.enter_context(closing(listener.Listener(BOB, [BOB.card], sockets)))
+        host = stack.enter_context(closing(tls.Listener(BOB, [BOB.card], sockets)))
         callers = []
         for words in (b"\x16", b"", b""):
             callers.append(stack.enter_context(socket.create_connection(sockets[0].getsockname())))

@@ -6,17 +6,21 @@ still to come, this frame's included. A signal has no body, and the number is it
 
 import struct
 import zlib
+from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gcmpc.errors import Failure, ProtocolError
 
 HEADER = struct.Struct("<IQ")
 FRAME_BYTES = 1 << 20
+INBOX_BYTES = 96 << 20
 
 HEARTBEAT, GOODBYE, GIVING_UP, ARRAY = range(4)
 SIGNALS = (HEARTBEAT, GOODBYE, GIVING_UP)
 
 _COPIED_BYTES = 1 << 14  # to copy so much is cheaper than a second write
+_FRAME_OVERHEAD = 512  # memory that a waiting frame takes beside its body
 
 
 def message_tag(kind: type) -> int:
@@ -87,3 +91,55 @@ def broken_protocol(peer: str, what: str) -> ProtocolError:
         f"{peer} broke the protocol: it sent {what}",
         "Check that all parties run the same job, with the same release of gcmpc.",
     )
+
+
+class Inbox:
+    """Turns a socket's bytes into payloads, with a bounded store for those that come early.
+
+    The reader fills `unread`, and calls `advance` whenever that is full.
+    """
+
+    def __init__(self, peer: str, on_signal: Callable[[int, int], None]) -> None:
+        self._peer, self._on_signal = peer, on_signal
+        self._waiting: deque[Frame] = deque()
+        self._waiting_bytes = 0
+        self._expected: Expected | None = None
+        self._header = memoryview(bytearray(HEADER.size))
+        #: The rest of the header or body that is arriving.
+        self.unread = self._header
+        #: Whose body that is, or None for a header.
+        self.arriving: Frame | Expected | None = None
+
+    @property
+    def is_full(self) -> bool:
+        return self._waiting_bytes >= INBOX_BYTES
+
+    def expect(self, expected: Expected | None) -> None:
+        """Give `expected` the frames that wait, and let the next go straight into its buffer."""
+        self._expected = expected
+        while self._waiting and expected and not expected.complete:
+            tag, number, body = self._waiting.popleft()
+            self._waiting_bytes -= len(body) + _FRAME_OVERHEAD
+            expected.place(tag, number, self._peer)[:] = body
+            expected.note_filled()
+
+    def advance(self) -> None:
+        arrived, self.arriving, self.unread = self.arriving, None, self._header
+        if arrived is None:
+            self._begin_frame(*HEADER.unpack(self._header))
+        elif isinstance(arrived, Expected):
+            arrived.note_filled()
+        else:
+            self._waiting.append(arrived)
+            self._waiting_bytes += len(arrived.body) + _FRAME_OVERHEAD
+            self.expect(self._expected)
+
+    def _begin_frame(self, tag: int, number: int) -> None:
+        if tag in SIGNALS:
+            self._on_signal(tag, number)
+        elif self._expected and not self._expected.complete:
+            self.unread = self._expected.place(tag, number, self._peer)
+            self.arriving = self._expected
+        else:
+            self.unread = memoryview(bytearray(min(number, FRAME_BYTES)))
+            self.arriving = Frame(tag, number, self.unread)

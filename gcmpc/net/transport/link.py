@@ -5,20 +5,27 @@ that comes before it is asked for waits in a bounded inbox. One lock keeps the c
 watching thread from using the socket at once.
 """
 
+import math
 import select
+import signal
 import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from gcmpc.errors import Failure, PeerError
+from gcmpc.interrupts import forget_interrupts, interrupt_with
 from gcmpc.net.transport import frames
-from gcmpc.net.transport.frames import Expected, Frame
-from gcmpc.net.transport.inbox import Inbox
+from gcmpc.net.transport.frames import Expected, Frame, Inbox
 from gcmpc.net.transport.sealing import AlteredError
-from gcmpc.net.transport.watch import TICK_SECONDS, HearsayError, Watch
+from gcmpc.net.transport.threads import exiting, start_thread
+
+#: The time between heartbeats, and between looks at a link that nobody is using.
+TICK_SECONDS = 0.2
+#: What a peer sent before it failed may explain the failure, so the party may read on this long.
+GRACE_SECONDS = 2.0
 
 _FRAMES_PER_LOOK = 1024
 _DRAIN_BYTES = 1 << 16
@@ -26,8 +33,12 @@ _GLANCE_SECONDS = 0.002  # how long a blocked writer waits before it reads its o
 _NOTICE_SECONDS = 2.0  # how long a party that gives up waits for its notice to be read
 
 
+class HearsayError(PeerError):
+    """A peer gave up because it lost another, whose own link may soon tell which."""
+
+
 class FrameLink:
-    def __init__(self, sock: socket.socket, peer: str, timeout: float, watch: Watch) -> None:
+    def __init__(self, sock: socket.socket, peer: str, timeout: float, watch: "Watch") -> None:
         sock.setblocking(False)
         self.peer = peer
         self.closed = False
@@ -37,8 +48,8 @@ class FrameLink:
         self._end: PeerError | None = None  # why nothing more will come
         self._farewell: Frame | None = None
         self._unusable = False  # set during a transfer, so that it stays if that is cut short
-        self._peer_finished = self._hung_up = self._waiting = False
-        self._peer_depth = 0
+        self._peer_finished = self._hung_up = self.is_waiting = False
+        self.peer_depth = 0
         self._heard = self._spoke = self._listened = time.monotonic()
 
         self._outbox: deque[Frame] = deque()
@@ -47,10 +58,6 @@ class FrameLink:
 
         self._inbox = Inbox(peer, self._take_signal)
         watch.add(self)
-
-    @property
-    def wait_depth(self) -> int:
-        return self._peer_depth + 1 if self._waiting else 0
 
     def transfer(self, outgoing: Sequence[Frame], expected: Expected | None) -> None:
         """Send frames while receiving a payload, and return when both are done."""
@@ -66,32 +73,25 @@ class FrameLink:
                 self._unusable = False
             finally:
                 self._inbox.expect(None)
-                self._waiting = False
+                self.is_waiting = False
 
-    def tend(self) -> None:
-        """Keep the link alive and notice its end, if the caller is not using it."""
+    def tend(self, *, eagerly: bool = False) -> None:
+        """Keep the link alive and notice its end, if no other thread is using it."""
         if not self._lock.acquire(blocking=False):
             return
         try:
             if self._end or self._unusable:
                 return
-            if time.monotonic() - self._listened > TICK_SECONDS:
-                self._read_what_has_come()
+            if eagerly or time.monotonic() - self._listened > TICK_SECONDS:
+                for _ in range(_FRAMES_PER_LOOK):
+                    if not self._read():
+                        break
                 if self._inbox.is_full:
                     self._heard = time.monotonic()  # it is this party that does not listen
                 self._check_silence()
             self._beat()
         finally:
             self._lock.release()
-
-    def read_ahead(self) -> None:
-        """Move what has come into the inbox, if no other thread is using the link."""
-        if self._lock.acquire(blocking=False):
-            try:
-                if not self._unusable:
-                    self._read_what_has_come()
-            finally:
-                self._lock.release()
 
     def leave(self, failure: Failure | None) -> None:
         """Start to end the link: with a goodbye, or with the kind of this party's failure."""
@@ -158,7 +158,7 @@ class FrameLink:
             self._watch.check()
             self._check_silence()
             if not got_frame and not self._end:
-                self._waiting = True
+                self.is_waiting = True
                 self._sleep(reading=not self._inbox.is_full)
 
     def _is_done(self, sending: bool, expected: Expected | None) -> bool:
@@ -171,10 +171,10 @@ class FrameLink:
         writing = bool(self._outbox or self._unsent)
         self._poll.register(self._socket, select.POLLIN * reading | select.POLLOUT * writing)
         # In a mesh, the peer may not read until a third party has finished writing to this one.
-        others = self._watch.others(self) if writing else []
+        others = [link for link in self._watch.links if link is not self] if writing else []
         if not self._poll.poll((_GLANCE_SECONDS if others else TICK_SECONDS) * 1000):
             for link in others:
-                link.read_ahead()
+                link.tend(eagerly=True)
 
     def _write(self) -> bool:
         """Write until all is written or the socket is full, and say whether anything left."""
@@ -194,7 +194,9 @@ class FrameLink:
             unsent.appendleft(piece)
         except OSError:
             unsent.appendleft(piece)
-            self._read_last_words()
+            while not self._farewell and self._read():
+                pass  # what the peer sent before it hung up may say why
+            self._lose()
         self._torn = False
         if wrote:
             self._spoke = time.monotonic()
@@ -221,24 +223,13 @@ class FrameLink:
         except OSError as error:
             self._lose(error)
         if self._inbox.arriving and (not rest or rest is not self._inbox.unread):
-            self._heard, self._peer_depth = time.monotonic(), 0
+            self._heard, self.peer_depth = time.monotonic(), 0
         self._inbox.unread = rest
         return not rest
 
-    def _read_what_has_come(self) -> None:
-        for _ in range(_FRAMES_PER_LOOK):
-            if not self._read():
-                break
-
-    def _read_last_words(self) -> None:
-        """A write failed. What the peer sent before it hung up may say why."""
-        while not self._farewell and self._read():
-            pass
-        self._lose()
-
     def _take_signal(self, tag: int, number: int) -> None:
         if tag == frames.HEARTBEAT:
-            self._peer_depth = min(number, 1 << 16)
+            self.peer_depth = min(number, 1 << 16)
             if not self._watch.is_circle(number):
                 self._heard = time.monotonic()
         elif tag == frames.GOODBYE:
@@ -257,17 +248,15 @@ class FrameLink:
         self._write()
 
     def _check_silence(self) -> None:
-        if time.monotonic() - self._heard <= self._timeout:
-            return
-        if self._watch.is_circle(self._peer_depth) or self._inbox.is_full:
-            self._fail(self._deadlock())
-        else:
+        if time.monotonic() - self._heard > self._timeout:
             hint = "Its process may be frozen, or the link cut. ⟦timeout⟧ sets this wait."
-            self._fail(PeerError(f"{self.peer} has been silent for {self._timeout:g} s", hint))
+            silence = PeerError(f"{self.peer} has been silent for {self._timeout:g} s", hint)
+            is_stuck = self._watch.is_circle(self.peer_depth) or self._inbox.is_full
+            self._fail(self._deadlock() if is_stuck else silence)
 
     def _lose(self, cause: OSError | None = None) -> None:
         message = f"lost the connection to {self.peer}"
-        if self._watch.is_circle(self._peer_depth):
+        if self._watch.is_circle(self.peer_depth):
             self._fail(self._deadlock())
         elif isinstance(cause, AlteredError):
             self._fail(PeerError(f"{message}: its data was altered on the way"))
@@ -275,10 +264,8 @@ class FrameLink:
             self._fail(PeerError(message, "Its process may have died, or the link been cut."))
 
     def _deadlock(self) -> PeerError:
-        return PeerError(
-            f"this party and {self.peer} are waiting for each other",
-            "Check that all parties take the same steps in the same order.",
-        )
+        hint = "Check that all parties take the same steps in the same order."
+        return PeerError(f"this party and {self.peer} are waiting for each other", hint)
 
     def _fail(self, error: PeerError) -> None:
         if not self._end:
@@ -290,3 +277,101 @@ class FrameLink:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # a forked child may hold the socket too
         self._socket.close()
+
+
+class Watch:
+    """A party's links, which stand and fall together: when one fails, the use of any other raises.
+
+    Its thread tends them while the party is computing or using another link. That thread also
+    calls `on_failure`, if it is set.
+    """
+
+    def __init__(self) -> None:
+        self.on_failure: Callable[[PeerError], None] | None = None
+        self.links: list[FrameLink] = []
+        self._failure: tuple[PeerError, float] | None = None
+        self._running = False
+        self._lock = threading.Lock()
+
+    def add(self, link: FrameLink) -> None:
+        with self._lock:
+            self.links = [*self.links, link]
+            if not self._running:
+                self._running = True
+                start_thread("watch", self._run)
+
+    def report(self, error: PeerError) -> None:
+        first, due = self._failure or (error, time.monotonic() + GRACE_SECONDS)
+        self._failure = error if isinstance(first, HearsayError) else first, due
+
+    def cause(self, error: PeerError) -> PeerError:
+        """The error that names the party at fault."""
+        while isinstance(error, HearsayError) and self._failure and len(self.links) > 1:
+            error, due = self._failure
+            if time.monotonic() > due or exiting.wait(TICK_SECONDS / 10):
+                break
+        return error
+
+    def abandon(self) -> None:
+        """Make every transfer raise, also one that another thread is waiting in."""
+        self.on_failure = None  # the caller has an error already, which that would replace
+        self._failure = PeerError("this party has given up"), -math.inf
+
+    def check(self) -> None:
+        if error := self._overdue():
+            raise error
+
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Raise a peer's failure in the main thread even while that is computing."""
+        failures: list[PeerError] = []
+        main = threading.get_ident()
+
+        def wake(error: PeerError) -> None:
+            failures.append(error)
+            signal.pthread_kill(main, signal.SIGUSR1)
+
+        def stop(_number: int, _frame: object) -> None:
+            if failures:
+                interrupt_with(failures[0])
+
+        signal.signal(signal.SIGUSR1, stop)
+        self.on_failure = wake
+        try:
+            yield
+        except Exception as error:
+            # A library that was interrupted may have put an error of its own in the place of ours.
+            if failures and error is not failures[0]:
+                raise failures[0] from None
+            raise
+        finally:
+            self.on_failure = None
+            forget_interrupts()
+            signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+
+    def wait_depth(self) -> int:
+        """How many parties lie between this one and one that is working: 0 if it works itself.
+
+        Heartbeats carry it. Among parties that wait for each other in a circle it grows for ever.
+        """
+        return max(link.peer_depth + 1 if link.is_waiting else 0 for link in self.links)
+
+    def is_circle(self, depth: int) -> bool:
+        return depth > len(self.links) + 2  # a chain of all parties, ending in a transfer
+
+    def _overdue(self) -> PeerError | None:
+        if self._failure and time.monotonic() > self._failure[1]:
+            return self._failure[0]
+        return None
+
+    def _run(self) -> None:
+        while not exiting.wait(TICK_SECONDS):
+            with self._lock:
+                if all(link.closed for link in self.links):
+                    self._running = False
+                    return
+            for link in self.links:
+                link.tend()
+            if (error := self._overdue()) and (callback := self.on_failure):
+                self.on_failure = None
+                callback(error)

@@ -33,11 +33,6 @@ def _derive(secret: bytes, purpose: bytes) -> bytes:
     return HKDFExpand(SHA256(), SECRET_BYTES, b"gcmpc " + purpose).derive(secret)
 
 
-def _buffer(size: int) -> memoryview:
-    """Takes memory only as it is used, which matters in a mesh of many quiet links."""
-    return np.zeros(size, np.uint8).data
-
-
 class _Direction:
     """The keys and nonces of one direction. Each pair is given out once, whatever comes of it."""
 
@@ -69,10 +64,11 @@ class SealedSocket(socket.socket):
         ways = [_Direction(_derive(secret, way)) for way in (b"from caller", b"from listener")]
         self._sending, self._receiving = ways[listening], ways[not listening]
 
-        self._outgoing = _buffer(_HEAD_BYTES + RECORD_BYTES + _TAG_BYTES)
+        # These take memory only as it is used, which matters in a mesh of many quiet links.
+        self._outgoing = np.zeros(_HEAD_BYTES + RECORD_BYTES + _TAG_BYTES, np.uint8).data
         self._unsent, self._sealed_bytes = self._outgoing[:0], 0
 
-        self._incoming = _buffer(RECORD_BYTES + _TAG_BYTES)
+        self._incoming = np.zeros(RECORD_BYTES + _TAG_BYTES, np.uint8).data
         self._arrived = 0
         self._length = 0  # of the record whose head has been opened, or 0 between records
         self._unread = memoryview(b"")  # the rest of a record that was larger than a read
@@ -94,7 +90,11 @@ class SealedSocket(socket.socket):
         if self._altered:
             raise AlteredError
         if not self._unread:
-            if not (self._length or self._read_head()) or not self._fill(self._length):
+            if not self._length and self._fill(_LENGTH_BYTES):
+                self._length = int.from_bytes(self._open(memoryview(bytearray(_LENGTH_BYTES))))
+                if not 0 < self._length <= RECORD_BYTES:
+                    self._refuse()
+            if not (self._length and self._fill(self._length)):
                 return 0
             length, self._length = self._length, 0
             if length <= len(room):
@@ -103,15 +103,6 @@ class SealedSocket(socket.socket):
         count = min(len(room), len(self._unread))
         room[:count], self._unread = self._unread[:count], self._unread[count:]
         return count
-
-    def _read_head(self) -> bool:
-        if not self._fill(_LENGTH_BYTES):
-            return False
-        length = int.from_bytes(self._open(memoryview(bytearray(_LENGTH_BYTES))))
-        if not 0 < length <= RECORD_BYTES:
-            self._refuse()
-        self._length = length
-        return True
 
     def _fill(self, length: int) -> bool:
         """Gather the ciphertext of so many bytes. False if the connection ends first."""
