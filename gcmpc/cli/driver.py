@@ -17,7 +17,6 @@ from gcmpc.cli.options import Peers, Seat as Seat
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.interrupts import Interrupted
-from gcmpc.progress import Progress
 from gcmpc.roles import OWNERS, ROLES, Role, roles_of
 
 if TYPE_CHECKING:
@@ -64,7 +63,7 @@ def play_locally(
     refuse_peers(peers)
     protected, command = Inputs.protected, Entry.command * two_parties
 
-    def preparation(name: str, _: Progress) -> tuple[Job, Role | None]:
+    def preparation(name: str) -> tuple[Job, Role | None]:
         Inputs.protected = protected  # in the party's own process
         seat = Seat(name, names, True, roles_of(len(names))[names.index(name)], command)
         return partial(_complete, prepare(seat)), seat.role

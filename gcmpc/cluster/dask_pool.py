@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_address
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Future, KilledWorker, secede
 from distributed.comm.addressing import get_address_host, parse_address
 
 from gcmpc.cluster.pool import (
     Pool,
+    PoolTask,
     TaskSlot,
     WorkerLostError,
     cluster_error,
@@ -26,9 +27,6 @@ from gcmpc.cluster.pool import (
 from gcmpc.errors import GcmpcError, Spelling, printable
 from gcmpc.progress import notices
 from gcmpc.version import VERSION
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _ROLL_CALL_SECONDS = 2.0
 _RESTART_SECONDS = 5.0  # for a nanny to replace a worker
@@ -71,19 +69,13 @@ class DaskPool(Pool):
             self._roll_call()
         return self._threads
 
-    def check_scheduler(self) -> None:
-        if self._client.status != "running":
-            raise _lost_scheduler()
-
-    def submit(
-        self, slot: TaskSlot, function: Callable[..., Any], *arguments: Any
-    ) -> "_PinnedTask":
+    def submit(self, slot: TaskSlot, function: Callable[..., Any], *arguments: Any) -> PoolTask:
         values = [a.future if isinstance(a, _PinnedTask) else a for a in arguments]
         future = self._submit(_beside_the_queue, function, *values, workers=[slot.worker])
         return _PinnedTask(self, slot.worker, future)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """For work that involves no peer, which Dask may therefore repeat as it likes."""
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """A `Spread`, for work that involves no peer, which Dask may repeat as it likes."""
         window = _QUEUED_PER_SLOT * (sum(self.workers().values()) or len(self.slots()))
         futures: deque[Future[Any]] = deque()
         for item in items:
@@ -95,7 +87,7 @@ class DaskPool(Pool):
 
     def _await(self, future: Any) -> Any:
         while True:
-            while not wait_for([future], self._keep_watch, time.monotonic() + self._timeout):
+            while not wait_for([future], self._keep_watch, self._timeout):
                 self._refuse_paused_workers()
             try:
                 return _fetch(future, self._timeout)
@@ -106,34 +98,28 @@ class DaskPool(Pool):
 
     def _refuse_paused_workers(self) -> None:
         """Dask keeps a paused worker's tasks waiting, and nothing here would free its memory."""
-        with self._scheduler():
-            workers = self._client.sync(
-                self._client.scheduler.identity, callback_timeout=self._patience
-            )["workers"]
-        for worker, details in workers.items():
+        client = self._client
+        with self.scheduler():
+            found = client.sync(client.scheduler.identity, callback_timeout=self._patience)
+        for worker, details in found["workers"].items():
             if details["status"] == "paused":
-                raise cluster_error(
-                    f"Dask has paused the worker {worker}, which is near its memory limit",
-                    "Start the workers with --memory-limit 0.",
-                )
+                problem = f"Dask has paused the worker {worker}, which is near its memory limit"
+                raise cluster_error(problem, "Start the workers with --memory-limit 0.")
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        with self._scheduler(), warnings.catch_warnings():
+        with self.scheduler(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(
-                function, Spelling.as_flags, *arguments, pure=False, **options
-            )
+            arguments = Spelling.as_flags, *arguments
+            return self._client.submit(function, *arguments, pure=False, **options)
 
     def _keep_watch(self) -> None:
         self.check()
         if not self.workers() and time.monotonic() - self._staffed > self._timeout:
-            raise cluster_error(
-                f"the Dask cluster has had no worker for {self._timeout:g} s",
-                "Start one with `dask worker ADDRESS`. ⟦timeout⟧ sets this wait.",
-            )
+            hint = "Start one with `dask worker ADDRESS`. ⟦timeout⟧ sets this wait."
+            raise cluster_error(f"the Dask cluster has had no worker for {self._timeout:g} s", hint)
 
     def _roll_call(self) -> None:
-        with self._scheduler():
+        with self.scheduler():
             threads = self._client.nthreads(callback_timeout=self._patience)
             if new := [worker for worker in threads if worker not in self._threads]:
                 for worker in new:
@@ -150,21 +136,18 @@ class DaskPool(Pool):
             self._staffed = self._called
 
     @contextmanager
-    def _scheduler(self) -> Iterator[None]:
-        self.check_scheduler()
+    def scheduler(self) -> Iterator[None]:
+        """Around a use of the scheduler, which must be running."""
         try:
+            if self._client.status != "running":
+                raise ConnectionError
             yield
         except TimeoutError:
-            raise cluster_error(
-                "the Dask cluster does not answer",
-                "Its scheduler or a worker may be frozen. ⟦timeout⟧ sets this wait.",
-            ) from None
+            hint = "Its scheduler or a worker may be frozen. ⟦timeout⟧ sets this wait."
+            raise cluster_error("the Dask cluster does not answer", hint) from None
         except (OSError, CancelledError):
-            raise _lost_scheduler() from None
-
-
-def _lost_scheduler() -> GcmpcError:
-    return cluster_error("lost the Dask scheduler", "Start it again, and then this job.")
+            hint = "Start it again, and then this job."
+            raise cluster_error("lost the Dask scheduler", hint) from None
 
 
 def _check_version(worker: str, version: object) -> None:
@@ -216,8 +199,8 @@ class _PinnedTask:
                 self.pool.check()
                 seconds *= 2
             except WorkerLostError:
-                self.pool.check_scheduler()
-                raise
+                with self.pool.scheduler():  # if that is what was lost, no worker can take over
+                    raise
         raise WorkerLostError(f"the worker {self.worker} is gone")
 
 
@@ -252,6 +235,5 @@ def _guarded(as_flags: bool, function: Callable[..., Any], *arguments: Any) -> A
     except (GcmpcError, WorkerLostError) as error:
         return error.with_traceback(None)
     except Exception as error:
-        return cluster_error(
-            f"a worker failed: {printable(repr(error), 300)}", "Check its memory and its disk."
-        )
+        hint = "Check its memory and its disk."
+        return cluster_error(f"a worker failed: {printable(repr(error), 300)}", hint)

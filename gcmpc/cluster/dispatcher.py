@@ -7,7 +7,6 @@ one attempt: if either end fails, both drop it and all its results of that step,
 to other links, which start afresh.
 """
 
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,11 +15,12 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from gcmpc.cluster.endpoints import Dialling, Endpoint, Listening, peer_card
+from gcmpc.cluster.endpoints import Endpoint, Listening, Network
 from gcmpc.cluster.pool import Pool, PoolTask, TaskSlot, WorkerLostError, cluster_error, wait_for
 from gcmpc.cluster.worker_link import MAX_SHARDS, StepOrder, StepResult, WorkerLink
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.progress import notices
+from gcmpc.roles import other
 from gcmpc.session import Session
 from gcmpc.session.batches import Load, Work
 
@@ -56,8 +56,8 @@ def cut(rows: range, pieces: int, shard_rows: int) -> list[range]:
 
 
 @dataclass(eq=False)
-class _LinkRecord:
-    """The coordinator's record of a link."""
+class _Pair:
+    """The coordinator's record of a link between two workers."""
 
     slot: TaskSlot
     link: PoolTask
@@ -75,13 +75,12 @@ class Dispatcher:
         listening: Listening | None,
         rows: int,
         load: Callable[[range], Load],
-        dialling: Dialling | None = None,
+        allowed: Sequence[Network] = (),
     ) -> None:
-        self._dialling = dialling or Dialling()
         self._session, self._pool, self._listening = session, pool, listening
-        self._rows, self._load = rows, load
+        self._rows, self._load, self._allowed = rows, load, allowed
         self._shard_rows = max(MIN_SHARD_ROWS, -(-rows // MAX_SHARDS))
-        self._pairs: list[_LinkRecord] = []
+        self._pairs: list[_Pair] = []
         self._unassigned = [range(rows)]
         self._most_slots = 1
         self._cause = ""
@@ -117,8 +116,7 @@ class Dispatcher:
         """Make the workers stop, and forget the job."""
         pairs, self._pairs = self._pairs, []
         tasks = [self._pool.submit(pair.slot, WorkerLink.stop, pair.link) for pair in pairs]
-        deadline = time.monotonic() + _STOP_SECONDS
-        wait_for(tasks, lambda: None, deadline)
+        wait_for(tasks, lambda: None, _STOP_SECONDS)
 
     def _deal(self, unassigned: Sequence[range]) -> set[range]:
         """Give rows that have no link to the idle links, or failing those to all."""
@@ -135,21 +133,15 @@ class Dispatcher:
         return dealt
 
     def _open_links(self, most: int) -> None:
-        session, pool = self._session, self._pool
+        channel, role, listening = self._session.channel, self._session.role, self._listening
         free = self._free_slots()[:most]
-        free = free[: session.channel.exchange(FreeSlots(len(free))).count]
-        pairs = [_LinkRecord(slot, pool.submit(slot, WorkerLink)) for slot in free]
-        listening, channel = self._listening, session.channel
-        own = self._ask(
-            WorkerLink.open,
-            {p: (session.role, listening and listening.at(p.slot.host)) for p in pairs},
-        )
+        free = free[: channel.exchange(FreeSlots(len(free))).count]
+        pairs = [_Pair(slot, self._pool.submit(slot, WorkerLink)) for slot in free]
+        places = {pair: (role, listening and listening.at(pair.slot.host)) for pair in pairs}
+        own = self._ask(WorkerLink.open, places)
         theirs = _as_many(channel.exchange(Endpoints(own)).links, own)
         host = None if listening else channel.remote_host
-        cards = [there and peer_card(there, session.role, host) for there in theirs]
-        for card in cards:
-            if host and card and card.address:
-                self._dialling.check(card.address.host, host)
+        cards = [there and there.as_card(other(role), host, self._allowed) for there in theirs]
         # They meet before any rows are sent to them, which takes one party longer than the other.
         link = channel.timeout, channel.speed
         calls = {pair: (card, *link) for pair, card in zip(pairs, cards, strict=True)}
@@ -158,13 +150,11 @@ class Dispatcher:
         if self._pairs and not all(met):
             notices.warning(f"Going on with {len(self._pairs)} of the workers: {self._cause}.")
 
-    def _ask(
-        self, method: Callable[..., Any], calls: Mapping[_LinkRecord, Sequence[Any]]
-    ) -> list[Any]:
+    def _ask(self, method: Callable[..., Any], calls: Mapping[_Pair, Sequence[Any]]) -> list[Any]:
         """The results of a short task on each of some links."""
         tasks = {p: self._pool.submit(p.slot, method, p.link, *calls[p]) for p in calls}
         seconds = self._session.channel.timeout + _SHORT_TASK_SECONDS
-        wait_for(tasks.values(), self._session.check, time.monotonic() + seconds)
+        wait_for(tasks.values(), self._session.check, seconds)
         for pair, task in tasks.items():
             if not task.done():
                 raise cluster_error(
@@ -190,7 +180,7 @@ class Dispatcher:
         return free
 
     def _start(
-        self, pair: _LinkRecord, work: Work[Any], batches: list[range], new: set[range]
+        self, pair: _Pair, work: Work[Any], batches: list[range], new: set[range]
     ) -> PoolTask:
         loads = {batch: self._load(batch) for batch in batches if batch in new}
         order = StepOrder(pair.steps, work, batches, loads)
@@ -198,13 +188,13 @@ class Dispatcher:
         return self._pool.submit(pair.slot, WorkerLink.run, pair.link, order)
 
     def _follow(
-        self, tasks: Mapping[_LinkRecord, PoolTask], report: Callable[[float], None]
-    ) -> dict[_LinkRecord, StepResult | None]:
+        self, tasks: Mapping[_Pair, PoolTask], report: Callable[[float], None]
+    ) -> dict[_Pair, StepResult | None]:
         """Wait for all, and report the rows that they have done, going by one that is not done.
 
         Each answer is taken as it comes, so that one link's bad input stops the others at once.
         """
-        answers: dict[_LinkRecord, StepResult | None] = {}
+        answers: dict[_Pair, StepResult | None] = {}
 
         def collect() -> None:
             self._session.check()
@@ -213,7 +203,7 @@ class Dispatcher:
                     answers[pair] = self._result(task)
 
         while len(answers) < len(tasks):
-            wait_for(tasks.values(), collect, time.monotonic() + _PROGRESS_SECONDS)
+            wait_for(tasks.values(), collect, _PROGRESS_SECONDS)
             collect()
             for pair in [pair for pair in tasks if pair not in answers][:1]:
                 (rows,) = self._ask(WorkerLink.rows_done, {pair: ()})
@@ -221,9 +211,7 @@ class Dispatcher:
         return {pair: answers[pair] for pair in tasks}
 
     def _settle(
-        self,
-        answers: Mapping[_LinkRecord, StepResult | None],
-        due: Mapping[_LinkRecord, list[range]],
+        self, answers: Mapping[_Pair, StepResult | None], due: Mapping[_Pair, list[range]]
     ) -> dict[range, Any]:
         """The results of the links that finished at both ends. The other links are dropped."""
         finished = self._at_both_ends(list(answers.values()))
@@ -233,19 +221,16 @@ class Dispatcher:
                 found.update(zip(due[pair], answer.results, strict=True))
                 self._session.meter.add(answer.spent)
                 self.bytes_moved += answer.spent.bytes_sent + answer.spent.bytes_received
-                self._pass_on(answer.notices)
+                for text in answer.notices:
+                    if text not in self._noticed and len(self._noticed) < _MOST_NOTICES:
+                        self._noticed.add(text)
+                        notices.warning(f"In a part of the rows: {text}")
             else:
                 self._pairs.remove(pair)
                 self._unassigned += pair.batches
                 rows = sum(map(len, pair.batches))
                 notices.warning(f"Starting afresh on {rows:,} rows: {self._cause}.")
         return found
-
-    def _pass_on(self, texts: Sequence[str]) -> None:
-        for text in texts:
-            if text not in self._noticed and len(self._noticed) < _MOST_NOTICES:
-                self._noticed.add(text)
-                notices.warning(f"In a part of the rows: {text}")
 
     def _result(self, task: PoolTask) -> Any:
         """None where another attempt may succeed."""

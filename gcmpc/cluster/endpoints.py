@@ -2,20 +2,23 @@
 
 import re
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeAlias
 
 import msgspec
 
+from gcmpc.cluster.pool import cluster_error
 from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
 from gcmpc.net.address import Address, bind
 from gcmpc.net.keys import Card
 from gcmpc.net.meeting import listens_for
-from gcmpc.roles import Role, other
+from gcmpc.roles import Role
 from gcmpc.session import Session
+
+Network: TypeAlias = IPv4Network | IPv6Network
 
 _PORTS = re.compile(r"(?P<host>.*):(?P<first>[0-9]{1,5})(?:-(?P<last>[0-9]{1,5}))?")
 
@@ -38,20 +41,16 @@ class Listening:
             bound = _host(bound, "⟦worker_listen⟧", "Write a host alone, such as 10.0.0.5.")
         if address is None:
             return cls(bound=bound)
-        hint = (
-            "Write HOST:FIRST-LAST, such as example.org:7710-7719, or :7710-7719 for the "
-            "ports alone."
-        )
+        example = "example.org:7710-7719"
+        hint = f"Write HOST:FIRST-LAST, such as {example}, or :7710-7719 for the ports alone."
         parts = _PORTS.fullmatch(address.strip())
         ports = parts and range(int(parts["first"]), int(parts["last"] or parts["first"]) + 1)
         if not (parts and ports and ports[0] > 0 and ports[-1] < 65536):
             raise InputError(f"⟦worker_address⟧ cannot be '{printable(address, 80)}'", hint)
         offered = _host(parts["host"], "⟦worker_address⟧", hint) if parts["host"] else None
         if offered and _is_wildcard(offered):
-            raise InputError(
-                f"the peer cannot call ⟦worker_address {offered}⟧",
-                f"Give the host that the peer calls, and ⟦worker_listen {offered}⟧.",
-            )
+            hint = f"Give the host that the peer calls, and ⟦worker_listen {offered}⟧."
+            raise InputError(f"the peer cannot call ⟦worker_address {offered}⟧", hint)
         return cls(offered, bound, ports)
 
     def toward(self, session: Session, peer_has_address: bool) -> Self | None:
@@ -69,51 +68,32 @@ class Listening:
 
     def bind(self) -> list[socket.socket]:
         assert self.bound
-        *others, last = self.ports or [0]
-        for port in others:
-            with suppress(InputError):
+        for port in self.ports or [0]:
+            try:
                 return bind(Address(self.bound, port))
-        try:
-            return bind(Address(self.bound, last))
-        except InputError as error:
-            raise InputError(
-                f"a worker {error.message}",
-                "Give ⟦worker_address⟧ free ports. Behind a NAT, give the workers' own address "
-                "with ⟦worker_listen HOST⟧.",
-                kind=Failure.CLUSTER,
-            ) from None
+            except InputError as error:
+                problem = error.message
+        raise cluster_error(
+            f"a worker {problem}",
+            "Give ⟦worker_address⟧ free ports. Behind a NAT, give the workers' own address "
+            "with ⟦worker_listen HOST⟧.",
+        )
 
 
-class Dialling:
-    """Which hosts a party's workers may call: those `allowed`, or else the peer's own."""
-
-    def __init__(self, allowed: str | Iterable[str] | None = None) -> None:
-        self._networks: list[IPv4Network | IPv6Network] | None = None
-        if allowed is not None:
-            texts = (allowed if isinstance(allowed, str) else ",".join(allowed)).split(",")
-            self._networks = [network for text in texts for network in _networks(text.strip())]
-
-    def check(self, host: str, coordinator: str) -> None:
-        """Both are IP addresses."""
-        networks = [ip_network(_ip(coordinator))] if self._networks is None else self._networks
-        if not any(_ip(host) in network for network in networks):
-            raise PeerError(
-                f"the peer's workers are at {host}, where this party was not told to expect them",
-                "Calling any host that the peer names would let it probe your network. If that "
-                f"host is the peer's, give ⟦allow_workers {host}⟧ here, or its whole network.",
-                kind=Failure.CLUSTER,
-            )
-
-
-def _networks(text: str) -> list[IPv4Network | IPv6Network]:
-    with suppress(ValueError):
-        return [ip_network(text.strip("[]"), strict=False)]
+def allowed_networks(allowed: str | Iterable[str] | None) -> list[Network]:
+    """The hosts that a party's workers may call, in place of the peer's own."""
+    networks: list[Network] = []
     hint = "Write a host, such as workers.example.org, or a network, such as 10.2.0.0/16."
-    try:
-        found = socket.getaddrinfo(_host(text, "⟦allow_workers⟧", hint), None)
-    except OSError:
-        raise InputError(f"no host '{printable(text, 80)}' for ⟦allow_workers⟧", hint) from None
-    return [ip_network(_ip(str(entry[4][0]))) for entry in found]
+    listed = allowed if allowed is None or isinstance(allowed, str) else ",".join(allowed)
+    for text in [] if listed is None else map(str.strip, listed.split(",")):
+        try:
+            networks.append(ip_network(text.strip("[]"), strict=False))
+        except ValueError:
+            if not (found := _looked_up(_host(text, "⟦allow_workers⟧", hint))):
+                problem = f"no host '{printable(text, 80)}' for ⟦allow_workers⟧"
+                raise InputError(problem, hint) from None
+            networks += [ip_network(_ip(host)) for host in found]
+    return networks
 
 
 class Endpoint(msgspec.Struct):
@@ -121,40 +101,45 @@ class Endpoint(msgspec.Struct):
     host: str | None = None
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 0
 
-
-def worker_name(role: Role) -> str:
-    return f"worker-{role}"
-
-
-def peer_card(endpoint: Endpoint, own_role: Role, coordinator: str | None) -> Card:
-    """`coordinator` is the IP address of the peer's, or None if the peer's workers dial."""
-    try:
-        card, address = Card.parse(endpoint.card), None
-        if coordinator is not None:
-            address = Address.parse(str(Address(endpoint.host or coordinator, endpoint.port)))
-    except InputError:
-        raise ProtocolError("the peer sent a bad card or address for a worker") from None
-    if address and coordinator:
-        address = _callable(address, coordinator)
-    return replace(card, name=worker_name(other(own_role)), address=address)
+    def as_card(self, role: Role, coordinator: str | None, allowed: Sequence[Network] = ()) -> Card:
+        """`coordinator` is the IP address of the peer's, or None if the peer's workers dial."""
+        try:
+            card = replace(Card.parse(self.card), name=f"worker-{role}", address=None)
+            if coordinator is None:
+                return card
+            address = Address.parse(str(Address(self.host or coordinator, self.port)))
+        except InputError:
+            raise ProtocolError("the peer sent a bad card or address for a worker") from None
+        return replace(card, address=_callable(address, coordinator, allowed))
 
 
-def _callable(address: Address, coordinator: str) -> Address:
+def _callable(address: Address, coordinator: str, allowed: Sequence[Network]) -> Address:
     """The peer may not turn a worker on the services of its own machine or link. The name is
     looked up once, so that what is called is what was checked.
     """
     hint = "The peer gives ⟦worker_address⟧ with a host that this party can reach."
-    try:
-        host = str(socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0][4][0])
-    except OSError:
+    if not (found := _looked_up(address.host)):
         problem = f"the peer's workers are at {address}, and no such host is known here"
-        raise PeerError(problem, hint, kind=Failure.CLUSTER) from None
-    there, peer = _ip(host), _ip(coordinator)
+        raise PeerError(problem, hint, kind=Failure.CLUSTER)
+    host, there, peer = found[0], _ip(found[0]), _ip(coordinator)
     inward = there.is_link_local or (there.is_loopback and not peer.is_loopback)
     if there != peer and (inward or there.is_unspecified or there.is_multicast):
         problem = f"the peer's workers claim to be at {address}, which cannot be the peer's"
         raise PeerError(problem, hint, kind=Failure.CLUSTER)
+    if not any(there in network for network in allowed or [ip_network(peer)]):
+        raise PeerError(
+            f"the peer's workers are at {host}, where this party was not told to expect them",
+            "Calling any host that the peer names would let it probe your network. If that "
+            f"host is the peer's, give ⟦allow_workers {host}⟧ here, or its whole network.",
+            kind=Failure.CLUSTER,
+        )
     return Address(host, address.port)
+
+
+def _looked_up(host: str) -> list[str]:
+    with suppress(OSError):
+        return [str(entry[4][0]) for entry in socket.getaddrinfo(host, None)]
+    return []
 
 
 def _ip(host: str) -> IPv4Address | IPv6Address:

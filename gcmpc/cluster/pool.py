@@ -1,13 +1,13 @@
 """Where a party's share of the work runs. This module has the pool of a party without workers."""
 
 import logging
-import math
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from gcmpc.errors import Failure, InputError
@@ -15,6 +15,8 @@ from gcmpc.net.transport.threads import start_thread
 from gcmpc.progress import notices
 
 _LONGEST_NAP = 0.1
+
+cluster_error = partial(InputError, kind=Failure.CLUSTER)
 
 _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
@@ -38,10 +40,6 @@ class WorkerLostError(Exception):
     """A task's worker is gone, or no longer has what the task needs. Another may try."""
 
 
-def cluster_error(message: str, hint: str) -> InputError:
-    return InputError(message, hint, kind=Failure.CLUSTER)
-
-
 @contextmanager
 def held_notices() -> Iterator[list[str]]:
     """Collect this thread's notices. They quote cells, and nobody reads a worker's log."""
@@ -60,16 +58,14 @@ def _is_shown(record: logging.LogRecord) -> bool:
     return held is None
 
 
-def wait_for(
-    tasks: Collection[PoolTask], check: Callable[[], None], deadline: float = math.inf
-) -> bool:
-    """Whether all were done by the deadline. `check` may end the wait by raising."""
+def wait_for(tasks: Collection[PoolTask], check: Callable[[], None], seconds: float) -> bool:
+    """Whether all were done in time. `check` may end the wait by raising."""
     started = time.monotonic()
     while not all(task.done() for task in tasks):
         check()
-        if (now := time.monotonic()) > deadline:
+        if (waited := time.monotonic() - started) > seconds:
             return False
-        time.sleep(min(0.002 + (now - started) / 5, _LONGEST_NAP))
+        time.sleep(min(0.002 + waited / 5, _LONGEST_NAP))
     return True
 
 

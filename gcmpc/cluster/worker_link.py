@@ -5,7 +5,6 @@ coordinators' channel. A link takes each call once and in turn, so a task that D
 refused, and no mask or pad is ever sent twice.
 """
 
-import socket
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -15,12 +14,11 @@ from typing import Annotated, Any, NamedTuple, NoReturn
 
 import msgspec
 
-from gcmpc.cluster.endpoints import Endpoint, Listening, worker_name
+from gcmpc.cluster.endpoints import Endpoint, Listening
 from gcmpc.cluster.pool import WorkerLostError, held_notices
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.mpc import Runtime
 from gcmpc.net.address import Address
-from gcmpc.net.channel import Channel
 from gcmpc.net.keys import Card, Identity
 from gcmpc.net.meeting import meet
 from gcmpc.net.meter import Figures
@@ -61,16 +59,11 @@ class WorkerLink:
     """Dask holds this as a task's result, so it ends with the coordinator's connection."""
 
     def __init__(self) -> None:
-        self._identity: Identity | None = None
-        self._sockets: list[socket.socket] = []
-        self._channel: Channel | None = None
-        self._role: Role = "a"
         self._batches: dict[range, Batch] = {}
         #: The one call that is allowed next: a method's name, or an order's number.
         self._turn: str | int | None = "open"
         self._lock = threading.Lock()
-        self._rows_done = 0.0
-        self._stopped = False
+        self._rows_done, self._stopped = 0.0, False
 
     def __reduce__(self) -> NoReturn:
         """Dask would spill it to disk or copy it to another worker, with its seeds."""
@@ -78,21 +71,18 @@ class WorkerLink:
 
     def open(self, role: Role, listening: Listening | None) -> Endpoint:
         self._take_turn("open")
-        self._role, self._identity = role, Identity.generate(worker_name(role))
-        card = self._identity.card
-        endpoint = Endpoint(card.text())
-        if listening:
-            self._sockets = listening.bind()
-            address = Address(*self._sockets[0].getsockname()[:2])
-            self._identity = replace(self._identity, card=replace(card, address=address))
-            endpoint = Endpoint(card.text(), listening.offered, address.port)
+        self._sockets = listening.bind() if listening else []
+        address = Address.of(self._sockets[0]) if listening else None
+        self._role, self._identity = role, Identity.generate(f"worker-{role}", address)
+        card = replace(self._identity.card, address=None).text()
         self._turn = "connect"
-        return endpoint
+        if listening and address:
+            return Endpoint(card, listening.offered, address.port)
+        return Endpoint(card)
 
     def connect(self, peer: Card | None, timeout: float, speed: LinkSpeed = LOOPBACK) -> bool:
         """Meet the peer's end, if it has one. Either way, the port is free afterwards."""
         self._take_turn("connect")
-        assert self._identity
         if peer is None:
             for sock in self._sockets:
                 sock.close()
@@ -102,18 +92,17 @@ class WorkerLink:
         self._channel = channels[peer.name]
         self._channel.speed = speed
         self._runtime = Runtime.between_two(self._channel, self._role)
-        weakref.finalize(self, _hang_up, self._channel).atexit = False
+        # In a thread, since Dask lets go of a result in its event loop, which must not wait.
+        weakref.finalize(self, start_thread, "link", self._channel.close).atexit = False
         self._turn = 0
         return True
 
     def run(self, order: StepOrder) -> StepResult:
         self._take_turn(order.step)
-        channel = self._channel
-        assert channel
         try:
-            channel.meter.reset()
+            self._channel.meter.reset()
             step = StepRows(order.step, [(rows.start, rows.stop) for rows in order.batches])
-            if channel.exchange(step) != step:
+            if self._channel.exchange(step) != step:
                 raise ProtocolError("the peer's worker is on other rows")
             with held_notices() as notices:
                 for rows, load in order.loads.items():
@@ -125,10 +114,10 @@ class WorkerLink:
                 before += len(rows)
         except Exception as error:
             self._batches.clear()
-            channel.close(error)
+            self._channel.close(error)
             raise
         self._turn, self._rows_done = order.step + 1, 0
-        return StepResult(results, channel.meter.cost(), notices)
+        return StepResult(results, self._channel.meter.cost(), notices)
 
     def rows_done(self) -> float:
         return self._rows_done
@@ -146,8 +135,3 @@ class WorkerLink:
         if self._stopped:
             raise PeerError("the job was stopped", kind=Failure.INTERRUPTED)
         self._rows_done = before + rows * done
-
-
-def _hang_up(channel: Channel) -> None:
-    """In a thread, since Dask lets go of a result in its event loop, which must not wait."""
-    start_thread("link", channel.close)

@@ -12,13 +12,9 @@ from numpy.typing import NDArray
 from gcmpc.mpc import Runtime
 
 Result = TypeVar("Result")
-Result_co = TypeVar("Result_co", covariant=True)
-
 
 #: Gives the rows of a batch as (values of a row, rows), or as a record of arrays, on the worker.
 Load: TypeAlias = Callable[[], Any]
-
-
 #: Like `map`: the results in order. The function can be pickled, and may hold a secret.
 Spread: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
@@ -33,8 +29,8 @@ class Batch:
     kept: dict[str, Any] = field(default_factory=dict)
 
 
-class Work(Protocol[Result_co]):
-    def __call__(self, batch: Batch, report: Callable[[float], None]) -> Result_co: ...
+#: It reports the fraction of the batch that it has done.
+Work: TypeAlias = Callable[[Batch, Callable[[float], None]], Result]
 
 
 class Workforce(msgspec.Struct):

@@ -18,8 +18,8 @@ from gcmpc.net.keys import Card, Identity
 from gcmpc.net.probe import glance
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.roles import Role, roles_of
+from gcmpc.session.mesh import require_same
 from gcmpc.session.session import Session
-from gcmpc.session.settings import disagreement
 from gcmpc.stored import FilePath
 from gcmpc.version import VERSION
 from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme
@@ -35,6 +35,14 @@ class Greeting(msgspec.Struct):
     garbling: str = ""
     role: Annotated[str, msgspec.Meta(max_length=3)] | None = None
     plan_for: LinkSpeed | None = None
+
+    def compare(self, theirs: "Greeting", peer: str) -> None:
+        versions = {"the version of gcmpc": (self.version, theirs.version)}
+        require_same(peer, versions, "Install the same version on all machines.")
+        parties = {"the list of parties": (", ".join(self.parties), ", ".join(theirs.parties))}
+        require_same(peer, parties, "Give each party the cards of all the others.")
+        schemes = self.garbling or DEFAULT_SCHEME, theirs.garbling or DEFAULT_SCHEME
+        require_same(peer, {"garbling": schemes})
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,10 @@ class Contacts:
         listen = Address.parse(listen) if isinstance(listen, str) else listen
         return cls(identity, cards, listen, Ledger.of(identity.path, ledger))
 
+    @property
+    def names(self) -> list[str]:
+        return sorted(card.name for card in [self.identity.card, *self.cards])
+
     def account(self, peer: str) -> Account:
         return Account(self.ledger, peer)
 
@@ -74,16 +86,13 @@ class Contacts:
         self, role: Role | None, timeout: float, garbling: str | None, wait: float | None = None
     ) -> Session:
         check_options(role, timeout, len(self.cards) + 1)
-        name = self.identity.card.name
-        names = sorted([name, *(card.name for card in self.cards)])
-        own = Greeting(
-            VERSION, names, "" if garbling is None else check_scheme(garbling), role, self.plan_for
-        )
+        name, asked = self.identity.card.name, "" if garbling is None else check_scheme(garbling)
+        own = Greeting(VERSION, self.names, asked, role, self.plan_for)
         greetings = {name: own}
 
         def greet(channel: Channel) -> None:
             theirs = greetings[channel.peer] = channel.exchange(own)
-            _compare(own, theirs, channel.peer)
+            own.compare(theirs, channel.peer)
             if not (own.plan_for or theirs.plan_for):
                 channel.speed = glance(channel, first=name < channel.peer)
 
@@ -101,9 +110,6 @@ class Contacts:
             raise
         session.cards = {card.name: card for card in [self.identity.card, *self.cards]}
         session.ledger = self.ledger
-        session.role_is_peers_choice = (
-            role is None and session.role != session.parties[names.index(name)]
-        )
         session.meter.reset()
         atexit.register(session.close)  # or a script with no `with` could lose its last messages
         return session
@@ -152,9 +158,7 @@ def budget(
             raise InputError("⟦add⟧ needs a peer", "Give the card of the peer whose budget it is.")
         with book.changing(name) as spent:
             spent.budget += checked_epsilon(add, "add")
-    entries = book.read()
-    if name is not None:
-        entries = {name: entries.get(name, Spending())}
+    entries = book.read() if name is None else {name: book.read().get(name, Spending())}
     return [
         {"name": name, "spent": float(spent.epsilon), "left": float(spent.left)}
         | {part: getattr(spent, part) for part in ("delta", "matched", "predicted", "lookups")}
@@ -165,27 +169,12 @@ def budget(
 def check_options(role: str | None, timeout: float, parties: int = 2) -> None:
     *first, last = roles = roles_of(parties)
     if role not in (*roles, None):
-        raise InputError(
-            f"there is no role '{printable(role, 40)}'",
-            f"The roles of {parties} parties are {', '.join(first)} and {last}.",
-        )
+        hint = f"The roles of {parties} parties are {', '.join(first)} and {last}."
+        raise InputError(f"there is no role '{printable(role, 40)}'", hint)
     if not timeout >= MIN_TIMEOUT:
-        raise InputError(
-            f"a time-out of {timeout:g} s is too short", f"Give {MIN_TIMEOUT:g} s or more."
-        )
+        hint = f"Give {MIN_TIMEOUT:g} s or more."
+        raise InputError(f"a time-out of {timeout:g} s is too short", hint)
 
 
 def stated_link(plan_for: str | None) -> LinkSpeed | None:
     return None if plan_for is None else LinkSpeed.parse(plan_for)
-
-
-def _compare(own: Greeting, theirs: Greeting, peer: str) -> None:
-    if own.version != theirs.version:
-        difference = {"the version of gcmpc": (own.version, theirs.version)}
-        raise disagreement(peer, difference, "Install the same version on all machines.")
-    if own.parties != theirs.parties:
-        difference = {"the list of parties": (", ".join(own.parties), ", ".join(theirs.parties))}
-        raise disagreement(peer, difference, "Give each party the cards of all the others.")
-    schemes = own.garbling or DEFAULT_SCHEME, theirs.garbling or DEFAULT_SCHEME
-    if schemes[0] != schemes[1]:
-        raise disagreement(peer, {"garbling": schemes})

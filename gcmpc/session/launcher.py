@@ -88,19 +88,18 @@ def run_processes(
     A child that is frozen for `timeout` seconds fails. One that is busy never does.
     """
     with ExitStack() as stack:
-        children = {_start(task, stack): name for name, task in tasks.items()}
-        for connection, name in children.items():
-            stack.callback(connection.close)  # all are told to stop before any is waited for
+        lines = {name: _start(task, stack) for name, task in tasks.items()}
+        for name, line in lines.items():
+            stack.callback(line.close)  # all are told to stop before any is waited for
             with suppress(OSError):  # a child that is dead already is found so below
-                connection.send_bytes(cloudpickle.dumps(tasks[name].work))
-        outcomes = _collect(children, progress, max(timeout, _START_SECONDS))
-    in_order = [(name, *outcomes[name]) for name in tasks if name in outcomes]
-    if failures := [(name, value) for name, what, value in in_order if what == "failure"]:
-        name, error = min(failures, key=lambda failure: _innocence(failure[1]))
-        if isinstance(error, GcmpcError):
+                line.send_bytes(cloudpickle.dumps(tasks[name].work))
+        results, failures = _collect(lines, progress, max(timeout, _START_SECONDS))
+    if failures:
+        name = min((n for n in tasks if n in failures), key=lambda n: _innocence(failures[n]))
+        if isinstance(error := failures[name], GcmpcError):
             error.message = f"party {name}: {error.message}"
         raise error
-    return [value for _, _, value in in_order]
+    return [results[name] for name in tasks]
 
 
 def _innocence(error: BaseException) -> int:
@@ -136,38 +135,37 @@ def _reap(process: subprocess.Popen[bytes]) -> None:
 
 
 def _collect(
-    children: Mapping[Connection, str], progress: Progress, timeout: float
-) -> dict[str, tuple[str, Any]]:
-    outcomes: dict[str, tuple[str, Any]] = {}
+    lines: Mapping[str, Connection], progress: Progress, timeout: float
+) -> tuple[dict[str, Any], dict[str, Exception]]:
+    results: dict[str, Any] = {}
+    failures: dict[str, Exception] = {}
     shown: set[str] = set()
-    deadline = math.inf
-    heard = dict.fromkeys(children, time.monotonic())
-    first = next(iter(children))
-    while running := [line for line, name in children.items() if name not in outcomes]:
-        if time.monotonic() > deadline:
-            break
-        ready = wait(running, _ALIVE_SECONDS)
-        for line in running:
-            if line in ready:
-                what, value = _next_report(line)
-                heard[line] = time.monotonic()
-            elif time.monotonic() - heard[line] > timeout:
-                what, value = "failure", PeerError("its process is frozen", kind=Failure.INTERNAL)
-            else:
+    heard = dict.fromkeys(lines, time.monotonic())  # of those that are running
+    deadline, first = math.inf, next(iter(lines))
+    while heard and time.monotonic() < deadline:
+        wait([lines[name] for name in heard], _ALIVE_SECONDS)
+        for name in list(heard):
+            if not lines[name].poll() and time.monotonic() - heard[name] <= timeout:
                 continue
-            if what == "progress" and line is first:
+            what, value = _next_report(lines[name])
+            heard[name] = time.monotonic()
+            if what == "progress" and name == first:
                 progress(*value)
             elif what == "notice" and value not in shown:
                 shown.add(value)
                 notices.warning("%s", value)
-            elif what in ("result", "failure"):
-                outcomes[children[line]] = what, value
-            if what == "failure":
-                deadline = min(deadline, time.monotonic() + _SETTLE_SECONDS)
-    return outcomes
+            elif what == "result":
+                results[name] = value
+                del heard[name]
+            elif what == "failure":
+                failures[name] = value
+                deadline = min(deadline, heard.pop(name) + _SETTLE_SECONDS)
+    return results, failures
 
 
 def _next_report(line: Connection) -> tuple[str, Any]:
+    if not line.poll():
+        return "failure", PeerError("its process is frozen", kind=Failure.INTERNAL)
     try:
         what, value = cloudpickle.loads(line.recv_bytes())
     except (EOFError, OSError):

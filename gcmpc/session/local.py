@@ -24,7 +24,7 @@ from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme
 Party: TypeAlias = Callable[[Session], Any]
 
 #: Reads a party's own input, and returns its job and the role that it insists on, if any.
-Preparation: TypeAlias = Callable[[Progress], tuple[Party, Role | None]]
+Preparation: TypeAlias = Callable[[], tuple[Party, Role | None]]
 
 
 def run_local(
@@ -54,14 +54,11 @@ def as_preparations(
     names = roles if names is None else names
     if not len(parties) == len(names) == len(set(names)):
         raise InputError("each party needs one name of its own")
-    return {
-        name: partial(_ready, party, role)
-        for name, party, role in zip(names, parties, roles, strict=True)
-    }
+    return dict(zip(names, map(_ready, parties, roles), strict=True))
 
 
-def _ready(party: Party, role: Role, _progress: Progress) -> tuple[Party, Role]:
-    return party, role
+def _ready(party: Party, role: Role) -> Preparation:
+    return lambda: (party, role)
 
 
 def launch(
@@ -82,7 +79,7 @@ def launch(
         contacts = replace(contacts, listen=[socket.socket(fileno=port)])
         try:
             check_scheme(DEFAULT_SCHEME if garbling is None else garbling)
-            party, role = prepare(parent.progress)
+            party, role = prepare()
         except Exception as error:
             parent.fail(error)
             contacts.tell(error)
@@ -96,13 +93,8 @@ def launch(
     with ExitStack() as stack:
         # Children inherit their ports already bound, so no other program can take one between.
         ports = {name: stack.enter_context(*bind(Address("127.0.0.1", 0))) for name in preparations}
-        keys = {
-            name: Identity.generate(name, Address(*ports[name].getsockname())) for name in ports
-        }
-        cards = [
-            replace(keys[name].card, address=route(Address(*port.getsockname())))
-            for name, port in ports.items()
-        ]
+        keys = {name: Identity.generate(name, Address.of(port)) for name, port in ports.items()}
+        cards = [replace(keys[n].card, address=route(Address.of(ports[n]))) for n in ports]
         tasks = {}
         for name, prepare in preparations.items():
             others, port = [card for card in cards if card.name != name], ports[name].fileno()

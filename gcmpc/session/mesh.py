@@ -1,14 +1,18 @@
 """A party's channels to all its peers, and the steps that every job takes on them."""
 
 import atexit
+import hashlib
+import json
+import re
 from collections.abc import Iterable, Mapping
-from functools import reduce
-from typing import Self
+from enum import Enum
+from functools import cached_property, reduce
+from typing import Annotated, Any, Self
 
 import msgspec
 
 from gcmpc.disclosure.ledger import Account, Ledger
-from gcmpc.errors import Failure, InputError, PeerError, for_two, printable
+from gcmpc.errors import Failure, InputError, PeerError, for_two, printable, spelled
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.pairwise import Pairwise
@@ -18,11 +22,21 @@ from gcmpc.net.probe import measure
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import Progress, no_progress
 from gcmpc.roles import OWNERS, Role, receivers, roles_of
-from gcmpc.session import settings as shared_settings
 from gcmpc.yao import Engine
 
 #: A job of so many bytes can afford to time its link.
 LARGE_JOB_BYTES = 50e6
+MAX_SETTINGS = 1 << 17
+
+_SHOWN_CHARACTERS = 100
+_SHOWN_DIFFERENCES = 8
+_NOT_GIVEN = "null"
+
+
+class CommonSettings(msgspec.Struct):
+    command: str
+    #: As JSON, so that equal values are equal text.
+    values: Annotated[dict[str, str], msgspec.Meta(max_length=MAX_SETTINGS)]
 
 
 class Confirmation(msgspec.Struct):
@@ -43,14 +57,13 @@ class Mesh:
         self.name = name
         self.roles = _assigned({**dict.fromkeys(channels), **(wishes or {}), name: role})
         self.role = self.roles[name]
+        #: Every party's name and role, this one's included, in the order that all of them share.
+        self.names, self.parties = sorted(self.roles), roles_of(len(self.roles))
         #: Whether only the peer's wish gave this party another role than its name does.
-        self.role_is_peers_choice = False
+        self.role_is_peers_choice = not role and self.role != self.parties[self.names.index(name)]
+        #: The channel to each peer, by its name and by its role.
         self.channels = dict(sorted(channels.items()))
-        #: Every party's role, and the channel to each peer by its role, in the roles' order.
-        self.parties = roles_of(len(self.roles))
         self.peers = dict(sorted((self.roles[peer], c) for peer, c in channels.items()))
-        #: Every party's name, this one's included, in the order that all of them share.
-        self.names = sorted([name, *channels])
         #: Every party's card by name, this one's included.
         self.cards: dict[str, Card] = {}
         #: None where one user runs all the parties.
@@ -59,7 +72,6 @@ class Mesh:
         self.random = Randomness()
         #: Where protocols report progress. The command line shows it; by default nothing does.
         self.progress: Progress = no_progress
-        self._runtime: Runtime | None = None
         first = next(iter(channels.values()))
         self.meter, self.watch = first.meter, first.watch
 
@@ -74,20 +86,15 @@ class Mesh:
         """That of the slowest link between any two parties."""
         return next(iter(self.peers.values())).speed
 
-    @property
+    @cached_property
     def runtime(self) -> Runtime:
         """What computes on shares with all the peers. Its parties are the roles."""
-        if self._runtime is None:
-            if len(self.parties) > len(OWNERS):
-                raise InputError(
-                    f"there are {len(self.parties)} parties, and the limit is {len(OWNERS)}",
-                    "Run the job among fewer of them.",
-                    kind=Failure.LIMIT,
-                )
-            if self.garbling:
-                self.require_two("⟦garbling⟧")
-            self._runtime = Runtime(Pairwise(self.role, self.peers, self.random, self.garbling))
-        return self._runtime
+        if len(self.parties) > len(OWNERS):
+            problem = f"there are {len(self.parties)} parties, and the limit is {len(OWNERS)}"
+            raise InputError(problem, "Run the job among fewer of them.", kind=Failure.LIMIT)
+        if self.garbling:
+            self.require_two("⟦garbling⟧")
+        return Runtime(Pairwise(self.role, self.peers, self.random, self.garbling))
 
     @property
     def engine(self) -> Engine:
@@ -128,8 +135,15 @@ class Mesh:
 
     def agree(self, command: str, settings: Mapping[str, object]) -> None:
         """Compare settings with every peer. On a difference, each raises and names both values."""
+        own = {name: _as_text(value) for name, value in settings.items()}
+        # Everything is read before anything is judged, so that each party can name the difference.
         with self.meter.phase("settings"):
-            shared_settings.agree(self.channels, command, settings)
+            told = self.gather(CommonSettings(command, own))
+        for role, channel in self.peers.items():
+            require_same(channel.peer, {"the command": (command, told[role].command)})
+            theirs = told[role].values
+            pairs = {n: (own.get(n, _NOT_GIVEN), theirs.get(n, _NOT_GIVEN)) for n in own | theirs}
+            require_same(channel.peer, pairs)
 
     def expect(self, size: float) -> None:
         """All parties call this before they move about `size` bytes, which all reckon alike.
@@ -185,3 +199,53 @@ def _assigned(wishes: Mapping[str, Role | None]) -> dict[str, Role]:
             )
     free = (role for role in roles if role not in wishes.values())
     return {name: wishes[name] or next(free) for name in names}
+
+
+def require_same(
+    peer: str,
+    pairs: Mapping[str, tuple[str, str]],
+    hint: str = "Agree on one value, and start all parties again.",
+) -> None:
+    """`pairs` has each setting's value here and at the peer."""
+    differing = [(name, here, there) for name, (here, there) in pairs.items() if here != there]
+    if differing:
+        parts = "; ".join(
+            f"{_shown(spelled(name))} is {_shown(here)} here and {_shown(there)} at {peer}"
+            for name, here, there in differing[:_SHOWN_DIFFERENCES]
+        )
+        raise PeerError(f"the parties disagree: {parts}", hint, kind=Failure.DISAGREEMENT)
+
+
+def _shown(text: str) -> str:
+    return "not given" if text == _NOT_GIVEN else printable(text, _SHOWN_CHARACTERS)
+
+
+def _as_text(value: object) -> str:
+    """Equal values give equal text. A long one is cut, and ends in the digest of the whole."""
+    text = _json(value)
+    if len(text) > _SHOWN_CHARACTERS:
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+        text = f"{text[: _SHOWN_CHARACTERS // 2]}… with the digest {digest}"
+    return printable(text)
+
+
+def _json(value: object) -> str:
+    return json.dumps(_plain(value), sort_keys=True, ensure_ascii=False, default=_plain)
+
+
+def _plain(value: Any) -> object:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {k if isinstance(k, str) else _json(k): _plain(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=_json)
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))  # addresses differ between processes

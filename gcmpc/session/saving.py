@@ -24,6 +24,8 @@ from gcmpc.stored import FilePath, Format, make_folder, reading
 Id: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
 
+_MAX_STAMPS = 64
+
 
 class Stamp(Struct, frozen=True):
     """A version of a file that all parties rewrite together: a count, and the run that wrote it."""
@@ -81,11 +83,8 @@ class JointFile(Generic[Body]):
     def lock(self, *, exclusive: bool) -> None:
         """Keep other runs off: two that rewrote one file could each win on some of the servers."""
         if not self._hold(self.path, exclusive) or self._identity() != self._as_read:
-            raise InputError(
-                f"{self.name} is in use by another training",
-                f"Wait for it to end.{self._advice}",
-                kind=Failure.FILE,
-            )
+            problem = f"{self.name} is in use by another training"
+            raise InputError(problem, f"Wait for it to end.{self._advice}", kind=Failure.FILE)
 
     def release(self) -> None:
         self._locks.close()
@@ -102,11 +101,8 @@ class JointFile(Generic[Body]):
 
     def check_writable(self) -> None:
         if not os.access(self.path.parent, os.W_OK):
-            raise InputError(
-                f"cannot rewrite {self.name}: its folder is not writable",
-                f"Move it to one that is.{self._advice}",
-                kind=Failure.WRITE,
-            )
+            hint = f"Move it to one that is.{self._advice}"
+            raise self._cannot_rewrite("its folder is not writable", hint)
 
     def remove(self, path: Path) -> None:
         with self._changing():
@@ -156,20 +152,15 @@ class JointFile(Generic[Body]):
         """A change of names in the folder, which must outlast a loss of power."""
         try:
             yield
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
+            with ExitStack() as stack:
+                stack.callback(os.close, folder := os.open(self.path.parent, os.O_RDONLY))
                 os.fsync(folder)
-            finally:
-                os.close(folder)
         except OSError as error:
-            raise InputError(
-                f"cannot rewrite {self.name}: {error.strerror}",
-                "Free some space or mend the permissions, and run the same command again.",
-                kind=Failure.WRITE,
-            ) from None
+            hint = "Free some space or mend the permissions, and run the same command again."
+            raise self._cannot_rewrite(error.strerror, hint) from None
 
-
-_MAX_STAMPS = 64
+    def _cannot_rewrite(self, problem: str | None, hint: str) -> InputError:
+        return InputError(f"cannot rewrite {self.name}: {problem}", hint, kind=Failure.WRITE)
 
 
 class Saved(Struct, frozen=True, omit_defaults=True):
@@ -201,7 +192,10 @@ def make_checkpoint_folder(folder: FilePath) -> None:
 
 
 class Checkpoint:
-    """One party's file in a folder, which the other parties may use too."""
+    """A party's part of a long job's state, in a folder that the other parties may use too.
+
+    It holds no key, seed or mask: a resumed job draws all of those afresh.
+    """
 
     def __init__(self, path: Path, kind: Format[Saved]) -> None:
         make_checkpoint_folder(path.parent)
@@ -213,19 +207,17 @@ class Checkpoint:
 
     def expect(self, job: Mapping[str, object]) -> None:
         """Add to what identifies the job, and refuse a file that another job left."""
-        self._job |= as_text(job)
-        for saved in (version for version in self._file.versions if version.stamp.count):
+        self.amend(job)
+        for stored in (version.job for version in self._file.versions if version.stamp.count):
             for name, value in self._job.items():
-                if (before := saved.job.get(name, "not given")) != value:
+                if (before := stored.get(name, "not given")) != value:
                     change = f"{name} has changed"
                     if " " not in name:  # a setting
                         was, now = printable(before, 80), printable(value, 80)
                         change = f"⟦{name.replace('-', '_')}⟧ was {was}, and now it is {now}"
-                    raise InputError(
-                        f"{self.name} is of another job: {change}",
-                        "Go back to what the first run had, or empty the folder to start again.",
-                        kind=Failure.DISAGREEMENT,
-                    )
+                    problem = f"{self.name} is of another job: {change}"
+                    hint = "Go back to what the first run had, or empty the folder to start again."
+                    raise InputError(problem, hint, kind=Failure.DISAGREEMENT)
 
     def recall(self, name: str) -> str | None:
         """What the stored job has under a name, or None if no step is stored."""
@@ -260,10 +252,8 @@ def resume(session: Mesh, checkpoint: Checkpoint | None, step: str) -> Stamp | N
     if checkpoint is None:
         return None
     if len(offers) < len(told):
-        notices.warning(
-            f"{'The' if len(told) == 2 else 'A'} peer gives no ⟦checkpoint⟧, "
-            "so this training cannot be resumed."
-        )
+        peer = "The peer" if len(told) == 2 else "A peer"
+        notices.warning(f"{peer} gives no ⟦checkpoint⟧, so this training cannot be resumed.")
         return None
     stamp = common_stamp(offers) or Stamp()
     if stamp.count:

@@ -45,7 +45,17 @@ def scalar_product(
     values = _integers(vector)
     room = Bounds(len(values), 0, 0).spare_bits(key_bits)
     bits = room // 2 if bits is None else operator.index(bits)
-    _check_sizes(values, bits, room)
+    if not 0 < bits < room:
+        hint = "For larger elements, both parties give a larger `key_bits`."
+        raise InputError(f"`bits` is {bits}, and must be from 1 to {room - 1}", hint)
+    for place, value in enumerate(values):
+        if value.bit_length() > bits:
+            raise InputError(
+                f"element {place} of the vector has {value.bit_length()} bits, and with more than "
+                f"{bits} the scalar product could overflow",
+                f"The two parties' `bits` may add up to {room}. A larger `key_bits` gives more.",
+                kind=Failure.LIMIT,
+            )
     with session.meter.phase("scalar product"):
         session.agree("scalar product", {"length": len(values), "key_bits": key_bits})
         peer_bits = session.channel.exchange(ElementBits(bits)).bits
@@ -70,31 +80,13 @@ def scalar_product(
 def _integers(vector: Iterable[Any]) -> list[int]:
     if not np.iterable(vector):
         raise InputError("the vector is not a sequence", "Give a list or an array of integers.")
-    values = []
-    for place, element in enumerate(vector):
+    values = [int(element) if isinstance(element, np.bool_) else element for element in vector]
+    for place, element in enumerate(values):
         try:
-            values.append(
-                int(element) if isinstance(element, np.bool_) else operator.index(element)
-            )
+            values[place] = operator.index(element)
         except TypeError:
             raise InputError(
                 f"element {place} of the vector is not an integer: {printable(repr(element), 40)}",
                 "Give a flat list of integers. Scale fractions up and round them first.",
             ) from None
     return values
-
-
-def _check_sizes(values: list[int], bits: int, room: int) -> None:
-    if not 0 < bits < room:
-        raise InputError(
-            f"`bits` is {bits}, and must be from 1 to {room - 1}",
-            "For larger elements, both parties give a larger `key_bits`.",
-        )
-    for place, value in enumerate(values):
-        if value.bit_length() > bits:
-            raise InputError(
-                f"element {place} of the vector has {value.bit_length()} bits, and with more than "
-                f"{bits} the scalar product could overflow",
-                f"The two parties' `bits` may add up to {room}. A larger `key_bits` gives more.",
-                kind=Failure.LIMIT,
-            )

@@ -88,7 +88,13 @@ class Session(Mesh):
         circuit.check_parties(self.parties)
         if malicious:
             kept.refuse_shares(circuit)
-            self._refuse_peers_choice_of_role()
+            if self.role_is_peers_choice:  # the roles decide who sees which output, and who first
+                raise PeerError(
+                    f"the peer chose the roles, and left this party role {self.role}",
+                    f"With ⟦malicious⟧ that needs your consent: give ⟦role {self.role}⟧ "
+                    "if you agree.",
+                    kind=Failure.DISAGREEMENT,
+                )
         bare = kept.bare_inputs(circuit, self.role, inputs)  # refuses before anything is sent
         before = self.meter.cost()
         mode = {"⟦malicious⟧": malicious or None}
@@ -101,15 +107,6 @@ class Session(Mesh):
         return Result(
             kept.outputs(circuit, self.role, run, outputs), self.meter.cost().since(before)
         )
-
-    def _refuse_peers_choice_of_role(self) -> None:
-        """The roles decide who sees which output, and who sees it first."""
-        if self.role_is_peers_choice:
-            raise PeerError(
-                f"the peer chose the roles, and left this party role {self.role}",
-                f"With ⟦malicious⟧ that needs your consent: give ⟦role {self.role}⟧ if you agree.",
-                kind=Failure.DISAGREEMENT,
-            )
 
     def _compute(self, circuit: Circuit, bare: dict[str, Any], malicious: bool) -> dict[str, Any]:
         report = partial(self.progress, "circuit")

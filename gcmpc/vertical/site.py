@@ -40,9 +40,9 @@ class Site:
         self._pool: DaskPool | None = None
         self._has_address, self._endpoints = address is not None, None
         if (address, listen, allow) != (None, None, None):
-            from gcmpc.cluster.endpoints import Dialling, Listening
+            from gcmpc.cluster.endpoints import Listening, allowed_networks
 
-            self._endpoints = Listening.parse(address, listen), Dialling(allow)
+            self._endpoints = Listening.parse(address, listen), allowed_networks(allow)
 
     def with_workers(self, client: Any, timeout: float, allow_unencrypted: bool = False) -> "Site":
         """Work on the cluster of a Dask `client` of this party's own, unless that is None."""
@@ -98,12 +98,12 @@ class Site:
         if not (own.has_workers or theirs.has_workers):
             return InProcess(session.runtime, load(range(rows))())
         from gcmpc.cluster.dispatcher import Dispatcher
-        from gcmpc.cluster.endpoints import Dialling, Listening
+        from gcmpc.cluster.endpoints import Listening
         from gcmpc.cluster.pool import Pool
 
-        listening, dialling = self._endpoints or (Listening(), Dialling())
+        listening, allowed = self._endpoints or (Listening(), [])
         where = listening.toward(session, theirs.has_address)
-        self.dispatcher = Dispatcher(session, self._pool or Pool(), where, rows, load, dialling)
+        self.dispatcher = Dispatcher(session, self._pool or Pool(), where, rows, load, allowed)
         return self.dispatcher
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from gcmpc.cluster.dispatcher import Dispatcher
-from gcmpc.cluster.endpoints import Dialling
+from gcmpc.cluster.endpoints import Endpoint, allowed_networks
 from gcmpc.errors import InputError, PeerError
+from gcmpc.net.keys import Identity
 from gcmpc.session.batches import held
 from tests.cluster.test_dispatcher import LOOPBACK, ROWS, Threads, party, swap
 from tests.support import run_sessions
@@ -15,24 +16,30 @@ from tests.support import run_sessions
 PEER = "192.0.2.1"
 
 
+def check(host, allowed=None):
+    """It only reads the address."""
+    endpoint = Endpoint(Identity.generate("worker-b").card.text(), host, 1)
+    endpoint.as_card("b", PEER, allowed_networks(allowed))
+
+
 @pytest.mark.parametrize("allowed", ["192.0.2.0/24", ["2001:db8::/32", "192.0.2.7, 192.0.2.1"]])
 def test_another_host_than_the_peers_must_be_allowed(allowed):
-    Dialling().check(f"::ffff:{PEER}", PEER)
+    check(f"::ffff:{PEER}")
     with pytest.raises(PeerError, match=r"give --allow-workers 192\.0\.2\.7 here"):
-        Dialling().check("192.0.2.7", PEER)
-    Dialling(allowed).check("192.0.2.7", PEER)
+        check("192.0.2.7")
+    check("192.0.2.7", allowed)
 
 
 @pytest.mark.parametrize("host", ["192.0.2.200", "::ffff:192.0.2.200", "2001:db8::1"])
 def test_a_host_outside_the_list_is_refused(host):
     with pytest.raises(PeerError, match="not told to expect"):
-        Dialling(["192.0.2.0/25", "localhost"]).check(host, PEER)
+        check(host, ["192.0.2.0/25", "localhost"])
 
 
 @pytest.mark.parametrize("allowed", ["", "192.0.2.0/33", "a b", []])
 def test_what_is_no_host_or_network_is_refused(allowed):
     with pytest.raises(InputError, match="--allow-workers"):
-        Dialling(allowed)
+        allowed_networks(allowed)
 
 
 def test_no_worker_calls_a_host_that_is_not_permitted():
@@ -40,7 +47,7 @@ def test_no_worker_calls_a_host_that_is_not_permitted():
 
     def caller(session):
         load = partial(held, np.arange(ROWS)[None])
-        Dispatcher(session, pool, None, ROWS, load, Dialling("192.0.2.0/24")).run(
+        Dispatcher(session, pool, None, ROWS, load, allowed_networks("192.0.2.0/24")).run(
             swap, lambda _: None
         )
 

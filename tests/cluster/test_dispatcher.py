@@ -15,7 +15,7 @@ import pytest
 
 from gcmpc.cluster import dispatcher as dispatcher_module, worker_link
 from gcmpc.cluster.dispatcher import MAX_SHARDS, Dispatcher, cut
-from gcmpc.cluster.endpoints import Endpoint, Listening, peer_card
+from gcmpc.cluster.endpoints import Endpoint, Listening, allowed_networks
 from gcmpc.cluster.pool import Pool, TaskSlot, WorkerLostError
 from gcmpc.cluster.worker_link import StepOrder, WorkerLink
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
@@ -160,9 +160,11 @@ def test_a_workers_bad_input_ends_the_job_and_the_peer_hears_only_its_kind():
 def test_a_worker_meets_only_the_holder_of_the_card_that_it_was_given(monkeypatch):
     monkeypatch.setattr(worker_link, "MEETING_SECONDS", 0.3)
     stranger, worked = WorkerLink().open("b", None), threading.Event()
+    as_card = Endpoint.as_card
     monkeypatch.setattr(
-        "gcmpc.cluster.dispatcher.peer_card",
-        lambda there, role, host: peer_card(stranger if role == "a" else there, role, host),
+        Endpoint,
+        "as_card",
+        lambda there, role, *rest: as_card(stranger if role == "b" else there, role, *rest),
     )
     parties = [party(Threads(1), own, work=lambda *_: worked.set()) for own in (LOOPBACK, None)]
     errors = run_sessions(*parties, errors=True)
@@ -238,7 +240,7 @@ def test_damaged_messages_raise_only_our_errors(target, monkeypatch):
 def test_a_bad_address_from_the_peer_is_refused(host, port):
     endpoint = Endpoint(WorkerLink().open("b", None).card, host, port)
     with pytest.raises(PeerError, match="bad card or address"):
-        peer_card(endpoint, "a", "127.0.0.1")
+        endpoint.as_card("b", "127.0.0.1")
 
 
 @pytest.mark.parametrize(
@@ -246,10 +248,11 @@ def test_a_bad_address_from_the_peer_is_refused(host, port):
 )
 def test_a_distant_peer_cannot_point_a_worker_at_its_own_machine_or_link(host):
     """Nothing is called here: the addresses are only read."""
-    card = WorkerLink().open("b", None).card
+    card, anywhere = WorkerLink().open("b", None).card, allowed_networks("0.0.0.0/0, ::/0")
     with pytest.raises(PeerError, match="cannot be the peer's"):
-        peer_card(Endpoint(card, host, 1), "a", "192.0.2.1")
-    assert peer_card(Endpoint(card, "192.0.2.7", 1), "a", "192.0.2.1").address == ("192.0.2.7", 1)
+        Endpoint(card, host, 1).as_card("b", "192.0.2.1", anywhere)
+    called = Endpoint(card, "192.0.2.7", 1).as_card("b", "192.0.2.1", anywhere)
+    assert called.address == ("192.0.2.7", 1)
 
 
 def test_a_link_is_opened_once_and_cannot_be_spilled_or_copied():

@@ -10,7 +10,7 @@ from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.keys import Identity
 from gcmpc.net.meeting import meet
 from gcmpc.session.connecting import Greeting
-from gcmpc.session.settings import MAX_SETTINGS, CommonSettings
+from gcmpc.session.mesh import MAX_SETTINGS, CommonSettings
 from tests.support import free_port, make_parties, mutations, run_sessions
 
 

@@ -45,7 +45,7 @@ def test_the_error_is_that_of_the_party_at_fault():
 def test_a_party_that_is_lost_before_the_meeting_is_named(monkeypatch, fault, cause):
     monkeypatch.setattr(launcher, "_START_SECONDS", 6)
     monkeypatch.setattr(launcher, "_EXIT_SECONDS", 1)
-    preparations = {"a": lambda _: (print, "a"), "b": lambda _: os.kill(os.getpid(), fault)}
+    preparations = {"a": lambda: (print, "a"), "b": lambda: os.kill(os.getpid(), fault)}
     with pytest.raises(gcmpc.PeerError, match=f"party b: its process {cause}"):
         launch(preparations, timeout=1)
 
