@@ -46,7 +46,7 @@ def test_one_mistake_in_python_and_on_the_command_line(monkeypatch):
     [
         ("import gcmpc.cli.app", "numpy sklearn gcmpc.net"),
         ("from gcmpc.table import read_table", "gcmpc.net ssl"),
-        ("import gcmpc.bp.training, gcmpc.cli.demo.commands", "sklearn"),
+        ("import gcmpc.bp.training, gcmpc.cli.demo", "sklearn"),
         (
             "from tests.tree.trees import *; import gcmpc.vertical.use.scoring;"
             "train(*TABLE_1, target='a & b')",

@@ -18,6 +18,7 @@ from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.roles import OWNERS, ROLES, Role, roles_of
+from gcmpc.stored import Inputs
 
 if TYPE_CHECKING:
     from gcmpc.session import Session
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 Job: TypeAlias = Callable[["Session"], Result]
-
-
 Prepare: TypeAlias = Callable[[Seat], Job]
 
 
@@ -37,12 +36,22 @@ def drive(
 
     A command for any number of parties gives `local_names`, the parties that --local starts.
     """
+
+    def begin(contacts: "Contacts", seat: Seat) -> tuple[Job, "Session"]:
+        return prepare(seat), contacts.connect(seat.role, peers.timeout, peers.garbling)
+
     if peers.local:
         results = play_locally(peers, prepare, local_names or ROLES, local_names is None)
         result = _joined(results)
         output.emit(result, lambda _: _side_by_side(results, show), as_json=peers.json)
     else:
-        output.emit(result := _play(peers, prepare, local_names is None), show, as_json=peers.json)
+        with logged(peers.log) as entry:
+            job, session = seated(peers, entry, begin, local_names is None)
+            session.progress = terminal.progress
+            with session, session.watch.interrupting():
+                result = _complete(job, session)
+            entry.succeeded(result)
+        output.emit(result, show, as_json=peers.json)
     if not peers.json:
         terminal.say(f"\n{output.cost_table(result['cost'])}")
 
@@ -58,7 +67,6 @@ def play_locally(
     """Each party's result by name, with its `cost`."""
     from gcmpc.session.connecting import stated_link
     from gcmpc.session.local import launch
-    from gcmpc.stored import Inputs
 
     refuse_peers(peers)
     protected, command = Inputs.protected, Entry.command * two_parties
@@ -108,8 +116,7 @@ def seated(
             "Or give --local to try all parties on this machine.",
         )
     contacts = Contacts.load(peers.key, peers.peer, ledger=peers.ledger)
-    name = contacts.identity.card.name
-    names = sorted([name, *(card.name for card in contacts.cards)])
+    name, names = contacts.identity.card.name, contacts.names
     entry.facts |= {"party": name, "peers": {c.name: c.fingerprint for c in contacts.cards}}
     try:
         entry.check()
@@ -127,20 +134,6 @@ def seated(
         status = terminal.report(error)
         tell_peers(contacts, error)
         raise SystemExit(status) from None
-
-
-def _play(peers: Peers, prepare: Prepare, two_parties: bool) -> Result:
-
-    def begin(contacts: "Contacts", seat: Seat) -> tuple[Job, "Session"]:
-        return prepare(seat), contacts.connect(seat.role, peers.timeout, peers.garbling)
-
-    with logged(peers.log) as entry:
-        job, session = seated(peers, entry, begin, two_parties)
-        session.progress = terminal.progress
-        with session, session.watch.interrupting():
-            result = _complete(job, session)
-        entry.succeeded(result)
-    return result
 
 
 def _complete(job: Job, session: "Session") -> Result:

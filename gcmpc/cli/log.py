@@ -14,6 +14,7 @@ from gcmpc.cli.terminal import exhaustion
 from gcmpc.errors import Failure, GcmpcError, InputError, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
+from gcmpc.stored import check_writable
 from gcmpc.version import VERSION
 
 _PRIVATE = partial(os.open, mode=0o600)
@@ -65,8 +66,6 @@ class Entry:
 
     def check(self) -> None:
         """Refuse, before the job, a file that cannot be written or is no log."""
-        from gcmpc.stored import check_writable
-
         if not (path := self._path):
             return
         check_writable(path, replace=True)

@@ -31,7 +31,11 @@ def main() -> NoReturn:
         status = terminal.report(error)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)  # there is nothing left to unwind
-    _drop_unwritable_output()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try once more as it exits, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(status)
 
 
@@ -70,12 +74,3 @@ def _refuse(arguments: list[str], error: InputError) -> int:
 
             tell_peers(Contacts.load(known.key, known.peer, known.listen), error)
     return error.exit_status
-
-
-def _drop_unwritable_output() -> None:
-    """Python would try once more as it exits, and complain."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        try:
-            stream.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

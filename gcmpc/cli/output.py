@@ -8,8 +8,10 @@ from decimal import Decimal
 from itertools import starmap
 from typing import Any, TypeAlias
 
+import msgspec
+
 from gcmpc.cli import terminal
-from gcmpc.errors import Failure, InputError
+from gcmpc.stored import cannot_write
 
 Result: TypeAlias = dict[str, Any]
 
@@ -36,11 +38,8 @@ def write(text: str) -> None:
     except BrokenPipeError:
         raise SystemExit(141) from None  # as if by SIGPIPE: the reader has seen all it wanted
     except OSError as error:
-        raise InputError(
-            f"cannot write the result: {error.strerror}",
-            "Send standard output somewhere else.",
-            kind=Failure.WRITE,
-        ) from None
+        hint = "Send standard output somewhere else."
+        raise cannot_write("the result", error.strerror, hint) from None
 
 
 def _plain(value: Any) -> object:
@@ -48,8 +47,6 @@ def _plain(value: Any) -> object:
         return value.tolist()
     if hasattr(value, "__fspath__"):
         return str(value)
-    import msgspec
-
     return msgspec.to_builtins(value)
 
 

@@ -1,19 +1,17 @@
 """`gcmpc keygen`, `gcmpc ping` and `gcmpc budget`: a party's key, its links and its ledger."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+import gcmpc
 from gcmpc.cli import output
 from gcmpc.cli.driver import drive
 from gcmpc.cli.options import Force, Json, LedgerFile, Peers, option
 from gcmpc.cli.output import Result
 from gcmpc.errors import InputError, printable
 from gcmpc.version import VERSION
-
-if TYPE_CHECKING:
-    from gcmpc.session import Session
 
 app = Typer()
 
@@ -33,22 +31,17 @@ def keygen(
     identity = Identity.generate(name.rpartition("/")[2], address)
     card = identity.card
     if card.address and card.address.host in ("0.0.0.0", "::"):
-        raise InputError(
-            f"no peer can call {card.address}",
-            "Give the address that peers call. To bind every interface, use --listen later.",
-        )
+        hint = "Give the address that peers call. To bind every interface, use --listen later."
+        raise InputError(f"no peer can call {card.address}", hint)
     key_path, card_path = identity.save(Path(name), replace=force)
     result = {"name": card.name, "address": card.address and str(card.address)}
     files = {"fingerprint": card.fingerprint, "key": key_path, "card": card_path}
-    output.emit(result | files, _show_key, as_json=json)
-
-
-def _show_key(result: Result) -> str:
-    return (
-        f"Wrote {printable(result['key'])}. Keep it secret.\n"
-        f"Wrote {printable(result['card'])}. Hand it to the other parties.\n"
-        f"Fingerprint: {result['fingerprint']}"
+    text = (
+        f"Wrote {printable(key_path)}. Keep it secret.\n"
+        f"Wrote {printable(card_path)}. Hand it to the other parties.\n"
+        f"Fingerprint: {card.fingerprint}"
     )
+    output.emit(result | files, lambda _: text, as_json=json)
 
 
 @app.command()
@@ -57,7 +50,7 @@ def ping(peers: Peers) -> None:
     drive(peers, lambda _: _ping, _show_links, local_names=("a", "b"))
 
 
-def _ping(session: "Session") -> Result:
+def _ping(session: "gcmpc.Session") -> Result:
     from gcmpc.net.probe import probe
 
     def about(name: str) -> Result:  # the greeting refuses any other version
@@ -93,9 +86,8 @@ def budget(
     json: Json = False,
 ) -> None:
     """Show what this key has given to each peer, or add to a peer's privacy budget."""
-    from gcmpc.session.connecting import budget
-
-    output.emit({"peers": budget(key, peer, add=add, ledger=ledger)}, _show_budget, as_json=json)
+    result = {"peers": gcmpc.budget(key, peer, add=add, ledger=ledger)}
+    output.emit(result, _show_budget, as_json=json)
 
 
 def _show_budget(result: Result) -> str:

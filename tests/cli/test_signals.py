@@ -16,13 +16,10 @@ import os, time
 import numpy as np
 from gcmpc import stored
 from gcmpc.cli import main
-from gcmpc.cli.app import app
+from gcmpc.cli.app import app, as_command
 from gcmpc.cli.driver import drive
-from gcmpc.cli.guard import option_groups
 from gcmpc.cli.options import Peers
 
-@app.command()
-@option_groups
 def endless(activity: str, peers: Peers):
     def job(session):
         with stored.writing(f"{session.name}.out", secret=True, replace=False):
@@ -36,6 +33,7 @@ def endless(activity: str, peers: Peers):
 
     drive(peers, lambda seat: job, str)
 
+app.command()(as_command(endless, "endless"))
 main()
 """
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gcmpc.cli.demo.tic_tac_toe import final_boards, has_won
+from gcmpc.cli.demo import final_boards, has_won
 from tests.support import ROOT, make_parties, run_cli, run_clis
 
 FORMATS = Path(__file__).parents[1] / "formats"

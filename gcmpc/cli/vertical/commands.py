@@ -12,24 +12,15 @@ from gcmpc.cli.driver import Job, drive, owners
 from gcmpc.cli.options import Force, Peers, Seat, TableArguments, Texts, flag, option
 from gcmpc.cli.output import Result, Show
 from gcmpc.cli.vertical import options, results
-from gcmpc.cli.vertical.inputs import (
-    ClusterOptions,
-    Model,
-    group,
-    is_exported,
-    noun,
-    own_model,
-    own_table,
-)
-from gcmpc.cli.vertical.options import note_pairing
+from gcmpc.cli.vertical.inputs import ClusterOptions, Model, is_exported, noun, own_model, own_table
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.progress import notices
+from gcmpc.stored import Format, check_writable, writing
 from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.settings import LearnerSettings, checked_settings
 
 if TYPE_CHECKING:
     from gcmpc.session import Session
-    from gcmpc.stored import Format
     from gcmpc.table import Table
     from gcmpc.vertical.model_share import ModelShare
     from gcmpc.vertical.training.job import Training
@@ -64,7 +55,6 @@ class Train(_OnTables):
         parts: Callable[[Seat, "Table", str | None], dict[str, Any]] = lambda *_: {},
     ) -> None:
         """From the table and the label, `parts` gives what the learner adds to `OwnColumns`."""
-        from gcmpc.stored import check_writable
 
         def prepare(seat: Seat) -> Job:
             is_binned = isinstance(settings, LearnerSettings)
@@ -77,11 +67,12 @@ class Train(_OnTables):
             folder = seat.shared_or_own("--checkpoint", self.checkpoint)
             more: Any = {"checkpoint": folder} if folder else {}
             training = kind(table, columns, settings, consent=self.consent, site=site, **more)
-            note_pairing(seat, columns.key)
+            options.note_pairing(seat, columns.key)
 
             def job(session: "Session") -> Result:
                 outcome = training.run(session, path, replace=self.force)
-                return facts(outcome) | {"own_rows": table.rows, "model": path}
+                held = results.held_out_facts(settings, outcome) if is_binned else {}
+                return facts(outcome) | held | {"own_rows": table.rows, "model": path}
 
             return job
 
@@ -96,12 +87,12 @@ class _OnModel(_OnTables):
         "Who learns the results: by default, whoever has a label. All give it."
     )
 
-    def _exported(self, kind: "Format[Model]", doing: str) -> Path:
+    def _exported(self, kind: Format[Model], doing: str) -> Path:
         if not is_exported(model := Seat().own("--model", self.models)):
             raise InputError(
                 f"{model} is not an exported {noun(kind)}, so {doing} with it needs the peers",
                 f"Give --key and --peer. Or open the {noun(kind)} first, with "
-                f"`gcmpc {group(kind)} export`.",
+                f"`gcmpc {kind.body.learner} export`.",
                 kind=Failure.FILE,
             )
         if self.spreading != ClusterOptions():
@@ -112,7 +103,7 @@ class _OnModel(_OnTables):
         site = self.spreading.start(seat, self.peers.timeout)
         table, ids = own_table(seat, self.tables, self.reading, site), self.pairing.ids(seat)
         job = make(model, table, ids, self.to, site=site, **more)
-        note_pairing(seat, model.key, ids)
+        options.note_pairing(seat, model.key, ids)
         return job
 
 
@@ -122,10 +113,7 @@ class Predict(_OnModel):
     out: list[Path] | None = option("Write the predictions as CSV, .xlsx or .parquet.", "FILE")
 
     def run(
-        self,
-        kind: "Format[Model]",
-        opened: Opened,
-        reasons: options.ReasonOptions | None = None,
+        self, kind: Format[Model], opened: Opened, reasons: options.ReasonOptions | None = None
     ) -> None:
         """With the peers, or alone from an exported model."""
         from gcmpc.table import check_result
@@ -150,28 +138,20 @@ class Predict(_OnModel):
 
         if self.peers.given:
             drive(self.peers, prepare, results.predictions_text, local_names=owners(self.tables))
-        elif reasons and reasons != options.ReasonOptions():
-            raise InputError(
-                f"--{'explain' if reasons.explain else 'reasons'} needs the model shares",
-                "Predict with the peers, or give all the shares and --local.",
-            )
-        else:
-            result = self._alone(self._exported(kind, "predicting"), opened)
-            output.emit(result, results.predictions_text, as_json=self.peers.json)
-
-    def _alone(self, model: Path, opened: Opened) -> Result:
-        from gcmpc.stored import writing
-        from gcmpc.table import check_result
-
-        if path := Seat().shared_or_own("--out", self.out):
-            check_result(path, replace=self.force)
-        table, ids = own_table(Seat(), self.tables, self.reading), self.pairing.ids(Seat())
-        found = opened(model).predict(table, proba=self.proba)
-        result, data = results.predicted(found, table, ids.columns, path)
-        if path:
-            with writing(path, secret=True, replace=self.force) as file:
+            return
+        if reasons and reasons != options.ReasonOptions():
+            problem = f"--{'explain' if reasons.explain else 'reasons'} needs the model shares"
+            raise InputError(problem, "Predict with the peers, or give all the shares and --local.")
+        exported, alone = self._exported(kind, "predicting"), Seat()
+        if out := alone.shared_or_own("--out", self.out):
+            check_result(out, replace=self.force)
+        table, ids = own_table(alone, self.tables, self.reading), self.pairing.ids(alone)
+        found = opened(exported).predict(table, proba=self.proba)
+        result, data = results.predicted(found, table, ids.columns, out)
+        if out:
+            with writing(out, secret=True, replace=self.force) as file:
                 file.write(data)
-        return result
+        output.emit(result, results.predictions_text, as_json=self.peers.json)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,10 +165,10 @@ class Score(_OnModel):
     label: str | None = option("For an exported model: the label.", "COLUMN")
     positive: str | None = option("For an exported model: as in training.", "VALUE")
 
-    def run(self, kind: "Format[Model]", opened: Opened | None = None, full: bool = True) -> None:
+    def run(self, kind: Format[Model], opened: Opened | None = None, full: bool = True) -> None:
         """With the peers, or alone from an exported model."""
         from gcmpc.vertical import report
-        from gcmpc.vertical.use.scoring import Scoring
+        from gcmpc.vertical.use.scoring import Scoring, of_predictions
 
         def prepare(seat: Seat) -> Job:
             model = own_model(seat, self.models, kind)
@@ -212,34 +192,30 @@ class Score(_OnModel):
 
             return job
 
-        if opened and not self.peers.given:
-            result = self._alone(self._exported(kind, "scoring"), opened)
-            output.emit(result, results.score_text, as_json=self.peers.json)
-        elif self.label or self.positive:
-            hint = "Leave them out, since a model share remembers them."
-            raise InputError("--label and --positive are for an exported model", hint)
-        else:
+        if self.peers.given or not opened:
+            if self.label or self.positive:
+                hint = "Leave them out, since a model share remembers them."
+                raise InputError("--label and --positive are for an exported model", hint)
             drive(self.peers, prepare, results.score_text, local_names=owners(self.tables))
-
-    def _alone(self, path: Path, opened: Opened) -> Result:
-        from gcmpc.vertical.use.scoring import of_predictions
-
+            return
+        exported = self._exported(kind, "scoring")
         if self.by or self.weight or self.plot:
             hint = "Score with the peers, or with all the shares and --local."
             raise InputError("--by, --weight and --plot need the model shares", hint)
         if self.label is None:
             hint = "Give --label COLUMN, and --positive if the training had it."
             raise InputError("an exported model does not know its label's column", hint)
-        table, model = own_table(Seat(), self.tables, self.reading), opened(path)
+        table, model = own_table(Seat(), self.tables, self.reading), opened(exported)
         found = model.predict(table, proba=bool(model.classes))
-        return of_predictions(found, table, self.label, self.positive).as_dict()
+        result = of_predictions(found, table, self.label, self.positive).as_dict()
+        output.emit(result, results.score_text, as_json=self.peers.json)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MeasureStability(_OnModel):
     consent: Consent
 
-    def run(self, kind: "Format[Model]") -> None:
+    def run(self, kind: Format[Model]) -> None:
         from gcmpc.vertical.use.stability import Stability
 
         def prepare(seat: Seat) -> Job:
@@ -258,12 +234,11 @@ class Export:
 
     def run(
         self,
-        kind: "Format[Model]",
+        kind: Format[Model],
         opening: Callable[["Session", Model, Path], tuple[Result, bytes]],
         describe: Show,
     ) -> None:
         """`opening` gives the result and the file's content, which may depend on its name."""
-        from gcmpc.stored import check_writable
 
         def prepare(seat: Seat) -> Job:
             model = own_model(seat, self.models, kind)

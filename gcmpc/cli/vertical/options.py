@@ -66,14 +66,11 @@ class KeyOptions(MatchingOptions):
         from gcmpc.table.identifiers import Key
         from gcmpc.vertical.pairing import needs_id
 
-        columns = self._id_columns(seat)
+        columns = tuple(dict.fromkeys(seat.mine(self.identifier)))
         if self.id_match and not columns:
             raise needs_id()
         person = tuple(seat.mine(self.person))
         return Key.given(columns, self.id_match, person) if columns else None
-
-    def _id_columns(self, seat: Seat) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(seat.mine(self.identifier)))
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ class PairingOptions(KeyOptions):
     def ids(self, seat: Seat) -> "Ids":
         from gcmpc.vertical.pairing import Ids
 
-        columns = self._id_columns(seat)
+        columns = tuple(dict.fromkeys(seat.mine(self.identifier)))
         limits = self.max_peer_rows, self.allow_drift, self.max_rows_per_id
         return Ids(columns, self.id_match, self.by_position, *limits)
 
@@ -105,12 +102,9 @@ class ColumnOptions(KeyOptions):
     def columns(self, seat: Seat, table: "Table", target: str | None = None) -> OwnColumns:
         label = seat.own_text("--label", self.label)
         if seat.local and target is None and self.label == [label]:
-            name = printable(label, 60)
-            raise InputError(
-                "with --local, --label must say whose column it is",
-                f"Give --label a:{name} or --label b:{name}.",
-                kind=Failure.LABEL,
-            )
+            hint = "Give --label a:{0} or --label b:{0}.".format(printable(label, 60))
+            problem = "with --local, --label must say whose column it is"
+            raise InputError(problem, hint, kind=Failure.LABEL)
         positive = seat.holders_text("--positive", self.positive, label)
         ignore = seat.own_columns(table, "--ignore", self.ignore)
         categorical = seat.own_columns(table, "--categorical", self.categorical)
@@ -138,10 +132,8 @@ def own_codes(seat: Seat, given: Texts, columns: Sequence[str]) -> dict[str, str
         name = max(whole, key=len, default=text.partition("=")[0])
         code = text[len(name) + 1 :]
         if not code or codes.setdefault(name, code) != code:
-            raise InputError(
-                f"--reason-code cannot be '{printable(text, 60)}'",
-                "Give COLUMN=CODE, once for each column.",
-            )
+            hint = "Give COLUMN=CODE, once for each column."
+            raise InputError(f"--reason-code cannot be '{printable(text, 60)}'", hint)
         if seat.local and text in (given or ()) and name.lower() not in map(str.lower, columns):
             del codes[name]
     return codes

@@ -10,7 +10,6 @@ from gcmpc.vertical.settings import LearnerSettings
 
 if TYPE_CHECKING:
     from gcmpc.table import Table
-    from gcmpc.vertical.training.binned import Outcome
     from gcmpc.vertical.use.prediction import Predictions
 
 _METRICS = {
@@ -25,7 +24,7 @@ _METRICS = {
 }
 
 
-def held_out_facts(settings: LearnerSettings, outcome: "Outcome[Any]") -> Result:
+def held_out_facts(settings: LearnerSettings, outcome: Any) -> Result:
     """The metrics that were asked for. A party without the label has None."""
     found = {"holdout": outcome.holdout} if settings.holdout else {}
     found |= {"alone": outcome.alone} if settings.compare_alone else {}

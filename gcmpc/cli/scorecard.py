@@ -6,19 +6,14 @@ from typing import TYPE_CHECKING, Any
 import typer
 from msgspec.structs import asdict
 
+from gcmpc import scorecard
 from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, Seat, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
 from gcmpc.cli.vertical.inputs import is_exported
-from gcmpc.cli.vertical.options import (
-    ModelFile,
-    ReasonCodes,
-    ReasonOptions,
-    Weight,
-    own_codes,
-)
-from gcmpc.cli.vertical.results import held_out_facts, training_text
+from gcmpc.cli.vertical.options import ModelFile, ReasonCodes, ReasonOptions, Weight, own_codes
+from gcmpc.cli.vertical.results import training_text
 from gcmpc.errors import InputError, printable
 from gcmpc.scorecard.settings import ScorecardSettings
 
@@ -46,43 +41,34 @@ def train(
     shared: ScorecardSettings, job: Train, weight: Weight = None, reason_code: ReasonCodes = None
 ) -> None:
     """Train a scorecard. Only the label's holder learns the columns' statistics."""
-    from gcmpc.scorecard.training import ScorecardTraining
 
     def parts(seat: Seat, table: "Table", label: str | None) -> dict[str, Any]:
         codes = own_codes(seat, reason_code, table.names)
         return {"weight": seat.holders_text("--weight", weight, label), "codes": codes}
 
-    def trained(outcome: Any) -> Result:
-        return _facts(outcome.model) | held_out_facts(shared, outcome)
-
     def text(result: Result) -> str:
         return training_text(result, "a scorecard", _columns_table(result))
 
-    job.run(ScorecardTraining, shared, trained, text, parts)
+    kind = scorecard.training.ScorecardTraining
+    job.run(kind, shared, lambda outcome: _facts(outcome.model), text, parts)
 
 
 @app.command()
 def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported card and all the columns, no peer is needed."""
-    from gcmpc.scorecard import Scorecard, model
-
-    job.run(model.MODEL_FILE, Scorecard.load, reasons)
+    job.run(scorecard.model.MODEL_FILE, scorecard.Scorecard.load, reasons)
 
 
 @app.command()
 def score(job: Score) -> None:
     """Measure the scorecard on labelled rows. No row's points are revealed."""
-    from gcmpc.scorecard import Scorecard, model
-
-    job.run(model.MODEL_FILE, Scorecard.load)
+    job.run(scorecard.model.MODEL_FILE, scorecard.Scorecard.load)
 
 
 @app.command()
 def stability(job: MeasureStability) -> None:
     """Measure how far the score and each column have moved since the training."""
-    from gcmpc.scorecard import model
-
-    job.run(model.MODEL_FILE)
+    job.run(scorecard.model.MODEL_FILE)
 
 
 @app.command()
@@ -93,16 +79,11 @@ def show(
     json: Json = False,
 ) -> None:
     """Show the columns' statistics and this party's own bins, or an exported card."""
-    from gcmpc.scorecard.card import Scorecard
-    from gcmpc.scorecard.model import MODEL_FILE
-
     if out and (out.suffix.lower() != ".html" or is_exported(model)):
-        raise InputError(
-            "--out writes the report of a model share, as HTML",
-            "Give the file from the training, and a name that ends in .html.",
-        )
+        hint = "Give the file from the training, and a name that ends in .html."
+        raise InputError("--out writes the report of a model share, as HTML", hint)
     if is_exported(model):
-        card = Scorecard.load(model)
+        card = scorecard.Scorecard.load(model)
         lines = [
             [printable(column, 60), printable(name, 60), f"{woe:.4f}", f"{points:.2f}"]
             for column, name, woe, points in zip(*card.table().values(), strict=True)
@@ -111,7 +92,7 @@ def show(
         result: Result = {"classes": card.classes, "intercept": card.intercept}
         output.emit(result | {"columns": card.columns}, lambda _: text, as_json=json)
         return
-    share = MODEL_FILE.load(model)
+    share = scorecard.model.MODEL_FILE.load(model)
     result = _facts(share) | {"bins": share.evidence or None, "audit": share.audit}
     if out:
         from gcmpc.vertical import report
@@ -133,13 +114,12 @@ def show(
 @app.command()
 def export(job: Export) -> None:
     """Open the whole card to all parties, as JSON, or as a table: .csv, .xlsx or .parquet."""
-    from gcmpc.scorecard import card, model
 
     def opened(session: "Session", share: "ScorecardShare", path: Path) -> tuple[Result, bytes]:
-        found = card.export(session, share)
+        found = scorecard.card.export(session, share)
         return {"kept": len(found.columns)}, found.encode(path)
 
-    job.run(model.MODEL_FILE, opened, "a card of {kept:,} columns".format_map)
+    job.run(scorecard.model.MODEL_FILE, opened, "a card of {kept:,} columns".format_map)
 
 
 def _facts(model: "ScorecardShare") -> Result:

@@ -5,23 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from gcmpc import boost
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, Seat, Texts, flag, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
 from gcmpc.cli.vertical.inputs import is_exported
-from gcmpc.cli.vertical.options import (
-    ModelFile,
-    ReasonOptions,
-    Weight,
-)
-from gcmpc.cli.vertical.results import held_out_facts, training_text
+from gcmpc.cli.vertical.options import ModelFile, ReasonOptions, Weight
+from gcmpc.cli.vertical.results import training_text
 from gcmpc.errors import InputError, printable
 from gcmpc.settings import checked
 
 if TYPE_CHECKING:
-    from gcmpc.boost.model import BoostShare
     from gcmpc.session import Session
     from gcmpc.table import Table
 
@@ -46,41 +42,34 @@ def train(
     ),
 ) -> None:
     """Train boosted trees. A party without the label learns only the sizes, and no split."""
-    from gcmpc.boost.training import BoostTraining
 
     def parts(seat: Seat, table: "Table", label: str | None) -> dict[str, Any]:
         ways = _directions(seat, table, monotone or [])
         return {"weight": seat.holders_text("--weight", weight, label), "monotone": ways}
 
-    def trained(outcome: Any) -> Result:
-        result = _facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
-        return result | held_out_facts(shared, outcome)
+    def facts(outcome: Any) -> Result:
+        return _facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
 
-    job.run(BoostTraining, shared, trained, lambda found: training_text(found, _size(found)), parts)
+    kind = boost.training.BoostTraining
+    job.run(kind, shared, facts, lambda found: training_text(found, _size(found)), parts)
 
 
 @app.command()
 def predict(job: Predict, reasons: ReasonOptions) -> None:
     """Predict each row. With an exported model and all the columns, no peer is needed."""
-    from gcmpc.boost import OpenModel, model
-
-    job.run(model.MODEL_FILE, OpenModel.load, reasons)
+    job.run(boost.model.MODEL_FILE, boost.OpenModel.load, reasons)
 
 
 @app.command()
 def score(job: Score) -> None:
     """Measure the model on labelled rows. No row's score is revealed."""
-    from gcmpc.boost import OpenModel, model
-
-    job.run(model.MODEL_FILE, OpenModel.load)
+    job.run(boost.model.MODEL_FILE, boost.OpenModel.load)
 
 
 @app.command()
 def stability(job: MeasureStability) -> None:
     """Measure how far the score and each column have moved since the training."""
-    from gcmpc.boost import model
-
-    job.run(model.MODEL_FILE)
+    job.run(boost.model.MODEL_FILE)
 
 
 @app.command()
@@ -92,28 +81,29 @@ def show(
     json: Json = False,
 ) -> None:
     """Show what this party may see of a model: its columns' importance, or one tree."""
-    from gcmpc.boost import OpenModel
-    from gcmpc.boost.model import MODEL_FILE, BoostShare
     from gcmpc.forest import drawing
 
-    found = OpenModel.load(model) if is_exported(model) else MODEL_FILE.load(model)
-    result, lines = _facts(found), []
+    share = None if is_exported(model) else boost.model.MODEL_FILE.load(model)
+    found = share or boost.OpenModel.load(model)
+    result = _facts(found)
     if out and out.suffix.lower() == ".html":
-        if not isinstance(found, BoostShare):
+        if not share:
             raise InputError("a report needs a model share", "Give the file from the training.")
-        _report(found, out, force)
+        _report(share, out, force)
         output.emit(result | {"out": out}, lambda _: f"Wrote {printable(out)}.", as_json=json)
         return
-    whose = f"Party {result['role']}'s share" if result["role"] else "An open model"
+    whose = f"Party {share.role}'s share" if share else "An open model"
     names = ", ".join(printable(name, 60) for name in found.classes)
-    lines.append(f"{whose} of {_size(result)}. {f'Classes: {names}.' if names else 'Regression.'}")
-    if isinstance(found, BoostShare):
-        result |= {"importance": found.importance, "peer_importance": found.peer_importance}
-        result["partner_importance"] = found.partner_importance
-        result |= {"knows_splits": not found.is_blind, "audit": found.audit}
-        if found.is_blind and (tree is not None or out):
-            raise InputError("this party knows no split of this model, nor whose it is", _OPEN_MORE)
-    if tree is not None or out or not isinstance(found, BoostShare):
+    lines = [f"{whose} of {_size(result)}. {f'Classes: {names}.' if names else 'Regression.'}"]
+    if share:
+        result |= {"importance": share.importance, "peer_importance": share.peer_importance}
+        result["partner_importance"] = share.partner_importance
+        result |= {"knows_splits": not share.is_blind, "audit": share.audit}
+    if share and tree is None and not out:
+        lines += _seen(share) + (share.audit.lines() if share.audit else [])
+    elif share and share.is_blind:
+        raise InputError("this party knows no split of this model, nor whose it is", _OPEN_MORE)
+    else:
         index = checked("tree", tree or 0, range(len(found.trees)))
         view, outputs = found.view(index), len(found.base)
         result["tree"] = drawing.as_json(view)
@@ -122,9 +112,6 @@ def show(
         name = printable(found.classes[index % outputs], 60) if outputs > 1 else None
         lines.append(f"Tree {index}{'' if name is None else f', for the class {name}'}:")
         lines.append(f"Wrote {printable(out)}." if out else drawing.as_text(view))
-    else:
-        lines += _seen(found)
-        lines += found.audit.lines() if found.audit else []
     output.emit(result, lambda _: "\n".join(lines), as_json=json)
 
 
@@ -134,12 +121,11 @@ def export(
     allow_rounding: bool = flag("Export though XGBoost's 32-bit floats blur your values."),
 ) -> None:
     """Open the whole model to all parties, as a file that XGBoost loads too."""
-    from gcmpc.boost import model, open_model as opening
 
-    def opened(session: "Session", share: "BoostShare", path: Path) -> tuple[Result, bytes]:
-        return _facts(share), opening.export(session, share, allow_rounding).encode()
+    def opened(session: "Session", share: boost.model.BoostShare, _: Path) -> tuple[Result, bytes]:
+        return _facts(share), boost.open_model.export(session, share, allow_rounding).encode()
 
-    job.run(model.MODEL_FILE, opened, _size)
+    job.run(boost.model.MODEL_FILE, opened, _size)
 
 
 def _directions(seat: Seat, table: "Table", given: list[str]) -> dict[str, str]:
@@ -153,7 +139,7 @@ def _directions(seat: Seat, table: "Table", given: list[str]) -> dict[str, str]:
     return directions
 
 
-def _gains(model: "BoostShare") -> list[tuple[str, float]]:
+def _gains(model: "boost.model.BoostShare") -> list[tuple[str, float]]:
     """This party's columns by their shares of the gain, and then the peers'."""
     if model.peer_importance is None:
         return []
@@ -163,7 +149,7 @@ def _gains(model: "BoostShare") -> list[tuple[str, float]]:
     return sorted(own, key=lambda item: -item[1]) + (peers if peers[1:] else together)
 
 
-def _report(model: "BoostShare", path: Path, force: bool) -> None:
+def _report(model: "boost.model.BoostShare", path: Path, force: bool) -> None:
     from gcmpc.vertical import report
 
     columns = [{"column": name, "share of the gain": share} for name, share in _gains(model)]
@@ -177,7 +163,7 @@ def _report(model: "BoostShare", path: Path, force: bool) -> None:
     report.write(path, model, text, columns, replace=force)
 
 
-def _seen(model: "BoostShare") -> list[str]:
+def _seen(model: "boost.model.BoostShare") -> list[str]:
     sees = "no split, nor whose it is" if model.is_blind else "its own splits, with --tree"
     if not (rows := [[name, f"{share:.1%}"] for name, share in _gains(model)]):
         return [f"This party sees {sees}. It sees no importance.", _OPEN_MORE, ""]
