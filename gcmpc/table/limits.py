@@ -7,7 +7,7 @@ from gcmpc.errors import (
     bad_table as bad_table,
     check_limit,
     listed as listed,
-    past_limit,
+    past_limit as past_limit,
     quoted as quoted,
 )
 
