@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit import NumberType
 from gcmpc.errors import InputError
-from gcmpc.mpc import adder
+from gcmpc.mpc.adder import add_numbers
 from gcmpc.mpc.histogram import Histogram
 from gcmpc.mpc.permutation import permute
 from gcmpc.mpc.protocol import Digits, ShareProtocol
@@ -296,7 +295,7 @@ class Arithmetic(SharedArray):
         if self.bits == 1:
             return Boolean(protocol, own.reshape(1, *self.shape))
         numbers = [part.values for part in _parts(protocol, own)]
-        digits = adder.total(partial(_and, protocol), numbers, first, protocol)
+        digits = add_numbers(protocol, numbers, first)
         return Boolean(protocol, digits[first:].reshape(self.bits - first, *self.shape))
 
     def is_negative(self) -> Boolean:
@@ -428,8 +427,3 @@ def _bit_product(bits: Bits, owner: Any, values: Arithmetic) -> Arithmetic:
     flat, restore = by_factor(bits, values.share)
     shaped = flat.reshape(len(flat), *lines.shape)
     return values._like(restore(values.protocol.bit_product(values.ring, lines, owners, shaped)))
-
-
-def _and(protocol: ShareProtocol, bits: Bits, others: Bits, owner: str | None = None) -> Bits:
-    product = _bit_product(bits, owner, Arithmetic(protocol, others.view(np.uint8), 1))
-    return np.asarray(product.share & 1 != 0)

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit.compile.block import Block
-from gcmpc.circuit.compile.execute import Source, Wires, execute, loaded
+from gcmpc.circuit.compile.execute import Source, Wires, Wiring, execute, loaded
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words, pack, unpack
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import SEED_BYTES
-from gcmpc.mpc.gmw.evaluator import gate_runs
+from gcmpc.mpc.gmw import gate_runs
 from gcmpc.mpc.link import OT_BYTES, Link, together
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
@@ -48,8 +48,7 @@ def garbled_shares(
     """This party's XOR share of each output. `inputs` are its own."""
     masks = _Masks(protocol, inputs)
     execute(plan, masks)
-    kind = _Evaluating if protocol.me == protocol.holders[-1] else _Garbling
-    labels = kind(protocol, links, *masks.completed(), on_gates)
+    labels = _Labels(protocol, links, *masks.completed(), on_gates)
     execute(plan, labels)
     return {
         name: np.concatenate(chunks) ^ np.concatenate(labels.outputs[name])
@@ -71,9 +70,7 @@ class _Walk(ABC):
     def constant(self, words: Words, width: int) -> Wires:
         return np.asarray(np.multiply.outer(unpack(words, width).T, self._one))
 
-    def apply(
-        self, block: Block, sources: Sequence[Source], wiring: NDArray[np.uint32], lanes: int
-    ) -> Wires:
+    def apply(self, block: Block, sources: Sequence[Source], wiring: Wiring, lanes: int) -> Wires:
         shape = self._one.shape
         wires = np.zeros((block.slots, lanes, *shape), self._one.dtype)
         wires[1] = self._one
@@ -87,6 +84,11 @@ class _Walk(ABC):
             else:
                 wires[results] = both[0] ^ both[1]
         return wires[block.stores]
+
+    def output(self, node: OutputNode, start: int, wires: Wires) -> None:
+        """A wire's first bit is this party's share of its λ, or of its Λ."""
+        firsts = wires.reshape(*wires.shape[:2], self._one.size)[..., 0]
+        self.outputs.setdefault(node.name, []).append(pack((firsts.T & 1).astype(np.uint8)))
 
 
 class _Masks(_Walk):
@@ -109,9 +111,6 @@ class _Masks(_Walk):
         self._operands += operands.tobytes()
         self._results += fresh.tobytes()
         return np.asarray(fresh)
-
-    def output(self, node: OutputNode, start: int, wires: Wires) -> None:
-        self.outputs.setdefault(node.name, []).append(pack(wires.T))
 
     def completed(self) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         """The inputs' masks, and as (gates, 2) each result's mask and its operands' product."""
@@ -143,6 +142,7 @@ class _Labels(_Walk):
         self._own = np.array([[party == protocol.me] for party in self._garblers], np.uint64)
         super().__init__(np.stack([self._own * self._delta * 0, self._own * self._delta]))
         self._streams = dict(zip(links, together(links, self._start), strict=True))
+        self._garbles = protocol.me in self._garblers
         self._nonces = Nonces(self._public_seed())
         self._bits, self._stock = np.append(inputs, gates), self._one[:0]
         self._inputs, self._gates_left = self._times_deltas(len(inputs)), len(gates)
@@ -150,16 +150,13 @@ class _Labels(_Walk):
         self._made = self._tables = np.empty(0, np.uint64)
         self._done = 0
 
-    @abstractmethod
-    def _public_seed(self) -> bytes: ...
-
-    @abstractmethod
-    def _begin(self) -> None:
-        """Start on a new batch."""
-
-    @abstractmethod
-    def _gates(self, operands: Wires, part: slice) -> None:
-        """See to the labels of a part of the batch."""
+    def _public_seed(self) -> bytes:
+        if self._garbles:
+            return self._links[-1].channel.receive_array((SEED_BYTES,), np.uint8).tobytes()
+        seed = self._random.array((SEED_BYTES,), np.uint8)
+        for link in self._links:
+            link.channel.send_array(seed)
+        return seed.tobytes()
 
     def _start(self, link: Link) -> tuple[CotSender | None, CotReceiver | None]:
         sender = link.ot.new_sender(self._delta) if link.is_first else None
@@ -203,7 +200,7 @@ class _Labels(_Walk):
                 self._next_batch()
             part = slice(self._done, min(self._done + len(operands), len(self._made)))
             count, self._done = part.stop - part.start, part.stop
-            self._gates(operands[:count], part)
+            (self._garble if self._garbles else self._evaluate)(operands[:count], part)
             results.append(self._made[part])
             operands = operands[count:]
         return np.concatenate(results) if results[1:] else results[0]
@@ -216,7 +213,13 @@ class _Labels(_Walk):
         self._made[:, 1], self._tables[:, 2] = masks[:, 0], masks[:, 0] ^ masks[:, 1]
         self._gates_left, self._done, rows = self._gates_left - count, 0, 2 * count * shape[1]
         self._key, self._first = self._nonces.pad_key(rows * shape[1]), self._nonces.counters(rows)
-        self._begin()
+        if self._garbles:
+            self._made[:, 0] = self._random.array(self._made[:, 0].shape) * self._own
+            self._made[:, 0, :, 0] &= ~np.uint64(1)
+            self._operands = np.empty((count, 2, *shape), np.uint64)
+        else:
+            for link in self._links:
+                self._tables ^= link.channel.receive_array(self._tables.shape, np.uint64)
         self._on_gates(count)
 
     def _pads(self, labels: Blocks, first_gate: int) -> Blocks:
@@ -226,29 +229,8 @@ class _Labels(_Walk):
         backend().ot_hash(self._key, self._first + 2 * width * first_gate, flat, pads)
         return pads.swapaxes(0, 1).reshape(*labels.shape[:3], width, 2)
 
-    def output(self, node: OutputNode, start: int, wires: Wires) -> None:
-        colours = (wires[:, :, 0, 0, 0] & 1).astype(np.uint8)
-        self.outputs.setdefault(node.name, []).append(pack(colours.T))
-
-
-def _add_terms(tables: Blocks, operands: Wires) -> None:
-    """This party's shares of y · Δj and of λu · Δj."""
-    tables[:, 0] ^= operands[:, 1, 0] ^ operands[:, 1, 1]
-    tables[:, 1] ^= operands[:, 0, 1]
-
-
-class _Garbling(_Labels):
-    """Its labels are drawn ahead, so it garbles a whole batch at once."""
-
-    def _public_seed(self) -> bytes:
-        return self._links[-1].channel.receive_array((SEED_BYTES,), np.uint8).tobytes()
-
-    def _begin(self) -> None:
-        self._made[:, 0] = self._random.array(self._made[:, 0].shape) * self._own
-        self._made[:, 0, :, 0] &= ~np.uint64(1)
-        self._operands = np.empty((len(self._made), 2, *self._one.shape), np.uint64)
-
-    def _gates(self, operands: Wires, part: slice) -> None:
+    def _garble(self, operands: Wires, part: slice) -> None:
+        """A garbler has drawn its labels ahead, so it garbles a whole batch at once."""
         self._operands[part] = operands
         if part.stop == len(self._made):
             zeros, own, tables = self._operands[:, :, 0], self._own.argmax(), self._tables
@@ -258,21 +240,15 @@ class _Garbling(_Labels):
             tables[:, 2] ^= if_zero[:, 0] ^ if_zero[:, 1] ^ self._made[:, 0]
             self._links[-1].channel.send_array(tables, ahead=True)
 
-
-class _Evaluating(_Labels):
-    def _public_seed(self) -> bytes:
-        seed = self._random.array((SEED_BYTES,), np.uint8)
-        for link in self._links:
-            link.channel.send_array(seed)
-        return seed.tobytes()
-
-    def _begin(self) -> None:
-        for link in self._links:
-            self._tables ^= link.channel.receive_array(self._tables.shape, np.uint64)
-
-    def _gates(self, operands: Wires, part: slice) -> None:
+    def _evaluate(self, operands: Wires, part: slice) -> None:
         labels, tables = operands[:, :, 0], self._tables[part]
         _add_terms(tables, operands)
         halves = np.bitwise_xor.reduce(self._pads(labels, part.start), axis=2)
         halves ^= tables[:, :2] * (labels[:, :, :1, :1] & 1)
         self._made[part, 0] = halves[:, 0] ^ halves[:, 1] ^ tables[:, 2]
+
+
+def _add_terms(tables: Blocks, operands: Wires) -> None:
+    """This party's shares of y · Δj and of λu · Δj."""
+    tables[:, 0] ^= operands[:, 1, 0] ^ operands[:, 1, 1]
+    tables[:, 1] ^= operands[:, 0, 1]

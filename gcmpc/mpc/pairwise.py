@@ -16,7 +16,8 @@ from gcmpc.circuit import Circuit, NumberType, UInt
 from gcmpc.circuit.language.builder import mask_name
 from gcmpc.errors import for_two
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.mpc import division, lattice_products, products
+from gcmpc.mpc import lattice_products, products
+from gcmpc.mpc.arrays import Arithmetic
 from gcmpc.mpc.circuits import as_wired, fresh_masks
 from gcmpc.mpc.histogram import Columns, Histogram
 from gcmpc.mpc.histogram.pairs import PairHistograms, histogram_on, row_product
@@ -32,6 +33,8 @@ from gcmpc.roles import roles_of
 
 #: The places of a factor that go together. Higher ones need fewer bits of the other operand.
 _PLACES = 16
+#: The bits to which the remainders are kept, where the divisor is no power of two.
+_FRACTION = 8
 
 
 class Pairwise(ShareProtocol):
@@ -185,7 +188,7 @@ class Pairwise(ShareProtocol):
         """Shares of x / 2^places modulo 2^(64 − places), rounded down or up. Free for two."""
         if len(self.links) > 1 and places:
             low, count = np.asarray(share & 2**places - 1), len(self.holders)
-            carry = division.rounded_carry(self, low, places, count, Ring(64))
+            carry = self._rounded_carry(low, places, count, Ring(64))
             return np.asarray(np.add(share >> places, carry))
         up = (self.me != self.holders[0]) * (2**places - 1)
         return np.asarray(np.add(share, up, dtype=np.uint64) >> places)
@@ -193,7 +196,7 @@ class Pairwise(ShareProtocol):
     def divide(self, ring: Ring, share: Values, divisor: int, result: Ring) -> Values:
         """The top bit of x is 0, so the two shares' sum wraps just if either has its top bit."""
         if len(self.links) > 1:
-            return division.divide(self, ring, share, divisor, result)
+            return self._divide_among_many(ring, share, divisor, result)
         is_first, own = self.link.is_first, share.reshape(-1) & ring.mask
         quotient = own
         if divisor > 1:
@@ -204,6 +207,37 @@ class Pairwise(ShareProtocol):
             wraps = products.either(self.link, Ring(needed), own >> ring.bits - 1 != 0)
             total = total - result.of(wraps) * (weight & result.mask)
         return total.reshape(share.shape)
+
+    def _divide_among_many(self, ring: Ring, share: Values, divisor: int, result: Ring) -> Values:
+        """Their sum can wrap several times. Each divides its share, and two carries mend it."""
+        own, count = (share.reshape(-1) & ring.mask).astype(np.uint64), len(self.holders)
+        weight, left = divmod(1 << ring.bits, divisor)
+        total = result.of(own // divisor)
+        needed = max(result.bits - (weight & -weight).bit_length() + 1, 2 * _FRACTION * bool(left))
+        if needed > 0:
+            # The top bit of x is 0, so a carry from lower places cannot change the number of wraps.
+            top = min((count - 2).bit_length() + 1, ring.bits)
+            highest = (own >> ring.bits - top) + self.constant(np.array(1 << top - 1, np.uint64))
+            wraps = self._carry(highest, top, count, Ring(needed))
+            total = total - result.of(wraps) * (weight & result.mask)
+        if left:
+            rest = (own % divisor / divisor * 2**_FRACTION).astype(np.uint64) + (1 << _FRACTION)
+            rest -= wraps.astype(np.uint64) * ((left << _FRACTION) // divisor)
+            total += self._rounded_carry(rest, _FRACTION, 2 * count, result) - result.of(1)
+        elif divisor > 1:
+            total += self._rounded_carry(own % divisor, divisor.bit_length() - 1, count, result)
+        return np.asarray(total).reshape(share.shape)
+
+    def _rounded_carry(self, own: Values, places: int, most: int, result: Ring) -> Values:
+        """As `_carry`, rounded down or up without bias."""
+        offset = self.constant(self.random.array(own.shape) & (1 << places) - 1)
+        return self._carry(np.add(own, offset), places, most, result)
+
+    def _carry(self, own: Values, places: int, most: int, result: Ring) -> Values:
+        """Shares of the sum of the parties' numbers over 2^places, which is at most `most`."""
+        digits = Arithmetic(self, own, places + most.bit_length()).to_boolean(places)
+        each = digits.to_arithmetic(result.bits).share
+        return result.of(sum(digit << place for place, digit in enumerate(each)))
 
     def run(
         self, circuit: Circuit, inputs: Mapping[str, Any], report: Callable[[float], None]

@@ -20,7 +20,7 @@ from gcmpc.circuit.compile.pruning import Step
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.mpc import bmr
-from gcmpc.mpc.gmw.evaluator import WINDOW_BYTES, ShareEvaluator, work_bytes
+from gcmpc.mpc.gmw import WINDOW_BYTES, ShareEvaluator, work_bytes
 from gcmpc.mpc.link import OT_BYTES, Link
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring

@@ -7,6 +7,7 @@ The exponents are 0 or 1, so a row costs one multiplication into its bin, whiche
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from math import prod
 from typing import Any, TypeVar
 
@@ -50,17 +51,11 @@ class BinnedSums:
             for group in packing.groups
         ]
 
-    def add_rows(
-        self,
-        ciphertexts: Sequence[Ciphertext],
-        bins: NDArray[np.uint16],
-    ) -> None:
+    def add_rows(self, ciphertexts: Sequence[Ciphertext], bins: NDArray[np.uint16]) -> None:
         """Add a block from `encrypt_rows`, given this party's (columns, rows) of it."""
         packing, square = self._packing, self._key.square
-        layer, (holder, position) = (
-            np.arange(packing.layers)[:, None],
-            np.divmod(np.arange(bins.shape[1]), packing.depth),
-        )
+        layer = np.arange(packing.layers)[:, None]
+        holder, position = np.divmod(np.arange(bins.shape[1]), packing.depth)
         holders = layer * (len(ciphertexts) // packing.layers) + holder
         terms = [ciphertexts[index] for index in holders.ravel().tolist()]
         for group, sums in zip(packing.groups, self._sums, strict=True):
@@ -116,10 +111,7 @@ def _margins(sums: NDArray[Any], square: Any) -> list[NDArray[Any]]:
 
 def _fold(sums: NDArray[Any], square: Any) -> NDArray[Any]:
     """The encrypted total along the last axis."""
-    total = sums[..., 0]
-    for index in range(1, sums.shape[-1]):
-        total = total * sums[..., index] % square
-    return total
+    return np.asarray(reduce(lambda total, part: total * part % square, np.moveaxis(sums, -1, 0)))
 
 
 def _shares(packing: Packing, replies: Iterable[list[int]]) -> NDArray[np.uint64]:
@@ -127,16 +119,11 @@ def _shares(packing: Packing, replies: Iterable[list[int]]) -> NDArray[np.uint64
     shape, depth = packing.shape, packing.depth
     used = slice(depth - 1, packing.outputs_per_reply * packing.breadth * depth, depth)
     values = np.array([value % 2**64 for slots in replies for value in slots[used]], np.uint64)
-    by_layer = values[: packing.layers * shape.outputs * packing.breadth].reshape(
-        packing.layers, -1, packing.breadth
-    )
-    outputs = by_layer.swapaxes(0, 1).reshape(shape.outputs, -1)
-    everything, *columns = np.split(
-        outputs[:, : shape.vectors], np.cumsum([1, *(bins - 1 for bins in shape.bins[:-1])])
-    )
-    return np.concatenate(
-        [part for column in columns for part in (column, everything - column.sum(axis=0))]
-    ).T
+    by_layer = values[: packing.layers * shape.outputs * packing.breadth]
+    outputs = np.hstack(list(by_layer.reshape(packing.layers, shape.outputs, packing.breadth)))
+    starts = np.cumsum([1, *(bins - 1 for bins in shape.bins[:-1])])
+    everything, *columns = np.split(outputs[:, : shape.vectors], starts)
+    return np.vstack([part for own in columns for part in (own, everything - own.sum(axis=0))]).T
 
 
 def _on_all_cores(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:

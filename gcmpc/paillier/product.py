@@ -9,8 +9,9 @@ The key's owner sends E(x_i), and its peer returns Π E(x_i)^{y_i} · E(mask). D
 - The powers are taken together, digit by digit, in a time that does not depend on the digits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.net.channel import Channel
@@ -54,44 +55,31 @@ def peer_share(
     channel: Channel, key_bits: int, y: Sequence[int], bounds: Bounds, random: Randomness
 ) -> int:
     key = channel.receive(Modulus).checked(key_bits)
-    product = _WeightedSum(key, bounds, random)
-    for start in range(0, len(y), _BLOCK):
-        block = y[start : start + _BLOCK]
-        for ciphertext, value in zip(key.receive(channel, len(block)), block, strict=True):
-            product.add(ciphertext, value + (1 << bounds.y_bits))
+    blocks = (key.receive(channel, len(y[at : at + _BLOCK])) for at in range(0, len(y), _BLOCK))
+    product = _weighted_sum(key, chain.from_iterable(blocks), y, bounds, random)
     lift = 1 << (bounds.product_bits - 1)
     mask = lift + random.integer(bounds.product_bits + STATISTICAL_BITS)
-    reply = key.rerandomise(key.add_plain(product.total(), mask), key.draw_blinding(random))
+    reply = key.rerandomise(key.add_plain(product, mask), key.draw_blinding(random))
     channel.send_array(key.to_array([reply]))
     return -mask
 
 
-class _WeightedSum:
+def _weighted_sum(
+    key: PublicKey, x: Iterable[Ciphertext], y: Sequence[int], bounds: Bounds, random: Randomness
+) -> Ciphertext:
     """Pippenger's buckets: one for each value of each digit of the weights, zero included."""
-
-    def __init__(self, key: PublicKey, bounds: Bounds, random: Randomness) -> None:
-        self._key = key
-        self._digit_bits = min(
-            range(1, _MAX_DIGIT_BITS + 1), key=lambda bits: (bounds.length + (2 << bits)) / bits
-        )
-        zero = key.zero(random)
-        self._buckets = {
-            shift: [zero] * (1 << self._digit_bits)
-            for shift in range(0, bounds.y_bits + 1, self._digit_bits)
-        }
-
-    def add(self, ciphertext: Ciphertext, weight: int) -> None:
-        square, largest = self._key.square, (1 << self._digit_bits) - 1
-        for shift, buckets in self._buckets.items():
-            digit = weight >> shift & largest
+    width = min(range(1, _MAX_DIGIT_BITS + 1), key=lambda bits: (len(y) + (2 << bits)) / bits)
+    zero, square, terms = key.zero(random), key.square, []
+    by_digit = {shift: [zero] * (1 << width) for shift in range(0, bounds.y_bits + 1, width)}
+    for ciphertext, value in zip(x, y, strict=True):
+        weight = value + (1 << bounds.y_bits)
+        for shift, buckets in by_digit.items():
+            digit = weight >> shift & len(buckets) - 1
             buckets[digit] = buckets[digit] * ciphertext % square
-
-    def total(self) -> Ciphertext:
-        square, terms = self._key.square, []
-        for shift, buckets in self._buckets.items():
-            weighted = from_top = buckets[-1]
-            for bucket in reversed(buckets[1:-1]):
-                from_top = from_top * bucket % square
-                weighted = weighted * from_top % square
-            terms.append((shift, weighted))
-        return self._key.shifted_sum(terms)
+    for shift, buckets in by_digit.items():
+        weighted = from_top = buckets[-1]
+        for bucket in reversed(buckets[1:-1]):
+            from_top = from_top * bucket % square
+            weighted = weighted * from_top % square
+        terms.append((shift, weighted))
+    return key.shifted_sum(terms)

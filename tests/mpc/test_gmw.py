@@ -10,9 +10,8 @@ from gcmpc import Circuit, Fixed, Int, UInt
 from gcmpc.circuit.compile.words import unpack
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.mpc.gmw import evaluator, transfers
-from gcmpc.mpc.gmw.evaluator import ShareEvaluator
-from gcmpc.mpc.gmw.transfers import RandomTransfers
+from gcmpc.mpc import gmw
+from gcmpc.mpc.gmw import RandomTransfers, ShareEvaluator
 from gcmpc.mpc.link import Link
 from gcmpc.mpc.stages import stages_of
 from gcmpc.net.speed import LOOPBACK, ORDINARY, LinkSpeed
@@ -92,7 +91,7 @@ def test_independent_operations_share_their_rounds():
 
 @pytest.mark.parametrize("staging", ["shares", "shares and garbling"])
 def test_sorts_and_functions(staging, monkeypatch):
-    monkeypatch.setattr(evaluator, "PIECE_BYTES", 64)
+    monkeypatch.setattr(gmw, "PIECE_BYTES", 64)
 
     def function(x, y):
         return [gcmpc.sort(x, key=y), np.sort(x + y), np.exp(x), x[y], x * 0 + np.median(y)]
@@ -130,7 +129,7 @@ def repeats(data, run=16):
 
 @pytest.mark.parametrize("speed", [LOOPBACK, ORDINARY])
 def test_random_ots_are_right_uniform_and_hidden_from_the_peer(speed, monkeypatch):
-    monkeypatch.setattr(transfers, "RESERVED", 52_000)
+    monkeypatch.setattr(gmw, "RESERVED", 52_000)
 
     def party(name, peers):
         source = RandomTransfers(*links(name, peers, speed), 60_000)
@@ -166,7 +165,7 @@ def test_gates_with_a_common_operand_share_its_ots_and_its_bit():
 
 def test_a_party_that_makes_no_ots_ahead_ends_in_step_with_one_that_does(monkeypatch):
     """A sort takes fewer OTs than it reserves."""
-    monkeypatch.setattr(transfers, "BATCH", 16)
+    monkeypatch.setattr(gmw, "BATCH", 16)
     x, y = RNG.integers(16, size=(2, 20))
     circuit = circuit_of(lambda x, y: np.sort(x ^ y), (UInt(4), 20), (UInt(4), 20))
 

@@ -81,9 +81,11 @@ def test_a_wide_input_is_not_garbled_whoever_owns_it(owner):
 
 def test_six_parties_keep_the_cap_on_pads_and_each_circuit_has_its_own_deltas(monkeypatch):
     """`gcmpc.sharing` takes any number of parties."""
-    c, deltas, begin = Circuit(names := roles_of(6)), [], bmr._Garbling._begin
+    c, deltas, garble = Circuit(names := roles_of(6)), [], bmr._Labels._garble
     c.output("y", c.input("x", UInt(32), "a", 50) & c.input("z", UInt(32), "e", 50))
-    monkeypatch.setattr(bmr._Garbling, "_begin", lambda w: deltas.append(w._delta) or begin(w))
+    monkeypatch.setattr(
+        bmr._Labels, "_garble", lambda w, *a: deltas.append(w._delta) or garble(w, *a)
+    )
 
     def party(me, channels):
         protocol, stages = Pairwise(me, channels, Randomness()), [Stage(c.plan(), None)]

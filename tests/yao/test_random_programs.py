@@ -11,7 +11,7 @@ import gcmpc
 from gcmpc import Circuit, Int, UInt
 from gcmpc.circuit.compile import plan
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.mpc.gmw import evaluator
+from gcmpc.mpc import gmw
 from gcmpc.yao import SCHEMES, Engine, engine as yao_engine, side
 from tests.mpc.staging import STAGINGS, Staged
 from tests.support import run_pair
@@ -115,8 +115,8 @@ def test_random_programs_agree_with_numpy(scheme, small_pieces, monkeypatch):
         monkeypatch.setattr(plan, "CHUNK_WIRES", 64)
         monkeypatch.setattr(side, "CALL_GATES", 64)
         monkeypatch.setattr(yao_engine, "WINDOW_BITS", 40)
-        monkeypatch.setattr(evaluator, "PIECE_BYTES", 16)
-        monkeypatch.setattr(evaluator, "WINDOW_BYTES", 5 * evaluator.TASK_BYTES)
+        monkeypatch.setattr(gmw, "PIECE_BYTES", 16)
+        monkeypatch.setattr(gmw, "WINDOW_BYTES", 5 * gmw.TASK_BYTES)
     first = (2 * BACK_ENDS.index(scheme) + small_pieces) * PROGRAMS
     programs = [Program(first + index) for index in range(PROGRAMS)]
     for program in programs:

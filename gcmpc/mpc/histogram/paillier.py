@@ -5,8 +5,9 @@ ciphertexts into its own columns' bins. Unlike in the paper, what is encrypted d
 the tree, so one ciphertext serves all the tests and many nodes: see `gcmpc.paillier.packing`.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from gcmpc.mpc.histogram.pieces import (
     padded_rows,
     total_bins,
 )
-from gcmpc.mpc.link import Link
+from gcmpc.mpc.link import WINDOW_BYTES, Job, Link
 from gcmpc.mpc.ring import Ring, Values
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
 from gcmpc.paillier.keys import MIN_KEY_BITS, Modulus, PrivateKey
@@ -36,9 +37,6 @@ _SETUP_MULTIPLICATIONS = 50_000  # the primes, and the table of powers
 class _Pass(NamedTuple):
     vectors: range
     packings: dict[str, Packing]  # by the owner of the columns. A party may have none
-
-    def cost(self, role: str) -> float:
-        return sum(p.peer_cost if own == role else p.owner_cost for own, p in self.packings.items())
 
 
 @dataclass(frozen=True)
@@ -63,14 +61,14 @@ class _Sizes:
         # Pass n spends 1 / (n·(n + 1)) of these rows' margin, and those add up to less than 1.
         parts, rows = self.parts * number * (number + 1), padded_rows(self.rows)
         shapes = {role: Shape(rows, len(vectors), self.bins[role], self.bits) for role in ROLES}
-        packings: dict[str, Packing] = {
-            r: cheapest_packing(s, self.key_bits, parts) for r, s in shapes.items() if s.bins
-        }
-        return _Pass(vectors, packings)
+        cheapest = partial(cheapest_packing, key_bits=self.key_bits, parts=parts)
+        return _Pass(vectors, {role: cheapest(s) for role, s in shapes.items() if s.bins})
 
 
 def _cost(passes: list[_Pass]) -> float:
-    return max(sum(each.cost(role) for each in passes) for role in ROLES)
+    """That of the busier party, which sums its own columns and encrypts for the other's."""
+    every = [pair for each in passes for pair in each.packings.items()]
+    return max(sum(p.peer_cost if o == role else p.owner_cost for o, p in every) for role in ROLES)
 
 
 def estimate_seconds(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> float:
@@ -93,52 +91,40 @@ class PaillierBackend:
         self._blocks = blocks(own.shape[1], BLOCK_VALUES)
 
     def share(self, masks: Masks, passes: list[range], report: Report) -> Values:
-        link, role, key = self._link, self._link.me, self._key
+        link, key, peer_key = self._link, self._key, self._peer_key
         planned: list[_Pass] = []
         for vectors in passes:
             planned += self._sizes.passes(vectors, self._passes_done + len(planned))
         self._passes_done += len(planned)
-        passes, packings = [p.vectors for p in planned], [p.packings for p in planned]
-        shares = [np.zeros((len(part), total_bins(self._bins)), np.uint64) for part in passes]
-        cut = sum(self._bins["a"])
+        cut, bins = sum(self._bins["a"]), total_bins(self._bins)
+        shares = {p.vectors: np.zeros((len(p.vectors), bins), np.uint64) for p in planned}
         place = {"a": slice(0, cut), "b": slice(cut, None)}
-        theirs = [p[link.peer] for p in packings if link.peer in p]
-        key.expect(sum(p.ciphertexts(p.shape.rows) for p in theirs))
-        sending = self._send_blocks(masks, passes, [p.get(link.peer) for p in packings])
-        next(sending, None)  # one block ahead, so that neither party waits for the other's
-        replies = []
-        for index, packing in enumerate(p.get(role) for p in packings):
-            sums = packing and BinnedSums(self._peer_key, packing, link.random)
-            for done, block in enumerate(self._blocks, index * len(self._blocks)):
-                report(done / (len(passes) * len(self._blocks)))
-                next(sending, None)
-                if packing and sums:
-                    due = packing.ciphertexts(len(block))
-                    ciphertexts = self._peer_key.receive(link.channel, due)
-                    sums.add_rows(ciphertexts, block.of(self._own))
-            if sums:
-                more, shares[index][:, place[role]] = sums.replies()
-                replies += more
-        shape = sum(p.replies for p in theirs), key.public.ciphertext_bytes
-        received = link.channel.exchange_array(self._peer_key.to_array(replies), shape)
-        for part, packed in zip(shares, theirs, strict=False):
-            own, received = (
-                key.public.from_array(received[: packed.replies]),
-                received[packed.replies :],
-            )
-            part[:, place[link.peer]] = owner_shares(key, packed, own)
-        return np.concatenate(shares).astype(self._ring.dtype)
+        theirs = {p.vectors: p.packings[link.peer] for p in planned if link.peer in p.packings}
+        key.expect(sum(p.ciphertexts(p.shape.rows) for p in theirs.values()))
+        pieces, sums, replies = list(product(planned, self._blocks)), {}, []
 
-    def _send_blocks(
-        self, masks: Masks, passes: list[range], packings: list[Packing | None]
-    ) -> Iterator[None]:
-        """Encrypts and sends one more block at each step."""
-        link, ahead = self._link, False
-        for vectors, packing in zip(passes, packings, strict=True):
-            for block in self._blocks if packing else ():
-                assert packing
+        def job(at: int) -> Job:
+            (vectors, packings), block = pieces[at]
+            report(at / len(pieces))
+            if packing := packings.get(link.peer):
                 values = masks.values(vectors, block) & self._ring.mask
-                ciphertexts = encrypt_rows(self._key, packing, values, link.random)
-                link.channel.send_array(self._key.public.to_array(ciphertexts), ahead=ahead)
-                ahead = True
-                yield
+                ciphertexts = encrypt_rows(key, packing, values, link.random)
+                link.channel.send_array(key.public.to_array(ciphertexts), ahead=at > 0)
+            yield
+            if packing := packings.get(link.me):
+                if block is self._blocks[0]:
+                    sums[vectors] = BinnedSums(peer_key, packing, link.random)
+                ciphertexts = peer_key.receive(link.channel, packing.ciphertexts(len(block)))
+                sums[vectors].add_rows(ciphertexts, block.of(self._own))
+                if block is self._blocks[-1]:
+                    more, shares[vectors][:, place[link.me]] = sums.pop(vectors).replies()
+                    replies.extend(more)
+
+        link.pipeline(job, range(len(pieces)), WINDOW_BYTES)  # so each is just one block ahead
+        shape = sum(p.replies for p in theirs.values()), key.public.ciphertext_bytes
+        received = link.channel.exchange_array(peer_key.to_array(replies), shape)
+        for vectors, packing in theirs.items():
+            own, received = np.split(received, [packing.replies])
+            sealed = key.public.from_array(own)
+            shares[vectors][:, place[link.peer]] = owner_shares(key, packing, sealed)
+        return np.concatenate(list(shares.values())).astype(self._ring.dtype)

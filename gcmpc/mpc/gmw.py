@@ -1,5 +1,6 @@
-"""A plan on XOR shares, among any number of parties. A wire is a row of bits, one for each lane.
+"""Circuits on XOR shares (Goldreich, Micali and Wigderson, 1987), among any number of parties.
 
+A wire is a row of bits, one for each lane. docs/internals/gmw.md has the argument and the costs.
 Each step, or each piece of a wide one, is a task that yields its next level of AND gates. All the
 tasks in a window of the plan share a round, in which every party sends to every other.
 """
@@ -7,12 +8,12 @@ tasks in a window of the plan share a round, in which every party sends to every
 import hashlib
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +26,23 @@ from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.pruning import Read, Step
 from gcmpc.circuit.compile.words import Words
 from gcmpc.errors import ProtocolError
-from gcmpc.mpc.gmw.transfers import PAD_BITS, Packed, RandomTransfers, pack
 from gcmpc.mpc.link import Link, slices
 from gcmpc.net.channel import SEND_AHEAD_BYTES
+
+#: Bits, eight to a byte along the last axis, the lowest first.
+Packed: TypeAlias = NDArray[np.uint8]
+
+#: One OT multiplies a wire by as many other wires as its pads have bits.
+PAD_BITS = 8
+#: OTs are counted by the byte, which holds eight. So many are made in one go, in the cache.
+BATCH = 1 << 12
+#: So many are reserved together, and no more are made ahead.
+RESERVED = 1 << 19
+#: The wires of the running tasks. A round sends at most twice that, and a party can be two ahead.
+WINDOW_BYTES = SEND_AHEAD_BYTES // 6
+PIECE_BYTES = WINDOW_BYTES // 4
+#: What a task counts for besides its wires, so that a window holds a few thousand at most.
+TASK_BYTES = 1 << 11
 
 
 class Fans(NamedTuple):
@@ -52,12 +67,6 @@ Result = TypeVar("Result")
 #: It yields a level of AND gates and is sent their results, or yields None.
 Work: TypeAlias = Generator[_Level | None, Packed, Result]
 
-#: The wires of the running tasks. A round sends at most twice that, and a party can be two ahead.
-WINDOW_BYTES = SEND_AHEAD_BYTES // 6
-PIECE_BYTES = WINDOW_BYTES // 4
-#: What a task counts for besides its wires, so that a window holds a few thousand at most.
-TASK_BYTES = 1 << 11
-
 
 @dataclass(eq=False)
 class _Task:
@@ -66,18 +75,54 @@ class _Task:
     answer: Packed | None = None
 
 
+class RandomTransfers:
+    """A stock of random OTs on a link, both ways. Its two ends expect and take alike."""
+
+    def __init__(self, link: Link, expected: int) -> None:
+        self._link, self._expected, self._reserved = link, expected, 0
+        self._stock: deque[Packed] = deque()
+
+    def take(self, size: int) -> tuple[Packed, Packed]:
+        """OTs that were never taken before: this party's choices, and (3, `PAD_BITS`, size).
+
+        Those are its pad of 0 and the XOR of its two pads as the sender, and the pad that it chose.
+        """
+        parts = []
+        while size:
+            if not self._stock and not self._reserved:
+                self._reserve(size)
+            made = self._stock.popleft() if self._stock else self._make()
+            parts.append(made[:, :size])
+            if made.shape[1] > size:
+                self._stock.appendleft(made[:, size:])
+            size -= parts[-1].shape[1]
+        taken = np.concatenate(parts, axis=1)
+        return taken[-1], taken[:-1].reshape(3, PAD_BITS, -1)
+
+    def make_until(self, deadline: float) -> None:
+        """Use a wait. Silent OTs need no message, so the peer may make them at another time."""
+        while self._link.has_silent_ot and self._reserved and time.monotonic() < deadline:
+            self._stock.append(self._make())
+
+    def _reserve(self, least: int) -> None:
+        self._reserved = min(max(self._expected, least), RESERVED)
+        self._expected -= self._reserved
+        self._link.ot.reserve(8 * self._reserved, 8 * self._reserved)
+
+    def _make(self) -> Packed:
+        size = min(self._reserved, BATCH)
+        self._reserved -= size
+        choices, chosen = self._link.ot.draw(8 * size)
+        pads = *self._link.ot.send(8 * size, drawn=True), chosen(1)
+        zero, one, own = (pad.view(np.uint8)[0, :, 0] for pad in pads)
+        places = (1 << np.arange(PAD_BITS, dtype=np.uint8))[:, None]
+        planes = _pack(np.stack([zero, zero ^ one, own])[:, None] & places)
+        return np.vstack([*planes, _pack(choices)])
+
+
 def work_bytes(step: Step, block: Block) -> int:
     """The work of a step, in bytes of lone AND gates. A gate's OT is three quarters of its cost."""
     return _lane_bytes(step) * (block.and_gates + 3 * _fan_count(block)) // 4
-
-
-def _lane_bytes(step: Step) -> int:
-    """Each pass of a block is padded to a whole byte of lanes."""
-    return (step.runs + 7 * step.passes) // 8
-
-
-def _fan_count(block: Block) -> int:
-    return sum(len(run.stems) for run in _schedule(block) if isinstance(run, Fans))
 
 
 class ShareEvaluator:
@@ -195,7 +240,7 @@ class ShareEvaluator:
             made = np.zeros((step.rows, -(-lanes.count // 8)), np.uint8)
             if node.owner == self._me if isinstance(node, InputNode) else self._is_first:
                 given = inputs[node.name] if isinstance(node, InputNode) else node.words
-                made = pack(np.ascontiguousarray(words.unpack(given[place], step.rows).T))
+                made = _pack(np.ascontiguousarray(words.unpack(given[place], step.rows).T))
         elif step.network:
             made = yield from self._sorted(step, most)
         elif step.block:
@@ -203,7 +248,7 @@ class ShareEvaluator:
             made = yield from self._gates(step, loads, lanes.count)
         else:
             parts = [self._bits(read, own) for read, own in step.demands(lanes)]
-            made = pack(bits := np.concatenate(parts, axis=1))
+            made = _pack(bits := np.concatenate(parts, axis=1))
             if isinstance(node, OutputNode):
                 if node.name not in self._outputs:
                     self._outputs[node.name] = np.empty((step.lanes, -(-step.rows // 8)), np.uint8)
@@ -224,7 +269,7 @@ class ShareEvaluator:
     def _packed(self, read: Read, places: Selection) -> Packed:
         lanes = read.lanes.part(places)
         if lanes.indices is not None or lanes.step != 1 or lanes.start % 8:
-            return pack(self._bits(read, places))
+            return _pack(self._bits(read, places))
         start = lanes.start // 8
         return self._results[read.step][list(read.rows), start : start + -(-lanes.count // 8)]
 
@@ -239,11 +284,11 @@ class ShareEvaluator:
         assert step.network
         by_lane = np.ascontiguousarray(self._bits(step.reads[0], Selection(step.lanes)).T)
         for lower, upper in step.network.pairs(most):
-            both = pack(np.concatenate([by_lane[lower].T, by_lane[upper].T]))
+            both = _pack(np.concatenate([by_lane[lower].T, by_lane[upper].T]))
             made = yield from self._gates(step, [both[step.block.loads[:, 0]]], len(lower))
             bits = np.unpackbits(made, axis=1, count=len(lower), bitorder="little")
             by_lane[lower], by_lane[upper] = bits[: step.rows].T, bits[step.rows :].T
-        return pack(by_lane.T)
+        return _pack(by_lane.T)
 
     def _gates(self, step: Step, loads: list[Packed], lanes: int) -> Work[Packed]:
         """`loads` has a row for each load of the step's own block."""
@@ -261,6 +306,20 @@ class ShareEvaluator:
                 wires[results] = wires[left] ^ wires[right]
         self._on_gates(step.block.and_gates * lanes)
         return wires[block.stores]
+
+
+def _pack(bits: NDArray[Any]) -> Packed:
+    return np.packbits(bits, axis=-1, bitorder="little")
+
+
+def _lane_bytes(step: Step) -> int:
+    """Each pass of a block is padded to a whole byte of lanes."""
+    return (step.runs + 7 * step.passes) // 8
+
+
+@lru_cache(maxsize=256)
+def _fan_count(block: Block) -> int:
+    return sum(len(run.stems) for run in _schedule(block) if isinstance(run, Fans))
 
 
 @lru_cache(maxsize=256)
