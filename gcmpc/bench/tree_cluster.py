@@ -54,7 +54,7 @@ def _warm_up() -> float:
 
 def _train(folder: Path, workers: int, session: Session) -> tuple[_Spent, float]:
     """Also the peak memory of its processes."""
-    from gcmpc.cluster.connection import local_client
+    from gcmpc.cluster.dask_pool import local_client
 
     before = time.process_time()
     with local_client(workers) if workers else nullcontext() as client:

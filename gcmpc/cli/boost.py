@@ -14,7 +14,7 @@ from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score
 from gcmpc.cli.vertical.inputs import is_exported
 from gcmpc.cli.vertical.options import ModelFile, ReasonOptions, Weight
 from gcmpc.cli.vertical.results import training_text
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, plural, printable, quoted
 from gcmpc.settings import checked
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ def _directions(seat: Seat, table: "Table", given: list[str]) -> dict[str, str]:
         name, _, way = text.rpartition(":")
         for own in seat.own_columns(table, "--monotone", [name]) if name else [""]:
             if not name or directions.setdefault(own, way.lower()) != way.lower():
-                problem = f"--monotone cannot be '{printable(text, 60)}'"
+                problem = f"--monotone cannot be {quoted(text)}"
                 raise InputError(problem, "Give COLUMN:up or COLUMN:down, once for each column.")
     return directions
 
@@ -187,4 +187,4 @@ def _facts(model: Any) -> Result:
 
 def _size(result: Result) -> str:
     each = " for each class" * (result["objective"] == "softmax")
-    return f"{result['trees']:,} tree{'s' * (result['trees'] > 1)} of depth {result['depth']}{each}"
+    return f"{plural(result['trees'], 'tree')} of depth {result['depth']}{each}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
-from gcmpc.errors import InputError, for_two, printable
+from gcmpc.errors import InputError, for_two, plural, printable, quoted
 from gcmpc.progress import notices
 from gcmpc.roles import Role, roles_of
 from gcmpc.settings import Setting
@@ -94,7 +94,7 @@ class Seat:
             raise for_two(self.for_two, roles_of(len(values or ())))
         if values and len(values) == count:
             return values[self.index if self.local else 0]
-        times = values and f"given {len(values)} time{'s' * (len(values) > 1)}"
+        times = values and f"given {plural(len(values), 'time')}"
         rule = f"--local takes it {count} times, once for each party, a's first."
         hint = rule if self.local else "Give it once, for this party."
         raise InputError(f"{option} is {times or 'missing'}", hint)
@@ -177,7 +177,7 @@ def _value(name: str, texts: list[str]) -> Any:
         raise InputError(f"{flag} is given more than once", hint)
     if name in ("header_line", "last_year"):
         if not (text.isdecimal() and len(text) < 10):
-            raise InputError(f"{flag} cannot be '{printable(text, 40)}'", "Give a whole number.")
+            raise InputError(f"{flag} cannot be {quoted(text, 40)}", "Give a whole number.")
         return int(text)
     plain = text.lower() if name in ("date_order", "quotes") else text
     return _WORDS.get(name, {}).get(text.lower(), plain)

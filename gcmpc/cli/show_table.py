@@ -9,7 +9,7 @@ from gcmpc.cli import output
 from gcmpc.cli.options import Json, Seat, TableArguments
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.options import ColumnOptions
-from gcmpc.errors import printable
+from gcmpc.errors import plural, printable
 
 if TYPE_CHECKING:
     from gcmpc.table import Column
@@ -95,7 +95,7 @@ def _heading(result: Result) -> str:
     if (line := result.get("header_line")) is not None:
         word = "row" if "sheet" in result else "line"
         facts.append(f"header on {word} {line}" if line else "no header")
-    return f"{result['rows']:,} row{'s' * (result['rows'] > 1)} ({', '.join(facts)})"
+    return f"{plural(result['rows'], 'row')} ({', '.join(facts)})"
 
 
 def _kind(column: dict[str, Any]) -> str:

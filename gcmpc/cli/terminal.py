@@ -10,7 +10,7 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from gcmpc.errors import Failure, GcmpcError, InputError, printable
+from gcmpc.errors import GcmpcError, InputError, past_limit, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
 
@@ -109,10 +109,10 @@ def exhaustion(error: BaseException) -> InputError | None:
         return None
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
         hint = "Make the job smaller, or free some memory."
-        return InputError("out of memory", hint, kind=Failure.LIMIT)
+        return past_limit("out of memory", hint)
     if _NO_THREADS.search(str(error)):
         hint = "Raise the limits on processes and memory (ulimit -u and -v, or the container's)."
-        return InputError("out of threads or memory", hint, kind=Failure.LIMIT)
+        return past_limit("out of threads or memory", hint)
     return None
 
 

@@ -13,7 +13,7 @@ from gcmpc.cli.vertical.commands import Export, Predict, Score, Train
 from gcmpc.cli.vertical.inputs import is_exported
 from gcmpc.cli.vertical.options import ModelFile
 from gcmpc.cli.vertical.results import training_text
-from gcmpc.errors import printable
+from gcmpc.errors import plural, printable
 from gcmpc.tree.settings import TreeSettings
 
 if TYPE_CHECKING:
@@ -92,4 +92,4 @@ def _shape(view: "View") -> Result:
 
 def _size(result: Result, article: str = "a ") -> str:
     nodes = result["nodes"]
-    return f"{article}tree of {nodes:,} node{'s' * (nodes > 1)} and depth {result['depth']}"
+    return f"{article}tree of {plural(nodes, 'node')} and depth {result['depth']}"

@@ -1,18 +1,23 @@
-"""A party's own Dask cluster as a `Pool`. Nothing here ever hears from the peer."""
+"""A party's own Dask cluster: starting or joining it, and its `Pool`. The peer has no part here."""
 
+import logging
 import pkgutil
+import signal
+import ssl
+import tempfile
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_address
 from typing import Any
 
-from distributed import Future, KilledWorker, secede
+import dask
+from distributed import Client, Future, KilledWorker, LocalCluster, Security, secede
 from distributed.comm.addressing import get_address_host, parse_address
 
 from gcmpc.cluster.pool import (
@@ -26,12 +31,30 @@ from gcmpc.cluster.pool import (
 )
 from gcmpc.errors import GcmpcError, Spelling, printable
 from gcmpc.progress import notices
+from gcmpc.stored import reading
 from gcmpc.version import VERSION
 
 _ROLL_CALL_SECONDS = 2.0
 _RESTART_SECONDS = 5.0  # for a nanny to replace a worker
 _QUEUED_PER_SLOT = 4
 _LEAST_PATIENCE = 10.0  # for a call's answer, however short the time-out
+_CONNECT_SECONDS = 10.0
+
+# Nobody looks at a local cluster's dashboard, and watching itself is most of what an idle one does.
+_LOCAL_SETTINGS = {
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.cycle": "1h",
+    "distributed.admin.tick.interval": "1h",
+    "distributed.admin.tick.limit": "2h",
+    "distributed.client.scheduler-info-interval": "1h",
+    # Dask would have every array go back to the system, to be faulted in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
 
 
 class DaskPool(Pool):
@@ -43,7 +66,7 @@ class DaskPool(Pool):
         self._called = self._staffed = time.monotonic()
         #: Called while waiting. It raises if there is no point in going on.
         self.check: Callable[[], None] = lambda: None
-        check_encryption(self._client.scheduler.address, allow_unencrypted)
+        _check_encryption(self._client.scheduler.address, allow_unencrypted)
         self._roll_call()
 
     def slots(self, wanted: int = 1) -> list[TaskSlot]:
@@ -123,7 +146,7 @@ class DaskPool(Pool):
             threads = self._client.nthreads(callback_timeout=self._patience)
             if new := [worker for worker in threads if worker not in self._threads]:
                 for worker in new:
-                    check_encryption(worker, self._allow_unencrypted)
+                    _check_encryption(worker, self._allow_unencrypted)
                 # The standard library's function, since the worker may lack ours.
                 call = pkgutil.resolve_name, "gcmpc.version:VERSION"
                 found = self._client.run(
@@ -160,7 +183,7 @@ def _check_version(worker: str, version: object) -> None:
     )
 
 
-def check_encryption(address: str, allow_unencrypted: bool) -> None:
+def _check_encryption(address: str, allow_unencrypted: bool) -> None:
     is_encrypted = parse_address(address)[0] in ("tls", "wss")
     if _remote_host(address) and not (is_encrypted or allow_unencrypted):
         raise cluster_error(
@@ -237,3 +260,80 @@ def _guarded(as_flags: bool, function: Callable[..., Any], *arguments: Any) -> A
     except Exception as error:
         hint = "Check its memory and its disk."
         return cluster_error(f"a worker failed: {printable(repr(error), 300)}", hint)
+
+
+def dask_setup(_worker: object) -> None:
+    """Dask calls this in each local worker. Ctrl-C is for the coordinator, which stops them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def local_client(workers: int) -> Iterator[Client]:
+    """On loopback, and under throw-away TLS keys, since whoever can reach Dask can run code."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="gcmpc-"))
+        stack.enter_context(dask.config.set({**_LOCAL_SETTINGS, "temporary-directory": folder}))
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            security=True,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            preload=[__name__],
+            memory_limit=0,
+            scheduler_sync_interval=3600,
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+class _RemoteClient(Client):
+    def start(self, **options: Any) -> None:
+        """Dask leaves a client that failed to start open, and it then holds up Python's exit."""
+        dask_client: Any = super()
+        try:
+            dask_client.start(**options)
+        except BaseException:
+            dask_client.close()
+            raise
+
+
+@contextmanager
+def remote_client(
+    address: str, tls: Sequence[str | None], timeout: float, allow_unencrypted: bool = False
+) -> Iterator[Client]:
+    """`tls` is the authority's file, the certificate and the key. Dask's settings fill the gaps."""
+    files = zip(("tls_ca_file", "tls_client_cert", "tls_client_key"), tls, strict=True)
+    given: dict[str, Any] = {name: path for name, path in files if path}
+    for path in given.values():
+        with reading(path):
+            pass
+    for name in ("distributed", "distributed.client"):  # their tracebacks repeat our messages
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        _check_encryption(address, allow_unencrypted or bool(given))  # with files, Dask insists
+        client: Any = _RemoteClient(  # type: ignore[no-untyped-call]
+            address,
+            security=Security(require_encryption=bool(given) or None, **given),
+            timeout=min(timeout, _CONNECT_SECONDS),
+            set_as_default=False,
+        )
+    except GcmpcError:
+        raise
+    except Exception as error:  # Dask raises many kinds for an address that it cannot use
+        cause = error.__cause__ or error
+        is_tls = isinstance(cause, ssl.SSLError) or "tls" in f"{address}{error}".lower()
+        is_tls |= bool(given)
+        raise cluster_error(
+            f"cannot reach the Dask scheduler at {printable(address, 100)}: "
+            f"{printable(error, 200)}",
+            "Check the address, which `dask scheduler` prints when it starts."
+            + " With TLS, check ⟦tls_ca_file⟧, ⟦tls_cert⟧ and ⟦tls_key⟧ too." * is_tls,
+        ) from None
+    try:
+        yield client
+    finally:
+        with suppress(TimeoutError):  # the scheduler may be frozen
+            client.close()

@@ -11,7 +11,7 @@ from typing import Annotated, Self, TypeAlias
 import msgspec
 
 from gcmpc.cluster.pool import cluster_error
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, quoted
 from gcmpc.net.address import Address, bind
 from gcmpc.net.keys import Card
 from gcmpc.net.meeting import listens_for
@@ -46,7 +46,7 @@ class Listening:
         parts = _PORTS.fullmatch(address.strip())
         ports = parts and range(int(parts["first"]), int(parts["last"] or parts["first"]) + 1)
         if not (parts and ports and ports[0] > 0 and ports[-1] < 65536):
-            raise InputError(f"⟦worker_address⟧ cannot be '{printable(address, 80)}'", hint)
+            raise InputError(f"⟦worker_address⟧ cannot be {quoted(address, 80)}", hint)
         offered = _host(parts["host"], "⟦worker_address⟧", hint) if parts["host"] else None
         if offered and _is_wildcard(offered):
             hint = f"Give the host that the peer calls, and ⟦worker_listen {offered}⟧."
@@ -90,7 +90,7 @@ def allowed_networks(allowed: str | Iterable[str] | None) -> list[Network]:
             networks.append(ip_network(text.strip("[]"), strict=False))
         except ValueError:
             if not (found := _looked_up(_host(text, "⟦allow_workers⟧", hint))):
-                problem = f"no host '{printable(text, 80)}' for ⟦allow_workers⟧"
+                problem = f"no host {quoted(text, 80)} for ⟦allow_workers⟧"
                 raise InputError(problem, hint) from None
             networks += [ip_network(_ip(host)) for host in found]
     return networks
@@ -157,4 +157,4 @@ def _host(text: str, option: str, hint: str) -> str:
     try:
         return Address.parse(str(Address(text.strip().strip("[]"), 1))).host
     except InputError:
-        raise InputError(f"'{printable(text, 80)}' in {option} is not a host", hint) from None
+        raise InputError(f"{quoted(text, 80)} in {option} is not a host", hint) from None

@@ -6,7 +6,7 @@ import re
 import socket
 from typing import NamedTuple, Self
 
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, quoted
 
 _FORM = re.compile(r"(?:\[(?P<v6>[\w:.%-]+)\]|(?P<host>[\w.-]{1,253})):(?P<port>[0-9]{1,5})")
 _BACKLOG = 1024
@@ -26,7 +26,7 @@ class Address(NamedTuple):
             (parts["v6"] or parts["host"]).encode("idna")  # as `socket` will
         except ValueError:
             raise InputError(
-                f"'{printable(text, 80)}' is not an address",
+                f"{quoted(text, 80)} is not an address",
                 "Write HOST:PORT with a port from 1 to 65535, "
                 "such as example.org:7701, 192.0.2.1:7701 or [2001:db8::1]:7701.",
             ) from None

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gcmpc.errors import Failure, GcmpcError, InputError
+from gcmpc.errors import Failure, GcmpcError, past_limit
 from gcmpc.net.meter import Meter
 from gcmpc.net.speed import LOOPBACK
 from gcmpc.net.transport import frames
@@ -141,11 +141,10 @@ def _hosts(sock: socket.socket) -> tuple[str, str]:
 def _encode(message: msgspec.Struct) -> Payload:
     body = msgspec.msgpack.encode(message)
     if len(body) > MAX_MESSAGE_BYTES:
-        raise InputError(
+        raise past_limit(
             f"the message {type(message).__name__} takes {len(body):,} bytes, "
             f"and the limit is {MAX_MESSAGE_BYTES:,}",
             "Make the job smaller, or send bulk data as an array.",
-            kind=Failure.LIMIT,
         )
     return frames.message_tag(type(message)), memoryview(body)
 

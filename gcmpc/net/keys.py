@@ -21,7 +21,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from gcmpc import stored
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, bad_file, printable, quoted
 from gcmpc.net.address import Address
 from gcmpc.progress import notices
 
@@ -51,7 +51,7 @@ def check_name(name: str) -> None:
     fits = name.isprintable() and 0 < len(name.encode()) <= MAX_NAME_BYTES
     if not fits or re.search(r"[\s/\\]|^[.-]", name):
         raise InputError(
-            f"'{printable(name, 80)}' cannot be a party's name",
+            f"{quoted(name, 80)} cannot be a party's name",
             f"Use one word of up to {MAX_NAME_BYTES} bytes, such as alice or st-marys.",
         )
 
@@ -89,7 +89,7 @@ class Card:
         if header is None or header[1] != "card":
             actual = f"a {header[1]} file, " if header else ""
             hint = "Give the .card file that the peer's `gcmpc keygen` wrote."
-            raise InputError(f"{source} is {actual}not a card of gcmpc", hint, kind=Failure.FILE)
+            raise bad_file(f"{source} is {actual}not a card of gcmpc", hint)
         stored.check_version(source, "card", int(header[2]), CARD_VERSION)
         head, _, rest = text[header.end() :].partition(_BEGIN)
         try:
@@ -106,7 +106,7 @@ class Card:
         try:
             return cls(card.name, certificate, Address.parse(address) if address else None)
         except InputError as error:
-            raise InputError(f"{source}: {error.message}", error.hint, kind=Failure.FILE) from None
+            raise bad_file(f"{source}: {error.message}", error.hint) from None
 
 
 def _name_in(certificate: bytes) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, quoted
 
 MBIT = 1e6 / 8  # bytes
 MIN_RATE, MAX_ROUND_TRIP = 0.01 * MBIT, 10.0
@@ -31,7 +31,7 @@ class LinkSpeed(msgspec.Struct, frozen=True):
         found = re.fullmatch(f"{_NUMBER}:{_NUMBER}", str(text))
         if not found or float(found[1]) * MBIT < MIN_RATE or float(found[2]) > MAX_ROUND_TRIP * 1e3:
             raise InputError(
-                f"⟦{option}⟧ is '{printable(str(text), 40)}', which names no link",
+                f"⟦{option}⟧ is {quoted(str(text), 40)}, which names no link",
                 "Give Mbit/s (at least 0.01), a colon, and the round trip in ms (at most 10000), "
                 "such as 100:40.",
             )

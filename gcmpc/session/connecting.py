@@ -10,7 +10,7 @@ import msgspec
 
 from gcmpc.disclosure.ledger import Account, Ledger, Spending
 from gcmpc.disclosure.limits import checked_epsilon
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, quoted
 from gcmpc.net import meeting
 from gcmpc.net.address import Address
 from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
@@ -170,7 +170,7 @@ def check_options(role: str | None, timeout: float, parties: int = 2) -> None:
     *first, last = roles = roles_of(parties)
     if role not in (*roles, None):
         hint = f"The roles of {parties} parties are {', '.join(first)} and {last}."
-        raise InputError(f"there is no role '{printable(role, 40)}'", hint)
+        raise InputError(f"there is no role {quoted(role, 40)}", hint)
     if not timeout >= MIN_TIMEOUT:
         hint = f"Give {MIN_TIMEOUT:g} s or more."
         raise InputError(f"a time-out of {timeout:g} s is too short", hint)

@@ -12,7 +12,13 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from gcmpc.disclosure.ledger import Account, Ledger
-from gcmpc.errors import Failure, InputError, PeerError, for_two, printable, spelled
+from gcmpc.errors import (
+    for_two,
+    parties_disagree,
+    past_limit,
+    printable,
+    spelled,
+)
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.pairwise import Pairwise
@@ -91,7 +97,7 @@ class Mesh:
         """What computes on shares with all the peers. Its parties are the roles."""
         if len(self.parties) > len(OWNERS):
             problem = f"there are {len(self.parties)} parties, and the limit is {len(OWNERS)}"
-            raise InputError(problem, "Run the job among fewer of them.", kind=Failure.LIMIT)
+            raise past_limit(problem, "Run the job among fewer of them.")
         if self.garbling:
             self.require_two("⟦garbling⟧")
         return Runtime(Pairwise(self.role, self.peers, self.random, self.garbling))
@@ -191,11 +197,10 @@ def _assigned(wishes: Mapping[str, Role | None]) -> dict[str, Role]:
         asking = [name for name in names if wishes[name] == wish]
         if len(asking) > 1 or wish not in roles:
             claims = " and ".join(f"{printable(wish)} at {name}" for name in asking)
-            raise PeerError(
+            raise parties_disagree(
                 f"the parties disagree: role is {claims}",
                 f"One party has each of the roles {', '.join(roles)}. "
                 "Check each party's ⟦role⟧, or its model file.",
-                kind=Failure.DISAGREEMENT,
             )
     free = (role for role in roles if role not in wishes.values())
     return {name: wishes[name] or next(free) for name in names}
@@ -213,7 +218,7 @@ def require_same(
             f"{_shown(spelled(name))} is {_shown(here)} here and {_shown(there)} at {peer}"
             for name, here, there in differing[:_SHOWN_DIFFERENCES]
         )
-        raise PeerError(f"the parties disagree: {parts}", hint, kind=Failure.DISAGREEMENT)
+        raise parties_disagree(f"the parties disagree: {parts}", hint)
 
 
 def _shown(text: str) -> str:

@@ -16,7 +16,7 @@ from typing import Annotated, Generic, Protocol, TypeAlias, TypeVar
 
 from msgspec import Meta, Struct
 
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import Failure, InputError, bad_file, printable
 from gcmpc.progress import notices
 from gcmpc.session.mesh import Mesh
 from gcmpc.stored import FilePath, Format, make_folder, reading
@@ -84,7 +84,7 @@ class JointFile(Generic[Body]):
         """Keep other runs off: two that rewrote one file could each win on some of the servers."""
         if not self._hold(self.path, exclusive) or self._identity() != self._as_read:
             problem = f"{self.name} is in use by another training"
-            raise InputError(problem, f"Wait for it to end.{self._advice}", kind=Failure.FILE)
+            raise bad_file(problem, f"Wait for it to end.{self._advice}")
 
     def release(self) -> None:
         self._locks.close()

@@ -8,7 +8,13 @@ from weakref import WeakKeyDictionary
 import msgspec
 import numpy as np
 
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
+from gcmpc.errors import (
+    InputError,
+    ProtocolError,
+    parties_disagree,
+    past_limit,
+    printable,
+)
 from gcmpc.paillier import MAX_KEY_BITS, MIN_KEY_BITS, PrivateKey, check_key_bits
 from gcmpc.paillier.product import Bounds, owner_share, peer_share
 from gcmpc.session.session import Session
@@ -50,11 +56,10 @@ def scalar_product(
         raise InputError(f"`bits` is {bits}, and must be from 1 to {room - 1}", hint)
     for place, value in enumerate(values):
         if value.bit_length() > bits:
-            raise InputError(
+            raise past_limit(
                 f"element {place} of the vector has {value.bit_length()} bits, and with more than "
                 f"{bits} the scalar product could overflow",
                 f"The two parties' `bits` may add up to {room}. A larger `key_bits` gives more.",
-                kind=Failure.LIMIT,
             )
     with session.meter.phase("scalar product"):
         session.agree("scalar product", {"length": len(values), "key_bits": key_bits})
@@ -62,11 +67,10 @@ def scalar_product(
         if not 0 < peer_bits < MAX_KEY_BITS:
             raise ProtocolError("the peer sent an impossible size for its elements")
         if bits + peer_bits > room:
-            raise PeerError(
+            raise parties_disagree(
                 f"the scalar product could overflow: this party's elements have {bits} bits and "
                 f"the peer's {peer_bits}, and the key has room for {room} in all",
                 "Give a smaller `bits`, or both a larger `key_bits`.",
-                kind=Failure.DISAGREEMENT,
             )
         if session.role == "b":
             bounds = Bounds(len(values), peer_bits, bits)

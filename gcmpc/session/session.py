@@ -11,7 +11,7 @@ import numpy as np
 
 from gcmpc.circuit import Circuit, Program
 from gcmpc.circuit.language.builder import build_for
-from gcmpc.errors import Failure, InputError, PeerError, printable
+from gcmpc.errors import InputError, parties_disagree, printable
 from gcmpc.net.meter import Cost
 from gcmpc.progress import notices
 from gcmpc.session import kept
@@ -89,11 +89,10 @@ class Session(Mesh):
         if malicious:
             kept.refuse_shares(circuit)
             if self.role_is_peers_choice:  # the roles decide who sees which output, and who first
-                raise PeerError(
+                raise parties_disagree(
                     f"the peer chose the roles, and left this party role {self.role}",
                     f"With ⟦malicious⟧ that needs your consent: give ⟦role {self.role}⟧ "
                     "if you agree.",
-                    kind=Failure.DISAGREEMENT,
                 )
         bare = kept.bare_inputs(circuit, self.role, inputs)  # refuses before anything is sent
         before = self.meter.cost()

@@ -16,7 +16,7 @@ import pytest
 
 import gcmpc
 from gcmpc.cluster import dask_pool
-from gcmpc.cluster.connection import local_client, remote_client
+from gcmpc.cluster.dask_pool import local_client, remote_client
 from gcmpc.cluster.dispatcher import Dispatcher
 from gcmpc.errors import Failure, InputError, PeerError
 from gcmpc.table import as_table
@@ -209,7 +209,7 @@ def test_a_cluster_that_crosses_a_network_without_tls_is_refused(address, expose
         answers = {"nthreads.return_value": threads, "run.return_value": {}}
         return Mock(status="running", **answers, **{"scheduler.address": scheduler})
 
-    monkeypatch.setattr("gcmpc.cluster.connection._RemoteClient", connect := Mock())
+    monkeypatch.setattr("gcmpc.cluster.dask_pool._RemoteClient", connect := Mock())
     for use in (
         partial(dask_pool.DaskPool, cluster(address), 10),
         partial(dask_pool.DaskPool, cluster("tcp://127.0.0.1:1", address), 10),

@@ -95,7 +95,7 @@ def test_the_boosted_model_is_the_reference_on_the_common_rows(classes, weight, 
 
 @pytest.mark.slow
 def test_workers_give_the_reference_boosted_model_on_the_common_rows():
-    from gcmpc.cluster.connection import local_client
+    from gcmpc.cluster.dask_pool import local_client
 
     a, b = tables(2, range(5, ROWS))
     expected, _ = support.in_clear(a, b, present=np.arange(ROWS) >= 5, key=KEY)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gcmpc.vertical.on_workers import quantiles
-from gcmpc.vertical.on_workers.quantiles import closer_probes, first_probes, values_at
+from gcmpc.vertical.on_workers.quantiles import ProbedCells, closer_probes, first_probes
 
 
 def select(pieces, bins):
@@ -16,7 +16,7 @@ def select(pieces, bins):
         passes.append([closer_probes(piece, brackets) for piece in pieces])
         return passes[-1]
 
-    found = values_at(ranks, [first_probes(piece, bins) for piece in pieces], again)
+    found = ProbedCells([first_probes(piece, bins) for piece in pieces], again).at(ranks)
     assert found.tolist() == [whole[rank] for rank in ranks]
     return passes
 

@@ -13,7 +13,7 @@ from gcmpc.cli.options import Force, Peers, Seat, TableArguments, Texts, flag, o
 from gcmpc.cli.output import Result, Show
 from gcmpc.cli.vertical import options, results
 from gcmpc.cli.vertical.inputs import ClusterOptions, Model, is_exported, noun, own_model, own_table
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, bad_file, printable
 from gcmpc.progress import notices
 from gcmpc.stored import Format, check_writable, writing
 from gcmpc.vertical.consent import Consent
@@ -89,11 +89,10 @@ class _OnModel(_OnTables):
 
     def _exported(self, kind: Format[Model], doing: str) -> Path:
         if not is_exported(model := Seat().own("--model", self.models)):
-            raise InputError(
+            raise bad_file(
                 f"{model} is not an exported {noun(kind)}, so {doing} with it needs the peers",
                 f"Give --key and --peer. Or open the {noun(kind)} first, with "
                 f"`gcmpc {kind.body.learner} export`.",
-                kind=Failure.FILE,
             )
         if self.spreading != ClusterOptions():
             notices.warning(f"An exported {noun(kind)} predicts in this process, with no workers.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from gcmpc.cli.options import Seat, TableArguments, Texts, flag, option
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import Failure, InputError, bad_file, quoted
 from gcmpc.stored import Format, reading
 
 if TYPE_CHECKING:
@@ -37,11 +37,10 @@ def own_model(seat: Seat, models: Sequence[Path] | None, kind: Format[Model]) ->
 
     path = seat.own("--model", models)
     if is_exported(path):
-        raise InputError(
+        raise bad_file(
             f"{path} looks like an exported {noun(kind)}, and this needs a party's model share",
             f"Give the file from `gcmpc {kind.body.learner} train`. "
             f"An exported {noun(kind)} predicts without a peer.",
-            kind=Failure.FILE,
         )
     model = kind.load(path)
     check_parties(model, len(seat.names))
@@ -100,7 +99,7 @@ class ClusterOptions:
             given = "--workers" if workers else "--scheduler"
             problem = f"{given} needs Dask, which is not installed"
             raise InputError(problem, "Install gcmpc[cluster].", kind=Failure.CLUSTER)
-        from gcmpc.cluster.connection import local_client, remote_client
+        from gcmpc.cluster.dask_pool import local_client, remote_client
 
         stack = ExitStack()
         if scheduler is None:
@@ -116,5 +115,5 @@ def _count(workers: str | None) -> int:
         return 0
     if not (workers.isdecimal() and len(workers) < 9 and int(workers) <= MAX_LOCAL_WORKERS):
         hint = f"Give a whole number from 0 to {MAX_LOCAL_WORKERS}, such as this machine's cores."
-        raise InputError(f"--workers cannot be '{printable(workers, 40)}'", hint)
+        raise InputError(f"--workers cannot be {quoted(workers, 40)}", hint)
     return int(workers)

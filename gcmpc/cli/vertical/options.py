@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from gcmpc.cli.options import Seat, Texts, flag, option
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, bad_label, printable, quoted
 from gcmpc.progress import notices
 from gcmpc.settings import Setting
 from gcmpc.vertical.settings import OwnColumns
@@ -104,7 +104,7 @@ class ColumnOptions(KeyOptions):
         if seat.local and target is None and self.label == [label]:
             hint = "Give --label a:{0} or --label b:{0}.".format(printable(label, 60))
             problem = "with --local, --label must say whose column it is"
-            raise InputError(problem, hint, kind=Failure.LABEL)
+            raise bad_label(problem, hint)
         positive = seat.holders_text("--positive", self.positive, label)
         ignore = seat.own_columns(table, "--ignore", self.ignore)
         categorical = seat.own_columns(table, "--categorical", self.categorical)
@@ -133,7 +133,7 @@ def own_codes(seat: Seat, given: Texts, columns: Sequence[str]) -> dict[str, str
         code = text[len(name) + 1 :]
         if not code or codes.setdefault(name, code) != code:
             hint = "Give COLUMN=CODE, once for each column."
-            raise InputError(f"--reason-code cannot be '{printable(text, 60)}'", hint)
+            raise InputError(f"--reason-code cannot be {quoted(text)}", hint)
         if seat.local and text in (given or ()) and name.lower() not in map(str.lower, columns):
             del codes[name]
     return codes

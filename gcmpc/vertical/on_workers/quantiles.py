@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc.vertical.inputs.features import Ranks, Values, quantile_ranks
 
@@ -20,8 +19,8 @@ _FEWEST_IN_BRACKET = 16
 
 class Probes(NamedTuple):
     values: Values  # rising
-    below: NDArray[np.intp]
-    up_to: NDArray[np.intp]
+    below: Ranks
+    up_to: Ranks
     present: int
 
 
@@ -46,17 +45,27 @@ def closer_probes(present: Values, brackets: Values) -> Probes:
     return _probe(present, np.concatenate([brackets.ravel(), *inside]))
 
 
-def values_at(
-    ranks: Ranks, pieces: Sequence[Probes], again: Callable[[Values], Sequence[Probes]]
-) -> Values:
-    """The values at `ranks` of all the pieces together. `again` gives their `closer_probes`."""
-    wanted, found = np.array(ranks), []
-    while True:
-        low, high = _brackets(wanted, pieces)
-        found.append(low[low == high])
-        if not len(wanted := wanted[low != high]):
-            return np.sort(np.concatenate(found))
-        pieces = again(np.unique(np.stack([low, high], axis=1)[low != high], axis=0))
+class ProbedCells:
+    """`OrderedCells` that lie in pieces. `again` gives all the pieces' `closer_probes`."""
+
+    def __init__(self, pieces: list[Probes], again: Callable[[Values], list[Probes]]) -> None:
+        self.count = sum(piece.present for piece in pieces)
+        self._pieces, self._again = pieces, again
+
+    def at(self, ranks: Ranks) -> Values:
+        wanted, pieces, found = np.array(ranks), self._pieces, []
+        while True:
+            low, high = _brackets(wanted, pieces)
+            found.append(low[low == high])
+            if not len(wanted := wanted[low != high]):
+                return np.sort(np.concatenate(found))
+            pieces = self._again(np.unique(np.stack([low, high], axis=1)[low != high], axis=0))
+
+    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
+        pieces = self._again(np.stack([values, values], axis=1))
+        below = [piece.below[np.searchsorted(piece.values, values)] for piece in pieces]
+        up_to = [piece.up_to[np.searchsorted(piece.values, values)] for piece in pieces]
+        return np.sum(below, axis=0), np.sum(up_to, axis=0)
 
 
 def _probe(present: Values, values: Values) -> Probes:
@@ -65,7 +74,7 @@ def _probe(present: Values, values: Values) -> Probes:
     return Probes(values, below, up_to, len(present))
 
 
-def _brackets(ranks: NDArray[np.intp], pieces: Sequence[Probes]) -> tuple[Values, Values]:
+def _brackets(ranks: Ranks, pieces: Sequence[Probes]) -> tuple[Values, Values]:
     values = np.concatenate([piece.values for piece in pieces])
     order = np.argsort(values)
     values = values[order]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.cluster.parquet import Encode, ParquetTable, Piece
+from gcmpc.errors import bad_table
 from gcmpc.session.batches import Load
 from gcmpc.table import Table
 from gcmpc.table.identifiers import Key
-from gcmpc.table.limits import bad_table
 from gcmpc.vertical.inputs.features import Feature
 from gcmpc.vertical.inputs.labels import read_label
 from gcmpc.vertical.inputs.rows import Rows, binned, digested_ids, piece_digest

@@ -5,9 +5,8 @@ send each distinct text with its count, and the table's usual rules are applied 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,70 +18,9 @@ from gcmpc.table.drift import Profile
 from gcmpc.table.values.cells import Typed
 from gcmpc.table.values.columns import Written
 from gcmpc.table.values.meaning import Locale
-from gcmpc.vertical.inputs.features import (
-    Cutting,
-    Feature,
-    Ranks,
-    Sorted,
-    Values,
-    read_column,
-    text_feature,
-)
-from gcmpc.vertical.on_workers.quantiles import (
-    Probes,
-    closer_probes,
-    first_probes,
-    values_at,
-)
-
-
-class _Glance(NamedTuple):
-    probes: Probes
-    #: The smallest distinct values, up to one more than the bins.
-    distinct: Values
-    reading: Reading
-
-
-@dataclass(frozen=True)
-class _InPieces:
-    """`Ranked`, by passes of the workers."""
-
-    pieces: list[Piece]
-    probes: list[Probes]
-    spread: Spread
-
-    @property
-    def count(self) -> int:
-        return sum(piece.present for piece in self.probes)
-
-    def at(self, ranks: Ranks) -> Values:
-        return values_at(ranks, self.probes, self._closer)
-
-    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
-        found = self._closer(np.stack([values, values], axis=1))
-        return np.sum([p.below for p in found], axis=0), np.sum([p.up_to for p in found], axis=0)
-
-    def _closer(self, brackets: Values) -> list[Probes]:
-        return list(self.spread(partial(_look_closer, brackets), self.pieces))
-
-
-@dataclass(frozen=True)
-class _Tallied:
-    """`Ranked`, from the distinct values and the cells before each and after the last."""
-
-    values: Values
-    edges: Ranks
-
-    @property
-    def count(self) -> int:
-        return int(self.edges[-1])
-
-    def at(self, ranks: Ranks) -> Values:
-        return self.values[np.searchsorted(self.edges, np.sort(ranks), "right") - 1]
-
-    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
-        places = np.searchsorted(self.values, values)
-        return self.edges[places], self.edges[places + 1]
+from gcmpc.vertical.inputs import features
+from gcmpc.vertical.inputs.features import Cutting, Feature, Sorted, Values
+from gcmpc.vertical.on_workers.quantiles import ProbedCells, Probes, closer_probes, first_probes
 
 
 def is_spelled(table: ParquetTable, name: str) -> bool:
@@ -103,18 +41,19 @@ def survey(
         pieces = table.pieces([name])
         glances = list(spread(partial(_glance, cutting.bins), pieces))
         if all(glances):
-            smallest = np.unique(np.concatenate([glance.distinct for glance in glances]))
-            ranked = _InPieces(pieces, [glance.probes for glance in glances], spread)
-            cuts = cutting.thresholds(smallest, ranked, table.rows)
-            return Feature(name, glances[0].reading, cuts, profile_of(table, name, cuts, spread))
+            probes, distinct, readings = zip(*glances, strict=True)
+            cells = ProbedCells([*probes], lambda ends: [*spread(partial(_closer, ends), pieces)])
+            cuts = cutting.thresholds(np.unique(np.concatenate(distinct)), cells, table.rows)
+            return Feature(name, readings[0], cuts, profile_of(table, name, cuts, spread))
     texts, counts = distinct_cells(table, name, spread)
-    column = read_column(texts, name, categorical, like, cutting.release)
+    column = features.read_column(texts, name, categorical, like, cutting.release)
     if not isinstance(column, Numbers):
-        return text_feature(column, counts)
+        return features.text_feature(column, counts)
     present = ~np.isnan(column.values)
     values, codes = np.unique(column.values[present], return_inverse=True)
     edges = np.cumsum([0, *np.bincount(codes, counts[present])], dtype=np.intp)
-    cuts = cutting.thresholds(values, _Tallied(values, edges), table.rows)
+    every = [Probes(values, edges[:-1], edges[1:], int(edges[-1]))]  # each value is a probe
+    cuts = cutting.thresholds(values, ProbedCells(every, lambda _: every), table.rows)
     return Feature(name, column.reading, cuts, Profile.of(column, cuts, counts))
 
 
@@ -151,16 +90,16 @@ def read_as(table: Table, name: str, reading: Reading) -> Column:
     return replace(table, locale=Locale(options, [])).column(name, reading)
 
 
-def _glance(bins: int, piece: Piece) -> _Glance | None:
-    """None if a cell is not a number after all."""
+def _glance(bins: int, piece: Piece) -> tuple[Probes, Values, Reading] | None:
+    """With the smallest distinct values. None if a cell is not a number after all."""
     column = piece.read().column(piece.names[0])
     if not isinstance(column, Numbers):
         return None
     present = Sorted.of(column.values)
-    return _Glance(first_probes(present.cells, bins), present.smallest(bins + 1), column.reading)
+    return first_probes(present.cells, bins), present.smallest(bins + 1), column.reading
 
 
-def _look_closer(brackets: Values, piece: Piece) -> Probes:
+def _closer(brackets: Values, piece: Piece) -> Probes:
     column = piece.read().column(piece.names[0])
     assert isinstance(column, Numbers)
     return closer_probes(Sorted.of(column.values).cells, brackets)
