@@ -20,12 +20,12 @@ def of_revealed(sizes: Bucketing, speed: LinkSpeed) -> Estimate:
 def of_membership(
     sizes: Bucketing, speed: LinkSpeed, receiver: Role, words: int = 0, ots: float = 0
 ) -> Estimate:
-    """Equality takes an OT and six bits for each bit of a target. A bin has `ots` more later."""
+    """Equality takes an OT and five bits for each bit of a target. A bin has `ots` more later."""
     bins = sizes.buckets * sizes.bins(receiver)
     bits, cells = tag_bits(bins), okvs.cell_count(WAYS * sizes.capacities[other(receiver)])
     size = _of_oprf(sizes, receiver) + sizes.buckets * cells * (8 * words + bits / 8)
     # Half of the OTs go each way, and they turn silent only once their number is known to be large.
-    size += bins * ((bits + 10) * ot_bytes(speed, bins * bits / 2) + 0.75 * bits + 4)
+    size += bins * ((bits + 10) * ot_bytes(speed, bins * bits / 2) + 5 / 8 * bits + 4)
     size += 2 * _SILENT_START * is_silent(speed, bins * (bits + 10 + ots) / 2)
     return Estimate(size, 4e-6 * sum(sizes.rows.values()), 10 * sizes.buckets)
 

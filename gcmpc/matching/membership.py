@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc import mpc
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.kernel.reference.cells import NONE, WAYS, main_cells
@@ -20,10 +19,9 @@ from gcmpc.matching.blocks import hashed
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from gcmpc.matching.sizes import Bucketing, bad_luck, tag_bits
 from gcmpc.mpc import Boolean, Runtime
-from gcmpc.mpc.link import Link, slices
-
-#: Where rounds are cheap, so many bins are compared at a time, which keeps them in the cache.
-_FEWEST_BINS = 1 << 13
+from gcmpc.mpc.link import OT_BYTES, Job, Link, slices
+from gcmpc.mpc.products import JOB_PADS, exchange
+from gcmpc.mpc.ring import Ring
 
 
 class Membership(NamedTuple):
@@ -71,12 +69,31 @@ def membership(
         okvs.send(link, keys, programmed ^ pads, size)
     lines = entries.swapaxes(1, 2).reshape(-1, WAYS * third)
     # What the receiver read and the target are XOR shares of the bits in which they differ.
-    targets, matched = np.ascontiguousarray(lines[words:].T).view(np.uint8), []
-    for part in slices(len(targets), int(max(runtime.protocol.round_ots(), _FEWEST_BINS))):
-        octets = np.ascontiguousarray(targets[part].T)
-        differences = [octets[at // 8] & 1 << at % 8 != 0 for at in range(bits)]
-        matched.append(~runtime.boolean(differences).any())
-    return Membership(mpc.concatenate(matched), lines[:words], bins)
+    distances = _distances(link, np.ascontiguousarray(lines[words:].T).view(np.uint8), bits)
+    matched = ~runtime.arithmetic(distances, bits.bit_length()).is_nonzero()
+    return Membership(matched, lines[:words], bins)
+
+
+def _distances(link: Link, targets: NDArray[np.uint8], bits: int) -> NDArray[np.uint32]:
+    """Shares of the Hamming distance between the parties' first `bits` in each row.
+
+    It is the sum of a + b − 2·a·b. Adding up as the products come keeps the work in the cache.
+    """
+    rows, octets = len(targets), np.ascontiguousarray(targets.T)
+    ring, distances = Ring(bits.bit_length() - 1), np.zeros(rows, np.uint32)
+
+    def job(places: slice) -> Job:
+        own = np.stack([octets[at // 8] & 1 << at % 8 != 0 for at in range(bits)[places]])
+        chosen, offered = own[link.is_first :: 2], own[1 - link.is_first :: 2]
+        shares = yield from exchange(link, ring, chosen.ravel(), ring.of(offered).reshape(1, -1))
+        distances[:] += own.sum(axis=0, dtype=np.uint8)
+        for products in (each for each in shares if each is not None):
+            distances[:] -= 2 * products.reshape(-1, rows).sum(axis=0, dtype=np.uint32)
+
+    step = 2 * max(JOB_PADS // rows, 1)  # the parties take turns to be the OT receiver
+    link.ot.reserve(*[(bits + 1) // 2 * rows] * 2)
+    link.pipeline(job, slices(bits, step), step * rows * (OT_BYTES + 1))
+    return distances
 
 
 def _cuckoo_bins(hashes: Blocks, third: int) -> NDArray[np.intp]:

@@ -89,7 +89,6 @@ def bit_product(
         offered = values[:, *other]
         if owners is None and ring.bits > 1:  # (a ⊕ b) · v = a · v + b · (v − 2 · a · v)
             offered -= 2 * (offered * bits[other])
-        exchange = _in_one_flight if link.has_silent_ot else _in_two_flights
         kept, taken = yield from exchange(link, ring, bits[own].ravel(), offered.reshape(width, -1))
         for place, shares in (other, kept), (own, taken):
             if shares is not None:
@@ -111,7 +110,10 @@ def either(link: Link, ring: Ring, bits: Bits) -> Values:
     return np.subtract(halves, both, out=both).reshape(-1)[: bits.size].reshape(bits.shape)
 
 
-def _in_two_flights(link: Link, ring: Ring, bits: Bits, values: Values) -> _Exchange:
+def exchange(link: Link, ring: Ring, bits: Bits, values: Values) -> _Exchange:
+    """The steps of a job in `Link.pipeline`, for OTs that are reserved."""
+    if link.has_silent_ot:
+        return (yield from _in_one_flight(link, ring, bits, values))
     take = choose(link, bits) if bits.size else None
     yield
     kept = offer(link, ring, values) if values.size else None

@@ -3,12 +3,11 @@ import pytest
 
 from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.matching import okvs
+from gcmpc.matching import membership as module, okvs
 from gcmpc.matching.blocks import find, sort_order
 from gcmpc.matching.membership import membership
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from gcmpc.matching.sizes import Bucketing
-from gcmpc.mpc import Runtime
 from tests.kernel.test_extension import noise
 from tests.matching.support import looks_uniform
 from tests.support import on_runtime, run_pair, run_runtimes
@@ -101,14 +100,14 @@ def sending(plan, items, values):
 @pytest.mark.parametrize("buckets", [1, 3000])  # with targets of one word, and of two
 def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
     items, values, compared = noise((900, 2)), np.arange(1800, dtype=np.uint64).reshape(-1, 3), {}
-    boolean, plan = Runtime.boolean, Bucketing({"a": 500, "b": 600})
+    distances, plan = module._distances, Bucketing({"a": 500, "b": 600})
     plan.buckets = buckets
 
-    def spy(runtime, differences):
-        compared[runtime.me] = np.array(differences)
-        return boolean(runtime, differences)
+    def spy(link, targets, bits):
+        compared[link.me] = np.unpackbits(targets, axis=1, count=bits, bitorder="little").T
+        return distances(link, targets, bits)
 
-    monkeypatch.setattr(Runtime, "boolean", spy)
+    monkeypatch.setattr(module, "_distances", spy)
     own, theirs = run_runtimes(
         receiving(plan, items[:500], 3),
         sending(plan, items[300:], values),
