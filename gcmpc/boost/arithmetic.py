@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.table.limits import past_limit
+from gcmpc.errors import bad_label, past_limit
 from gcmpc.vertical.holdout import Hashes, hashed, mixed
-from gcmpc.vertical.inputs.labels import bad_label
 from gcmpc.vertical.logarithm import Precision
 
 Integers: TypeAlias = NDArray[Any]
@@ -174,18 +173,14 @@ class Penalties:
     """In the units of the hessians, which with weights only their holder knows."""
 
     l2: int = 0
-    min_child_weight: int = 0
-
-    @property
-    def least(self) -> int:
-        """Of a child's hessians plus λ."""
-        return self.l2 + self.min_child_weight
+    #: Of a child's hessians plus λ.
+    least: int = 0
 
     @classmethod
     def of(cls, settings: BoostSettings, scale: Scale, weight_unit: float = 1.0) -> "Penalties":
         one = (1 << scale.hessian) / weight_unit
-        least = math.ceil(settings.min_child_weight * one)
-        return cls(max(round(settings.l2 * one), 1), max(least, 1))
+        l2 = max(round(settings.l2 * one), 1)
+        return cls(l2, l2 + max(math.ceil(settings.min_child_weight * one), 1))
 
 
 @dataclass(frozen=True)

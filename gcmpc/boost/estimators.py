@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
@@ -14,16 +13,10 @@ from gcmpc.boost.open_model import OpenModel, export
 from gcmpc.boost.settings import BoostSettings, Growth
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
-from gcmpc.settings import taken_from
-from gcmpc.table import Table
 from gcmpc.vertical.consent import needs_matches
-from gcmpc.vertical.estimators.joint import column_names
 from gcmpc.vertical.estimators.learners import Classifier, Explaining
 from gcmpc.vertical.metrics.secure import Receiver
-
-
-class Determination(msgspec.Struct):
-    r2: float | None
+from gcmpc.vertical.training.binned import Outcome
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -57,11 +50,6 @@ class _Boost(Growth, Explaining[BoostShare]):
         """The trees for each score, after early stopping."""
         return self._model.rounds
 
-    def _parts(self, features: Table) -> dict[str, Any]:
-        if not isinstance(ways := self.monotone or {}, Mapping):
-            raise InputError("⟦monotone⟧ is not a mapping", "Give it as {'income': 'up'}.")
-        return {"monotone": dict(zip(column_names(features, ways), ways.values(), strict=True))}
-
 
 @dataclass(eq=False, repr=False)
 class BoostClassifier(BoostSettings, _Boost, Classifier[BoostShare]):
@@ -74,15 +62,17 @@ class BoostClassifier(BoostSettings, _Boost, Classifier[BoostShare]):
     After a fit with `holdout`, the holder has the metrics in `holdout_` and `alone_`.
     """
 
-    def _given(self) -> BoostSettings:
+    def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> Outcome[BoostShare]:
         if str(self.objective).lower() == "squared":
             raise InputError("⟦objective squared⟧ is regression", "Use BoostRegressor.")
-        return taken_from(self, BoostSettings)
+        return super()._fit(X, y, ids, weights)
 
 
 @dataclass(eq=False, repr=False)
 class BoostRegressor(RegressorMixin, _Boost):
     """As `BoostClassifier`, for a label that is a number."""
+
+    objective = "squared"
 
     def predict(
         self, X: Any, *, ids: Any = None, to: Receiver | None = None, by_position: bool = False
@@ -100,10 +90,5 @@ class BoostRegressor(RegressorMixin, _Boost):
         if found and found.rmse is not None and self._model.label is not None:
             spread = job.table.numbers(self._model.label).values[job.places].std()
             r2 = float(1 - (found.rmse / spread) ** 2 if spread else not found.rmse)
-        told = [
-            each.r2 for each in self.session.gather(Determination(r2 if shares else None)).values()
-        ]
-        return next((value for value in (r2, *told) if value is not None), np.nan)
-
-    def _given(self) -> BoostSettings:
-        return BoostSettings(objective="squared", **vars(taken_from(self, Growth)))
+        told = self._told(r2 if shares else None)
+        return told if r2 is None else r2

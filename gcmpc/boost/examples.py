@@ -1,20 +1,21 @@
 """One party's rows for boosting, with their weights and a regression's label as whole numbers."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.boost.arithmetic import Integers, Penalties, Scale, Units, room
+from gcmpc.boost.arithmetic import Penalties, Scale, Units, room
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.errors import InputError, quoted
+from gcmpc.errors import InputError, bad_label, bad_table, quoted
 from gcmpc.progress import notices
+from gcmpc.session.batches import Load
 from gcmpc.table import Table
-from gcmpc.table.limits import bad_table
 from gcmpc.vertical.holdout import held_out, row_hashes
 from gcmpc.vertical.inputs.features import Cutting
-from gcmpc.vertical.inputs.labels import LARGEST, about, bad_label, numbers, read_weights
+from gcmpc.vertical.inputs.labels import LARGEST, about, numbers, read_weights
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 from gcmpc.vertical.training.examples import Examples
@@ -51,27 +52,22 @@ def units_of(data: Examples) -> Units | None:
     return None if data.amounts is None else Units.of(data.amounts, data.wide_label)
 
 
-def scaled_label(data: Examples) -> Integers | None:
-    """A regression's, in its units."""
-    units = units_of(data)
-    return None if data.amounts is None or not units else units.whole(data.amounts)
-
-
-def scaled_weights(
+def in_whole_numbers(
     data: Examples, settings: BoostSettings, scale: Scale, *, notify: bool = False
-) -> tuple[Integers | None, Penalties]:
-    """The weights as whole numbers, and the penalties in their unit."""
+) -> tuple[Callable[[range], Load], Penalties]:
+    """The loader of the rows, and the penalties in the unit of their weights."""
     penalty = 32 * max(settings.l2, settings.min_child_weight) / room(settings, data.count)
-    whole, unit = data.whole_weights(scale.weight_bits, penalty)
-    if whole is None or data.weights is None:
-        return None, Penalties.of(settings, scale)
-    coarse = np.count_nonzero(abs(whole * unit - data.weights) > data.weights / 10)
-    if coarse and notify:
-        notices.warning(
-            f"Weights are rounded to multiples of {unit:.3g}, which changes {coarse:,} of them "
-            "by more than a tenth. The largest weight sets that step."
-        )
-    return whole, Penalties.of(settings, scale, unit)
+    weights, unit = data.whole_weights(scale.weight_bits, penalty)
+    if notify and weights is not None and data.weights is not None:
+        coarse = np.count_nonzero(abs(weights * unit - data.weights) > data.weights / 10)
+        if coarse:
+            notices.warning(
+                f"Weights are rounded to multiples of {unit:.3g}, which changes {coarse:,} of them "
+                "by more than a tenth. The largest weight sets that step."
+            )
+    units = units_of(data)
+    labels = units.whole(data.amounts) if units and data.amounts is not None else None
+    return data.loader(weights=weights, labels=labels), Penalties.of(settings, scale, unit)
 
 
 def _is_wide(table: Table, label: str, amounts: NDArray[np.float64], cutting: Cutting) -> bool:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gcmpc.boost import arithmetic
 from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, Integers, Penalties, Scale, Steps, Units
-from gcmpc.boost.examples import scaled_label, scaled_weights, units_of
+from gcmpc.boost.examples import in_whole_numbers, units_of
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest.candidates import Candidates, ColumnShape, bin_splits
 from gcmpc.forest.splits import BinSplit
@@ -43,8 +43,7 @@ class Data:
     def of(cls, examples: Examples, settings: BoostSettings) -> "Data":
         rows, weighted = examples.rows, examples.weights is not None
         scale = Scale.of(settings, rows.count, len(rows.classes), weighted, examples.wide_label)
-        weights, penalties = scaled_weights(examples, settings, scale)
-        load = examples.loader(weights=weights, labels=scaled_label(examples))
+        load, penalties = in_whole_numbers(examples, settings, scale)
         shard, shapes = load(range(rows.count))(), [feature.shape for feature in rows.features]
         if not shapes:  # a blank column, whose split never splits
             shard = replace(shard, bins=np.zeros((1, rows.count), np.uint16))

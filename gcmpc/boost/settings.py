@@ -51,7 +51,3 @@ class BoostSettings(Growth):
         Setting("logistic for two classes, softmax for more, or squared for regression.", "NAME"),
     ] = None
     target: Target = None
-
-    @property
-    def has_classes(self) -> bool:
-        return self.objective != "squared"

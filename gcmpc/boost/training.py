@@ -5,12 +5,12 @@ from typing import Any
 
 from gcmpc.boost import plain
 from gcmpc.boost.arithmetic import Penalties
-from gcmpc.boost.examples import read_examples, scaled_label, scaled_weights, units_of
+from gcmpc.boost.examples import in_whole_numbers, read_examples, units_of
 from gcmpc.boost.growing.learner import Booster, BoostState
 from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
 from gcmpc.boost.settings import DIRECTIONS, MAX_TREES, OBJECTIVES, BoostSettings
-from gcmpc.errors import InputError, quoted
+from gcmpc.errors import InputError, bad_label, quoted
 from gcmpc.roles import Role
 from gcmpc.session.saving import Saved
 from gcmpc.settings import checked
@@ -18,7 +18,7 @@ from gcmpc.stored import Format
 from gcmpc.table import Table
 from gcmpc.vertical import truth
 from gcmpc.vertical.inputs.features import Cutting, splits_of
-from gcmpc.vertical.inputs.labels import bad_label, second_is_positive
+from gcmpc.vertical.inputs.labels import second_is_positive
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.training.binned import BinnedTraining, Outcome
 from gcmpc.vertical.training.examples import Examples
@@ -65,9 +65,8 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostPlan, BoostShare]):
         state = self.restored(BoostState, lambda saved: saved.is_possible(plan, session.role, done))
         if done < settings.trees:
             self.announce(partial(plan.on_link, settings.trees - done))
-        weights, penalties = scaled_weights(data, settings, plan.scale, notify=True)
         with session.meter.phase("set-up"):
-            load = data.loader(weights=weights, labels=scaled_label(data))
+            load, penalties = in_whole_numbers(data, settings, plan.scale, notify=True)
             runner = self.site.runner(session, plan.rows, load)
             own = penalties if session.role == (plan.weigher or "a") else Penalties()
             learner = Booster(session, runner, plan, own, data.directions or ())

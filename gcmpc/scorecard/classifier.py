@@ -12,7 +12,6 @@ from gcmpc.scorecard.card import Scorecard, export
 from gcmpc.scorecard.model import ScorecardShare
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.scorecard.training import ScorecardTraining
-from gcmpc.table import Table
 from gcmpc.vertical.estimators.learners import Classifier, Explaining
 from gcmpc.vertical.metrics.secure import Receiver
 
@@ -46,9 +45,6 @@ class ScorecardClassifier(
     def columns_(self) -> list[dict[str, Any]] | None:
         """For the label's holder: each column's `iv`, `coefficient`, `standard_error` and so on."""
         return [msgspec.structs.asdict(column) for column in self._model.statistics] or None
-
-    def _parts(self, features: Table) -> dict[str, Any]:
-        return {"codes": self.reason_code or {}}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,13 +16,7 @@ from gcmpc import mpc
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.link import slices
 from gcmpc.scorecard import circuits, rows
-from gcmpc.scorecard.circuits import (
-    FRACTION,
-    MATRIX_FRACTION,
-    SCALED_BITS,
-    STEP_FRACTION,
-    on_shares,
-)
+from gcmpc.scorecard.circuits import FRACTION, MATRIX_FRACTION, SCALED_BITS, on_shares
 from gcmpc.scorecard.logistic import SCORE_FRACTION
 from gcmpc.scorecard.plain import COLLINEAR
 from gcmpc.scorecard.rows import TERM_FRACTION, WOE_FRACTION, ScorecardPlan
@@ -67,7 +61,7 @@ class _Inverse:
         return self.lines.map(np.diagonal), self.factors
 
     def times(self, vector: Arithmetic) -> Arithmetic:
-        places = SCALED_BITS + MATRIX_FRACTION - STEP_FRACTION
+        places = SCALED_BITS + MATRIX_FRACTION - circuits.STEP_FRACTION
         return self.lines @ _rounded(self.factors * vector, places)
 
 

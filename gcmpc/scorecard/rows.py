@@ -10,7 +10,6 @@ from gcmpc import mpc
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram import Histogram
 from gcmpc.mpc.ring import Bits
-from gcmpc.roles import Role
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS
 from gcmpc.scorecard.plain import Floats
@@ -30,10 +29,6 @@ SAMPLE_ROWS = 5000
 
 
 class ScorecardPlan(TrainingPlan[ScorecardSettings]):
-    @property
-    def holder(self) -> Role:
-        return truth.holder(self.target) or "a"
-
     @property
     def room(self) -> int:
         """The rows that the sums have room for. The penalty counts as rows."""

@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.errors import listed, quoted
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.scorecard.model import Evidence, Statistics, bin_names
 from gcmpc.scorecard.rows import ScorecardPlan
 from gcmpc.scorecard.settings import PointScale
-from gcmpc.table.limits import listed, quoted
 from gcmpc.vertical.consent import METRIC_ROWS
 
 #: From `NewtonFit.report`.

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from gcmpc.errors import quoted
+from gcmpc.errors import bad_label, quoted
 from gcmpc.scorecard import plain, rows, statistics
 from gcmpc.scorecard.learner import NewtonFit
 from gcmpc.scorecard.model import MODEL_FILE, ScorecardShare, Share
@@ -15,10 +14,9 @@ from gcmpc.scorecard.settings import LEAST_SHARE, MAX_COLUMNS, ScorecardSettings
 from gcmpc.session.saving import Saved
 from gcmpc.stored import Format
 from gcmpc.table import Table
-from gcmpc.vertical.consent import require_exact
 from gcmpc.vertical.holdout import held_out, row_hashes
 from gcmpc.vertical.inputs.features import Cutting
-from gcmpc.vertical.inputs.labels import bad_label, class_order, read_weights, second_is_positive
+from gcmpc.vertical.inputs.labels import class_order, read_weights, second_is_positive
 from gcmpc.vertical.model_share import Alone, OwnTree
 from gcmpc.vertical.settings import OwnColumns, check_size
 from gcmpc.vertical.training.binned import BinnedTraining, ByItself, Outcome
@@ -32,11 +30,7 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, ScorecardPlan, Scoreca
     learner, file, plan_type = "scorecard", MODEL_FILE, ScorecardPlan
     checkpoint_file = Format("scorecard-checkpoint", 1, Saved)
     step, digest_name = "step", "the digest of the rows and their weights"
-    takes_several = True
-
-    def __init__(self, *given: Any, **job: Any) -> None:
-        super().__init__(*given, **job)
-        require_exact(self.consent, "the columns' statistics")
+    takes_several = opens_statistics = True
 
     def check(self, table: Table, columns: OwnColumns) -> None:
         self._codes = codes_of(columns.inputs(table), columns.codes)
@@ -44,9 +38,6 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, ScorecardPlan, Scoreca
         label = columns.label if columns.positive is None and table.in_memory else None
         if label and len(names := table.text(label).spellings) == 2:
             _check_classes(tuple(names[at] for at in class_order(names)))
-
-    def check_rows(self, common: int, held: int) -> None:
-        self.floors.check_metrics(common - held, "rows to train on")
 
     def read(self, table: Table, cutting: Cutting) -> Examples:
         weights = read_weights(table, self.columns.weight, cutting.few)

@@ -27,13 +27,11 @@ LOG_TABLE = tuple(
 
 
 def l2(counts: Counts) -> Counts:
-    score: Counts = 2 * (counts.sum(axis=-1) - counts.max(axis=-1))
-    return score
+    return np.asarray(2 * (counts.sum(axis=-1) - counts.max(axis=-1)))
 
 
 def l3(counts: Counts) -> Counts:
-    score: Counts = 3 * counts.min(axis=-1)
-    return score
+    return np.asarray(3 * counts.min(axis=-1))
 
 
 def gini(counts: Counts) -> Counts:
@@ -47,15 +45,13 @@ def gini(counts: Counts) -> Counts:
     for _ in range(GINI_TERMS):
         counts = 2 * np.minimum(counts, rows - counts)
         parabolas = 4 * parabolas + counts
-    score: Counts = parabolas.sum(axis=-1)
-    return score
+    return np.asarray(parabolas.sum(axis=-1))
 
 
 def entropy(counts: Counts) -> Counts:
     """n·log n − Σ c·log c in bits, times 2**LOG_FRACTION_BITS."""
     rows = counts.sum(axis=-1, keepdims=True)
-    score: Counts = (counts * (fixed_log(rows) - fixed_log(counts))).sum(axis=-1)
-    return score
+    return np.asarray((counts * (fixed_log(rows) - fixed_log(counts))).sum(axis=-1))
 
 
 def fixed_log(counts: Counts) -> Counts:
@@ -66,8 +62,7 @@ def fixed_log(counts: Counts) -> Counts:
     segment, offset = np.divmod(mantissa, 1 << OFFSET_BITS)
     table = np.array(LOG_TABLE)
     rise = np.diff(table)[segment] * offset >> OFFSET_BITS
-    log: Counts = (exponent << LOG_FRACTION_BITS) + table[segment] + rise
-    return log
+    return np.asarray((exponent << LOG_FRACTION_BITS) + table[segment] + rise)
 
 
 CHILD_SCORES: dict[str, Callable[[Counts], Counts]] = {

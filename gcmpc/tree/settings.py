@@ -4,15 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from gcmpc.settings import Setting
-from gcmpc.vertical.settings import (
-    MAX_DEPTH,
-    MAX_ROWS,
-    BinCount,
-    EngineName,
-    KeyBits,
-    LearnerSettings,
-    Target,
-)
+from gcmpc.vertical import settings as shared
+from gcmpc.vertical.settings import MAX_DEPTH, MAX_ROWS, LearnerSettings
 
 CRITERIA = ("l2", "l3", "gini", "entropy")
 
@@ -26,7 +19,7 @@ class TreeSettings(LearnerSettings):
     ] = "l2"
     max_depth: Annotated[int, Setting("The most splits on a path.", "N", range(MAX_DEPTH + 1))] = 5
     min_leaf: Annotated[int, Setting("The fewest rows in a leaf.", "N", range(1, MAX_ROWS + 1))] = 1
-    bins: BinCount = 32
-    target: Target = None
-    engine: EngineName = "paillier"
-    key_bits: KeyBits = 2048
+    bins: shared.BinCount = 32
+    target: shared.Target = None
+    engine: shared.EngineName = "paillier"
+    key_bits: shared.KeyBits = 2048

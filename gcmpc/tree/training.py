@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from gcmpc.errors import bad_label
 from gcmpc.forest.candidates import ColumnShape
 from gcmpc.progress import notices
 from gcmpc.session.saving import Saved, Stamp, as_text
@@ -17,7 +18,6 @@ from gcmpc.tree.growing.learner import Level, TreeLearner, are_possible, share_l
 from gcmpc.tree.model import MODEL_FILE, TreeShare, without_dashes
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, splits_of
-from gcmpc.vertical.inputs.labels import bad_label
 from gcmpc.vertical.settings import MAX_COUNTS, MAX_ROWS, OwnColumns, check_size
 from gcmpc.vertical.training.binned import BINNING, RELEASES, BinnedTraining, Outcome
 from gcmpc.vertical.training.examples import Examples

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from gcmpc.disclosure.limits import DEFAULT_EPSILON, checked_epsilon
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError, past_limit
 from gcmpc.progress import notices
 from gcmpc.settings import Setting, Values
 
@@ -86,8 +86,7 @@ class Floors:
 
     def _check(self, rows: int, what: str, job: str, floor: int, why: str) -> None:
         if self.apply and rows < floor:
-            raise InputError(
+            raise past_limit(
                 f"this job has {rows:,} {what}, and {job} needs {floor:,}",
                 f"{why} To accept that, all parties give ⟦allow_small⟧.",
-                kind=Failure.LIMIT,
             )

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, PeerError
+from gcmpc.errors import PeerError, parties_disagree
 from gcmpc.session import Session
+
+_DIFFERENT = "the parties are on different folds"
 
 
 @dataclass
@@ -39,51 +40,38 @@ class History:
             raise _refusal("clones cannot tell whether two folds of arrays are the same")
         self.used = set(rows)
 
-    def marks(self, rows: list[int]) -> NDArray[np.bool_]:
-        """For each row, whether the last fit surely lacked it, and whether it surely had it."""
-        fitted, copies = set(self.fitted), Counter(rows)
-        had = [row in fitted and row not in self.used and copies[row] == 1 for row in rows]
-        return np.array([[row not in fitted for row in rows], had], bool)
 
-
-@dataclass(frozen=True)
 class Fold:
     """The rows that a clone is to pair by position."""
 
-    #: A digest of their index, or None if they have none.
-    index: bytes | None
-    data: Any
-    history: History
+    def __init__(self, history: History, X: Any, y: Any) -> None:
+        self._history, self._data = history, X
+        self.index = next((part.index for part in (X, y) if hasattr(part, "iloc")), None)
 
-    @classmethod
-    def of(cls, history: History, *data: Any) -> "Fold":
-        index = next((part.index for part in data if hasattr(part, "iloc")), None)
-        digest = None if index is None else hashlib.sha256(ascii(list(index)).encode()).digest()
-        return cls(digest, data[0], history)
-
-
-def check_fold(session: Session, own: Fold, peer_has_index: bool) -> None:
-    """On shares, since folds depend on the labels. Both parties refuse alike, and stay in step."""
-    runtime, history, problem = session.runtime, own.history, None
-    if own.index and peer_has_index:
-        differences = runtime.boolean(np.unpackbits(np.frombuffer(own.index, np.uint8)))
-        if runtime.reveal(differences.any(), "both"):
-            raise _refusal("the parties are on different folds: the indexes of their rows differ")
-        return
-    rows = _rows(own.data)
-    state = np.array([len(rows), bool(history.used)])
-    if (session.channel.exchange_array(state) == state).all() and history.used:
-        marks = history.marks(rows)
+    def check(self, session: Session, peer_has_index: bool) -> None:
+        """On shares, since folds depend on the labels. Both refuse alike, and stay in step."""
+        session.require_two("a clone by scikit-learn")
+        runtime, history = session.runtime, self._history
+        if self.index is not None and peer_has_index:
+            digest = hashlib.sha256(ascii(list(self.index)).encode()).digest()
+            differences = runtime.boolean(np.unpackbits(np.frombuffer(digest, np.uint8)))
+            if runtime.reveal(differences.any(), "both"):
+                raise _refusal(f"{_DIFFERENT}: the indexes of their rows differ")
+            return
+        rows, fitted, used = _rows(self._data), set(history.fitted), history.used
+        history.source, history.fitted, history.used = self._data, rows, set()
+        state, copies = np.array([len(rows), bool(used)]), Counter(rows)
+        if not ((session.channel.exchange_array(state) == state).all() and used):
+            return
+        # For each row: whether the last fit surely lacked it, and whether it surely had it.
+        had = [row in fitted and row not in used and copies[row] == 1 for row in rows]
+        marks = np.array([[row not in fitted for row in rows], had], bool)
         both = runtime.private(marks[:, None], "a") & runtime.private(marks, "b").to_boolean()
         found = np.asarray(runtime.reveal(both.reshape(4, -1).T.any(), "both"))
-        if found[1:3].any():
-            problem = "the parties are on different folds"
-        elif not found[::3].all():
-            problem = "clones cannot tell whether both parties have the same fold of these arrays"
-    history.source, history.fitted, history.used = own.data, rows, set()
-    if problem:
-        history.refusal = _refusal(problem)
-        raise history.refusal
+        if found[1:3].any() or not found[::3].all():
+            unknown = "clones cannot tell whether both parties have the same fold of these arrays"
+            history.refusal = _refusal(_DIFFERENT if found[1:3].any() else unknown)
+            raise history.refusal
 
 
 def _rows(data: Any) -> list[int]:
@@ -93,11 +81,10 @@ def _rows(data: Any) -> list[int]:
 
 
 def _refusal(problem: str) -> PeerError:
-    return PeerError(
+    return parties_disagree(
         problem,
         "Both must give one splitter, such as cv=KFold(5, shuffle=True, random_state=0): given a "
         "number or no cv, scikit-learn divides by y, which one party lacks. Data frames with one "
         "index can always be checked, and by_position=True from both vouches for arrays. The "
         "estimator's own cross_val_score(X, y, ids=ids, cv=5) needs none of this.",
-        kind=Failure.DISAGREEMENT,
     )

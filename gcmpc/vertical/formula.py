@@ -3,7 +3,7 @@
 import operator
 import re
 
-from gcmpc.errors import Failure, InputError, quoted
+from gcmpc.errors import bad_label, quoted
 
 MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING = 1000, 50
 
@@ -28,11 +28,10 @@ def value_of(formula: str) -> int:
 
     def require(holds: bool, problem: str) -> None:
         if not holds:
-            raise InputError(
+            raise bad_label(
                 f"cannot read the target formula {quoted(formula)}: {problem}",
                 "Write a and b for the labels of the parties with those roles, and join them with "
                 "& (and), | (or), ^ (xor), ~ (not) and brackets, in quotes: ⟦target 'a & ~b'⟧.",
-                kind=Failure.LABEL,
             )
 
     def take(wanted: str, *allowed: str) -> str:

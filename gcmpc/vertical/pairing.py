@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -27,6 +27,7 @@ Places: TypeAlias = NDArray[np.intp] | slice
 MAX_ROWS_PER_ID = 255
 
 _IN_ORDER = "If all tables hold the same rows in the same order, all parties give ⟦by_position⟧."
+_SEVERAL = "For several rows each, all parties give ⟦max_rows_per_id N⟧."
 
 
 class Length(msgspec.Struct):
@@ -58,25 +59,20 @@ class Pairing:
         self.table, self.key, self._consent = table, (key := columns.key), consent or Consent()
         self.hidden = self._consent.hide_matches
         if self.hidden and key is None:
-            raise InputError(
-                "⟦hide_matches⟧ needs ⟦id⟧",
-                "All parties give it. Rows that are paired by position are all common.",
-            )
+            hint = "All parties give it. Rows that are paired by position are all common."
+            raise InputError("⟦hide_matches⟧ needs ⟦id⟧", hint)
         if self.hidden and not table.in_memory:
-            raise InputError(
-                f"⟦hide_matches⟧ needs the table in this process, and {table.source} is read by "
-                "workers",
-                "Run it without workers, or give the table as CSV.",
-                kind=Failure.LIMIT,
-            )
-        self._limit, self._columns = peer_row_limit(table.rows, columns.max_peer_rows), columns
+            problem = f"needs the table in this process, and {table.source} is read by workers"
+            hint = "Run it without workers, or give the table as CSV."
+            raise InputError(f"⟦hide_matches⟧ {problem}", hint, kind=Failure.LIMIT)
+        self._limit = peer_row_limit(table.rows, columns.max_peer_rows)
         given = 1 if columns.max_rows_per_id is None else columns.max_rows_per_id
         self.most_rows = checked("max_rows_per_id", given, range(1, MAX_ROWS_PER_ID + 1))
-        if self.most_rows > 1 and key and (self.hidden or not table.in_memory):
-            raise InputError(
-                "⟦max_rows_per_id⟧ needs revealed matches, and the table in this process",
-                "Leave out ⟦hide_matches⟧ and workers, or keep one row for each identifier.",
-            )
+        several = self.most_rows if key and self.most_rows > 1 else None
+        if several and (self.hidden or not table.in_memory):
+            hint = "Leave out ⟦hide_matches⟧ and workers, or keep one row for each identifier."
+            problem = "⟦max_rows_per_id⟧ needs revealed matches, and the table in this process"
+            raise InputError(problem, hint)
         self._has_label = columns.label is not None
         self.identifiers = [] if key is None else self._identifiers(key)
         #: After `pair`, if identifiers may repeat: where each one's common rows begin.
@@ -84,19 +80,25 @@ class Pairing:
         count = len(columns.identifiers)
         #: What all parties must give alike.
         self.shared: Values = {
-            "max_rows_per_id": self.most_rows if key and self.most_rows > 1 else None,
+            "max_rows_per_id": several,
             "id": f"given for {count} columns" if count > 1 else "given" if key else "not given",
             "id_match": key.match if key and key.match != "folded" else None,
         }
+        limit = "max_peer_rows" if columns.max_peer_rows else "default_peer_rows"
+        kept = {limit: self._limit, "max_rows_per_id": several, "hide_matches": self.hidden}
+        #: For a model's settings.
+        self.remembered: Values = {name: value for name, value in kept.items() if key and value}
 
     @classmethod
     def for_model(
         cls, table: Table, trained: OwnColumns, settings: Values, ids: Ids, consent: Consent
     ) -> "Pairing":
-        """As the user says, or else as in the training."""
-        key, limit = _key_for(table, trained.key, ids), _limit_for(table, settings, ids)
-        most: Any = ids.max_rows_per_id
-        most = settings.get("max_rows_per_id") if most is None else most
+        """As the user says, or else as in the training, whose default limit can only grow."""
+        kept = {name: value for name, value in settings.items() if isinstance(value, int)}
+        usual = max(peer_row_limit(table.rows), kept.get("default_peer_rows", 0))
+        limit = kept.get("max_peer_rows", usual) if ids.max_peer_rows is None else ids.max_peer_rows
+        most = kept.get("max_rows_per_id") if ids.max_rows_per_id is None else ids.max_rows_per_id
+        key = _key_for(table, trained.key, ids)
         try:
             own = replace(trained, key=key, max_peer_rows=limit, max_rows_per_id=most)
             pairing = cls(table, own, consent)
@@ -113,17 +115,6 @@ class Pairing:
         that may take longer than the peer waits for a party that is absent.
         """
         return (self.key is None or self.hidden) and self.table.in_memory
-
-    @property
-    def remembered(self) -> Values:
-        """For a model's settings."""
-        if self.key is None:
-            return {}
-        limit = {
-            "max_peer_rows" if self._columns.max_peer_rows else "default_peer_rows": self._limit
-        }
-        limit |= {"max_rows_per_id": self.most_rows} if self.most_rows > 1 else {}
-        return {**limit, **({"hide_matches": True} if self.hidden else {})}
 
     def pair(self, session: Session, site: Site) -> tuple[Table, Places]:
         """The common rows in the order that all parties share, and their places in the table."""
@@ -149,9 +140,7 @@ class Pairing:
             found = identifiers(self.table, key, repeats=self._has_label and self.most_rows > 1)
         except InputError as error:
             if self._has_label and " repeats: " in error.message:
-                error.hint += spelled(
-                    " For several rows each, all parties give ⟦max_rows_per_id N⟧."
-                )
+                error.hint += spelled(f" {_SEVERAL}")
             raise
         for name, count in Counter(found if self.most_rows > 1 else ()).most_common(1):
             if count > self.most_rows:
@@ -208,10 +197,8 @@ def needs_id() -> InputError:
 
 def _key_for(table: Table, trained: Key | None, ids: Ids) -> Key | None:
     if ids.by_position and (ids.columns or ids.match):
-        raise InputError(
-            f"⟦by_position⟧ and ⟦{'id' if ids.columns else 'id_match'}⟧ are both given",
-            "Leave out one of the two.",
-        )
+        problem = f"⟦by_position⟧ and ⟦{'id' if ids.columns else 'id_match'}⟧ are both given"
+        raise InputError(problem, "Leave out one of the two.")
     match = ids.match or (trained.match if trained else None)
     if ids.columns:
         return Key.given(ids.columns, match)
@@ -220,22 +207,10 @@ def _key_for(table: Table, trained: Key | None, ids: Ids) -> Key | None:
     if ids.by_position or not trained:
         return None
     if not all(name in table for name in trained.columns):
-        raise InputError(
-            f"the model was trained on rows matched by {trained}, which {table.source} lacks",
-            f"Name the identifier with ⟦id⟧. {_IN_ORDER}",
-            kind=Failure.IDENTIFIERS,
-        )
+        problem = f"the model was trained on rows matched by {trained}, which {table.source} lacks"
+        hint = f"Name the identifier with ⟦id⟧. {_IN_ORDER}"
+        raise InputError(problem, hint, kind=Failure.IDENTIFIERS)
     return Key.given(trained.columns, match)
-
-
-def _limit_for(table: Table, settings: Values, ids: Ids) -> int:
-    """A limit that was given in training still holds. A default one can only grow."""
-    if ids.max_peer_rows is not None:
-        return ids.max_peer_rows
-    given, default = settings.get("max_peer_rows"), settings.get("default_peer_rows")
-    if isinstance(given, int):
-        return given
-    return max(peer_row_limit(table.rows), default if isinstance(default, int) else 0)
 
 
 @contextmanager

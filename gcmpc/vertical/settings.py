@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from gcmpc.errors import Failure, InputError, printable, quoted
+from gcmpc.errors import InputError, bad_label, past_limit, printable, quoted
 from gcmpc.settings import KEY_BITS, Setting, check_all, declared, taken_from
 from gcmpc.vertical.formula import SPELLINGS, value_of
 
@@ -48,6 +48,7 @@ class LearnerSettings:
     """What the job asks of any learner's settings. A subclass declares those that it offers."""
 
     bins: int
+    objective: str | None = None
     target: str | None = None
     seed: int = 0
     holdout: float | None = None
@@ -57,7 +58,7 @@ class LearnerSettings:
 
     @property
     def has_classes(self) -> bool:
-        return True
+        return self.objective != "squared"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -128,15 +129,14 @@ class OwnColumns:
 
     def check(self, table: "Table", settings: LearnerSettings) -> None:
         if self.label is None and (settings.target is not None or self.positive is not None):
-            raise InputError(
+            raise bad_label(
                 f"{'⟦positive⟧' if settings.target is None else '⟦target⟧'} needs a ⟦label⟧",
                 "Where one party has the label, it alone gives ⟦label⟧. Where both have one, "
                 "each gives its ⟦label⟧ and both give ⟦target⟧.",
-                kind=Failure.LABEL,
             )
         if self.weight is not None and self.label is None:
             hint = "The label's holder gives the weights."
-            raise InputError("⟦weight⟧ needs a ⟦label⟧", hint, kind=Failure.LABEL)
+            raise bad_label("⟦weight⟧ needs a ⟦label⟧", hint)
         if self.weight is not None and table.find(self.weight) in self._found(table, None):
             problem = f"⟦weight⟧ names {quoted(self.weight)}, which is the label or the identifier"
             raise InputError(problem, "Give a column of its own.")
@@ -164,6 +164,4 @@ def label_is_truth(columns: OwnColumns, settings: LearnerSettings) -> bool:
 
 def check_size(what: str, size: int, limit: int, hint: str) -> None:
     if size > limit:
-        raise InputError(
-            f"this job has {size:,} {what}, and the limit is {limit:,}", hint, kind=Failure.LIMIT
-        )
+        raise past_limit(f"this job has {size:,} {what}, and the limit is {limit:,}", hint)

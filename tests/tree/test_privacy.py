@@ -7,7 +7,7 @@ from msgspec import msgpack
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
 from gcmpc.tree.growing import circuits
-from gcmpc.tree.growing.learner import choose, share_leaves
+from gcmpc.tree.growing.learner import share_leaves
 from gcmpc.tree.open_tree import export
 from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.scoring import Scoring
@@ -55,11 +55,16 @@ def assert_every_bit_varies(values, bits):
     assert np.bitwise_or.reduce(values ^ values[0]) == 2**bits - 1
 
 
+def choose(session, yes, totals):
+    inputs = {"yes0": yes[0], "yes1": yes[1], "totals": totals}
+    return session.runtime.run(circuits.choice_circuit(PLAN, len(totals), last=True), inputs)
+
+
 def test_the_last_levels_counts_stay_masked():
     yes, totals = np.tile(np.uint64([4, 1]), (5, 20, 1)).T, np.full((20, 2), 5, np.uint64)
     a, b = run_sessions(
-        lambda session: choose(session, PLAN, yes, totals, last=True),
-        lambda session: choose(session, PLAN, 0 * yes, 0 * totals, last=True),
+        lambda session: choose(session, yes, totals),
+        lambda session: choose(session, 0 * yes, 0 * totals),
     )
     a_shares, b_shares = a["chosen"], b["chosen"]
     assert ((a_shares + b_shares) % 2**30 == [4, 1]).all()

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import GcmpcError, InputError, PeerError
+from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import training
-from gcmpc.tree.growing import learner
 from gcmpc.tree.open_tree import export
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.inputs.rows import Rows
@@ -154,10 +154,11 @@ def test_a_peers_damaged_message_gives_only_our_own_errors(job):
 
 
 def test_a_peer_cannot_grow_more_leaves_than_there_are_rows(monkeypatch):
-    def always_split(session, plan, yes, totals, last):
+    def always_split(runtime, circuit, inputs):
+        totals = inputs["totals"]
         first = np.zeros(len(totals), int)
         return {"a.owns": first == 0, "b.owns": first != 0, "a.split": first, "chosen": totals}
 
-    monkeypatch.setattr(learner, "choose", always_split)
+    monkeypatch.setattr(Runtime, "run", always_split)
     with pytest.raises(PeerError, match="more leaves than the rows"):
         train(*TABLE_1, target="a & b", max_depth=6)

@@ -5,7 +5,7 @@ trees grow together.
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from gcmpc.boost.arithmetic import Penalties, sampled_columns
 from gcmpc.boost.growing import circuits
 from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.boost.growing.rows import Ensemble, label_sums, with_siblings
+from gcmpc.boost.model import Share
 from gcmpc.errors import ProtocolError
 from gcmpc.forest import routing
 from gcmpc.forest.blind import Bins
@@ -31,7 +32,6 @@ from gcmpc.session import Session
 from gcmpc.session.batches import Runner, Work
 from gcmpc.vertical.metrics.secure import Report, Shares
 
-Share = Annotated[int, msgspec.Meta(ge=0)]
 #: The place of a split that this party does not know.
 PEERS = -1
 #: The part of the time that goes into preparing the histograms' masks.
@@ -94,9 +94,8 @@ class Booster:
         self._owners = np.repeat(session.parties, counts)  # of each split
         self._bins, self._blind = Bins(plan.shapes), plan.blind
         self._directions = np.array(directions)
-        self._is_blind = np.zeros(self._bins.count, np.bool_)
-        for role in self._blind.shapes:
-            self._is_blind[self._bins.bins_of(role)] = True
+        blind = [role in plan.blind.shapes for role, shapes in plan.shapes.items() for _ in shapes]
+        self._is_blind = np.repeat(blind, plan.widths)  # of each bin
         sums = self._summed(partial(label_sums, plan))
         self.base = self._run(circuits.base_circuit(plan.scale, session.parties), sums=sums)["base"]
         self.trees: list[Grown] = []

@@ -104,17 +104,16 @@ def _linear(net: Netlist, terms: Sequence[Term], width: int) -> Word:
 
 
 def _l2(net: Netlist, children: list[Child], width: int) -> Word:
-    majorities = [(1, _extreme(net, counts, largest=True)) for *counts, _ in children]
-    return [bit ^ 1 for bit in _linear(net, majorities, width)]
+    return [bit ^ 1 for bit in _l3(net, children, width, largest=True)]
 
 
-def _l3(net: Netlist, children: list[Child], width: int) -> Word:
-    minorities = [(1, _extreme(net, counts, largest=False)) for *counts, _ in children]
-    return _linear(net, minorities, width)
+def _l3(net: Netlist, children: list[Child], width: int, largest: bool = False) -> Word:
+    """The sum of each child's smallest count, or of its `largest`."""
 
+    def extreme(x: Word, y: Word) -> Word:
+        return logic.order(net, [*x, ZERO], [*y, ZERO])[largest][:-1]
 
-def _extreme(net: Netlist, words: Sequence[Word], *, largest: bool) -> Word:
-    return reduce(lambda x, y: logic.order(net, [*x, ZERO], [*y, ZERO])[largest][:-1], words)
+    return _linear(net, [(1, reduce(extreme, counts)) for *counts, _ in children], width)
 
 
 def _gini(net: Netlist, children: list[Child], width: int) -> Word:

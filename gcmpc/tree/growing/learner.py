@@ -6,11 +6,9 @@ shared like the class counts, since below the root it depends on both parties' s
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc.errors import ProtocolError
 from gcmpc.forest.candidates import Candidates, bin_splits
@@ -23,8 +21,7 @@ from gcmpc.session.batches import Runner
 from gcmpc.tree.growing.circuits import choice_circuit, leaf_circuit
 from gcmpc.tree.growing.counter import NODES_AHEAD, PREPARING_FRACTION, TreePlan, count_level
 from gcmpc.tree.model import LeafShare
-
-Shares = NDArray[np.uint64]
+from gcmpc.vertical.metrics.secure import Shares
 
 # Budgets, in counts. They bound the memory of a wide level, at the price of more rounds.
 _COUNTING_BATCH = 1 << 22
@@ -141,8 +138,10 @@ class TreeLearner:
         leaves = dict(zip(nodes, totals, strict=True))
         if levels_left:
             yes = self._candidates.sums(np.moveaxis(histograms, 2, 0), slice(None))
+            inputs = {f"yes{k}": counts for k, counts in enumerate(yes)} | {"totals": totals}
             with self._session.meter.phase("choosing"):
-                found = choose(self._session, plan, yes, totals, last=levels_left == 1)
+                circuit = choice_circuit(plan, len(nodes), last=levels_left == 1)
+                found = self._session.runtime.run(circuit, inputs)
             for at in np.flatnonzero(found["a.owns"] | found["b.owns"]):
                 node, total = nodes[at], leaves.pop(nodes[at])
                 level.owners[node] = "b" if found["b.owns"][at] else "a"
@@ -153,14 +152,6 @@ class TreeLearner:
                     leaves |= {2 * node: passing, 2 * node + 1: total - passing}
         for node, counts in leaves.items():
             level.leaves[node] = tuple((counts % np.uint64(1 << plan.share_bits)).tolist())
-
-
-def choose(
-    session: Session, plan: TreePlan, yes: Shares, totals: Shares, last: bool
-) -> dict[str, NDArray[Any]]:
-    """From shares of (classes, nodes, splits) and of (nodes, classes), as `choice_circuit` does."""
-    inputs = {f"yes{k}": counts for k, counts in enumerate(yes)} | {"totals": totals}
-    return session.runtime.run(choice_circuit(plan, len(totals), last), inputs)
 
 
 def share_leaves(session: Session, counts: Shares, share_bits: int) -> list[LeafShare]:

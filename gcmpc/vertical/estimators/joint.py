@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError, bad_table
 from gcmpc.session import Session
 from gcmpc.settings import checked, named
 from gcmpc.stored import FilePath
@@ -32,8 +32,8 @@ _ARGUMENTS = {"(by)": "by", WEIGHT: "sample_weight"}
 _SIGNS = {"accuracy": 1, "auc": 1, "ks": 1, "log_loss": -1, "rmse": -1, "mae": -1}
 
 
-class Best(msgspec.Struct):
-    place: int | None
+class ToldFigure(msgspec.Struct):
+    value: float | None
 
 
 @dataclass(eq=False, repr=False)
@@ -105,8 +105,9 @@ class JointEstimator(Estimator, Generic[Model]):
             train, test = rows[folds != fold], rows[folds == fold]
             copy = clone(self).set_params(by_position=True, allow_drift=True)  # of one table
             copy.fit(_part(X, train), _part(y, train), **_part(by_row, train))
-            scores.append(copy._fold_score(_part(X, test), _part(y, test), scoring))
-        return np.array(scores)
+            unseen = _part(X, test), _part(y, test)
+            scores.append(copy._metric(*unseen, scoring) if scoring else copy.score(*unseen))
+        return np.array(scores, np.float64)
 
     def search(
         self, grid: Any, X: Any, y: Any = None, *, scoring: str | None = None, **folding: Any
@@ -119,19 +120,20 @@ class JointEstimator(Estimator, Generic[Model]):
         copies = (clone(self).set_params(**each) for each in settings)
         means = [float(c.cross_val_score(X, y, scoring=scoring, **folding).mean()) for c in copies]
         merits = np.array(means) * _SIGNS.get(scoring or "", 1)
-        own = None if np.isnan(merits).all() else int(np.nanargmax(merits))
-        told = (each.place for each in self.session.gather(Best(own)).values())
-        best = next((place for place in (own, *told) if place is not None), None)
+        best = self._told(None if np.isnan(merits).all() else float(np.nanargmax(merits)))
         if best not in range(len(settings)):
             raise InputError("no setting has a score in every fold", "Give another ⟦scoring⟧.")
         rest = {name: value for name, value in folding.items() if name not in ("cv", "seed")}
-        self.set_params(**settings[best or 0]).fit(X, y, **rest)
+        self.set_params(**settings[int(best)]).fit(X, y, **rest)
         return list(zip(settings, means, strict=True))
 
-    def _fold_score(self, X: Any, y: Any, scoring: str | None) -> float:
-        if scoring is not None:
-            raise InputError(f"a {type(self).__name__} has only its score", "Leave out ⟦scoring⟧.")
-        return float(self.score(X, y))
+    def _told(self, own: float | None) -> float:
+        """This party's figure, which it tells the peers, or else one of theirs, or else NaN."""
+        told = (each.value for each in self.session.gather(ToldFigure(own)).values())
+        return next((value for value in (own, *told) if value is not None), np.nan)
+
+    def _metric(self, X: Any, y: Any, name: str) -> float:
+        raise InputError(f"a {type(self).__name__} has only its score", "Leave out ⟦scoring⟧.")
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -159,28 +161,32 @@ class JointEstimator(Estimator, Generic[Model]):
     def _fold(self, data: Any, y: Any, columns: OwnColumns) -> Fold | None:
         """None unless the user may not know which rows are being paired by position."""
         known = not self._is_clone or self.by_position or columns.key
-        return None if known else Fold.of(self._history, data, y)
+        return None if known else Fold(self._history, data, y)
 
     def _training_table(
         self, data: Any, y: Any, ids: Any, weights: Any = None
     ) -> tuple[Table, OwnColumns]:
         features, id_columns = _as_features(data), _id_columns(ids)
+        if not isinstance(ways := getattr(self, "monotone", None) or {}, Mapping):
+            raise InputError("⟦monotone⟧ is not a mapping", "Give it as {'income': 'up'}.")
         columns = OwnColumns(
             label=None if y is None else LABEL,
             positive=None if self.positive is None else str(self.positive),
             key=self._key(id_columns) if id_columns else None,
-            ignore=column_names(features, self.ignore),
-            categorical=column_names(features, self.categorical),
+            ignore=_column_names(features, self.ignore),
+            categorical=_column_names(features, self.categorical),
             max_peer_rows=self.max_peer_rows,
             max_rows_per_id=self.max_rows_per_id,
             weight=None if weights is None else WEIGHT,
+            monotone=dict(zip(_column_names(features, ways), ways.values(), strict=True)),
+            codes=getattr(self, "reason_code", None) or {},
         )
         return _joined(features, {LABEL: y, WEIGHT: weights} | id_columns), columns
 
     def _key(self, id_columns: dict[str, Table]) -> Key:
         """`person` has names or positions among the columns of `ids`."""
         known = {column.names[0]: name for name, column in id_columns.items()}
-        given = column_names(replace(id_columns[IDENTIFIER], names=tuple(known)), self.person)
+        given = _column_names(replace(id_columns[IDENTIFIER], names=tuple(known)), self.person)
         person = tuple(known.get(name, name) for name in given)
         return Key.given(tuple(id_columns), self._id_match(), person)
 
@@ -195,27 +201,23 @@ class JointEstimator(Estimator, Generic[Model]):
         by_position = by_position or (bool(self.by_position) and not id_columns)
         limits = self.max_peer_rows, bool(self.allow_drift), self.max_rows_per_id
         asked = Ids(tuple(id_columns), match, by_position, *limits)
-        return self._table(data, (extra or {}) | id_columns), asked
+        return _joined(self._as_in_training(data), (extra or {}) | id_columns), asked
 
     def _id_match(self) -> IdMatch | None:
-        if self.id_match is not None:
-            checked("id_match", self.id_match, get_args(IdMatch))
-        return self.id_match
+        match = self.id_match
+        return None if match is None else checked("id_match", match, get_args(IdMatch))
 
-    def _table(self, data: Any, extra: dict[str, Any]) -> Table:
+    def _as_in_training(self, data: Any) -> Table:
         """Where these columns or the training's have no names, they go by position."""
         table, names = _as_features(data), self._model.columns
         had_no_names = names == tuple(f"x{i}" for i in range(len(names)))
-        if not table.named or (had_no_names and not any(name in table for name in names)):
-            if len(table.names) != len(names):
-                raise InputError(
-                    f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
-                    f"{len(names)} features as input",
-                    "Give the same columns, in the same order.",
-                    kind=Failure.TABLE,
-                )
-            table = replace(table, names=names)
-        return _joined(table, extra)
+        if table.named and (not had_no_names or any(name in table for name in names)):
+            return table
+        if len(table.names) != len(names):
+            expected = f"{type(self).__name__} is expecting {len(names)} features as input"
+            problem = f"X has {len(table.names)} features, but {expected}"
+            raise bad_table(problem, "Give the same columns, in the same order.")
+        return replace(table, names=names)
 
 
 def _id_columns(ids: Any) -> dict[str, Table]:
@@ -253,18 +255,14 @@ def _joined(table: Table, extra: dict[str, Any]) -> Table:
         if values is not None:
             what = "ids" if name.startswith(IDENTIFIER[:-1]) else _ARGUMENTS.get(name, "y")
             column = as_table(values, source=what)
-            if column.rows != table.rows or len(column.names) != 1:
-                raise InputError(
-                    f"X has {table.rows:,} rows, and {what} has the shape "
-                    f"{column.rows, len(column.names)}",
-                    "Give one value for each row.",
-                    kind=Failure.TABLE,
-                )
+            if (shape := (column.rows, len(column.names))) != (table.rows, 1):
+                problem = f"X has {table.rows:,} rows, and {what} has the shape {shape}"
+                raise bad_table(problem, "Give one value for each row.")
             columns[table.find(name) if name in table else name] = column.cells[0]
     return replace(table, names=tuple(columns), cells=list(columns.values()))
 
 
-def column_names(table: Table, columns: Iterable[str | int]) -> tuple[str, ...]:
+def _column_names(table: Table, columns: Iterable[str | int]) -> tuple[str, ...]:
     """Columns given by name or by position."""
     by_position = dict(enumerate(table.names * 2, -len(table.names)))
     given: Iterable[Any] = [columns] if isinstance(columns, str | Integral) else columns

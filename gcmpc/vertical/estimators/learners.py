@@ -1,25 +1,24 @@
 """What the estimators of all learners do alike: fit, predict, score, save and load."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import bad_file, bad_label
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.settings import checked, taken_from
 from gcmpc.stored import FilePath
-from gcmpc.table import Table
 from gcmpc.vertical.consent import Consent, needs_matches
 from gcmpc.vertical.estimators.joint import LABEL, WEIGHT, JointEstimator
 from gcmpc.vertical.inputs.labels import class_type_of, typed
 from gcmpc.vertical.metrics.secure import Receiver
 from gcmpc.vertical.pairing import Ids
-from gcmpc.vertical.settings import LearnerSettings, checked_settings, label_is_truth
+from gcmpc.vertical.settings import LearnerSettings, label_is_truth
 from gcmpc.vertical.training.binned import BinnedTraining, Outcome
 from gcmpc.vertical.use.job import Model
 from gcmpc.vertical.use.prediction import Prediction, Predictions
@@ -64,7 +63,7 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         model, names = cls._training.file.load(path), {field.name for field in fields(cls)}
         if bool(model.classes) != issubclass(cls, ClassifierMixin):
             kind = "classifier" if model.classes else "regressor"
-            raise InputError(f"{path} is no {cls.__name__}", f"Use a {kind}.", kind=Failure.FILE)
+            raise bad_file(f"{path} is no {cls.__name__}", f"Use a {kind}.")
         settings = {name: value for name, value in model.settings.items() if name in names}
         match = model.key.match if model.key and not model.key.assumed else None
         estimator = cls(session, positive=model.positive, id_match=match, **settings)
@@ -77,11 +76,11 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         return "both" if self.share_score or self.session.is_local else None
 
     def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> Outcome[Model]:
-        settings = checked_settings(self._given())
+        settings = taken_from(self, self._settings)
         table, columns = self._training_table(X, y, ids, weights)
         outcome = self._training(
             table,
-            replace(columns, **self._parts(replace(table, names=columns.inputs(table)))),
+            columns,
             settings,
             consent=taken_from(self, Consent),
             checkpoint=self.checkpoint,
@@ -91,13 +90,6 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         ).run(self.session)
         self.model_ = outcome.model
         return outcome
-
-    def _given(self) -> LearnerSettings:
-        return taken_from(self, self._settings)
-
-    def _parts(self, features: Table) -> dict[str, Any]:
-        """What the learner adds to `OwnColumns`."""
-        return {}
 
     def _predict(
         self, data: Any, ids: Any, to: Receiver | None, by_position: bool, **wanted: Any
@@ -115,10 +107,9 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         """Among what is `wanted`, `by` and `weight` have a value for each row."""
         model = self._model
         if (y is None) != (model.label is None):
-            raise InputError(
+            raise bad_label(
                 "y is missing" if y is None else "this party had no label in training, and gives y",
                 "The parties that gave a label in training give y here too.",
-                kind=Failure.LABEL,
             )
         extra = {model.label or LABEL: y}
         for option, name in ("by", "(by)"), ("weight", WEIGHT):
@@ -132,13 +123,11 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         own = Consent(allow_small=self.allow_small) if asked.by_position else self
         return {"consent": taken_from(own, Consent), "site": self._site()}
 
-    def _fold_score(self, X: Any, y: Any, scoring: str | None) -> float:
-        if scoring is None:
-            return super()._fold_score(X, y, None)
+    def _metric(self, X: Any, y: Any, name: str) -> float:
         found = self.metrics(X, y, to=self._score_receiver)
-        if found is not None and scoring not in found:
-            notices.warning(f"A fold has no {scoring}.")
-        return float((found or {}).get(scoring, np.nan))
+        if found is not None and name not in found:
+            notices.warning(f"A fold has no {name}.")
+        return float((found or {}).get(name, np.nan))
 
 
 class Explaining(LearnerEstimator[Model]):

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, listed, quoted
+from gcmpc.errors import bad_label, listed, quoted
 from gcmpc.forest.splits import as_number
 from gcmpc.progress import notices
 from gcmpc.table import Table, Text, normalise
@@ -25,10 +25,6 @@ _MOST_WHOLE_CLASSES = 10  # as of digits, or of marks
 #: By NumPy's kinds. A column of objects may have several.
 _CLASS_TYPES: dict[str, ClassType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
 _CLASS_TYPES["fi"] = "float"
-
-
-def bad_label(problem: str, hint: str) -> InputError:
-    return InputError(problem, hint, kind=Failure.LABEL)
 
 
 def about(table: Table, name: str, what: str = "label") -> str:

@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, listed, quoted
+from gcmpc.errors import InputError, bad_identifiers, bad_table, listed, quoted
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.ring import Bits
 from gcmpc.net.speed import LinkSpeed
@@ -77,6 +77,8 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
     needs_columns = True
     #: Whether the peers are told which columns have missing numbers.
     tells_missing = False
+    #: Whether the label's holder learns statistics of the rows that are trained on.
+    opens_statistics = False
 
     def __init__(
         self,
@@ -97,6 +99,8 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
             raise needs_matches("⟦compare_alone⟧", "Leave out one of the two.")
         if self.opens_splits or settings.holdout:
             require_exact(self.consent, "splits" if self.opens_splits else "metrics")
+        if self.opens_statistics:
+            require_exact(self.consent, "the columns' statistics")
         self._ready = self.read(table, Cutting(settings.bins)) if self.pairing.is_ready else None
         if self._ready is None and table.in_memory and settings.has_classes:
             refuse_hopeless_label(table, columns, settings)
@@ -106,9 +110,6 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
     @abstractmethod
     def check(self, table: Table, columns: OwnColumns) -> None:
         """Refuse what the learner can tell from the settings and the columns' names."""
-
-    def check_rows(self, common: int, held: int) -> None:
-        """Any floor of the learner's own."""
 
     @abstractmethod
     def read(self, table: Table, cutting: Cutting) -> Examples: ...
@@ -280,10 +281,9 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
         holder = next(role for role, intent in self.intents.items() if intent.has_label)
         plan = self.plan_type.of(self.settings, data.count, told, holder, bool(data.alignment))
         if self.needs_columns and not plan.columns:
-            raise InputError(
+            raise bad_table(
                 "no column of any party has two different values",
                 "There is nothing to learn from. Check ⟦ignore⟧, and the tables.",
-                kind=Failure.TABLE,
             )
         self._class_type = told[holder].class_type
         #: Random, and the same at all parties.
@@ -307,7 +307,8 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
             raise InputError(problem, "Give another share, or more rows.")
         if common == 1 < self.table.rows:
             raise self._few_matches(1, "is too few to learn from")
-        self.check_rows(common, held)
+        if self.opens_statistics:
+            self.floors.check_metrics(common - held, "rows to train on")
 
     def _check_whole_table(self) -> None:
         """A stop must not tell a peer that one of a few rows of its choice has a bad cell."""
@@ -333,11 +334,10 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
         )
 
     def _few_matches(self, common: int, problem: str) -> InputError:
-        return InputError(
+        return bad_identifiers(
             f"only {common:,} of your {self.table.rows:,} rows matched, which {problem}",
             "Check that all parties give ⟦id⟧ for the same identifier. ⟦id_match⟧ says which "
             "spellings count as the same.",
-            kind=Failure.IDENTIFIERS,
         )
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from gcmpc.errors import Failure, PeerError, printable
+from gcmpc.errors import parties_disagree, printable
 from gcmpc.progress import notices
 from gcmpc.roles import Role
 from gcmpc.session import Session
@@ -17,7 +17,7 @@ from gcmpc.settings import Values, named
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
 from gcmpc.vertical.consent import Consent, checked_consent, to_agree
-from gcmpc.vertical.folds import Fold, check_fold
+from gcmpc.vertical.folds import Fold
 from gcmpc.vertical.pairing import Pairing
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
@@ -97,18 +97,16 @@ class Training(ABC, Generic[Result]):
             own = Intent(columns.label is not None, width, bool(columns.monotone), has_index)
             intents = session.gather(own)
             if fold and (has_index := intents[next(iter(session.peers))].has_index) is not None:
-                session.require_two("a clone by scikit-learn")
-                check_fold(session, fold, has_index)
+                fold.check(session, has_index)
         labelled = [name for name, role in session.roles.items() if intents[role].has_label]
         lacking = [name for name in session.roles if name not in labelled]
         if len(labelled) != (2 if target else 1):
-            raise PeerError(
+            raise parties_disagree(
                 f"{' and '.join(labelled)} give a ⟦label⟧, and no ⟦target⟧ joins them"
                 if len(labelled) > 1
                 else f"a label is missing: {' and '.join(lacking)} gave no ⟦label⟧",
                 "One party gives ⟦label COLUMN⟧. For trees, two parties may each give their own if "
                 "both give a formula such as ⟦target 'a & b'⟧.",
-                kind=Failure.DISAGREEMENT,
             )
         for role, channel in session.peers.items():
             if intents[role].monotone and self.opens_splits:

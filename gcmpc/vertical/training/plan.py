@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 
 import msgspec
 
-from gcmpc.errors import Failure, PeerError, ProtocolError
+from gcmpc.errors import ProtocolError, parties_disagree
 from gcmpc.forest.candidates import ColumnShape
 from gcmpc.mpc.histogram import Bins
 from gcmpc.mpc.histogram.costs import cheapest
@@ -50,6 +50,8 @@ class TrainingPlan(Generic[Settings]):
     #: Empty for regression, where `target` only says whose the label is.
     classes: Classes
     target: truth.Target
+    #: The first party that has a label.
+    holder: Role = "a"
     weigher: Role | None = None
     #: Whether each party alone knows which rows it has, and so which of them are held out.
     hidden: bool = False
@@ -59,7 +61,6 @@ class TrainingPlan(Generic[Settings]):
     def of(
         cls, settings: Settings, rows: int, told: dict[Role, Outline], holder: Role, hidden: bool
     ) -> Self:
-        """`holder` is the first party that has a label."""
         labelled = {role: each.classes for role, each in told.items() if each.classes}
         classes, formula = told[holder].classes, settings.target
         if formula and [*labelled.values()] == [TRUTH_CLASSES] * 2:
@@ -71,13 +72,13 @@ class TrainingPlan(Generic[Settings]):
         weighers = [role for role, each in told.items() if each.has_weights]
         if len(weighers) > 1:
             hint = "Only one of them does."
-            raise PeerError("two parties give a ⟦weight⟧", hint, kind=Failure.DISAGREEMENT)
+            raise parties_disagree("two parties give a ⟦weight⟧", hint)
         shapes = {
             role: tuple(ColumnShape(n, numeric, numeric and nan) for n, numeric, nan in own.columns)
             for role, own in told.items()
         }
         weigher, wide = min(weighers, default=None), any(each.wide_label for each in told.values())
-        return cls(settings, rows, shapes, classes, target, weigher, hidden, wide)
+        return cls(settings, rows, shapes, classes, target, holder, weigher, hidden, wide)
 
     @property
     def bins(self) -> Bins:
