@@ -13,8 +13,8 @@ import numpy as np
 import gcmpc
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.service.directory import Entries, Sealed
-from gcmpc.service.models import Served
 from gcmpc.service.protocol import ClientEnd, PartnerEnd
+from gcmpc.service.served import Served
 from gcmpc.sharing import Party, sigmoid
 from gcmpc.table import read_table
 from gcmpc.table.identifiers import Key
@@ -46,17 +46,17 @@ def trio(command, a="", b="", c="", **options):
 
 def serving(session):
     """Two batches of requests. The command's own turns depend on the clock."""
-    served, key = Served(MODEL_FILE.load(f"{session.name}.model"), "a"), Key(("id",))
+    served = Served(MODEL_FILE.load(f"{session.name}.model"), "a", Key(("id",)))
     if session.name == "a":
         end, answers = (
-            ClientEnd(session, served, key),
+            ClientEnd(session, served),
             np.zeros((len(served.model.splits), 9), bool),
         )
         names = [line.split(",")[0] for line in Path("a.csv").read_text().split()[1:10]]
         return [end.ask(names, answers) for _ in range(2)]
     served.allow_drift = True
-    tables = [Sealed(Entries(served, read_table("b.csv"), key))]
-    end = PartnerEnd(session, served, key, lambda: tables and tables.pop(), lambda n: (n, 0))
+    tables = [Sealed(Entries(served, read_table("b.csv")))]
+    end = PartnerEnd(session, served, lambda: tables and tables.pop(), lambda n: (n, 0))
     return [end.turn() for _ in range(3)]
 
 

@@ -1,6 +1,5 @@
 """A model that is open whole: how the parties open it, its use alone, and its file for XGBoost."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -12,17 +11,15 @@ from msgspec.structs import replace
 from gcmpc.boost import xgboost_json
 from gcmpc.boost.arithmetic import Units
 from gcmpc.boost.model import BoostShare, CompleteTree, check_sums, check_trees
-from gcmpc.errors import Failure, InputError
-from gcmpc.forest.export import JoinedTable, open_splits, read_export, unfit_share
+from gcmpc.errors import Failure, InputError, quoted
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.mpc.ring import Bits
 from gcmpc.session import Session
 from gcmpc.stored import FilePath, damaged, writing
 from gcmpc.table import Table
-from gcmpc.table.limits import quoted
 from gcmpc.vertical.inputs.labels import Classes
-from gcmpc.vertical.model_share import check_shares
+from gcmpc.vertical.use.export import JoinedTable, json_digest, open_splits, opening, read_export
 from gcmpc.vertical.use.prediction import Predictions
 from gcmpc.vertical.use.reasons import check_proba
 
@@ -84,17 +81,15 @@ class OpenModel(msgspec.Struct, frozen=True):
     def encode(self) -> bytes:
         """XGBoost's JSON. An attribute keeps what its 32-bit floats would lose."""
         views = [self.view(index) for index in range(len(self.trees))]
-        sums = [*map(self._sums, range(len(views) + 1))]
-        document = xgboost_json.document(
-            self.classes, self.units, self.base, self.splits, views, sums
-        )
+        model = self.classes, self.units, self.base, self.splits
+        document = xgboost_json.document(*model, views, self._sums)
         attributes = document["learner"]["attributes"]
         attributes |= {"format": FORMAT, "version": str(VERSION)}
         content = msgspec.to_builtins(self)
         for split in content["tests"]:
             split["value"] = str(split["value"])  # since JSON has no infinity
         attributes["model"] = msgspec.json.encode(content).decode()
-        attributes["sha256"] = _digest(document)
+        attributes["sha256"] = json_digest(document)
         return json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
@@ -108,7 +103,7 @@ class OpenModel(msgspec.Struct, frozen=True):
         within = "learner", "attributes"
         _, document = read_export(path, FORMAT, VERSION, dict[str, Any], MAX_FILE_BYTES, *within)
         attributes = document["learner"]["attributes"]
-        if attributes.pop("sha256") != _digest(document):
+        if attributes.pop("sha256") != json_digest(document):
             raise damaged(path)
         try:
             content = msgspec.json.decode(attributes["model"])
@@ -128,26 +123,17 @@ class OpenModel(msgspec.Struct, frozen=True):
         return dict(enumerate(self.gains[index] if known else (), ROOT)), covers
 
 
-def _digest(document: Any) -> str:
-    """Of the content, so that a change of layout is no damage."""
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
-
-
 def export(session: Session, model: BoostShare, allow_rounding: bool = False) -> OpenModel:
     """Both learn the leaves and their covers, and the split and gain of each node that splits."""
     if not allow_rounding:
         _check_rounding(model)
-    session.agree("boost export", {})
-    check_shares(session, model)
-    outputs = len(model.base)
     shares = np.array([*model.base, *(v for tree in model.trees for v in tree.leaves)], np.uint64)
-    with session.meter.phase("opening"):
-        units = Units(*model.units_for(session, "both"))
-        values = session.runtime.reveal(
-            session.runtime.arithmetic(shares, model.scale.score_bits), "both", signed=True
-        )
-        assert values is not None
-        leaves = values[outputs:].reshape(len(model.trees), -1)
+    with opening(session, model, {}):
+        runtime, units = session.runtime, Units(*model.units_for(session, "both"))
+        words = runtime.arithmetic(shares, model.scale.score_bits)
+        values = np.asarray(runtime.reveal(words, "both", signed=True))
+        base, leaves = np.split(values, [len(model.base)])
+        leaves = leaves.reshape(len(model.trees), -1)
         below = (leaves.reshape(len(leaves), 1 << level, -1) for level in range(model.depth))
         matters = np.concatenate([np.ptp(part, axis=2) > 0 for part in below], axis=1)
         places = np.full(matters.shape, None)
@@ -155,13 +141,8 @@ def export(session: Session, model: BoostShare, allow_rounding: bool = False) ->
         # Covers would give the exact number of hidden matches, and their bins.
         has_covers = model.covers and not model.settings.get("hide_matches")
         sums = _gains_and_covers(session, model, units, matters) if has_covers else ()
-    trees = map(CompleteTree, map(tuple, places.tolist()), map(tuple, leaves.tolist()))
-    try:
-        return OpenModel(
-            model.classes, units, (*values[:outputs].tolist(),), splits, (*trees,), *sums
-        )
-    except ValueError:
-        raise unfit_share() from None
+        trees = map(CompleteTree, map(tuple, places.tolist()), map(tuple, leaves.tolist()))
+        return OpenModel(model.classes, units, tuple(base.tolist()), splits, tuple(trees), *sums)
 
 
 def _gains_and_covers(

@@ -1,18 +1,17 @@
 """An open model in XGBoost's JSON schema, where a row goes left if its value is below a bound."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gcmpc.boost.arithmetic import Units
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import Failure, InputError, listed, quoted
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.progress import notices
-from gcmpc.table.limits import listed, quoted
 from gcmpc.vertical.inputs.labels import class_order
 
 #: A tree's gains and covers, by node.
@@ -32,13 +31,12 @@ def document(
     bases: Sequence[int],
     splits: Sequence[Split],
     views: list[OpenView],
-    sums: Sequence[NodeSums],
+    sums: Callable[[int], NodeSums],
 ) -> dict[str, Any]:
-    """`sums` has one more than the trees, for a tree that may be added."""
+    """`sums` also takes the place of one tree more, which may be added."""
     names = dict(zip(splits, _feature_names(splits), strict=True))
     distinct = dict.fromkeys(name for own in names.values() for name in own) or ["unused"]
     features = {name: at for at, name in enumerate(distinct)}
-    columns = {split: [features[name] for name in own] for split, own in names.items()}
     _note_limits(splits, list(features))
     outputs, unit = len(bases), units.unit
     base = units.centre + bases[0] * unit
@@ -57,10 +55,9 @@ def document(
         # XGBoost rounds after each tree, so a large base comes last, as a tree of one leaf.
         views.append(view_of({}, {ROOT: Leaf(value=float(_single(base)))}))
         base -= float(_single(base))
-    sizes = len(features), _MAX_NODES // len(views)
     trees = [
-        {"id": index} | _tree(view, offsets.get(index, 0) * unit, columns, *sizes, *sums[index])
-        for index, view in enumerate(views)
+        {"id": at} | _tree(view, offsets.get(at, 0) * unit, names, features, len(views), sums(at))
+        for at, view in enumerate(views)
     ]
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
@@ -88,44 +85,41 @@ def document(
 def _tree(
     tree: OpenView,
     offset: float,
-    spelled: dict[Split, list[int]],
-    features: int,
-    most_nodes: int,
-    gain: dict[int, float],
-    cover: dict[int, float],
+    names: dict[Split, list[str]],
+    features: dict[str, int],
+    trees: int,
+    sums: NodeSums,
 ) -> dict[str, Any]:
     """XGBoost wants a right child straight after the left one.
 
     A text with several spellings has a feature for each, and they are tried one after another.
     """
-    nodes, parents, covers = [(ROOT, 0)], [_NO_PARENT], [cover[ROOT]]
-    lefts, columns, bounds, missing_left = [], [], [], []
+    gain, cover = sums
+    nodes, parents, covers, lines = [(ROOT, 0)], [_NO_PARENT], [cover[ROOT]], []
     for place, (node, spelling) in enumerate(nodes):
         if leaf := tree.values.get(node):
-            left, column, missing, bound = -1, 0, False, (leaf.value or 0) + offset
+            lines.append((-1, 0, float((leaf.value or 0) + offset), 0))
+            continue
+        own, yes, no = names[split := tree.splits[node]], (2 * node, 0), (2 * node + 1, 0)
+        if split.reading.kind == "text":
+            lines.append((len(nodes), features[own[spelling]], 0.5, 1))
+            nodes += [(node, spelling + 1) if spelling + 1 < len(own) else no, yes]
+            each = cover[2 * node] / len(own)
+            covers += [cover[2 * node + 1] + each * (len(own) - spelling - 1), each]
         else:
-            own, left = spelled[split := tree.splits[node]], len(nodes)
-            column, yes, no = own[spelling], (2 * node, 0), (2 * node + 1, 0)
-            if split.reading.kind == "text":
-                nodes += [(node, spelling + 1) if spelling + 1 < len(own) else no, yes]
-                bound, missing, each = 0.5, True, cover[2 * node] / len(own)
-                covers += [cover[2 * node + 1] + each * (len(own) - spelling - 1), each]
-            else:
-                nodes += [yes, no]
-                covers += [cover[2 * node], cover[2 * node + 1]]
-                bound, missing = _bound(float(split.value)), split.missing_passes
-            parents += [place] * 2
-        if len(nodes) > most_nodes:
+            bound = float(np.nextafter(_single(float(split.value)), np.float32(_LARGEST)))
+            lines.append((len(nodes), features[own[0]], bound, int(split.missing_passes)))
+            nodes += [yes, no]
+            covers += [cover[2 * node], cover[2 * node + 1]]
+        parents += [place] * 2
+        if len(nodes) > _MAX_NODES // trees:
             raise InputError(
                 "the model's texts have too many spellings for XGBoost's format",
                 "Spell each value in one way, and train again.",
                 kind=Failure.LIMIT,
             )
-        lefts.append(left)
-        columns.append(column)
-        bounds.append(float(bound))
-        missing_left.append(int(missing))
-    sizes = {"num_deleted": 0, "num_feature": features, "num_nodes": len(nodes)}
+    lefts, columns, bounds, missing_left = zip(*lines, strict=True)
+    sizes = {"num_deleted": 0, "num_feature": len(features), "num_nodes": len(nodes)}
     return {
         "left_children": lefts,
         "right_children": [left + (left > 0) for left in lefts],
@@ -144,10 +138,6 @@ def _tree(
 
 def _single(number: float) -> np.float32:
     return np.float32(min(max(number, -_LARGEST), _LARGEST))
-
-
-def _bound(threshold: float) -> float:
-    return float(np.nextafter(_single(threshold), np.float32(_LARGEST)))
 
 
 def _feature_names(splits: Sequence[Split]) -> list[list[str]]:

@@ -14,7 +14,6 @@ from gcmpc.roles import Role
 from gcmpc.stored import FilePath, writing
 from gcmpc.table import Reading
 
-PICTURE_FORMATS = ("svg", "png", "pdf")
 MAX_PICTURE_NODES = 4000
 
 _LONGEST_TEXT = 60
@@ -69,14 +68,15 @@ def _split_caption(split: Split | Role) -> str:
     return f"{column} {split.op} {value}" + " or missing" * split.missing_passes
 
 
+def picture_format(path: FilePath) -> str:
+    if (kind := Path(path).suffix.lower()[1:]) not in ("svg", "png", "pdf"):
+        hint = "End its name with one of .svg, .png, .pdf."
+        raise InputError(f"cannot tell which kind of picture {path} should be", hint)
+    return kind
+
+
 def draw(tree: View, path: FilePath, *, replace: bool) -> None:
-    """Write a picture, of the format that the file's name ends in."""
-    kind = Path(path).suffix.lower().removeprefix(".")
-    if kind not in PICTURE_FORMATS:
-        raise InputError(
-            f"cannot tell which kind of picture {path} should be",
-            f"End its name with one of {', '.join(f'.{kind}' for kind in PICTURE_FORMATS)}.",
-        )
+    kind = picture_format(path)
     if tree.size > MAX_PICTURE_NODES:
         raise InputError(
             f"the tree has {tree.size:,} nodes, and a picture holds {MAX_PICTURE_NODES:,}",
@@ -86,9 +86,8 @@ def draw(tree: View, path: FilePath, *, replace: bool) -> None:
     try:
         from pygraphviz import AGraph
     except ImportError:
-        raise InputError(
-            "drawing a tree needs pygraphviz", "Install it: pip install 'gcmpc[plot]'"
-        ) from None
+        hint = "Install it: pip install 'gcmpc[plot]'"
+        raise InputError("drawing a tree needs pygraphviz", hint) from None
     picture = AGraph(string="\n".join(_dot(tree))).draw(format=kind, prog="dot")
     with writing(path, secret=False, replace=replace) as file:
         file.write(picture)

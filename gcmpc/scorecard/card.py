@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from gcmpc.forest.export import JoinedTable, open_splits, read_export, unfit_share
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.roles import Role
 from gcmpc.scorecard.circuits import FRACTION
@@ -19,7 +19,7 @@ from gcmpc.session import Session
 from gcmpc.stored import FilePath, damaged, writing
 from gcmpc.table import Reading, Table, encode_table
 from gcmpc.vertical.inputs.labels import Classes
-from gcmpc.vertical.model_share import check_shares
+from gcmpc.vertical.use.export import JoinedTable, open_splits, opening, read_export
 from gcmpc.vertical.use.prediction import Predictions
 
 FORMAT, VERSION = "gcmpc-scorecard", 1
@@ -114,38 +114,33 @@ class Scorecard(msgspec.Struct, frozen=True):
 
 def export(session: Session, model: ScorecardShare) -> Scorecard:
     """All learn all of each column that was kept, and nothing of the others."""
-    session.agree("scorecard export", {})
-    check_shares(session, model)
 
-    def opened(shares: Sequence[int], which: Any = slice(None)) -> list[int]:
+    def opened(shares: Sequence[int], which: Any = slice(None)) -> Any:
         words = session.runtime.arithmetic(np.array(shares, np.uint64)[which], SCORE_BITS)
-        return np.asarray(session.runtime.reveal(words, "both", signed=True)).tolist()  # type: ignore[no-any-return]
+        return np.asarray(session.runtime.reveal(words, "both", signed=True)).tolist()
 
-    with session.meter.phase("opening"):
+    with opening(session, model, {}):
         base, *betas = opened([model.base, *model.coefficients])
         kept = [(beta, places) for beta, places in zip(betas, model.places, strict=True) if beta]
-        nodes = [place for _, places in kept for place in places]
-        splits, order = open_splits(session, model.splits, nodes)
-        in_use = np.repeat(np.array(betas) != 0, model.widths)
-        woe, values = opened(model.woe, in_use), opened(model.values, in_use)
-    scale, columns = model.scale, []
-    for beta, places in kept:
-        own, order = [splits[at] for at in order[: len(places)]], order[len(places) :]
-        bins, part = [], scale.points(base * UNIT) / len(kept)
-        for at, name in bin_names(own).items():
-            odds, test = values[at] * UNIT, _test(own[at]) if at < len(own) else ()
-            points = part - scale.factor * odds
-            bins.append(Bin(name, woe[at] / 2**WOE_FRACTION, points, odds, *test))
-        woe, values, first = woe[len(own) + 1 :], values[len(own) + 1 :], own[0]
-        head = first.column, first.owner, beta / 2**FRACTION, first.reading
-        columns.append(CardColumn(*head, tuple(bins)))
-    try:
+        splits, order = open_splits(session, model.splits, [at for _, own in kept for at in own])
+        in_use, each = np.repeat(np.array(betas) != 0, model.widths), (splits[at] for at in order)
+        bins = zip(opened(model.woe, in_use), opened(model.values, in_use), strict=True)
+        scale, columns = model.scale, []
+        for beta, places in kept:
+            own, numbers = [*islice(each, len(places))], [*islice(bins, len(places) + 1)]
+            found, part = [], scale.points(base * UNIT) / len(kept)
+            for at, name in bin_names(own).items():
+                woe, odds = numbers[at][0] / 2**WOE_FRACTION, numbers[at][1] * UNIT
+                found.append(Bin(name, woe, part - scale.factor * odds, odds, *_end(own, at)))
+            head = own[0].column, own[0].owner, beta / 2**FRACTION, own[0].reading
+            columns.append(CardColumn(*head, tuple(found)))
         return Scorecard(model.classes, scale, base * UNIT, tuple(columns))
-    except (ValueError, TypeError):
-        raise unfit_share() from None
 
 
-def _test(split: Split) -> tuple[Any, Any]:
-    if isinstance(split.value, str):
-        return split.value, split.exact
-    return "inf" if split.value == np.inf else split.reading.portable(split.value), None
+def _end(splits: Sequence[Split], at: int) -> tuple[Any, Any]:
+    """A bin's `value` and `exact`."""
+    if at == len(splits):
+        return None, None
+    if isinstance(value := splits[at].value, str):
+        return value, splits[at].exact
+    return "inf" if value == np.inf else splits[at].reading.portable(value), None

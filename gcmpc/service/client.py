@@ -12,12 +12,10 @@ import numpy as np
 
 from gcmpc.mpc.ring import Bits
 from gcmpc.service import limits
-from gcmpc.service.models import Served
 from gcmpc.service.party import ServingParty
 from gcmpc.service.protocol import ClientEnd
-from gcmpc.service.rows import Reader
+from gcmpc.service.served import Reader, Served
 from gcmpc.session import Session
-from gcmpc.table.identifiers import Key
 from gcmpc.vertical.use.prediction import Predictions, unmatched
 
 Answer: TypeAlias = dict[str, Any]
@@ -49,8 +47,8 @@ class _WaitingRequest(NamedTuple):
 
 
 class Client(ServingParty[Reader]):
-    def __init__(self, served: Served, key: Key, reader_of: Callable[[Served], Reader]) -> None:
-        super().__init__(served, key, reader_of)
+    def __init__(self, served: Served, read: Callable[[Served], Reader]) -> None:
+        super().__init__(served, read)
         #: While the parties meet again with a new model, requests wait. This ends their waiting.
         self._changing: threading.Timer | None = None
         #: The partner's, or 0 while the service is not ready.
@@ -64,7 +62,7 @@ class Client(ServingParty[Reader]):
         request = _WaitingRequest(identifier, row, Future())
         request.answer.set_running_or_notify_cancel()  # so that nobody can cancel it
         with self._lock:
-            if served is not self.served:
+            if served is not self.rows.served:
                 raise OutdatedError
             if not self.peer_rows:
                 raise absent()
@@ -76,13 +74,13 @@ class Client(ServingParty[Reader]):
                 self._lock.notify()
         return request.answer
 
-    def _take(self, served: Served, rows: Reader) -> None:
-        if served is not self.served:
+    def _take(self, rows: Reader) -> None:
+        if rows.served is not self.rows.served:
             while self.waiting:
                 self.waiting.popleft().answer.set_exception(OutdatedError())
             self._changing = threading.Timer(limits.CHANGING_SECONDS, self.refuse_all)
             self._changing.daemon = True
-        super()._take(served, rows)
+        super()._take(rows)
 
     def _lost(self) -> None:
         if self._changing and self._changing.ident is None:
@@ -91,7 +89,7 @@ class Client(ServingParty[Reader]):
             self.refuse_all()
 
     def _serve(self, session: Session) -> None:
-        end = ClientEnd(session, self.served, self._key)
+        end = ClientEnd(session, self.rows.served)
         if self._changing:
             self._changing.cancel()
             self._changing.join()
@@ -112,13 +110,13 @@ class Client(ServingParty[Reader]):
         with self._lock:
             if self._lock.wait_for(lambda: self.waiting, seconds):
                 self._lock.wait_for(lambda: len(self.waiting) >= self._expected, self._patience)
-            count = min(len(self.waiting), self.served.batch)
+            count = min(len(self.waiting), self.rows.served.batch)
             self._in_hand = [self.waiting.popleft() for _ in range(count)]
         self._expected = 0
         return self._in_hand
 
     def _answer(self, session: Session, end: ClientEnd, batch: list[_WaitingRequest]) -> None:
-        started, rounds, served = time.monotonic(), session.meter.cost().rounds, self.served
+        started, rounds, served = time.monotonic(), session.meter.cost().rounds, self.rows.served
         rows = np.stack([request.row for request in batch], axis=1)
         joint, own = np.split(rows, [len(served.model.splits)])
         matched, predictions, seconds = end.ask([request.identifier for request in batch], joint)

@@ -23,10 +23,8 @@ from gcmpc.matching.blocks import sort_order
 from gcmpc.matching.buckets import digests
 from gcmpc.service import limits
 from gcmpc.service.checked import OtStock
-from gcmpc.service.models import Served
-from gcmpc.service.rows import answer_table
+from gcmpc.service.served import Served
 from gcmpc.table import Table
-from gcmpc.table.identifiers import Key
 
 #: Any shape that ends in the 16 bytes of a block.
 Blocks: TypeAlias = NDArray[np.uint8]
@@ -52,15 +50,14 @@ def _piece_rows(blocks: int) -> int:
 class Entries:
     """The partner's rows in the clear: the identifiers' hashes, and a bit for each slot."""
 
-    def __init__(self, served: Served, table: Table, key: Key) -> None:
-        if table.rows > most_rows(served.blocks):
+    def __init__(self, served: Served, table: Table) -> None:
+        if table.rows > (most := most_rows(served.blocks)):
             raise InputError(
-                f"{table.source} has {table.rows:,} rows, and with this model the limit is "
-                f"{most_rows(served.blocks):,}",
+                f"{table.source} has {table.rows:,} rows, and this model's limit is {most:,}",
                 "Serve a part of the rows, or a smaller model.",
                 kind=Failure.LIMIT,
             )
-        names, answers = answer_table(served, table, key)
+        names, answers = served.answers(table)
         passes = np.empty((8 * answers.shape[1], 16 * served.blocks), np.uint8)
         for start in range(0, len(passes), _CHUNK_ROWS):
             part = answers[:, start // 8 : (start + _CHUNK_ROWS) // 8]
@@ -70,7 +67,8 @@ class Entries:
                 bits = np.unpackbits(slots[bit::8], axis=1)
                 by_byte[: len(bits)] |= bits * np.uint8(0x80 >> bit)
             passes[start : start + _CHUNK_ROWS] = by_byte.T
-        self.hashes, self.passes = hashed(names), passes[: table.rows].reshape(table.rows, -1, 16)
+        self.served, self.hashes = served, hashed(names)
+        self.passes = passes[: table.rows].reshape(table.rows, -1, 16)
         # Sealing takes long, and a reload must not hold up the requests.
         self._sealed = [Sealed(self)]
 

@@ -5,23 +5,25 @@ import threading
 import time
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Generic, TypeAlias, TypeVar
 
+from gcmpc.disclosure.ledger import Account
 from gcmpc.errors import Failure, GcmpcError, PeerError
 from gcmpc.net.meter import Figures
 from gcmpc.net.transport.threads import start_thread
 from gcmpc.progress import notices
 from gcmpc.service import limits
-from gcmpc.service.models import Served
-from gcmpc.service.protocol import ModelChangedError, PeerStoppedError
+from gcmpc.service.directory import Entries, Sealed
+from gcmpc.service.protocol import ModelChangedError, PartnerEnd, PeerStoppedError
+from gcmpc.service.served import Reader, Served
 from gcmpc.session import Session
-from gcmpc.table.identifiers import Key
 
 #: Waits for the peer, however long that takes.
 Connect: TypeAlias = Callable[[], Session]
-Rows = TypeVar("Rows", bound=Sized)
+Rows = TypeVar("Rows", bound=Entries | Reader)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
@@ -29,13 +31,13 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 class ServingParty(ABC, Generic[Rows]):
     """One session after another, each with its own keys, transfers and masks.
 
-    `rows_of` reads this party's table for a model.
+    `read` gives this party's table for a model.
     """
 
-    def __init__(self, served: Served, key: Key, rows_of: Callable[[Served], Rows]) -> None:
-        self.served, self.rows, self._key, self._rows_of = served, rows_of(served), key, rows_of
-        #: A new model. The old one answers until both parties have the new one at hand.
-        self._next: tuple[Served, Rows] | None = None
+    def __init__(self, served: Served, read: Callable[[Served], Rows]) -> None:
+        self.rows, self._read = read(served), read
+        #: For a new model. The old one answers until both parties have the new one at hand.
+        self._next: Rows | None = None
         self._lock = threading.Condition()
         self._pause, self._last_error = _FIRST_PAUSE, ""
         self.stopping = self.has_ended = self._is_connected = False
@@ -49,25 +51,24 @@ class ServingParty(ABC, Generic[Rows]):
     def _lost(self) -> None:
         """After each connection, and before its closing, which may wait for the peer."""
 
-    def _take(self, served: Served, rows: Rows) -> None:
+    def _take(self, rows: Rows) -> None:
         """Under the lock."""
-        self.served, self.rows = served, rows
+        self.rows = rows
 
     @property
     def _offer(self) -> str | None:
-        return waiting[0].model.identifier if (waiting := self._next) else None
+        return None if (waiting := self._next) is None else waiting.served.model.identifier
 
     def reload(self, load: Callable[[], Served]) -> None:
         """Read the model's file and the table again, beside the requests."""
-        current, served = self.served, load()
-        is_new = served.model.training != current.model.training
-        self._next = (served, self._rows_of(served)) if is_new else None
-        if is_new:
+        current, served = self.rows.served, load()
+        self._next = None if served.model.training == current.model.training else self._read(served)
+        if self._offer:
             notices.info(f"The model {self._offer} will answer once the peer has it too.")
-        rows = self._rows_of(current)
+        rows = self._read(current)
         with self._lock:
-            if current is self.served:
-                self._take(current, rows)
+            if current is self.rows.served:
+                self._take(rows)
         told = f"Read the table again. It has {len(rows):,} rows."
         notices.info(told if len(rows) else "This party has no table to read again.")
 
@@ -121,20 +122,58 @@ class ServingParty(ABC, Generic[Rows]):
             except PeerError as error:
                 # A peer that disagrees may have been restarted with the new model.
                 is_changed = isinstance(error, ModelChangedError)
-                if (is_changed or error.kind is Failure.DISAGREEMENT) and (waiting := self._next):
+                waiting = self._next
+                if (is_changed or error.kind is Failure.DISAGREEMENT) and waiting is not None:
                     notices.info(f"Taking up the model {self._offer}.")
                     with self._lock:
                         self._next = None
-                        self._take(*waiting)
+                        self._take(waiting)
                 if not isinstance(error, PeerStoppedError):
                     raise
                 if not (self.stopping or is_changed):
                     notices.info(f"{error.message}. Waiting for its return.")
             finally:
                 self._lost()
-                spent = session.meter.cost()
-                self.cost = Figures(*(self.cost[n] + spent[n] for n in Figures.__struct_fields__))
+                self.cost += session.meter.cost()
 
     def _ready(self, notice: str) -> None:
         self.connections, self._pause, self._last_error = self.connections + 1, _FIRST_PAUSE, ""
         notices.info(notice)
+
+
+class Partner(ServingParty[Entries]):
+    """It holds the table, and answers without learning about whom.
+
+    `record` hears each request's status, which is all that this party knows of it.
+    """
+
+    def __init__(
+        self,
+        served: Served,
+        read: Callable[[Served], Entries],
+        account: Account,
+        per_hour: int | None,
+        record: Callable[[int], None],
+    ) -> None:
+        super().__init__(served, read)
+        self._account, self._per_hour, self._record = account, per_hour, record
+        account.charge()  # shows the totals, and that the ledger can be written
+
+    def _serve(self, session: Session) -> None:
+        sent = None
+
+        def news() -> Sealed | None:
+            nonlocal sent
+            return None if sent is self.rows else (sent := self.rows).sealed()
+
+        end = PartnerEnd(session, self.rows.served, news, self._allow)
+        self._ready(f"Serving {len(self.rows):,} rows to {session.channel.peer}.")
+        while True:
+            end.turn(lambda: self.stopping, self._offer)
+
+    def _allow(self, requests: int) -> tuple[int, int]:
+        granted, seconds = self._account.allow_lookups(requests, self._per_hour)
+        self.requests += granted
+        for index in range(requests):
+            self._record(HTTPStatus.OK if index < granted else HTTPStatus.TOO_MANY_REQUESTS)
+        return granted, seconds

@@ -1,17 +1,17 @@
-"""A request's way through the trees, in one round trip whatever their depth.
+"""A request's way through the trees, and the ranking of its sums, each in one round trip.
 
 `Forest.sums` sends less for each row. But it takes a round for each level, and trusts the peer.
 """
 
 from functools import cache, reduce
 from itertools import chain
-from operator import and_
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.circuit import Bit, Circuit
+from gcmpc.circuit import Bit, Circuit, Int, UInt, elementwise, stack, where
+from gcmpc.circuit.compile.netlist import Netlist, Word
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.forest.blind import Bins
 from gcmpc.forest.routing import Forest
@@ -34,7 +34,8 @@ class Paths:
         inner = [(at, node) for at, tree in enumerate(trees) for node in tree.inner]
         leaves = [(at, node) for at, tree in enumerate(trees) for node in tree.leaves]
         splits = [trees[at].splits.get(node) for at, node in inner]
-        self._bins, self._role, self.nodes, self.leaves = bins, role, len(inner), len(leaves)
+        self._bins, self._role = bins, role
+        self.nodes, self.leaves, self.bins = len(inner), len(leaves), bins.count
         self._is_own = np.array([split is not None for split in splits], np.bool_)
         self._places = np.array([s.place for s in splits if isinstance(s, PackedSplit)], np.intp)
         #: Where each party's slots are among a row's bits.
@@ -49,7 +50,8 @@ class Paths:
         place = {node: at for at, node in enumerate(inner)}
         ups = range(1, max(tree.depth for tree in trees) + 2)
         self._above = [[place.get((at, n >> up), len(inner)) for at, n in leaves] for up in ups]
-        self._fails = [[n >> up > 0 and n >> up - 1 & 1 == 1 for _, n in leaves] for up in ups]
+        fails = [[n >> up > 0 and n >> up - 1 & 1 == 1 for _, n in leaves] for up in ups]
+        self._ways = np.array(self._above) + (self.nodes + 1) * np.array(fails)
         self._plan = cache(self._circuit)
         if bins.count:
             choices = bins.unpacked(np.concatenate([tree.choices for tree in trees])).T
@@ -57,10 +59,6 @@ class Paths:
             strings = np.ascontiguousarray(packed).view(np.uint64).reshape(bins.count, -1, 1, 2)
             #: For each bin, shares of the nodes at which it passes, as `xor_product` takes them.
             self._strings = np.ascontiguousarray(strings.swapaxes(0, 1))
-
-    @property
-    def bins(self) -> int:
-        return self._bins.count
 
     def own_slots(self, answers: NDArray[Any]) -> NDArray[Any]:
         """As (slots, rows), from this party's splits' answers. The rows may be packed by eight."""
@@ -89,7 +87,8 @@ class Paths:
         # So y·v need not wait for it, and (x ⊕ y)·v = y·v + x·(v − 2·y·v).
         masks = stock.random(partner, (self.leaves, rows))
         masked = stock.product(masks, values[..., None])
-        plan, inputs = self._plan(rows), {"a": _words(passes), "masks": _words(masks.bits)}
+        own = np.concatenate([passes, ~passes, masks.bits]).reshape(-1, 1).astype(np.uint8)
+        plan, inputs = self._plan(rows), {"a": own}
         colours, labels, delta = stock.garble(plan, stock.settle(stock.client, passes), inputs)
         x = stock.decode(plan, colours).reshape(self.leaves, rows) != 0
         wires = SettledOts(stock.client, labels, x, delta)  # a wire's two labels are a transfer
@@ -113,14 +112,40 @@ class Paths:
         return bits.T.astype(np.bool_)
 
     def _circuit(self, rows: int) -> Plan:
-        c = Circuit()
-        a, b = (c.input(side, Bit, owner=side, shape=(self.nodes + 1, rows)) for side in "ab")
-        masks = c.input("masks", Bit, owner="a", shape=(self.leaves, rows))
-        passes, fails = a ^ b, np.array(self._fails)[..., None]
-        steps = (passes[above] ^ way for above, way in zip(self._above, fails, strict=True))
-        c.output("reached", reduce(and_, steps) ^ masks, to="b")
+        """The partner gives its shares, their negations and its masks. The client has shares."""
+        c, bits = Circuit(), self.nodes + 1
+        a = c.input("a", Bit, owner="a", shape=(2 * bits + self.leaves, rows))
+        b = c.input("b", Bit, owner="b", shape=(bits, rows))
+        shares = [*(a[ways] for ways in self._ways), *(b[above] for above in self._above)]
+        c.output("reached", elementwise(_masked_path, [a[2 * bits :], *shares])[0], to="b")
         return c.plan()
 
 
-def _words(bits: Bits) -> NDArray[np.uint8]:
-    return bits.reshape(-1, 1).astype(np.uint8)
+def _masked_path(net: Netlist, words: list[Word]) -> list[Word]:
+    """A whole path as one recipe, whose tables are then one message."""
+    mask, *shares = chain(*words)
+    steps = map(net.xor, shares, shares[len(shares) // 2 :])
+    return [[net.xor(reduce(net.and_, steps), mask)]]
+
+
+def ranked(stock: OtStock, values: Arithmetic, count: int, to: str) -> NDArray[np.intp] | None:
+    """As `reasons.largest`, for the client, in one round trip and on checked transfers."""
+    c, own = _ranking(*values.shape, values.bits, count), values.share & values.ring.mask
+    digits = own[..., None] >> np.arange(values.bits, dtype=own.dtype) & 1 != 0
+    words = c.encode_inputs({"a": own}, "a")
+    colours, *_ = stock.garble(c.plan(), stock.settle(stock.client, digits), words)
+    places = c.decode_outputs({"places": stock.decode(c.plan(), colours)})["places"]
+    return places.astype(np.intp) if stock.is_client else None
+
+
+@cache
+def _ranking(lines: int, rows: int, bits: int, count: int) -> Circuit:
+    c = Circuit()
+    a, b = (c.input(side, UInt(bits), owner=side, shape=(lines, rows)) for side in "ab")
+    values = (a + b).wrap(Int(bits))
+    places = [values.argmax(axis=0)]
+    while len(places) < count:
+        values = where(places[-1] == np.arange(lines)[:, None], -(1 << bits - 1), values)
+        places.append(values.argmax(axis=0))
+    c.output("places", stack(places), to="b")
+    return c

@@ -17,9 +17,9 @@ from gcmpc.roles import other
 from gcmpc.service import directory
 from gcmpc.service.checked import REFILL, OtStock
 from gcmpc.service.directory import HASH_BITS, Blocks, Directory, Sealed
-from gcmpc.service.models import Served, ranked
+from gcmpc.service.paths import ranked
+from gcmpc.service.served import Served
 from gcmpc.session import Session
-from gcmpc.table.identifiers import Key
 from gcmpc.vertical.model_share import check_shares
 from gcmpc.vertical.use.prediction import Predictions, Predictor
 
@@ -64,20 +64,20 @@ class GrantedAnswers(NamedTuple):
 
 
 class _End:
-    def __init__(self, session: Session, served: Served, key: Key) -> None:
+    def __init__(self, session: Session, served: Served) -> None:
+        model, client = served.model, served.client
         shared = {
             "the role of the one party that gives ⟦http⟧": served.client,
             "⟦proba⟧": served.proba,
             "⟦explain⟧": served.asked.explain,
             "⟦reasons⟧": served.asked.reasons,
-            "⟦id_match⟧": key.match,
-            "the number of ⟦id⟧ columns": len(key.columns),
+            "⟦id_match⟧": served.key.match,
+            "the number of ⟦id⟧ columns": len(served.key.columns),
         }
         session.agree("serve", shared)
         check_shares(session, served.model)
         self._session, self._channel, self._served = session, session.channel, served
         self._stock = OtStock(session, served.client)
-        model, client = served.model, served.client
         self._predictor = Predictor(session, model, client, served.proba, served.asked)
         forest = self._predictor.forest
         self._values = session.runtime.arithmetic(forest.leaves, forest.bits)
@@ -101,8 +101,8 @@ class _End:
 
 
 class ClientEnd(_End):
-    def __init__(self, session: Session, served: Served, key: Key) -> None:
-        super().__init__(session, served, key)
+    def __init__(self, session: Session, served: Served) -> None:
+        super().__init__(session, served)
         self.directory = self._coming = Directory(0, served.blocks)
         #: Whether the partner has more of a table to send.
         self.is_behind = True
@@ -152,14 +152,9 @@ class PartnerEnd(_End):
     """`news` gives a table to send, if there is one that it has not given before."""
 
     def __init__(
-        self,
-        session: Session,
-        served: Served,
-        key: Key,
-        news: Callable[[], Sealed | None],
-        allow: Allow,
+        self, session: Session, served: Served, news: Callable[[], Sealed | None], allow: Allow
     ) -> None:
-        super().__init__(session, served, key)
+        super().__init__(session, served)
         self._news, self._allow = news, allow
         self._keys: Blocks | None = None
         self._going: Sealed | None = None

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, Meta, UnsetType
 
-from gcmpc.service.rows import Cell, Reader
+from gcmpc.service.served import Cell, Reader
 
 Json = dict[str, Any]
 
@@ -45,7 +45,7 @@ def refusals(*statuses: int) -> dict[int | str, Json]:
 
 def for_model(reader: Reader) -> tuple[Json, Json, Json]:
     """The request and the answer, with this model's columns and classes, and the named schemas."""
-    served, readings = reader.served, reader.readings
+    served, readings = reader.served, reader.served.readings
     record: Any = TypedDict  # whose fields are known only now
     row = record("Row", {name: _CELLS[like.kind] for name, like in readings.items()})
     is_needed = readings and not len(reader)

@@ -203,12 +203,6 @@ async def _body(request: Request) -> bytes:
 
 
 async def _answer(client: Client, data: bytes) -> Answer:
-    while True:
-        with suppress(OutdatedError):
-            return await _attempt(client, data)
-
-
-async def _attempt(client: Client, data: bytes) -> Answer:
     reader = client.rows
     try:
         body = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=schema.Applicant)
@@ -223,8 +217,10 @@ async def _attempt(client: Client, data: bytes) -> Answer:
         hint = 'Send JSON in UTF-8, such as {"id": "c17", "row": {"age": 41}}.'
         raise RefusedError(422, str(error), hint) from None
     if row is None:
-        return {"matched": False, "model": client.served.model.identifier}
-    return await asyncio.wrap_future(client.submit(identifier, row, reader.served))
+        return {"matched": False, "model": reader.served.model.identifier}
+    with suppress(OutdatedError):
+        return await asyncio.wrap_future(client.submit(identifier, row, reader.served))
+    return await _answer(client, data)
 
 
 def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

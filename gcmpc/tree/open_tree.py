@@ -1,6 +1,5 @@
 """A tree that is open whole: how the parties open it, its file, and its use alone."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,7 +9,6 @@ import numpy as np
 
 from gcmpc.errors import InputError
 from gcmpc.forest import drawing
-from gcmpc.forest.export import ExportHeader, JoinedTable, open_splits, read_export, unfit_share
 from gcmpc.forest.splits import Split, as_number, by_column
 from gcmpc.forest.trees import FRACTION_SCALE, ROOT, Leaf, OpenView, view_of
 from gcmpc.roles import Role
@@ -19,8 +17,8 @@ from gcmpc.stored import FilePath, damaged
 from gcmpc.table import DATE, NUMBER, TEXT, Reading, Table
 from gcmpc.tree.model import TreeShare
 from gcmpc.vertical.inputs.labels import Classes
-from gcmpc.vertical.model_share import check_shares
 from gcmpc.vertical.settings import MAX_DEPTH
+from gcmpc.vertical.use.export import JoinedTable, json_digest, open_splits, opening, read_export
 from gcmpc.vertical.use.prediction import Predictions
 
 FORMAT, VERSION = "gcmpc-tree", 3
@@ -42,7 +40,7 @@ class _Node(msgspec.Struct):
     no: "_Node | None" = None
 
 
-class _File(ExportHeader):
+class _File(msgspec.Struct):
     classes: Classes
     tree: _Node
 
@@ -56,17 +54,17 @@ class OpenTree:
         return {"classes": list(self.classes), "tree": drawing.as_json(self.tree)}
 
     def encode(self) -> bytes:
-        header = {"format": FORMAT, "version": VERSION, "sha256": self._digest()}
+        header = {"format": FORMAT, "version": VERSION, "sha256": json_digest(self.as_json())}
         return json.dumps(header | self.as_json(), indent=1).encode() + b"\n"
 
     @classmethod
     def load(cls, path: FilePath) -> "OpenTree":
-        _, stored = read_export(path, FORMAT, VERSION, _File, MAX_FILE_BYTES)
+        header, stored = read_export(path, FORMAT, VERSION, _File, MAX_FILE_BYTES)
         try:
-            tree = cls(stored.classes, _read_tree(stored))
+            tree = cls(stored.classes, _read_tree(stored, header.version))
         except ValueError:
             raise damaged(path) from None
-        if tree._digest() != stored.sha256:
+        if json_digest(tree.as_json()) != header.sha256:
             raise damaged(path)
         return tree
 
@@ -84,25 +82,17 @@ class OpenTree:
                 fractions[rows] = leaf.fractions
         return Predictions(self.classes, indices, fractions)
 
-    def _digest(self) -> str:
-        """Of the content, so that a change of layout is no damage."""
-        return hashlib.sha256(json.dumps(self.as_json(), sort_keys=True).encode()).hexdigest()
-
 
 def export(session: Session, model: TreeShare, *, proba: bool = False) -> OpenTree:
     """Both learn every split and each leaf's class, and with `proba` its classes' fractions."""
-    session.agree("tree export", {"⟦proba⟧": proba})
-    check_shares(session, model)
     inner, leaves = model.tree.inner, sorted(model.leaves.items())
     shares = np.array([[s.winner, *(s.fractions if proba else ())] for _, s in leaves], "<u4")
-    with session.meter.phase("opening"):
+    with opening(session, model, {"⟦proba⟧": proba}):
         splits, places = open_splits(session, model.splits, [*map(model.nodes.get, inner)])
         bits = session.runtime.boolean(np.unpackbits(shares.view(np.uint8), axis=1))
-        revealed = session.runtime.reveal(bits, "both")
-        assert revealed is not None
-        opened = np.packbits(revealed, axis=1).view("<u4")
-    if opened[:, 0].max() >= len(model.classes) or opened.max() > FRACTION_SCALE:
-        raise unfit_share()
+        opened = np.packbits(np.asarray(session.runtime.reveal(bits, "both")), axis=1).view("<u4")
+        if opened[:, 0].max() >= len(model.classes) or opened.max() > FRACTION_SCALE:
+            raise ValueError("a leaf does not fit the classes")
     ends = {
         node: Leaf(model.classes[winner], tuple(f / FRACTION_SCALE for f in fractions) or None)
         for (node, _), (winner, *fractions) in zip(leaves, opened.tolist(), strict=True)
@@ -111,14 +101,14 @@ def export(session: Session, model: TreeShare, *, proba: bool = False) -> OpenTr
     return OpenTree(model.classes, view_of(by_node, ends))
 
 
-def _read_tree(stored: _File) -> OpenView:
+def _read_tree(stored: _File, version: int) -> OpenView:
     splits, leaves, classes = {}, {}, stored.classes
     nodes: list[tuple[int, _Node | None]] = [(ROOT, stored.tree)]
     for number, node in nodes:
         if node is None or number >> MAX_DEPTH > 1:
             raise ValueError("a node is missing, or too deep")
         if node.name is None:
-            splits[number] = _read_split(node, stored.version)
+            splits[number] = _read_split(node, version)
             nodes += [(2 * number, node.yes), (2 * number + 1, node.no)]
         elif node.name in classes and len(node.proba or classes) == len(classes):
             leaves[number] = Leaf(node.name, node.proba)

@@ -6,13 +6,13 @@ The page is built as a tree of elements, so no user's text can become markup.
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
 from gcmpc.errors import InputError, printable
+from gcmpc.forest.drawing import picture_format
 from gcmpc.stored import FilePath, check_writable, writing
 from gcmpc.vertical.metrics.clear import CALIBRATION, CURVE_ROWS, LIFT, ROC, Metrics
 from gcmpc.vertical.model_share import ModelShare
@@ -30,8 +30,6 @@ _COMMON = (
     "All parties learned the settings, the classes' names, and the numbers of rows, columns and "
     "bins. None saw a cell of another's table."
 )
-
-_FORMATS = (".svg", ".png", ".pdf")
 
 
 def write(
@@ -139,11 +137,7 @@ def _curve(title: str, across: str, up: str, points: Any) -> Element:
 
 def check_plot(path: FilePath, *, replace: bool) -> None:
     """Refuse, before the job, what `picture` could not write."""
-    if Path(path).suffix.lower() not in _FORMATS:
-        raise InputError(
-            f"cannot tell which kind of picture {path} should be",
-            f"End its name with one of {', '.join(_FORMATS)}.",
-        )
+    picture_format(path)
     if not find_spec("matplotlib"):
         raise InputError("⟦plot⟧ needs matplotlib", "Install it: pip install 'gcmpc[plot]'")
     check_writable(path, replace=replace)
@@ -164,5 +158,5 @@ def picture(metrics: Metrics, path: FilePath) -> bytes:
         axes.set(title=title, xlabel=across, ylabel=up)
         axes.axline((0, int(names == LIFT)), slope=int(names != LIFT), color="grey", linestyle=":")
     out = io.BytesIO()
-    figure.savefig(out, format=Path(path).suffix.lower()[1:])
+    figure.savefig(out, format=picture_format(path))
     return out.getvalue()

@@ -5,9 +5,8 @@ from functools import cache, partial
 import numpy as np
 
 from gcmpc.service.directory import Entries, Sealed
-from gcmpc.service.models import Served
 from gcmpc.service.protocol import ClientEnd, PartnerEnd
-from gcmpc.service.rows import Reader
+from gcmpc.service.served import Reader, Served
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree.settings import TreeSettings
@@ -55,8 +54,8 @@ def cells(table, row):
 
 class Asking:
     def __init__(self, session, served, table):
-        self.end, self.channel = ClientEnd(session, served, KEY), session.channel
-        self.reader, self.table = Reader(served, KEY), table
+        self.end, self.channel = ClientEnd(session, served), session.channel
+        self.reader, self.table = Reader(served), table
 
     def ask(self, rows, names=None):
         answers = np.stack([self.reader.row(cells(self.table, row)) for row in rows], axis=1)
@@ -71,11 +70,11 @@ def converse(
     proba &= bool(models["a"].classes)
 
     def party(role, session):
-        served = Served(models[role], client, proba=proba, asked=Asked(**asked))
+        served = Served(models[role], client, KEY, proba=proba, asked=Asked(**asked))
         if role == client:
             return script(Asking(session, served, tables[role]))
-        coming = [Sealed(Entries(served, as_table(tables[role]), KEY)), *news]
-        end = PartnerEnd(session, served, KEY, lambda: coming.pop(0) if coming else None, allow)
+        coming = [Sealed(Entries(served, as_table(tables[role]))), *news]
+        end = PartnerEnd(session, served, lambda: coming.pop(0) if coming else None, allow)
         for _ in range(1 + turns):
             end.turn()
         return session.channel

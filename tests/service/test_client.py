@@ -1,19 +1,16 @@
-from functools import partial
-
 import pytest
 
 from gcmpc.errors import InputError
 from gcmpc.service import limits
 from gcmpc.service.access import Access, read_token
 from gcmpc.service.client import Client, RefusedError
-from gcmpc.service.models import Served
-from gcmpc.service.rows import Reader
+from gcmpc.service.served import Reader, Served
 from tests.service.support import KEY, trained
 
 
 def test_the_queue_is_bounded_and_a_lost_peer_empties_it():
-    served = Served(trained()[0]["b"], "b")
-    client = Client(served, KEY, partial(Reader, key=KEY))
+    served = Served(trained()[0]["b"], "b", KEY)
+    client = Client(served, Reader)
     client.peer_rows = 1
     waiting = [client.submit("c1", None, served) for _ in range(limits.QUEUE)]
     with pytest.raises(RefusedError, match="waiting already"):

@@ -20,7 +20,7 @@ def test_a_lost_connection_frees_its_table_though_the_link_keeps_the_error():
             self.stopping = len(errors) == 2
             raise errors[-1]
 
-    party = Losing(None, None, lambda served: ())
+    party = Losing(None, lambda served: ())
     party.keep(lambda: session)
     assert [table() for table in tables] == [None, None]
     assert party.cost.rounds == 2

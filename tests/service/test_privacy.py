@@ -1,5 +1,4 @@
 import threading
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,15 +10,14 @@ from gcmpc.ot import CotReceiver, checked
 from gcmpc.service import client, directory
 from gcmpc.service.checked import OtStock
 from gcmpc.service.directory import Entries, Sealed
-from gcmpc.service.models import Served
-from gcmpc.service.rows import Reader
+from gcmpc.service.served import Reader, Served
 from gcmpc.table import as_table
 from tests.service.support import KEY, ROWS, cells, converse, trained
 
 
 def entries():
     models, tables = trained()
-    return Entries(Served(models["a"], "b"), as_table(tables["a"]), KEY)
+    return Entries(Served(models["a"], "b", KEY), as_table(tables["a"]))
 
 
 def spy(monkeypatch, owner, name):
@@ -50,8 +48,8 @@ def test_the_clients_own_model_takes_its_time_for_a_hit_too(monkeypatch):
     seen = spy(monkeypatch, client, "unmatched")
 
     def script(asking):
-        served = Served(model[0]["b"], "b", proba=True)
-        party = client.Client(served, KEY, partial(Reader, key=KEY))
+        served = Served(model[0]["b"], "b", KEY, proba=True)
+        party = client.Client(served, Reader)
         party.peer_rows = ROWS
         answer = party.submit("c3", asking.reader.row(cells(asking.table, 3)), served)
         party._answer(SimpleNamespace(meter=asking.channel.meter), asking.end, party._gather(0))

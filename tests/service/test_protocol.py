@@ -4,8 +4,8 @@ import pytest
 from gcmpc.errors import InputError, PeerError, ProtocolError
 from gcmpc.service import checked, directory, limits, protocol
 from gcmpc.service.directory import Directory, Entries, Sealed
-from gcmpc.service.models import Served
 from gcmpc.service.protocol import Ask, ClientEnd
+from gcmpc.service.served import Served
 from gcmpc.table import as_table
 from tests.service.support import IDS, KEY, ROWS, assert_same, batch, converse, trained
 from tests.support import run_sessions
@@ -56,7 +56,7 @@ def test_a_new_table_comes_in_pieces_between_answers(monkeypatch):
     models, tables = trained()
     doubled = {name: np.concatenate([column] * 2) for name, column in tables["a"].items()}
     doubled["id"] = [f"{mark}{name}" for mark in ("new-", "other-") for name in IDS]
-    new = Sealed(Entries(Served(models["a"], "b"), as_table(doubled), KEY))
+    new = Sealed(Entries(Served(models["a"], "b", KEY), as_table(doubled)))
 
     def script(asking):
         found = []
@@ -106,7 +106,7 @@ def test_the_partner_refuses_too_large_a_batch():
 
 def test_two_clients_are_told_so():
     def party(session):
-        ClientEnd(session, Served(trained()[0][session.role], session.role), KEY)
+        ClientEnd(session, Served(trained()[0][session.role], session.role, KEY))
 
     with pytest.raises(PeerError, match=r"the one party that gives .*http"):
         run_sessions(party, party)
@@ -116,7 +116,7 @@ def test_too_large_a_model_or_table_is_refused(monkeypatch):
     models, tables = trained()
     monkeypatch.setattr(limits, "DIRECTORY_BYTES", 32 * 199)
     with pytest.raises(InputError, match=r"200 rows.*limit is 199"):
-        Entries(Served(models["a"], "b"), as_table(tables["a"]), KEY)
+        Entries(Served(models["a"], "b", KEY), as_table(tables["a"]))
     monkeypatch.setattr(limits, "BATCH_VALUES", 11)
     with pytest.raises(InputError, match="12 leaves"):
-        Served(models["a"], "b")
+        Served(models["a"], "b", KEY)

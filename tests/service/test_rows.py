@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from gcmpc.errors import InputError
 from gcmpc.service.directory import Entries
-from gcmpc.service.models import Served
-from gcmpc.service.rows import Reader
+from gcmpc.service.served import Reader, Served
 from gcmpc.table import Numbers, as_table
 from gcmpc.table.drift import Profile
 from gcmpc.table.values.columns import NUMBER
@@ -20,8 +19,8 @@ def test_a_table_with_an_empty_or_rescaled_column_is_refused(factor, rows):
     changed = tables["b"] | {"v": tables["b"]["v"] * factor}
     table = as_table({name: column[:rows] for name, column in changed.items()})
     with pytest.raises(InputError, match=r"(?s)'v'.*--allow-drift"):
-        Entries(Served(models["b"], "a"), table, KEY)
-    assert len(Entries(Served(models["b"], "a", allow_drift=True), table, KEY).hashes) == rows
+        Entries(Served(models["b"], "a", KEY), table)
+    assert len(Entries(Served(models["b"], "a", KEY, allow_drift=True), table).hashes) == rows
 
 
 @pytest.mark.parametrize(
@@ -36,7 +35,7 @@ def test_a_table_with_an_empty_or_rescaled_column_is_refused(factor, rows):
 def test_an_applicants_number_in_another_unit_is_refused(training, usual, unusual):
     profile = Profile.of(Numbers("v", training.astype(float), NUMBER))
     model = replace(trained()[0]["b"], profiles={"v": profile})
-    strict, lenient = (Reader(Served(model, "b", allow_drift=on), KEY) for on in (False, True))
+    strict, lenient = (Reader(Served(model, "b", KEY, allow_drift=on)) for on in (False, True))
     for value in usual:
         assert len(strict.row({"v": value, "w": 1})) == len(model.splits)
     for value in unusual:

@@ -4,15 +4,13 @@ import http.client
 import socket
 import time
 from contextlib import closing, contextmanager
-from functools import partial
 
 import pytest
 
 from gcmpc.service import limits
 from gcmpc.service.access import Access
 from gcmpc.service.client import Client
-from gcmpc.service.models import Served
-from gcmpc.service.rows import Reader
+from gcmpc.service.served import Reader, Served
 from gcmpc.service.web import serving_http
 from tests.service.support import KEY, trained
 
@@ -21,8 +19,8 @@ PATIENCE = 0.3
 
 @contextmanager
 def started(token):
-    served, sock = Served(trained()[0]["b"], "b"), socket.create_server(("127.0.0.1", 0))
-    client, port = Client(served, KEY, partial(Reader, key=KEY)), sock.getsockname()[1]
+    served, sock = Served(trained()[0]["b"], "b", KEY), socket.create_server(("127.0.0.1", 0))
+    client, port = Client(served, Reader), sock.getsockname()[1]
     client.peer_rows, access = 1, Access(f"fd://{sock.detach()}", token)
     with serving_http(client, access, lambda status, seconds: None):
         yield client, port

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from gcmpc.cli.options import Peers, flag, option
-from gcmpc.cli.vertical.options import Models
+from gcmpc.cli.options import Peers, TableArguments, flag, option
+from gcmpc.cli.vertical.options import KeyOptions, Models, ReasonOptions
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,14 @@ class ServicePeers(Peers):
 
 @dataclass(frozen=True)
 class ServiceOptions:
+    peers: ServicePeers
+    reading: TableArguments
+    key: KeyOptions
+    reasons: ReasonOptions
+    tables: Annotated[
+        list[Path] | None,
+        Argument(metavar="[TABLE]", help="The partner's table. The client may have one too."),
+    ] = None
     models: Models = None
     http: str | None = option(
         "Be the client, and answer HTTP here. The host is 127.0.0.1 unless given.", "[HOST:]PORT"

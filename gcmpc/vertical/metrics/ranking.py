@@ -5,6 +5,7 @@ other class that it is ranked rightly against. The AUC is their mean in either c
 variance follows from theirs.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -53,25 +54,27 @@ def add_outputs(c: SharingCircuit, shares: dict[str, Any], bits: int, to: str) -
         width = UInt(bits + CHANCE_FRACTION)
         chances = c.enter("chances", width.bits, shape).reshape(2, -1)[:, ::-1]
         sums = (false + true).wrap(count), true, chances.sum(axis=0).cumsum().wrap(width)
-        c.output("curve", _points(stack(sums)), to=to)
+        c.output("curve", _points(sums), to=to)
 
 
-def at_quantiles(sums: Secret, parts: int) -> Secret:
-    """Of running sums as (lines, bins): each line's where the first passes each quantile."""
-    passed = sums[0] * parts >= sums[0, -1] * np.arange(1, parts)[:, None]
-    first = concatenate([passed[:, :1], passed[:, 1:] ^ passed[:, :-1]], axis=1)
-    return where(first[:, None], sums, 0).sum(axis=2).wrap(sums.type)
+def at_quantiles(sums: Sequence[Secret], parts: int) -> Secret:
+    """As (quantiles, lines): running sums over 2^n bins, where the first passes each quantile."""
+    rest, quantiles = [line[None] for line in sums], sums[0][-1] * np.arange(1, parts)
+    while half := rest[0].shape[1] // 2:  # a binary search
+        passed = (rest[0][:, half - 1] * parts >= quantiles)[:, None]
+        rest = [where(passed, line[:, :half], line[:, half:]) for line in rest]
+    return concatenate(rest, axis=1)
 
 
-def _points(sums: Secret) -> Secret:
+def _points(sums: Sequence[Secret]) -> Secret:
     """From running (rows, positives, chances). A point too near to the last, or the end, is 0."""
-    total = sums[0, -1]
+    total, ends = sums[0][-1], stack([line[-1] for line in sums])
     points, last = [], total * 0
     for point in at_quantiles(sums, CURVE_POINTS):
         kept = (point[0] - last >= CURVE_ROWS) & (total - point[0] >= CURVE_ROWS)
         points.append(where(kept, point, 0))
         last = where(kept, point[0], last)
-    return stack([*points, where(total >= CURVE_ROWS, sums[:, -1], 0)])
+    return stack([*points, where(total >= CURVE_ROWS, ends, 0)])
 
 
 def _coarseness(row_bits: int) -> int:

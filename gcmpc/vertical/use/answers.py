@@ -1,30 +1,32 @@
-"""What a trained model's own splits say of a party's rows, and their labels, wherever they lie."""
+"""What a trained model's own splits say of a party's rows, and their labels, wherever they lie.
 
-from collections.abc import Callable, Mapping, Sequence
+A column is checked against the training's before it is split.
+"""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.forest.columns import check_column
+from gcmpc.errors import quoted
 from gcmpc.forest.splits import WORD_BITS, Split, by_column
-from gcmpc.matching import Alignment
+from gcmpc.progress import notices
 from gcmpc.session.batches import Load, Spread, held
-from gcmpc.table import Column, Reading, Table, Text
-from gcmpc.table.drift import Profile, compare_profiles
+from gcmpc.table import Column, Numbers, Reading, Table, Text
+from gcmpc.table.drift import Profile, Repeats, check_drift, compare_profiles
 
-if TYPE_CHECKING:
-    from gcmpc.cluster.parquet import ParquetTable
+Loader: TypeAlias = Callable[[range], Load]
+
+_FEW_ROWS = 5  # so many may all lack a value by chance
 
 
 class Label(NamedTuple):
     name: str
     #: Gives whole numbers that fit in 32 bits with their sign. It must pickle.
     read: Callable[[Table], NDArray[Any]]
-
-
-Loader: TypeAlias = Callable[[range], Load]
 
 
 def labels_in(values: NDArray[np.uint32]) -> NDArray[np.int32]:
@@ -46,50 +48,50 @@ def loader(
     splits: Sequence[Split],
     profiles: Mapping[str, Profile],
     spread: Spread,
-    table: Table,
+    table: Any,
     label: Label | None,
     allow_drift: bool,
 ) -> Loader:
-    """Any run of rows as (lines, rows): the answers, the label, and the mask. Rows in memory are
-    read and checked at once.
-    """
-    groups = {name: own for (_, name), own in by_column(splits).items()}
+    """Any run of rows as (lines, rows): the answers, the label, and the mask."""
+    columns, readings = {}, {}
+    for (_, name), own in by_column(splits).items():
+        like, then = own[0].reading, profiles.get(name) or Profile()
+        if surveyed := _surveyed(table, name, like.kind == "text", spread):
+            columns[name] = surveyed[0].column(name, like)
+            check_column(own, columns[name], profiles.get(name), allow_drift, surveyed[1])
+            like = columns[name].reading  # all of its rows settle its decimal mark or date order
+        elif then.rows:
+            compare_profiles(name, then, profile(table, name, like, then, spread), allow_drift)
+        readings[name] = like
     if table.in_memory:
-        columns = {name: table.column(name, own[0].reading) for name, own in groups.items()}
-        for name, column in columns.items():
-            check_column(groups[name], column, profiles.get(name), allow_drift)
         return partial(held, _stacked(splits, columns, label, table))
-    from gcmpc.cluster.parquet import ParquetTable
-
-    assert isinstance(table, ParquetTable)
-    readings = {
-        name: _checked(table, own, profiles.get(name), allow_drift, spread)
-        for name, own in groups.items()
-    }
     names = [*readings, *([label.name] if label else [])]
     return partial(table.load, names, partial(_of_piece, splits, readings, label))
 
 
-def profile(
-    table: Table, name: str, like: Reading | None, then: Profile, spread: Spread
-) -> Profile:
-    """A column counted in the bins of the training's profile, wherever it lies."""
-    repeats = None
-    if not table.in_memory:
-        from gcmpc.cluster.parquet import ParquetTable
-        from gcmpc.vertical.on_workers.survey import distinct_cells, is_spelled, profile_of
+def profile(table: Any, name: str, like: Reading | None, then: Profile, spread: Spread) -> Profile:
+    """A column counted in the bins of the training's profile."""
+    if not (surveyed := _surveyed(table, name, bool(then.values), spread)):
+        from gcmpc.vertical.on_workers.survey import profile_of
 
-        assert isinstance(table, ParquetTable)
-        if not (then.values or is_spelled(table, name)):
-            return profile_of(table, name, then.edges, spread)
-        table, repeats = distinct_cells(table, name, spread)
+        return profile_of(table, name, then.edges, spread)
+    cells, repeats = surveyed
     if like:
-        column = table.column(name, like)
+        column = cells.column(name, like)
     elif then.values:
-        column = table.categories(name)
-    elif isinstance(column := table.column(name), Text):
-        column = table.numbers(name)
+        column = cells.categories(name)
+    elif isinstance(column := cells.column(name), Text):
+        column = cells.numbers(name)
     return Profile.of(column, then.values or then.edges, repeats)
+
+
+def _surveyed(table: Any, name: str, is_text: bool, spread: Spread) -> tuple[Table, Repeats] | None:
+    """A table with each of a column's cells, and their repeats. None for numbers on workers."""
+    if table.in_memory:
+        return table, None
+    from gcmpc.vertical.on_workers.survey import distinct_cells, is_spelled
+
+    return distinct_cells(table, name, spread) if is_text or is_spelled(table, name) else None
 
 
 def _of_piece(
@@ -114,29 +116,40 @@ def _stacked(
     return values
 
 
-def _checked(
-    table: "ParquetTable",
-    splits: list[Split],
-    profile: Profile | None,
-    allow_drift: bool,
-    spread: Spread,
-) -> Reading:
-    """Check a column on the workers. All of its rows settle its decimal mark or date order."""
-    from gcmpc.vertical.on_workers.survey import distinct_cells, is_spelled, profile_of
+def check_column(
+    splits: Sequence[Split],
+    column: Column,
+    profile: Profile | None = None,
+    allow_drift: bool = False,
+    repeats: Repeats = None,
+) -> None:
+    """`splits` are the column's. An older or an exported model can give only notices."""
+    about = f"The column {quoted(column.name)}"
+    if isinstance(column, Text):
+        _note_near_misses(about, splits, column)
+    if profile and profile.rows:
+        check_drift(profile, column, allow_drift, repeats)
+        return
+    known = profile.values if profile else [str(split.value) for split in splits]
+    seen = Profile.of(column, () if isinstance(column, Numbers) else known, repeats)
+    if seen.missing == seen.rows > _FEW_ROWS and "" not in known:
+        notices.warning(f"{about} is empty in all {seen.rows:,} rows.")
+    elif isinstance(column, Text) and seen.counts[-1] == seen.rows > _FEW_ROWS:
+        example = quoted(column.spellings[0])
+        notices.warning(f"{about} has only values, such as {example}, that no split names.")
 
-    name, like = splits[0].column, splits[0].reading
-    if like.kind != "text" and not is_spelled(table, name):
-        if profile and profile.rows:
-            compare_profiles(name, profile, profile_of(table, name, (), spread), allow_drift)
-        return like
-    cells, counts = distinct_cells(table, name, spread)
-    column = cells.column(name, like)
-    check_column(splits, column, profile, allow_drift, counts)
-    return column.reading
+
+def _note_near_misses(about: str, splits: Iterable[Split], column: Text) -> None:
+    """Point out a text that the splits ask for, where the column has only another spelling."""
+    absent = {str(split.value) for split in set(splits) if not (split.exact or split.codes(column))}
+    wanted = {_letters(value): value for value in absent if _letters(value)}
+    for spelling in column.spellings if wanted else ():
+        if (value := wanted.pop(_letters(spelling), None)) is not None:
+            notices.warning(
+                f"{about} has {quoted(spelling)} and never {quoted(value)}, "
+                "which the model splits on. They do not match."
+            )
 
 
-def aligned_answers(load: Loader, own_rows: int, alignment: Alignment) -> Loader:
-    """From the `answers.loader` of the whole table."""
-    values = load(range(own_rows))().take(alignment.rows, axis=1)
-    values[-1] = alignment.present
-    return partial(held, values)
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))

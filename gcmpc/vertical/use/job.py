@@ -11,11 +11,10 @@ from typing import Generic, TypeVar
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.session import Session
-from gcmpc.session.batches import Runner
+from gcmpc.session.batches import Runner, held
 from gcmpc.settings import Values, checked, named
 from gcmpc.table import Table
 from gcmpc.vertical.consent import METRIC_ROWS, Consent, Floors, checked_consent
-from gcmpc.vertical.metrics.secure import Receiver
 from gcmpc.vertical.model_share import ModelShare, check_shares
 from gcmpc.vertical.pairing import Ids, Pairing, Places
 from gcmpc.vertical.settings import OwnColumns
@@ -42,13 +41,13 @@ class Use(Generic[Model]):
         model: Model,
         table: Table,
         ids: Ids | None = None,
-        to: Receiver | None = None,
+        to: str | None = None,
         *,
         site: Site | None = None,
         consent: Consent | None = None,
     ) -> None:
         #: The label's holder, or both where two have a label, unless all say otherwise.
-        self.to: Receiver = checked("to", to or model.holder or "both", (*model.parties, "both"))
+        self.to: str = checked("to", to or model.holder or "both", (*model.parties, "both"))
         self.model, self.table, self._site = model, table, site or Site()
         self._consent, label = checked_consent(consent), self.label(model)
         for name in [*(split.column for split in model.splits), *([label.name] if label else [])]:
@@ -79,8 +78,9 @@ class Use(Generic[Model]):
                 assert self._load
                 alignment = pairing.align(session, site)
                 self._admit(session, alignment.common)
-                load = answers.aligned_answers(self._load, self.table.rows, alignment)
-                runner = site.runner(session, len(alignment.rows), load)
+                values = self._load(range(self.table.rows))().take(alignment.rows, axis=1)
+                values[-1] = alignment.present
+                runner = site.runner(session, len(alignment.rows), partial(held, values))
                 yield Paired(runner, alignment.common, None)
             else:
                 common, places = pairing.pair(session, site)

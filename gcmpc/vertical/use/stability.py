@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from gcmpc.circuit import UInt, concatenate, stack
+from gcmpc.circuit import UInt, concatenate
 from gcmpc.forest.routing import Forest
 from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import Parties, receivers
@@ -99,7 +99,7 @@ def _index_circuit(parties: Parties, size: int, bits: int, to: str) -> SharingCi
     """The bins end at the tenths of the training's scores."""
     c, count = SharingCircuit(parties), UInt(bits)
     running = c.enter("counts", bits, (size,)).reshape(2, -1).cumsum(axis=1).wrap(count)
-    totals, edges = running[:, -1:], stack([*at_quantiles(running, BINS)], axis=1)
+    totals, edges = running[:, -1:], at_quantiles([*running], BINS).T
     counts = concatenate([edges, totals], axis=1) - concatenate([totals * 0, edges], axis=1)
     then, now = scaled = counts.wrap(count) * totals[::-1]
     smooth = (2 * scaled + totals[::-1]).wrap(UInt(2 * bits + 2))

@@ -1,8 +1,11 @@
 """Opening all parties' splits, and predicting from the open trees without a peer."""
 
 import codecs
+import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -10,17 +13,18 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, ProtocolError
-from gcmpc.forest.columns import check_column
+from gcmpc.errors import Failure, InputError, ProtocolError, quoted
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView
 from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.session import Session
+from gcmpc.settings import Values
 from gcmpc.stored import FilePath, check_version, reading
 from gcmpc.table import Column, Table
-from gcmpc.table.limits import quoted
 from gcmpc.table.table import name_key
+from gcmpc.vertical.model_share import ModelShare, check_shares
+from gcmpc.vertical.use.answers import check_column
 
 Body = TypeVar("Body")
 
@@ -34,7 +38,6 @@ class OwnSplits(msgspec.Struct):
 class ExportHeader(msgspec.Struct):
     format: str
     version: int
-    #: Of the content, so that a change of layout is no damage.
     sha256: str
 
 
@@ -72,8 +75,23 @@ def read_export(
     )
 
 
-def unfit_share() -> ProtocolError:
-    return ProtocolError("a peer's share of the model does not fit this one")
+def json_digest(content: Any) -> str:
+    """Of the content, so that a change of layout is no damage."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+@contextmanager
+def opening(session: Session, model: ModelShare, shared: Values) -> Iterator[None]:
+    """In the block, a `ValueError` says that what the parties have opened is no model."""
+    session.agree(f"{model.learner} export", shared)
+    check_shares(session, model)
+    with session.meter.phase("opening"):
+        try:
+            yield
+        except InputError:
+            raise
+        except (ValueError, TypeError):
+            raise ProtocolError("a peer's share of the model does not fit this one") from None
 
 
 def open_splits(
@@ -90,14 +108,13 @@ def open_splits(
     joined: list[tuple[int, int]] = []
     for role, told in session.gather(own).items():
         places = [(node, at) for node, at in enumerate(told.places) if at is not None]
-        if any(at >= len(told.splits) for _, at in places) or any(
-            split.owner != role for split in told.splits
-        ):
-            raise unfit_share()
+        owners = {split.owner for split in told.splits}
+        if owners - {role} or any(at >= len(told.splits) for _, at in places):
+            raise ValueError("a split is missing, or is not its sender's")
         joined += [(node, len(every) + at) for node, at in places]
         every += told.splits
     if sorted(node for node, _ in joined) != list(range(len(nodes))):
-        raise unfit_share()
+        raise ValueError("a node has no split, or two")
     return tuple(every), [place for _, place in sorted(joined)]
 
 
