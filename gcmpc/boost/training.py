@@ -6,9 +6,9 @@ from typing import Any
 from gcmpc.boost import plain
 from gcmpc.boost.arithmetic import Penalties
 from gcmpc.boost.examples import in_whole_numbers, read_examples, units_of
-from gcmpc.boost.growing.learner import Booster, BoostState
-from gcmpc.boost.growing.plan import BoostPlan
+from gcmpc.boost.learner import Booster, BoostState
 from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
+from gcmpc.boost.plan import BoostPlan
 from gcmpc.boost.settings import DIRECTIONS, MAX_TREES, OBJECTIVES, BoostSettings
 from gcmpc.errors import InputError, bad_label, quoted
 from gcmpc.roles import Role

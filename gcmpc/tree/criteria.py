@@ -1,4 +1,4 @@
-"""The four split criteria, in integers. `growing.circuits` has the same four as gates.
+"""The four split criteria, in integers. `circuits` has the same four as gates.
 
 Each takes a child's class counts along the last axis. A split's score is the sum over its two
 children, and the lowest wins.

@@ -13,9 +13,9 @@ from gcmpc.progress import notices
 from gcmpc.session.saving import Saved, Stamp, as_text
 from gcmpc.stored import Format
 from gcmpc.table import Table
-from gcmpc.tree.growing.counter import TreePlan
-from gcmpc.tree.growing.learner import Level, TreeLearner, are_possible, share_leaves
+from gcmpc.tree.learner import Level, TreeLearner, are_possible, share_leaves
 from gcmpc.tree.model import MODEL_FILE, TreeShare, without_dashes
+from gcmpc.tree.rows import TreePlan
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, splits_of
 from gcmpc.vertical.settings import MAX_COUNTS, MAX_ROWS, OwnColumns, check_size

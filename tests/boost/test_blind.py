@@ -10,7 +10,7 @@ from scipy import stats
 
 import gcmpc
 from gcmpc.boost import OpenModel
-from gcmpc.boost.growing.learner import Booster
+from gcmpc.boost.learner import Booster
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.open_model import export
 from gcmpc.boost.settings import BoostSettings

@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 
 from gcmpc.boost import BoostClassifier, BoostRegressor, OpenModel
 from gcmpc.boost.arithmetic import Scale
-from gcmpc.boost.growing.learner import Booster
+from gcmpc.boost.learner import Booster
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.objectives import Objective
 from gcmpc.boost.open_model import export

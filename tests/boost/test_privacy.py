@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gcmpc.boost import circuits
 from gcmpc.boost.arithmetic import LABEL_FRACTION, Scale, Units
-from gcmpc.boost.growing import circuits
 from gcmpc.boost.model import MODEL_FILE
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.mpc import Runtime

@@ -5,8 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from gcmpc.boost import BoostClassifier
-from gcmpc.boost.growing import plan
+from gcmpc.boost import BoostClassifier, plan
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.mpc.histogram.lattice import LatticeHistogram

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from gcmpc import Bit, Fixed, Float, Int, UInt
+from gcmpc.boost import circuits as boosting
 from gcmpc.boost.arithmetic import Scale
-from gcmpc.boost.growing import circuits as boosting
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.circuit.compile import clear
-from gcmpc.tree.growing import circuits
+from gcmpc.tree import circuits
 from gcmpc.tree.settings import CRITERIA
 from tests.circuit.programs import circuit_of
 from tests.tree.trees import plan_of

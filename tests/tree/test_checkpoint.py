@@ -8,7 +8,7 @@ import pytest
 
 from gcmpc.errors import InputError, PeerError
 from gcmpc.session.saving import JointFile
-from gcmpc.tree.growing.learner import TreeLearner
+from gcmpc.tree.learner import TreeLearner
 from gcmpc.tree.training import TreeTraining
 from tests.support import run_sessions
 from tests.tree.trees import opened, plain_tree, random_tables, settings_of, trainer

@@ -12,7 +12,7 @@ from gcmpc.mpc import Runtime, link, products, runtime
 from gcmpc.mpc.histogram import masked, pieces
 from gcmpc.net.channel import SEND_AHEAD_BYTES
 from gcmpc.session.batches import Batch
-from gcmpc.tree.growing.counter import count_level
+from gcmpc.tree.rows import count_level
 from tests.support import run_pair
 from tests.tree.trees import plan_of, shard_of
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from gcmpc.circuit import Circuit, UInt, elementwise
-from gcmpc.tree import criteria
-from gcmpc.tree.growing import circuits
+from gcmpc.tree import circuits, criteria
 
 SCALES = {"gini": 4**criteria.GINI_TERMS, "entropy": 2**criteria.LOG_FRACTION_BITS}
 

@@ -19,7 +19,7 @@ from gcmpc.forest.trees import Leaf, view_of
 from gcmpc.session.saving import Checkpoint
 from gcmpc.stored import Format
 from gcmpc.table import NUMBER, TEXT, as_table
-from gcmpc.tree.growing.learner import Level, are_possible
+from gcmpc.tree.learner import Level, are_possible
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import OpenTree
 from gcmpc.tree.training import TreeTraining

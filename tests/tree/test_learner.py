@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gcmpc.mpc.histogram import paillier
-from gcmpc.tree.growing import learner
+from gcmpc.tree import learner
 from gcmpc.vertical.formula import SPELLINGS
 from tests.paillier_support import paillier_key
 from tests.support import run_sessions

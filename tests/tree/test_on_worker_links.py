@@ -11,7 +11,7 @@ from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import ROOT, Tree
 from gcmpc.mpc import Runtime
 from gcmpc.session.batches import Batch
-from gcmpc.tree.growing.counter import count_level
+from gcmpc.tree.rows import count_level
 from tests.support import run_pair
 from tests.tree.trees import plan_of, shard_of
 

@@ -6,8 +6,8 @@ from msgspec import msgpack
 
 from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
-from gcmpc.tree.growing import circuits
-from gcmpc.tree.growing.learner import share_leaves
+from gcmpc.tree import circuits
+from gcmpc.tree.learner import share_leaves
 from gcmpc.tree.open_tree import export
 from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.scoring import Scoring

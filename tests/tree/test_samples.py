@@ -9,7 +9,7 @@ import pytest
 
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
-from gcmpc.tree.growing.learner import TreeLearner
+from gcmpc.tree.learner import TreeLearner
 from gcmpc.tree.model import MODEL_FILE
 from gcmpc.tree.open_tree import OpenTree
 from tests.support import ROOT, run_sessions

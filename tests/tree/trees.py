@@ -6,8 +6,8 @@ from gcmpc.forest.candidates import ColumnShape
 from gcmpc.table import as_table, read_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import plain
-from gcmpc.tree.growing.counter import TreePlan
 from gcmpc.tree.open_tree import OpenTree, export
+from gcmpc.tree.rows import TreePlan
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.tree.training import TreeTraining
 from gcmpc.vertical.formula import truth_table

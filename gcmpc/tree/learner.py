@@ -18,9 +18,9 @@ from gcmpc.mpc.link import slices
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Runner
-from gcmpc.tree.growing.circuits import choice_circuit, leaf_circuit
-from gcmpc.tree.growing.counter import NODES_AHEAD, PREPARING_FRACTION, TreePlan, count_level
+from gcmpc.tree.circuits import choice_circuit, leaf_circuit
 from gcmpc.tree.model import LeafShare
+from gcmpc.tree.rows import NODES_AHEAD, PREPARING_FRACTION, TreePlan, count_level
 from gcmpc.vertical.metrics.secure import Shares
 
 # Budgets, in counts. They bound the memory of a wide level, at the price of more rounds.

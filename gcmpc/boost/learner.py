@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
+from gcmpc.boost import circuits
 from gcmpc.boost.arithmetic import Penalties, sampled_columns
-from gcmpc.boost.growing import circuits
-from gcmpc.boost.growing.plan import BoostPlan
-from gcmpc.boost.growing.rows import Ensemble, label_sums, with_siblings
 from gcmpc.boost.model import Share
+from gcmpc.boost.plan import BoostPlan
+from gcmpc.boost.rows import Ensemble, label_sums, with_siblings
 from gcmpc.errors import ProtocolError
 from gcmpc.forest import routing
 from gcmpc.forest.blind import Bins

@@ -20,7 +20,7 @@ from gcmpc.circuit.recipes import digits, logic, sums, tables
 from gcmpc.forest.trees import FRACTION_BITS, FRACTION_SCALE
 from gcmpc.mpc import SharingCircuit
 from gcmpc.tree.criteria import GINI_TERMS, LOG_FRACTION_BITS, LOG_TABLE, OFFSET_BITS, SEGMENT_BITS
-from gcmpc.tree.growing.counter import TreePlan
+from gcmpc.tree.rows import TreePlan
 
 #: A public factor and a secret word.
 Term = tuple[int, Word]

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.boost.arithmetic import sampled_rows
-from gcmpc.boost.growing.plan import BoostPlan
 from gcmpc.boost.objectives import Objective
+from gcmpc.boost.plan import BoostPlan
 from gcmpc.forest import routing
 from gcmpc.forest.splits import Routes
 from gcmpc.forest.trees import ROOT, Tree

@@ -1,1 +1,0 @@
-"""Growing the trees with the peer."""
