@@ -26,7 +26,7 @@ from gcmpc.bp.parameters import NetworkParameters
 from gcmpc.bp.roster import CLIENT, run_servers, server_name
 from gcmpc.bp.share_files import hand_out, share_table
 from gcmpc.bp.training import Trainer
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError, bad_label, bad_table
 from gcmpc.net.channel import Outcome
 from gcmpc.progress import Progress, no_progress
 from gcmpc.session import Session, run_local
@@ -34,7 +34,6 @@ from gcmpc.settings import taken_from
 from gcmpc.stored import FilePath, check_writable, make_folder
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import IdMatch
-from gcmpc.table.limits import bad_table
 from gcmpc.vertical.audit import Audit
 from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.estimators.base import Estimator, NotFittedError
@@ -373,7 +372,7 @@ def _accuracy(classes: Sequence[str], y: Any, ask: Callable[[], Any]) -> float:
         ask()
         return float("nan")
     if y is None:
-        raise InputError("⟦label⟧ is missing", "Its holder gives it.", kind=Failure.LABEL)
+        raise bad_label("⟦label⟧ is missing", "Its holder gives it.")
     wanted, found = _positions(y, classes), ask().indices
     if len(found) != len(wanted):
         raise bad_table("y does not fit X", "Give one class for each row.")

@@ -12,7 +12,6 @@ from msgspec import Struct
 from gcmpc.bp import additive
 from gcmpc.bp.additive.recipe import Layers
 from gcmpc.bp.architecture import Indices, Reals, count_servers
-from gcmpc.bp.data.draft import rescale
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.data.schema import SchemeName
 from gcmpc.bp.files import scheme_named
@@ -50,10 +49,8 @@ class FoldRows(NamedTuple):
 
     def inputs(self, scheme: SchemeName) -> Reals:
         """A scaling that comes from the data comes from the training rows alone."""
-        schema, values = self.data.schema, self.data.values[self.order]
-        if self.data.drafted:
-            schema = rescale(schema, values[: self.size])
-        return schema.scaled(values, scheme)
+        schema = self.data.schema_for(self.order[: self.size])
+        return schema.scaled(self.data.values[self.order], scheme)
 
     def targets(self) -> Reals:
         return self.data.schema.targets(self.labels)

@@ -16,7 +16,7 @@ from gcmpc.bp import architecture
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.paper import LEAK
 from gcmpc.bp.paper.shared import split_product, split_sum
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, bad_file, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.progress import notices
 from gcmpc.session.saving import Id, Saved, Stamp
@@ -184,13 +184,13 @@ def _with_first_defaults(saved: Any) -> Any:
     return saved | {"job": job | {"activation": "sigmoid", "holdout": "not given"}}
 
 
-def unchanged(body: Any) -> Any:
+def same_body(body: Any) -> Any:
     """The next version has only more kinds of value, or new fields with defaults."""
     return body
 
 
-SHARE = Format("share", 2, TableShare, [unchanged])
-MODEL = Format("network-model", 3, ServerModel, [unchanged, unchanged])
+SHARE = Format("share", 2, TableShare, [same_body])
+MODEL = Format("network-model", 3, ServerModel, [same_body, same_body])
 CHECKPOINT = Format("network-checkpoint", 2, Saved, [_with_first_defaults])
 
 
@@ -214,10 +214,6 @@ def starts_with(path: Path, header: str) -> bool:
         return False
     with reading(path) as file:
         return file.read(len(header)) == header.encode()
-
-
-def bad_file(problem: str, hint: str) -> InputError:
-    return InputError(problem, hint, kind=Failure.FILE)
 
 
 def expand(paths: Paths, suffix: str) -> list[Path]:

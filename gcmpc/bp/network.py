@@ -16,10 +16,10 @@ from gcmpc.bp.additive.network import probabilities
 from gcmpc.bp.architecture import Activation, Indices, Link, Reals
 from gcmpc.bp.data.schema import NumberColumn, Schema
 from gcmpc.bp.data.schema_file import MAX_SCHEMA_BYTES, format_schema, parse_schema
-from gcmpc.bp.files import ServerModel, bad_file, scheme_named
+from gcmpc.bp.files import ServerModel, scheme_named
 from gcmpc.bp.paper import plain
 from gcmpc.bp.roster import common_training, in_order
-from gcmpc.errors import InputError
+from gcmpc.errors import InputError, bad_file
 from gcmpc.progress import notices
 from gcmpc.sharing import combine
 from gcmpc.stored import FilePath, check_version, damaged, reading, writing

@@ -14,9 +14,8 @@ from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.files import PAPER, ModelLabel, ServerModel
 from gcmpc.bp.paper.plain import TrackPlan
 from gcmpc.bp.paper.shared import SharedMethod, held
-from gcmpc.bp.roster import refusal
 from gcmpc.disclosure.ledger import Account
-from gcmpc.errors import ProtocolError
+from gcmpc.errors import ProtocolError, parties_disagree
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import notices
 from gcmpc.session import Session
@@ -101,7 +100,7 @@ class _Panel:
         heard = roster.tell_all(session, own)
         labels = {name: each.label for name, each in heard.items() if each.label}
         if len(clients := [name for name in heard if name not in labels]) != 1:
-            raise refusal(
+            raise parties_disagree(
                 f"{' and '.join(clients)} all ask" if clients else "no party asks",
                 "One party gives a table and ⟦schema⟧. Each server gives its ⟦model⟧ and no table.",
             )
@@ -110,19 +109,21 @@ class _Panel:
         request, blueprint = heard[self.client], self.label.blueprint
         self.rows, self.link = request.rows, self.label.link if request.proba else None
         if request.schema != blueprint.schema:
-            raise refusal(
+            raise parties_disagree(
                 f"the schema of {self.client} is not the one that the model was trained under",
                 "Ask with the schema that the owners used for their shares. Comments may differ.",
             )
         zero = next((name for name in labels if name not in self.servers), None)
         self.dealer: str | None = zero or self.client
         if self.label.no_dealer or any(each.no_dealer for each in heard.values()):
-            roster.check_no_dealer(blueprint.scheme, blueprint.servers, refusal)
+            roster.check_no_dealer(blueprint.scheme, blueprint.servers, parties_disagree)
             if zero:
-                raise refusal(f"⟦no_dealer⟧ is given, and {zero} is server 0", "Leave it out.")
+                raise parties_disagree(
+                    f"⟦no_dealer⟧ is given, and {zero} is server 0", "Leave it out."
+                )
             self.dealer = None
         if self.client == session.name and blueprint.scheme == "paper" != scheme:
-            raise refusal(
+            raise parties_disagree(
                 "the servers' files are of the scheme paper, which would show them the rows",
                 "No row was sent. If the rows are not private, give ⟦scheme paper⟧.",
             )
@@ -135,11 +136,13 @@ class _Panel:
 
     def _check_consent(self, server: str, terms: Attendance) -> None:
         if self.link and self.scheme is PAPER:
-            raise refusal("the scheme paper gives no probabilities", "Ask for the classes alone.")
+            raise parties_disagree(
+                "the scheme paper gives no probabilities", "Ask for the classes alone."
+            )
         if self.link and not terms.proba:
             raise roster.no_probabilities(server, "the weights and the training's rows")
         if self.dealer == self.client and not terms.allow_client_dealer:
-            raise refusal(
+            raise parties_disagree(
                 f"server 0 is missing, and {server} does not allow the client to deal in its place",
                 "The client and any one server could then read the weights. Bring in server 0"
                 + ", or give ⟦no_dealer⟧" * (len(self.servers) == 2)

@@ -12,14 +12,21 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from gcmpc.bp.files import Blueprint, ModelLabel, Scheme, ShareLabel, scheme_named
-from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError
+from gcmpc.errors import (
+    Failure,
+    GcmpcError,
+    InputError,
+    PeerError,
+    ProtocolError,
+    parties_disagree,
+)
 from gcmpc.net.channel import Message
 from gcmpc.progress import Progress
 from gcmpc.session import Session, run_local
 from gcmpc.session.saving import Id, Stamp, common_stamp
 
 Stamps = Annotated[list[Stamp], Meta(min_length=1, max_length=2)]
-#: `refusal` for what the peers have told, and `bad_file` for a party's own files.
+#: `parties_disagree` for what the peers have told, and `bad_file` for a party's own files.
 Refuse: TypeAlias = Callable[[str, str], Exception]
 
 MAX_SHARE_FILES = 1_000
@@ -48,21 +55,23 @@ class Roster:
     def __init__(self, holdings: Mapping[str, Holding], no_dealer: bool) -> None:
         offers = {name: holding.shares for name, holding in holdings.items() if holding.shares}
         if not offers:
-            raise refusal("no party has a share", "Give each server but server 0 its share files.")
+            raise parties_disagree(
+                "no party has a share", "Give each server but server 0 its share files."
+            )
         labels = [(name, offer.label) for name in offers for offer in offers[name]]
-        self.blueprint = blueprint = common_blueprint(labels, refusal)
+        self.blueprint = blueprint = common_blueprint(labels, parties_disagree)
         if len({(name, label.server) for name, label in labels}) > len(offers):
             raise ProtocolError("a party claims to be several servers")
         #: Servers 1 to Q.
         self.holders = in_order(dict(labels), "share")
         empty = [name for name in holdings if name not in offers]
         if no_dealer:
-            check_no_dealer(blueprint.scheme, blueprint.servers, refusal)
+            check_no_dealer(blueprint.scheme, blueprint.servers, parties_disagree)
             if empty:
                 hint = "Leave out ⟦no_dealer⟧, or run only the two servers that have shares."
-                raise refusal(f"⟦no_dealer⟧ is given, and {empty[0]} has no share", hint)
+                raise parties_disagree(f"⟦no_dealer⟧ is given, and {empty[0]} has no share", hint)
         elif len(empty) != 1:
-            raise refusal(
+            raise parties_disagree(
                 f"{' and '.join(empty)} have no share" if empty else "server 0 is missing",
                 f"Beside the {blueprint.servers} servers with shares, one party has none: server 0."
                 + " Or both give ⟦no_dealer⟧." * (blueprint.servers == 2 and not empty),
@@ -75,7 +84,7 @@ class Roster:
                 by_sharing.setdefault(key, {})[name] = offer.stamps
         for (sharing, rows), held in by_sharing.items():
             if lacking := [name for name in self.holders if name not in held]:
-                raise refusal(
+                raise parties_disagree(
                     f"the shares come from different sharings: {min(held)} has sharing "
                     f"{sharing[:8]}, of {rows:,} rows, and {lacking[0]} does not",
                     "Each run of `gcmpc bp share` makes one file for each server. Give every "
@@ -110,12 +119,8 @@ def tell_all(session: Session, own: Message) -> dict[str, Message]:
     return {name: heard[session.roles[name]] for name in session.names}
 
 
-def refusal(message: str, hint: str) -> PeerError:
-    return PeerError(message, hint, kind=Failure.DISAGREEMENT)
-
-
 def no_probabilities(refuser: str, secret: str) -> PeerError:
-    return refusal(
+    return parties_disagree(
         f"{refuser} does not allow probabilities",
         f"They give away much more of {secret} than a class does. To allow them, {refuser} gives "
         "⟦proba⟧ too.",
@@ -158,7 +163,7 @@ def common_blueprint(labels: Sequence[tuple[str, ShareLabel]], refuse: Refuse) -
 
 
 def in_order(
-    labels: Mapping[str, ShareLabel | ModelLabel], what: str, refuse: Refuse = refusal
+    labels: Mapping[str, ShareLabel | ModelLabel], what: str, refuse: Refuse = parties_disagree
 ) -> list[str]:
     """The holders of servers 1 to Q, among parties or files whose blueprints are the same."""
     holders: dict[int, str] = {}
@@ -181,7 +186,7 @@ def common_training(labels: Mapping[str, ModelLabel]) -> ModelLabel:
     (first, label), *others = labels.items()
     for name, other in others:
         if replace(other, server=label.server) != label:
-            raise refusal(
+            raise parties_disagree(
                 f"the models of {first} and {name} come from different trainings",
                 "Use the files that one training wrote. If it was cut off while the servers wrote "
                 "them, train again with ⟦force⟧.",
@@ -195,7 +200,7 @@ def _common_refresh(offers: Mapping[str, Sequence[Stamp]]) -> Stamp:
         told = ", ".join(f"{count} at {name}" for name, count in counts.items())
         are_alike = len(set(counts.values())) == 1
         problem = "different refreshes" if are_alike else "before and after a refresh"
-        raise refusal(
+        raise parties_disagree(
             f"the shares are from {problem}, and no longer combine (refreshes stored: {told})",
             "Training rewrites the share files, so an older copy is of no use. Give the files that "
             "the last training left, with any .next file beside them, or share the table again.",
@@ -208,7 +213,7 @@ def _common_checkpoint(offers: Mapping[str, Sequence[Stamp] | None]) -> Stamp | 
     if not given:
         return None
     if without := [name for name in offers if name not in given]:
-        raise refusal(
+        raise parties_disagree(
             f"⟦checkpoint⟧ is given at {next(iter(given))} and not at {without[0]}",
             "Give it at every server that has shares, or at none.",
         )
@@ -217,7 +222,7 @@ def _common_checkpoint(offers: Mapping[str, Sequence[Stamp] | None]) -> Stamp | 
             f"step {stamps[0].count:,} at {name}" if stamps[0].count else f"none at {name}"
             for name, stamps in given.items()
         )
-        raise refusal(
+        raise parties_disagree(
             f"the servers' checkpoints do not belong together ({steps})",
             "Give each server the folder of the same run, or empty them all to start again.",
         )
@@ -226,7 +231,7 @@ def _common_checkpoint(offers: Mapping[str, Sequence[Stamp] | None]) -> Stamp | 
 
 def check_scheme(expected: str | None, found: str) -> Scheme:
     if expected not in (None, found):
-        raise refusal(
+        raise parties_disagree(
             f"⟦scheme⟧ is {expected} here, and the servers' files are of the scheme {found}",
             "The scheme is chosen when a table is shared.",
         )

@@ -11,8 +11,9 @@ from gcmpc.bp import files
 from gcmpc.bp.architecture import count_servers
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.data.schema_file import format_schema
-from gcmpc.bp.files import SHARE, Paths, TableShare, as_bytes, bad_file, scheme_named
+from gcmpc.bp.files import SHARE, Paths, TableShare, as_bytes, scheme_named
 from gcmpc.bp.roster import MAX_SHARE_FILES, Roster, ShareOffer, common_blueprint
+from gcmpc.errors import bad_file
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import notices

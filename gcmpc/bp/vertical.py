@@ -8,7 +8,6 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -20,9 +19,9 @@ from gcmpc.bp import additive, architecture
 from gcmpc.bp.additive.network import answer_all, read_opened
 from gcmpc.bp.additive.training import INPUT, train_on
 from gcmpc.bp.architecture import MAX_INPUTS, MAX_LAYERS, Indices, Reals, Units, check_numbers
-from gcmpc.bp.data.draft import draft_column
+from gcmpc.bp.data.labelled import draft_column
 from gcmpc.bp.data.schema import Column, NumberColumn, TextColumn, check_columns
-from gcmpc.bp.files import expect, starts_with, unchanged
+from gcmpc.bp.files import expect, same_body, starts_with
 from gcmpc.bp.options import Options, as_text, as_values
 from gcmpc.bp.roster import ending_quietly, no_probabilities
 from gcmpc.bp.training import Report, check_floors, outcome
@@ -31,7 +30,6 @@ from gcmpc.errors import Failure, ProtocolError
 from gcmpc.forest.splits import Split
 from gcmpc.roles import ROLES, Role, other
 from gcmpc.session import Session
-from gcmpc.session.batches import Runner, held
 from gcmpc.session.estimate import forecasting
 from gcmpc.session.saving import Id
 from gcmpc.settings import Values
@@ -41,8 +39,7 @@ from gcmpc.table import Table
 from gcmpc.table.drift import Profile
 from gcmpc.table.identifiers import persons
 from gcmpc.table.limits import MAX_CLASSES
-from gcmpc.vertical import audit
-from gcmpc.vertical.audit import Audit
+from gcmpc.vertical.audit import Audit, record
 from gcmpc.vertical.holdout import hashed
 from gcmpc.vertical.inputs.features import read_column
 from gcmpc.vertical.inputs.labels import ClassType
@@ -51,7 +48,6 @@ from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.settings import OwnColumns, check_size
 from gcmpc.vertical.training.job import Intent, Training
 from gcmpc.vertical.truth import Target, target_of
-from gcmpc.vertical.use.answers import Loader
 from gcmpc.vertical.use.prediction import Prediction, Predictions
 
 #: With so many a command ends: two around its file, and one more. A program does the same.
@@ -112,7 +108,7 @@ class VerticalShare(ModelShare, frozen=True, kw_only=True):
         return sum(counts.total for counts in self.inputs), *self.hidden, self.outputs
 
 
-VERTICAL_SHARE = Format("network-half", 2, VerticalShare, [unchanged])
+VERTICAL_SHARE = Format("network-half", 2, VerticalShare, [same_body])
 
 
 def is_vertical(model: Path) -> bool:
@@ -156,10 +152,9 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
     learner = "bp"
 
     def __init__(self, table: Table, columns: OwnColumns, options: Options, **job: Any) -> None:
-        holds_out = bool(options.holdout)
         super().__init__(table, columns, {"holdout": options.holdout or None}, **job)
         key, self._options = columns.key, options
-        self._persons = persons(table, key) if key and key.columns[1:] and holds_out else None
+        self._persons = persons(table, key) if key and key.columns[1:] and options.holdout else None
         tested = columns.tested(table).items()
         self._drafts = [draft_column(read_column(table, *each)) for each in tested]
         self._counts = InputCounts.of(self._drafts)
@@ -218,7 +213,7 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
             label=self._labels.name if self._labels else None,
             classes=self._classes,
             weights=np.concatenate(trained.weights or (), axis=None).tobytes(),
-            audit=audit.record(session, recorded, self._digest),
+            audit=record(session, recorded, self._digest),
             profiles={column.name: column.profile(self.table) for column in scaling},
         )
         server, held_out = 1 + party.servers.index(session.name), len(schedule.held_out)
@@ -258,13 +253,6 @@ class VerticalPrediction(Prediction[VerticalShare]):
         check_columns(model.scaling, model.profiles, table, ids.allow_drift)
         self._inputs = read_inputs(model.scaling, table)
         super().__init__(model, table, ids, proba=proba)
-        self.shared = {}
-
-    def read(self, rows: Table) -> Loader:
-        """The whole table has been read, so a batch has just its rows' places in that."""
-        own, some = (np.arange(t.rows) if t.taken is None else t.taken for t in (self.table, rows))
-        order = np.argsort(own)
-        return partial(held, order[np.searchsorted(own, some, sorter=order)][None])
 
     def _admit(self, session: Session, rows: int) -> None:
         wishes = session.gather(ProbaWish(self.proba))
@@ -274,21 +262,23 @@ class VerticalPrediction(Prediction[VerticalShare]):
                 raise no_probabilities(name, "its columns")
         super()._admit(session, rows)
 
-    def predict(self, session: Session, runner: Runner) -> Predictions | None:
-        model, party = self.model, Party(session)
-        [places] = runner.run(lambda batch, report: batch.values[0], lambda done: None)
-        share = np.frombuffer(model.weights, np.uint64)
-        link: architecture.Link | None = "softmax" if self.proba else None
-        answers = answer_all(
-            lambda at: shared_columns(session, self._inputs[places[at]], model.inputs),
-            len(places),
-            architecture.cut(party.from_share(share, share.shape), model.widths),
-            model.activation,
-            link,
-            session.progress,
-        )
-        holder = [name for name, role in session.roles.items() if role == self.to]
-        if (opened := party.reveal(answers, to=holder)) is None:
-            return None
+    def run(self, session: Session) -> Predictions | None:
+        with self._meeting(session, "predict", {}) as paired, session.meter.phase("predicting"):
+            model, party = self.model, Party(session)
+            places = np.arange(self.table.rows)[paired.places]
+            share = np.frombuffer(model.weights, np.uint64)
+            link: architecture.Link | None = "softmax" if self.proba else None
+            answers = answer_all(
+                lambda part: shared_columns(session, self._inputs[places[part]], model.inputs),
+                len(places),
+                architecture.cut(party.from_share(share, share.shape), model.widths),
+                model.activation,
+                link,
+                session.progress,
+            )
+            holder = [name for name, role in session.roles.items() if role == self.to]
+            if (opened := party.reveal(answers, to=holder)) is None:
+                return None
         with ending_quietly(session, confirmations=CONFIRMATIONS):
-            return Predictions(model.classes, *read_opened(opened, model.outputs, link, places))
+            found = Predictions(model.classes, *read_opened(opened, model.outputs, link, places))
+        return found.placed(places, self.table.rows)

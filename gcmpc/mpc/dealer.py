@@ -7,11 +7,9 @@ Each is one function that the dealer and the servers all run. So the seeded stre
 and the earliest unfinished send always has a reader.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, TypeAlias
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +22,6 @@ from gcmpc.mpc.shapes import product_shape, together
 from gcmpc.net.channel import Channel
 
 WORDS = Ring(64)
-#: A value that only the dealer can make.
-_Made: TypeAlias = Callable[[], Values]
 
 
 @lru_cache(maxsize=256)
@@ -34,8 +30,7 @@ def blank(shape: Shape) -> Values:
     return np.broadcast_to(np.uint64(0), shape)
 
 
-@dataclass(frozen=True)
-class Masked:
+class Masked(NamedTuple):
     """An array that was opened under a mask, and so is `opened + mask`."""
 
     opened: Values
@@ -43,27 +38,64 @@ class Masked:
 
 
 class Dealt(ShareProtocol):
-    """What the dealer and a server do alike, from the three steps in which they differ."""
+    """A server's side, or the dealer's if `me` is none of the `servers`."""
 
     def __init__(
         self, me: str, servers: Sequence[str], channels: Mapping[str, Channel], random: Randomness
     ) -> None:
         super().__init__(me, servers, channels, random)
+        #: A server's channel to the dealer. The dealer has None.
+        self.dealer = next((channels[name] for name in channels if name not in servers), None)
         #: The server that evaluated the last garbled circuit.
         self.turn = 0
         self.reseed()
 
-    @abstractmethod
+    def reseed(self) -> None:
+        """Replace the seed that each server holds with the dealer too."""
+        if self.dealer:
+            seeds = [self.dealer.receive_array((STREAM_SEED_BYTES,), np.uint8)]
+        else:
+            seeds = [self.random.array((STREAM_SEED_BYTES,), np.uint8) for _ in self.holders]
+            for server, seed in zip(self.holders, seeds, strict=True):
+                self.channels[server].send_array(seed, ahead=True)
+        self._streams = [Prg(seed.tobytes()) for seed in seeds]
+        super().reseed()
+
     def draw(self, shape: Shape) -> Values:
         """A fresh uniform array at the dealer, and a share of it at a server. Nothing is sent."""
+        return reduce(np.add, (stream.array(shape) for stream in self._streams))
 
-    @abstractmethod
-    def deal(self, shape: Shape, value: _Made, to: int = -1, xor: bool = False) -> Values:
+    def deal(
+        self, shape: Shape, value: Callable[[], Values], to: int = -1, xor: bool = False
+    ) -> Values:
         """Shares of the dealer's `value()`. Server `to` is sent its own, and the others draw."""
+        if self.dealer:
+            is_sent = self.me == self.holders[to]
+            return self.dealer.receive_array(shape, np.uint64) if is_sent else self.draw(shape)
+        rest = np.array(value(), np.uint64, order="C")
+        for server, stream in zip(self.holders, self._streams, strict=True):
+            if server != self.holders[to]:
+                (np.bitwise_xor if xor else np.subtract)(rest, stream.array(shape), out=rest)
+        self.channels[self.holders[to]].send_array(rest.reshape(-1), ahead=True)
+        return blank(shape)
 
-    @abstractmethod
-    def open(self, share: NDArray[Any], join: np.ufunc = np.add) -> NDArray[Any]:
+    def open(self, share: Values, join: np.ufunc = np.add) -> Values:
         """The sum of all servers' shares, in one round unless they are very large."""
+        if not self.dealer:
+            return np.broadcast_to(share.dtype.type(0), share.shape)
+        total = share.flatten()
+        for part in slices(total.size, PIECE_BYTES // total.itemsize):
+            piece = total[part]
+            for channel in self.peers.values():
+                channel.send_array(piece)
+            for channel in self.peers.values():
+                join(piece, channel.receive_array(piece.shape, piece.dtype), out=piece)
+        return total.reshape(share.shape)
+
+    def masked(self, x: Values) -> Values:
+        """For a fresh r, the servers get x + r and the dealer r."""
+        r = self.draw(x.shape)
+        return self.open(x + r) if self.dealer else r
 
     def mask(self, shares: Sequence[Values]) -> list[Masked]:
         """Open each array under a fresh mask, in one round."""
@@ -110,58 +142,3 @@ class Dealt(ShareProtocol):
         wrapped = r_top * (~c >> 63)
         quotient = self.constant(c // divisor) - r_quotient + wrapped * (2**64 // divisor % 2**64)
         return result.of(quotient).reshape(share.shape)
-
-
-class Dealer(Dealt):
-    def reseed(self) -> None:
-        self._streams = []
-        for channel in self.channels.values():
-            seed = self.random.take(STREAM_SEED_BYTES)
-            channel.send_array(np.frombuffer(seed, np.uint8), ahead=True)
-            self._streams.append(Prg(seed))
-
-    def draw(self, shape: Shape) -> Values:
-        total = np.zeros(shape, np.uint64)
-        for stream in self._streams:
-            total += stream.array(shape)
-        return total
-
-    def deal(self, shape: Shape, value: _Made, to: int = -1, xor: bool = False) -> Values:
-        rest = np.array(value(), np.uint64, order="C")
-        for server, stream in zip(self.holders, self._streams, strict=True):
-            if server != self.holders[to]:
-                (np.bitwise_xor if xor else np.subtract)(rest, stream.array(shape), out=rest)
-        self.channels[self.holders[to]].send_array(rest.reshape(-1), ahead=True)
-        return blank(shape)
-
-    def open(self, share: NDArray[Any], join: np.ufunc = np.add) -> NDArray[Any]:
-        return np.broadcast_to(share.dtype.type(0), share.shape)
-
-
-class Server(Dealt):
-    @property
-    def dealer(self) -> Channel:
-        return next(channel for name, channel in self.channels.items() if name not in self.holders)
-
-    def reseed(self) -> None:
-        """Replace the seed held with the dealer too."""
-        self._stream = Prg(self.dealer.receive_array((STREAM_SEED_BYTES,), np.uint8).tobytes())
-        super().reseed()
-
-    def draw(self, shape: Shape) -> Values:
-        return self._stream.array(shape)
-
-    def deal(self, shape: Shape, value: _Made, to: int = -1, xor: bool = False) -> Values:
-        if self.me == self.holders[to]:
-            return self.dealer.receive_array(shape, np.uint64)
-        return self._stream.array(shape)
-
-    def open(self, share: NDArray[Any], join: np.ufunc = np.add) -> NDArray[Any]:
-        total = share.flatten()
-        for part in slices(total.size, PIECE_BYTES // total.itemsize):
-            piece = total[part]
-            for channel in self.peers.values():
-                channel.send_array(piece)
-            for channel in self.peers.values():
-                join(piece, channel.receive_array(piece.shape, piece.dtype), out=piece)
-        return total.reshape(share.shape)

@@ -1,19 +1,5 @@
 """Fixed-point arrays in additive shares among servers, with a dealer or between two alone."""
 
-from gcmpc.sharing.array import Shared, concatenate, garbled
-from gcmpc.sharing.functions import argmax, outside, relu, sigmoid
-from gcmpc.sharing.party import Party
-from gcmpc.sharing.ring import combine, split
+from lazy_loader import attach_stub
 
-__all__ = [
-    "Party",
-    "Shared",
-    "argmax",
-    "combine",
-    "concatenate",
-    "garbled",
-    "outside",
-    "relu",
-    "sigmoid",
-    "split",
-]
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -42,15 +42,10 @@ class Shared(SharedArray):
         self.digits: Digits | None = None
         self._masked: Masked | None = None
 
-    @classmethod
-    def _of(cls, numbers: Arithmetic) -> Shared:
-        return cls(numbers.protocol, numbers.share, numbers.fraction)
-
-    def _numbers(self, fraction: int = FRACTION) -> Arithmetic:
-        """As the runtime's array, with at least so many fraction bits."""
-        more = max(fraction - self.fraction, 0)
-        share = np.left_shift(self.share, more) if more else self.share
-        return Arithmetic(self.protocol, share, WORDS.bits, self.fraction + more)
+    def _widened(self, fraction: int) -> Values:
+        """The share, with more fraction bits or the same."""
+        more = fraction - self.fraction
+        return np.left_shift(self.share, more) if more else self.share
 
     def with_digits(self, digits: Digits | None) -> Shared:
         """This array, whose products without a dealer go by these bits of it."""
@@ -84,7 +79,7 @@ class Shared(SharedArray):
     def _mapped(self, linear: Callable[[Values], Values]) -> Shared:
         result = Shared(self.protocol, linear(self.share), self.fraction)
         if self._masked:
-            result._masked = Masked(linear(self._masked.opened), linear(self._masked.mask))
+            result._masked = Masked(*map(linear, self._masked))
         return result
 
     def map(self, move: Callable[[Values], Any]) -> Shared:
@@ -140,19 +135,20 @@ class Shared(SharedArray):
 
     def __add__(self, other: Shared | ArrayLike) -> Shared:
         other = self._lifted(other)
-        return self._of(self._numbers(other.fraction) + other._numbers(self.fraction))
+        fraction = max(self.fraction, other.fraction)
+        total = np.add(self._widened(fraction), other._widened(fraction))
+        return Shared(self.protocol, total, fraction)
 
     __radd__ = __add__
 
     def __sub__(self, other: Shared | ArrayLike) -> Shared:
-        other = self._lifted(other)
-        return self._of(self._numbers(other.fraction) - other._numbers(self.fraction))
+        return self + -self._lifted(other)
 
     def __rsub__(self, other: ArrayLike) -> Shared:
-        return self._lifted(other) - self
+        return -self + other
 
     def __neg__(self) -> Shared:
-        return self._of(-self._numbers())
+        return Shared(self.protocol, np.negative(self.share), self.fraction)
 
     def _times_public(
         self, other: ArrayLike, product: Callable[[Values, Values], Values]
@@ -227,7 +223,7 @@ class Shared(SharedArray):
 def concatenate(values: Sequence[Shared], axis: int | None = 0) -> Shared:
     """As `numpy.concatenate`. With `axis=None` the arrays are flattened first."""
     fraction = max(value.fraction for value in values)
-    shares = [value._numbers(fraction).share for value in values]
+    shares = [value._widened(fraction) for value in values]
     return Shared(values[0].protocol, np.concatenate(shares, axis), fraction)
 
 
@@ -239,7 +235,8 @@ def garbled(function: Function, x: Shared, kind: NumberType, *constants: Hashabl
     """
     if not x.shape:
         return garbled(function, x.reshape(1), kind, *constants)[0]
-    share, digits = circuits.apply(function, constants, x._numbers(), kind)
+    numbers = Arithmetic(x.protocol, x.share, WORDS.bits, x.fraction)
+    share, digits = circuits.apply(function, constants, numbers, kind)
     return Shared(x.protocol, share).with_digits(digits)
 
 
@@ -255,7 +252,7 @@ def holding(bound: float, fraction: int) -> Fixed:
     return Fixed(int(bound + 1).bit_length() + 1 + fraction, fraction)
 
 
-def unchanged(x: Secret) -> Secret:
+def as_typed(x: Secret) -> Secret:
     """A circuit of this rounds a number to its type, and gives it digits."""
     return x
 

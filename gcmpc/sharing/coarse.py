@@ -4,15 +4,18 @@ Only a product with one party's own input has a bias: half of 2^-16 for each bit
 An argument beyond `LIMIT` gives a wrong result, though one within the function's range.
 """
 
+import numpy as np
+
 from gcmpc.circuit import Fixed, Int, Secret, UInt, divide, where
 from gcmpc.mpc.dealer import Dealt
 from gcmpc.mpc.pairwise import Pairwise
-from gcmpc.sharing.array import Coarse, Shared, each, garbled, holding, unchanged
+from gcmpc.sharing.array import Coarse, Shared, as_typed, each, garbled, holding
 from gcmpc.sharing.circuits import Function
 from gcmpc.sharing.functions import sigmoid_gates
-from gcmpc.sharing.lookups import ARGUMENT, looked_up
+from gcmpc.sharing.lookups import ARGUMENT, look_up
 
 LIMIT = 1000
+_LOOKUPS_AT_ONCE = 1 << 13
 
 
 def _marked(x: Shared) -> Shared:
@@ -20,9 +23,11 @@ def _marked(x: Shared) -> Shared:
 
 
 def _saturating(function: Function, x: Shared) -> Shared:
-    if isinstance(x.protocol, Dealt):
-        return looked_up(x.protocol, function, x)
-    return _marked(each(function, x, ARGUMENT))
+    if not isinstance(x.protocol, Dealt):
+        return _marked(each(function, x, ARGUMENT))
+    pieces = np.array_split(x.share.reshape(-1), -(-x.size // _LOOKUPS_AT_ONCE) or 1)
+    results = [look_up(x.protocol, function, piece, x.fraction) for piece in pieces]
+    return Shared(x.protocol, np.concatenate(results).reshape(x.shape))
 
 
 def _cut_gates(x: Secret, kind: Fixed) -> Secret:
@@ -38,7 +43,7 @@ def narrow(x: Shared, kind: Fixed, bound: float | None = None) -> Shared:
     if x.digits or not isinstance(x.protocol, Pairwise):
         return _marked(x)
     if bound is None:
-        return _marked(each(unchanged, x, kind))
+        return _marked(each(as_typed, x, kind))
     return _marked(each(_cut_gates, x, holding(bound, kind.fraction), kind))
 
 

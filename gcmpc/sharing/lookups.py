@@ -10,11 +10,9 @@ from functools import cache
 import numpy as np
 
 from gcmpc.circuit import Circuit, Fixed, NumberType, UInt
-from gcmpc.mpc.dealer import Dealer, Dealt, blank
+from gcmpc.mpc.dealer import Dealt, blank
 from gcmpc.mpc.ring import Values
-from gcmpc.sharing.array import Shared
-from gcmpc.sharing.circuits import Function
-from gcmpc.sharing.dealt_circuits import bits_of, unmask
+from gcmpc.sharing.circuits import Function, bits_of, unmask
 
 _INDEX_BITS = 10
 _ENTRIES = 2**_INDEX_BITS
@@ -22,7 +20,6 @@ _WORDS = _ENTRIES // 64
 #: The low bits reach to ±16, and the high ones count eights: rounded either way, -1, 0 and 1 lie
 #: within the former, and all others beyond ±8.
 _FRACTION, _HIGH = 5, 3
-_AT_ONCE = 1 << 13
 
 #: The type in which the function sees its argument.
 ARGUMENT = Fixed(_FRACTION + _HIGH + _INDEX_BITS, _FRACTION)
@@ -64,28 +61,20 @@ def _picked(table: Values, index: Values, hot: Values) -> Values:
     return word
 
 
-def looked_up(protocol: Dealt, function: Function, x: Shared) -> Shared:
-    """Shares of a function of each element, whose result has at most 15 bits."""
-    flat = x.share.reshape(-1)
-    pieces = np.array_split(flat, -(-flat.size // _AT_ONCE) or 1)
-    results = [_look_up(protocol, function, piece, x.fraction) for piece in pieces]
-    return Shared(protocol, np.concatenate(results).reshape(x.shape))
-
-
-def _look_up(protocol: Dealt, function: Function, x: Values, fraction: int) -> Values:
+def look_up(protocol: Dealt, function: Function, x: Values, fraction: int) -> Values:
+    """Shares of a function of each element of a vector, whose result has at most 15 bits."""
     low, high, below, above, result = _tables(function)
-    r = protocol.draw(x.shape)
-    known = r if isinstance(protocol, Dealer) else protocol.open(x + r)
+    known = protocol.masked(x)
     index = np.stack([known >> fraction - _FRACTION, known >> fraction + _HIGH]) & _ENTRIES - 1
     shape = 2, x.size, _WORDS
     hot = protocol.deal(shape, lambda: _one_hot(index).reshape(shape), 0, xor=True)
     top = 2**result.bits - 1
-    if isinstance(protocol, Dealer):  # a triple for one bit times a word, and the result's mask
+    if not protocol.dealer:  # a triple for one bit times a word, and the result's mask
         a, b, m = protocol.random.array((3, x.size)) & top
         a &= 1
     dealt = protocol.deal(x.shape, lambda: a | b << 1 | a * b << 16 | m << 32, xor=True)
     m_bits = protocol.deal((result.bits, x.size), lambda: bits_of(m, result.bits))
-    if isinstance(protocol, Dealer):
+    if not protocol.dealer:
         return blank(x.shape)
 
     entry, side = _picked(low, index[0], hot[0]), _picked(high, index[1], hot[1])

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from gcmpc.circuit import Fixed, NumberType
 from gcmpc.errors import InputError, printable
-from gcmpc.mpc.dealer import WORDS, Dealer, Dealt, Server, blank
+from gcmpc.mpc.dealer import WORDS, Dealt, blank
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.protocol import Digits, ShareProtocol
 from gcmpc.mpc.ring import Shape, Values
 from gcmpc.session import Session
-from gcmpc.sharing.array import Shared, each, unchanged
+from gcmpc.sharing.array import Shared, as_typed, each
 from gcmpc.sharing.ring import FRACTION, check_servers, decode, encode
 
 
@@ -37,8 +37,7 @@ class Party:
         self._called = dict(zip(self.names, self.names, strict=True))
         self.protocol: ShareProtocol
         if dealer is not None:
-            kind = Dealer if self.is_dealer else Server
-            self.protocol = kind(self.name, self.servers, channels, session.random)
+            self.protocol = Dealt(self.name, self.servers, channels, session.random)
         elif self.names == session.names:
             self.protocol = session.runtime.protocol
             self._called = session.roles
@@ -53,10 +52,8 @@ class Party:
     def _check_names(self, names: Collection[str]) -> None:
         for name in names:
             if name not in self.names:
-                raise InputError(
-                    f"no party is called '{printable(name)}'",
-                    f"The parties are {printable(', '.join(self.names))}.",
-                )
+                hint = f"The parties are {printable(', '.join(self.names))}."
+                raise InputError(f"no party is called '{printable(name)}'", hint)
 
     def input(
         self, values: ArrayLike | None, owner: str, shape: Shape, kind: NumberType | None = None
@@ -97,7 +94,7 @@ class Party:
     def uniform(self, shape: Shape) -> Shared:
         """Numbers uniform in [-1, 1) that nobody knows, not even the dealer."""
         drawn = Shared(self.protocol, self.protocol.random.array(shape))
-        return each(unchanged, drawn, Fixed(FRACTION + 1, FRACTION))
+        return each(as_typed, drawn, Fixed(FRACTION + 1, FRACTION))
 
     def reveal(
         self, value: Shared, to: str | Collection[str] | None = None

@@ -11,7 +11,7 @@ from gcmpc.errors import InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import Runtime, SharingCircuit, products
 from gcmpc.mpc.clear import Clear
-from gcmpc.mpc.dealer import Dealer, Server
+from gcmpc.mpc.dealer import Dealt
 from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.pairwise import Pairwise
 from tests.support import run_mesh
@@ -24,7 +24,7 @@ PROTOCOLS = {
     "five": ("abcde", lambda me, channels: Pairwise(me, channels, Randomness())),
     "dealer": (
         "abcz",
-        lambda me, channels: (Dealer if me == "z" else Server)(me, "abc", channels, Randomness()),
+        lambda me, channels: Dealt(me, "abc", channels, Randomness()),
     ),
 }
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from gcmpc.mpc.dealer import Server
+from gcmpc.mpc.dealer import Dealt
 from gcmpc.sharing import Party
 from tests.support import run_sessions
 
@@ -52,7 +52,8 @@ def spy(monkeypatch, owner, name):
         result = original(*arguments, **options)
         kept = result.copy() if isinstance(result, np.ndarray) else result
         caller = arguments[0]
-        index = caller.holders.index(caller.me) if isinstance(caller, Server) else None
+        is_server = isinstance(caller, Dealt) and caller.dealer
+        index = caller.holders.index(caller.me) if is_server else None
         calls[index].append((arguments, kept))
         return result
 

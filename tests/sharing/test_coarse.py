@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from gcmpc import Fixed
-from gcmpc.mpc.dealer import Dealer, Server
+from gcmpc.mpc.dealer import Dealt
 from gcmpc.sharing import coarse
 from tests.sharing.support import PAIR, all_distinct, compute, looks_uniform, spy
 
@@ -44,8 +44,8 @@ def test_narrow_products_are_close_and_without_bias():
 
 
 def test_a_lookup_opens_noise_and_deals_no_server_the_mask(monkeypatch):
-    seen, dealt = spy(monkeypatch, Server, "open"), spy(monkeypatch, Server, "deal")
-    drawn = spy(monkeypatch, Dealer, "draw")
+    seen, dealt = spy(monkeypatch, Dealt, "open"), spy(monkeypatch, Dealt, "deal")
+    drawn = spy(monkeypatch, Dealt, "draw")
     compute(coarse.centred_sigmoid, np.zeros(512), servers=2)
     number, factors, result = (value for _, value in seen[0])
     assert looks_uniform(number)

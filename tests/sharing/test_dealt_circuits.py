@@ -7,7 +7,7 @@ import pytest
 import gcmpc
 from gcmpc import Circuit, Fixed, GcmpcError, InputError, Int, sharing
 from gcmpc.bp.additive import reference
-from gcmpc.sharing import circuits, dealt_circuits, garbled
+from gcmpc.sharing import circuits, garbled
 from gcmpc.sharing.functions import sigmoid_gates
 from tests.sharing.support import compute, run, secret, spy
 from tests.support import mutations
@@ -82,7 +82,7 @@ def test_a_function_of_the_users(function, clear, kind, x):
 
 def test_the_servers_take_turns_at_a_large_array(monkeypatch):
     monkeypatch.setattr(circuits, "_COPY_SIZE", 500)
-    evaluated = spy(monkeypatch, dealt_circuits, "_run_copy")
+    evaluated = spy(monkeypatch, circuits, "_run_copy")
     x = np.arange(-50, 50)
     result = compute(lambda shared: garbled(relu, shared, Int(8)), x)
     np.testing.assert_array_equal(result, np.maximum(x, 0))

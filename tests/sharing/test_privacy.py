@@ -9,7 +9,7 @@ import pytest
 from gcmpc import sharing, yao
 from gcmpc.kernel.randomness import Prg
 from gcmpc.mpc import dealer, protocol
-from gcmpc.mpc.dealer import Dealer, Server
+from gcmpc.mpc.dealer import Dealt
 from gcmpc.sharing import combine, split
 from tests.sharing.support import all_distinct, looks_uniform, own, run, secret, spy
 
@@ -48,7 +48,7 @@ def test_all_but_one_share_of_what_is_drawn_or_dealt_look_uniform():
 
 
 def test_no_coalition_holds_the_offset_or_a_label(monkeypatch):
-    garbled, dealt = spy(monkeypatch, yao, "garble_copy"), spy(monkeypatch, Server, "deal")
+    garbled, dealt = spy(monkeypatch, yao, "garble_copy"), spy(monkeypatch, Dealt, "deal")
     run(lambda party: sharing.sigmoid(party.constant(ZEROS)))
     [(_, (_, delta, zero))] = garbled[None]
     keys = np.vstack([delta, zero["c"].reshape(-1, 2)])
@@ -105,7 +105,7 @@ def test_the_dealer_knows_neither_a_refresh_nor_a_uniform_array():
 
 
 def test_a_refresh_replaces_every_seed_and_kept_mask(monkeypatch):
-    drawn = spy(monkeypatch, Dealer, "draw")
+    drawn = spy(monkeypatch, Dealt, "draw")
     seeded = [spy(monkeypatch, module, "Prg") for module in (dealer, protocol)]
 
     def program(party):

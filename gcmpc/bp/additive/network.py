@@ -18,13 +18,13 @@ from gcmpc.bp.additive.recipe import Layers, diverged
 from gcmpc.bp.additive.settings import MAX_WEIGHT, Hidden, Sizes, as_layers
 from gcmpc.bp.architecture import MAX_INPUT, Activation, Link, Reals, shapes
 from gcmpc.circuit import Fixed, Secret, UInt, maximum, minimum
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError
+from gcmpc.errors import InputError, PeerError, ProtocolError, past_limit
 from gcmpc.mpc.link import slices
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import Progress, no_progress
 from gcmpc.sharing import Party, Shared
-from gcmpc.sharing.array import each, holding, unchanged
+from gcmpc.sharing.array import as_typed, each, holding
 from gcmpc.sharing.ring import FRACTION, MAX_VALUE
 
 #: A row's class where a value passed its limit.
@@ -58,7 +58,7 @@ def answer(
 ) -> Shared:
     """For each row its class, and with a `link` what `probabilities` needs."""
     if isinstance(layers[0].protocol, Pairwise):  # where a product costs by the bit
-        columns = [x if x.digits else each(unchanged, x, holding(MAX_INPUT, 10)) for x in columns]
+        columns = [x if x.digits else each(as_typed, x, holding(MAX_INPUT, 10)) for x in columns]
     z = times(columns, layers[0]) + layers[0][-1]
     bound, faults = len(layers[0]) * MAX_INPUT * MAX_WEIGHT, None
     for layer in layers[1:]:
@@ -167,10 +167,9 @@ def read_opened(
 
 
 def overflowed(rows: NDArray[np.intp]) -> InputError:
-    return InputError(
+    return past_limit(
         f"{len(rows):,} of the rows, first row {rows[0] + 1:,}, would overflow in the network",
         "Look there for a number that is far larger than those that the model was trained on.",
-        kind=Failure.LIMIT,
     )
 
 

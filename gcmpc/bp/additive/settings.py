@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.bp.architecture import MAX_LAYERS, Activation
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, past_limit, printable
 from gcmpc.kernel.randomness import SEED_BYTES, PublicCoins
 
 # With these two and `MAX_INPUT`, no unit's sum can leave the range of a shared number.
@@ -108,10 +108,9 @@ class Schedule:
         if min(sizes.rows, sizes.features, sizes.classes) < 1:
             raise InputError("training needs at least one row, one input and one class")
         if sizes.features > MAX_UNITS or sizes.classes > MAX_CLASSES:
-            raise InputError(
+            raise past_limit(
                 f"a network has at most {MAX_UNITS:,} inputs and {MAX_CLASSES:,} classes",
                 "Leave out text columns with very many values.",
-                kind=Failure.LIMIT,
             )
         held = settings.held_out(sizes.rows)
         if held >= sizes.rows:

@@ -11,10 +11,10 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from gcmpc.bp.architecture import MAX_INPUT, MAX_INPUTS, Indices, Reals, check_numbers
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError, bad_label, bad_table, listed, quoted
 from gcmpc.table import DATE, NUMBER, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, check_drift
-from gcmpc.table.limits import MAX_CLASSES, bad_table, listed, quoted
+from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.table.table import name_key
 from gcmpc.table.values.cells import fold
 from gcmpc.vertical.settings import check_size
@@ -215,11 +215,10 @@ class Schema(msgspec.Struct, frozen=True):
         text = table.labels(name, check_classes=False)
         positions = text.positions(self.classes, loosely=True)
         if len(unknown := np.flatnonzero(positions < 0)):
-            raise InputError(
+            raise bad_label(
                 f"{table.source}: unknown class on {_first_of(table, text, unknown)}",
                 f"The schema's classes are {listed([quoted(name) for name in self.classes])}. "
                 "Correct the cell, or add the class to every owner's schema.",
-                kind=Failure.LABEL,
             )
         return positions.astype(np.int64)
 

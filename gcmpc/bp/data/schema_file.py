@@ -11,11 +11,10 @@ import msgspec
 import tomlkit
 
 from gcmpc.bp.data.schema import DAY, NumberColumn, Schema, TextColumn
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, bad_file, printable, quoted
 from gcmpc.stored import FilePath, check_version, reading, writing
 from gcmpc.table import NUMBER
 from gcmpc.table.drift import Profile
-from gcmpc.table.limits import quoted
 from gcmpc.table.values.cells import spell
 from gcmpc.table.values.dates import parse_date
 from gcmpc.table.values.numerals import parse_number
@@ -166,7 +165,7 @@ def _within(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error.message}", error.hint, kind=Failure.FILE) from None
+        raise bad_file(f"{place}: {error.message}", error.hint) from None
 
 
 def _keys(section: dict[str, Any], known: Sequence[str]) -> dict[str, Any]:

@@ -27,6 +27,25 @@ _SIGMOID_ERROR = 2e-7
 _LARGE = 20_000
 
 
+@dataclass(frozen=True)
+class FixedPoint:
+    """A unit's value has `whole` + `fraction` bits, in limbs of 32."""
+
+    whole: int
+    fraction: int
+    #: A weight lies within ±1. It has a limb of 16 fraction bits, and then limbs of so many.
+    weight_limbs: tuple[int, ...]
+    #: A sigmoid's value is held times 2 to this power, and the weights after it divided by that.
+    sigmoid_exponent: int
+
+    @property
+    def weight_fraction(self) -> int:
+        return 16 + sum(self.weight_limbs)
+
+
+NARROW, WIDE = FixedPoint(14, 18, (8,), 8), FixedPoint(40, 24, (16, 16), 28)
+
+
 class ModelLayout(Struct, frozen=True):
     """All that the client is told of the model."""
 
@@ -51,12 +70,17 @@ class ModelLayout(Struct, frozen=True):
             or (self.labels is not None and len(self.labels) != self.widths[-1])
             or len(self.names) not in (0, self.widths[0])
             or len(self.exponents) not in (0, self.widths[-1])
+            or (self.is_regression and not self.wide)
         ):
             raise ValueError("is too large, or does not fit its labels and names")
 
     @property
     def weights(self) -> int:
         return sum(inputs * units for inputs, units in pairwise(self.widths))
+
+    @property
+    def precision(self) -> FixedPoint:
+        return WIDE if self.wide else NARROW
 
     @property
     def classes(self) -> tuple[int | str, ...]:
@@ -79,32 +103,9 @@ class Dense:
     layers: list[Reals]
 
 
-@dataclass(frozen=True)
-class FixedPoint:
-    """A unit's value has `whole` + `fraction` bits, in limbs of 32."""
-
-    whole: int
-    fraction: int
-    #: A weight lies within ±1. It has a limb of 16 fraction bits, and then limbs of so many.
-    weight_limbs: tuple[int, ...]
-    #: A sigmoid's value is held times 2 to this power, and the weights after it divided by that.
-    sigmoid_exponent: int
-
-    @property
-    def weight_fraction(self) -> int:
-        return 16 + sum(self.weight_limbs)
-
-
-NARROW, WIDE = FixedPoint(14, 18, (8,), 8), FixedPoint(40, 24, (16, 16), 28)
-
-
 def require(holds: object, problem: str = "is used in a way that a dense network does not") -> None:
     if not holds:
         raise ValueError(problem)
-
-
-def precision_of(layout: ModelLayout) -> FixedPoint:
-    return WIDE if layout.wide else NARROW
 
 
 def in_fixed_point(dense: Dense) -> Dense:
@@ -140,7 +141,7 @@ def _balanced(dense: Dense, layout: ModelLayout, gains: Reals | float) -> Dense:
     for index in reversed(range(len(layers))):
         weights = layers[index][:-1]
         if index and layout.activations[index - 1] == "sigmoid":
-            weights /= 2.0 ** precision_of(layout).sigmoid_exponent
+            weights /= 2.0**layout.precision.sigmoid_exponent
             continue
         lengths = 1.001 * np.linalg.norm(weights, axis=1)
         weights /= np.where(lengths, lengths, 1)[:, None]
@@ -150,8 +151,7 @@ def _balanced(dense: Dense, layout: ModelLayout, gains: Reals | float) -> Dense:
 
 
 def _problem(dense: Dense) -> str:
-    precision = precision_of(dense.layout)
-    limit = 2.0**precision.whole
+    limit = 2.0**dense.layout.precision.whole
     for what, values, most in [
         *(("weight", layer[:-1], 0.9995) for layer in dense.layers),
         *(("bias", layer[-1], limit) for layer in dense.layers),
@@ -160,7 +160,7 @@ def _problem(dense: Dense) -> str:
     ]:
         if not np.all(np.abs(values) < most):
             return f"has a {what} that would overflow"
-    errors, sizes = _errors_and_sizes(dense, precision)
+    errors, sizes = _errors_and_sizes(dense, dense.layout.precision)
     is_value = dense.layout.is_regression and dense.layout.ending == "none"
     if np.any(4 * errors > (_VALUE_ERROR * np.maximum(sizes, 1) if is_value else _SCORE_ERROR)):
         return "has weights so large that they would magnify its rounding errors too much"

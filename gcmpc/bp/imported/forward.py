@@ -15,7 +15,7 @@ import numpy as np
 from gcmpc import sharing
 from gcmpc.bp.additive import network
 from gcmpc.bp.architecture import Link, Reals
-from gcmpc.bp.imported.dense import INPUT_BITS, WIDE, Dense, FixedPoint, ModelLayout, precision_of
+from gcmpc.bp.imported.dense import INPUT_BITS, WIDE, Dense, FixedPoint, ModelLayout
 from gcmpc.circuit import Fixed, Int, Secret, UInt, lookup, maximum, minimum, where
 from gcmpc.session import Session
 from gcmpc.sharing import Party, Shared
@@ -39,7 +39,7 @@ class SharedNetwork:
         names = session.name, session.channel.peer
         self._owner, self.client = names if dense else names[::-1]
         self._client_role = session.roles[self.client]
-        self._precision = precision = precision_of(layout)
+        self._precision = precision = layout.precision
         worth = centres = None
         if dense:
             # Where this cut counts, the input is beyond the limit that the first circuit tests.

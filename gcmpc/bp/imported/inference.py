@@ -12,28 +12,25 @@ from gcmpc.bp.architecture import Link, Reals, RowCount
 from gcmpc.bp.imported.dense import INPUT_BITS, Dense, ModelLayout
 from gcmpc.bp.imported.forward import SharedNetwork, read_values
 from gcmpc.bp.imported.onnx_file import load_onnx
-from gcmpc.bp.roster import ending_quietly, no_probabilities, refusal
-from gcmpc.errors import Failure, InputError, ProtocolError
+from gcmpc.bp.roster import ending_quietly, no_probabilities
+from gcmpc.errors import Failure, InputError, PeerError, bad_table, listed, parties_disagree, quoted
+from gcmpc.mpc.link import slices
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
-from gcmpc.table.limits import bad_table, listed, quoted
 from gcmpc.table.table import name_key
 
 _CELLS_AT_ONCE = 1 << 14
 _LARGEST_POWER = 88  # of e, in a 32-bit float
 
 
-class InferenceRequest(Struct):
-    rows: RowCount
-    proba: bool
-
-
-class ModelGreeting(Struct):
-    """The owner's has a layout, and says whether it allows probabilities."""
+class InferenceTerms(Struct):
+    """The owner's have its model's layout, and the client's have its number of rows."""
 
     layout: ModelLayout | None = None
+    rows: RowCount = 1
+    #: Whether the client asks for probabilities, or the owner allows them.
     proba: bool = False
 
 
@@ -65,10 +62,8 @@ class OnnxModel:
 
 
 def answer(session: Session, model: OnnxModel, *, proba: bool = False) -> int:
-    layout = model._dense.layout
-    greeting = _meet(session, ModelGreeting(layout, proba))
-    request = session.channel.receive(InferenceRequest)
-    _check_request(greeting, request, session.name)
+    layout, request = _meet(session, InferenceTerms(model._dense.layout, proba=proba))
+    session.confirm()  # the client's columns fit
     if layout.is_regression:
         notices.warning("The model is a regression, so the client gets its values, not a class.")
     session.account.charge(predicted=request.rows)
@@ -92,15 +87,9 @@ def read_rows(table: Table, names: Sequence[str]) -> Reals:
 def ask(
     session: Session, values: Reals, names: Sequence[str] = (), *, proba: bool = False
 ) -> Inferred:
-    greeting, request = _meet(session, ModelGreeting()), InferenceRequest(len(values), proba)
-    layout = greeting.layout
-    assert layout
+    layout, request = _meet(session, InferenceTerms(None, len(values), proba))
     values = values[:, input_places(layout, values.shape[1], names)]
-    if proba and not layout.has_probabilities:
-        problem = "the model gives no probabilities"
-        raise InputError(problem, "Leave out ⟦proba⟧.", kind=Failure.DISAGREEMENT)
-    session.channel.send(request)
-    _check_request(greeting, request, *session.channels)
+    session.confirm()
     if not layout.is_regression and layout.ending == "none" and layout.labels is None:
         notices.warning(
             "The model's outputs have no labels, so the prediction is the index of the largest. "
@@ -131,49 +120,38 @@ def _link(layout: ModelLayout) -> Link:
     return "sigmoid" if layout.ending in ("sigmoid", "each") else "softmax"
 
 
-def _meet(session: Session, own: ModelGreeting) -> ModelGreeting:
-    """The owner's greeting."""
+def _meet(session: Session, own: InferenceTerms) -> tuple[ModelLayout, InferenceTerms]:
+    """The owner's layout, and the client's request."""
     session.agree("bp infer", {})
     with session.meter.phase("settings"):
         theirs = session.channel.exchange(own)
-    if (own.layout is None) == (theirs.layout is None):
-        raise refusal(
-            "both parties have a model" if own.layout else "neither party has a model",
-            "One gives ⟦model⟧, and the other a table.",
-        )
-    if theirs.layout and theirs.layout.is_regression and not theirs.layout.wide:
-        raise ProtocolError("the peer's regression is not in the wide precision")
-    return own if own.layout else theirs
-
-
-def _check_request(greeting: ModelGreeting, request: InferenceRequest, owner: str) -> None:
-    layout = greeting.layout
-    assert layout
+    offer, request = (own, theirs) if own.layout else (theirs, own)
+    if request.layout or not (layout := offer.layout):
+        problem = "both parties have a model" if own.layout else "neither party has a model"
+        raise parties_disagree(problem, "One gives ⟦model⟧, and the other a table.")
     if request.proba and not layout.has_probabilities:
-        raise ProtocolError("the client asks for probabilities that the model does not have")
+        error = PeerError if own.layout else InputError
+        problem = "the model gives no probabilities"
+        raise error(problem, "Leave out ⟦proba⟧.", kind=Failure.DISAGREEMENT)
     is_probability = layout.is_regression and layout.has_probabilities
-    if (request.proba or is_probability) and not greeting.proba:
+    if (request.proba or is_probability) and not offer.proba:
+        owner = session.name if own.layout else session.channel.peer
         raise no_probabilities(owner, "the model's weights")
+    return layout, request
 
 
 def _run(
-    session: Session,
-    layout: ModelLayout,
-    request: InferenceRequest,
-    dense: Dense | None,
-    values: Reals | None,
+    session: Session, layout: ModelLayout, request: InferenceTerms, dense: Dense | None, values: Any
 ) -> list[Reals]:
-    """The client's opened answers, in blocks of rows."""
-    opened, at_once = [], _CELLS_AT_ONCE // max(layout.widths)
+    """The client's opened answers, in blocks of rows. The owner has no `values`."""
+    opened, link = [], _link(layout) if request.proba else None
     with session.meter.phase("predicting"):
         model = SharedNetwork(session, layout, dense)
-        for start in range(0, request.rows, at_once):
-            stop = min(start + at_once, request.rows)
-            rows = None if values is None else values[start:stop]
-            answers = model.answer(rows, stop - start, _link(layout) if request.proba else None)
+        for part in slices(request.rows, _CELLS_AT_ONCE // max(layout.widths)):
+            answers = model.answer(None if dense else values[part], part.stop - part.start, link)
             if (block := model.party.reveal(answers, to=model.client)) is not None:
                 opened.append(block)
-            session.progress("Predicting", stop / request.rows)
+            session.progress("Predicting", part.stop / request.rows)
     return opened
 
 

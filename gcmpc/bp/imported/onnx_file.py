@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from gcmpc.bp.architecture import MAX_HIDDEN
-from gcmpc.bp.files import bad_file
 from gcmpc.bp.imported.dense import MAX_DEPTH, Dense, ModelLayout, in_fixed_point, require
-from gcmpc.bp.imported.operators import OPERATORS
-from gcmpc.bp.imported.values import Flow, GraphOutput, Unfinished
-from gcmpc.errors import InputError, printable
+from gcmpc.bp.imported.operators import OPERATORS, Flow, GraphOutput, Unfinished
+from gcmpc.errors import InputError, bad_file, printable
 from gcmpc.stored import FilePath, reading
 
 _HINT = "It takes linear models and dense networks of ReLU, sigmoid or tanh units, with scalers."
@@ -38,7 +36,8 @@ def load_onnx(path: FilePath, regression: bool = False) -> Dense:
             for node in graph.node:
                 subject = f"its operator {node.op_type}"
                 arguments = [values[name] if name else None for name in node.input]
-                result = OPERATORS[node.op_type](*arguments, **_attributes(node))
+                attributes = {field.name: _attribute(field) for field in node.attribute}
+                result = OPERATORS[node.op_type](*arguments, **attributes)
                 results = result if isinstance(result, tuple) else [result]
                 values |= zip(node.output, results, strict=False)
             subject = "its output"
@@ -72,13 +71,12 @@ def _read(path: FilePath) -> Any:
     return model
 
 
-def _attributes(node: Any) -> dict[str, Any]:
+def _attribute(field: Any) -> Any:
     from onnx import helper, numpy_helper
 
-    return {
-        a.name: numpy_helper.to_array(a.t) if a.HasField("t") else helper.get_attribute_value(a)
-        for a in node.attribute
-    }
+    return (
+        numpy_helper.to_array(field.t) if field.HasField("t") else helper.get_attribute_value(field)
+    )
 
 
 def _starting_values(graph: Any) -> tuple[dict[str, Any], tuple[str, ...]]:

@@ -82,25 +82,25 @@ def share(
 @app.command()
 def train(given: options.NetworkTrainOptions) -> None:
     """Train a network on shares, or on two parties' tables of different columns."""
-    from gcmpc.cli.bp import training
+    from gcmpc.cli.bp import jobs
 
-    training.train(given)
+    jobs.train(given)
 
 
 @app.command()
 def predict(given: options.NetworkPredictOptions) -> None:
     """Get each row's class. Only the client learns it, or of two owners the label's holder."""
-    from gcmpc.cli.bp import prediction
+    from gcmpc.cli.bp import jobs
 
-    prediction.predict(given)
+    jobs.predict(given)
 
 
 @app.command()
 def infer(given: options.InferOptions) -> None:
     """Run one party's ONNX model on the other's rows. The client alone learns the answers."""
-    from gcmpc.cli.bp import prediction
+    from gcmpc.cli.bp import jobs
 
-    prediction.infer(given)
+    jobs.infer(given)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The options of the `gcmpc bp` commands, and what their jobs do alike."""
+"""The options of the `gcmpc bp` commands."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,11 +7,8 @@ from typing import Annotated, Literal
 from typer import Argument
 
 from gcmpc.bp.parameters import NetworkParameters
-from gcmpc.cli import output, terminal
 from gcmpc.cli.options import Force, Json, Peers, TableArguments, Texts, flag, option
-from gcmpc.cli.output import Result, Show
 from gcmpc.cli.vertical.options import KeyOptions, PairingOptions
-from gcmpc.errors import InputError
 from gcmpc.settings import Setting
 
 SchemaFile = Annotated[Path | None, Setting("The schema that the owners agreed on.", "FILE")]
@@ -108,17 +105,3 @@ class InferOptions(AnswerOptions):
     identifier: Texts = option("Copy this to the result. It is no input.", "COLUMN", name="--id")
     ignore: Ignore = None
     regression: bool = flag("The owner's several outputs are values, not classes' scores.")
-
-
-def refuse_unused(job: str, **options: object) -> None:
-    """For the options that belong to a command's other kind of job."""
-    for name, value in options.items():
-        if value:
-            given = f"--{name.replace('_', '-')}"
-            raise InputError(f"{given} is not for {job}", f"Leave out {given}.")
-
-
-def emit_local(peers: Peers, result: Result, parties: dict[str, Result], show: Show) -> None:
-    output.emit({**result, "parties": parties}, show, as_json=peers.json)
-    if not peers.json:
-        terminal.say(f"\n{output.cost_table(result['cost'])}")

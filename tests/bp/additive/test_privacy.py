@@ -9,7 +9,7 @@ import numpy as np
 from gcmpc import yao
 from gcmpc.bp.additive import Settings, Weights
 from gcmpc.kernel.randomness import Prg
-from gcmpc.mpc.dealer import Dealer, Server
+from gcmpc.mpc.dealer import Dealt
 from gcmpc.sharing import Party, split
 from tests.bp.additive.support import blobs, opened, predictor, states_at, train, trainer
 from tests.sharing.support import all_distinct, looks_uniform, run, spy
@@ -34,7 +34,7 @@ def training(x, d, settings=SETTINGS):
 
 
 def test_all_that_the_servers_open_looks_uniform(monkeypatch):
-    seen = spy(monkeypatch, Server, "open")
+    seen = spy(monkeypatch, Dealt, "open")
     train(0 * X, 0 * D, SETTINGS, states=states_at(NOTHING))
     values = [value for _, value in seen[0]]
     words = [value for value in values if value.dtype == np.uint64]
@@ -79,7 +79,7 @@ def test_a_refresh_reaches_the_shares_in_memory(monkeypatch):
 
 
 def test_no_mask_or_garbled_copy_is_used_twice_even_after_a_resume(monkeypatch):
-    drawn, seen = spy(monkeypatch, Dealer, "draw"), spy(monkeypatch, Server, "open")
+    drawn, seen = spy(monkeypatch, Dealt, "draw"), spy(monkeypatch, Dealt, "open")
     garbled, evaluated = (
         spy(monkeypatch, yao, "garble_copy"),
         spy(monkeypatch, yao, "evaluate_copy"),

@@ -1,31 +1,135 @@
-"""`gcmpc bp predict` and `infer`: which party gets which files, and its job."""
+"""`gcmpc bp train`, `predict` and `infer`: which party gets which files, and what is printed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+from msgspec import to_builtins
 
 from gcmpc.bp import Network, Schema, load_schema, prediction
 from gcmpc.bp.additive.network import probabilities
 from gcmpc.bp.architecture import Reals
-from gcmpc.bp.files import MODEL, ServerModel, schema_of
+from gcmpc.bp.files import MODEL, ServerModel, in_folder, schema_of, starts_with
 from gcmpc.bp.imported import inference
 from gcmpc.bp.network import load_models
-from gcmpc.bp.roster import CLIENT, server_name
-from gcmpc.bp.vertical import VERTICAL_SHARE, VerticalPrediction, is_vertical
-from gcmpc.cli import output
-from gcmpc.cli.bp.options import InferOptions, NetworkPredictOptions, emit_local, refuse_unused
+from gcmpc.bp.options import Options
+from gcmpc.bp.roster import CLIENT, check_no_dealer, server_name
+from gcmpc.bp.share_files import hand_out
+from gcmpc.bp.training import Trainer
+from gcmpc.bp.vertical import VERTICAL_SHARE, VerticalPrediction, VerticalTraining, is_vertical
+from gcmpc.cli import output, terminal
+from gcmpc.cli.bp.options import InferOptions, NetworkPredictOptions, NetworkTrainOptions
 from gcmpc.cli.driver import Job, drive, play_locally
-from gcmpc.cli.options import Seat
-from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.inputs import own_model, own_table
-from gcmpc.cli.vertical.options import note_pairing
-from gcmpc.errors import InputError, printable
+from gcmpc.cli.options import Peers, Seat
+from gcmpc.cli.output import Result, Show
+from gcmpc.cli.vertical.commands import Train
+from gcmpc.cli.vertical.inputs import ClusterOptions, own_model, own_table
+from gcmpc.cli.vertical.options import ColumnOptions, note_pairing
+from gcmpc.errors import InputError, plural, printable
 from gcmpc.session import Session
-from gcmpc.stored import writing
+from gcmpc.settings import taken_from
+from gcmpc.stored import make_folder, writing
 from gcmpc.table import Table, check_result, encode_table, format_csv, read_table
+from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.use.prediction import Predictions
+
+
+def train(given: NetworkTrainOptions) -> None:
+    files, key = given.files or [], asdict(given.matching)
+    options = taken_from(given.training, Options)
+    columns: Any = {"label": given.label, "ignore": given.ignore, "categorical": given.categorical}
+    if any(map(_is_table, files)):
+        paper = given.scheme == "paper"
+        _refuse_unused("training on tables", checkpoint=given.checkpoint, scheme=paper)
+        Train(
+            tables=files,
+            peers=given.peers,
+            spreading=ClusterOptions(),
+            reading=given.reading,
+            models=given.model,
+            force=given.force,
+            consent=Consent(allow_small=given.allow_small),
+            columns=ColumnOptions(**key, **columns),
+        ).run(VerticalTraining, options, lambda done: to_builtins(done[0]), _show_training)
+        return
+    _refuse_unused("training on shares", id=key.pop("identifier"), **key, **columns)
+    flags = {name: getattr(given, name) for name in ("scheme", "force", "no_dealer", "allow_small")}
+
+    def server(shares: list[Path], model: Path | None, checkpoint: Path | None) -> Job:
+        trainer = Trainer(shares, model, options, checkpoint=checkpoint, **flags)
+        return lambda session: {**to_builtins(trainer.run(session)[0]), "model": model}
+
+    def prepare(seat: Seat) -> Job:
+        model = seat.own("--model", given.model) if files or given.model else None
+        return server(files, model, seat.own_if_given("--checkpoint", given.checkpoint))
+
+    if given.peers.local:
+        _train_locally(given, server)
+    else:
+        drive(given.peers, prepare, _show_training, local_names=())
+
+
+def _is_table(path: Path) -> bool:
+    if path.is_dir():
+        return not any(path.glob("*.share")) and any(path.rglob("*.parquet"))
+    if not path.exists() or (not path.stat().st_size and path.is_file()):
+        return path.suffix not in ("", ".share")
+    return not starts_with(path, "gcmpc ") and path.suffix != ".share"
+
+
+def _train_locally(given: NetworkTrainOptions, server: Callable[..., Job]) -> None:
+    (servers, files), models = hand_out(given.files or []), given.model or []
+    if given.no_dealer:
+        del files[0]
+        check_no_dealer("additive", servers)
+    if len({path.resolve() for path in models}) < len(models):
+        raise InputError("two servers have the same --model", "Give each a file of its own.")
+    folder = models[0] if len(models) == 1 else None
+    models = [in_folder(folder, q, "model") for q in range(servers + 1)] if folder else models
+    model_of = _one_each("--model", models, servers)
+    checkpoint_of = _one_each("--checkpoint", given.checkpoint or [None], servers)
+
+    def prepare(seat: Seat) -> Job:
+        q = list(files)[seat.index]
+        return server(files[q], model_of[q], checkpoint_of[q])
+
+    new = folder if folder and not folder.is_dir() else None
+    if new:
+        make_folder(new)
+    try:
+        results = play_locally(given.peers, prepare, [*map(server_name, files)])
+    finally:
+        if new:
+            with suppress(OSError):
+                new.rmdir()  # which works only if nothing came into it
+    written = [result["model"] for result in results.values() if result["model"]]
+    _emit_local(
+        given.peers, {**results[server_name(1)], "models": written}, results, _show_training
+    )
+
+
+def _one_each(option: str, values: Sequence[Path | None], servers: int) -> list[Path | None]:
+    if len(values) not in (1, servers, servers + 1):
+        raise InputError(
+            f"{option} is given {len(values)} times" if values else f"{option} is missing",
+            f"Under --local, give one folder for all, or one for each of servers 0 to {servers} "
+            "in order. Server 0's may be left out.",
+        )
+    return [*values] * (servers + 1) if len(values) == 1 else [None, *values][-servers - 1 :]
+
+
+def _show_training(result: Result) -> str:
+    ending = {True: " It converged.", False: " It did NOT converge.", None: ""}[result["converged"]]
+    owners, epochs = plural(result["owners"], "owner"), plural(result["epochs"], "epoch")
+    text = "Trained on {rows:,} rows of {0} under {scheme}: {steps:,} steps, {1}.{2}"
+    lines = [text.format(owners, epochs, ending, **result)]
+    if held := result["holdout"]:
+        lines.append("{accuracy:.1%} of the {rows:,} held-out rows get their class.".format(**held))
+    written = filter(None, result.get("models", [result["model"]]))
+    return "\n".join([*lines, *(f"Wrote {printable(path)}" for path in written)])
 
 
 class _Sheet:
@@ -71,15 +175,15 @@ class _Sheet:
 def predict(given: NetworkPredictOptions) -> None:
     peers, models, pairing = given.peers, given.model or [], given.pairing
     if any(map(is_vertical, models)):
-        refuse_unused("two owners' model", schema=given.schema, scheme=given.scheme == "paper")
-        drive(peers, partial(_owner_of_columns, given), _show)
+        _refuse_unused("two owners' model", schema=given.schema, scheme=given.scheme == "paper")
+        drive(peers, partial(_owner_of_columns, given), _show_answers)
         return
     unused = ("id_match", "by_position", "person", "max_peer_rows", "max_rows_per_id")
-    refuse_unused("a client", **{name: getattr(pairing, name) for name in unused})
+    _refuse_unused("a client", **{name: getattr(pairing, name) for name in unused})
     if peers.local:
         _predict_locally(given)
     elif peers.given or len(models) != 1:
-        drive(peers, partial(_client_or_server, given), _show, local_names=())
+        drive(peers, partial(_client_or_server, given), _show_answers, local_names=())
     else:
         network = Network.load(models[0])
         schema, values, sheet = _read_rows(given, network.schema)
@@ -88,7 +192,7 @@ def predict(given: NetworkPredictOptions) -> None:
         scores = network.scores(values)
         fractions = probabilities(scores, network.link) if given.proba else None
         result = sheet.write(Predictions(schema.classes, scores.argmax(1), fractions), schema.label)
-        output.emit(result, _show, as_json=peers.json)
+        output.emit(result, _show_answers, as_json=peers.json)
 
 
 def _read_rows(given: NetworkPredictOptions, known: Schema | None) -> tuple[Schema, Reals, _Sheet]:
@@ -137,7 +241,7 @@ def _predict_locally(given: NetworkPredictOptions) -> None:
         return _client(given, schema) if seat.name == CLIENT else _server(given, servers[seat.name])
 
     results = play_locally(given.peers, prepare, [CLIENT, *servers])
-    emit_local(given.peers, results[CLIENT], results, _show)
+    _emit_local(given.peers, results[CLIENT], results, _show_answers)
 
 
 def _owner_of_columns(given: NetworkPredictOptions, seat: Seat) -> Job:
@@ -167,15 +271,15 @@ def infer(given: InferOptions) -> None:
                 "The client gives a table, and the owner --model FILE.onnx.",
             )
         if given.model is None or (seat.local and not seat.index):
-            refuse_unused("the client", regression=given.regression and not seat.local)
+            _refuse_unused("the client", regression=given.regression and not seat.local)
             return _inferring_client(given)
         if not seat.local:
             unused = {"out": given.out, "id": given.identifier, "ignore": given.ignore}
-            refuse_unused("the model's owner", **unused)
+            _refuse_unused("the model's owner", **unused)
         model = inference.OnnxModel(given.model, regression=given.regression)
         return lambda s: {"rows": inference.answer(s, model, proba=given.proba or seat.local)}
 
-    drive(given.peers, prepare, _show)
+    drive(given.peers, prepare, _show_answers)
 
 
 def _inferring_client(given: InferOptions) -> Job:
@@ -195,7 +299,7 @@ def _inferring_client(given: InferOptions) -> Job:
     return job
 
 
-def _show(result: Result) -> str:
+def _show_answers(result: Result) -> str:
     if "predictions" not in result:
         return f"Answered for {result['rows']:,} rows."
     if not result["out"]:
@@ -209,3 +313,17 @@ def _show(result: Result) -> str:
     if "accuracy" in result:
         text += f" {result['accuracy']:.1%} match the table's label."
     return text
+
+
+def _refuse_unused(job: str, **options: object) -> None:
+    """For the options that belong to a command's other kind of job."""
+    for name, value in options.items():
+        if value:
+            given = f"--{name.replace('_', '-')}"
+            raise InputError(f"{given} is not for {job}", f"Leave out {given}.")
+
+
+def _emit_local(peers: Peers, result: Result, parties: dict[str, Result], show: Show) -> None:
+    output.emit({**result, "parties": parties}, show, as_json=peers.json)
+    if not peers.json:
+        terminal.say(f"\n{output.cost_table(result['cost'])}")
