@@ -46,12 +46,12 @@ def _bound(name: object, ends: Any) -> Bound:
     if not (is_sound and name and isinstance(name, str)) or "..." in str(ends):
         raise InputError(
             f"⟦bound⟧ cannot be '{printable(name, 60)}={printable(ends, 60)}'",
-            f"Name the column, then the lower end and the higher one: {option('paid', (0, 500))}.",
+            f"Name the column, then the low end and the high one: {as_given('paid', (0, 500))}.",
         )
     return bound
 
 
-def option(name: str, bound: tuple[float, float]) -> str:
+def as_given(name: str, bound: tuple[float, float]) -> str:
     """How the user gives this bound."""
     if Spelling.as_flags:
         return f"--bound {printable(shlex.quote(f'{name}={Bound(*bound)}'))}"
@@ -69,7 +69,7 @@ def needs_bounds(what: str, who_gives: str, offers: list[str], rows: int) -> Inp
     )
 
 
-def offer(
+def suggest(
     name: str,
     amounts: NDArray[Any],
     ids: NDArray[np.intp] | None = None,
@@ -84,7 +84,7 @@ def offer(
     low, high = (_round_up(np.quantile(x[x > 0], 0.99)) if x.any() else 0 for x in (lows, highs))
     clipped = np.count_nonzero((lows > low) | (highs > high))
     bound = (0 - low, high) if low or high else (0, 1)
-    return f"{option(name, bound)} (it would clip {clipped:,} of {len(lows):,} identifiers)"
+    return f"{as_given(name, bound)} (it would clip {clipped:,} of {len(lows):,} identifiers)"
 
 
 def _round_up(amount: float) -> float:

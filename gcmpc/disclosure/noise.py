@@ -13,7 +13,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import past_limit
 from gcmpc.kernel.randomness import Randomness
 
 #: A draw then overflows 63 bits with a chance of e^-128.
@@ -39,7 +39,7 @@ class Release:
         if max(map(self.scale, range(len(self.sensitivities)))) > MAX_SCALE:
             problem = "the noise would be over ten million times the bounds"
             hint = "Both give a larger ⟦epsilon⟧, or ask for fewer figures."
-            raise InputError(problem, hint, kind=Failure.LIMIT)
+            raise past_limit(problem, hint)
 
     @property
     def delta(self) -> float:

@@ -1,7 +1,7 @@
 """A number as 64-bit words whose sums are exact. A form is public, and no amount chooses it."""
 
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Secret, UInt, stack
-from gcmpc.errors import Failure, InputError, quoted
+from gcmpc.errors import InputError, bad_table, past_limit, quoted
 from gcmpc.table import Table
-from gcmpc.table.limits import bad_table
 from gcmpc.table.values.numerals import exact_number
 
 Words: TypeAlias = NDArray[np.uint64]
@@ -79,9 +78,7 @@ def not_millionths(title: str) -> InputError:
 
 
 def as_decimal(amount: Fraction) -> int | Decimal:
-    whole, rest = divmod(abs(amount), 1)
-    digits = f"{int(rest * 10**_WIDE_PLACES):0{_WIDE_PLACES}}".rstrip("0")
-    return Decimal(f"{'-' * (amount < 0)}{whole}.{digits}") if rest else int(amount)
+    return Context(prec=99).divide(*amount.as_integer_ratio()) if amount % 1 else int(amount)
 
 
 def as_words(table: Table, name: str, form: Form) -> Words:
@@ -111,12 +108,11 @@ def as_words(table: Table, name: str, form: Form) -> Words:
     if form == WIDE:
         whole = whole.astype(object) * int(MILLIONTH / WIDE.unit)
     elif any(value % MILLIONTH for value in exact) or np.abs(numbers).sum() >= _NARROW_TOTAL:
-        raise InputError(
+        raise past_limit(
             f"column {quoted(name)} has more than 6 decimal places, or its amounts without their "
             f"signs add up to {_NARROW_TOTAL:,.0f} or more",
             "Round it or use a larger unit. Or give ⟦wide⟧, which is slower, and which the peer "
             "sees.",
-            kind=Failure.LIMIT,
         )
     whole[others] = [int(value / form.unit) for value in exact]
     words = [whole >> WORD_BITS * word for word in range(len(form.radix))]
@@ -125,4 +121,4 @@ def as_words(table: Table, name: str, form: Form) -> Words:
 
 
 def _unfit(title: str, problem: str, hint: str) -> InputError:
-    return InputError(f"{quoted(title)} {problem}", hint, kind=Failure.LIMIT)
+    return past_limit(f"{quoted(title)} {problem}", hint)

@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, offer, with_margin
+from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, suggest, with_margin
 from gcmpc.disclosure.limits import peer_row_limit
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, quoted
+from gcmpc.errors import InputError, ProtocolError, parties_disagree, past_limit, quoted
 from gcmpc.joining.forms import NARROW, WIDE, Form, as_decimal, as_words
 from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
-from gcmpc.joining.rows import OwnRows, numbered
+from gcmpc.joining.rows import OwnRows, factorize
 from gcmpc.joining.settings import MAX_GROUPS, TotalsSettings
-from gcmpc.joining.totals import QueryResult, Total, totals
+from gcmpc.joining.totals import QueryResult, Total, total_up
 from gcmpc.roles import ROLES, Role, other
 from gcmpc.session import Session
 from gcmpc.settings import named, values_of
@@ -106,8 +106,8 @@ class Join:
         self._columns = columns = list(dict.fromkeys(map(table.find, sums)))
         if len(columns) > MAX_SUMS:
             problem = f"⟦sum⟧ names {len(columns)} columns, and the limit is {MAX_SUMS}"
-            raise InputError(problem, "Sum some of them in another run.", kind=Failure.LIMIT)
-        names, ids = numbered(identifiers(table, key, repeats=by is None))
+            raise past_limit(problem, "Sum some of them in another run.")
+        names, ids = factorize(identifiers(table, key, repeats=by is None))
         groups, codes = ([], np.zeros_like(ids)) if by is None else _groups(table, by, settings)
         bounds = {table.find(name): str(ends) for name, ends in checked_bounds(bound).items()}
         for name in bounds.keys() - columns:
@@ -115,10 +115,10 @@ class Join:
             raise InputError(problem, "The column's owner gives its bound, and ⟦sum⟧ for it too.")
         self._rows, people = OwnRows(names, ids, codes, groups), None
         if key.person and len(key.person_places()) < len(key.columns):
-            self._rows.columns["person"] = of_row = numbered(persons(table, key))[1]
+            self._rows.columns["person"] = of_row = factorize(persons(table, key))[1]
             people = of_row[np.unique(ids, return_index=True)[1]]
         unbounded = [name for name in columns if not (exact or name in bounds)]
-        offers = [offer(name, table.amounts(name).values, ids, people) for name in unbounded]
+        offers = [suggest(name, table.amounts(name).values, ids, people) for name in unbounded]
         count = len(groups) if exact else settings.max_groups * (by is not None)
         ends = ["" if exact else bounds.get(name, "") for name in columns]
         self._shape = JoinShape(count, table.rows, ends, exact and bool(wide), offers)
@@ -152,7 +152,7 @@ class Join:
         if self._shape.form(shape.rows) != self._shape.form(peer_rows=0):
             self._amounts = self._read(shape.rows)
         values = self._rows.columns | dict(zip(places, self._amounts, strict=True))
-        found = totals(session, site, plan, replace(self._rows, columns=values), self._limit)
+        found = total_up(session, site, plan, replace(self._rows, columns=values), self._limit)
         return None if found is None else _result(plan, {role: own, peer: theirs}, found)
 
     def _refuse(self, offers: list[str]) -> None:
@@ -169,7 +169,7 @@ class Join:
         settings, exact, a, b = self._settings, self._settings.exact, shapes["a"], shapes["b"]
         if a.groups and b.groups:
             hint = "The groups are one party's. Leave it out at the other, or use `gcmpc query`."
-            raise PeerError("both parties give ⟦by⟧", hint, kind=Failure.DISAGREEMENT)
+            raise parties_disagree("both parties give ⟦by⟧", hint)
         owner: Role = "a" if a.groups or (not b.groups and a.rows <= b.rows) else "b"
         figures, titles = [Figure(owner, distinct=True)], iter(self._columns)
         for source in ROLES:
@@ -193,16 +193,15 @@ def _groups(table: Table, by: str, settings: TotalsSettings) -> tuple[list[str],
     text, limit = table.categories(by), MAX_GROUPS if settings.exact else settings.max_groups
     if (count := len(text.values)) > limit:
         more = f"Both give ⟦max_groups {count}⟧, which hides the true number, or put"
-        raise InputError(
+        raise past_limit(
             f"{table.source}: column {quoted(text.name)} has {count:,} values, and the limit for "
             f"⟦by⟧ is {limit:,}",
             f"Check that it is the right column. {more if count <= MAX_GROUPS else 'Put'} amounts "
             "or dates into ranges first.",
-            kind=Failure.LIMIT,
         )
     names = text.spellings
     if not settings.exact:  # the first spelling would be that of one person's row
-        spellings, of_row = numbered(written(table, by))
+        spellings, of_row = factorize(written(table, by))
         groups, uses = np.zeros(len(spellings), np.intp), np.bincount(of_row)
         groups[of_row] = text.codes
         usual = {groups[at]: spellings[at] for at in np.lexsort((np.array(spellings), uses))}

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from gcmpc import mpc
 from gcmpc.circuit import Int, UInt
 from gcmpc.joining.forms import AMOUNT_BITS, COUNT, LIMB_BITS, Words
-from gcmpc.joining.layout import ItemLayout
 from gcmpc.joining.ordering import by_group, first_of_each
 from gcmpc.joining.plan import TotalsPlan
+from gcmpc.joining.rows import ItemLayout
 from gcmpc.matching.buckets import Items
 from gcmpc.matching.membership import membership
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
@@ -37,7 +37,7 @@ class Tallied(NamedTuple):
     bins: NDArray[np.intp] | None
 
 
-def tally(
+def tallies(
     plan: TotalsPlan, stand_in: Words, runtime: Runtime, sizes: Bucketing, batch: Items
 ) -> Iterator[Tallied]:
     joined, is_owner = JoinedBins(runtime, plan, stand_in), runtime.me == plan.owner.role

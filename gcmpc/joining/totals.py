@@ -12,11 +12,10 @@ from gcmpc.circuit import Int, UInt, where
 from gcmpc.errors import printable
 from gcmpc.joining.estimate import cost
 from gcmpc.joining.forms import COUNT
-from gcmpc.joining.layout import ItemLayout
 from gcmpc.joining.ordering import Ordering
 from gcmpc.joining.plan import TableSide, TotalsPlan
-from gcmpc.joining.rows import NAME_BYTES, OwnRows, placed, within_limits
-from gcmpc.joining.tally import tally
+from gcmpc.joining.rows import NAME_BYTES, ItemLayout, OwnRows, placed, within_limits
+from gcmpc.joining.tally import tallies
 from gcmpc.matching.buckets import Buckets
 from gcmpc.mpc import Arithmetic, Boolean, Runtime, SharingCircuit
 from gcmpc.mpc.link import slices
@@ -52,7 +51,7 @@ class QueryResult:
     noisy: tuple[int, ...] = field(default=(), repr=False)
 
 
-def totals(
+def total_up(
     session: Session, site: Site, plan: TotalsPlan, rows: OwnRows, max_peer_rows: int
 ) -> list[Total] | None:
     """None for a party that does not get them. It empties the rows' list of identifiers."""
@@ -79,7 +78,7 @@ def totals(
         limit = None if release else max_peer_rows
         buckets = Buckets(session, identifiers, limit, estimate, site, values=items, rows=side.rows)
         del items, identifiers[:]  # a million take 80 MB, which the sums need
-        tallied = buckets.run(partial(tally, plan, stand_in))
+        tallied = buckets.run(partial(tallies, plan, stand_in))
     words = runtime.arithmetic(np.swapaxes(sum(bucket.totals for bucket in tallied), 1, 2), 64)
     people = words[0]
     if plan.has_persons or plan.quantiles:

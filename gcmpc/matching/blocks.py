@@ -7,7 +7,7 @@ from gcmpc.kernel.backends import backend
 from gcmpc.kernel.reference.aes import Blocks
 
 
-def hashed(key: bytes, blocks: Blocks) -> Blocks:
+def aes_hash(key: bytes, blocks: Blocks) -> Blocks:
     """One block for each item of (items, 2) or (planes, items, 2). Each key is a function."""
     out = np.empty(blocks.shape[-2:], np.uint64)
     backend().chain_hash(key, np.ascontiguousarray(blocks), out)

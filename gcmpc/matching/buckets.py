@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, PeerError, printable
+from gcmpc.errors import Failure, PeerError, bad_identifiers, check_limit, past_limit, printable
 from gcmpc.kernel.randomness import SEED_BYTES
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.matching import sizes
@@ -89,9 +89,8 @@ class Buckets:
         dummies: int = 0,
         rows: int | None = None,
     ) -> None:
-        if len(identifiers) > MAX_ROWS:
-            problem = f"there are {len(identifiers):,} identifiers, and the limit is {MAX_ROWS:,}"
-            raise InputError(problem, "Match a part of them at a time.", kind=Failure.LIMIT)
+        problem = f"there are {len(identifiers):,} identifiers"
+        check_limit(len(identifiers), MAX_ROWS, problem, "Match a part of them at a time.")
         self._session, self._progress = session, progress or session.progress
         accepts = MAX_ROWS if limit is None or session.is_local else limit
         own = Offer(rows or len(identifiers), session.random.seed(), site is not None, accepts)
@@ -159,7 +158,7 @@ class Buckets:
             own = hashes.take(rows, axis=0)
             if ((own[1:, 0] == own[:-1, 0]) & (own[1:, 1] == own[:-1, 1])).any():
                 hint = "Keep one row for each."
-                raise InputError("an identifier repeats", hint, kind=Failure.IDENTIFIERS)
+                raise bad_identifiers("an identifier repeats", hint)
             if (count := len(rows)) > capacity:
                 raise sizes.bad_luck()
             own_places[:count], bucket[:count, :2], bucket[:count, 2:] = rows, own, values[rows]
@@ -175,11 +174,10 @@ def _check_sizes(session: Session, offers: dict[str, Offer], dummies: int) -> No
         rows, accepts = offers[party].rows - dummies, offers[limiter].accepts
         name = names[party]
         if rows > accepts and limiter == session.role:
-            raise InputError(
+            raise past_limit(
                 f"{name} would match {rows:,} identifiers against yours, and the limit is "
                 f"{accepts:,}",
                 f"{why} If {name} really has so many, give ⟦max_peer_rows {rows}⟧.",
-                kind=Failure.LIMIT,
             )
         if rows > accepts:
             who = "you have" if party == session.role else f"{name} has"

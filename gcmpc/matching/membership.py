@@ -15,7 +15,7 @@ from gcmpc.kernel.backends import backend
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.kernel.reference.cells import NONE, WAYS, main_cells
 from gcmpc.matching import okvs
-from gcmpc.matching.blocks import hashed
+from gcmpc.matching.blocks import aes_hash
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from gcmpc.matching.sizes import Bucketing, bad_luck, tag_bits
 from gcmpc.mpc import Boolean, Runtime
@@ -52,7 +52,7 @@ def membership(
     # the receiver's stay random in an empty bin, which so matches nothing.
     size = 8 * words + -(-bits // 8)
     entries = link.random.array((-(-size // 16), WAYS * third, 2))
-    hashes = hashed(link.ot.nonces.key(), items)
+    hashes = aes_hash(link.ot.nonces.key(), items)
     if isinstance(oprf, OprfReceiver):
         bins = _cuckoo_bins(hashes, third)
         keys = _with_way(items, bins // third)
@@ -113,4 +113,4 @@ def _with_way(items: Blocks, ways: NDArray[np.intp]) -> Blocks:
 
 
 def _pads(link: Link, tags: Blocks, planes: int) -> Blocks:
-    return np.stack([hashed(link.ot.nonces.key(), tags) for _ in range(planes)])
+    return np.stack([aes_hash(link.ot.nonces.key(), tags) for _ in range(planes)])

@@ -11,7 +11,7 @@ from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.kernel.reference.cells import SMALL_CELLS, WAYS, all_cells
-from gcmpc.matching.blocks import hashed
+from gcmpc.matching.blocks import aes_hash
 from gcmpc.matching.sizes import bad_luck, okvs_third
 from gcmpc.mpc.link import Link
 
@@ -41,7 +41,7 @@ def decode(table: Blocks, keys: Blocks) -> Blocks:
 
 def send(link: Link, items: Blocks, values: Blocks, size: int) -> None:
     """A table that has the first `size` bytes of each item's values, under a fresh hash."""
-    table = encode(hashed(link.ot.nonces.key(), items), values, link.random)
+    table = encode(aes_hash(link.ot.nonces.key(), items), values, link.random)
     for start, plane in zip(range(0, size, 16), table, strict=True):
         link.channel.send_array(plane.view(np.uint8)[:, : size - start])
 
@@ -52,7 +52,7 @@ def receive(link: Link, items: Blocks, peer_items: int, size: int) -> Blocks:
     for start, plane in zip(range(0, size, 16), table, strict=True):
         cells = plane.view(np.uint8)[:, : size - start]
         cells[:] = link.channel.receive_array(cells.shape, np.uint8)
-    return decode(table, hashed(link.ot.nonces.key(), items))
+    return decode(table, aes_hash(link.ot.nonces.key(), items))
 
 
 def _eliminate(keys: Blocks, values: Blocks, table: Blocks, third: int) -> None:

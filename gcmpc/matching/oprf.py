@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.matching import okvs
-from gcmpc.matching.blocks import hashed
+from gcmpc.matching.blocks import aes_hash
 from gcmpc.mpc.link import Link
 from gcmpc.ot import seeds
 from gcmpc.ot.hashing import Nonces
@@ -51,7 +51,7 @@ class OprfReceiver:
             sums[word] ^= _by_bit(_word(table, word), tiles)
         self._channel.send_array(sums, ahead=ahead)
         read = [okvs.decode(plane[None, :cells], places) for plane in labels]
-        return hashed(last_key, np.concatenate([items[None], *read]))
+        return aes_hash(last_key, np.concatenate([items[None], *read]))
 
 
 class OprfSender:
@@ -76,7 +76,7 @@ class OprfSender:
             backend().ot_extend(*_stretch(self._nonces, tiles), own, delta, sums[word], labels)
             planes.append(okvs.decode(labels[None, :cells], places))
             backend().add_code(_word(code, word), delta, planes[-1])
-        return hashed(last_key, np.concatenate(planes))
+        return aes_hash(last_key, np.concatenate(planes))
 
 
 def both_ways(link: Link, peer_items: int, receives_first: bool) -> tuple[OprfReceiver, OprfSender]:
@@ -89,7 +89,7 @@ def both_ways(link: Link, peer_items: int, receives_first: bool) -> tuple[OprfRe
 
 def _public_hashes(nonces: Nonces, items: Blocks) -> tuple[Blocks, Blocks, bytes]:
     """The items' keys in the OKVS, their codewords, and the key of H."""
-    places, *code = (hashed(nonces.key(), items) for _ in range(3))
+    places, *code = (aes_hash(nonces.key(), items) for _ in range(3))
     return places, np.stack(code), nonces.key()
 
 

@@ -9,7 +9,7 @@ from math import isqrt
 
 import gmpy2
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError, past_limit
 from gcmpc.kernel.reference.cells import WAYS
 from gcmpc.roles import Role
 
@@ -58,8 +58,7 @@ def tag_bits(comparisons: int) -> int:
 
 
 def bad_luck() -> InputError:
-    return InputError(
+    return past_limit(
         "the identifiers did not fit their hash tables, which happens once in 10^12 runs",
         "Run the job again. Each run hashes them afresh.",
-        kind=Failure.LIMIT,
     )

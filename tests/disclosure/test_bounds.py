@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gcmpc
-from gcmpc.disclosure.bounds import checked_bounds, clip, offer, with_margin
+from gcmpc.disclosure.bounds import checked_bounds, clip, suggest, with_margin
 from gcmpc.errors import InputError
 from tests.support import run_sessions
 
@@ -27,7 +27,7 @@ def test_a_bound_that_is_none_is_refused(text):
 def test_an_offer_is_round_and_can_be_pasted():
     amounts = np.array([*range(1, 400), 10**6, -0.3])
     assert (
-        offer("net pay", amounts)
+        suggest("net pay", amounts)
         == "--bound 'net pay=-0.5..500' (it would clip 1 of 401 identifiers)"
     )
 

@@ -86,7 +86,7 @@ def test_a_ledger_that_cannot_be_written_stops_the_job(tmp_path):
 
 
 def test_nobody_waits_for_the_lock_forever(account, tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "LOCK_SECONDS", 0)
+    monkeypatch.setattr(module, "LOCK_SECONDS", 0.05)
     with open(tmp_path / ".bank.ledger.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(InputError, match="another job has held"):

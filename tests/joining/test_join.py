@@ -77,7 +77,7 @@ def test_counts_and_sums_are_those_of_the_plain_join(order, min_count, large, mo
         assert groups == expected(views(), sales(), min_count)
 
 
-def test_bridges_take_the_buckets():
+def test_workers_take_the_buckets():
     site = type("Threads", (OnThreads, Site), {})()
     exact = TotalsSettings(exact=True)
 

@@ -59,6 +59,8 @@ OTHERS = [
     "SELECT COUNT(*) FROM (SELECT * FROM a UNION SELECT * FROM a) JOIN b USING (id)",
     "SELECT arm + 1 AS arm, COUNT(*) FROM a JOIN b ON a.id = b.id / 1 GROUP BY arm HAVING arm > 0",
     "SELECT -arm AS arm, COUNT(*) FROM a JOIN b USING (id) GROUP BY arm ORDER BY arm + 0 LIMIT 1",
+    "SELECT arm, SUM(paid) AS paid, COUNT(*) n, n * 2 AS m FROM a JOIN b USING (id) GROUP BY arm"
+    " HAVING m > 2 AND SUM(paid) <> n ORDER BY -paid LIMIT 1",
 ]
 
 
@@ -151,7 +153,7 @@ def test_a_small_group_is_left_out_and_its_name_is_not_sent(caplog):
 
 @pytest.mark.parametrize("name", ["[", "[]", "7", '["\\ud800"]'])
 def test_a_malformed_name_of_a_group_is_the_peers_fault(name, monkeypatch):
-    monkeypatch.setattr(job, "totals", lambda *_: [Total({"a": name}, (0, 0), [1])])
+    monkeypatch.setattr(job, "total_up", lambda *_: [Total({"a": name}, (0, 0), [1])])
     with pytest.raises(ProtocolError, match="named other groups"):
         secure([QUESTIONS["reach"]], *tables(), **EXACT)
 

@@ -31,7 +31,7 @@ PAIRS = [
 
 
 class OnThreads:
-    """The bridges of a cluster, with no Dask."""
+    """The workers of a cluster, with no Dask."""
 
     def runner(self, session, rows, load):
         return Dispatcher(session, Pool(), Listening().toward(session, False), rows, load)

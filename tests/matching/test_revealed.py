@@ -121,7 +121,7 @@ def test_work_can_be_spread_and_reports_progress():
 
 
 @pytest.mark.parametrize("rows", [257, 1500])
-def test_bridges_take_the_buckets(rows):
+def test_workers_take_the_buckets(rows):
     (found, session), (theirs, _) = match(ids(0, rows), ids(200, 400), site=OnThreads())
     assert found == theirs
     assert sorted(found) == ids(200, min(rows, 400))

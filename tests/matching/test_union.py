@@ -35,7 +35,7 @@ def test_each_identifier_of_the_union_has_one_row(a, b):
     assert_aligned(a, b[::-1])
 
 
-def test_bridges_take_the_buckets():
+def test_workers_take_the_buckets():
     assert_aligned(ids(0, 700), ids(300, 800), site=OnThreads())
 
 

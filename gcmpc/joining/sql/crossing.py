@@ -4,7 +4,6 @@ A *term* is a largest part that reads one party's row, which that party works ou
 value is a whole number of some public unit, with a bit that says NULL.
 """
 
-import hashlib
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,9 +20,10 @@ from gcmpc.circuit import Bit, Circuit, Int, Secret, UInt, broadcast_to, concate
 from gcmpc.joining import forms
 from gcmpc.joining.forms import AMOUNT_BITS, LIMB_BITS, MILLIONTH, Form, Words
 from gcmpc.joining.plan import Figure, TotalsPlan
-from gcmpc.joining.sql.own_rows import MICROSECONDS_A_DAY, OwnPart, SqlColumn, Type, constant
+from gcmpc.joining.sql.own_rows import MICROSECONDS_A_DAY, OwnPart, SqlColumn, Type, evaluate
 from gcmpc.joining.sql.statement import FOUND, Statement, owner_of, roles_in
-from gcmpc.joining.sql.syntax import Node, check_size, conjuncts, refusal, text
+from gcmpc.joining.sql.syntax import Node, check_tree, conjuncts, refusal, text
+from gcmpc.matching.buckets import digests
 from gcmpc.mpc import SharingCircuit
 from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
@@ -160,7 +160,7 @@ class Crossing:
             raise _unsupported(node)
         for part in list(_operands(node)):
             part.replace(self._simplified(part))
-        check_size(node)  # each BETWEEN, IN and NULLIF repeats what stands in it
+        check_tree(node)  # each BETWEEN, IN and NULLIF repeats what stands in it
         return node
 
     def compile(self, types: Mapping[Node, Type]) -> None:
@@ -241,8 +241,7 @@ def _encoded(column: SqlColumn, encoding: Encoding, noisy: bool) -> tuple[list[W
     """The words, and the rows whose values they cannot hold."""
     values, unfit = column.values, np.zeros(len(column.values), bool)
     if encoding == "text":
-        hashes = b"".join(hashlib.sha256(value.encode()).digest()[:16] for value in values.tolist())
-        low, high = np.frombuffer(hashes, np.uint64).reshape(-1, 2).T
+        low, high = digests(b"", values.tolist()).T
         return [low, high & np.uint64(0xFFFF)], unfit
     if encoding == "number":
         numbers, unfit = forms.millionths(column.numbers())
@@ -312,9 +311,10 @@ class _Compiler:
         x, *others = map(self.number, _operands(node))
         y = others[0] if others else x
         if isinstance(node, exp.And | exp.Or):
-            join, dual = (operator.and_, operator.or_)[:: 1 if isinstance(node, exp.And) else -1]
-            is_true = join(x.is_true, y.is_true)
-            return self._truth(is_true, ~is_true & ~dual(x.is_false, y.is_false))
+            is_and = isinstance(node, exp.And)
+            is_true = x.is_true & y.is_true if is_and else x.is_true | y.is_true
+            is_false = x.is_false | y.is_false if is_and else x.is_false & y.is_false
+            return self._truth(is_true, ~is_true & ~is_false)
         if isinstance(node, exp.Not):
             return self._truth(x.is_false, *x.nulls)
         if isinstance(node, exp.Is):
@@ -326,7 +326,7 @@ class _Compiler:
                 raise refusal(node, "has too many factors", "Multiply each party's own first.")
             return SqlValue("number", x.number * y.number, x.unit * y.unit, x.nulls + y.nulls)
         if isinstance(node, exp.Div):
-            if divisor := self._fraction(constant(node.expression)):
+            if divisor := self._fraction(evaluate(node.expression)):
                 number = x.number if divisor > 0 else -x.number
                 return SqlValue("number", number, x.unit / abs(divisor), x.nulls)
         elif isinstance(node, exp.Cast):
@@ -350,7 +350,7 @@ class _Compiler:
         return SqlValue(self.crossing.types[node], number, unit, (null.bit(0),))
 
     def _constant(self, node: Node) -> SqlValue:
-        column, zero = constant(node), self.c.constant(False)
+        column, zero = evaluate(node), self.c.constant(False)
         if column.nulls[0] and column.type == "interval":
             raise refusal(node, "has months, which differ in length", "Add it to one party's date.")
         if column.nulls[0]:

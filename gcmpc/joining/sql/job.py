@@ -9,20 +9,19 @@ import msgspec
 import numpy as np
 from sqlglot import exp
 
-from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, offer, option
+from gcmpc.disclosure.bounds import as_given, checked_bounds, needs_bounds, suggest
 from gcmpc.disclosure.limits import peer_row_limit
-from gcmpc.errors import Failure, InputError, ProtocolError
+from gcmpc.errors import ProtocolError, past_limit
 from gcmpc.joining.plan import TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows
 from gcmpc.joining.settings import DEFAULT_ROWS_PER_ID, MAX_GROUPS, TotalsSettings
-from gcmpc.joining.sql.aggregates import Aggregates
+from gcmpc.joining.sql.aggregates import Aggregates, OpenedTotals
 from gcmpc.joining.sql.crossing import Crossing
 from gcmpc.joining.sql.own_rows import OwnPart, Type
-from gcmpc.joining.sql.result import OpenedTotals
 from gcmpc.joining.sql.sources import check_noisy, columns_of, is_unique
 from gcmpc.joining.sql.statement import Statement, make_plain_subquery, owner_of, sources_of
 from gcmpc.joining.sql.syntax import Node, refusal, text
-from gcmpc.joining.totals import QueryResult, totals
+from gcmpc.joining.totals import QueryResult, total_up
 from gcmpc.roles import ROLES, Role, other
 from gcmpc.session import Session
 from gcmpc.settings import checked, named, values_of
@@ -103,7 +102,7 @@ class Query:
         self.crossing.compile(types)
         plan = self.plan(shapes)
         OpenedTotals(self.aggregates, plan, []).result(types)
-        found = totals(session, site, plan, self._with_values(plan), self._limit)
+        found = total_up(session, site, plan, self._with_values(plan), self._limit)
         return None if found is None else OpenedTotals(self.aggregates, plan, found).result(types)
 
     def plan(self, shapes: dict[Role, QueryShape]) -> TotalsPlan:
@@ -174,7 +173,7 @@ class Query:
         if self.shape.groups > MAX_GROUPS or rows > self.shape.rows:
             problem = f"your part has {rows:,} rows in {groups:,} groups"
             hint = f"It may have as many rows as your table, in {MAX_GROUPS:,} groups."
-            raise InputError(problem, hint, kind=Failure.LIMIT)
+            raise past_limit(problem, hint)
 
     def _typed(self, role: Role) -> list[Node]:
         return self.statement.sources[role].groups + self.crossing.terms[role]
@@ -189,9 +188,9 @@ class Query:
     def _refuse_missing_bounds(self) -> None:
         own = self._own
         offers = [
-            offer(name, own.columns[node].numbers(), None if is_of_one else own.rows.ids)
+            suggest(name, own.columns[node].numbers(), None if is_of_one else own.rows.ids)
             if node in own.columns
-            else f"{option(name, (0, 100))} with ends that suit it"
+            else f"{as_given(name, (0, 100))} with ends that suit it"
             for name, node, is_of_one in self.aggregates.missing
         ]
         if offers:
@@ -221,4 +220,4 @@ def _check_sizes(plan: TotalsPlan) -> None:
     else:
         return
     hint = "Make fewer groups, or ask for some of them at a time with WHERE."
-    raise InputError(f"the query {problem}, and the limit is {limit}", hint, kind=Failure.LIMIT)
+    raise past_limit(f"the query {problem}, and the limit is {limit}", hint)

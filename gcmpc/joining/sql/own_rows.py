@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from gcmpc.errors import InputError
-from gcmpc.joining.rows import OwnRows, numbered
+from gcmpc.joining.rows import OwnRows, factorize
 from gcmpc.joining.sql.sources import guarded, guarded_source, key_column
 from gcmpc.joining.sql.statement import OwnSource
 from gcmpc.joining.sql.syntax import MAX_NODES, Node, duckdb_refusal, first_line, refusal, text
@@ -104,7 +104,7 @@ def is_whole(numbers: NDArray[np.float64]) -> bool:
 
 
 @lru_cache(maxsize=MAX_NODES)
-def constant(node: Node) -> SqlColumn:
+def evaluate(node: Node) -> SqlColumn:
     with sandbox() as connection:
         return fetch(connection, f"SELECT {text(node)} AS c0", [node])[0]
 
@@ -122,7 +122,7 @@ class OwnPart:
         self._nodes = [key, kept, *wanted]
         with sandbox() as self._db:
             self._load()
-            keys, keeps, *columns = self._fetch_noisy() if noisy else self._fetch_exact()
+            keys, keeps, *columns = self._fetch(noisy)
         form = cache(lambda key: identifier([key], rule or "folded"))
         texts = list(map(form, keys.values.tolist()))
         counts = np.fromiter(map(bool, texts), bool) | (source.counts_alone and not noisy)
@@ -132,11 +132,11 @@ class OwnPart:
             notices.warning(f"{unnamed:,} rows have no identifier, and are left out.")
         # A row with no identifier matches nothing, since none starts with a line break.
         texts = [texts[at] or f"\n{source.role} {at}" for at in np.flatnonzero(counts)]
-        names, ids = numbered(texts)
+        names, ids = factorize(texts)
         columns = [SqlColumn(c.type, c.values[counts], c.nulls[counts]) for c in columns]
         self.columns = found = dict(zip(wanted, columns, strict=True))
         parts = [np.ma.array(found[n].values, mask=found[n].nulls).tolist() for n in source.groups]
-        groups, codes = numbered([*zip(*parts, strict=True)]) if parts else ([], np.zeros_like(ids))
+        groups, codes = factorize([*zip(*parts, strict=True)]) if parts else ([], ids * 0)
         labels = [json.dumps(group, ensure_ascii=False) for group in groups]
         is_kept = keeps.values[counts] != 0
         self.rows = OwnRows(names, ids, codes, labels, {"kept": is_kept}, self._failure)
@@ -201,12 +201,11 @@ class OwnPart:
         stand_in = f" UNION ALL SELECT {results}, 0 FROM (SELECT 1) LEFT JOIN {text(rows)} ON false"
         return plain + stand_in * source.has_stand_in
 
-    def _fetch_exact(self) -> list[SqlColumn]:
-        order = "ORDER BY place" * self.source.has_stand_in
-        return fetch(self._db, self._select(), self._nodes, order)
-
-    def _fetch_noisy(self) -> list[SqlColumn]:
-        """No person's rows make it fail."""
+    def _fetch(self, noisy: bool) -> list[SqlColumn]:
+        """With noise, no person's rows make it fail."""
+        if not noisy:
+            order = "ORDER BY place" * self.source.has_stand_in
+            return fetch(self._db, self._select(), self._nodes, order)
         self._check_identifier_is_first()
         # Rows past the limit are cut. By a hash, no one else's rows have a say in which.
         every = f"hash({', '.join(f'c{at}' for at in range(len(self._nodes)))})"

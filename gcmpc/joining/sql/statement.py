@@ -1,6 +1,6 @@
 """A query taken apart: each party's rows, what reads both, the groups, and the result."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -132,8 +132,10 @@ class Statement:
     def _result(self) -> exp.Select:
         tree, names = self._tree, [name.lower() for name in self.names]
         result = exp.select(*(self._over_totals(n.unalias()) for n in tree.expressions))
+        # In HAVING and ORDER BY, only a column of GROUP BY comes before a result of the same name.
+        first = set(names) - {group.name for group in self.groups if isinstance(group, exp.Column)}
         if having := tree.args.get("having"):
-            result = result.where(self._over_totals(self._scope.aliased(having.this, self.groups)))
+            result = result.where(self._over_totals(having.this, first))
         elif not (self.aggregates or self.groups):
             raise _returns_rows(tree.expressions[0])
         for name in ("limit", "offset"):
@@ -148,11 +150,12 @@ class Statement:
             elif key.this.is_int and not 1 <= key.this.to_py() <= len(names):
                 raise refusal(key, "is no column of the result", "Count its columns from 1.")
             else:
-                key.set("this", self._over_totals(self._scope.aliased(key.this, self.groups)))
+                key.set("this", self._over_totals(key.this, first))
         return result.from_("totals")
 
-    def _over_totals(self, node: Node) -> Node:
-        node = lifted(self._scope.resolved(node), syntax.is_aggregate, self.aggregates, "aggregate")
+    def _over_totals(self, node: Node, first: Container[str] = ()) -> Node:
+        node = self._scope.resolved(node, first=first)
+        node = lifted(node, syntax.is_aggregate, self.aggregates, "aggregate")
         node = lifted(node, self.groups.__contains__, self.groups, "group")
         for column in node.find_all(exp.Column):
             if column.table:
@@ -169,37 +172,26 @@ class _Scope:
         self.visible = [self.outer] if _correlated(tree) else list(self.rows)
         joins = tree.args.get("joins", [])
         self.using = [name.name.lower() for j in joins for name in j.args.get("using") or []]
-        self._named = {node.alias.lower(): node.this for node in tree.expressions if node.alias}
+        self.named = {node.alias.lower(): node.this for node in tree.expressions if node.alias}
 
     def is_column(self, column: exp.Column) -> bool:
         """Of an unknown table, the query itself can show it: SUM(paid) AS paid."""
         name = column.name.lower()
-        uses = self._named.get(name, exp.null()).find_all(exp.Column)
+        uses = self.named.get(name, exp.null()).find_all(exp.Column)
         is_used = None in self._columns.values() and any(c.name.lower() == name for c in uses)
         return is_used or any(name in (self._columns[role] or ()) for role in self.visible)
-
-    def _is_result(self, node: Node) -> bool:
-        return isinstance(node, exp.Column) and not node.table and node.name.lower() in self._named
-
-    def aliased(self, node: Node, groups: list[Node]) -> Node:
-        """In HAVING and ORDER BY, a result's name outside an aggregate stands for that result.
-
-        A column of GROUP BY that has the same name comes first.
-        """
-        grouped = {group.name for group in groups if isinstance(group, exp.Column)}
-
-        def replace(part: Node) -> Node:
-            name = part.name.lower()
-            is_named = self._is_result(part) and not part.find_ancestor(exp.AggFunc, exp.Filter)
-            return exp.paren(self._named[name]) if is_named and name not in grouped else part
-
-        return node.transform(replace)
 
     def conditions(self, clause: Node | None, *, inside: bool = False) -> list[Node]:
         return [self.resolved(node, inside=inside) for node in conjuncts(clause)]
 
-    def resolved(self, node: Node, *, inside: bool = False, named: bool = True) -> Node:
-        """`inside` is for the sub-query of EXISTS or IN, which sees its own table first."""
+    def resolved(
+        self, node: Node, inside: bool = False, named: bool = True, first: Container[str] = ()
+    ) -> Node:
+        """`inside` is for the sub-query of EXISTS or IN, which sees its own table first.
+
+        If `named`, a result's name stands for that result, unless a column has it too. The names
+        in `first` do so even then, but for inside an aggregate.
+        """
 
         def resolve(part: Node) -> Node:
             if isinstance(part, exp.Select):
@@ -210,8 +202,11 @@ class _Scope:
                 raise refusal(part, "is a window over both tables", hint)
             if not isinstance(part, exp.Column) or part == FOUND:
                 return part
-            if named and not inside and self._is_result(part) and not self.is_column(part):
-                return exp.paren(self.resolved(self._named[part.name.lower()], named=False))
+            name = part.name.lower()
+            if named and not (inside or part.table) and name in self.named:
+                is_first = name in first and not part.find_ancestor(exp.AggFunc, exp.Filter)
+                if is_first or not self.is_column(part):
+                    return exp.paren(self.resolved(self.named[name], named=is_first))
             column = _column(part.name, self._role(part, inside))
             column.this.meta.update(part.this.meta)
             return column

@@ -98,7 +98,7 @@ def parse(sql: str) -> exp.Select:
         raise duckdb_refusal(error) from None
     except RecursionError:
         raise _too_large(f"the query is over {MAX_DEPTH} levels deep") from None
-    check_size(tree)
+    check_tree(tree)
     for node in tree.walk():
         _check_allowed(node)
         _check_place(node)
@@ -148,7 +148,7 @@ def _check_place(node: Node) -> None:
         raise refusal(node, "is recursive", "Work it out in your table beforehand.")
 
 
-def check_size(tree: Node) -> None:
+def check_tree(tree: Node) -> None:
     level, count = [tree], 0
     for _ in range(MAX_DEPTH):
         count += len(level)
@@ -168,7 +168,7 @@ def _write_out_withs(tree: exp.Select) -> None:
             for table in list(scope.find_all(exp.Table)):
                 if table.name.lower() == named.alias.lower() and not table.db:
                     table.replace(named.this.subquery(table.alias_or_name))
-                    check_size(tree)
+                    check_tree(tree)
         clause.pop()
 
 
