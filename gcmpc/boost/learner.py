@@ -20,8 +20,7 @@ from gcmpc.boost.rows import Ensemble, label_sums, with_siblings
 from gcmpc.errors import ProtocolError
 from gcmpc.forest import routing
 from gcmpc.forest.blind import Bins
-from gcmpc.forest.candidates import Candidates, bin_splits
-from gcmpc.forest.splits import BinSplit
+from gcmpc.forest.splits import BinSplit, Candidates, bin_splits
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, SharingCircuit
 from gcmpc.mpc.histogram.pieces import PASS_VECTORS

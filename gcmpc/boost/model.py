@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from gcmpc.boost.arithmetic import Scale, Units
 from gcmpc.boost.objectives import Objective
 from gcmpc.boost.settings import MAX_DEPTH
-from gcmpc.errors import Failure, InputError, ProtocolError
+from gcmpc.errors import ProtocolError, bad_label
 from gcmpc.forest.blind import Bins
-from gcmpc.forest.candidates import ColumnShape
 from gcmpc.forest.routing import Forest
-from gcmpc.forest.splits import PackedSplit
+from gcmpc.forest.splits import ColumnShape, PackedSplit
 from gcmpc.forest.trees import Tree, View
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.ring import Bits
@@ -157,19 +156,17 @@ class BoostShare(ModelShare, frozen=True):
     def depth(self) -> int:
         return len(self.trees[0].places).bit_length()
 
-    def tree(self, index: int) -> Tree[PackedSplit, NDArray[np.uint64]]:
-        stored, first = self.trees[index], 1 << self.depth
-        own = {node: PackedSplit(at) for node, at in enumerate(stored.places, 1) if at is not None}
-        values = np.array([stored.leaves], np.uint64)
-        choices = self.bins.packed(self.choices[index], first - 1) if self.blind else None
-        return Tree(own, range(first, 2 * first), values, index % self.scale.outputs, choices)
-
     def view(self, index: int) -> View:
-        return self.seen(self.tree(index))
+        return self.seen(self.forest.trees[index])
 
     @property
     def forest(self) -> Forest:
-        trees = [self.tree(index) for index in range(len(self.trees))]
+        trees, leaves = [], range(1 << self.depth, 2 << self.depth)
+        for at, tree in enumerate(self.trees):
+            own = {node: PackedSplit(p) for node, p in enumerate(tree.places, 1) if p is not None}
+            choices = self.bins.packed(self.choices[at], len(tree.places)) if self.blind else None
+            values = np.array([tree.leaves], np.uint64)
+            trees.append(Tree(own, leaves, values, at % self.scale.outputs, choices))
         return Forest(trees, np.array([self.base], np.uint64), self.scale.score_bits, self.blind)
 
     def for_predictions(self, runtime: Runtime, proba: bool, members: Members) -> Forest:
@@ -219,7 +216,7 @@ class BoostShare(ModelShare, frozen=True):
             hint = "Check its unit. If the training had an extreme label, train again without it."
         else:
             return units.whole(values)
-        raise InputError(f"{table.source}: {problem}", hint, kind=Failure.LABEL)
+        raise bad_label(f"{table.source}: {problem}", hint)
 
     def units_for(self, session: Session, to: str) -> tuple[float, float]:
         """A regression's label's holder tells its units only to a peer that gets results."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gcmpc.boost import xgboost_json
 from gcmpc.boost.arithmetic import Units
 from gcmpc.boost.model import BoostShare, CompleteTree, check_sums, check_trees
-from gcmpc.errors import Failure, InputError, quoted
+from gcmpc.errors import past_limit, quoted
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.mpc.ring import Bits
@@ -194,10 +194,9 @@ def _check_rounding(model: BoostShare) -> None:
         if largest * 2**-24 > reach * _TOLERANCE or not 1e-30 < largest < 1e38:
             names.append("the label")
     if names:
-        raise InputError(
+        raise past_limit(
             f"XGBoost would answer otherwise, since its 32-bit floats cannot keep the values of "
             f"{names[0]} apart",
             "Subtract a constant from them, or write dates as dates, and train again. Or give "
             "⟦allow_rounding⟧: gcmpc itself reads the file exactly. The peer need not.",
-            kind=Failure.LIMIT,
         )

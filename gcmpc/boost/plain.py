@@ -17,8 +17,7 @@ from gcmpc.boost import arithmetic
 from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, Integers, Penalties, Scale, Steps, Units
 from gcmpc.boost.examples import in_whole_numbers, units_of
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.forest.candidates import Candidates, ColumnShape, bin_splits
-from gcmpc.forest.splits import BinSplit
+from gcmpc.forest.splits import BinSplit, Candidates, ColumnShape, bin_splits
 from gcmpc.roles import Role
 from gcmpc.vertical import holdout
 from gcmpc.vertical.inputs.features import splits_of

@@ -9,7 +9,7 @@ from functools import cached_property
 from gcmpc.boost.arithmetic import Scale, room
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest.blind import Bins
-from gcmpc.forest.candidates import bin_splits
+from gcmpc.forest.splits import bin_splits
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.ot.source import is_silent, ot_cost
 from gcmpc.session.estimate import Estimate

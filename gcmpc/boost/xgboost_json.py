@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gcmpc.boost.arithmetic import Units
-from gcmpc.errors import Failure, InputError, listed, quoted
+from gcmpc.errors import listed, past_limit, quoted
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.progress import notices
@@ -113,10 +113,9 @@ def _tree(
             covers += [cover[2 * node], cover[2 * node + 1]]
         parents += [place] * 2
         if len(nodes) > _MAX_NODES // trees:
-            raise InputError(
+            raise past_limit(
                 "the model's texts have too many spellings for XGBoost's format",
                 "Spell each value in one way, and train again.",
-                kind=Failure.LIMIT,
             )
     lefts, columns, bounds, missing_left = zip(*lines, strict=True)
     sizes = {"num_deleted": 0, "num_feature": len(features), "num_nodes": len(nodes)}

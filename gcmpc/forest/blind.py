@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.circuit import UInt, concatenate, maximum, minimum, where
-from gcmpc.forest.candidates import ColumnShape
+from gcmpc.forest.splits import ColumnShape
 from gcmpc.mpc import Runtime, SharingCircuit
 from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.ring import Bits, Ring
@@ -74,7 +74,7 @@ class Bins:
 
     def members(self, role: Role, answers: NDArray[Any]) -> NDArray[Any]:
         """Whether each row is in each bin of a party, from its `Feature.splits`' answers."""
-        found, ends = np.empty_like(answers), self._ends(role)
+        found, ends = np.empty_like(answers), Bins({role: self.shapes[role]}).edges[1:-1]
         for own, lines in zip(np.split(found, ends), np.split(answers, ends), strict=True):
             own[:] = seen = np.bitwise_or.accumulate(lines)
             own[1:] ^= seen[:-1]
@@ -120,12 +120,9 @@ class Bins:
         """From a party's part of an opened choice: its last bin that passes, and whether missing
         values do. None if the split is not that party's.
         """
-        missing = [end - 1 for end in (*self._ends(role), len(choice))]
+        missing = Bins({role: self.shapes[role]}).edges[1:] - 1
         passing = np.setdiff1d(np.flatnonzero(choice), missing)
         return (int(passing[-1]), bool(choice[missing].any())) if len(passing) else None
-
-    def _ends(self, role: Role) -> list[int]:
-        return list(accumulate(shape.splits + 1 for shape in self.shapes[role]))[:-1]
 
 
 class _MaskedPassing:

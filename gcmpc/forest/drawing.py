@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from gcmpc.errors import Failure, InputError, printable
+from gcmpc.errors import InputError, past_limit, printable
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import ROOT, Leaf, View
 from gcmpc.roles import Role
@@ -78,10 +78,9 @@ def picture_format(path: FilePath) -> str:
 def draw(tree: View, path: FilePath, *, replace: bool) -> None:
     kind = picture_format(path)
     if tree.size > MAX_PICTURE_NODES:
-        raise InputError(
+        raise past_limit(
             f"the tree has {tree.size:,} nodes, and a picture holds {MAX_PICTURE_NODES:,}",
             "Show it as text, without ⟦out⟧.",
-            kind=Failure.LIMIT,
         )
     try:
         from pygraphviz import AGraph

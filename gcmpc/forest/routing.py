@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.forest.blind import Bins, Passing
-from gcmpc.forest.candidates import ColumnShape
-from gcmpc.forest.splits import Routes, first_passed
+from gcmpc.forest.splits import ColumnShape, Routes, first_passed
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime
 from gcmpc.mpc.histogram import Columns

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import InputError, bad_file
 from gcmpc.net.address import Address, bind
 from gcmpc.service.client import RefusedError
 from gcmpc.stored import reading
@@ -41,10 +41,9 @@ def read_token(path: Path) -> str:
     with reading(path) as file:
         token = file.read(4096).decode("utf-8-sig", "replace").strip()
     if not _TOKEN.fullmatch(token):
-        raise InputError(
+        raise bad_file(
             f"{path} does not hold a token: one line of 16 to 1,024 ASCII characters, no spaces",
             "Make one with `openssl rand -hex 32`.",
-            kind=Failure.FILE,
         )
     return token
 

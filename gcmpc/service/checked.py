@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from gcmpc.circuit.compile.graph import InputNode, OutputNode
+from gcmpc.circuit.compile.graph import InputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
@@ -46,24 +46,6 @@ class SettledOts:
         return zeros ^ self.delta
 
 
-class _KeepingOutput(YaoSide):
-    """For a circuit with one output, whose labels are wanted beside their colours."""
-
-    labels: list[Labels]
-
-    def output(self, node: OutputNode, start: int, wires: Labels) -> None:
-        super().output(node, start, wires)
-        self.labels.append(wires[0])
-
-
-class _KeepingGarbler(_KeepingOutput, Garbler):
-    pass
-
-
-class _KeepingEvaluator(_KeepingOutput, Evaluator):
-    pass
-
-
 class OtStock:
     """Both parties make the same calls. As a stream, it can stand in for a link's own OTs.
 
@@ -92,7 +74,8 @@ class OtStock:
 
     def random(self, chooser: Role, shape: Shape) -> SettledOts:
         """The next transfers as they are, with random choices. It sends nothing."""
-        labels, self._labels[chooser] = np.split(self._labels[chooser], [prod(shape)])
+        stock, size = self._labels[chooser], prod(shape)
+        labels, self._labels[chooser] = stock[:size], stock[size:]
         return SettledOts(chooser, labels, (labels[:, 0] & 1 != 0).reshape(shape), self.delta)
 
     def settle(self, chooser: Role, bits: Bits) -> SettledOts:
@@ -156,19 +139,20 @@ class OtStock:
         def source(node: InputNode, lanes: Selection) -> Labels:
             return as_wires(labels, node.width)[:, lanes.index()].copy()
 
-        side: _KeepingOutput
+        side: YaoSide
         if self.is_client:  # hashing moves the labels to a Δ of this circuit's own
             ((labels,),) = self._hash(ots.labels)
             labels ^= ots.bits.reshape(-1, 1) * channel.receive_array(labels.shape, np.uint64)
-            side = _KeepingEvaluator(self._scheme, self._calls, source, channel.receive_into)
+            side = Evaluator(self._scheme, self._calls, source, channel.receive_into)
         else:
             (labels,), (ones,) = self._hash(ots.labels, ots.ones(ots.labels))
             channel.send_array(labels ^ ones ^ delta)
             secrets = inputs, delta, self._random
-            side = _KeepingGarbler(self._scheme, self._calls, source, channel.send_array, *secrets)
-        side.labels = []
+            side = Garbler(self._scheme, self._calls, source, channel.send_array, *secrets)
+        outputs: list[Labels] = []
+        side.on_output = outputs.append
         (colours,) = side.run(plan, channel.meter.add_and_gates).values()
-        return colours, np.concatenate(side.labels), delta
+        return colours, np.concatenate(outputs, axis=1)[0], delta
 
     def decode(self, plan: Plan, colours: Words) -> Words:
         """For the client, the output in the lanes of these colours. The partner gets zeros."""

@@ -17,7 +17,7 @@ from gcmpc.circuit.compile.clear import evaluate
 from gcmpc.circuit.compile.netlist import Netlist, Word, in_one, in_pieces
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.recipes import aes
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import check_limit
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.matching.blocks import sort_order
 from gcmpc.matching.buckets import digests
@@ -51,12 +51,9 @@ class Entries:
     """The partner's rows in the clear: the identifiers' hashes, and a bit for each slot."""
 
     def __init__(self, served: Served, table: Table) -> None:
-        if table.rows > (most := most_rows(served.blocks)):
-            raise InputError(
-                f"{table.source} has {table.rows:,} rows, and this model's limit is {most:,}",
-                "Serve a part of the rows, or a smaller model.",
-                kind=Failure.LIMIT,
-            )
+        problem = f"{table.source} has {table.rows:,} rows for this model"
+        hint = "Serve a part of the rows, or a smaller model."
+        check_limit(table.rows, most_rows(served.blocks), problem, hint)
         names, answers = served.answers(table)
         passes = np.empty((8 * answers.shape[1], 16 * served.blocks), np.uint8)
         for start in range(0, len(passes), _CHUNK_ROWS):

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, plural, quoted
+from gcmpc.errors import Failure, InputError, past_limit, plural, quoted
 from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role, other
 from gcmpc.service import limits
@@ -59,13 +59,12 @@ class Served:
             limits.BATCH_BITS // (1 + self.paths.nodes * self.paths.bins),
         )
         if not self.batch:
-            raise InputError(
+            raise past_limit(
                 f"this model has {self.paths.leaves:,} leaves of {lines:,} numbers, and "
                 f"{self.slots:,} splits at the partner. A service takes up to "
                 f"{limits.BATCH_VALUES:,} numbers and {128 * limits.BATCH_BLOCKS:,} such splits, "
                 f"and with blind splits {limits.BATCH_BITS:,} bins in all nodes",
                 "Train fewer or smaller trees" + ", or ask for no reasons" * bool(asked) + ".",
-                kind=Failure.LIMIT,
             )
 
     def answers(self, table: Table) -> tuple[list[str], NDArray[np.uint8]]:

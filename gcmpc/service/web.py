@@ -1,4 +1,4 @@
-"""The client's HTTP routes, and the server that runs them."""
+"""The client's HTTP routes, their OpenAPI description, and the server that runs them."""
 
 import asyncio
 import socket
@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from http import HTTPStatus
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, NotRequired, TypedDict
 from weakref import WeakValueDictionary
 
 import msgspec
+import numpy as np
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from msgspec import UNSET, Meta, UnsetType
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -28,13 +30,75 @@ from starlette.types import Receive, Scope, Send
 
 from gcmpc.errors import InputError
 from gcmpc.net.transport.threads import start_thread
-from gcmpc.service import limits, schema
+from gcmpc.service import limits
 from gcmpc.service.access import Access
 from gcmpc.service.client import Answer, Client, OutdatedError, RefusedError, absent
+from gcmpc.service.served import Cell, Reader
 from gcmpc.version import VERSION
 
 #: Hears the status of each call of /predict, and its seconds.
 Record = Callable[[int, float], None]
+Json = dict[str, Any]
+
+
+class Applicant(msgspec.Struct, forbid_unknown_fields=True):
+    id: str | int | list[str | int]
+    row: dict[str, Cell] | UnsetType = UNSET
+
+
+class Refusal(TypedDict):
+    detail: str
+    hint: str
+
+
+_REFUSALS = {
+    401: "The bearer token is missing or wrong.",
+    403: "A service with no token was called through a proxy, by a web page or by another name.",
+    408: "The body came too slowly.",
+    413: "The body is too large.",
+    422: "The request is bad. `detail` has the cause.",
+    429: "The partner's hourly limit is reached. See Retry-After.",
+    503: "The partner is not connected, or too many requests are waiting.",
+}
+_CELLS = {
+    "number": Annotated[float | str | None, Meta(examples=[1.5])],
+    "date": Annotated[str | None, Meta(examples=["2024-12-31"])],
+    "text": Annotated[Cell, Meta(examples=["text"])],
+}
+_REFERENCE = "#/components/schemas/{name}"
+
+
+def _refusals(*statuses: int) -> dict[int | str, Json]:
+    refusal = {"$ref": _REFERENCE.format(name="Refusal")}
+    return {status: _content(_REFUSALS[status], refusal) for status in statuses}
+
+
+def _schemas(reader: Reader) -> tuple[Json, Json, Json]:
+    """The request and the answer, with this model's columns and classes, and the named schemas."""
+    served, readings = reader.served, reader.served.readings
+    record: Any = TypedDict  # whose fields are known only now
+    row = record("Row", {name: _CELLS[like.kind] for name, like in readings.items()})
+    is_needed = readings and not len(reader)
+    fields = [("row", row) if is_needed else ("row", row, UNSET)]
+    request = msgspec.defstruct("Request", fields, bases=(Applicant,))
+    classes: Any = Literal[tuple(served.model.classes)] if served.model.classes else float
+    parts: dict[str, Any] = {"matched": bool, "model": str, "prediction": NotRequired[classes]}
+    for name, is_given in ("proba", served.proba), ("why", served.asked.explain):
+        parts |= {name: NotRequired[dict[str, float]]} if is_given else {}
+    if served.proba and served.model.points_of(np.zeros(0)) is not None:
+        parts["points"] = NotRequired[float]
+    parts |= {"reasons": NotRequired[list[str]]} if served.asked.reasons else {}
+    types = request, record("Answer", parts), Refusal
+    (asked, answered, _), schemas = msgspec.json.schema_components(types, ref_template=_REFERENCE)
+    return (
+        _content("The identifier, and this party's own cells.", asked) | {"required": True},
+        _content("An unknown identifier is answered from own columns, or not at all.", answered),
+        schemas,
+    )
+
+
+def _content(description: str, schema: Json) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
 
 
 class _Caller:
@@ -123,7 +187,7 @@ def serving_http(client: Client, access: Access, record: Record) -> Iterator[Non
 
 def application(client: Client, access: Access, record: Record) -> FastAPI:
     app = FastAPI(title="gcmpc serve", version=VERSION, openapi_url=None, redirect_slashes=False)
-    guarded: dict[str, Any] = {"security": [{"token": []}]} if access.token else {}
+    guarded: Json = {"security": [{"token": []}]} if access.token else {}
     registry = CollectorRegistry()
     statuses = Counter("gcmpc_requests", "By status.", ["status"], registry=registry)
     durations = Histogram("gcmpc_request_seconds", "To an answer.", registry=registry)
@@ -137,7 +201,7 @@ def application(client: Client, access: Access, record: Record) -> FastAPI:
             headers["WWW-Authenticate"] = "Bearer"
         return _json({"detail": error.message, "hint": error.hint}, error.status, headers)
 
-    refusals = schema.refusals(401, 403, 408, 413, 422, 429, 503)
+    refusals = _refusals(401, 403, 408, 413, 422, 429, 503)
 
     @app.post("/predict", responses=refusals, openapi_extra=guarded)
     async def predict(request: Request) -> Response:
@@ -159,7 +223,7 @@ def application(client: Client, access: Access, record: Record) -> FastAPI:
             if status == HTTPStatus.OK:
                 durations.observe(seconds)
 
-    @app.get("/health", responses=schema.refusals(403, 503))
+    @app.get("/health", responses=_refusals(403, 503))
     async def health(request: Request) -> Response:
         """200 once the partner is connected and its table has come."""
         if not access.token:
@@ -168,7 +232,7 @@ def application(client: Client, access: Access, record: Record) -> FastAPI:
             raise absent()
         return _json({"ready": True})
 
-    plain: dict[int | str, Any] = {200: {"content": {"text/plain": {}}}} | schema.refusals(401, 403)
+    plain: dict[int | str, Json] = {200: {"content": {"text/plain": {}}}} | _refusals(401, 403)
 
     @app.get("/metrics", response_class=Response, responses=plain, openapi_extra=guarded)
     async def figures(request: Request) -> Response:
@@ -179,7 +243,7 @@ def application(client: Client, access: Access, record: Record) -> FastAPI:
     @app.get("/openapi.json", include_in_schema=False)
     async def description(request: Request) -> Response:
         access.check(request)  # it names this party's columns
-        asked, answered, schemas = schema.for_model(client.rows)  # the model may be a new one
+        asked, answered, schemas = _schemas(client.rows)  # the model may be a new one
         operation = app.openapi()["paths"]["/predict"]["post"]
         operation["requestBody"], operation["responses"]["200"] = asked, answered
         schemes = {"token": {"type": "http", "scheme": "bearer"}}
@@ -205,12 +269,12 @@ async def _body(request: Request) -> bytes:
 async def _answer(client: Client, data: bytes) -> Answer:
     reader = client.rows
     try:
-        body = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=schema.Applicant)
+        body = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=Applicant)
         identifier = reader.identifier(body.id)
-        if body.row is msgspec.UNSET and len(reader):
+        if body.row is UNSET and len(reader):
             row = reader.stored(identifier)
         else:
-            row = reader.row({} if body.row is msgspec.UNSET else body.row)
+            row = reader.row({} if body.row is UNSET else body.row)
     except InputError as error:
         raise RefusedError(422, error.message, error.hint) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -11,8 +11,7 @@ import msgspec
 import numpy as np
 
 from gcmpc.errors import ProtocolError
-from gcmpc.forest.candidates import Candidates, bin_splits
-from gcmpc.forest.splits import BinSplit
+from gcmpc.forest.splits import BinSplit, Candidates, bin_splits
 from gcmpc.forest.trees import ROOT
 from gcmpc.mpc.link import slices
 from gcmpc.roles import Role

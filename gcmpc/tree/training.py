@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from gcmpc.errors import bad_label
-from gcmpc.forest.candidates import ColumnShape
+from gcmpc.forest.splits import ColumnShape
 from gcmpc.progress import notices
 from gcmpc.session.saving import Saved, Stamp, as_text
 from gcmpc.stored import Format

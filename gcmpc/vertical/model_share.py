@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, PeerError
+from gcmpc.errors import Failure, InputError, parties_disagree
 from gcmpc.forest.routing import Forest
-from gcmpc.forest.splits import PackedSplit, Split, by_column
+from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import Leaf, Tree, View, view_of
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.ring import Bits
@@ -167,7 +167,7 @@ class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
         """Only a scorecard has points."""
         return None
 
-    def seen(self, tree: Tree[PackedSplit, Any]) -> View:
+    def seen(self, tree: Tree[Any, Any]) -> View:
         """What this party knows of one of its trees."""
         peer = other(self.role) if self.parties == ROLES else "?"
         splits: dict[int, Split | Role] = dict.fromkeys(tree.inner, peer)
@@ -241,4 +241,4 @@ def check_shares(session: Session, model: ModelShare) -> None:
         hint = f"Give ⟦role {model.role}⟧, as in the training."
     else:
         return
-    raise PeerError(problem, hint, kind=Failure.DISAGREEMENT)
+    raise parties_disagree(problem, hint)

@@ -84,6 +84,8 @@ class YaoSide(ABC):
         self._labels_drawn = 0
         self._colours: dict[str, Words] = {}
         self._tables = np.empty(0, np.uint8)
+        #: Is shown the labels of the outputs, as (width, some lanes, 2).
+        self.on_output: Callable[[Labels], object] = lambda wires: None
 
     def run(self, plan: Plan, on_gates: OnGates = lambda _: None) -> dict[str, Words]:
         """The colours of each output's labels. The two sides' colours XOR to the output."""
@@ -122,6 +124,7 @@ class YaoSide(ABC):
 
     def output(self, node: OutputNode, start: int, wires: Labels) -> None:
         self.kernel.colours(wires, self._colours[node.name][start : start + wires.shape[1]])
+        self.on_output(wires)
 
     def _call(
         self, block: Block, sources: tuple[Source, ...], wiring: Wiring, lanes: int

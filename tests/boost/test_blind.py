@@ -17,7 +17,7 @@ from gcmpc.boost.settings import BoostSettings
 from gcmpc.boost.training import BoostTraining
 from gcmpc.errors import InputError
 from gcmpc.forest import blind
-from gcmpc.forest.candidates import ColumnShape
+from gcmpc.forest.splits import ColumnShape
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.table import as_table
 from gcmpc.vertical.use.prediction import Prediction

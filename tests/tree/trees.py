@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gcmpc.forest.candidates import ColumnShape
+from gcmpc.forest.splits import ColumnShape
 from gcmpc.table import as_table, read_table
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import plain

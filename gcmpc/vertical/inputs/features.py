@@ -17,8 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import quoted
-from gcmpc.forest.candidates import ColumnShape
-from gcmpc.forest.splits import NO_BIN, BinSplit, Split, as_number
+from gcmpc.forest.splits import NO_BIN, BinSplit, ColumnShape, Split, as_number
 from gcmpc.forest.trees import ROOT
 from gcmpc.mpc.link import slices
 from gcmpc.progress import notices

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 import msgspec
 
 from gcmpc.errors import ProtocolError, parties_disagree
-from gcmpc.forest.candidates import ColumnShape
+from gcmpc.forest.splits import ColumnShape
 from gcmpc.mpc.histogram import Bins
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.paillier import estimate_seconds

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError, ProtocolError, quoted
+from gcmpc.errors import InputError, ProtocolError, bad_file, bad_table, past_limit, quoted
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView
 from gcmpc.mpc.ring import Bits
@@ -52,10 +52,9 @@ def read_export(
     noun = "boosted model" if learner == "boost" else learner
     with reading(path) as file:
         if os.fstat(file.fileno()).st_size > limit:
-            raise InputError(
+            raise past_limit(
                 f"{path} is larger than {limit:,} bytes, the limit for a {noun}",
                 f"Check that it is the file from `gcmpc {learner} export`.",
-                kind=Failure.LIMIT,
             )
         data = file.read(limit).removeprefix(codecs.BOM_UTF8)
     try:
@@ -68,10 +67,9 @@ def read_export(
             return header, msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, KeyError, RecursionError, UnicodeDecodeError):
         pass
-    raise InputError(
+    raise bad_file(
         f"{path} is damaged, or is not an exported {noun}",
         f"Use the JSON file from `gcmpc {learner} export`, or restore it from a copy.",
-        kind=Failure.FILE,
     )
 
 
@@ -128,10 +126,9 @@ class JoinedTable:
             found = f"{owner}:{name}" if f"{owner}:{name}" in table else name
             if (first := owners.setdefault(name_key(found), owner)) != owner:
                 marked = " and ".join(quoted(f"{role}:{name}") for role in sorted([first, owner]))
-                raise InputError(
+                raise bad_table(
                     f"two parties have a column {quoted(name)}, and the model uses both",
                     f"Name them {marked} in {table.source}.",
-                    kind=Failure.TABLE,
                 )
             self._columns[owner, name] = table.column(found, own[0].reading)
             check_column(own, self._columns[owner, name])

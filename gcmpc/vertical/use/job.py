@@ -5,7 +5,6 @@ The job checks the table, meets the peer, pairs the rows, and applies the rules 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -20,21 +19,16 @@ from gcmpc.vertical.pairing import Ids, Pairing, Places
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 from gcmpc.vertical.use import answers
-from gcmpc.vertical.use.answers import Label
 
 Model = TypeVar("Model", bound=ModelShare)
 
 
-@dataclass(frozen=True)
-class Paired:
-    runner: Runner
-    rows: int
-    #: Where those rows are in this party's table, or None if that is hidden.
-    places: Places | None
-
-
 class Use(Generic[Model]):
     """It is checked as far as it can be without the peers."""
+
+    #: After the pairing: the common rows, and where they are in the table, unless that is hidden.
+    rows: int
+    places: Places | None = None
 
     def __init__(
         self,
@@ -45,11 +39,12 @@ class Use(Generic[Model]):
         *,
         site: Site | None = None,
         consent: Consent | None = None,
+        label: answers.Label | None = None,
     ) -> None:
         #: The label's holder, or both where two have a label, unless all say otherwise.
         self.to: str = checked("to", to or model.holder or "both", (*model.parties, "both"))
         self.model, self.table, self._site = model, table, site or Site()
-        self._consent, label = checked_consent(consent), self.label(model)
+        self._consent = checked_consent(consent)
         for name in [*(split.column for split in model.splits), *([label.name] if label else [])]:
             table.find(name)
         ids, trained = ids or Ids(), OwnColumns(model.label, key=model.key)
@@ -68,7 +63,7 @@ class Use(Generic[Model]):
         self._load = self.read(table) if self._pairing.is_ready else None
 
     @contextmanager
-    def _meeting(self, session: Session, command: str, shared: Values) -> Iterator[Paired]:
+    def _meeting(self, session: Session, command: str, shared: Values) -> Iterator[Runner]:
         pairing, site = self._pairing, self._site
         with site.working(session):
             shared = {"to": self.to, **shared, **pairing.shared}
@@ -77,16 +72,17 @@ class Use(Generic[Model]):
             if pairing.hidden:
                 assert self._load
                 alignment = pairing.align(session, site)
-                self._admit(session, alignment.common)
+                self.rows = alignment.common
+                self._admit(session, self.rows)
                 values = self._load(range(self.table.rows))().take(alignment.rows, axis=1)
                 values[-1] = alignment.present
-                runner = site.runner(session, len(alignment.rows), partial(held, values))
-                yield Paired(runner, alignment.common, None)
+                yield site.runner(session, len(alignment.rows), partial(held, values))
             else:
-                common, places = pairing.pair(session, site)
-                self._admit(session, common.rows)
+                common, self.places = pairing.pair(session, site)
+                self.rows = common.rows
+                self._admit(session, self.rows)
                 load = self._marked(session, common, self._load or self.read(common))
-                yield Paired(site.runner(session, common.rows, load), common.rows, places)
+                yield site.runner(session, self.rows, load)
 
     def read(self, rows: Table) -> answers.Loader:
         """A stop must not tell a peer about a few rows of its choice. So those stop the job
@@ -101,10 +97,6 @@ class Use(Generic[Model]):
                 raise
         read(self.table, None, False)
         return read(rows, self._label, True)
-
-    def label(self, model: Model) -> Label | None:
-        """Only a scoring reads one."""
-        return None
 
     def _marked(self, session: Session, common: Table, load: answers.Loader) -> answers.Loader:
         """With whatever else a job needs of each common row."""

@@ -137,13 +137,12 @@ class Predictor:
 
     def __call__(self, batch: Batch, report: Report) -> list[Opened]:
         """With many outputs, the rows go in parts that fit in memory."""
-        runtime, rank, found = batch.runtime, partial(largest, batch.runtime), []
-        parts = mpc.chunks(batch.values.shape[1], self.forest.base[:, 1:].size)
-        for at, part in enumerate(parts):
-            own = partial(_report_part, report, at, len(parts))
-            sums = self.forest.sums(runtime, batch.values[:, part], own)
-            found.append(self.open(runtime, sums, rank))
-            own(1.0)
+        runtime, rows, found = batch.runtime, batch.values.shape[1], []
+        for part in (parts := mpc.chunks(rows, self.forest.base[:, 1:].size)):
+            within = report if len(parts) == 1 else lambda done: None
+            sums = self.forest.sums(runtime, batch.values[:, part], within)
+            found.append(self.open(runtime, sums, partial(largest, runtime)))
+            report(part.stop / rows)
         return found
 
     def open(self, runtime: Runtime, sums: Arithmetic, rank: Rank) -> Opened:
@@ -186,10 +185,6 @@ class Predictor:
         return Predictions(model.classes, found["class"].astype(np.intp), fractions, why)
 
 
-def _report_part(report: Report, part: int, parts: int, done: float) -> None:
-    report((part + done) / parts)
-
-
 class Prediction(Use[Model]):
     def __init__(
         self, *given: Any, proba: bool = False, asked: Asked | None = None, **job: Any
@@ -218,10 +213,10 @@ class Prediction(Use[Model]):
     def run(self, session: Session) -> Predictions | None:
         """None for the party that is not to see them."""
         meeting = self._meeting(session, "predict", self.shared)
-        with meeting as paired, session.meter.phase("predicting"):
-            found = self.predict(session, paired.runner)
-        assert paired.places is not None
-        return found and found.placed(paired.places, self.table.rows, self._others(paired.places))
+        with meeting as runner, session.meter.phase("predicting"):
+            found = self.predict(session, runner)
+        assert self.places is not None
+        return found and found.placed(self.places, self.table.rows, self._others(self.places))
 
     def _others(self, places: Places) -> Predictions | None:
         """For the rows that a peer lacks, from the holder's own model if it has one."""

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.errors import Failure, InputError, ProtocolError, printable
+from gcmpc.errors import InputError, ProtocolError, bad_label, printable
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
@@ -113,10 +113,9 @@ class Asked:
         if len(model.classes) == 2 and not second_is_positive(model.classes):
             first, second = map(quoted, model.classes)
             if self.reasons:
-                raise InputError(
+                raise bad_label(
                     f"⟦reasons⟧ cannot tell whether {first} or {second} is the worse class",
                     "Train with ⟦positive⟧, and give the class that the reasons are for.",
-                    kind=Failure.LABEL,
                 )
             if self.explain and model.label:
                 notices.warning(f"The reasons add up to the log-odds of {second}.")

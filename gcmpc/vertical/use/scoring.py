@@ -12,24 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import UInt
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, printable, quoted
 from gcmpc.forest.routing import Forest
 from gcmpc.progress import notices
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, Load
+from gcmpc.session.batches import Batch, Runner, held
 from gcmpc.table import Table
-from gcmpc.table.limits import quoted
 from gcmpc.vertical.consent import Floors, needs_matches, require_exact, to_agree
 from gcmpc.vertical.inputs import labels
 from gcmpc.vertical.metrics import clear
 from gcmpc.vertical.metrics.clear import Metrics
 from gcmpc.vertical.metrics.secure import Rated, Report, measure
 from gcmpc.vertical.model_share import ModelShare
-from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.settings import check_size
 from gcmpc.vertical.use import answers
-from gcmpc.vertical.use.answers import Label, Loader
-from gcmpc.vertical.use.job import Model, Paired, Use
+from gcmpc.vertical.use.job import Model, Use
 from gcmpc.vertical.use.prediction import Predictions
 
 MAX_SEGMENTS, WEIGHT_BITS = 32, 14
@@ -75,14 +72,6 @@ class Segments:
             where = "in all" if name is None else f"in the segment {quoted(name)}"
             floors.check_metrics(int(own.sum() ** 2 / (own @ own or 1) + 1e-6), f"{what} {where}")
 
-    def marking(self, load: Loader) -> Loader:
-        marks = (self.codes + 1 << WEIGHT_BITS | self.weights.astype(np.intp)).astype(np.uint32)
-        return lambda rows: partial(_marked, load(rows), marks[rows.start : rows.stop])
-
-
-def _marked(load: Load, marks: NDArray[np.uint32]) -> NDArray[Any]:
-    return np.concatenate([load()[:-1], marks[None]])
-
 
 @dataclass(frozen=True)
 class _Rating:
@@ -116,8 +105,6 @@ def _label_counts(classes: int, batch: Batch, report: Report) -> NDArray[Any]:
 class Scoring(Use[Model]):
     """Unless `full`, a classifier has its accuracy alone. `curve` adds the points of a plot."""
 
-    #: After the run: where the rows that were scored are in the table.
-    places: Places | None = None
     _segments: Segments | None = None
 
     def __init__(
@@ -134,6 +121,9 @@ class Scoring(Use[Model]):
             problem = f"⟦plot⟧ needs two classes, and the model has {len(model.classes) or 'none'}"
             raise InputError(problem, "Leave it out.")
         self.full, self._curve, self._by, self._weight = full or curve, curve, by, weight
+        if model.label is not None:
+            read = partial(model.read_label, model.label, self.full)
+            job["label"] = answers.Label(model.label, read)
         super().__init__(model, *given, **job)
         require_exact(self._consent, "metrics")
         for option, name in ("⟦by⟧", by), ("⟦weight⟧", weight):
@@ -150,15 +140,10 @@ class Scoring(Use[Model]):
                 raise InputError(f"{option} needs the table in this process", "Use no workers.")
             self.table.find(name)
 
-    def label(self, model: Model) -> Label | None:
-        name = model.label
-        return None if name is None else Label(name, partial(model.read_label, name, self.full))
-
     def run(self, session: Session) -> Metrics | None:
         """None for the party that is not to see them. Nobody learns a row's result."""
         meeting = self._meeting(session, "score", {"metrics": self.full} | to_agree(self._consent))
-        with meeting as paired, session.meter.phase("scoring"):
-            self.places = paired.places
+        with meeting as runner, session.meter.phase("scoring"):
             names = self._segments.names if self._segments else []
             wishes = session.gather(ScoringWish(len(names), self._weight is not None, self._curve))
             asking = [name for name, role in session.roles.items() if wishes[role].curve]
@@ -168,12 +153,12 @@ class Scoring(Use[Model]):
             wish = wishes[self.model.holder or "a"]
             if curve and wish.weighted:
                 raise InputError("⟦plot⟧ draws no weighted curves", "Leave out it or ⟦weight⟧.")
-            return self._measured(session, paired, wish, curve)
+            return self._measured(session, runner, wish, curve)
 
     def _measured(
-        self, session: Session, paired: Paired, wish: ScoringWish, curve: bool
+        self, session: Session, runner: Runner, wish: ScoringWish, curve: bool
     ) -> Metrics | None:
-        model, runner, rows, found = self.model, paired.runner, paired.rows, []
+        model, rows, found = self.model, self.rows, []
         _, unit = model.units_for(session, self.to)
         forest = model.for_metrics(session.runtime, self.full)
         most = most_weight(rows) if wish.weighted else 1
@@ -181,7 +166,7 @@ class Scoring(Use[Model]):
             rate = _Rating(model, forest, self.full, curve, wish.weighted, segment)
             found.append(measure(session, runner, rate, rows, self.to, unit, most_weight=most))
         whole, *parts = found
-        if not model.has_scores and paired.places is not None:  # else the labels are hidden too
+        if not model.has_scores and self.places is not None:  # else the labels are hidden too
             counts = runner.run(partial(_label_counts, len(model.classes)), lambda done: None)
             if whole and model.holder == model.role:
                 return replace(whole, majority=int(np.sum(counts, axis=0)[:-1].max()))
@@ -195,8 +180,9 @@ class Scoring(Use[Model]):
         if self._by is None and self._weight is None:
             return load
         floors, firsts = Floors.of(session, self._consent), self._pairing.firsts
-        self._segments = Segments(common, self._by, self._weight, floors, firsts)
-        return self._segments.marking(load)
+        self._segments = own = Segments(common, self._by, self._weight, floors, firsts)
+        marks = (own.codes + 1 << WEIGHT_BITS | own.weights.astype(np.intp)).astype(np.uint32)
+        return partial(held, np.vstack([load(range(common.rows))()[:-1], marks]))
 
 
 def of_predictions(found: Predictions, table: Table, label: str, positive: str | None) -> Metrics:

@@ -15,17 +15,15 @@ from gcmpc.forest.routing import Forest
 from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import Parties, receivers
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, InProcess
+from gcmpc.session.batches import Batch, InProcess, Runner
 from gcmpc.table import Table
 from gcmpc.table.drift import Profile
 from gcmpc.vertical.consent import require_exact, to_agree
 from gcmpc.vertical.logarithm import RATIO_FRACTION, log_ratio
-from gcmpc.vertical.metrics.ranking import at_quantiles
-from gcmpc.vertical.metrics.secure import Ranked, Rated, Report, summed
-from gcmpc.vertical.model_share import Baseline
+from gcmpc.vertical.metrics.secure import Ranked, Rated, Report, at_quantiles, summed
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.use import answers
-from gcmpc.vertical.use.job import Model, Paired, Use
+from gcmpc.vertical.use.job import Model, Use
 
 BINS = 10
 #: Rarer texts share one bin with the new ones.
@@ -46,9 +44,15 @@ class Stability(Use[Model]):
     def run(self, session: Session) -> dict[str, Any]:
         """`columns` are this party's. Only a receiver has `score` and `peer_worst`."""
         meeting = self._meeting(session, "stability", to_agree(self._consent))
-        with meeting as paired, session.meter.phase("stability"):
-            is_part = isinstance(places := paired.places, np.ndarray)
-            columns = self._columns(self.table.take(np.asarray(places)) if is_part else self.table)
+        with meeting as runner, session.meter.phase("stability"):
+            readings = {split.column: split.reading for split in self.model.splits}
+            is_part, spread = isinstance(self.places, np.ndarray), self._site.spread
+            table = self.table.take(np.asarray(self.places)) if is_part else self.table
+            columns = {
+                name: index(then, answers.profile(table, name, readings.get(name), then, spread))
+                for name, then in self.model.profiles.items()
+                if then.rows and name in table
+            }
             # More digits would tell of single rows.
             worst = round(max(columns.values()), 3) if columns else None
             getting = receivers(self.to, session.parties)
@@ -57,27 +61,18 @@ class Stability(Use[Model]):
                 for role, channel in session.peers.items()
             ]
             theirs = max((index for index in told if index is not None), default=None)
-            score = self._score(session, paired, self.model.baseline)
-        return {"rows": paired.rows, "score": score, "columns": columns, "peer_worst": theirs}
+            score = self._score(session, runner)
+        return {"rows": self.rows, "score": score, "columns": columns, "peer_worst": theirs}
 
-    def _columns(self, table: Table) -> dict[str, float]:
-        spread = self._site.spread
-        readings = {split.column: split.reading for split in self.model.splits}
-        return {
-            name: index(then, answers.profile(table, name, readings.get(name), then, spread))
-            for name, then in self.model.profiles.items()
-            if then.rows and name in table
-        }
-
-    def _score(self, session: Session, paired: Paired, then: Baseline | None) -> float | None:
-        if then is None:
+    def _score(self, session: Session, runner: Runner) -> float | None:
+        if (then := self.model.baseline) is None:
             return None
         lines = np.frombuffer(then.scores, "<u8"), np.frombuffer(then.counted, np.uint8)
         sources = [
             (InProcess(session.runtime, np.stack(lines)), partial(_rated, None, then.bits)),
-            (paired.runner, partial(_rated, self.model.forest, then.bits)),
+            (runner, partial(_rated, self.model.forest, then.bits)),
         ]
-        rows = max(paired.rows, len(lines[0]))
+        rows = max(self.rows, len(lines[0]))
         counts = summed(session, sources, rows, 8)["counts"]
         c = _index_circuit(session.parties, len(counts), rows.bit_length(), self.to)
         found = session.runtime.run(c, {"counts": counts})
