@@ -20,16 +20,8 @@ import dask
 from distributed import Client, Future, KilledWorker, LocalCluster, Security, secede
 from distributed.comm.addressing import get_address_host, parse_address
 
-from gcmpc.cluster.pool import (
-    Pool,
-    PoolTask,
-    TaskSlot,
-    WorkerLostError,
-    cluster_error,
-    held_notices,
-    wait_for,
-)
-from gcmpc.errors import GcmpcError, Spelling, printable
+from gcmpc.cluster.pool import Pool, PoolTask, TaskSlot, cluster_error, held_notices, wait_for
+from gcmpc.errors import GcmpcError, PeerError, Spelling, printable
 from gcmpc.progress import notices
 from gcmpc.stored import reading
 from gcmpc.version import VERSION
@@ -116,7 +108,7 @@ class DaskPool(Pool):
                 return _fetch(future, self._timeout)
             except TimeoutError:
                 continue  # its worker went with the result, and Dask works it out again
-            except WorkerLostError as error:
+            except PeerError as error:
                 raise cluster_error(str(error), "See the workers' logs.") from None
 
     def _refuse_paused_workers(self) -> None:
@@ -144,19 +136,25 @@ class DaskPool(Pool):
     def _roll_call(self) -> None:
         with self.scheduler():
             threads = self._client.nthreads(callback_timeout=self._patience)
-            if new := [worker for worker in threads if worker not in self._threads]:
-                for worker in new:
-                    _check_encryption(worker, self._allow_unencrypted)
-                # The standard library's function, since the worker may lack ours.
-                call = pkgutil.resolve_name, "gcmpc.version:VERSION"
-                found = self._client.run(
-                    *call, workers=new, on_error="return", callback_timeout=self._patience
-                )
-                for worker, version in found.items():
-                    _check_version(worker, version)
+            new = [worker for worker in threads if worker not in self._threads]
+            for worker in new:
+                _check_encryption(worker, self._allow_unencrypted)
+            if new:
+                self._check_versions(new)
         self._threads, self._called = threads, time.monotonic()
         if threads:
             self._staffed = self._called
+
+    def _check_versions(self, workers: list[str]) -> None:
+        # The standard library's function, since the worker may lack ours.
+        ask = partial(self._client.run, pkgutil.resolve_name, "gcmpc.version:VERSION")
+        found = ask(workers=workers, on_error="return", callback_timeout=self._patience)
+        for worker, version in found.items():
+            if version != VERSION and not isinstance(version, OSError):  # or it is gone again
+                has = f"gcmpc {printable(version, 40)}" if isinstance(version, str) else "no gcmpc"
+                problem = f"the Dask worker {worker} has {has}, and this is gcmpc {VERSION}"
+                hint = "Install the same version of gcmpc on the scheduler and on every worker."
+                raise cluster_error(problem, hint)
 
     @contextmanager
     def scheduler(self) -> Iterator[None]:
@@ -171,16 +169,6 @@ class DaskPool(Pool):
         except (OSError, CancelledError):
             hint = "Start it again, and then this job."
             raise cluster_error("lost the Dask scheduler", hint) from None
-
-
-def _check_version(worker: str, version: object) -> None:
-    if version == VERSION or isinstance(version, OSError):  # gone again, so it does not matter
-        return
-    has = f"gcmpc {printable(version, 40)}" if isinstance(version, str) else "no gcmpc"
-    raise cluster_error(
-        f"the Dask worker {worker} has {has}, and this is gcmpc {VERSION}",
-        "Install the same version of gcmpc on the scheduler and on every worker.",
-    )
 
 
 def _check_encryption(address: str, allow_unencrypted: bool) -> None:
@@ -221,10 +209,10 @@ class _PinnedTask:
             except TimeoutError:
                 self.pool.check()
                 seconds *= 2
-            except WorkerLostError:
+            except PeerError:
                 with self.pool.scheduler():  # if that is what was lost, no worker can take over
                     raise
-        raise WorkerLostError(f"the worker {self.worker} is gone")
+        raise PeerError(f"the worker {self.worker} is gone")
 
 
 def _fetch(future: Any, seconds: float) -> Any:
@@ -233,13 +221,12 @@ def _fetch(future: Any, seconds: float) -> Any:
     except TimeoutError:
         raise
     except (KilledWorker, CancelledError, OSError) as error:
-        raise WorkerLostError(f"Dask gave up a task ({type(error).__name__})") from None
+        raise PeerError(f"Dask gave up a task ({type(error).__name__})") from None
     except Exception as error:
-        raise cluster_error(
-            f"the Dask cluster cannot run a task: {printable(error, 300)}",
-            "Install the same gcmpc and Dask on the scheduler and on every worker.",
-        ) from None
-    if isinstance(result, GcmpcError | WorkerLostError):
+        problem = f"the Dask cluster cannot run a task: {printable(error, 300)}"
+        hint = "Install the same gcmpc and Dask on the scheduler and on every worker."
+        raise cluster_error(problem, hint) from None
+    if isinstance(result, GcmpcError):
         raise result
     return result
 
@@ -255,7 +242,7 @@ def _guarded(as_flags: bool, function: Callable[..., Any], *arguments: Any) -> A
     try:
         with held_notices():
             return function(*arguments)
-    except (GcmpcError, WorkerLostError) as error:
+    except GcmpcError as error:
         return error.with_traceback(None)
     except Exception as error:
         hint = "Check its memory and its disk."
@@ -324,14 +311,11 @@ def remote_client(
         raise
     except Exception as error:  # Dask raises many kinds for an address that it cannot use
         cause = error.__cause__ or error
-        is_tls = isinstance(cause, ssl.SSLError) or "tls" in f"{address}{error}".lower()
-        is_tls |= bool(given)
-        raise cluster_error(
-            f"cannot reach the Dask scheduler at {printable(address, 100)}: "
-            f"{printable(error, 200)}",
-            "Check the address, which `dask scheduler` prints when it starts."
-            + " With TLS, check ⟦tls_ca_file⟧, ⟦tls_cert⟧ and ⟦tls_key⟧ too." * is_tls,
-        ) from None
+        hint = "Check the address, which `dask scheduler` prints when it starts."
+        if given or isinstance(cause, ssl.SSLError) or "tls" in f"{address}{error}".lower():
+            hint += " With TLS, check ⟦tls_ca_file⟧, ⟦tls_cert⟧ and ⟦tls_key⟧ too."
+        problem = f"cannot reach the Dask scheduler at {printable(address, 100)}"
+        raise cluster_error(f"{problem}: {printable(error, 200)}", hint) from None
     try:
         yield client
     finally:

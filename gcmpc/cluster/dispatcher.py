@@ -15,9 +15,16 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from gcmpc.cluster.endpoints import Endpoint, Listening, Network
-from gcmpc.cluster.pool import Pool, PoolTask, TaskSlot, WorkerLostError, cluster_error, wait_for
-from gcmpc.cluster.worker_link import MAX_SHARDS, StepOrder, StepResult, WorkerLink
+from gcmpc.cluster.pool import Pool, PoolTask, TaskSlot, cluster_error, wait_for
+from gcmpc.cluster.worker_link import (
+    MAX_SHARDS,
+    Endpoint,
+    Listening,
+    Network,
+    StepOrder,
+    StepResult,
+    WorkerLink,
+)
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.progress import notices
 from gcmpc.roles import other
@@ -63,6 +70,8 @@ class _Pair:
     link: PoolTask
     steps: int = 0
     batches: list[range] = field(default_factory=list)
+    #: Those of the batches that have no result in this step yet.
+    due: Sequence[range] = ()
 
 
 class Dispatcher:
@@ -102,11 +111,11 @@ class Dispatcher:
                 )
             self._cause = "the peer lost a worker"
             new = self._deal([rows for rows in self._unassigned if rows not in results])
-            due = {pair: [b for b in pair.batches if b not in results] for pair in self._pairs}
-            due = {pair: batches for pair, batches in due.items() if batches}
-            tasks = {pair: self._start(pair, work, due[pair], new) for pair in due}
+            for pair in self._pairs:
+                pair.due = [batch for batch in pair.batches if batch not in results]
+            tasks = {pair: self._start(pair, work, new) for pair in self._pairs if pair.due}
             answers = self._follow(tasks, lambda n: report(min((finished + n) / self._rows, 1)))
-            found = self._settle(answers, due)
+            found = self._settle(answers)
             results |= found
             failures = 0 if found else failures + 1
         report(1.0)
@@ -157,10 +166,9 @@ class Dispatcher:
         wait_for(tasks.values(), self._session.check, seconds)
         for pair, task in tasks.items():
             if not task.done():
-                raise cluster_error(
-                    f"the worker {pair.slot.worker} has taken no task for {seconds:g} s",
-                    "It may be frozen, busy with another job, or paused by its --memory-limit.",
-                )
+                problem = f"the worker {pair.slot.worker} has taken no task for {seconds:g} s"
+                hint = "It may be frozen, busy with another job, or paused by its --memory-limit."
+                raise cluster_error(problem, hint)
         return [self._result(task) for task in tasks.values()]
 
     def _at_both_ends(self, results: Sequence[object]) -> list[bool]:
@@ -179,11 +187,9 @@ class Dispatcher:
                 free.append(slot)
         return free
 
-    def _start(
-        self, pair: _Pair, work: Work[Any], batches: list[range], new: set[range]
-    ) -> PoolTask:
-        loads = {batch: self._load(batch) for batch in batches if batch in new}
-        order = StepOrder(pair.steps, work, batches, loads)
+    def _start(self, pair: _Pair, work: Work[Any], new: set[range]) -> PoolTask:
+        loads = {batch: self._load(batch) for batch in pair.due if batch in new}
+        order = StepOrder(pair.steps, work, pair.due, loads)
         pair.steps += 1
         return self._pool.submit(pair.slot, WorkerLink.run, pair.link, order)
 
@@ -210,15 +216,13 @@ class Dispatcher:
                 report((rows or 0) * len(tasks))
         return {pair: answers[pair] for pair in tasks}
 
-    def _settle(
-        self, answers: Mapping[_Pair, StepResult | None], due: Mapping[_Pair, list[range]]
-    ) -> dict[range, Any]:
+    def _settle(self, answers: Mapping[_Pair, StepResult | None]) -> dict[range, Any]:
         """The results of the links that finished at both ends. The other links are dropped."""
         finished = self._at_both_ends(list(answers.values()))
         found: dict[range, Any] = {}
         for (pair, answer), counts in zip(answers.items(), finished, strict=True):
             if answer and counts:
-                found.update(zip(due[pair], answer.results, strict=True))
+                found.update(zip(pair.due, answer.results, strict=True))
                 self._session.meter.add(answer.spent)
                 self.bytes_moved += answer.spent.bytes_sent + answer.spent.bytes_received
                 for text in answer.notices:
@@ -240,8 +244,6 @@ class Dispatcher:
             raise
         except PeerError as error:
             self._cause = error.message
-        except WorkerLostError as error:
-            self._cause = str(error)
         return None
 
 

@@ -33,11 +33,8 @@ class TaskSlot(NamedTuple):
 class PoolTask(Protocol):
     def done(self) -> bool: ...
 
-    def result(self) -> Any: ...
-
-
-class WorkerLostError(Exception):
-    """A task's worker is gone, or no longer has what the task needs. Another may try."""
+    def result(self) -> Any:
+        """It raises `PeerError` where another attempt may succeed, as when its worker is gone."""
 
 
 @contextmanager

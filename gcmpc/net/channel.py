@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gcmpc.errors import Failure, GcmpcError, past_limit
+from gcmpc.errors import Failure, GcmpcError, check_limit
 from gcmpc.net.meter import Meter
 from gcmpc.net.speed import LOOPBACK
 from gcmpc.net.transport import frames
@@ -52,7 +52,10 @@ class Channel:
         #: The same at both ends, so that they may choose protocols by it.
         self.speed = LOOPBACK
         #: The addresses of the two ends, without their ports.
-        self.local_host, self.remote_host = _hosts(sock)
+        self.local_host = self.remote_host = "127.0.0.1"
+        if sock.family != socket.AF_UNIX:
+            with suppress(OSError):  # a connection that is lost already shows on its first use
+                self.local_host, self.remote_host = sock.getsockname()[0], sock.getpeername()[0]
         self._link = FrameLink(sock, peer, timeout, self.watch)
 
     def send(self, message: msgspec.Struct) -> None:
@@ -88,12 +91,6 @@ class Channel:
 
     def close(self, error: BaseException | None = None) -> None:
         close_all([self], error)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.close(error)
 
     def _receive_message(self, kind: type[Message], outgoing: Payload | None) -> Message:
         name = f"the message {kind.__name__}"
@@ -131,21 +128,11 @@ def kind_of(error: BaseException) -> Failure:
     return Failure.INTERNAL if isinstance(error, Exception) else Failure.INTERRUPTED
 
 
-def _hosts(sock: socket.socket) -> tuple[str, str]:
-    if sock.family != socket.AF_UNIX:
-        with suppress(OSError):  # a connection that is lost already is reported on its first use
-            return sock.getsockname()[0], sock.getpeername()[0]
-    return "127.0.0.1", "127.0.0.1"
-
-
 def _encode(message: msgspec.Struct) -> Payload:
     body = msgspec.msgpack.encode(message)
-    if len(body) > MAX_MESSAGE_BYTES:
-        raise past_limit(
-            f"the message {type(message).__name__} takes {len(body):,} bytes, "
-            f"and the limit is {MAX_MESSAGE_BYTES:,}",
-            "Make the job smaller, or send bulk data as an array.",
-        )
+    size = f"the message {type(message).__name__} takes {len(body):,} bytes"
+    hint = "Make the job smaller, or send bulk data as an array."
+    check_limit(len(body), MAX_MESSAGE_BYTES, size, hint)
     return frames.message_tag(type(message)), memoryview(body)
 
 

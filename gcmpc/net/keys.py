@@ -33,15 +33,7 @@ _BACKDATED = timedelta(days=1)  # for a peer whose clock is behind
 _NO_EXPIRY = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 _HEADER = re.compile(r"^gcmpc ([a-z-]{1,40}) ([0-9]{1,6})\b", re.MULTILINE)
-_UNREADABLE = (
-    ValueError,
-    TypeError,
-    KeyError,
-    InvalidSignature,
-    UnsupportedAlgorithm,
-    x509.InvalidVersion,
-    Warning,
-)
+_BAD_CERTIFICATE = InvalidSignature, UnsupportedAlgorithm, x509.InvalidVersion, Warning
 
 # Warning filters are the whole process's, so overlapping threads would restore the wrong ones.
 _FILTERING = threading.Lock()
@@ -50,10 +42,8 @@ _FILTERING = threading.Lock()
 def check_name(name: str) -> None:
     fits = name.isprintable() and 0 < len(name.encode()) <= MAX_NAME_BYTES
     if not fits or re.search(r"[\s/\\]|^[.-]", name):
-        raise InputError(
-            f"{quoted(name, 80)} cannot be a party's name",
-            f"Use one word of up to {MAX_NAME_BYTES} bytes, such as alice or st-marys.",
-        )
+        hint = f"Use one word of up to {MAX_NAME_BYTES} bytes, such as alice or st-marys."
+        raise InputError(f"{quoted(name, 80)} cannot be a party's name", hint)
 
 
 @dataclass(frozen=True)
@@ -100,7 +90,7 @@ class Card:
             card = cls(_name_in(certificate), certificate)
             if fields != {"name": card.name, "fingerprint": card.fingerprint}:
                 raise ValueError("the text is not that of the certificate")
-        except _UNREADABLE:
+        except (ValueError, TypeError, KeyError, *_BAD_CERTIFICATE):
             hint = "Ask its owner to send it again. Only its address may be edited."
             raise stored.damaged(source, hint) from None
         try:

@@ -36,24 +36,19 @@ def listens_for(own: Card, peer: Card) -> bool:
 
 def check_cards(own: Card, cards: Sequence[Card]) -> None:
     if not 0 < len(cards) < MAX_PARTIES:
-        raise InputError(
-            f"a job takes from 1 to {MAX_PARTIES - 1} peers, and {len(cards)} were given",
-            "Give each other party's card with ⟦peer⟧.",
-        )
+        problem = f"a job takes from 1 to {MAX_PARTIES - 1} peers, and {len(cards)} were given"
+        raise InputError(problem, "Give each other party's card with ⟦peer⟧.")
     names = [card.name.lower() for card in (own, *cards)]  # TLS finds a certificate by either case
     for card in cards:
         if card.certificate == own.certificate:
             raise InputError(f"the card of {card.name} is this party's own", "Give the peer's.")
         if names.count(card.name.lower()) > 1:
-            raise InputError(
-                f"two parties are named {card.name}",
-                "Give each peer's card once. Names must differ in more than capitals.",
-            )
+            hint = "Give each peer's card once. Names must differ in more than capitals."
+            raise InputError(f"two parties are named {card.name}", hint)
         if not (own.address or card.address):
-            raise InputError(
-                f"neither {own.name} nor {card.name} has an address, so neither can be called",
-                "One of the two needs `gcmpc keygen NAME --address HOST:PORT`.",
-            )
+            problem = f"neither {own.name} nor {card.name} has an address, so neither can be called"
+            hint = "One of the two needs `gcmpc keygen NAME --address HOST:PORT`."
+            raise InputError(problem, hint)
 
 
 def meet(

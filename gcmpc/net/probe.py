@@ -71,33 +71,23 @@ def _round_trip(channel: Channel, first: bool) -> float:
 
 
 def _rates(channel: Channel, round_trip: float, first: bool, enough: float) -> tuple[float, float]:
-    """Mbit/s to the peer, and from it."""
-    if first:
-        return _send_bursts(channel, round_trip, enough), _receive_bursts(channel)
-    received = _receive_bursts(channel)
-    return _send_bursts(channel, round_trip, enough), received
-
-
-def _send_bursts(channel: Channel, round_trip: float, enough: float) -> float:
-    """Send ever more, until it takes long enough to be timed. A slow link is done early."""
-    for size in _BURSTS:
-        started = time.perf_counter()
-        channel.send_array(np.zeros(size, np.uint8))
-        channel.receive(Echo)
-        seconds = time.perf_counter() - started
-        seconds = max(seconds - round_trip, seconds / 10)
-        rate = Rate(size / MBIT / seconds, seconds > max(enough, 2 * round_trip))
-        channel.send(rate)
-        if rate.final:
-            break
-    return rate.mbit_per_s
-
-
-def _receive_bursts(channel: Channel) -> float:
-    for size in _BURSTS:
-        channel.receive_array((size,), np.uint8)
-        channel.send(Echo())
-        rate = channel.receive(Rate)
-        if rate.final:
-            break
-    return rate.mbit_per_s
+    """Mbit/s to the peer, and from it. Each in turn sends ever more, until that can be timed."""
+    rates = {}
+    for is_sending in (first, not first):
+        for size in _BURSTS:
+            if is_sending:
+                started = time.perf_counter()
+                channel.send_array(np.zeros(size, np.uint8))
+                channel.receive(Echo)
+                seconds = time.perf_counter() - started
+                seconds = max(seconds - round_trip, seconds / 10)
+                rate = Rate(size / MBIT / seconds, seconds > max(enough, 2 * round_trip))
+                channel.send(rate)
+            else:
+                channel.receive_array((size,), np.uint8)
+                channel.send(Echo())
+                rate = channel.receive(Rate)
+            if rate.final:
+                break
+        rates[is_sending] = rate.mbit_per_s
+    return rates[True], rates[False]

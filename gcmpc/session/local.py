@@ -132,6 +132,7 @@ class Parent(logging.Handler):
         self._connection = connection
         self._sending = threading.Lock()
         self._progress_due = 0.0
+        self.has_finished = False
 
     def emit(self, record: logging.LogRecord) -> None:
         self.tell("notice", record.getMessage())
@@ -152,11 +153,11 @@ class Parent(logging.Handler):
             error.add_note(f"In the party's process:\n{trace}")
         self.tell("failure", error)
 
-    def follow(self, finished: threading.Event) -> None:
+    def follow(self) -> None:
         """Show signs of life, and stop this process when the parent hangs up or dies."""
         while not wait([self._connection], _ALIVE_SECONDS):
             self.tell("alive", None)
-        if not finished.is_set():
+        if not self.has_finished:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
         time.sleep(_EXIT_SECONDS)
         os._exit(1)
@@ -194,10 +195,9 @@ def run_processes(
     return [results[name] for name in tasks]
 
 
-def _innocence(error: BaseException) -> int:
-    if not isinstance(error, PeerError):
-        return 0
-    return 2 if error.kind is Failure.PEER else 1
+def _innocence(error: BaseException) -> tuple[bool, bool]:
+    """A party's own error comes first, and the mere loss of a peer last."""
+    return isinstance(error, PeerError), isinstance(error, PeerError) and error.kind is Failure.PEER
 
 
 def _start(task: Task, stack: ExitStack) -> Connection:
@@ -276,18 +276,16 @@ def serve(descriptor: int, as_flags: bool) -> None:
     parent = Parent(connection)
     notices.addHandler(parent)
     notices.propagate = False
-    finished = threading.Event()
     try:
         try:
             raise_on_signals()
             pickled = connection.recv_bytes()
-            threading.Thread(target=parent.follow, args=[finished], daemon=True).start()
+            threading.Thread(target=parent.follow, daemon=True).start()
             result = cloudpickle.loads(pickled)(parent)
             sys.stdout.flush()
-            finished.set()
-            parent.tell("result", result)
         finally:
-            finished.set()
+            parent.has_finished = True
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        parent.tell("result", result)
     except BaseException as error:
         parent.fail(error)

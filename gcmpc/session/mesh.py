@@ -12,13 +12,7 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from gcmpc.disclosure.ledger import Account, Ledger
-from gcmpc.errors import (
-    for_two,
-    parties_disagree,
-    past_limit,
-    printable,
-    spelled,
-)
+from gcmpc.errors import for_two, parties_disagree, past_limit, printable, spelled
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.pairwise import Pairwise
@@ -180,7 +174,7 @@ class Mesh:
     def close(self, error: BaseException | None = None) -> None:
         """Hang up. With an `error`, the peers first hear its kind."""
         atexit.unregister(self.close)
-        self.watch.on_failure = None
+        self.watch.alerted = None
         close_all(self.channels.values(), error)
 
     def __enter__(self) -> Self:

@@ -8,13 +8,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 import numpy as np
 
-from gcmpc.errors import (
-    InputError,
-    ProtocolError,
-    parties_disagree,
-    past_limit,
-    printable,
-)
+from gcmpc.errors import InputError, ProtocolError, parties_disagree, past_limit, printable
 from gcmpc.paillier import MAX_KEY_BITS, MIN_KEY_BITS, PrivateKey, check_key_bits
 from gcmpc.paillier.product import Bounds, owner_share, peer_share
 from gcmpc.session.session import Session

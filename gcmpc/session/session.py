@@ -83,7 +83,9 @@ class Session(Mesh):
             circuit = program
         else:
             circuit = build_for(self.parties, program, parameters)
-            parameters = _defaults(program) | parameters
+            # So that a parameter left out equals its default given.
+            named = inspect.signature(program).parameters.values()
+            parameters = {p.name: p.default for p in named if p.default is not p.empty} | parameters
         inputs = inputs or {}
         circuit.check_parties(self.parties)
         if malicious:
@@ -103,9 +105,8 @@ class Session(Mesh):
             has_shares = kept.has_shares(circuit)
             run = kept.meet(circuit, self.channel, self.role, inputs) if has_shares else b""
             outputs = self._compute(circuit, bare, malicious)
-        return Result(
-            kept.outputs(circuit, self.role, run, outputs), self.meter.cost().since(before)
-        )
+        cost = self.meter.cost().since(before)
+        return Result(kept.outputs(circuit, self.role, run, outputs), cost)
 
     def _compute(self, circuit: Circuit, bare: dict[str, Any], malicious: bool) -> dict[str, Any]:
         report = partial(self.progress, "circuit")
@@ -152,9 +153,3 @@ def _asks_for_malicious(program: Program | Circuit, parameters: dict[str, Any]) 
     if not isinstance(parameters.pop("malicious", False), bool | np.bool_):
         raise InputError(f"⟦malicious⟧ is {printable(repr(value), 40)}", "Give True or False.")
     return bool(value)
-
-
-def _defaults(program: Callable[..., object]) -> dict[str, Any]:
-    """So that a parameter left out equals its default given."""
-    parameters = inspect.signature(program).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty}

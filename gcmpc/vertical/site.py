@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gcmpc.errors import GcmpcError
 from gcmpc.session import Session
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from gcmpc.cluster.dask_pool import DaskPool
     from gcmpc.cluster.dispatcher import Dispatcher
 
+Hosts: TypeAlias = str | Iterable[str] | None
+
 
 class Site:
     """This process, whether or not the peer has workers, unless `with_workers` follows.
@@ -29,10 +31,7 @@ class Site:
     """
 
     def __init__(
-        self,
-        address: str | None = None,
-        listen: str | None = None,
-        allow: str | Iterable[str] | None = None,
+        self, address: str | None = None, listen: str | None = None, allow: Hosts = None
     ) -> None:
         self.spread: Spread = map
         #: That of the last job, if a party had workers.
@@ -40,7 +39,7 @@ class Site:
         self._pool: DaskPool | None = None
         self._has_address, self._endpoints = address is not None, None
         if (address, listen, allow) != (None, None, None):
-            from gcmpc.cluster.endpoints import Listening, allowed_networks
+            from gcmpc.cluster.worker_link import Listening, allowed_networks
 
             self._endpoints = Listening.parse(address, listen), allowed_networks(allow)
 
@@ -62,11 +61,7 @@ class Site:
         return ParquetTable.of(ParquetFolder(path, options))
 
     def rows(
-        self,
-        table: Table,
-        columns: OwnColumns,
-        settings: LearnerSettings,
-        cutting: Cutting | None = None,
+        self, table: Table, columns: OwnColumns, settings: LearnerSettings, cutting: Cutting
     ) -> Rows:
         if table.in_memory:
             return Rows(table, columns, settings, cutting, self.spread)
@@ -98,8 +93,8 @@ class Site:
         if not (own.has_workers or theirs.has_workers):
             return InProcess(session.runtime, load(range(rows))())
         from gcmpc.cluster.dispatcher import Dispatcher
-        from gcmpc.cluster.endpoints import Listening
         from gcmpc.cluster.pool import Pool
+        from gcmpc.cluster.worker_link import Listening
 
         listening, allowed = self._endpoints or (Listening(), [])
         where = listening.toward(session, theirs.has_address)
@@ -112,7 +107,7 @@ def site_for(
     client: Any = None,
     address: str | None = None,
     listen: str | None = None,
-    allow: str | Iterable[str] | None = None,
+    allow: Hosts = None,
     allow_unencrypted: bool = False,
 ) -> Site:
     """From the parameters that Python's callers give."""

@@ -15,9 +15,8 @@ import pytest
 
 from gcmpc.cluster import dispatcher as dispatcher_module, worker_link
 from gcmpc.cluster.dispatcher import MAX_SHARDS, Dispatcher, cut
-from gcmpc.cluster.endpoints import Endpoint, Listening, allowed_networks
-from gcmpc.cluster.pool import Pool, TaskSlot, WorkerLostError
-from gcmpc.cluster.worker_link import StepOrder, WorkerLink
+from gcmpc.cluster.pool import Pool, TaskSlot
+from gcmpc.cluster.worker_link import Endpoint, Listening, StepOrder, WorkerLink, allowed_networks
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.keys import Card
 from gcmpc.progress import notices
@@ -107,7 +106,7 @@ def test_a_result_that_only_one_side_has_is_dropped_and_costs_only_its_batch():
     def lose_the_result(number, run):
         result = run()
         if number == 4:
-            raise WorkerLostError("gone")
+            raise PeerError("gone")
         return result
 
     pool = Threads(3, lose_the_result)
@@ -128,7 +127,7 @@ def test_an_order_that_is_run_again_is_refused_before_anything_is_sent():
 
     def retry(number, run):
         result = run()
-        with pytest.raises(WorkerLostError):
+        with pytest.raises(PeerError, match="started again"):
             run()
         return result
 
@@ -257,10 +256,12 @@ def test_a_distant_peer_cannot_point_a_worker_at_its_own_machine_or_link(host):
 
 def test_a_link_is_opened_once_and_cannot_be_spilled_or_copied():
     fresh = WorkerLink()
-    with pytest.raises(WorkerLostError):  # as on a worker that Dask has started again
+    with pytest.raises(
+        PeerError, match="started again"
+    ):  # as after a restart by Dask
         fresh.run(StepOrder(0, swap, [], {}))
     fresh.open("a", None)
-    with pytest.raises(WorkerLostError):
+    with pytest.raises(PeerError, match="started again"):
         fresh.open("a", None)
     with pytest.raises(TypeError, match="never leaves"):
         pickle.dumps(fresh)
@@ -341,7 +342,7 @@ def test_rows_that_were_counted_before_their_link_was_lost_are_not_counted_again
     def lose(number, run):
         result = run()
         if number in (0, 2):
-            raise WorkerLostError("gone")
+            raise PeerError("gone")
         return result
 
     check(*run_sessions(party(Shrinking(0, lose), LOOPBACK, 1), party(Threads(3), levels=1)))

@@ -2,7 +2,7 @@ import random
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import msgspec
 import numpy as np
@@ -181,7 +181,7 @@ def test_damaged_streams_give_only_our_errors():
         far.sendall(damaged)
         far.close()
         try:
-            with Channel(near, "bob") as channel:
+            with closing(Channel(near, "bob")) as channel:
                 listen(channel)
                 channel.receive_array((4,), np.uint8)
         except GcmpcError:
@@ -282,7 +282,7 @@ def test_one_socket_is_never_used_by_two_threads_at_once():
             return self._use(super().recv_into, data)
 
     near, far = socket.socketpair()
-    with Channel(far, "a") as other:
+    with closing(Channel(far, "a")) as other:
         channel = Channel(Watched(fileno=near.detach()), "b")
         while len(users) < 1:
             time.sleep(0.05)

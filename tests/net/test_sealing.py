@@ -4,7 +4,7 @@ import hmac
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -132,7 +132,10 @@ def test_a_stream_that_ends_without_a_goodbye_stops_the_job(end, kept):
     sealed, wire = end(True)
     wire.sendall(records(end, [frames.HEADER.pack(frames.ARRAY, 1) + b"x"])[0][:kept])
     wire.shutdown(socket.SHUT_WR)
-    with pytest.raises(PeerError, match="lost the connection"), Channel(sealed, "bob") as bob:
+    with (
+        pytest.raises(PeerError, match="lost the connection"),
+        closing(Channel(sealed, "bob")) as bob,
+    ):
         bob.receive_array((1,), "u1")
 
 

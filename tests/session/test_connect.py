@@ -1,5 +1,6 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import msgspec
 import numpy as np
@@ -92,7 +93,7 @@ def test_another_version_is_named():
     a, b = identities("a", "b")
 
     def future_release():
-        with meet(b, [a.card])["a"] as channel:
+        with closing(meet(b, [a.card])["a"]) as channel:
             channel.exchange(Greeting("9.0\x1b[2J"))
 
     with ThreadPoolExecutor(1) as pool:

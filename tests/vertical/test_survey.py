@@ -111,7 +111,9 @@ def test_a_checkpoints_digest_is_the_same_with_workers_and_without(tmp_path, mat
             tables = [
                 t.take(np.random.default_rng(int(t is tables[0])).permutation(220)) for t in tables
             ]
-        return {Site().rows(table, columns, TreeSettings()).digest() for table in tables}
+        return {
+            Site().rows(table, columns, TreeSettings(), Cutting(32)).digest() for table in tables
+        }
 
     before, after = digests(-1), digests(210)
     assert len(before) == len(after) == 1

@@ -60,23 +60,19 @@ class Expected:
 
     def __init__(self, tag: int, name: str, room: memoryview | int) -> None:
         self.complete = False
-        self._tag, self._name, self._room = tag, name, room
-        self._placed = 0
-
-    @property
-    def payload(self) -> memoryview:
-        assert not isinstance(self._room, int)
-        return self._room
+        self.payload = memoryview(b"") if isinstance(room, int) else room
+        self._limit = room if isinstance(room, int) else 0
+        self._tag, self._name, self._placed = tag, name, 0
 
     def place(self, tag: int, to_come: int, peer: str) -> memoryview:
         """Where the body of the next frame goes, if its header is the one that is due."""
         if tag != self._tag:
             raise broken_protocol(peer, f"something else where {self._name} was due")
-        if isinstance(self._room, int):
-            if to_come > self._room:
-                raise broken_protocol(peer, f"{to_come:,} bytes, past the limit of {self._room:,}")
-            self._room = memoryview(bytearray(to_come))
-        rest = self._room[self._placed :]
+        if self._limit and not self._placed:
+            if to_come > self._limit:
+                raise broken_protocol(peer, f"{to_come:,} bytes, past the limit of {self._limit:,}")
+            self.payload = memoryview(bytearray(to_come))
+        rest = self.payload[self._placed :]
         if to_come != len(rest):
             raise broken_protocol(peer, f"{to_come:,} bytes where {len(rest):,} were due")
         self._placed += min(to_come, FRAME_BYTES)
@@ -87,10 +83,8 @@ class Expected:
 
 
 def broken_protocol(peer: str, what: str) -> ProtocolError:
-    return ProtocolError(
-        f"{peer} broke the protocol: it sent {what}",
-        "Check that all parties run the same job, with the same release of gcmpc.",
-    )
+    hint = "Check that all parties run the same job, with the same release of gcmpc."
+    return ProtocolError(f"{peer} broke the protocol: it sent {what}", hint)
 
 
 class Inbox:

@@ -12,7 +12,7 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from gcmpc.errors import Failure, PeerError
@@ -282,23 +282,20 @@ class FrameLink:
 class Watch:
     """A party's links, which stand and fall together: when one fails, the use of any other raises.
 
-    Its thread tends them while the party is computing or using another link. That thread also
-    calls `on_failure`, if it is set.
+    Its thread tends them while the party is computing or using another link.
     """
 
     def __init__(self) -> None:
-        self.on_failure: Callable[[PeerError], None] | None = None
         self.links: list[FrameLink] = []
+        #: The thread that a failure is to interrupt, if any.
+        self.alerted: int | None = None
         self._failure: tuple[PeerError, float] | None = None
-        self._running = False
-        self._lock = threading.Lock()
+        self._announced: PeerError | None = None
 
     def add(self, link: FrameLink) -> None:
-        with self._lock:
-            self.links = [*self.links, link]
-            if not self._running:
-                self._running = True
-                start_thread("watch", self._run)
+        self.links = [*self.links, link]
+        if len(self.links) == 1:
+            start_thread("watch", self._run)
 
     def report(self, error: PeerError) -> None:
         first, due = self._failure or (error, time.monotonic() + GRACE_SECONDS)
@@ -314,7 +311,7 @@ class Watch:
 
     def abandon(self) -> None:
         """Make every transfer raise, also one that another thread is waiting in."""
-        self.on_failure = None  # the caller has an error already, which that would replace
+        self.alerted = None  # the caller has an error already, which that would replace
         self._failure = PeerError("this party has given up"), -math.inf
 
     def check(self) -> None:
@@ -324,28 +321,22 @@ class Watch:
     @contextmanager
     def interrupting(self) -> Iterator[None]:
         """Raise a peer's failure in the main thread even while that is computing."""
-        failures: list[PeerError] = []
-        main = threading.get_ident()
-
-        def wake(error: PeerError) -> None:
-            failures.append(error)
-            signal.pthread_kill(main, signal.SIGUSR1)
 
         def stop(_number: int, _frame: object) -> None:
-            if failures:
-                interrupt_with(failures[0])
+            if self._announced:
+                interrupt_with(self._announced)
 
         signal.signal(signal.SIGUSR1, stop)
-        self.on_failure = wake
+        self.alerted = threading.get_ident()
         try:
             yield
         except Exception as error:
             # A library that was interrupted may have put an error of its own in the place of ours.
-            if failures and error is not failures[0]:
-                raise failures[0] from None
+            if self._announced and error is not self._announced:
+                raise self._announced from None
             raise
         finally:
-            self.on_failure = None
+            self.alerted = None
             forget_interrupts()
             signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 
@@ -365,13 +356,9 @@ class Watch:
         return None
 
     def _run(self) -> None:
-        while not exiting.wait(TICK_SECONDS):
-            with self._lock:
-                if all(link.closed for link in self.links):
-                    self._running = False
-                    return
+        while not exiting.wait(TICK_SECONDS) and not all(link.closed for link in self.links):
             for link in self.links:
                 link.tend()
-            if (error := self._overdue()) and (callback := self.on_failure):
-                self.on_failure = None
-                callback(error)
+            if (error := self._overdue()) and (thread := self.alerted):
+                self.alerted, self._announced = None, error
+                signal.pthread_kill(thread, signal.SIGUSR1)
