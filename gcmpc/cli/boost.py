@@ -11,8 +11,7 @@ from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, Seat, Texts, flag, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
-from gcmpc.cli.vertical.inputs import is_exported
-from gcmpc.cli.vertical.options import ModelFile, ReasonOptions, Weight
+from gcmpc.cli.vertical.options import ModelFile, ReasonOptions, Weight, is_exported
 from gcmpc.cli.vertical.results import training_text
 from gcmpc.errors import InputError, plural, printable, quoted
 from gcmpc.settings import checked

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from gcmpc.cli import output, terminal
 from gcmpc.cli.log import Entry, logged
-from gcmpc.cli.options import Peers, Seat as Seat
+from gcmpc.cli.options import Peers, Seat
 from gcmpc.cli.output import Result, Show
 from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.interrupts import Interrupted
@@ -40,10 +40,14 @@ def drive(
     def begin(contacts: "Contacts", seat: Seat) -> tuple[Job, "Session"]:
         return prepare(seat), contacts.connect(seat.role, peers.timeout, peers.garbling)
 
+    def each_party(result: Result) -> str:
+        return "\n".join(
+            "\n  ".join([f"party {printable(name)}:", *show(own).splitlines()])
+            for name, own in result["parties"].items()
+        )
+
     if peers.local:
-        results = play_locally(peers, prepare, local_names or ROLES, local_names is None)
-        result = _joined(results)
-        output.emit(result, lambda _: _side_by_side(results, show), as_json=peers.json)
+        result = _joined(play_locally(peers, prepare, local_names or ROLES, local_names is None))
     else:
         with logged(peers.log) as entry:
             job, session = seated(peers, entry, begin, local_names is None)
@@ -51,7 +55,7 @@ def drive(
             with session, session.watch.interrupting():
                 result = _complete(job, session)
             entry.succeeded(result)
-        output.emit(result, show, as_json=peers.json)
+    output.emit(result, each_party if peers.local else show, as_json=peers.json)
     if not peers.json:
         terminal.say(f"\n{output.cost_table(result['cost'])}")
 
@@ -99,7 +103,7 @@ def refuse_peers(peers: Peers) -> None:
 
 def tell_peers(contacts: "Contacts", error: BaseException) -> None:
     with suppress(Interrupted):
-        contacts.tell(terminal.exhaustion(error) or error)
+        contacts.tell(terminal.explained(error))
 
 
 def seated(
@@ -152,10 +156,3 @@ def _joined(results: dict[str, Result]) -> Result:
             elif key == "outputs":
                 joined[key] = value | joined[key]
     return {**joined, "parties": results}
-
-
-def _side_by_side(results: dict[str, Result], show: Show) -> str:
-    return "\n".join(
-        "\n  ".join([f"party {printable(name)}:", *show(result).splitlines()])
-        for name, result in results.items()
-    )

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from gcmpc.cli.terminal import exhaustion
+from gcmpc.cli.terminal import explained
 from gcmpc.errors import Failure, GcmpcError, InputError, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
@@ -39,7 +39,7 @@ class Entry:
 
     def failed(self, error: BaseException) -> None:
         """Only the first failure counts, and only its kind: a message may quote a cell."""
-        error, status, kind = exhaustion(error) or error, 1, Failure.INTERNAL
+        error, status, kind = explained(error), 1, Failure.INTERNAL
         if isinstance(error, GcmpcError):
             status, kind = error.exit_status, error.kind
         elif isinstance(error, Interrupted):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
-from gcmpc.errors import InputError, for_two, plural, printable, quoted
+from gcmpc.errors import InputError, for_two, plural, quoted
 from gcmpc.progress import notices
 from gcmpc.roles import Role, roles_of
 from gcmpc.settings import Setting
@@ -119,8 +119,7 @@ class Seat:
         names = []
         for name in self.mine(values):
             if self.local and name in (values or ()) and name not in table:
-                column = printable(name, 60)
-                notices.warning(f"{table.source} has no column '{column}' for {option}.")
+                notices.warning(f"{table.source} has no column {quoted(name)} for {option}.")
             else:
                 names.append(name)
         return tuple(names)

@@ -11,8 +11,14 @@ from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, Seat, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
-from gcmpc.cli.vertical.inputs import is_exported
-from gcmpc.cli.vertical.options import ModelFile, ReasonCodes, ReasonOptions, Weight, own_codes
+from gcmpc.cli.vertical.options import (
+    ModelFile,
+    ReasonCodes,
+    ReasonOptions,
+    Weight,
+    is_exported,
+    own_codes,
+)
 from gcmpc.cli.vertical.results import training_text
 from gcmpc.errors import InputError, printable
 from gcmpc.scorecard.settings import ScorecardSettings

@@ -1,6 +1,7 @@
 """Standard error: notices, errors, and the progress display."""
 
 import logging
+import math
 import os
 import re
 import signal
@@ -10,7 +11,7 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from gcmpc.errors import GcmpcError, InputError, past_limit, printable
+from gcmpc.errors import GcmpcError, past_limit, printable
 from gcmpc.interrupts import Interrupted
 from gcmpc.progress import notices
 
@@ -29,16 +30,14 @@ class ProgressDisplay:
         self._task, self._done = "", 0.0
         #: When the task was first seen, and how much of it was done then.
         self._start = 0.0, 0.0
-        self._drawn_at: float | None = None
+        self._drawn_at = math.inf
         self._bar: Live | None = None
 
     def __call__(self, task: str, done: float) -> None:
         now, done = time.monotonic(), min(max(done, 0.0), 1.0)
-        if self._drawn_at is None:
-            self._drawn_at = now
         if task != self._task or done < self._done:
             self._start = now, done
-        self._task, self._done = task, done
+        self._task, self._done, self._drawn_at = task, done, min(self._drawn_at, now)
         on_terminal = bool(sys.stderr and sys.stderr.isatty())
         if done == 1:
             self.clear()
@@ -103,27 +102,25 @@ def show_notices() -> None:
     notices.propagate = False
 
 
-def exhaustion(error: BaseException) -> InputError | None:
-    """The error for the user if the system ran out of memory or threads, however that shows."""
+def explained(error: BaseException) -> BaseException:
+    """What lies behind a library's error: a signal, or a lack of memory or threads."""
+    if isinstance(error.__context__, Interrupted):
+        return error.__context__
     if isinstance(error, GcmpcError):
-        return None
+        return error
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
-        hint = "Make the job smaller, or free some memory."
-        return past_limit("out of memory", hint)
+        return past_limit("out of memory", "Make the job smaller, or free some memory.")
     if _NO_THREADS.search(str(error)):
         hint = "Raise the limits on processes and memory (ulimit -u and -v, or the container's)."
         return past_limit("out of threads or memory", hint)
-    return None
+    return error
 
 
 def report(error: BaseException) -> int:
     """Say what went wrong, and return the exit status for it."""
-    if isinstance(error.__context__, Interrupted):  # some libraries wrap what interrupts them
-        error = error.__context__
-    if isinstance(error, Interrupted):
+    if isinstance(error := explained(error), Interrupted):
         say(f"Interrupted by {signal.Signals(error.number).name}.")
         return 128 + error.number
-    error = exhaustion(error) or error
     if isinstance(error, GcmpcError):
         say(f"Error: {error}")
         return error.exit_status

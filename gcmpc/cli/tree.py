@@ -10,8 +10,7 @@ from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, flag, option
 from gcmpc.cli.output import Result
 from gcmpc.cli.vertical.commands import Export, Predict, Score, Train
-from gcmpc.cli.vertical.inputs import is_exported
-from gcmpc.cli.vertical.options import ModelFile
+from gcmpc.cli.vertical.options import ModelFile, is_exported
 from gcmpc.cli.vertical.results import training_text
 from gcmpc.errors import plural, printable
 from gcmpc.tree.settings import TreeSettings

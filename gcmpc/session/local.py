@@ -35,7 +35,6 @@ from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.roles import Role, roles_of
 from gcmpc.session.connecting import Contacts, check_options, stated_link
 from gcmpc.session.session import Session
-from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme
 
 Party: TypeAlias = Callable[[Session], Any]
 #: Reads a party's own input, and returns its job and the role that it insists on, if any.
@@ -99,7 +98,6 @@ def launch(
     def play(prepare: Preparation, contacts: Contacts, port: int, parent: "Parent") -> Any:
         contacts = replace(contacts, listen=[socket.socket(fileno=port)])
         try:
-            check_scheme(DEFAULT_SCHEME if garbling is None else garbling)
             party, role = prepare()
         except Exception as error:
             parent.fail(error)

@@ -12,6 +12,7 @@ from gcmpc.table import ParquetFolder, Table, TableOptions, read_table
 from gcmpc.table.formats.folders import is_parquet
 from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.rows import Rows
+from gcmpc.vertical.on_workers.table import ParquetTable, WorkerRows
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 
 if TYPE_CHECKING:
@@ -56,18 +57,13 @@ class Site:
         """`read_table`, except that the rows of Parquet files are left to the workers."""
         if not (self._pool and is_parquet(path)):
             return read_table(path, options)
-        from gcmpc.cluster.parquet import ParquetTable
-
         return ParquetTable.of(ParquetFolder(path, options))
 
     def rows(
         self, table: Table, columns: OwnColumns, settings: LearnerSettings, cutting: Cutting
     ) -> Rows:
-        if table.in_memory:
-            return Rows(table, columns, settings, cutting, self.spread)
-        from gcmpc.vertical.on_workers.rows import WorkerRows
-
-        return WorkerRows(table, columns, settings, cutting, self.spread)
+        kind = Rows if table.in_memory else WorkerRows
+        return kind(table, columns, settings, cutting, self.spread)
 
     @contextmanager
     def working(self, session: Session) -> Iterator[None]:

@@ -256,9 +256,7 @@ def test_a_distant_peer_cannot_point_a_worker_at_its_own_machine_or_link(host):
 
 def test_a_link_is_opened_once_and_cannot_be_spilled_or_copied():
     fresh = WorkerLink()
-    with pytest.raises(
-        PeerError, match="started again"
-    ):  # as after a restart by Dask
+    with pytest.raises(PeerError, match="started again"):  # as after a restart by Dask
         fresh.run(StepOrder(0, swap, [], {}))
     fresh.open("a", None)
     with pytest.raises(PeerError, match="started again"):

@@ -6,15 +6,13 @@ import duckdb
 import numpy as np
 import pytest
 
-from gcmpc.cluster import parquet
-from gcmpc.cluster.parquet import ParquetTable
 from gcmpc.errors import InputError
 from gcmpc.table import ParquetFolder, limits, read_table
 from gcmpc.table.identifiers import Key, identifiers
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, feature_of, read_column
-from gcmpc.vertical.on_workers import quantiles
-from gcmpc.vertical.on_workers.survey import distinct_cells, read_as, survey
+from gcmpc.vertical.on_workers import quantiles, table as parquet
+from gcmpc.vertical.on_workers.table import ParquetTable, distinct_cells, read_as, survey
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 

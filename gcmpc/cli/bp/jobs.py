@@ -26,8 +26,13 @@ from gcmpc.cli.driver import Job, drive, play_locally
 from gcmpc.cli.options import Peers, Seat
 from gcmpc.cli.output import Result, Show
 from gcmpc.cli.vertical.commands import Train
-from gcmpc.cli.vertical.inputs import ClusterOptions, own_model, own_table
-from gcmpc.cli.vertical.options import ColumnOptions, note_pairing
+from gcmpc.cli.vertical.options import (
+    ClusterOptions,
+    ColumnOptions,
+    note_pairing,
+    own_model,
+    own_table,
+)
 from gcmpc.errors import InputError, plural, printable
 from gcmpc.session import Session
 from gcmpc.settings import taken_from

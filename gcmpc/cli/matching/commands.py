@@ -11,8 +11,7 @@ from gcmpc.cli.driver import Job, drive, owners
 from gcmpc.cli.matching import results
 from gcmpc.cli.options import Force, Peers, Seat, TableArguments, Texts, flag, option
 from gcmpc.cli.output import Result
-from gcmpc.cli.vertical.inputs import ClusterOptions
-from gcmpc.cli.vertical.options import KeyOptions, MatchingOptions, Tables
+from gcmpc.cli.vertical.options import ClusterOptions, KeyOptions, MatchingOptions, Tables
 from gcmpc.errors import InputError, printable
 from gcmpc.joining.settings import DEFAULT_ROWS_PER_ID, TotalsSettings
 from gcmpc.progress import notices

@@ -26,7 +26,7 @@ from gcmpc.cli.driver import refuse_peers, seated
 from gcmpc.cli.log import Entry, logged
 from gcmpc.cli.options import Seat
 from gcmpc.cli.serve.options import ServiceOptions
-from gcmpc.cli.vertical.inputs import own_model, own_table
+from gcmpc.cli.vertical.options import own_model, own_table
 from gcmpc.errors import InputError, Spelling, for_two
 from gcmpc.interrupts import Interrupted, raise_on_signals
 from gcmpc.net.address import Address

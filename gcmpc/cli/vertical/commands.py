@@ -12,7 +12,7 @@ from gcmpc.cli.driver import Job, drive, owners
 from gcmpc.cli.options import Force, Peers, Seat, TableArguments, Texts, flag, option
 from gcmpc.cli.output import Result, Show
 from gcmpc.cli.vertical import options, results
-from gcmpc.cli.vertical.inputs import ClusterOptions, Model, is_exported, noun, own_model, own_table
+from gcmpc.cli.vertical.options import Model, is_exported, noun, own_model, own_table
 from gcmpc.errors import InputError, bad_file, printable
 from gcmpc.progress import notices
 from gcmpc.stored import Format, check_writable, writing
@@ -34,7 +34,7 @@ Opened: TypeAlias = Callable[[Path], Any]
 class _OnTables:
     tables: options.Tables
     peers: Peers
-    spreading: ClusterOptions
+    spreading: options.ClusterOptions
     reading: TableArguments
     models: options.Models = None
     force: Force = False
@@ -94,7 +94,7 @@ class _OnModel(_OnTables):
                 f"Give --key and --peer. Or open the {noun(kind)} first, with "
                 f"`gcmpc {kind.body.learner} export`.",
             )
-        if self.spreading != ClusterOptions():
+        if self.spreading != options.ClusterOptions():
             notices.warning(f"An exported {noun(kind)} predicts in this process, with no workers.")
         return model
 

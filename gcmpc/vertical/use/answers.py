@@ -17,6 +17,7 @@ from gcmpc.progress import notices
 from gcmpc.session.batches import Load, Spread, held
 from gcmpc.table import Column, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, Repeats, check_drift, compare_profiles
+from gcmpc.vertical.on_workers.table import distinct_cells, is_spelled, profile_of, read_as
 
 Loader: TypeAlias = Callable[[range], Load]
 
@@ -72,8 +73,6 @@ def loader(
 def profile(table: Any, name: str, like: Reading | None, then: Profile, spread: Spread) -> Profile:
     """A column counted in the bins of the training's profile."""
     if not (surveyed := _surveyed(table, name, bool(then.values), spread)):
-        from gcmpc.vertical.on_workers.survey import profile_of
-
         return profile_of(table, name, then.edges, spread)
     cells, repeats = surveyed
     if like:
@@ -89,16 +88,12 @@ def _surveyed(table: Any, name: str, is_text: bool, spread: Spread) -> tuple[Tab
     """A table with each of a column's cells, and their repeats. None for numbers on workers."""
     if table.in_memory:
         return table, None
-    from gcmpc.vertical.on_workers.survey import distinct_cells, is_spelled
-
     return distinct_cells(table, name, spread) if is_text or is_spelled(table, name) else None
 
 
 def _of_piece(
     splits: Sequence[Split], readings: Mapping[str, Reading], label: Label | None, table: Table
 ) -> NDArray[np.uint32]:
-    from gcmpc.vertical.on_workers.survey import read_as
-
     columns = {name: read_as(table, name, like) for name, like in readings.items()}
     return _stacked(splits, columns, label, table)
 

@@ -1,1 +1,0 @@
-"""What every command that reads a table shares."""

@@ -1,1 +1,0 @@
-from gcmpc.cli.options import TableArguments as TableArguments
