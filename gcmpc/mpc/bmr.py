@@ -20,13 +20,13 @@ from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words, pack, unpack
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import SEED_BYTES
+from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.mpc.gmw import gate_runs
 from gcmpc.mpc.link import OT_BYTES, Link, together
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
 from gcmpc.ot.hashing import PADS_PER_KEY, Nonces
 from gcmpc.ot.softspoken import CotReceiver, CotSender
-from gcmpc.ot.source import Blocks
 from gcmpc.yao.side import new_delta
 
 #: The bits whose OTs are made in one flight, and the gates whose tables travel together.

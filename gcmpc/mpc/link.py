@@ -40,11 +40,10 @@ class Link:
         self.channel, self.me, self.peer, self.random = channel, me, peer, random
         self.is_first = me < peer
         self._ot: OtSource | None = None
-        #: This party's role in a circuit, and whether the users asked that all be garbled.
-        self.role, self.only_garbles = "a" if self.is_first else "b", garbling is not None
-        self.engine = Engine(
-            channel, self.role, random, garbling or DEFAULT_SCHEME, lambda: self.ot
-        )
+        #: Whether the users asked that all be garbled.
+        self.only_garbles = garbling is not None
+        role = "a" if self.is_first else "b"
+        self.engine = Engine(channel, role, random, garbling or DEFAULT_SCHEME, lambda: self.ot)
         #: Whether more pieces follow the running one, so that nobody waits for its answer.
         self.ahead = False
 
@@ -54,10 +53,6 @@ class Link:
         if self._ot is None:
             self._ot = OtSource(self.channel, self.is_first, self.random)
         return self._ot
-
-    @ot.setter
-    def ot(self, source: OtSource) -> None:
-        self._ot = source
 
     @property
     def has_silent_ot(self) -> bool:

@@ -11,7 +11,7 @@ from gcmpc.lattice.layout import Layout
 from gcmpc.lattice.polynomials import LIMB_BITS, Factors, Small, Wide, add_at, bits_from, carry
 from gcmpc.lattice.product import Encrypter, Entries, MatrixOwner, add_plain
 from gcmpc.mpc.link import Job, Link, slices
-from gcmpc.mpc.products import either
+from gcmpc.mpc.products import private_or
 from gcmpc.mpc.ring import Bits, Ring, Values
 
 #: About the number of coefficients that are worked on at once, which so stay in the cache.
@@ -134,7 +134,7 @@ class MatrixPair:
         The noise plus a quarter is between 0 and half a unit. So the two remainders carry just if
         either has its top bit, and one OT gives shares of that.
         """
-        return units + either(self._link, Ring(self.layout.bits), tops)
+        return units + private_or(self._link, Ring(self.layout.bits), tops)
 
     def _transfers(
         self,

@@ -204,7 +204,7 @@ class Pairwise(ShareProtocol):
             quotient = own // divisor + ((own % divisor != 0) & (not is_first))
         weight, total = (1 << ring.bits) // divisor, result.of(quotient)
         if (needed := result.bits - (weight & -weight).bit_length() + 1) > 0:
-            wraps = products.either(self.link, Ring(needed), own >> ring.bits - 1 != 0)
+            wraps = products.private_or(self.link, Ring(needed), own >> ring.bits - 1 != 0)
             total = total - result.of(wraps) * (weight & result.mask)
         return total.reshape(share.shape)
 

@@ -13,11 +13,7 @@ from gcmpc.mpc.ring import Ring, Values
 
 
 def permute(
-    protocol: ShareProtocol,
-    ring: Ring,
-    shares: Values,
-    sources: NDArray[np.intp] | None,
-    owner: str,
+    protocol: ShareProtocol, ring: Ring, shares: Values, sources: Values | None, owner: str
 ) -> Values:
     """Shares of `values[:, sources]`. The owner gives that permutation, and the others None."""
     width = len(shares)

@@ -101,7 +101,7 @@ def bit_product(
     return total
 
 
-def either(link: Link, ring: Ring, bits: Bits) -> Values:
+def private_or(link: Link, ring: Ring, bits: Bits) -> Values:
     """Shares of the OR of the two ends' own bits. Each is the OT receiver for half of them."""
     owners = np.array(sorted([link.me, link.peer]))
     halves = np.pad(bits.reshape(-1), (0, bits.size % 2)).reshape(2, -1)

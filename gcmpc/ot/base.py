@@ -13,9 +13,9 @@ import numpy as np
 from nacl import bindings as sodium
 from numpy.typing import NDArray
 
+from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import SEED_BYTES, Randomness
 from gcmpc.net.channel import Channel
-from gcmpc.ot.checks import deviation
 from gcmpc.roles import ROLES, Role, other
 
 POINT_BYTES = 32
@@ -95,6 +95,14 @@ def hash_to_point(data: bytes) -> bytes:
     return sodium.crypto_core_ed25519_add(
         sodium.crypto_core_ed25519_from_uniform(digest[:32]),
         sodium.crypto_core_ed25519_from_uniform(digest[32:]),
+    )
+
+
+def deviation(what: str) -> ProtocolError:
+    return ProtocolError(
+        f"the peer deviated from the protocol: {what}",
+        "No output was released here. Treat it as cheating, and do not simply run the job again:"
+        " each run gives a cheater another try.",
     )
 
 

@@ -8,6 +8,7 @@ A cheater can pass the checks only by guessing bits of Δ, and is caught half th
 """
 
 import hashlib
+import hmac
 from typing import TypeAlias
 
 import numpy as np
@@ -16,25 +17,17 @@ from numpy.typing import NDArray
 
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import SEED_BYTES, Randomness
+from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.net.channel import Channel
-from gcmpc.ot import base, seeds
-from gcmpc.ot.checks import DIGEST_BYTES, exchange_bytes, require_equal, toss
+from gcmpc.ot import base, seeds, softspoken
 from gcmpc.ot.hashing import Nonces
-from gcmpc.ot.softspoken import (
-    DEFAULT_K,
-    TILE,
-    aligned_blocks,
-    corrections_shape,
-    mark,
-    seed_choices,
-    stretch,
-)
+from gcmpc.ot.softspoken import DEFAULT_K, TILE
 from gcmpc.roles import ROLES, Role, other
 
-Blocks: TypeAlias = NDArray[np.uint64]
 #: The first words of MACs or keys, which are all that a check reads. A forger has one guess.
 Tags: TypeAlias = NDArray[np.uint64]
 
+DIGEST_BYTES = 32
 #: The labels in a digest. As many OTs with random choices hide it, and are then dropped.
 DIGEST_LABELS = 256
 #: The tiles of one kernel call, which has an AES key of its own. Its labels fit the cache.
@@ -48,7 +41,7 @@ class CheckedOts:
     def __init__(self, channel: Channel, role: Role, random: Randomness) -> None:
         self.channel, self.role, self.random = channel, role, random
         self.delta: Blocks = random.array((2,)) | np.array([1, 0], np.uint64)
-        choices = seed_choices(self.delta)
+        choices = softspoken.seed_choices(self.delta)
         offered, chosen, transcript = base.transfer(channel, role, choices, random)
         #: Public AES keys for the caller's hashes, to which both parties have contributed.
         self.nonces = Nonces(transcript)
@@ -73,15 +66,15 @@ class CheckedOts:
         choices.reshape(-1)[: -(-count // 8)] = bits[: -(-count // 8)]
         for at in range(0, len(sent), CALL_TILES):
             tiles, labels = slice(at, at + CALL_TILES), macs[at * TILE :][: CALL_TILES * TILE]
-            nonce, chosen = stretch(self._choosing, labels), choices[tiles].reshape(-1)
+            nonce, chosen = softspoken.stretch(self._choosing, labels), choices[tiles].reshape(-1)
             backend().ot_choose(*nonce, DEFAULT_K, self._whole, chosen, sent[tiles], labels)
-            mark(labels, chosen)
+            softspoken.mark(labels, chosen)
         received = self.channel.exchange_array(sent, received.shape)
         for at in range(0, len(received), CALL_TILES):
             part, labels = received[at : at + CALL_TILES], keys[at * TILE :][: CALL_TILES * TILE]
-            nonce = stretch(self._offering, labels)
+            nonce = softspoken.stretch(self._offering, labels)
             backend().ot_extend(*nonce, DEFAULT_K, self._punctured, self.delta, part, labels)
-            mark(labels)
+            softspoken.mark(labels)
 
         challenge = toss(self.channel, self.role, self.random)
         own_digest, key_digest = _digest(challenge, macs), _digest(challenge, keys)
@@ -117,14 +110,14 @@ class CheckedOts:
             hashlib.sha256(party.encode() + start + points["a"] + points["b"] + shared).digest()
             for party in (role, other(role))
         )
-        require_equal(expected, exchange_bytes(self.channel, own), otherwise)
+        require_equal(expected, _exchange(self.channel, own), otherwise)
 
     def _room(self, name: str, count: int) -> tuple[Blocks, NDArray[np.uint8]]:
         """Labels, which are kept so that their pages are not faulted in anew, and corrections."""
         tiles = -(-(count + 8 + DIGEST_LABELS) // TILE)
         if len(self._buffers.get(name, ())) < tiles * TILE:
-            self._buffers[name] = aligned_blocks(tiles * TILE)
-        corrections = np.empty(corrections_shape(tiles, DEFAULT_K), np.uint8)
+            self._buffers[name] = softspoken.aligned_blocks(tiles * TILE)
+        corrections = np.empty(softspoken.corrections_shape(tiles, DEFAULT_K), np.uint8)
         return self._buffers[name][: tiles * TILE], corrections
 
     def _checked_seeds(
@@ -133,7 +126,7 @@ class CheckedOts:
         """The peer is bound to one tree for each hole. The missing tag follows from their sum."""
         whole, tags = _split_leaves(whole, self._choosing.key())
         sums = self.channel.exchange_array(np.bitwise_xor.reduce(tags, axis=1))
-        promised = exchange_bytes(self.channel, hashlib.sha256(tags.tobytes()).digest())
+        promised = _exchange(self.channel, hashlib.sha256(tags.tobytes()).digest())
 
         punctured, tags = _split_leaves(punctured, self._offering.key())
         tags[:, 0] = sums ^ np.bitwise_xor.reduce(tags[:, 1:], axis=1)
@@ -143,7 +136,27 @@ class CheckedOts:
         return whole, punctured
 
 
-def bits_of(macs: Tags) -> NDArray[np.uint8]:
+def require_equal(own: bytes, peers: bytes, otherwise: str) -> None:
+    """Every check ends here. Its time does not show where the two differ."""
+    if not hmac.compare_digest(own, peers):
+        raise base.deviation(otherwise)
+
+
+def toss(channel: Channel, role: Role, random: Randomness) -> bytes:
+    """A seed that neither party can foresee or steer: each commits to a half, and then opens it."""
+    own = random.take(DIGEST_BYTES)
+    promised = _exchange(channel, _commitment(role, own))
+    peers = _exchange(channel, own)
+    require_equal(_commitment(other(role), peers), promised, "it changed its coin")
+    return bytes(x ^ y for x, y in zip(own, peers, strict=True))[:SEED_BYTES]
+
+
+def _commitment(role: Role, coin: bytes) -> bytes:
+    # Without the role, a party could send both messages back and so make the seed 0.
+    return hashlib.sha256(b"gcmpc coin" + role.encode() + coin).digest()
+
+
+def mac_bits(macs: Tags) -> NDArray[np.uint8]:
     return macs.astype(np.uint8) & np.uint8(1)
 
 
@@ -161,8 +174,12 @@ def add_where(words: Tags, bits: NDArray[np.uint8], addends: Tags) -> None:
 
 def opening(macs: Tags) -> NDArray[np.uint8]:
     """The message that opens bits: the digest of their MACs, and the bits."""
-    packed = np.packbits(bits_of(macs).reshape(-1), bitorder="little")
+    packed = np.packbits(mac_bits(macs).reshape(-1), bitorder="little")
     return np.concatenate([np.frombuffer(digest_of(macs), np.uint8), packed])
+
+
+def _exchange(channel: Channel, data: bytes) -> bytes:
+    return channel.exchange_array(np.frombuffer(data, np.uint8)).tobytes()
 
 
 def _split_leaves(leaves: Blocks, salt: bytes) -> tuple[Blocks, Blocks]:

@@ -62,8 +62,7 @@ class _Round:
         self.size = len(self.unused) * self.tree_size
 
     def grow(self, tree: int, out: Blocks) -> None:
-        labels, sums = self._labels[tree : tree + 1], self.sums[tree : tree + 1]
-        backend().grow_trees(self._seed, tree, self._depth, self._delta, labels, sums, out)
+        backend().grow_tree(self._seed, tree, self._delta, self._labels[tree], self.sums[tree], out)
 
     def fill(self, first: int, out: Blocks) -> None:
         """The outputs of whole trees, one tree at a time while its leaves are in the cache."""

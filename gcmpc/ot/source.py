@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.kernel.randomness import Randomness
+from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.net.channel import Channel
 from gcmpc.net.speed import MBIT, LinkSpeed
 from gcmpc.ot import base
@@ -19,7 +20,6 @@ from gcmpc.ot.ferret import FerretReceiver, FerretSender
 from gcmpc.ot.hashing import Nonces
 from gcmpc.ot.softspoken import DEFAULT_K, LABEL_BITS, CotReceiver, CotSender, seed_choices
 
-Blocks = NDArray[np.uint64]
 #: It takes the width and gives the receiver's pads, so that they need no memory meanwhile.
 ChosenPads = Callable[[int], Blocks]
 

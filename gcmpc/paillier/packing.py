@@ -57,7 +57,7 @@ class Slots:
 
 
 @dataclass(frozen=True)
-class Shape:
+class Dimensions:
     """The public sizes of a histogram."""
 
     rows: int
@@ -73,7 +73,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Packing:
-    shape: Shape
+    shape: Dimensions
     slots: Slots
     depth: int
     breadth: int
@@ -127,7 +127,7 @@ class Packing:
         return binning + self.replies * (self.slots.key_bits + shifts * self.slots.width)
 
 
-def cheapest_packing(shape: Shape, key_bits: int, parts: int = 1) -> Packing:
+def cheapest_packing(shape: Dimensions, key_bits: int, parts: int = 1) -> Packing:
     """One whose replies together spend at most one of `parts` of the job's 2^−40."""
     margin = 0
     while True:
@@ -138,7 +138,7 @@ def cheapest_packing(shape: Shape, key_bits: int, parts: int = 1) -> Packing:
         margin = needed
 
 
-def _cheapest(shape: Shape, slots: Slots) -> Packing:
+def _cheapest(shape: Dimensions, slots: Slots) -> Packing:
     packings = [
         Packing(shape, slots, depth, breadth)
         for depth in range(1, (slots.count + 1) // 2 + 1)

@@ -5,6 +5,7 @@ the peer's). Each batch of gates ends with a check, and no output is opened befo
 fixed and every gate is checked. docs/internals/authenticated-garbling.md has the argument.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,9 +24,9 @@ from gcmpc.circuit.language.encoding import Array
 from gcmpc.errors import PeerError
 from gcmpc.kernel import backend
 from gcmpc.kernel.randomness import Randomness
+from gcmpc.kernel.reference.aes import Blocks
 from gcmpc.net.channel import Channel
-from gcmpc.ot.checked import Blocks, CheckedOts, add_where, bits_of, digest_of, opening
-from gcmpc.ot.checks import DIGEST_BYTES, require_equal
+from gcmpc.ot.checked import CheckedOts, add_where, digest_of, mac_bits, opening, require_equal
 from gcmpc.roles import ROLES, Role, other
 from gcmpc.yao.engine import gate_counter
 from gcmpc.yao.side import OnGates
@@ -36,8 +37,6 @@ TABLE_BYTES = 33
 CALL_SHARES = 1 << 14
 #: Pieces of the inputs are authenticated together until they hold so many bits.
 BATCH_BITS = 1 << 20
-
-_Pieces = list[tuple[InputNode, Selection]]
 
 
 @dataclass(eq=False, repr=False)
@@ -121,7 +120,7 @@ class _SharesRun:
             self._macs += macs.ravel().data
         if _receives(role, node):
             self._keys += keys.ravel().data
-            self._shares.append((node.name, bits_of(macs)))
+            self._shares.append((node.name, mac_bits(macs)))
 
     def reveal(self) -> dict[str, Words]:
         ots, parts = self._ots, dict[str, list[Words]]()
@@ -180,12 +179,12 @@ class _SharesRun:
             rows = ots.receive_opening(operands, "the garbled rows that it took")
             x, y, _ = self._batch.macs[..., 0]
             for at, addend in enumerate([y, x]):  # the third proof becomes that of z ⊕ r ⊕ py ⊕ qx
-                add_where(proofs[:, 2], rows[:, at] ^ bits_of(proofs[:, at]), addend)
+                add_where(proofs[:, 2], rows[:, at] ^ mac_bits(proofs[:, at]), addend)
             ots.channel.send_array(np.frombuffer(digest_of(proofs), np.uint8))
         else:
             ots.channel.send_array(opening(operands))
             expected = digest_of(proofs)
-            proof = ots.channel.receive_array((DIGEST_BYTES,), np.uint8).tobytes()
+            proof = ots.channel.receive_array((len(expected),), np.uint8).tobytes()
             require_equal(expected, proof, "its garbled rows are wrong")
 
 
@@ -206,7 +205,13 @@ def _input_shares(
     ots: CheckedOts, plan: Plan, owner: Role, inputs: Mapping[str, Words]
 ) -> Iterator[Blocks]:
     """The wires of each piece. The owner's share is its choices in an OT, and the other's is 0."""
-    for pieces, count in _input_batches(plan, owner):
+    waiting = deque(plan.input_chunks(owner))
+    while waiting:
+        pieces, count = [], 0
+        while waiting and count < BATCH_BITS:
+            node, lanes = waiting.popleft()
+            pieces.append((node, lanes))
+            count += node.width * lanes.count
         if ots.role == owner:
             bits = [unpack(inputs[n.name][lanes.index()], n.width).T.ravel() for n, lanes in pieces]
             packed = np.packbits(np.concatenate(bits), bitorder="little")
@@ -220,16 +225,3 @@ def _input_shares(
             wires.view("V16")[:, int(ots.role != owner)] = labels[:size].view("V16")
             labels = labels[size:]
             yield wires.reshape(node.width, lanes.count, 2, 2)
-
-
-def _input_batches(plan: Plan, owner: Role) -> Iterator[tuple[_Pieces, int]]:
-    pieces: _Pieces = []
-    count = 0
-    for node, lanes in plan.input_chunks(owner):
-        pieces.append((node, lanes))
-        count += node.width * lanes.count
-        if count >= BATCH_BITS:
-            yield pieces, count
-            pieces, count = [], 0
-    if pieces:
-        yield pieces, count

@@ -10,8 +10,8 @@ import numpy as np
 
 from gcmpc.kernel import backend
 from gcmpc.kernel.randomness import PublicCoins
-from gcmpc.ot.checked import Blocks, CheckedOts, add_where, bits_of, digest_of, opening
-from gcmpc.ot.checks import toss
+from gcmpc.kernel.reference.aes import Blocks
+from gcmpc.ot.checked import CheckedOts, add_where, digest_of, mac_bits, opening, toss
 
 #: One bit more than the promise, which leaves room for further batches and for the other checks.
 BUCKET_BITS = 41
@@ -73,7 +73,7 @@ def _multiply(ots: CheckedOts, macs: Blocks, keys: Blocks) -> None:
             kernel.offer_triples(*hashing, ots.delta, macs[row], keys[row], first, *outs)
     add_where(sums.reshape(-1), firsts.reshape(-1), ots.channel.exchange_array(offers).reshape(-1))
 
-    own = np.packbits(bits_of(sums), axis=1, bitorder="little")
+    own = np.packbits(mac_bits(sums), axis=1, bitorder="little")
     flips = own ^ ots.channel.exchange_array(own)
     flipped = np.unpackbits(flips, axis=1, count=gates, bitorder="little")
     add_where(sums.reshape(-1), flipped.reshape(-1), ots.delta[:1])
@@ -92,7 +92,7 @@ def _merge(ots: CheckedOts, macs: Blocks, keys: Blocks) -> None:
     shifts = [coins.below(gates) for _ in range(1, rows)]
     own, peers = (_differences(half[:, 1, :, 0], shifts) for half in (macs, keys))
     message = ots.channel.exchange_array(opening(own))
-    differences = bits_of(own) ^ ots.opened(message, peers, "its triples' shares")
+    differences = mac_bits(own) ^ ots.opened(message, peers, "its triples' shares")
     for half in macs, keys:
         for others, shift, bits in zip(half[1:], shifts, differences, strict=True):
             backend().merge_triples(half[0], others, shift, bits)

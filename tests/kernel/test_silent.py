@@ -19,13 +19,15 @@ def grown(name, depth, first=7):
     zeros[..., :1] ^= choices
     sums = np.empty((3, depth - 1, 4, 2), np.uint64)
     sent, received = np.zeros((2, 3, 1 << depth, 4, 2), np.uint64)
-    backend(name).grow_trees(SEED, first, depth, delta, zeros, sums, sent)
-    backend(name).grow_trees(SEED, first, depth, NO_DELTA, zeros ^ choices * delta, sums, received)
+    grow, chosen = backend(name).grow_tree, zeros ^ choices * delta
+    for tree in range(3):
+        grow(SEED, first + tree, delta, zeros[tree], sums[tree], sent[tree])
+        grow(SEED, first + tree, NO_DELTA, chosen[tree], sums[tree], received[tree])
     return sums, sent, received, choices[..., 0], delta
 
 
 @each_backend
-@pytest.mark.parametrize("depth", [4, 5, 10])
+@pytest.mark.parametrize("depth", [1, 2, 4, 5, 10])
 def test_the_leaves_differ_by_delta_at_the_opposite_of_the_choices(name, depth):
     _, sent, received, choices, delta = outputs = grown(name, depth)
     assert not (sent[..., 0] & 1).any()
@@ -59,4 +61,4 @@ def test_buffers_of_a_wrong_size_are_refused(name):
         with pytest.raises(ValueError, match=r"secret|out"):
             kernel.add_parities(SEED, 0, secret, out)
     with pytest.raises(ValueError, match="leaves"):
-        kernel.grow_trees(SEED, 0, 4, NO_DELTA, words(4, 4, 2), words(3, 4, 2), words(15, 4, 2))
+        kernel.grow_tree(SEED, 0, NO_DELTA, words(4, 4, 2), words(3, 4, 2), words(15, 4, 2))

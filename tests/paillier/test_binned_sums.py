@@ -5,7 +5,7 @@ import pytest
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.paillier import PublicKey
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
-from gcmpc.paillier.packing import Packing, Shape, Slots, cheapest_packing
+from gcmpc.paillier.packing import Dimensions, Packing, Slots, cheapest_packing
 from tests.paillier_support import blinding_of, noise_of, paillier_key
 
 
@@ -36,11 +36,11 @@ def summed(packing, vectors, *own, public=None):
 @pytest.mark.parametrize(
     ("shape", "depth", "breadth"),
     [
-        (Shape(1, 1, (2,), 1), 1, 1),
-        (Shape(63, 2, (2, 3), 2), 5, 2),
-        (Shape(130, 3, (2, 2, 3, 2, 4), 1), 1, 2),
-        (Shape(150, 5, (2, 2, 2), 2), 2, 3),
-        (Shape(100, 1, (3,), 1), 21, 1),
+        (Dimensions(1, 1, (2,), 1), 1, 1),
+        (Dimensions(63, 2, (2, 3), 2), 5, 2),
+        (Dimensions(130, 3, (2, 2, 3, 2, 4), 1), 1, 2),
+        (Dimensions(150, 5, (2, 2, 2), 2), 2, 3),
+        (Dimensions(100, 1, (3,), 1), 21, 1),
     ],
 )
 def test_the_shares_add_up_to_the_histogram(shape, depth, breadth):
@@ -51,7 +51,7 @@ def test_the_shares_add_up_to_the_histogram(shape, depth, breadth):
 
 
 def test_no_slot_passes_the_largest_sum():
-    packing, ones = packing_of(Shape(63, 2, (2,), 2), 7, 2), np.full((2, 63), 3)
+    packing, ones = packing_of(Dimensions(63, 2, (2,), 2), 7, 2), np.full((2, 63), 3)
     zeros = np.zeros((1, 63), np.uint16)
     histogram = summed(packing, ones, zeros)
     histogram._random = NoMasks()
@@ -65,7 +65,7 @@ class NoMasks(Randomness):
 
 
 def test_every_slot_of_a_reply_is_masked_with_40_bits_to_spare_and_no_mask_repeats():
-    shape = Shape(20, 1, (2, 2, 2), 1)
+    shape = Dimensions(20, 1, (2, 2, 2), 1)
     packing = packing_of(shape, 12, 1)
     replies, _ = summed(packing, *draw(shape, 2)).replies()
     slots = [s for reply in replies for s in packing.slots.unpack(paillier_key().decrypt(reply))]
@@ -77,7 +77,7 @@ def test_every_slot_of_a_reply_is_masked_with_40_bits_to_spare_and_no_mask_repea
 
 
 def test_each_reply_is_rerandomised_over_the_whole_group():
-    key, shape = paillier_key(), Shape(20, 1, (2, 2), 1)
+    key, shape = paillier_key(), Dimensions(20, 1, (2, 2), 1)
     histogram = summed(packing_of(shape, 4, 1), *draw(shape, 3))
     # The same sums each time, so only re-randomisation can tell the replies' noise apart.
     noises = [noise_of(key, histogram.replies()[0][0]) for _ in range(24)]
@@ -87,7 +87,7 @@ def test_each_reply_is_rerandomised_over_the_whole_group():
 
 
 def test_each_reply_has_a_full_size_blinding_of_its_own(monkeypatch):
-    key, shape = paillier_key(), Shape(20, 1, (2, 2, 2), 1)
+    key, shape = paillier_key(), Dimensions(20, 1, (2, 2, 2), 1)
     # With no noise in the ciphertexts or in the sums' start, all that is left is the reply's own.
     monkeypatch.setattr(key, "encrypt", lambda value, random: key.public.add_plain(1, value))
     monkeypatch.setattr(PublicKey, "zero", lambda self, random: gmpy2.mpz(1))
@@ -109,7 +109,7 @@ class CountingModulus:
 
 
 def test_the_multiplications_do_not_depend_on_the_secrets():
-    key, shape = paillier_key(), Shape(40, 2, (2, 3), 2)
+    key, shape = paillier_key(), Dimensions(40, 2, (2, 3), 2)
     packing = packing_of(shape, 2, 2)
     vectors, bins = draw(shape, 4)
     ciphertexts = encrypt_rows(key, packing, vectors, Randomness())
@@ -127,7 +127,7 @@ def test_the_multiplications_do_not_depend_on_the_secrets():
 @pytest.mark.parametrize("rows", [1, 6, 3196, 10**6, 10**9])
 @pytest.mark.parametrize(("vectors", "bits"), [(1, 1), (2, 30), (128, 64)])
 def test_the_chosen_packing_fits_a_plaintext(rows, vectors, bits):
-    packing = cheapest_packing(Shape(rows, vectors, (2, 33, 257) * 5, bits), 2048)
+    packing = cheapest_packing(Dimensions(rows, vectors, (2, 33, 257) * 5, bits), 2048)
     used = packing.outputs_per_reply * packing.breadth * packing.depth + packing.depth - 1
     assert packing.outputs_per_reply >= 1
     assert used * (bits + rows.bit_length() + 41) < 2048

@@ -15,14 +15,14 @@ from gcmpc.mpc.link import Link
 from gcmpc.mpc.ring import Ring
 from gcmpc.paillier import PrivateKey
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows
-from gcmpc.paillier.packing import Packing, Shape, Slots, cheapest_packing
+from gcmpc.paillier.packing import Dimensions, Packing, Slots, cheapest_packing
 from gcmpc.roles import other
 from gcmpc.session import scalar
 from tests.paillier_support import blinding_of, noise_of, paillier_key
 from tests.support import run_pair, run_sessions
 
 BINS = {"a": (3,), "b": (2,)}
-PACKING = Packing(Shape(20, 1, (2, 2, 2), 1), Slots(2048, 6), 12, 1)
+PACKING = Packing(Dimensions(20, 1, (2, 2, 2), 1), Slots(2048, 6), 12, 1)
 
 
 class Recorded(Randomness):
@@ -139,7 +139,7 @@ def distance(packing):
 @pytest.mark.parametrize("rows", [32, 10**6, 10**9])
 @pytest.mark.parametrize(("columns", "parts"), [(1, 1), (1000, 1), (20, 1024)])
 def test_a_packing_spends_no_more_than_its_part_of_40_bits(rows, columns, parts):
-    packing = cheapest_packing(Shape(rows, 32, (33,) * columns, 30), 2048, parts)
+    packing = cheapest_packing(Dimensions(rows, 32, (33,) * columns, 30), 2048, parts)
     assert 2.0**-43 < parts * distance(packing) <= 2.0**-40
 
 

@@ -1,4 +1,4 @@
-"""What `gcmpc.yao.interface` promises, for every implementation on every kernel."""
+"""What every engine of circuits promises, on every kernel."""
 
 from functools import partial
 
@@ -66,3 +66,15 @@ def test_lengths_are_public_and_no_message_repeats(run):
 def test_the_other_roles_input_is_refused(run):
     error, _ = run({"x": X, "y": Y}, {"y": Y}, errors=True)
     assert isinstance(error, InputError)
+
+
+@pytest.mark.parametrize("name", IMPLEMENTATIONS)
+def test_an_output_of_no_elements_comes_as_an_empty_array(name):
+    c = Circuit()
+    c.output("none", c.input("a", Int(8), "a", 0) * c.input("b", Int(8), "b", 0))
+
+    def party(role, channel):
+        return IMPLEMENTATIONS[name](channel, role, Randomness()).run(c, {role: []})
+
+    for outputs in run_pair(partial(party, "a"), partial(party, "b")):
+        assert outputs["none"].shape == (0,)

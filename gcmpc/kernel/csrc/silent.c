@@ -8,25 +8,20 @@
 #define CODE_ROWS 64 /* whose terms are drawn together */
 #define AHEAD 4      /* rows whose terms are on their way from the cache */
 
-FUNCTION(grow_trees, seed, first, depth, delta, labels, sums, leaves) {
-    const ptrdiff_t depth = a->depth.number;
-    require(4 <= depth && depth <= 16, "the depth is out of range");
-    const ptrdiff_t trees = count_of(a->labels, ROW * depth), size = LANES << depth;
+FUNCTION(grow_tree, seed, tree, delta, labels, sums, leaves) {
+    const ptrdiff_t depth = count_of(a->labels, ROW);
+    require(1 <= depth && depth <= 16, "the depth is out of range");
+    const aes_key key = derived_key(input(a->seed, 1, 16), a->tree.number, 1);
     const bool is_sender = a->delta.array.len;
-    const block delta = is_sender ? input_block(a->delta) : (block){0};
-    const label *labels = input(a->labels, trees, ROW * depth);
-    label *sums = output_if(is_sender, a->sums, trees, ROW * (depth - 1));
-    label *leaves = output(a->leaves, trees, 16 * size);
-    for (ptrdiff_t tree = 0; tree < trees; tree++, labels += LANES * depth, leaves += size) {
-        const aes_key key = derived_key(input(a->seed, 1, 16), (uint64_t)a->first.number + tree, 1);
-        word16 holes[LANES] = {0};
-        for (int i = 0; i < LANES * depth; i++) holes[i % LANES] |= (~labels[i][0] & 1) << i / LANES;
-        grow_half_trees(&key, delta, is_sender ? NULL : holes, labels, sums + tree * LANES * (depth - 1),
-                        LANES, leaves, depth, LANES);
-        for (label *leaf = leaves; leaf < leaves + size; leaf += VEC_BLOCKS)
-            vec_store(leaf, vec_load(leaf) & ~vec_broadcast((block){1, 0}));
-        for (int lane = 0; !is_sender && lane < LANES; lane++) leaves[holes[lane] * LANES + lane] |= (block){1, 0};
-    }
+    const block delta = is_sender ? input_block(a->delta) : (block){0}, one = {1, 0};
+    const label *labels = input(a->labels, depth, ROW);
+    label *sums = output_if(is_sender, a->sums, depth - 1, ROW), *leaves = output(a->leaves, 1 << depth, ROW);
+    word16 holes[LANES] = {0};
+    for (int i = 0; i < LANES * depth; i++) holes[i % LANES] |= (~labels[i][0] & 1) << i / LANES;
+    grow_half_trees(&key, delta, is_sender ? NULL : holes, labels, sums, LANES, leaves, depth, LANES);
+    for (label *leaf = leaves; leaf < leaves + (LANES << depth); leaf += VEC_BLOCKS)
+        vec_store(leaf, vec_load(leaf) & ~vec_broadcast(one));
+    for (int lane = 0; !is_sender && lane < LANES; lane++) leaves[holes[lane] * LANES + lane] |= one;
 }
 
 typedef uint32_t offsets __attribute__((vector_size(sizeof(vec))));

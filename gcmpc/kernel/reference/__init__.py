@@ -22,4 +22,4 @@ from gcmpc.kernel.reference.cells import (
 from gcmpc.kernel.reference.extension import ot_choose, ot_digest, ot_extend, ot_hash
 from gcmpc.kernel.reference.garbling import add_delta, colours, evaluate, expand_labels, garble
 from gcmpc.kernel.reference.shares import pack_values, route_layer, unpack_values
-from gcmpc.kernel.reference.trees import add_parities, add_rows, grow_trees, pad_rows, unpad_rows
+from gcmpc.kernel.reference.trees import add_parities, add_rows, grow_tree, pad_rows, unpad_rows

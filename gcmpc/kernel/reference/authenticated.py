@@ -6,10 +6,9 @@ only a MAC's first word. H is the hash of `ot_hash`. Each triple or gate takes o
 tweak, from `tweak` on.
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,19 +18,6 @@ from gcmpc.kernel.reference.aes import Blocks, Bytes, Numbers, tweaked_hash
 Words: TypeAlias = NDArray[np.uint64]
 
 _ONE = np.array([1, 0], np.uint64)
-_Hash: TypeAlias = Callable[[Blocks, int], Blocks]
-
-
-class _Ands(NamedTuple):
-    """One layer's part of each array."""
-
-    macs: Blocks
-    keys: Blocks
-    masks: Blocks
-    rows: Blocks
-    bits: Bytes
-    operands: Words
-    proofs: Words
 
 
 def offer_triples(
@@ -69,7 +55,7 @@ def merge_triples(into: Blocks, others: Blocks, shift: int, differences: Bytes) 
 
 
 def _run_shares(
-    and_gates: Callable[..., list[Blocks]],
+    is_garbler: bool,
     key: bytes,
     tweak: int,
     delta: Blocks,
@@ -92,6 +78,43 @@ def _run_shares(
     """
     size, done = len(tables) // 33 * 32, 0
     rows, bits = tables[:size].view(np.uint64).reshape(-1, 2, 2), tables[size:]
+    macs, keys = macs[:, first:], keys[:, first:]
+
+    def garble(wires: Blocks, at: slice) -> list[Blocks]:
+        """Role a, whose masks are MACs, fills the tables. `operands` gets the keys of b's shares
+        of p and q, and `proofs` the MACs of a's shares of p, q and z ⊕ r.
+        """
+        hashed = partial(tweaked_hash, key, tweak + at.start)
+        operand_macs, operand_keys = wires[:, :, 0] ^ macs[:2, at], wires[:, :, 1] ^ keys[:2, at]
+        p, q = operand_keys ^ _bit(operand_macs) * delta
+        x, y, z = keys[:, at] ^ _bit(macs[:, at]) * delta
+        p_pad, q_pad = hashed(p, 0), hashed(q, 1)
+        rows[at, 0] = p_pad ^ hashed(p ^ delta, 0) ^ y
+        rows[at, 1] = q_pad ^ hashed(q ^ delta, 1) ^ x ^ p
+        out = p_pad ^ q_pad ^ z ^ _bit(masks[at]) * delta
+        p_share, q_share = _bit(operand_macs)
+        bits[at] = (p_share | q_share << 1 | _bit(out) << 2)[:, 0]
+        operands[at] = operand_keys[..., 0].T
+        proofs[at] = np.stack([*operand_macs, macs[2, at] ^ masks[at]])[..., 0].T
+        return [masks[at], out & ~_ONE]
+
+    def evaluate(wires: Blocks, at: slice) -> list[Blocks]:
+        """Role b, whose masks are keys. `operands` gets MACs, and `proofs` gets the MACs that a
+        must hold once it knows b's rows, if b's results are right.
+        """
+        hashed, (x, y, z) = partial(tweaked_hash, key, tweak + at.start), macs[:, at]
+        p_told, q_told, colour = (bits[at, None].astype(np.uint64) >> i & 1 for i in range(3))
+        p_label, q_label = labels = wires[:, :, 0] ^ macs[:2, at]
+        p, q = _bit(p_label) ^ p_told, _bit(q_label) ^ q_told
+        garbled = hashed(p_label, 0) ^ hashed(q_label, 1) ^ colour * _ONE
+        garbled ^= p * rows[at, 0] ^ q * (rows[at, 1] ^ p_label)
+        row_key = keys[2, at] ^ masks[at] ^ p * keys[1, at] ^ q * keys[0, at]
+        claimed = np.stack([p_told, q_told, _bit(garbled) ^ p & q])
+        claim_keys = np.stack([*(wires[:, :, 1] ^ keys[:2, at]), row_key])
+        operands[at] = labels[..., 0].T
+        proofs[at] = (claim_keys ^ claimed * delta)[..., 0].T
+        return [garbled ^ z ^ p * y ^ q * x, masks[at]]
+
     for layer, run in groupby(gates.tolist(), lambda gate: gate[3]):
         if not layer:
             for left, right, result, _ in run:
@@ -100,50 +123,12 @@ def _run_shares(
         lefts, rights, places, _ = np.array(list(run)).T
         wires = slots[np.stack([lefts, rights])].reshape(2, -1, 2, 2)
         at = slice(done, done + wires.shape[1])
-        triples = macs[:, first:][:, at], keys[:, first:][:, at]
-        own = _Ands(*triples, masks[at], rows[at], bits[at], operands[at], proofs[at])
-        results = and_gates(partial(tweaked_hash, key, tweak + done), delta, wires, own)
+        results = garble(wires, at) if is_garbler else evaluate(wires, at)
         slots[places], done = np.stack(results, axis=1).reshape(-1, lanes, 2, 2), at.stop
 
 
-def _garble_ands(hashed: _Hash, delta: Blocks, wires: Blocks, own: _Ands) -> list[Blocks]:
-    """Role a, whose masks are MACs, fills the tables. `operands` gets the keys of b's shares of p
-    and q, and `proofs` the MACs of a's shares of p, q and z ⊕ r.
-    """
-    operand_macs, operand_keys = wires[:, :, 0] ^ own.macs[:2], wires[:, :, 1] ^ own.keys[:2]
-    p, q = operand_keys ^ _bit(operand_macs) * delta
-    x, y, z = own.keys ^ _bit(own.macs) * delta
-    p_pad, q_pad = hashed(p, 0), hashed(q, 1)
-    own.rows[:, 0] = p_pad ^ hashed(p ^ delta, 0) ^ y
-    own.rows[:, 1] = q_pad ^ hashed(q ^ delta, 1) ^ x ^ p
-    out = p_pad ^ q_pad ^ z ^ _bit(own.masks) * delta
-    p_share, q_share = _bit(operand_macs)
-    own.bits[:] = (p_share | q_share << 1 | _bit(out) << 2)[:, 0]
-    own.operands[:] = operand_keys[..., 0].T
-    own.proofs[:] = np.stack([*operand_macs, own.macs[2] ^ own.masks])[..., 0].T
-    return [own.masks, out & ~_ONE]
-
-
-def _evaluate_ands(hashed: _Hash, delta: Blocks, wires: Blocks, own: _Ands) -> list[Blocks]:
-    """Role b, whose masks are keys. `operands` gets MACs, and `proofs` gets the MACs that a must
-    hold once it knows b's rows, if b's results are right.
-    """
-    x, y, z = own.macs
-    p_told, q_told, colour = (own.bits[:, None].astype(np.uint64) >> i & 1 for i in range(3))
-    p_label, q_label = labels = wires[:, :, 0] ^ own.macs[:2]
-    p, q = _bit(p_label) ^ p_told, _bit(q_label) ^ q_told
-    garbled = hashed(p_label, 0) ^ hashed(q_label, 1) ^ colour * _ONE
-    garbled ^= p * own.rows[:, 0] ^ q * (own.rows[:, 1] ^ p_label)
-    row_key = own.keys[2] ^ own.masks ^ p * own.keys[1] ^ q * own.keys[0]
-    claimed = np.stack([p_told, q_told, _bit(garbled) ^ p & q])
-    claim_keys = np.stack([*(wires[:, :, 1] ^ own.keys[:2]), row_key])
-    own.operands[:] = labels[..., 0].T
-    own.proofs[:] = (claim_keys ^ claimed * delta)[..., 0].T
-    return [garbled ^ z ^ p * y ^ q * x, own.masks]
-
-
-garble_shares = partial(_run_shares, _garble_ands)
-evaluate_shares = partial(_run_shares, _evaluate_ands)
+garble_shares = partial(_run_shares, True)
+evaluate_shares = partial(_run_shares, False)
 
 
 def _bit(blocks: Blocks) -> Words:

@@ -44,21 +44,17 @@ def _half_trees(key: bytes, is_sender: bool, own: Values, labels: Blocks, sums: 
     return nodes
 
 
-def grow_trees(
-    seed: bytes, first: int, depth: int, delta: Blocks, labels: Blocks, sums: Blocks, leaves: Blocks
+def grow_tree(
+    seed: bytes, tree: int, delta: Blocks, labels: Blocks, sums: Blocks, leaves: Blocks
 ) -> None:
-    """The noise of silent OT: 2^depth rows of `leaves` for each tree, from its `labels`.
-
-    The receiver gives an empty `delta`. Each tree, counted from `first`, has its own AES key.
-    """
-    for tree, levels in enumerate(labels):
-        key = expand_blocks(seed, first + tree, 1, 1).tobytes()
-        holes = (1 << np.arange(depth)) @ (levels[..., 0] & 1 == 0)
-        nodes = _half_trees(key, delta.size > 0, delta if delta.size else holes, levels, sums[tree])
-        nodes[..., 0] &= ~np.uint64(1)
-        if not delta.size:
-            nodes[holes, np.arange(LANES), 0] |= 1
-        leaves.reshape(len(labels), *nodes.shape)[tree] = nodes
+    """The noise of silent OT, under a key for each `tree`. The receiver gives an empty `delta`."""
+    key = expand_blocks(seed, tree, 1, 1).tobytes()
+    holes = (1 << np.arange(len(labels))) @ (labels[..., 0] & 1 == 0)
+    nodes = _half_trees(key, delta.size > 0, delta if delta.size else holes, labels, sums)
+    nodes[..., 0] &= ~np.uint64(1)
+    if not delta.size:
+        nodes[holes, np.arange(LANES), 0] |= 1
+    leaves[...] = nodes.reshape(leaves.shape)
 
 
 def add_parities(seed: bytes, first: int, secret: Blocks, out: Blocks) -> None:

@@ -6,9 +6,8 @@ the tree, so one ciphertext serves all the tests and many nodes: see `gcmpc.pail
 """
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +26,7 @@ from gcmpc.mpc.link import WINDOW_BYTES, Job, Link
 from gcmpc.mpc.ring import Ring, Values
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
 from gcmpc.paillier.keys import MIN_KEY_BITS, Modulus, PrivateKey
-from gcmpc.paillier.packing import Packing, Shape, cheapest_packing
+from gcmpc.paillier.packing import Dimensions, Packing, cheapest_packing
 from gcmpc.roles import ROLES
 
 _MULTIPLICATION_SECONDS = 6e-6  # modulo N², for a key of 2048 bits
@@ -36,7 +35,7 @@ _SETUP_MULTIPLICATIONS = 50_000  # the primes, and the table of powers
 
 class _Pass(NamedTuple):
     vectors: range
-    packings: dict[str, Packing]  # by the owner of the columns. A party may have none
+    packings: dict[Any, Packing]  # by the owner of the columns. A party may have none
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ class _Sizes:
     def _pass(self, vectors: range, number: int) -> _Pass:
         # Pass n spends 1 / (n·(n + 1)) of these rows' margin, and those add up to less than 1.
         parts, rows = self.parts * number * (number + 1), padded_rows(self.rows)
-        shapes = {role: Shape(rows, len(vectors), self.bins[role], self.bits) for role in ROLES}
-        cheapest = partial(cheapest_packing, key_bits=self.key_bits, parts=parts)
-        return _Pass(vectors, {role: cheapest(s) for role, s in shapes.items() if s.bins})
+        sizes = {r: Dimensions(rows, len(vectors), self.bins[r], self.bits) for r in ROLES}
+        packed = {r: cheapest_packing(s, self.key_bits, parts) for r, s in sizes.items() if s.bins}
+        return _Pass(vectors, packed)
 
 
 def _cost(passes: list[_Pass]) -> float:

@@ -13,7 +13,7 @@ from nacl import bindings as sodium
 
 from gcmpc import Circuit, UInt
 from gcmpc.kernel.randomness import Prg
-from gcmpc.ot import base, checks
+from gcmpc.ot import base, checked
 from gcmpc.roles import other
 from gcmpc.yao.authenticated import AuthenticatedEngine
 from tests.support import run_pair
@@ -45,7 +45,7 @@ def prepare(monkeypatch):
     def compare(own, peers):
         return getattr(_this_thread, "cheats", False) or hmac.compare_digest(own, peers)
 
-    monkeypatch.setattr(checks, "hmac", SimpleNamespace(compare_digest=compare))
+    monkeypatch.setattr(checked, "hmac", SimpleNamespace(compare_digest=compare))
     monkeypatch.setattr(base, "sodium", SimpleNamespace(**_CURVE))
 
 

@@ -8,7 +8,7 @@ from nacl import bindings as sodium
 from gcmpc import Circuit, PeerError, UInt
 from gcmpc.errors import ProtocolError
 from gcmpc.ot import base
-from gcmpc.ot.checks import toss
+from gcmpc.ot.checked import toss
 from gcmpc.roles import other
 from gcmpc.yao import triples
 from gcmpc.yao.authenticated import AuthenticatedEngine

@@ -9,8 +9,7 @@ import pytest
 from gcmpc import Circuit, UInt
 from gcmpc.kernel import backend
 from gcmpc.kernel.randomness import Randomness
-from gcmpc.ot.checked import CheckedOts
-from gcmpc.ot.checks import toss
+from gcmpc.ot.checked import CheckedOts, toss
 from gcmpc.roles import other
 from gcmpc.yao import triples
 from gcmpc.yao.authenticated import AuthenticatedEngine
