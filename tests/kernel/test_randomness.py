@@ -62,7 +62,7 @@ def test_no_protocol_draws_from_a_statistical_generator():
     files = [
         file
         for file in package.rglob("*.py")
-        if not set(public) & set(file.relative_to(package).parts)
+        if not set(public) & set(file.relative_to(package).with_suffix("").parts)
     ]
     assert len(files) > 50
     # The folds of a cross-validation are public, and so are the trials that give a query's margins.

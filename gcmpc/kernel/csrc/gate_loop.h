@@ -142,3 +142,12 @@ INLINE void run_lanes(const job *shared_job, const hasher *shared_hasher, bool t
     for (; lane + GROUP <= j.lanes; lane += GROUP) run_tile(&j, &h, lane, &done, GROUP, three_halves, garbling);
     for (; lane < j.lanes; lane++) run_tile(&j, &h, lane, &done, 1, three_halves, garbling);
 }
+
+/* Each scheme and role gets a loop of its own. Inlined into the checks, narrow blocks run slower. */
+static __attribute__((noinline)) void run_job(const job *j, const hasher *h, bool three_halves,
+                                                       bool garbling) {
+    if (three_halves)
+        garbling ? run_lanes(j, h, true, true) : run_lanes(j, h, true, false);
+    else
+        garbling ? run_lanes(j, h, false, true) : run_lanes(j, h, false, false);
+}

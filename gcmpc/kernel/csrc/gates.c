@@ -112,12 +112,12 @@ FUNCTIONS(garble, evaluate, garbling, three_halves, block, sources, wiring, lane
     j.out = output(a->out, j.lanes, 16 * j.store_count);
     hasher h = {.seed = input(a->seed, 1, 16), .call = a->call.number, .delta = input_block(a->delta)};
     h.key = derived_key(h.seed, 0, h.call);
-    if (!a->three_halves.number) return run_lanes(&j, &h, false, garbling);
+    if (!a->three_halves.number) return run_job(&j, &h, false, garbling);
 
     three_halves_start(&h, derived_key(h.seed, 1, h.call).round[0]); /* which is the key's own bytes */
     j.control = scratch(2, count + 32), j.dice = j.control + count + 32;
     if (garbling) expand_seed(input(a->dice_seed, 1, 32), true, 0, h.call, (label *)j.dice, count / 16 + 2);
     if (!garbling) unpack_control(j.tables + 24 * count, j.control, count);
-    run_lanes(&j, &h, true, garbling);
+    run_job(&j, &h, true, garbling);
     if (garbling) pack_control(j.control, j.tables + 24 * count, count);
 }
