@@ -5,7 +5,6 @@ from gcmpc.circuit.bristol import (
     read_bristol as read_bristol,
     write_bristol as write_bristol,
 )
-from gcmpc.circuit.language import numpy_calls
 from gcmpc.circuit.language.builder import Circuit as Circuit, Program as Program, build as build
 from gcmpc.circuit.language.functions import (
     argmax as argmax,
@@ -34,8 +33,6 @@ from gcmpc.circuit.language.number_types import (
     NumberType as NumberType,
     UInt as UInt,
 )
+from gcmpc.circuit.language.numpy_calls import quantile as quantile
 from gcmpc.circuit.language.report import Stats as Stats
 from gcmpc.circuit.language.secret import Secret as Secret
-from gcmpc.circuit.language.statistics import quantile as quantile
-
-numpy_calls.register()

@@ -16,7 +16,7 @@ from gcmpc.circuit.language import encoding
 from gcmpc.circuit.language.builder import SHARED, Port
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.limits import MAX_BITS
-from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, printable
+from gcmpc.errors import InputError, ProtocolError, parties_disagree, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.circuits import as_wired
 from gcmpc.net.channel import Channel
@@ -154,10 +154,9 @@ def meet(circuit: Circuit, channel: Channel, role: Role, inputs: Mapping[str, An
     for (name, half), (run, its_role) in zip(shares.items(), theirs.given, strict=True):
         if run != half.run or its_role == half.role:
             problem = "the same half" if run == half.run else "halves of different runs or outputs"
-            raise PeerError(
+            raise parties_disagree(
                 f"for input {printable(name)} the parties give {problem}",
                 "Each gives its own half of one output of one run.",
-                kind=Failure.DISAGREEMENT,
             )
     return own.nonce + theirs.nonce if role == "a" else theirs.nonce + own.nonce
 

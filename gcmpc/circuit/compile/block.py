@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -58,16 +58,13 @@ def _gate_list(block: Block) -> list[list[int]]:
 def compile_block(net: Netlist, outputs: Sequence[Literal]) -> Block:
     layers = _layers(net, outputs)
     gates = [gate for layer in layers for run in layer for gate in run]
-    last_read = dict.fromkeys(outputs, len(gates))
-    for index in range(len(gates) - 1, -1, -1):
-        left, right, _ = gates[index]
-        last_read.setdefault(left, index)
-        last_read.setdefault(right, index)
+    last_read = {wire: i for i, (left, right, _) in enumerate(gates) for wire in (left, right)}
+    last_read |= dict.fromkeys(outputs, len(gates))
 
     read = [index for index in range(net.inputs) if net.input(index) in last_read]
     loads = [(index, slot) for slot, index in enumerate(read, CONSTANT_SLOTS)]
     slot_of = {ZERO: 0, ONE: 1} | {net.input(index): slot for index, slot in loads}
-    slots = len(slot_of)
+    unused = count(len(slot_of))
     free: list[int] = []
     packed: list[int] = []
     for index, (left, right, result) in enumerate(gates):
@@ -76,16 +73,12 @@ def compile_block(net: Netlist, outputs: Sequence[Literal]) -> Block:
             free.append(left_slot)
         if last_read[right] == index and right_slot >= CONSTANT_SLOTS:
             free.append(right_slot)
-        if free:
-            slot = free.pop()
-        else:
-            slot, slots = slots, slots + 1
-        slot_of[result] = slot
+        slot = slot_of[result] = free.pop() if free else next(unused)
         packed += (left_slot, right_slot, slot)
 
     and_gates = sum(len(ands) for _, ands in layers)
     return Block(
-        slots=slots,
+        slots=next(unused),
         loads=np.array(loads, np.uint32).reshape(-1, 2),
         gates=np.array(packed, np.uint32).reshape(-1, 3),
         layers=np.array([(len(xors), len(ands)) for xors, ands in layers], np.uint32),

@@ -81,8 +81,7 @@ class _Depths:
             return _walk(block, depths.tolist(), 0, max)[:, None]
         if block not in self.paths:
             starts = np.where(np.eye(len(depths), dtype=bool), 0, _NO_PATH)
-            constant = np.full(len(depths), _NO_PATH)
-            self.paths[block] = _walk(block, list(starts), constant, np.maximum)
+            self.paths[block] = _walk(block, [*starts], np.full(len(depths), _NO_PATH), np.maximum)
         return np.asarray((self.paths[block] + depths).max(axis=1, initial=0, keepdims=True))
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None:

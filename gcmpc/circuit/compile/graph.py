@@ -41,7 +41,7 @@ class Trace(Untracked):
     results: _Words = ()
     rewrite: Callable[[], "Trace"] | None = None  # for a low depth
     blocks: dict[int, Block] = {}
-    shallow: "Trace | None" = None
+    rewritten: "Trace | None" = None
 
     def block(self, ports: int) -> Block:
         """The gates that the ports in this bit mask need."""
@@ -50,11 +50,11 @@ class Trace(Untracked):
             self.blocks[ports] = compile_block(self.net, outputs)
         return self.blocks[ports]
 
-    def shallow_block(self, ports: int) -> Block:
+    def shallow(self) -> "Trace":
         """The same function of the same inputs, in fewer levels and more gates."""
-        if self.shallow is None and self.rewrite:
-            self.shallow = self.rewrite()
-        return (self.shallow or self).block(ports)
+        if self.rewritten is None and self.rewrite:
+            self.rewritten = self.rewrite()
+        return self.rewritten or self
 
 
 class Node(Untracked):
@@ -155,8 +155,8 @@ class Graph:
             node = self._add(key, ConstantNode, len(words), width, (), words.copy())
         return Bundle(node, literals, all_lanes(shape))
 
-    def apply(self, recipe: Recipe, *bundles: Bundle, **options: Hashable) -> list[Bundle]:
-        """The recipe's results for each element of the broadcast operands."""
+    def apply(self, recipe: Recipe | None, *bundles: Bundle, **options: Hashable) -> list[Bundle]:
+        """The recipe's results for each element of the broadcast operands. None copies a bundle."""
         shape = common_shape(bundles)
         # The distinct (node, lanes) that the bundles read, and which of them each bundle reads.
         sources: dict[tuple[Node, Selection], int] = {}
@@ -216,14 +216,11 @@ class Graph:
 
     def _plain(self, bundle: Bundle) -> Operand:
         """The bundle as ports alone: constant and inverted bits get ports of their own."""
-        lanes = self._selection(bundle.lanes)
-        if bundle.node is not None and all(bit > ONE and not bit & 1 for bit in bundle.bits):
-            return Operand(bundle.node, tuple(bit // 2 - 1 for bit in bundle.bits), lanes)
-        ports, trace = _copying_trace(bundle.bits)
-        operands = (Operand(bundle.node, ports, lanes),) if bundle.node and ports else ()
-        node = self._gates(trace, operands, lanes.count)
-        every_lane = self._selection(all_lanes(bundle.lanes.shape))
-        return Operand(node, tuple(range(len(bundle.bits))), every_lane)
+        if bundle.node is None or any(bit <= ONE or bit & 1 for bit in bundle.bits):
+            [bundle] = self.apply(None, bundle)
+        assert bundle.node
+        ports = tuple(bit // 2 - 1 for bit in bundle.bits)
+        return Operand(bundle.node, ports, self._selection(bundle.lanes))
 
     def _selection(self, lanes: Indices) -> Selection:
         if lanes.size == 1:
@@ -264,14 +261,9 @@ def _port_literals(count: int) -> tuple[Literal, ...]:
 
 @lru_cache(maxsize=1024)
 def _wired_trace(
-    recipe: Recipe, wiring: tuple[int | None, ...], words: _Words, options: _Options
+    recipe: Recipe | None, wiring: tuple[int | None, ...], words: _Words, options: _Options
 ) -> tuple[_Words, Trace]:
-    ports, pattern = _pattern(wiring, words)
-    return ports, _trace(recipe, sum(map(len, ports)), pattern, options)
-
-
-def _pattern(wiring: tuple[int | None, ...], words: _Words) -> tuple[_Words, _Words]:
-    """The ports read of each source, and the words as literals of a netlist with those inputs."""
+    """The ports that are read of each source, and the trace that has those as its inputs."""
     used: list[dict[Literal, Literal]] = [{} for _ in set(wiring) - {None}]
     inputs = 0
     for source, literal_of in enumerate(used):
@@ -283,7 +275,10 @@ def _pattern(wiring: tuple[int | None, ...], words: _Words) -> tuple[_Words, _Wo
         word if at is None else tuple(x if x <= ONE else used[at][x & ~1] | x & 1 for x in word)
         for at, word in zip(wiring, words, strict=True)
     )
-    return tuple(tuple(wire // 2 - 1 for wire in wires) for wires in used), pattern
+    ports = tuple(tuple(wire // 2 - 1 for wire in wires) for wires in used)
+    if recipe is None:
+        return ports, Trace(Netlist(inputs), list(pattern[0]), (_port_literals(len(words[0])),))
+    return ports, _trace(recipe, inputs, pattern, options)
 
 
 @lru_cache(maxsize=1024)
@@ -311,9 +306,3 @@ def _trace(recipe: Recipe, inputs: int, pattern: _Words, options: _Options) -> T
                 places[bit] = i, j
     results = tuple(tuple(literal_of[bit] for bit in word) for word in words)
     return Trace(net, list(places), results, rewrite)
-
-
-@lru_cache(maxsize=1024)
-def _copying_trace(bits: tuple[Literal, ...]) -> tuple[tuple[int, ...], Trace]:
-    ports, (word,) = _pattern((0,), (bits,))
-    return ports[0], Trace(Netlist(len(ports[0])), list(word))

@@ -4,14 +4,13 @@ import hashlib
 from collections.abc import Iterator
 from functools import cached_property, lru_cache, reduce
 
-import numpy as np
 from msgspec.structs import replace
 
 from gcmpc.circuit.compile import graph
 from gcmpc.circuit.compile.graph import SOURCES as SOURCES, Graph, InputNode, JoinNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import Netlist
-from gcmpc.circuit.compile.pruning import Read, Step, needed_steps
+from gcmpc.circuit.compile.pruning import Read, Step, lanes_read, needed_steps
 from gcmpc.roles import ROLES, Parties
 
 #: The kernel works on so many lanes at once.
@@ -41,9 +40,7 @@ class Segment:
         self.steps = {first: None}  # an ordered set
         #: A join's lanes are not its parts' lanes, so it runs alone, and whole or on demand.
         self.is_join = type(first.node) is JoinNode
-        #: A sort runs alone and whole.
-        self.is_sort = first.network is not None
-        self._runs_alone = self.is_join or self.is_sort
+        self._runs_alone = type(first.node) in _ALONE  # and so does a sort, which runs whole
 
     def chunks(self) -> list[Selection]:
         return [Selection(self.lanes)] if self._runs_alone else _cut(self.lanes, self.chunk_lanes())
@@ -199,7 +196,7 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
         chain += not all(reader.is_join or _shrinks(segment, reader) for reader, _ in outside)
         if (
             0 < len(outside) <= MAX_DEMANDS
-            and not segment.is_sort
+            and not result.network
             and chain <= MAX_DEMAND_DEPTH
             and not any(
                 reader.is_join and reader not in depth and read.lanes.count > segment.chunk_lanes()
@@ -208,7 +205,8 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
             and (shrinks or not segment.is_join)
             and all(step in readers for step in inner)
             and all(reader is segment for step in inner for reader, _ in readers[step])
-            and _is_partition([read.lanes for _, read in outside], result.lanes)
+            and sum(read.lanes.count for _, read in outside) == result.lanes
+            and lanes_read([read for _, read in outside], result.lanes) is None
         ):
             found[result], depth[segment] = segment, chain
     return found
@@ -216,15 +214,6 @@ def _on_demand(segments: list[Segment]) -> dict[Step, Segment]:
 
 def _shrinks(segment: Segment, reader: Segment) -> bool:
     return 3 * reader.lanes <= 2 * segment.lanes
-
-
-def _is_partition(parts: list[Selection], lanes: int) -> bool:
-    if sum(part.count for part in parts) != lanes:
-        return False
-    covered = np.zeros(lanes, np.bool_)
-    for part in parts:
-        covered[part.index()] = True
-    return bool(covered.all())
 
 
 def share_name(role: str, output: str) -> str:

@@ -28,7 +28,7 @@ class Step(Untracked):
     reads: tuple[Read, ...] = ()
     block: Block | None = None
     network: SortingNetwork | None = None  # which applies the block to pairs of lanes
-    ports: int = 0  # those of the node's trace that the block makes, as a bit mask
+    ports: int = 0  # those of the node that are needed, as a bit mask
 
     @property
     def runs(self) -> int:
@@ -43,7 +43,7 @@ class Step(Untracked):
     def shallow_block(self) -> Block:
         """In place of `block`. An input that only this one loads has no effect on its results."""
         assert isinstance(self.node, GateNode | SortNode)
-        return self.node.trace.shallow_block(self.ports)
+        return self.node.trace.shallow().block(self.ports)
 
     @property
     def wiring(self) -> NDArray[np.uint32]:
@@ -68,77 +68,60 @@ class Step(Untracked):
         return found
 
 
-class _Need(Untracked):
-    """The ports and the lanes of a node that something reads."""
-
-    step: Step
-    operands: Sequence[Operand] = ()  # what the step reads in turn
-    ports: int = 0  # a bit mask
-    everywhere: bool = False
-    marked: NDArray[np.bool_] | None = None
-    rank: Indices | None = None  # each lane's place among those kept, if some are dropped
-
-    def mark(self, lanes: Selection) -> None:
-        node = self.step.node
-        if lanes.is_all_of(node.lanes) or isinstance(node, graph.SOURCES):
-            self.everywhere, self.marked = True, None
-            return
-        if self.marked is None:
-            self.marked = np.zeros(node.lanes, np.bool_)
-        self.marked[lanes.index()] = True
-
-
 def needed_steps(program: graph.Graph) -> list[Step]:
-    needs = [_Need(Step(node, 0, node.lanes)) for node in program.nodes]
-    found = []
-    for need in reversed(needs):
-        if need.everywhere or need.marked is not None or type(need.step.node) is OutputNode:
-            found.append(need)
-            need.operands = _prune(need)
-            for operand in need.operands:
-                source = needs[operand.node.number]
-                source.ports |= _mask(operand.ports)
-                if not source.everywhere:
-                    source.mark(operand.lanes)
-
-    for need in found:
-        reads = []
-        for operand in need.operands:
-            source, lanes = needs[operand.node.number], operand.lanes
-            if source.rank is not None:
-                lanes = Selection.of(source.rank[lanes.array()])
-            is_dense = not source.ports & source.ports + 1
-            rows = operand.ports if is_dense else _rows(operand.ports, source.ports)
-            reads.append(Read(source.step, rows, lanes))
-        need.step.reads = tuple(reads)
-    return [need.step for need in reversed(found)]
+    """One pass from the last node to the first, so that each knows all that reads it."""
+    steps = [Step(node, node.width, node.lanes) for node in program.nodes]
+    readers: dict[Step, list[Read]] = {}
+    needed = []
+    for step in reversed(steps):
+        if step in readers or type(step.node) is OutputNode:
+            needed.append(step)
+            operands = _prune(step, readers.pop(step, []))
+            step.reads = tuple([Read(steps[x.node.number], x.ports, x.lanes) for x in operands])
+            for read in step.reads:
+                readers.setdefault(read.step, []).append(read)
+    return needed[::-1]
 
 
-def _prune(need: _Need) -> Sequence[Operand]:
-    """Fill the step in, and say what it reads."""
-    step, node, marked = need.step, need.step.node, need.marked
-    kept = None if marked is None or marked.all() else np.flatnonzero(marked)  # None for all
-    need.marked = None
-    if isinstance(node, (GateNode, JoinNode)):
-        need.rank = None if kept is None or marked is None else np.cumsum(marked) - 1
-        step.rows, step.lanes = need.ports.bit_count(), node.lanes if kept is None else len(kept)
-        if isinstance(node, JoinNode):
-            return _join_operands(node, need.ports, kept)
-        step.ports, step.block = need.ports, node.trace.block(need.ports)
-        if kept is None and len(step.block.loads) == node.trace.net.inputs:
-            return node.operands
-        loaded = _loaded_ports(step.block, tuple([operand.ports for operand in node.operands]))
-        return [
-            Operand(operand.node, ports, _keep(operand.lanes, kept))
-            for operand, ports in zip(node.operands, loaded, strict=True)
-            if ports
-        ]
-    step.rows, need.ports = node.width, (1 << node.width) - 1
+def lanes_read(readers: Sequence[Read], count: int) -> Indices | None:
+    """Those of a result with so many lanes, or None if all are read."""
+    for read in readers:
+        if read.lanes.is_all_of(count):
+            return None
+    marked = np.zeros(count, np.bool_)
+    for read in readers:
+        marked[read.lanes.index()] = True
+    return None if marked.all() else np.flatnonzero(marked)
+
+
+def _prune(step: Step, readers: list[Read]) -> Sequence[Operand]:
+    """Cut the step down to what is read of it, tell its readers, and say what it reads in turn."""
+    node = step.node
     if isinstance(node, SortNode):
-        step.network = SortingNetwork(node.count, node.lanes // node.count, kept)
+        wanted = lanes_read(readers, node.lanes)
+        step.network = SortingNetwork(node.count, node.lanes // node.count, wanted)
         step.ports = (1 << 2 * node.width) - 1
         step.block = node.trace.block(step.ports)
-    return node.operands
+    if not isinstance(node, (GateNode, JoinNode)):
+        return node.operands
+
+    kept = lanes_read(readers, node.lanes)
+    for read in readers:
+        step.ports |= _mask(read.rows)
+    for read in readers:
+        read.rows = _rows(read.rows, step.ports)
+        if kept is not None:
+            read.lanes = Selection.of(np.searchsorted(kept, read.lanes.array()))
+    step.rows, step.lanes = step.ports.bit_count(), node.lanes if kept is None else len(kept)
+    if isinstance(node, JoinNode):
+        return _join_operands(node, step.ports, kept)
+
+    step.block = node.trace.block(step.ports)
+    if kept is None and len(step.block.loads) == node.trace.net.inputs:
+        return node.operands
+    loaded = _loaded_ports(step.block, tuple([operand.ports for operand in node.operands]))
+    pairs = zip(node.operands, loaded, strict=True)
+    return [Operand(x.node, ports, _keep(x.lanes, kept)) for x, ports in pairs if ports]
 
 
 def _join_operands(node: JoinNode, needed_ports: int, kept: Indices | None) -> list[Operand]:

@@ -35,8 +35,6 @@ _WHAT = "a public operand"
 
 def constant(graph: Graph, public: object, beside: NumberType = Bit) -> Value:
     """A public operand, in the form that suits a secret of the other type."""
-    if type(public) is int:
-        return integer(graph, public)
     if encoding.is_string(public):
         is_text = isinstance(beside, Bytes) and not isinstance(public, bytes | bytearray)
         strings = encoding.strings(_WHAT, public, is_text * beside.bits // 8)

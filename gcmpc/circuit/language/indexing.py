@@ -5,7 +5,7 @@ error without giving itself away, so it reads 0, and a write to it changes nothi
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,54 +19,45 @@ from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import tables
 
 
-class _Located(NamedTuple):
+class _Key:
     """What a key selects, in which secret indices stand among integers, slices and `...`."""
 
-    indices: list[Value]
-    flat: Value  # the index into their axes laid end to end
-    inside: Value  # whether each of them is in range
-    places: Array  # in the flat array: one row for each value of `flat`
-    axes: range  # where the indices' axes go in the result
+    def __init__(self, array: Value, key: tuple[Any, ...]) -> None:
+        key = _one_for_each_axis(key, len(array.shape))
+        axes = [axis for axis, item in enumerate(key) if isinstance(item, Value)]
+        self.indices: list[Value] = [key[axis] for axis in axes]
+        sizes = [array.shape[axis] for axis in axes]
+        common_graph([array, *self.indices])
+        if len(axes) > 1 or not reductions.keys_of(self.indices[0]):
+            # The multiplexers at the leaves of one index's tree. A public table needs none.
+            leaves = math.prod(sizes) // 2 if array.public is None else 1
+            limits.check_shape((*common_shape(self.indices), leaves))
+        self.index, self.inside = _flat_index(self.indices, sizes)
+        if not all(sizes):
+            raise mistake("an empty array has no element at any index")
 
-
-def _locate(array: Value, key: tuple[Any, ...]) -> _Located:
-    key = _one_for_each_axis(key, len(array.shape))
-    axes = [axis for axis, item in enumerate(key) if isinstance(item, Value)]
-    indices = [key[axis] for axis in axes]
-    common_graph([array, *indices])
-    if len(indices) > 1 or not reductions.keys_of(indices[0]):
-        # The multiplexers at the leaves of one index's tree. A public table needs none.
-        leaves = math.prod(array.shape[i] for i in axes) // 2 if array.public is None else 1
-        limits.check_shape((*common_shape(indices), leaves))
-    index, inside = _flat_index(indices, [array.shape[axis] for axis in axes])
-
-    rest = tuple(item for item in key if not isinstance(item, Value))
-    places = np.arange(math.prod(array.shape)).reshape(array.shape)
-    places = np.moveaxis(places, axes, range(len(axes)))[(slice(None),) * len(axes) + rest]
-    count = math.prod(places.shape[: len(axes)])
-    if not count:
-        raise mistake("an empty array has no element at any index")
-
-    # NumPy puts the indices' axes in their place if they are neighbours, and otherwise first.
-    advanced = [axis for axis, item in enumerate(key) if not isinstance(item, slice)]
-    start = advanced[0] if advanced[-1] - advanced[0] < len(advanced) else 0
-    places = places.reshape(count, *places.shape[len(axes) :])
-    return _Located(indices, index, inside, places, range(start, start + len(index.shape)))
+        rest = tuple(item for item in key if not isinstance(item, Value))
+        places = np.arange(array.lanes.size).reshape(array.shape)
+        places = np.moveaxis(places, axes, range(len(axes)))[(slice(None),) * len(axes) + rest]
+        #: In the flat array: one row for each value of `index`.
+        self.places = places.reshape(math.prod(sizes), *places.shape[len(axes) :])
+        # NumPy puts the indices' axes in their place if they are neighbours, and otherwise first.
+        advanced = [axis for axis, item in enumerate(key) if not isinstance(item, slice)]
+        start = advanced[0] if advanced[-1] - advanced[0] < len(advanced) else 0
+        self.axes = range(start, start + len(self.index.shape))
 
 
 def at(array: Value, key: tuple[Any, ...]) -> Value:
     """`array[key]`."""
-    indices, index, inside, places, axes = _locate(array, key)
-    rows, found = array.raw()[np.unravel_index(places, array.shape)], None
-    if len(indices) == 1 and rows.public is None:
-        found = reductions.through_ranking(rows, *indices)
+    chosen = _Key(array, key)
+    rows, index = array.raw()[np.unravel_index(chosen.places, array.shape)], chosen.index
+    is_secret, spread = rows.public is None, (..., *[None] * (len(rows.shape) - 1))
+    found = reductions.through_ranking(rows, *chosen.indices) if is_secret else None
     if found is None:
-        spread = (..., *[None] * (len(rows.shape) - 1))
-        is_secret = rows.public is None
         found = from_secret(rows, index[spread]) if is_secret else _from_public(rows, index)
-        found = logic.select(inside[spread], found, integer(rows.graph, 0))
+        found = logic.select(chosen.inside[spread], found, integer(rows.graph, 0))
         found = found.broadcast(index.shape + rows.shape[1:])
-    return found.with_type(array.type).move_axis(range(len(axes)), axes)
+    return found.with_type(array.type).move_axis(range(len(chosen.axes)), chosen.axes)
 
 
 def _one_for_each_axis(key: tuple[Any, ...], dimensions: int) -> tuple[Any, ...]:
@@ -164,11 +155,12 @@ def updated(array: Value, new: Value, key: tuple[Any, ...], adding: bool) -> Val
     """Where an index repeats, its values all add, or else the last one stays."""
     flat = array.reshape(-1)
     if any(isinstance(item, Value) for item in key):
-        _, index, inside, places, axes = _locate(array, key)
+        chosen = _Key(array, key)
+        index, places, axes = chosen.index, chosen.places, chosen.axes
         (count, *rest), size = places.shape, index.lanes.size
         new = _spread(new, (*rest[: axes.start], *index.shape, *rest[axes.start :]))
         new = new.move_axis(axes, range(len(axes))).reshape(size, *rest)
-        rows, hot = flat[places], one_hot(index, inside, count).reshape(count, size)
+        rows, hot = flat[places], one_hot(index, chosen.inside, count).reshape(count, size)
         if adding:
             rows = arithmetic.add(rows, totals(hot, new))
         else:
@@ -190,10 +182,9 @@ def updated(array: Value, new: Value, key: tuple[Any, ...], adding: bool) -> Val
 
 def _spread(new: Value, shape: Shape) -> Value:
     try:
-        lanes = np.broadcast_to(new.lanes, shape)
+        return new.broadcast(shape)
     except ValueError:
         raise mistake(f"a value of shape {new.shape} does not fit the shape {shape}") from None
-    return new.with_lanes(lanes)
 
 
 def _replaced(flat: Value, places: Array, values: Value) -> Value:

@@ -22,43 +22,35 @@ _RIVALS = 8
 _joined = partial(arranged, np.concatenate)
 
 
-def _fold(rows: Value, combine: Callable[..., Value], fan_in: int) -> Value:
-    while (count := rows.shape[0]) > fan_in:
-        groups, spare = divmod(count, fan_in)
-        parts = [combine(*[rows[i * groups : (i + 1) * groups] for i in range(fan_in)])]
-        if spare:
-            parts.append(_combine_rows(rows[count - spare :], combine)[None])
-        rows = _joined(*parts)
-    return _combine_rows(rows, combine)
-
-
-def _combine_rows(rows: Value, combine: Callable[..., Value]) -> Value:
-    return combine(*[rows[i] for i in range(rows.shape[0])]) if rows.shape[0] > 1 else rows[0]
-
-
-def _filled(rows: Value, number: int) -> Value:
-    return integer(rows.graph, number).broadcast(rows.shape[1:])
+def _fold(rows: Value, combine: Callable[..., Value], fan_in: int, empty: int = 0) -> Value:
+    """Each step combines so many rows. No rows at all give the number `empty`."""
+    count = rows.shape[0]
+    if count < 2:
+        return rows[0] if count else integer(rows.graph, empty).broadcast(rows.shape[1:])
+    if count <= fan_in:
+        return combine(*[rows[i] for i in range(count)])
+    groups, spare = divmod(count, fan_in)
+    parts = [combine(*[rows[i * groups : (i + 1) * groups] for i in range(fan_in)])]
+    if spare:
+        parts.append(_fold(rows[count - spare :], combine, fan_in)[None])
+    return _fold(_joined(*parts), combine, fan_in)
 
 
 def total(rows: Value) -> Value:
-    count = rows.shape[0]
     if has_float(rows):  # in pairs, which keeps the rounding errors small
-        return _fold(rows, arithmetic.add, 2) if count else logic.wrap(_filled(rows, 0), rows.type)
-    result = _fold(rows, arithmetic.add, _TERMS) if count else _filled(rows, 0)
+        return value.to_float(_fold(rows, arithmetic.add, 2), rows.type)
+    count, result = rows.shape[0], _fold(rows, arithmetic.add, _TERMS)
     return rows.derive(result, count * rows.low, count * rows.high, rows.fraction)
 
 
-def product(rows: Value) -> Value:
-    return _fold(rows, arithmetic.multiply, 2) if rows.shape[0] else _filled(rows, 1)
+product = partial(_fold, combine=arithmetic.multiply, fan_in=2, empty=1)
 
 
 def all_(rows: Value) -> Value:
     def every(*bits: Value) -> Value:
         return value.computed(recipes.every, bits, 0, 1).with_type(Bit)
 
-    if not rows.shape[0]:
-        return _filled(rows, 1).with_type(Bit)
-    return _fold(logic.truth(rows), every, _TERMS + 1)
+    return _fold(logic.truth(rows), every, _TERMS + 1, empty=1).with_type(Bit)
 
 
 def any_(rows: Value) -> Value:
@@ -159,9 +151,9 @@ def keys_of(index: Value) -> Sequence[Value]:
     return index.graph.rankings.get((index.node, index.bits), ())
 
 
-def through_ranking(rows: Value, index: Value) -> Value | None:
+def through_ranking(rows: Value, index: Value, *others: Value) -> Value | None:
     """`rows[index]`, if the index comes from `ranking` and sorting costs less than looking up."""
-    keys, count = keys_of(index), rows.shape[0]
+    keys, count = () if others else keys_of(index), rows.shape[0]
     levels = (count - 1).bit_length()
     if not keys or keys[0].shape != (count,) or 4 * index.lanes.size <= levels * (levels - 1):
         return None

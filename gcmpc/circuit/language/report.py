@@ -46,24 +46,20 @@ class Stats(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         titles = "AND gates", "XOR gates", "AND depth", "bytes"
-        totals = [[title, f"{self[title.lower().replace(' ', '_')]:,}"] for title in titles]
+        totals = [[title, f"{self[title.lower().replace(' ', '_')]:,}", ""] for title in titles]
         declared = [
             f"{side:<6} {printable(name)}: {describe(port)}"
             for side in ("input", "output")
             for name, port in self[f"{side}s"].items()
         ]
-        parts = [_aligned(totals), declared, self._by_line()]
-        return "\n\n".join("\n".join(part) for part in parts if part)
-
-    def _by_line(self) -> list[str]:
-        rows, sources = [["line", "AND gates", "share"]], [""]
+        rows = [["line", "AND gates", "share", ""]]
         for line in self.lines:
             if gates := line["and_gates"]:
                 place = f"{printable(Path(line['file']).name)}:{line['line']}"
-                rows.append([place, f"{gates:,}", f"{gates / self.and_gates:.0%}"])
-                sources.append(printable(line["source"], 80))
-        table = zip(_aligned(rows), sources, strict=True)
-        return [f"{row}  {text}".rstrip() for row, text in table] if rows[1:] else []
+                share = f"{gates / self.and_gates:.0%}"
+                rows.append([place, f"{gates:,}", share, printable(line["source"], 80)])
+        parts = [_aligned(totals), declared, _aligned(rows) if rows[1:] else []]
+        return "\n\n".join("\n".join(part) for part in parts if part)
 
 
 def gates_by_line(plan: Plan) -> list[dict[str, Any]]:
@@ -90,8 +86,10 @@ def estimate_bytes(plan: Plan) -> int:
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:
+    """Each row is a title, figures that stand flush right, and a text."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]
+    cells = ([x[0].ljust(first), *map(str.rjust, x[1:-1], others), x[-1]] for x in rows)
+    return ["  ".join(row).rstrip() for row in cells]
 
 
 def describe(port: dict[str, object]) -> str:

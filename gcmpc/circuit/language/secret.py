@@ -40,30 +40,30 @@ NUMPY_CALLS: dict[object, Callable[..., "Secret"]] = {}
 _NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "trace")
 
 
-def _binary(
-    ufunc: np.ufunc, operation: Callable[..., Value], *inner: Any
-) -> tuple[_Operator, _Operator]:
-    def forward(self: "Secret", other: Operand) -> "Secret":
-        return Secret(operation(*inner, self._value, self._operand(other)))
+def _pair(a: Operand, b: Operand) -> tuple[Value, Value]:
+    """As `to_values`, but quicker, for operands of which one is a `Secret` itself."""
+    held = (a if type(a) is Secret else b)._value
+    return to_value(a, held.graph, held.type), to_value(b, held.graph, held.type)
 
-    def reflected(self: "Secret", other: Operand) -> "Secret":
-        return Secret(operation(*inner, self._operand(other), self._value))
 
-    NUMPY_CALLS[ufunc] = lambda a, b: forward(a, b) if isinstance(a, Secret) else reflected(b, a)
-    return forward, reflected
+def _binary(ufunc: np.ufunc, operation: Callable[..., Value], *inner: Any) -> list[_Operator]:
+    """An operator's method, and its reflected one."""
+    method = NUMPY_CALLS[ufunc] = lambda a, b: Secret(operation(*inner, *_pair(a, b)))
+    return [method, lambda self, other: method(other, self)]
 
 
 def _comparison(ufunc: np.ufunc, test: Callable[[Value, Value], Value], swap: bool = False) -> Any:
-    def compare(self: "Secret", other: Operand, swap: bool = swap) -> "Secret":
-        if not is_secret(other) and not self.type.is_coded:
-            a, b = constants.threshold(self._value, other)
+    def compare(a: Operand, b: Operand) -> "Secret":
+        if not is_secret(b) and not a.type.is_coded:
+            x, y = constants.threshold(a._value, b)
+        elif not is_secret(a) and not b.type.is_coded:
+            y, x = constants.threshold(b._value, a)
         else:
-            a, b = self._value, self._operand(other)
-        result = unscaled(test, b, a) if swap else unscaled(test, a, b)
+            x, y = _pair(a, b)
+        result = unscaled(test, y, x) if swap else unscaled(test, x, y)
         return Secret(logic.invert(result) if ufunc is np.not_equal else result)
 
-    reflected = compare if test is logic.equal else partial(compare, swap=not swap)
-    NUMPY_CALLS[ufunc] = lambda a, b: compare(a, b) if isinstance(a, Secret) else reflected(b, a)
+    NUMPY_CALLS[ufunc] = compare
     return compare
 
 
@@ -106,13 +106,6 @@ class Secret:
 
     def __init__(self, held: Value) -> None:
         self._value = held
-
-    def _operand(self, other: Operand) -> Value:
-        if type(other) is Secret:
-            return other._value
-        if type(other) is int:
-            return integer(self._value.graph, other)
-        return to_value(other, self._value.graph, self._value.type)
 
     # What both parties know of it
 
@@ -205,8 +198,8 @@ class Secret:
 
     def clip(self, min: Operand = None, max: Operand = None) -> "Secret":
         """The nearest number from `min` to `max`; either may be None."""
-        held = self._value if min is None else larger(self._value, self._operand(min))
-        return Secret(held if max is None else smaller(held, self._operand(max)))
+        raised = self if min is None else Secret(larger(self._value, _pair(self, min)[1]))
+        return raised if max is None else Secret(smaller(raised._value, _pair(self, max)[1]))
 
     # Types and bits
 
@@ -539,6 +532,8 @@ def is_secret(operand: Operand) -> bool:
 def to_value(operand: Operand, graph: Graph, beside: NumberType = Bit) -> Value:
     if isinstance(operand, Secret):
         return operand._value
+    if type(operand) is int:
+        return integer(graph, operand)
     if not is_secret(operand):
         return constants.constant(graph, operand, beside)
     return linear(partial(arranged, np.stack), *to_values(operand))

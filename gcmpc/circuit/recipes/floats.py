@@ -4,8 +4,6 @@ An operation finds its exact result's leading digits, and `_rounded` does the re
 as its bits, and so do the results, with no sign bit added.
 """
 
-from typing import NamedTuple
-
 from gcmpc.circuit.compile.netlist import (
     ONE,
     ZERO,
@@ -21,44 +19,29 @@ from gcmpc.circuit.recipes.digits import any_of, either, masked, normalised, tal
 from gcmpc.circuit.recipes.logic import all_of, is_less
 
 
-class FloatLayout(NamedTuple):
-    exponent: int  # its bits
-    precision: int  # the digits, with the leading one that is not stored
-
-    @property
-    def bias(self) -> int:
-        return (1 << self.exponent - 1) - 1
-
-    @property
-    def bits(self) -> int:
-        return self.exponent + self.precision
-
-    @property
-    def finest(self) -> int:
-        """The fraction bits of the smallest subnormal number."""
-        return self.bias + self.precision - 2
+class FloatLayout:
+    def __init__(self, exponent: int, precision: int) -> None:
+        self.exponent = exponent  # its bits
+        self.precision = precision  # the digits, with the leading one that is not stored
+        self.bits = exponent + precision
+        self.bias = (1 << exponent - 1) - 1
+        self.finest = self.bias + precision - 2  # the fraction bits of the smallest subnormal
 
 
 LAYOUTS = {32: FloatLayout(8, 24), 64: FloatLayout(11, 53)}
 
 
-class _Parts(NamedTuple):
-    sign: Literal
-    size: Word  # the other bits, which order as the absolute values do
-    exponent: Word  # biased, of the top digit
-    digits: Word
-    zero: Literal
-    special: Literal  # infinite or NaN
-    nan: Literal
-
-
-def _parts(net: Netlist, word: Word, layout: FloatLayout) -> _Parts:
-    *size, sign = resized(word, layout.bits)
-    fraction, field = size[: layout.precision - 1], size[layout.precision - 1 :]
-    normal, special, has_fraction = any_of(net, field), all_of(net, field), any_of(net, fraction)
-    exponent = [net.or_(field[0], normal ^ 1), *field[1:]]
-    zero, nan = net.or_(normal, has_fraction) ^ 1, net.and_(special, has_fraction)
-    return _Parts(sign, size, exponent, [*fraction, normal], zero, special, nan)
+class _Parts:
+    def __init__(self, net: Netlist, word: Word, layout: FloatLayout) -> None:
+        *self.size, self.sign = resized(word, layout.bits)  # sizes order as absolute values do
+        fraction, field = self.size[: layout.precision - 1], self.size[layout.precision - 1 :]
+        normal = any_of(net, field)
+        self.special = all_of(net, field)  # infinite or NaN
+        has_fraction = any_of(net, fraction)
+        self.digits = [*fraction, normal]
+        self.exponent = [net.or_(field[0], normal ^ 1), *field[1:]]  # biased, of the top digit
+        self.zero = net.or_(normal, has_fraction) ^ 1
+        self.nan = net.and_(self.special, has_fraction)
 
 
 def _rounded(
@@ -96,7 +79,7 @@ def add(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
     a, b = resized(a, layout.bits), resized(b, layout.bits)
     larger = either(net, is_less(net, [*a[:-1], ZERO], [*b[:-1], ZERO]), b, a)
     smaller = xor_of(net, a, b, larger)
-    x, y = _parts(net, larger, layout), _parts(net, smaller, layout)
+    x, y = _Parts(net, larger, layout), _Parts(net, smaller, layout)
     apart = tally(net, layout.exponent, [x.exponent], [y.exponent])
     guards, opposed = [ZERO] * 3, net.xor(x.sign, y.sign)
     term = [net.xor(bit, opposed) for bit in digits.shifted_down(net, guards + y.digits, apart)]
@@ -108,7 +91,7 @@ def add(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
 
 
 def multiply(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
-    x, y = _parts(net, a, layout), _parts(net, b, layout)
+    x, y = _Parts(net, a, layout), _Parts(net, b, layout)
     [exact] = sums.multiply(net, [*x.digits, ZERO], [*y.digits, ZERO])
     exponent = tally(net, layout.exponent + 2, [x.exponent, y.exponent], offset=1 - layout.bias)
     special = net.or_(x.special, y.special)
@@ -118,7 +101,7 @@ def multiply(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
 
 
 def divide(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
-    x, y = _parts(net, a, layout), _parts(net, b, layout)
+    x, y = _Parts(net, a, layout), _Parts(net, b, layout)
     (rest, x_zeros), (divisor, y_zeros) = normalised(net, x.digits), normalised(net, y.digits)
     quotient: Word = []
     for _ in range(layout.precision + 2):
@@ -133,7 +116,7 @@ def divide(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
 
 
 def square_root(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
-    x = _parts(net, a, layout)
+    x = _Parts(net, a, layout)
     word, zeros = normalised(net, x.digits)
     odd, *exponent = tally(net, layout.exponent + 3, [x.exponent], [zeros], layout.bias)
     word = either(net, odd, [ZERO, *word], [*word, ZERO])
@@ -143,7 +126,7 @@ def square_root(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
 
 
 def from_float(net: Netlist, a: Word, old: FloatLayout, new: FloatLayout) -> list[Word]:
-    x = _parts(net, a, old)
+    x = _Parts(net, a, old)
     width = max(old.exponent, new.exponent) + 2
     exponent = tally(net, width, [x.exponent], offset=new.bias - old.bias)
     return _rounded(net, new, x.sign, exponent, x.digits, x.special, x.nan)
@@ -158,7 +141,7 @@ def from_fixed(net: Netlist, a: Word, fraction: int, new: FloatLayout) -> list[W
 
 def to_fixed(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     """Exactly, and signed, with `layout.finest` fraction bits. Infinities and NaN give 0."""
-    x = _parts(net, a, layout)
+    x = _Parts(net, a, layout)
     size = [*masked(net, x.digits, x.special ^ 1), ZERO]
     signed = sums.negate_if(net, size, x.sign, len(size))
     [shifted] = logic.shift_left(net, signed, [*x.exponent, ZERO])
@@ -166,12 +149,12 @@ def to_fixed(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
 
 
 def is_nan(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
-    return [[_parts(net, a, layout).nan]]
+    return [[_Parts(net, a, layout).nan]]
 
 
 def compare(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
     """Whether a < b, and whether a == b."""
-    x, y = _parts(net, a, layout), _parts(net, b, layout)
+    x, y = _Parts(net, a, layout), _Parts(net, b, layout)
     zeros, numbers = net.and_(x.zero, y.zero), net.or_(x.nan, y.nan) ^ 1
     left, right = ([*(net.xor(bit, z.sign) for bit in z.size), z.sign] for z in (x, y))
     [[same, _]] = logic.equal(net, left, right)
@@ -181,7 +164,7 @@ def compare(net: Netlist, a: Word, b: Word, layout: FloatLayout) -> list[Word]:
 
 def ordinal(net: Netlist, a: Word, layout: FloatLayout) -> list[Word]:
     """An unsigned number that sorts as NumPy sorts: both zeros alike, and every NaN last."""
-    x = _parts(net, a, layout)
+    x = _Parts(net, a, layout)
     negative = net.and_(x.sign, x.zero ^ 1)
     word = [net.xor(bit, negative) for bit in [*x.size, ONE]]
     return [[net.or_(bit, x.nan) for bit in word]]

@@ -25,7 +25,15 @@ from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.origin import ProgramError, SourceLine
 from gcmpc.cli.programs import values
 from gcmpc.cli.programs.options import ProgramArguments
-from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, ProtocolError, printable
+from gcmpc.errors import (
+    GcmpcError,
+    InputError,
+    ProtocolError,
+    parties_disagree,
+    past_limit,
+    printable,
+    quoted,
+)
 from gcmpc.roles import OWNERS, ROLES
 from gcmpc.stored import reading
 
@@ -74,15 +82,14 @@ class LoadedProgram:
                 raise ProtocolError("the peer sent lengths that do not fit its inputs")
             theirs |= sent.by_input if role != session.role else {}
         if malicious and theirs and not own:
-            raise PeerError(
+            raise parties_disagree(
                 "the peer gives lists, and so would try many inputs against this party's one",
                 "With ⟦malicious⟧, both parties give a list or neither does. To agree to "
                 f"{max(theirs.values()):,} runs, give a list of that length, even of one value.",
-                kind=Failure.DISAGREEMENT,
             )
         if len({*own.values(), *theirs.values()}) > 1:
             problem = f"the parties' lists differ in length: {_described(own | theirs)}"
-            raise PeerError(problem, _SAME_LENGTH, kind=Failure.DISAGREEMENT)
+            raise parties_disagree(problem, _SAME_LENGTH)
         return self.for_lists(own | theirs)
 
 
@@ -123,7 +130,7 @@ def _load_bristol(arguments: ProgramArguments) -> LoadedProgram:
             raise InputError(f"the lists differ in length: {_described(lengths)}", _SAME_LENGTH)
         if max(lengths.values(), default=0) > MAX_RUNS:
             problem = f"{_described(lengths)} elements, and the limit is {MAX_RUNS:,}"
-            raise InputError(problem, "Run the file on parts of them.", kind=Failure.LIMIT)
+            raise past_limit(problem, "Run the file on parts of them.")
         c = Circuit()
         operands = [
             c.input(name, UInt(bits), owner, lengths.get(name, ()))
@@ -160,7 +167,7 @@ def _overridden(
             )
         if party not in parties:
             hint = f"Write one of {', '.join(parties)}."
-            raise InputError(f"'{printable(party, 40)}' is no party for an {kind}", hint)
+            raise InputError(f"{quoted(party, 40)} is no party for an {kind}", hint)
     return {name: changes.get(name, changes.get("all", party)) for name, party in defaults.items()}
 
 
@@ -172,7 +179,7 @@ def _parameter(name: str, text: str, default: object) -> Any:
         value = text
     if isinstance(value, str) and not isinstance(default, str | None):
         hint = f"Give a value like its default, {default}."
-        raise InputError(f"--set {printable(name)} cannot be '{printable(text, 40)}'", hint)
+        raise InputError(f"--set {printable(name)} cannot be {quoted(text, 40)}", hint)
     return float(value) if isinstance(default, float) and type(value) is int else value
 
 

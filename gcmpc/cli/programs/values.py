@@ -15,7 +15,7 @@ from gcmpc.circuit import Bytes, Circuit, NumberType
 from gcmpc.circuit.language.builder import Port
 from gcmpc.circuit.language.encoding import Array, as_values
 from gcmpc.cli.options import Seat
-from gcmpc.errors import Failure, InputError, printable, quoted
+from gcmpc.errors import Failure, InputError, bad_file, printable, quoted
 from gcmpc.stored import reading
 
 if TYPE_CHECKING:
@@ -185,8 +185,7 @@ def _read_file(path: Path, options: GetOptions, size: int) -> Any:
             return np.array(np.lib.format.open_memmap(path, mode="r"))
         except (ValueError, OSError, OverflowError, TypeError, SyntaxError, TokenError) as error:
             content = "bytes" if size else "numbers"
-            raise InputError(
+            raise bad_file(
                 f"{path} is not a {kind} file of {content}: {printable(error, 200)}",
                 "It should hold one value, or one array of values.",
-                kind=Failure.FILE,
             ) from None
