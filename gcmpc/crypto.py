@@ -54,10 +54,8 @@ def _strings(**operands: Operand) -> list[Secret]:
     values = to_values(given, alike=False)
     for name, value in zip(operands, values, strict=True):
         if not isinstance(value.type, Bytes):
-            raise mistake(
-                f"the {name} must be Bytes, and is {value.type}",
-                "x.wrap(Bytes(16)) has an integer's bytes, the highest first.",
-            )
+            hint = "x.wrap(Bytes(16)) has an integer's bytes, the highest first."
+            raise mistake(f"the {name} must be Bytes, and is {value.type}", hint)
     return list(map(Secret, values))
 
 

@@ -254,10 +254,8 @@ def widths(ports: Mapping[str, Port]) -> dict[str, int]:
 def write_bristol(circuit: Circuit, path: FilePath, *, replace: bool = False) -> None:
     """Write a circuit as Bristol Fashion. An existing file is refused, unless `replace`."""
     if circuit._drawn or circuit._entering:
-        raise ProgramError(
-            "a Bristol file has no shared or random values",
-            "Declare an input for each party, and XOR the two.",
-        )
+        hint = "Declare an input for each party, and XOR the two."
+        raise ProgramError("a Bristol file has no shared or random values", hint)
     inputs, outputs = widths(circuit.inputs), widths(circuit.outputs)
     if not inputs or not outputs:
         raise ProgramError("a Bristol file needs at least one input and one output")

@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import Field, fields, is_dataclass
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, get_args
 
 import typer
@@ -24,6 +24,7 @@ from gcmpc.version import VERSION
 
 #: Modules of this package, in the order of the help. Each has `app = typer.Typer(...)`: with a
 #: `name` it is a group, such as `gcmpc tree`, and without one its commands stand at the top.
+#: After a colon comes the name of a module's second such object.
 COMMAND_MODULES = [
     "demo",
     "parties",
@@ -33,8 +34,8 @@ COMMAND_MODULES = [
     "tree",
     "serve.commands",
     "show_table",
-    "programs.run",
-    "programs.circuit",
+    "programs.commands",
+    "programs.commands:circuit_app",
     "bp.commands",
     "bench.commands",
 ]
@@ -151,7 +152,7 @@ def _members(folder: Path) -> list[Path]:
 
 
 for module in COMMAND_MODULES:
-    app.add_typer(group := import_module(f"gcmpc.cli.{module}").app)
+    app.add_typer(group := resolve_name(f"gcmpc.cli.{module}" + ("" if ":" in module else ":app")))
     for command in filter(None, [group.registered_callback, *group.registered_commands]):
         name = f"{group.info.name or ''} {command.name or command.callback.__name__}".strip()
         command.callback = as_command(command.callback, name)

@@ -154,10 +154,8 @@ def meet(circuit: Circuit, channel: Channel, role: Role, inputs: Mapping[str, An
     for (name, half), (run, its_role) in zip(shares.items(), theirs.given, strict=True):
         if run != half.run or its_role == half.role:
             problem = "the same half" if run == half.run else "halves of different runs or outputs"
-            raise parties_disagree(
-                f"for input {printable(name)} the parties give {problem}",
-                "Each gives its own half of one output of one run.",
-            )
+            hint = "Each gives its own half of one output of one run."
+            raise parties_disagree(f"for input {printable(name)} the parties give {problem}", hint)
     return own.nonce + theirs.nonce if role == "a" else theirs.nonce + own.nonce
 
 

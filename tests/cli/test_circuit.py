@@ -10,8 +10,7 @@ import pytest
 
 from gcmpc import GcmpcError, InputError
 from gcmpc.cli.app import app
-from gcmpc.cli.programs.loading import load
-from gcmpc.cli.programs.options import ProgramArguments
+from gcmpc.cli.programs.commands import ProgramArguments
 from tests.support import ROOT, mutations
 
 SUM_COMPARE = f"{ROOT}/circuits/sum_compare.py:sum_compare"
@@ -233,6 +232,6 @@ def test_text_and_bytes_from_a_file(circuit, tmp_path, file, content):
 
 
 def test_stats_in_python_are_what_the_command_prints(circuit):
-    stats = load(ProgramArguments(SUM_COMPARE)).circuit.stats()
+    stats = ProgramArguments(SUM_COMPARE).load().circuit.stats()
     assert f"{stats!r}\n" == circuit("stats", SUM_COMPARE)
     assert stats.and_gates == stats["and_gates"] == 61

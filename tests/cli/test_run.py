@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gcmpc import GcmpcError, PeerError
-from gcmpc.cli.programs.loading import ListLengths, load
-from gcmpc.cli.programs.options import ProgramArguments
+from gcmpc.cli.programs.commands import ProgramArguments
+from gcmpc.cli.programs.loading import ListLengths
 from gcmpc.session import Session
 from tests.support import ROOT, make_parties, mutations, run_cli, run_clis, run_pair
 
@@ -86,7 +86,7 @@ def test_a_bristol_file_with_one_key_and_a_list_of_blocks(both, shared):
 @pytest.fixture
 def with_a_list_of_two(tmp_path):
     (tmp_path / "and.txt").write_text(AND)
-    loaded = load(ProgramArguments(str(tmp_path / "and.txt")))
+    loaded = ProgramArguments(str(tmp_path / "and.txt")).load()
     inputs = {"in0": np.array([0, 1])}
     return lambda channel: loaded.circuit_with_peer(inputs, Session("a", "a", {"b": channel}))
 

@@ -115,7 +115,7 @@ def _layers(net: Netlist, outputs: Sequence[Literal]) -> list[tuple[list[_Gate],
 
 
 def _independent_first(gates: list[_Gate]) -> list[_Gate]:
-    """Gates that follow each other should not wait for each other."""
+    """Runs of gates that do not need each other, which a back end on shares does in one call."""
     depths: dict[Literal, int] = {}
     for left, right, result in gates:
         depths[result] = 1 + max(depths.get(left, 0), depths.get(right, 0))

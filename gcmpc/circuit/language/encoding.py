@@ -38,10 +38,8 @@ def as_numbers(value: object, what: str) -> Array:
         raise InputError(f"{what} has a missing value")
     if array.dtype.kind == "f":
         if not np.isfinite(array).all():
-            raise InputError(
-                f"{what} has a value that is missing or infinite",
-                "Only a Float holds one. For infinity, use a number larger than any other.",
-            )
+            hint = "Only a Float holds one. For infinity, use a number larger than any other."
+            raise InputError(f"{what} has a value that is missing or infinite", hint)
         if isinstance(value, np.ndarray) or np.abs(array).max(initial=0) < float(_EXACT_FLOATS):
             return array.astype(np.float64, copy=False)
     elif array.dtype.kind in "biu":

@@ -182,9 +182,10 @@ def updated(array: Value, new: Value, key: tuple[Any, ...], adding: bool) -> Val
 
 def _spread(new: Value, shape: Shape) -> Value:
     try:
-        return new.broadcast(shape)
+        lanes = np.broadcast_to(new.lanes, shape)
     except ValueError:
         raise mistake(f"a value of shape {new.shape} does not fit the shape {shape}") from None
+    return new.with_lanes(lanes)
 
 
 def _replaced(flat: Value, places: Array, values: Value) -> Value:

@@ -121,10 +121,8 @@ def _is_fixed(count: Value, symbol: str) -> bool:
 
 def require_integer(a: Value, operation: str) -> None:
     if isinstance(a.number().type, Fixed):
-        raise mistake(
-            f"{operation} needs an integer, and this is {a.type}",
-            f"math.floor(x) is its whole part, and x.reinterpret(Int({a.type.bits})) its bits.",
-        )
+        hint = f"math.floor(x) is its whole part, and x.reinterpret(Int({a.type.bits})) its bits."
+        raise mistake(f"{operation} needs an integer, and this is {a.type}", hint)
 
 
 def as_fixed(a: Value) -> Value:

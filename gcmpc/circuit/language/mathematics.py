@@ -13,10 +13,17 @@ import numpy as np
 
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Recipe
-from gcmpc.circuit.language import arithmetic, value
+from gcmpc.circuit.language import arithmetic, constants, encoding, value
 from gcmpc.circuit.language.functions import minimum, where
 from gcmpc.circuit.language.number_types import Fixed, Float, UInt
-from gcmpc.circuit.language.secret import Operand, Secret, secrets_in, to_value, to_values
+from gcmpc.circuit.language.secret import (
+    Operand,
+    Secret,
+    is_secret,
+    secrets_in,
+    to_value,
+    to_values,
+)
 from gcmpc.circuit.recipes import digits, floats
 
 #: An exponential stops growing at 2 to this power, or to its operand's whole bits if more.
@@ -154,7 +161,7 @@ def sigmoid(x: Operand) -> Secret:
         >>> c.evaluate({"x": [-900, 0, 2]})["p"].round(4)
         array([0.    , 0.5   , 0.8808])
     """
-    if not any(secrets_in(x)):
+    if not is_secret(x):
         return 0.5 + np.tanh(np.asarray(x) / 2) / 2  # type: ignore[no-any-return]
     x = Secret(to_values([x])[0].number())
     return _fixed(_sigmoid(x, fraction_for(x)), fraction_for(x))
@@ -166,6 +173,17 @@ def tanh(x: Secret) -> Secret:
 
 
 def power(base: Operand, exponent: Operand) -> Secret:
+    """It is exact for whole exponents, of which only a single one may be negative."""
+    if not is_secret(exponent):
+        numbers = encoding.as_numbers(exponent, "an exponent")
+        if not encoding.is_whole(numbers) or (numbers.size > 1 and (numbers < 0).any()):
+            return float_power(base, exponent)
+        exponent = Secret(value.integers(to_values([base])[0].graph, encoding.scaled(numbers, 0)))
+    x, n = to_values([base, exponent])
+    return Secret(constants.power(x, n)) if n.fraction is None else float_power(base, exponent)
+
+
+def float_power(base: Operand, exponent: Operand) -> Secret:
     """For an exponent that need not be whole."""
     if isinstance(base, Secret) and isinstance(exponent, float) and exponent == 0.5:
         return sqrt(base)

@@ -108,10 +108,8 @@ def _count(value: int, what: str, least: int) -> int:
 
 def check_type(candidate: object) -> NumberType:
     if not isinstance(candidate, NumberType):
-        raise mistake(
-            f"{getattr(candidate, '__name__', candidate)!r} is not a number type",
-            "Write Bit, UInt(32), Int(32), Fixed(32, 16), Float(32) or Bytes(16), for example.",
-        )
+        hint = "Write Bit, UInt(32), Int(32), Fixed(32, 16), Float(32) or Bytes(16), for example."
+        raise mistake(f"{getattr(candidate, '__name__', candidate)!r} is not a number type", hint)
     return candidate
 
 

@@ -78,8 +78,7 @@ def _take(a: Secret, indices: Operand, axis: int | None = None) -> Secret:
 
 def _split(ary: Secret, indices_or_sections: Operand, axis: int = 0) -> list[Secret]:
     secret.check_public("np.split", indices_or_sections)
-    parts = np.split(np.arange(ary.shape[axis]), indices_or_sections)
-    return [_take(ary, places, axis) for places in parts]
+    return [_take(ary, x, axis) for x in np.split(np.arange(ary.shape[axis]), indices_or_sections)]
 
 
 def _diff(a: Secret, n: int = 1, axis: int = -1) -> Secret:
@@ -303,8 +302,8 @@ _ADAPTED: dict[Callable[..., Any], str] = {
 #: The functions that have NumPy's names, but for an underscore.
 _NAMESAKES: list[Callable[..., Any]] = [
     *(_roll, _tile, _repeat, _take, _split, _diff, _dot, _outer, _clip, _sign, _select, _lexsort),
-    *(_isin, _searchsorted, _average, _var, _hypot, _bincount, _median, quantile, secret.power),
-    *(where, minimum, maximum, sqrt, mathematics.exp, mathematics.log, mathematics.tanh),
+    *(_isin, _searchsorted, _average, _var, _hypot, _bincount, _median, quantile, where, minimum),
+    *(maximum, sqrt, mathematics.power, mathematics.exp, mathematics.log, mathematics.tanh),
 ]
 _FORMULAS: dict[object, Callable[..., Any]] = {
     np.divmod: lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
@@ -312,8 +311,8 @@ _FORMULAS: dict[object, Callable[..., Any]] = {
     np.fabs: abs,
     np.rint: Secret.round,
     np.bitwise_count: Secret.bit_count,
-    np.float_power: mathematics.power,
-    np.exp2: lambda x: mathematics.power(2, x),
+    np.float_power: mathematics.float_power,
+    np.exp2: lambda x: mathematics.float_power(2, x),
     np.log2: lambda x: mathematics.log(x, 2),
     np.log10: lambda x: mathematics.log(x, 10),
     np.log1p: lambda x: mathematics.log(x + 1),

@@ -135,10 +135,8 @@ def by_keys(arrays: Sequence[Value], keys: Sequence[Value]) -> list[Value]:
     shape = keys[0].shape
     if len(shape) != 1 or any(array.shape[:1] != shape for array in arrays):
         shapes = " and ".join(str(array.shape) for array in arrays)
-        raise mistake(
-            f"a key of shape {shape} cannot sort the rows of {shapes}",
-            "The key has one element for each row. For several keys, write x[np.lexsort(keys)].",
-        )
+        hint = "The key has one element for each row. For several keys, write x[np.lexsort(keys)]."
+        raise mistake(f"a key of shape {shape} cannot sort the rows of {shapes}", hint)
     stable = _stable(keys)
     columns = [[array[:, *at] for at in np.ndindex(array.shape[1:])] for array in arrays]
     moved = iter(_together(stable, [column for own in columns for column in own])[len(stable) :])

@@ -13,19 +13,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gcmpc.circuit.compile.graph import Graph, common_shape
-from gcmpc.circuit.language import (
-    arithmetic,
-    constants,
-    encoding,
-    hints,
-    indexing,
-    logic,
-    reductions,
-)
+from gcmpc.circuit.language import arithmetic, constants, hints, indexing, logic, reductions
 from gcmpc.circuit.language.constants import linear, product, unscaled
 from gcmpc.circuit.language.encoding import Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Float, Int, NumberType, UInt, check_type
-from gcmpc.circuit.language.value import Value, arranged, integer, integers
+from gcmpc.circuit.language.value import Value, arranged, integer
 from gcmpc.circuit.origin import SecretUseError, mistake, misuse
 
 #: A secret, a public number or array, or a list of either.
@@ -177,16 +169,14 @@ class Secret:
 
     def __pow__(self, exponent: Operand, modulus: Operand = None) -> "Secret":
         if modulus is None:
-            return power(self, exponent)
+            return NUMPY_CALLS[np.power](self, exponent)
         return Secret(arithmetic.power(*to_values([self, exponent, modulus])))
 
     def __rpow__(self, base: Operand) -> "Secret":
-        return power(base, self)
+        return NUMPY_CALLS[np.power](base, self)
 
     def __round__(self, digits: int | None = None) -> "Secret":
-        if digits:
-            return self.round(digits)
-        return Secret(arithmetic.nearest(constants.refined(self._value)))
+        return self.round(digits) if digits else _rounding(arithmetic.nearest)(self)
 
     def round(self, decimals: int = 0) -> "Secret":
         """The nearest number of so many decimals, and the even one on a tie."""
@@ -308,9 +298,8 @@ class Secret:
         return result
 
     def _along(self, scan: Callable[[Value], Value], axis: int | None) -> "Secret":
-        if axis is None:
-            return Secret(scan(self.ravel()._value))
-        return Secret(scan(self._value.move_axis(axis, 0)).move_axis(0, axis))
+        rows = self._value.reshape(-1) if axis is None else self._value.move_axis(axis, 0)
+        return Secret(scan(rows).move_axis(0, axis or 0))
 
     def _only(self, where: Operand, otherwise: Operand) -> "Secret":
         return self if where is None else NUMPY_CALLS[np.where](where, self, otherwise)
@@ -321,8 +310,7 @@ class Secret:
         `where` marks the elements to take, here and in the other reductions. It may be secret,
         and it and the array broadcast against each other.
         """
-        total = partial(linear, reductions.total)
-        return self._only(where, 0)._reduce(total, axis, keepdims)
+        return self._only(where, 0)._reduce(partial(linear, reductions.total), axis, keepdims)
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False, where: Operand = None) -> "Secret":
         """The product of all elements, or along axes."""
@@ -477,18 +465,6 @@ class _At:
     max = partialmethod(_combined, np.maximum)
 
 
-def power(base: Operand, exponent: Operand) -> Secret:
-    if not is_secret(exponent):
-        numbers = encoding.as_numbers(exponent, "an exponent")
-        if not encoding.is_whole(numbers) or (numbers.size > 1 and (numbers < 0).any()):
-            return NUMPY_CALLS[np.float_power](base, exponent)
-        exponent = Secret(integers(to_values([base])[0].graph, encoding.scaled(numbers, 0)))
-    x, n = to_values([base, exponent])
-    if n.fraction is not None:
-        return NUMPY_CALLS[np.float_power](base, exponent)
-    return Secret(constants.power(x, n))
-
-
 def marked(array: Secret, axis: Axes, *, keepdims: bool = False, where: Operand = None) -> Any:
     """How many elements a reduction takes: an `int`, or with `where` a secret."""
     if where is None:
@@ -504,10 +480,8 @@ def _key(key: Any) -> tuple[Any, ...]:
     given = key if isinstance(key, tuple) else [key]
     items = [to_values([item])[0] if is_secret(item) else item for item in given]
     if any(isinstance(item, Value) and item.shape and item.type is Bit for item in items):
-        raise mistake(
-            "a secret mask would give an array of secret length",
-            "Write gcmpc.where(mask, x, 0), or use mask.wrap(UInt(1)) as indices.",
-        )
+        hint = "Write gcmpc.where(mask, x, 0), or use mask.wrap(UInt(1)) as indices."
+        raise mistake("a secret mask would give an array of secret length", hint)
     return tuple(items)
 
 

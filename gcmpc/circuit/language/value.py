@@ -199,10 +199,7 @@ def on_codes(
 
 
 def has_float(*values: Value) -> bool:
-    for value in values:  # noqa: SIM110  (every operation asks, and a generator is slow)
-        if isinstance(value.type, Float):
-            return True
-    return False
+    return Float in [type(value.type) for value in values]
 
 
 def to_float(a: Value, target: NumberType) -> Value:

@@ -1,6 +1,5 @@
 """Work that goes digit by digit. But for those of `divide`, the words here have no sign bit."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from gcmpc.circuit.compile.netlist import (
@@ -14,7 +13,7 @@ from gcmpc.circuit.compile.netlist import (
     xor_of,
 )
 from gcmpc.circuit.recipes.logic import all_of
-from gcmpc.circuit.recipes.sums import Weights, accumulate, borrows, negate_if, total, weigh
+from gcmpc.circuit.recipes.sums import accumulate, borrows, negate_if, total, weigh
 
 
 def any_of(net: Netlist, bits: Sequence[Literal]) -> Literal:
@@ -34,10 +33,10 @@ def tally(
     net: Netlist, width: int, plus: Sequence[Word], minus: Sequence[Word] = (), offset: int = 0
 ) -> Word:
     """Sums and differences, in two's complement."""
-    weights: Weights = defaultdict(int, {ONE: offset})
-    for words, factor in ((plus, 1), (minus, -1)):
-        for word in words:
-            accumulate(weights, [*word, ZERO], factor)
+    weights = weigh(*([*word, ZERO] for word in plus))
+    weights[ONE] += offset
+    for word in minus:
+        accumulate(weights, [*word, ZERO], -1)
     return total(net, weights, width)
 
 

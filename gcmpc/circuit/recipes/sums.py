@@ -9,6 +9,7 @@ Baugh and Wooley's multiplier.
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import pairwise, product
 
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
@@ -20,10 +21,7 @@ _WIDE_FACTOR = 6
 
 
 def add(net: Netlist, *words: Word) -> list[Word]:
-    weights: Weights = defaultdict(int)
-    for word in words:
-        accumulate(weights, word)
-    return [total(net, weights, max(map(len, words)) + (len(words) - 1).bit_length())]
+    return [total(net, weigh(*words), max(map(len, words)) + (len(words) - 1).bit_length())]
 
 
 def subtract(net: Netlist, a: Word, b: Word) -> list[Word]:
@@ -60,8 +58,9 @@ def count_ones(net: Netlist, a: Word) -> list[Word]:
     return [total(net, defaultdict(int, Counter(a)), len(a).bit_length() + 1)]
 
 
-def weigh(word: Word) -> Weights:
-    return accumulate(defaultdict(int), word)
+def weigh(*words: Word) -> Weights:
+    """Each bit's weight in their sum."""
+    return reduce(accumulate, words, defaultdict(int))
 
 
 def accumulate(weights: Weights, word: Word, factor: int = 1) -> Weights:

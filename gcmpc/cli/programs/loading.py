@@ -5,11 +5,10 @@ A fault in a user's Python file is reported with its line, and no traceback.
 
 import inspect
 import linecache
-import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +23,6 @@ from gcmpc.circuit.language.builder import Program, build_for
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.origin import ProgramError, SourceLine
 from gcmpc.cli.programs import values
-from gcmpc.cli.programs.options import ProgramArguments
 from gcmpc.errors import (
     GcmpcError,
     InputError,
@@ -34,14 +32,12 @@ from gcmpc.errors import (
     printable,
     quoted,
 )
-from gcmpc.roles import OWNERS, ROLES
+from gcmpc.roles import OWNERS
 from gcmpc.stored import reading
 
 if TYPE_CHECKING:
     from gcmpc.session import Session
 
-#: Enough for the widest type.
-MAX_DIGITS = 400_000
 #: The elements of a list of inputs to a Bristol file. The peer may be the one to give it.
 MAX_RUNS = 1 << 22
 
@@ -93,16 +89,10 @@ class LoadedProgram:
         return self.for_lists(own | theirs)
 
 
-def load(arguments: ProgramArguments, parties: Sequence[str] = ROLES) -> LoadedProgram:
-    sys.set_int_max_str_digits(MAX_DIGITS)
-    python = re.fullmatch(r"(.*\.py)(?:::?([^/]*))?", arguments.program, re.IGNORECASE)
-    if not python:
-        return _load_bristol(arguments)
-    texts = values.split_pairs("--set", arguments.settings)
-    if arguments.owner or arguments.to:
-        hint = "A Python program says owner= in c.input, and to= in c.output."
-        raise InputError("--owner and --to are for Bristol files", hint)
-    program = _function_in(path := Path(python[1]), python[2])
+def load_python(
+    path: Path, function: str | None, settings: Iterable[str] | None, parties: Sequence[str]
+) -> LoadedProgram:
+    texts, program = values.split_pairs("--set", settings), _function_in(path, function)
     defaults = {  # so that a value left at its default agrees with the same value given
         name: parameter.default
         for name, parameter in inspect.signature(program).parameters.items()
@@ -114,16 +104,14 @@ def load(arguments: ProgramArguments, parties: Sequence[str] = ROLES) -> LoadedP
     return LoadedProgram(circuit, {f"--set {name}": x for name, x in (defaults | given).items()})
 
 
-def _load_bristol(arguments: ProgramArguments) -> LoadedProgram:
+def load_bristol(path: str, owner: Iterable[str], to: Iterable[str]) -> LoadedProgram:
     """Unless told otherwise: a owns in0, b owns in1 and the rest, and both see out0 and so on."""
-    if arguments.settings:
-        raise InputError("a Bristol file has no parameters", "Leave out --set.")
-    function = read_bristol(arguments.program)
+    function = read_bristol(path)
     owners = {f"in{i}": "b" if i else "a" for i in range(len(function.input_bits))}
-    owners = _overridden(owners, values.split_pairs("--owner", arguments.owner), "input", OWNERS)
-    to = values.split_pairs("--to", [x if "=" in x else f"all={x}" for x in arguments.to or ()])
+    owners = _overridden(owners, values.split_pairs("--owner", owner), "input", OWNERS)
+    given = values.split_pairs("--to", [pair if "=" in pair else f"all={pair}" for pair in to])
     receivers = {f"out{i}": "both" for i in range(len(function.output_bits))}
-    receivers = _overridden(receivers, to, "output", (*OWNERS, "both"))
+    receivers = _overridden(receivers, given, "output", (*OWNERS, "both"))
 
     def for_lists(lengths: Mapping[str, int]) -> Circuit:
         if len(set(lengths.values())) > 1:
@@ -161,10 +149,8 @@ def _overridden(
     """The name `all` stands for every one."""
     for name, party in changes.items():
         if name != "all" and name not in defaults:
-            raise InputError(
-                f"the file has no {kind} {printable(name, 40)}",
-                f"Its {kind}s are {printable(', '.join(defaults), 200)}.",
-            )
+            hint = f"Its {kind}s are {printable(', '.join(defaults), 200)}."
+            raise InputError(f"the file has no {kind} {printable(name, 40)}", hint)
         if party not in parties:
             hint = f"Write one of {', '.join(parties)}."
             raise InputError(f"{quoted(party, 40)} is no party for an {kind}", hint)
