@@ -20,11 +20,12 @@ from gcmpc.circuit.compile.lanes import Selection
 from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, resized
 from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.circuit.language import logic, value
-from gcmpc.circuit.language.builder import Circuit, Port
+from gcmpc.circuit.language.builder import Circuit
+from gcmpc.circuit.language.encoding import Port
 from gcmpc.circuit.language.secret import Operand, Secret, to_values
 from gcmpc.circuit.limits import MAX_BITS
 from gcmpc.circuit.origin import ProgramError, mistake
-from gcmpc.errors import Failure, quoted
+from gcmpc.errors import check_limit, quoted
 from gcmpc.stored import FilePath, reading, writing
 
 #: The wires of a file, and its gates.
@@ -285,12 +286,8 @@ def write_bristol(circuit: Circuit, path: FilePath, *, replace: bool = False) ->
 
 
 def _check_size(wires: int) -> None:
-    if wires > MAX_WIRES:
-        raise ProgramError(
-            f"the file would have about {wires:,} wires, and the limit is {MAX_WIRES:,}",
-            "Export the program for one element: lists as inputs run the file once for each.",
-            kind=Failure.LIMIT,
-        )
+    hint = "Export the program for one element: lists as inputs run the file once for each."
+    check_limit(wires, MAX_WIRES, f"the file would have about {wires:,} wires", hint)
 
 
 def _plain_gates(net: Netlist, outputs: Word) -> tuple[list[_Gate], list[int]]:

@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from gcmpc.circuit import Bit, Bytes, Circuit, Fixed, Float, Int, NumberType, UInt
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language import encoding
-from gcmpc.circuit.language.builder import SHARED, Port
-from gcmpc.circuit.language.encoding import Array, Shape
+from gcmpc.circuit.language.builder import SHARED
+from gcmpc.circuit.language.encoding import Array, Port, Shape
 from gcmpc.circuit.limits import MAX_BITS
 from gcmpc.errors import InputError, ProtocolError, parties_disagree, printable
 from gcmpc.kernel.randomness import Randomness

@@ -87,6 +87,7 @@ def test_a_bad_input_is_refused_by_name(circuit, owner, inputs, message):
         (lambda x: x.to_bits().max(where=x > 1), "initial"),
         (lambda x: gcmpc.sort(x.to_bits(), key=[1, 2]), "one element for each row"),
         (lambda x: np.quantile(x.to_bits(), 50), "from 0 to 1"),
+        (lambda x: np.median(x.to_bits()[:0]), "an empty array has no quantile"),
         (lambda x: x**900.5, "the limit is"),
         (lambda x: 1 in x.to_bits(), "np.isin"),
         (lambda x: x[None, None][[0], x[None]], "one element of each row"),

@@ -173,8 +173,9 @@ class Graph:
         ports, trace = _wired_trace(recipe, tuple(wiring), tuple(words), tuple(options.items()))
         node, lanes = None, all_lanes(shape)
         if trace.ports:
-            operands = [Operand(read, ports[index], at) for (read, at), index in sources.items()]
-            node = self._gates(trace, tuple(operands), lanes.size)
+            operands = tuple([Operand(read, ports[i], at) for (read, at), i in sources.items()])
+            fields = lanes.size, len(trace.ports), operands, self._own(trace)
+            node = self._add(fields, GateNode, *fields)
         return [Bundle(node, bits, lanes) for bits in trace.results]
 
     def concatenate(self, bundles: Sequence[Bundle]) -> Bundle:
@@ -241,14 +242,10 @@ class Graph:
                 limits.check(what, self._distinct_gates, limits.MAX_DISTINCT_GATES, limits.NARROW)
         return self._traces[trace]
 
-    def _gates(self, trace: Trace, operands: tuple[Operand, ...], lanes: int) -> Node:
+    def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
         if len(self.nodes) > limits.MAX_OPERATIONS:
             hint = "Put the work of a Python loop into arrays, or run the program several times."
             limits.check("the program's operations", len(self.nodes), limits.MAX_OPERATIONS, hint)
-        fields = lanes, len(trace.ports), operands, self._own(trace)
-        return self._add(fields, GateNode, *fields)
-
-    def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
         new = kind(len(self.nodes), lanes, origin(), *fields)
         if (node := self._known.setdefault(key, new)) is new:
             self.nodes.append(node)

@@ -5,7 +5,6 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -17,7 +16,7 @@ from gcmpc.circuit.compile.graph import Graph
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language import constants, encoding, value
-from gcmpc.circuit.language.encoding import Array, Shape
+from gcmpc.circuit.language.encoding import Array, Port, Shape
 from gcmpc.circuit.language.number_types import Float, NumberType, UInt, check_type
 from gcmpc.circuit.language.report import Stats, estimate_bytes, gates_by_line
 from gcmpc.circuit.language.secret import Operand, Secret, to_value
@@ -29,15 +28,6 @@ from gcmpc.roles import OWNERS, ROLES
 Program: TypeAlias = Callable[..., object]
 #: The owner, or the receiver, of a secret that the parties hold in halves.
 SHARED = "shared"
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input and its owner, or an output and who sees it: a role, "both" or "shared"."""
-
-    type: NumberType
-    shape: Shape
-    party: str
 
 
 def mask_name(output: str, role: str) -> str:
@@ -187,10 +177,8 @@ class Circuit:
         """Refuse to run among other parties than those that the circuit is for."""
         named = {port.party for port in (*self.inputs.values(), *self.outputs.values())}
         if absent := named & (set(OWNERS) - set(roles)):
-            error = AbsentPartyError(
-                f"the program names role {max(absent)}, and there are {len(roles)} parties",
-                "Give ⟦peer⟧ once for each other party.",
-            )
+            problem = f"the program names role {max(absent)}, and there are {len(roles)} parties"
+            error = AbsentPartyError(problem, "Give ⟦peer⟧ once for each other party.")
             error.role = max(absent)
             raise error
         if SHARED in named and len(roles) > 2:
@@ -225,24 +213,22 @@ class Circuit:
         wired = dict(inputs)
         for name, port in self.check_names(inputs, None).items():
             if port.party == SHARED:
-                words = encoding.encode(name, wired.pop(name), port.type, port.shape)
-                whole = encoding.decode(words, UInt(port.type.bits), port.shape)
+                words = port.encode(name, wired.pop(name))
+                whole = encoding.unpack(words, port.type.bits, False).reshape(port.shape)
                 wired |= {f"a.{name}": whole, f"b.{name}": np.zeros(port.shape, int)}
         kept = {name: port for name, port in self.outputs.items() if port.party == SHARED}
         wired |= {mask_name(name, "a"): np.zeros(port.shape, int) for name, port in kept.items()}
-        return _decoded(clear.evaluate(self.plan(), self.encode_inputs(wired, None)), self.outputs)
+        found = clear.evaluate(self.plan(), self.encode_inputs(wired, None))
+        return {name: port.decode(found[name]) for name, port in self.outputs.items()}
 
     def encode_inputs(self, values: Mapping[str, object], owner: str | None) -> dict[str, Words]:
         """For the engines: the bits of `owner`'s inputs, or of both if that is None."""
-        given = {
-            name: encoding.uniform(port.type.bits, port.shape)
-            for name, port in self._drawn.items()
-            if owner in (None, port.party) and name not in values
-        } | dict(values)
-        return {
-            name: encoding.encode(name, given[name], port.type, port.shape)
-            for name, port in _own_ports(self._wired_in, given, owner).items()
-        }
+        given = dict(values)
+        for name, port in self._drawn.items():
+            if owner in (None, port.party) and name not in given:
+                given[name] = encoding.uniform(port.type.bits, port.shape)
+        ports = _own_ports(self._wired_in, given, owner)
+        return {name: port.encode(name, given[name]) for name, port in ports.items()}
 
     def check_names(self, values: Collection[str], owner: str | None) -> dict[str, Port]:
         """The inputs that `owner` gives, or both if that is None. `values` must name just those."""
@@ -250,15 +236,7 @@ class Circuit:
 
     def decode_outputs(self, words: Mapping[str, Words]) -> dict[str, Array]:
         """For the engines: the values of those outputs whose bits are given."""
-        return _decoded(words, self._wired_out)
-
-
-def _decoded(words: Mapping[str, Words], ports: Mapping[str, Port]) -> dict[str, Array]:
-    return {
-        name: encoding.decode(words[name], port.type, port.shape)
-        for name, port in ports.items()
-        if name in words
-    }
+        return {x: port.decode(words[x]) for x, port in self._wired_out.items() if x in words}
 
 
 def _own_ports(

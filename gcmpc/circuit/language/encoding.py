@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Rational, Real
@@ -24,6 +25,36 @@ Shape = tuple[int, ...]
 _EXACT_FLOATS = 1 << 53
 _PIECE = 1 << 16
 _ON_ARRAYS: dict[object, np.ufunc] = {round: np.rint, math.floor: np.floor, math.ceil: np.ceil}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input and its owner, or an output and who sees it: a role, "both" or "shared"."""
+
+    type: NumberType
+    shape: Shape
+    party: str
+
+    def encode(self, name: str, value: object) -> Words:
+        what = f"input {printable(name)}"
+        numbers = as_values(value, what, self.type)
+        if numbers.shape != self.shape and not (numbers.size == 0 == math.prod(self.shape)):
+            wanted, given = describe_shape(self.shape), describe_shape(numbers.shape)
+            hint = "Shapes are part of the program: change the input, or the program's shape."
+            raise InputError(f"{what} must be {wanted}, and is {given}", hint)
+        return pack(stored(what, numbers, self.type), self.type.bits)
+
+    def decode(self, words: Words) -> Array:
+        if isinstance(self.type, Bytes):
+            return object_array([row.tobytes() for row in words[:, ::-1]], self.shape)
+        if isinstance(self.type, Float):
+            return np.ascontiguousarray(words).view(f"<f{self.type.bits // 8}").reshape(self.shape)
+        numbers = unpack(words, self.type.bits, self.type.signed)
+        if isinstance(self.type, Fixed) and numbers.dtype.kind == "O":
+            numbers = (numbers / (1 << self.type.fraction)).astype(np.float64)
+        elif isinstance(self.type, Fixed):
+            numbers = np.ldexp(numbers.astype(np.float64), -self.type.fraction)
+        return numbers.reshape(self.shape)
 
 
 def as_numbers(value: object, what: str) -> Array:
@@ -203,17 +234,6 @@ def uniform(bits: int, shape: Shape) -> Array:
     return unpack(words, bits, False).reshape(shape)
 
 
-def encode(name: str, value: object, number_type: NumberType, shape: Shape) -> Words:
-    what = f"input {printable(name)}"
-    numbers = as_values(value, what, number_type)
-    if numbers.shape != shape and not (numbers.size == 0 == math.prod(shape)):
-        raise InputError(
-            f"{what} must be {describe_shape(shape)}, and is {describe_shape(numbers.shape)}",
-            "Shapes are part of the program: change the input, or the program's shape.",
-        )
-    return pack(stored(what, numbers, number_type), number_type.bits)
-
-
 def stored(what: str, numbers: Array, number_type: NumberType) -> Array:
     """The integers that the type stores for what `as_values` gave: the nearest, for `Fixed`."""
     if isinstance(number_type, Bytes):
@@ -240,20 +260,6 @@ def stored(what: str, numbers: Array, number_type: NumberType) -> Array:
             "Check the value, or declare a wider or a signed type.",
         )
     return integers
-
-
-def decode(words: Words, number_type: NumberType, shape: Shape) -> Array:
-    if isinstance(number_type, Bytes):
-        return object_array([row.tobytes() for row in words[:, ::-1]], shape)
-    if isinstance(number_type, Float):
-        return np.ascontiguousarray(words).view(f"<f{number_type.bits // 8}").reshape(shape)
-    integers = unpack(words, number_type.bits, number_type.signed)
-    if not isinstance(number_type, Fixed):
-        return integers.reshape(shape)
-    if integers.dtype.kind != "O":
-        return np.ldexp(integers.astype(np.float64), -number_type.fraction).reshape(shape)
-    scale = 1 << number_type.fraction
-    return np.array([item / scale for item in integers], dtype=np.float64).reshape(shape)
 
 
 def describe_shape(shape: Shape) -> str:

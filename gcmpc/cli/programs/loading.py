@@ -27,8 +27,8 @@ from gcmpc.errors import (
     GcmpcError,
     InputError,
     ProtocolError,
+    check_limit,
     parties_disagree,
-    past_limit,
     printable,
     quoted,
 )
@@ -116,9 +116,8 @@ def load_bristol(path: str, owner: Iterable[str], to: Iterable[str]) -> LoadedPr
     def for_lists(lengths: Mapping[str, int]) -> Circuit:
         if len(set(lengths.values())) > 1:
             raise InputError(f"the lists differ in length: {_described(lengths)}", _SAME_LENGTH)
-        if max(lengths.values(), default=0) > MAX_RUNS:
-            problem = f"{_described(lengths)} elements, and the limit is {MAX_RUNS:,}"
-            raise past_limit(problem, "Run the file on parts of them.")
+        runs, problem = max(lengths.values(), default=0), f"{_described(lengths)} elements"
+        check_limit(runs, MAX_RUNS, problem, "Run the file on parts of them.")
         c = Circuit()
         operands = [
             c.input(name, UInt(bits), owner, lengths.get(name, ()))

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from gcmpc.circuit import Bytes, Circuit, NumberType
-from gcmpc.circuit.language.builder import Port
-from gcmpc.circuit.language.encoding import Array, as_values
+from gcmpc.circuit.language.encoding import Array, Port, as_values
 from gcmpc.cli.options import Seat
 from gcmpc.errors import Failure, InputError, bad_file, printable, quoted
 from gcmpc.stored import reading
