@@ -60,7 +60,7 @@ OTHERS = [
     "SELECT arm + 1 AS arm, COUNT(*) FROM a JOIN b ON a.id = b.id / 1 GROUP BY arm HAVING arm > 0",
     "SELECT -arm AS arm, COUNT(*) FROM a JOIN b USING (id) GROUP BY arm ORDER BY arm + 0 LIMIT 1",
     "SELECT arm, SUM(paid) AS paid, COUNT(*) n, n * 2 AS m FROM a JOIN b USING (id) GROUP BY arm"
-    " HAVING m > 2 AND SUM(paid) <> n ORDER BY -paid LIMIT 1",
+    " HAVING m > 2 AND SUM(paid) <> n ORDER BY -m, arm LIMIT 1",
 ]
 
 
