@@ -17,7 +17,7 @@ from msgspec.structs import force_setattr
 
 from gcmpc.bp import additive, architecture
 from gcmpc.bp.additive.network import answer_all, read_opened
-from gcmpc.bp.additive.training import INPUT, train_on
+from gcmpc.bp.additive.training import INPUT, NetworkLearner
 from gcmpc.bp.architecture import MAX_INPUTS, MAX_LAYERS, Indices, Reals, Units, check_numbers
 from gcmpc.bp.data.labelled import draft_column
 from gcmpc.bp.data.schema import Column, NumberColumn, TextColumn, check_columns
@@ -197,7 +197,7 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
             d = party.input(targets, holder, (sizes.rows, sizes.classes), UInt(1))
         with ending_quietly(session, [Failure.DIVERGED]):
             progress = forecasting(session, schedule.rough_bytes)
-            trained = train_on(party, table, d, settings, progress, scored_for=[holder])
+            trained = NetworkLearner(party, table, d, settings).train(progress, scored_for=[holder])
         recorded = as_values(asdict(settings)) | self.pairing.remembered
         model = VerticalShare(
             training=bytes.fromhex(a.nonce + b.nonce),

@@ -162,7 +162,7 @@ def test_only_the_rows_of_the_training_set_a_scale():
 
 
 def test_a_person_is_held_out_whole(monkeypatch):
-    trained = spy(monkeypatch, vertical, "train_on")
+    trained = spy(monkeypatch, vertical, "NetworkLearner")
     person, ids = np.arange(80) // 4, {"customer": np.arange(80) // 4, "month": np.arange(80) % 4}
 
     def party(y):
@@ -170,7 +170,7 @@ def test_a_person_is_held_out_whole(monkeypatch):
         return lambda s: NetworkClassifier(s, **settings).fit(person[:, None], y, ids=ids).report_
 
     assert run_sessions(party(Y), party(None))[0].holdout.rows == 24
-    (_, [own, _], *_, settings, _), _ = next(c for c in trained[None] if c[0][0].name == "a")
+    (_, [own, _], _, settings), _ = next(c for c in trained[None] if c[0][0].name == "a")
     schedule, persons = Schedule(Sizes(80, 2, 2), settings), own.digits.words[:, 0]
     assert not {*persons[schedule.held_out]} & {*persons[schedule.rows]}
     with pytest.raises(InputError, match="person"):

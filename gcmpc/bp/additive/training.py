@@ -94,81 +94,142 @@ class _Checksum:
                 )
 
 
-class _Learner:
-    """The weights and their velocity, each as one flat array so that a step updates it at once."""
+class NetworkLearner:
+    """One party's side of a training, on inputs that are shared already, in blocks of columns.
+
+    The weights and their velocity are each one flat array, so that a step updates it at once.
+    """
 
     def __init__(
-        self, party: Party, mean: Shared, sizes: Sizes, settings: Settings, state: State | None
+        self, party: Party, table: Sequence[Shared], d: Shared, settings: Settings
     ) -> None:
-        self.party, self.mean, self.settings = party, mean, settings
-        self.checksum = _Checksum(party)
-        self._widths = widths = settings.widths(sizes)
-        self._rates = recipe.rates(widths, settings.activation)
-        self._decays = recipe.decays(widths, settings.activation)
-        flat = self._rates.shape
+        self._party, self._table, self._d, self._settings = party, table, d, settings
+        sizes = Sizes(len(d), sum(block.shape[1] for block in table), d.shape[1])
+        self._schedule, self._widths = Schedule(sizes, settings), settings.widths(sizes)
+        self._rates = recipe.rates(self._widths, settings.activation)
+        self._decays = recipe.decays(self._widths, settings.activation)
+        self._checksum = _Checksum(party)
+
+    def train(
+        self,
+        progress: Progress,
+        resume: State | None = None,
+        after_step: Callable[[TrainingStep], None] = lambda step: None,
+        scored_for: Collection[str] | None = None,
+    ) -> Trained:
+        """The held-out accuracy goes to the parties in `scored_for`, by default the servers."""
+        party, schedule, phase = self._party, self._schedule, self._party.meter.phase
+        with phase("start"):
+            self._start(resume)
+        kept = {id(x): x for x in (*self._table, *self._columns, self._d, self._mean)}.values()
+        done, converged = resume.step if resume else 0, False
+        for step in schedule.after(done):
+            with phase("steps"):
+                self._learn(step)
+                if step.refreshes or step.number % _STEPS_BETWEEN_CHECKS == 0:
+                    self._checksum.check()
+            done = step.number
+            progress("Training", done / schedule.steps)
+            if step.ends_epoch and self._settings.stop_below:
+                with phase("stopping"):
+                    if converged := self._converged(self._settings.stop_below):
+                        break
+            if step.refreshes:
+                with phase("refresh"):
+                    party.refresh(*kept, self._weights, self._velocity, self._error)
+            after_step(step)
+        with phase("steps"):
+            self._checksum.check()
+            weights, accuracy = self._shifted(self._weights, -1), None
+            if party.reveal(count_diverged(weights) > 0, to=party.names):
+                raise recipe.diverged(InputError)
+        if self._settings.holdout:
+            with phase("holdout"):
+                right = party.reveal(self._count_right(cut(weights, self._widths)), scored_for)
+                accuracy = None if right is None else float(right) / len(schedule.held_out)
+        shares = recipe.as_weights(cut(weights.to_share(), self._widths))
+        return Trained(None if party.is_dealer else shares, done, converged, accuracy)
+
+    def _start(self, state: State | None) -> None:
+        party, table, flat = self._party, self._table, self._rates.shape
+        totals = [block.sum(0) - block[self._schedule.held_out].sum(0) for block in table]
+        mean = sharing.concatenate(totals)[None] / len(self._schedule.rows)
+        self._mean = coarse.narrow(mean, INPUT, MAX_INPUT)
+        # Shares that need digits anyway are centred once. Other inputs are centred in each step.
+        self._is_centred = party.dealer is None and not table[0].digits
+        blocks = [sharing.concatenate(table, axis=1) - self._mean] if self._is_centred else table
+        self._columns = [coarse.narrow(block, INPUT, 2 * MAX_INPUT) for block in blocks]
         if state:
-            plain = party.from_share(state.weights, flat)
-            self.weights = sharing.concatenate(self._shifted(plain, 1), axis=None).rounded()
-            self.velocity = party.from_share(state.velocity, flat)
-            self.error = party.from_share(state.error, (1,))
+            self._weights = self._shifted(party.from_share(state.weights, flat), 1)
+            self._velocity = party.from_share(state.velocity, flat)
+            self._error = party.from_share(state.error, (1,))
         else:
-            self.weights = recipe.start(party.uniform(flat), widths, settings.activation)
-            self.velocity = party.constant(np.zeros(flat))
-            self.error = party.constant([0])
+            uniform = party.uniform(flat)
+            self._weights = recipe.start(uniform, self._widths, self._settings.activation)
+            self._velocity, self._error = party.constant(np.zeros(flat)), party.constant([0])
 
-    def _shifted(self, weights: Shared, sign: int) -> list[Shared]:
-        """The layers of the centred network from the plain one's weights, or with -1 back."""
+    def _shifted(self, weights: Shared, sign: int) -> Shared:
+        """The centred network's weights from the plain one's, or with -1 back."""
         layers = cut(weights.rounded(), self._widths)
-        centre = recipe.CENTRE[self.settings.activation]
-        offsets = [self.mean @ layers[0][:-1], *(centre * w[:-1].sum(0) for w in layers[1:])]
+        centre = recipe.CENTRE[self._settings.activation]
+        offsets = [self._mean @ layers[0][:-1], *(centre * w[:-1].sum(0) for w in layers[1:])]
         pairs = zip(layers, offsets, strict=True)
-        return [sharing.concatenate([w[:-1], w[-1:] + sign * offset]) for w, offset in pairs]
-
-    def plain(self) -> Shared:
-        return sharing.concatenate(self._shifted(self.weights, -1), axis=None).rounded()
+        parts = [part for w, offset in pairs for part in (w[:-1], w[-1:] + sign * offset)]
+        return sharing.concatenate(parts, axis=None).rounded()
 
     def _activate(self, z: Shared) -> tuple[Shared, Callable[[Shared], Shared]]:
         """The units' values, and what multiplies by their slopes."""
-        if self.settings.activation == "relu":
+        if self._settings.activation == "relu":
             on = coarse.step(z)
             return coarse.narrow(on * z, _UNIT, coarse.LIMIT), on.__mul__
         y = coarse.centred_sigmoid(z)
         return y, partial(coarse.times_slope, y)
 
-    def learn(
-        self, columns: Sequence[Shared], is_centred: bool, d: Shared, step: TrainingStep
-    ) -> None:
-        first, *later = cut(self.weights.prepared(*columns, self.mean), self._widths)
+    def _learn(self, step: TrainingStep) -> None:
+        columns, d = [block[step.rows] for block in self._columns], self._d[step.rows]
+        first, *later = cut(self._weights.prepared(*columns, self._mean), self._widths)
         z, units = times(columns, first) + first[-1], []
-        z = z if is_centred else z - self.mean @ first[:-1]
+        z = z if self._is_centred else z - self._mean @ first[:-1]
         for w in later:
             units.append(self._activate(z))
             z = units[-1][0] @ w[:-1] + w[-1]
         blame = coarse.narrow(d - coarse.softmax(z), _MISS)
-        if self.settings.stop_below:
-            self.error += (blame * blame).sum()
+        if self._settings.stop_below:
+            self._error += (blame * blame).sum()
         gradient: list[Shared] = []
         for (y, times_slope), w in zip(reversed(units), reversed(later), strict=True):
             blame = coarse.narrow(blame, _BLAME, coarse.LIMIT)
-            gradient[:0] = self.checksum.product(y, blame), blame.sum(0)
+            gradient[:0] = self._checksum.product(y, blame), blame.sum(0)
             blame = times_slope(blame @ w[:-1].T)
-        raw = sharing.concatenate([self.checksum.product(x, blame) for x in columns])
+        raw = sharing.concatenate([self._checksum.product(x, blame) for x in columns])
         total = blame.sum(0)[None]
-        gradient[:0] = raw if is_centred else raw - self.checksum.product(self.mean, total), total
-        carried = self.velocity * representable(self.settings.momentum * len(d))
-        self.velocity = (carried + sharing.concatenate(gradient, axis=None)) / len(d)
-        moved = self.velocity * representable(step.rate * self._rates)
+        raw = raw if self._is_centred else raw - self._checksum.product(self._mean, total)
+        gradient[:0] = raw, total
+        carried = self._velocity * representable(self._settings.momentum * len(d))
+        self._velocity = (carried + sharing.concatenate(gradient, axis=None)) / len(d)
+        moved = self._velocity * representable(step.rate * self._rates)
         decayed = representable(1 - step.decay * self._decays)
-        self.weights = (self.weights * decayed + moved).rounded()
+        self._weights = (self._weights * decayed + moved).rounded()
 
-    def converged(self, rows: int, theta: float) -> bool:
+    def _converged(self, theta: float) -> bool:
         """Tell every party one bit: the epoch's error is below θ, and no weight has diverged."""
-        faults = count_diverged(self.plain()) + (self.error / rows >= theta)
-        self.error = self.party.constant([0])
-        return bool(self.party.reveal(faults < 1, to=self.party.names))
+        faults = count_diverged(self._shifted(self._weights, -1))
+        faults += self._error / len(self._schedule.rows) >= theta
+        self._error = self._party.constant([0])
+        return bool(self._party.reveal(faults < 1, to=self._party.names))
+
+    def _count_right(self, layers: Sequence[Shared]) -> Shared:
+        held, classes, counts = self._schedule.held_out, self._widths[-1], []
+        for part in slices(len(held), _ROWS_AT_ONCE):
+            *x, wanted = (block[held[part]] for block in (*self._table, self._d))
+            found = answer(x, layers, self._settings.activation, None)[:, 0]
+            gaps = found - wanted @ np.arange(classes)
+            counts.append(each(operator.eq, gaps, holding(classes, 0), 0))
+        return sharing.concatenate(counts).sum()
 
     def state(self, step: int) -> State:
-        return State(step, self.plain().to_share(), self.velocity.to_share(), self.error.to_share())
+        weights = self._shifted(self._weights, -1).to_share()
+        return State(step, weights, self._velocity.to_share(), self._error.to_share())
 
 
 def train(
@@ -188,83 +249,15 @@ def train(
     `pause_every` and the step of `resume`. Training pauses at each refresh, and besides every
     `pause_every` steps. If it diverges, every party raises `InputError`.
     """
-    Schedule(sizes, settings)  # refuses bad sizes
     x = party.from_share(inputs, (sizes.rows, sizes.features))
     d = party.from_share(targets, (sizes.rows, sizes.classes))
+    learner = NetworkLearner(party, [x], d, settings)
 
-    def pause(learner: _Learner, step: TrainingStep) -> None:
+    def pause(step: TrainingStep) -> None:
         if step.refreshes or (pause_every and step.number % pause_every == 0):
             with party.meter.phase("saving"):
                 state = learner.state(step.number)
                 if on_pause and not party.is_dealer:
                     on_pause(x.share, d.share, state, step.refreshes)
 
-    return train_on(party, [x], d, settings, progress, resume, pause)
-
-
-def train_on(
-    party: Party,
-    table: Sequence[Shared],
-    d: Shared,
-    settings: Settings,
-    progress: Progress,
-    resume: State | None = None,
-    after_step: Callable[[_Learner, TrainingStep], None] = lambda learner, step: None,
-    scored_for: Collection[str] | None = None,
-) -> Trained:
-    """`train`, for inputs that are shared already, in blocks of columns.
-
-    The held-out accuracy goes to the parties in `scored_for`, by default the servers.
-    """
-    sizes = Sizes(len(d), sum(block.shape[1] for block in table), d.shape[1])
-    schedule = Schedule(sizes, settings)
-    with party.meter.phase("start"):
-        totals = [block.sum(0) - block[schedule.held_out].sum(0) for block in table]
-        mean = sharing.concatenate(totals)[None] / len(schedule.rows)
-        mean = coarse.narrow(mean, INPUT, MAX_INPUT)
-        # Shares that need digits anyway are centred once. Other inputs are centred in each step.
-        is_centred = party.dealer is None and not table[0].digits
-        blocks = [sharing.concatenate(table, axis=1) - mean] if is_centred else table
-        columns = [coarse.narrow(block, INPUT, 2 * MAX_INPUT) for block in blocks]
-        learner = _Learner(party, mean, sizes, settings, resume)
-    kept = {id(array): array for array in (*table, *columns, d, mean)}.values()
-    done, converged = resume.step if resume else 0, False
-    for step in schedule.after(done):
-        with party.meter.phase("steps"):
-            learner.learn([block[step.rows] for block in columns], is_centred, d[step.rows], step)
-            if step.refreshes or step.number % _STEPS_BETWEEN_CHECKS == 0:
-                learner.checksum.check()
-        done = step.number
-        progress("Training", done / schedule.steps)
-        if step.ends_epoch and settings.stop_below:
-            with party.meter.phase("stopping"):
-                if converged := learner.converged(len(schedule.rows), settings.stop_below):
-                    break
-        if step.refreshes:
-            with party.meter.phase("refresh"):
-                party.refresh(*kept, learner.weights, learner.velocity, learner.error)
-        after_step(learner, step)
-    with party.meter.phase("steps"):
-        learner.checksum.check()
-        weights, accuracy = learner.plain(), None
-        if party.reveal(count_diverged(weights) > 0, to=party.names):
-            raise recipe.diverged(InputError)
-    if settings.holdout:
-        with party.meter.phase("holdout"):
-            held = [block[schedule.held_out] for block in (*table, d)]
-            layers = cut(weights, settings.widths(sizes))
-            right = party.reveal(_count_right(held[:-1], held[-1], layers, settings), scored_for)
-            accuracy = None if right is None else float(right) / len(schedule.held_out)
-    shares = recipe.as_weights(cut(weights.to_share(), settings.widths(sizes)))
-    return Trained(None if party.is_dealer else shares, done, converged, accuracy)
-
-
-def _count_right(
-    columns: Sequence[Shared], d: Shared, layers: Sequence[Shared], settings: Settings
-) -> Shared:
-    counts = []
-    for part in slices(len(d), _ROWS_AT_ONCE):
-        *x, wanted = (block[part] for block in (*columns, d))
-        gaps = answer(x, layers, settings.activation, None)[:, 0] - wanted @ np.arange(d.shape[1])
-        counts.append(each(operator.eq, gaps, holding(d.shape[1], 0), 0))
-    return sharing.concatenate(counts).sum()
+    return learner.train(progress, resume, pause)
