@@ -81,9 +81,10 @@ def scale(bench: Bench) -> Iterator[Row]:
     yield Row(f"{name}: one pass over {rows // 10:,} rows", tenth, "s")
     yield Row(f"{name}: one pass over {rows:,} rows", runs.seconds, "s")
     yield Row(f"{name}: ten times the rows take", runs.seconds / tenth, "×", at_most=12)
+    terms = prediction.PredictionTerms()
     answers = bench.run(
-        partial(prediction.ask, schema=data.schema, values=test.values),
-        *(partial(prediction.answer, model=run.value[1]) for run in runs),
+        partial(prediction.ask, schema=data.schema, values=test.values, terms=terms),
+        *(partial(prediction.answer, model=run.value[1], terms=terms) for run in runs),
         names=[CLIENT, *_NAMES],
     )
     right = 100 * float(np.mean(answers[0].value.indices == test.labels))

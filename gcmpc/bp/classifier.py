@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -26,6 +26,7 @@ from gcmpc.bp.parameters import NetworkParameters
 from gcmpc.bp.roster import CLIENT, run_servers, server_name
 from gcmpc.bp.share_files import hand_out, share_table
 from gcmpc.bp.training import Trainer
+from gcmpc.bp.vertical import VerticalTraining
 from gcmpc.errors import InputError, bad_label, bad_table
 from gcmpc.net.channel import Outcome
 from gcmpc.progress import Progress, no_progress
@@ -33,19 +34,15 @@ from gcmpc.session import Session, run_local
 from gcmpc.settings import taken_from
 from gcmpc.stored import FilePath, check_writable, make_folder
 from gcmpc.table import as_table
-from gcmpc.table.identifiers import IdMatch
 from gcmpc.vertical.audit import Audit
 from gcmpc.vertical.consent import Consent
-from gcmpc.vertical.estimators.base import Estimator, NotFittedError
+from gcmpc.vertical.estimators.base import NotFittedError
 from gcmpc.vertical.estimators.joint import JointEstimator
 from gcmpc.vertical.use.prediction import Predictions
 
-#: The parameters that only two owners of different columns have.
-_VERTICAL = ("categorical", "ignore", "id_match", "person", "max_peer_rows", "by_position")
-
 
 @dataclass(eq=False, repr=False)
-class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
+class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[vertical.VerticalShare]):
     """A neural network that is trained and kept as secret shares.
 
     Without a session it plays the owner and the client, and runs every server as a process on this
@@ -55,26 +52,19 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
     `clip` admits values that the schema does not, as is always done if `fit` drafted the schema.
     """
 
-    session: Session | None = None
+    session: Any = None  # a `Session`, unless this machine runs all the parties
     _: KW_ONLY
     scheme: str = "additive"
     servers: int | None = None
     no_dealer: bool = False
     schema: Schema | FilePath | None = None
     clip: bool = False
-    allow_drift: bool = False
     allow_small: bool = False
-    categorical: Iterable[str | int] = ()
-    ignore: Iterable[str | int] = ()
-    id_match: IdMatch | None = None
-    person: Iterable[str | int] = ()
-    max_peer_rows: int | None = None
-    by_position: bool = False
     progress: Progress = no_progress
 
     #: Once it is fitted, it has the servers' models by their numbers, or an owner's model share.
     _models: Mapping[int, ServerModel] | None = field(default=None, init=False)
-    _share: vertical.VerticalShare | None = field(default=None, init=False)
+    model_: vertical.VerticalShare | None = field(default=None, init=False)
     #: Whether `fit` drafted the schema, whose ranges the user then never chose.
     _drafted = False
 
@@ -94,9 +84,12 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
         Rows are matched by `ids`, or else paired by position.
         """
         if self.session:
-            owner = self._owner().fit(X, y, ids)
-            self.report_ = owner.report_
-            return self._keep(None, owner.model_, y)
+            self._check_owner()
+            table, columns = self._training_table(X, y, ids)
+            consent, fold = Consent(allow_small=self.allow_small), self._fold(X, y, columns)
+            job = VerticalTraining(table, columns, self._options, consent=consent, fold=fold)
+            self.report_, share = self._play(job.run)
+            return self._keep(None, share, y)
         if y is None:
             raise InputError(
                 "NetworkClassifier requires y to be passed, but the target y is None",
@@ -116,7 +109,8 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
 
     def fit_shares(self, shares: Paths = (), *, checkpoint: FilePath | None = None) -> Self:
         """Train on share files: this server's (none at server 0), or without a session all."""
-        options, flags = taken_from(self, Options), self._given("no_dealer", "allow_small")
+        options = self._options
+        flags: Any = {"no_dealer": self.no_dealer, "allow_small": self.allow_small}
 
         def server(own: Paths, session: Session) -> Any:
             return Trainer(own, None, options, checkpoint=checkpoint, **flags).run(session)
@@ -149,13 +143,22 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
 
     def score(self, X: Any, y: Any = None, *, ids: Any = None, by_position: bool = False) -> float:
         """The fraction of rows that get their class. The owner without the label gets NaN."""
-        return _accuracy(self._names, y, lambda: self._ask(X, ids, by_position, False))
+        if not self._names:
+            self._ask(X, ids, by_position, False)
+            return float("nan")
+        if y is None:
+            raise bad_label("⟦label⟧ is missing", "Its holder gives it.")
+        wanted, answers = self._positions(y), self._ask(X, ids, by_position, False)
+        if not answers or len(found := answers.indices) != len(wanted):
+            raise bad_table("y does not fit X", "Give one class for each row.")
+        return float(np.mean((found == wanted)[found >= 0]))
 
-    def cross_val_score(
+    def cross_val_score(  # type: ignore[override]
         self, X: Any, y: Any = None, *, ids: Any = None, cv: int = 5, seed: int = 0
     ) -> NDArray[np.float64]:
         """For two owners, who both call it: the `score` on each fold of their common rows."""
-        return self._owner().cross_val_score(X, y, ids=ids, cv=cv, seed=seed)
+        self._check_owner()
+        return super().cross_val_score(X, y, ids=ids, cv=cv, seed=seed)
 
     def serve(self, *, proba: bool = False, allow_client_dealer: bool = False) -> int:
         """Answer one request of the client in the session. Returns its number of rows.
@@ -166,13 +169,12 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
         if not (self.session and self._models):
             raise InputError("this is no server", "Load a server's model with a session.")
         [model] = self._models.values()
-        answer = partial(prediction.answer, proba=proba, allow_client_dealer=allow_client_dealer)
-        return int(self._play(partial(answer, model=model, no_dealer=self.no_dealer)))
+        terms = prediction.PredictionTerms(None, proba, self.no_dealer, allow_client_dealer)
+        return self._play(partial(prediction.answer, model=model, terms=terms))
 
     def evaluate(self, X: Any, y: Any, *, folds: int = 5, trials: int = 1) -> Errors:
         """Cross-validate on this machine. Here the scheme may be "plain" too."""
-        options = taken_from(self, Options)
-        trainer = FoldTrainer(options, self.servers, self.progress, self.no_dealer)
+        trainer = FoldTrainer(self._options, self.servers, self.progress, self.no_dealer)
         return trainer.evaluate(self._read(X, y), self.scheme, folds, trials)
 
     def reveal(self) -> network.Network:
@@ -184,8 +186,8 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write this party's model file, or without a session a folder with every server's."""
-        if self._share:
-            vertical.VERTICAL_SHARE.save(path, self._share, replace=force)
+        if self.model_:
+            vertical.VERTICAL_SHARE.save(path, self.model_, replace=force)
             return
         models = self._trained()
         if not self.session:
@@ -228,8 +230,8 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
     @property
     def audit_(self) -> Audit | None:
         """This party's record for auditors, or server 1's. The oldest models have none."""
-        if self._share:
-            return self._share.audit
+        if self.model_:
+            return self.model_.audit
         models = self._trained()
         return models[1 if 1 in models else min(models)].audit
 
@@ -241,7 +243,7 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of those columns. Those that had none are x0, x1 and so on."""
-        names = self._share.columns if self._share else [c.name for c in self.schema_.columns]
+        names = self.model_.columns if self.model_ else [c.name for c in self.schema_.columns]
         return np.array(names, object)
 
     @property
@@ -250,13 +252,13 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
         return np.sort(self._classes)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return bool(self._models or self._share) or hasattr(self, "schema_")
+        return bool(self._models or self.model_) or hasattr(self, "schema_")
 
     @property
     def _names(self) -> Sequence[str]:
         """The classes in the model's order. The owner without the label knows none."""
-        if self._share:
-            return () if self._share.label is None else self._share.classes
+        if self.model_:
+            return () if self.model_.label is None else self.model_.classes
         return self.schema_.classes
 
     @property
@@ -268,112 +270,67 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, Estimator):
         return np.array(self._names, str).astype(np.int64 if whole else str)
 
     def _keep(self, models: Any, share: vertical.VerticalShare | None, y: Any = None) -> Self:
-        self._models, self._share, self._labels = models, share, None
+        self._models, self.model_, self._labels = models, share, None
         if y is not None:  # so that predictions have its type
-            present, first_rows = np.unique(_positions(y, self._names), return_index=True)
+            present, first_rows = np.unique(self._positions(y), return_index=True)
             if len(present) == len(self._names):
                 self._labels = np.asarray(y).reshape(-1)[first_rows]
         return self
+
+    def _positions(self, y: Any) -> NDArray[Any]:
+        """Each label's place among the classes."""
+        if len((table := as_table(y, source="y")).names) != 1:
+            raise bad_table("y does not fit X", "Give one class for each row.")
+        labels = table.labels(table.names[0], check_classes=False)
+        return labels.positions(self._names, loosely=True)
+
+    @property
+    def _options(self) -> Options:
+        return taken_from(self, Options)
 
     def _trained(self) -> Mapping[int, ServerModel]:
         if not self._models:
             raise _untrained()
         return self._models
 
-    def _given(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
-
     def _ask(self, X: Any, ids: Any, by_position: bool, proba: bool) -> Predictions | None:
-        if self._share:
-            owner = self._owner()
-            owner.model_ = self._share
-            return owner.predictions(X, ids, by_position, proba)
+        if self.model_:
+            self._check_owner()
+            table, asked = self._paired_table(X, ids, by_position)
+            job = vertical.VerticalPrediction(self.model_, table, asked, proba)
+            return self._play(job.run, vertical.CONFIRMATIONS)
         schema, clip = self.schema_, self.clip or self._drafted
         values = schema.read_new(columns_for(schema, X), clip=clip, allow_drift=self.allow_drift)
-        options = self._given("scheme", "no_dealer")
-        client = partial(prediction.ask, schema=schema, values=values, proba=proba, **options)
+        terms = prediction.PredictionTerms(self.scheme, proba, self.no_dealer, True)
+        client = partial(prediction.ask, schema=schema, values=values, terms=terms)
         if self.session:
             return self._play(client)
         models = {q: model for q, model in self._trained().items() if q or not self.no_dealer}
-        answer = partial(prediction.answer, proba=True, allow_client_dealer=True)
-        servers = [partial(answer, model=model) for model in models.values()]
+        servers = [partial(prediction.answer, model=each, terms=terms) for each in models.values()]
         names = [CLIENT, *map(server_name, models)]
         found: Predictions = run_local(client, *servers, names=names)[0]
         return found
 
-    def _session(self) -> Session:
-        if not self.session:
-            raise InputError("this needs the owner of the other columns", "Give a session.")
+    def _play(self, job: Callable[[Session], Outcome], confirmations: int = 1) -> Outcome:
+        """It ends as the job's command does, so that the peers may be commands."""
         if self.progress is not no_progress:
             self.session.progress = self.progress
-        return self.session
-
-    def _play(self, job: Callable[[Session], Outcome]) -> Outcome:
-        result = job(session := self._session())
-        session.confirm()  # as every command ends, so that the peers may be commands
+        result = job(self.session)
+        for _ in range(confirmations):
+            self.session.confirm()
         return result
 
-    def _owner(self) -> "VerticalEstimator":
-        """With the settings as they are now."""
+    def _check_owner(self) -> None:
         if self.scheme != "additive" or self.schema is not None:
             raise InputError("two owners have no ⟦schema⟧ and no other ⟦scheme⟧", "Leave it out.")
-        given = self._given(*_VERTICAL, "allow_drift", "allow_small")
-        owner = VerticalEstimator(self._session(), taken_from(self, Options), **given)
-        owner._is_clone, owner._history = self._is_clone, self._history
-        return owner
+        if not self.session:
+            raise InputError("this needs the owner of the other columns", "Give a session.")
 
     def _read(self, X: Any, y: Any) -> LabelledRows:
         schema = None if self.schema is None else load_schema(self.schema)
         return LabelledRows.from_arrays(X, y, schema, clip=self.clip)
 
 
-@dataclass(eq=False, repr=False)
-class VerticalEstimator(JointEstimator[vertical.VerticalShare]):
-    """An owner's network as an estimator on split columns, which so can cross-validate it."""
-
-    options: Options = field(default_factory=Options)
-    allow_small: bool = False
-
-    def fit(self, X: Any, y: Any = None, ids: Any = None) -> Self:
-        table, columns = self._training_table(X, y, ids)
-        consent, fold = Consent(allow_small=self.allow_small), self._fold(X, y, columns)
-        job = vertical.VerticalTraining(table, columns, self.options, consent=consent, fold=fold)
-        self.report_, self.model_ = job.run(self.session)
-        self.session.confirm()
-        return self
-
-    def predictions(self, X: Any, ids: Any, by_position: bool, proba: bool) -> Predictions | None:
-        table, asked = self._paired_table(X, ids, by_position)
-        found = vertical.VerticalPrediction(self._model, table, asked, proba).run(self.session)
-        for _ in range(vertical.CONFIRMATIONS):
-            self.session.confirm()
-        return found
-
-    def score(self, X: Any, y: Any = None) -> float:
-        classes = self._model.classes if self._model.label else ()
-        return _accuracy(classes, y, lambda: self.predictions(X, None, False, False))
-
-
 def _untrained() -> InputError:
     hint = "Call fit(), fit_shares() or load() first. A client gives a session and schema=."
     return NotFittedError("this classifier has no model", hint)
-
-
-def _positions(y: Any, classes: Sequence[str]) -> NDArray[Any]:
-    table = as_table(y, source="y")
-    if len(table.names) != 1:
-        raise bad_table("y does not fit X", "Give one class for each row.")
-    return table.labels(table.names[0], check_classes=False).positions(classes, loosely=True)
-
-
-def _accuracy(classes: Sequence[str], y: Any, ask: Callable[[], Any]) -> float:
-    """The part of the answered rows that get their class. NaN for a party without `classes`."""
-    if not classes:
-        ask()
-        return float("nan")
-    if y is None:
-        raise bad_label("⟦label⟧ is missing", "Its holder gives it.")
-    wanted, found = _positions(y, classes), ask().indices
-    if len(found) != len(wanted):
-        raise bad_table("y does not fit X", "Give one class for each row.")
-    return float(np.mean((found == wanted)[found >= 0]))

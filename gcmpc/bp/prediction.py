@@ -24,30 +24,29 @@ from gcmpc.sharing import Party, combine
 from gcmpc.vertical.use.prediction import Predictions
 
 
-class Attendance(Struct):
-    """A server's has its model's label, and the client's has its schema and its rows."""
+class PredictionTerms(Struct):
+    """What the client asks for, or what a server allows."""
 
-    label: ModelLabel | None = None
-    schema: Id | None = None
-    rows: RowCount = 1
-    #: Whether the client asks for probabilities, or a server allows them.
+    #: The scheme that this party insists on.
+    scheme: str | None = None
     proba: bool = False
     no_dealer: bool = False
     allow_client_dealer: bool = False
 
 
-def ask(
-    session: Session,
-    schema: Schema,
-    values: Reals,
-    scheme: str | None = None,
-    *,
-    proba: bool = False,
-    no_dealer: bool = False,
-) -> Predictions:
+class Attendance(Struct):
+    """A server's has its model's label, and the client's has its schema and its rows."""
+
+    terms: PredictionTerms
+    label: ModelLabel | None = None
+    schema: Id | None = None
+    rows: RowCount = 1
+
+
+def ask(session: Session, schema: Schema, values: Reals, terms: PredictionTerms) -> Predictions:
     """The answers for the rows that `schema` has read."""
     rows, classes = len(values), len(schema.classes)
-    panel = _Panel(session, Attendance(None, schema.digest(), rows, proba, no_dealer), scheme)
+    panel = _Panel(session, Attendance(terms, None, schema.digest(), rows))
     if not panel.label.blueprint.fits(schema):
         raise ProtocolError("the servers' model does not have the size of its schema")
     inputs = schema.scaled(values, panel.scheme.name)
@@ -63,24 +62,15 @@ def ask(
             if not np.isin(found, range(classes)).all():
                 raise ProtocolError("server 0 answered with a class that does not exist")
             return Predictions(schema.classes, found)
-        size = 1 + rows * (1 + classes * proba)
+        size = 1 + rows * (1 + classes * terms.proba)
         opened = combine([server.receive_array((size,), np.uint64) for server in servers])
         with roster.ending_quietly(session):
             return Predictions(schema.classes, *read_opened(opened, classes, panel.link))
 
 
-def answer(
-    session: Session,
-    model: ServerModel,
-    scheme: str | None = None,
-    *,
-    no_dealer: bool = False,
-    proba: bool = False,
-    allow_client_dealer: bool = False,
-) -> int:
+def answer(session: Session, model: ServerModel, terms: PredictionTerms) -> int:
     """Serve one `ask` with this server's model. Returns the number of rows asked about."""
-    own = Attendance(model.label, None, 1, proba, no_dealer, allow_client_dealer)
-    panel = _Panel(session, own, scheme)
+    panel = _Panel(session, Attendance(terms, model.label))
     client, shares = session.channels[panel.client], []
     with session.meter.phase("predicting"):
         if model.label.server:
@@ -95,7 +85,7 @@ def answer(
 class _Panel:
     """The parties of one prediction, and its public facts. Making it settles them with all."""
 
-    def __init__(self, session: Session, own: Attendance, scheme: str | None) -> None:
+    def __init__(self, session: Session, own: Attendance) -> None:
         session.agree("bp predict", {})
         heard = roster.tell_all(session, own)
         labels = {name: each.label for name, each in heard.items() if each.label}
@@ -107,7 +97,7 @@ class _Panel:
         [self.client] = clients
         self.label, self.servers = roster.common_training(labels), roster.in_order(labels, "model")
         request, blueprint = heard[self.client], self.label.blueprint
-        self.rows, self.link = request.rows, self.label.link if request.proba else None
+        self.rows, self.link = request.rows, self.label.link if request.terms.proba else None
         if request.schema != blueprint.schema:
             raise parties_disagree(
                 f"the schema of {self.client} is not the one that the model was trained under",
@@ -115,26 +105,26 @@ class _Panel:
             )
         zero = next((name for name in labels if name not in self.servers), None)
         self.dealer: str | None = zero or self.client
-        if self.label.no_dealer or any(each.no_dealer for each in heard.values()):
+        if self.label.no_dealer or any(each.terms.no_dealer for each in heard.values()):
             roster.check_no_dealer(blueprint.scheme, blueprint.servers, parties_disagree)
             if zero:
                 raise parties_disagree(
                     f"⟦no_dealer⟧ is given, and {zero} is server 0", "Leave it out."
                 )
             self.dealer = None
-        if self.client == session.name and blueprint.scheme == "paper" != scheme:
+        if self.client == session.name and blueprint.scheme == "paper" != own.terms.scheme:
             raise parties_disagree(
                 "the servers' files are of the scheme paper, which would show them the rows",
                 "No row was sent. If the rows are not private, give ⟦scheme paper⟧.",
             )
-        self.scheme = roster.check_scheme(scheme, blueprint.scheme)
+        self.scheme = roster.check_scheme(own.terms.scheme, blueprint.scheme)
         for name in self.servers:
-            self._check_consent(name, heard[name])
+            self._check_consent(name, heard[name].terms)
         check_numbers(self.rows, blueprint.inputs + blueprint.classes)
         if self.label.converged is False:
             notices.warning("This model's training did not converge.")
 
-    def _check_consent(self, server: str, terms: Attendance) -> None:
+    def _check_consent(self, server: str, terms: PredictionTerms) -> None:
         if self.link and self.scheme is PAPER:
             raise parties_disagree(
                 "the scheme paper gives no probabilities", "Ask for the classes alone."

@@ -67,8 +67,9 @@ def trained(folder, scheme, servers=2, **settings):
 
 
 def client(data, scheme=None):
-    return lambda session: prediction.ask(session, data.schema, data.values, scheme).indices
+    terms = prediction.PredictionTerms(scheme)
+    return lambda session: prediction.ask(session, data.schema, data.values, terms).indices
 
 
 def answering(model, **allowed):
-    return lambda session: prediction.answer(session, model, **allowed)
+    return lambda session: prediction.answer(session, model, prediction.PredictionTerms(**allowed))

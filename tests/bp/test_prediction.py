@@ -73,7 +73,7 @@ def test_parties_that_do_not_belong_together_are_refused_by_name(models, questio
 def test_a_client_sends_nothing_to_paper_unless_it_names_it(models, question, scheme):
     def careful(session):
         with pytest.raises(PeerError, match="files are of the scheme paper"):
-            prediction.ask(session, question.schema, question.values, scheme)
+            client(question, scheme)(session)
         return [entry for channel in session.channels.values() for entry in channel.transcript]
 
     entries = run_sessions(careful, *map(answering, models["paper"]), record=True, errors=True)[0]
@@ -83,7 +83,8 @@ def test_a_client_sends_nothing_to_paper_unless_it_names_it(models, question, sc
 def test_servers_refuse_a_question_that_passes_the_limit_on_rows(models, question):
     def boasting(session):
         session.agree("bp predict", {})
-        tell_all(session, prediction.Attendance(None, question.schema.digest(), MAX_NUMBERS))
+        terms, schema = prediction.PredictionTerms(), question.schema.digest()
+        tell_all(session, prediction.Attendance(terms, None, schema, MAX_NUMBERS))
 
     _, *errors = run_sessions(boasting, *map(answering, models["additive"]), errors=True)
     assert [error.kind for error in errors] == [Failure.LIMIT] * 3
@@ -101,7 +102,7 @@ def test_a_model_that_diverged_gives_no_answers_and_no_weights(models, question)
 def test_the_servers_do_not_hear_that_the_model_diverged(models, question):
     def listening(model):
         def job(session):
-            prediction.answer(session, model)
+            answering(model)(session)
             session.confirm()
             with pytest.raises(PeerError) as end:
                 session.channels["a"].receive_array((1,), np.uint8)

@@ -66,7 +66,7 @@ def test_no_name_figure_or_weight_reaches_the_peer(monkeypatch):
         def party(x, y):
             def play(session):
                 model = NetworkClassifier(session, **QUICK).fit(x, y)
-                return model.predict(x), model._share, session.channel
+                return model.predict(x), model.model_, session.channel
 
             return play
 
@@ -135,8 +135,8 @@ def test_the_peer_does_not_hear_that_the_model_diverged():
     def party(name, x, offset):
         def play(session):
             model = NetworkClassifier.load(ROOT / "tests/formats/bp/divided" / name, session)
-            weights = np.frombuffer(model._share.weights, np.uint64) + encode(offset)
-            model._share = replace(model._share, weights=weights.tobytes())
+            weights = np.frombuffer(model.model_.weights, np.uint64) + encode(offset)
+            model.model_ = replace(model.model_, weights=weights.tobytes())
             return model.predict(x, ids=IDS)
 
         return play
@@ -156,7 +156,7 @@ def test_only_the_rows_of_the_training_set_a_scale():
 
     shop = run_sessions(
         bank, lambda s: NetworkClassifier(s, **QUICK).fit({"visits": visits}, ids=IDS)
-    )[1]._share
+    )[1].model_
     [column] = shop.scaling
     assert (column.mean, column.sd) == pytest.approx((visits[:40].mean(), visits[:40].std()), 0.01)
 

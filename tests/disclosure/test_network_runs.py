@@ -44,7 +44,8 @@ def models(tmp_path_factory):
 )
 def test_every_server_must_allow_what_gives_the_weights_away(models, tmp_path, option, message):
     data, proba = labelled(), option == "proba"
-    client = partial(prediction.ask, schema=data.schema, values=data.values, proba=proba)
+    terms = prediction.PredictionTerms(proba=proba)
+    client = partial(prediction.ask, schema=data.schema, values=data.values, terms=terms)
     dealer, willing = [answering(models[0])] * proba, answering(models[1], **{option: True})
     for error in run_sessions(client, willing, answering(models[2]), *dealer, errors=True):
         assert message in error.message

@@ -214,16 +214,19 @@ def _read_rows(given: NetworkPredictOptions, known: Schema | None) -> tuple[Sche
     return schema, values, sheet
 
 
+def _terms(given: NetworkPredictOptions) -> prediction.PredictionTerms:
+    may_deal = given.allow_client_dealer or given.peers.local
+    return prediction.PredictionTerms(given.scheme, given.proba, given.no_dealer, may_deal)
+
+
 def _client(given: NetworkPredictOptions, known: Schema | None = None) -> Job:
     schema, values, sheet = _read_rows(given, known)
-    ask = partial(prediction.ask, proba=given.proba, no_dealer=given.no_dealer)
-    return lambda s: sheet.write(ask(s, schema, values, given.scheme), schema.label)
+    return lambda s: sheet.write(prediction.ask(s, schema, values, _terms(given)), schema.label)
 
 
 def _server(given: NetworkPredictOptions, model: ServerModel) -> Job:
-    answer = partial(prediction.answer, no_dealer=given.no_dealer, proba=given.proba)
-    answer = partial(answer, allow_client_dealer=given.allow_client_dealer or given.peers.local)
-    return lambda s: {"server": model.label.server, "rows": answer(s, model, given.scheme)}
+    number = model.label.server
+    return lambda s: {"server": number, "rows": prediction.answer(s, model, _terms(given))}
 
 
 def _client_or_server(given: NetworkPredictOptions, seat: Seat) -> Job:

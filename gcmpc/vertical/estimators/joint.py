@@ -3,18 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any, Generic, NoReturn, get_args
+from typing import Any, Generic, get_args
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
 
 from gcmpc.errors import InputError, bad_table
 from gcmpc.session import Session
 from gcmpc.settings import checked, named
-from gcmpc.stored import FilePath
 from gcmpc.table import Table, as_table
 from gcmpc.table.identifiers import IdMatch, Key, persons
 from gcmpc.vertical.consent import needs_matches
@@ -22,18 +19,14 @@ from gcmpc.vertical.estimators.base import Estimator, NotFittedError
 from gcmpc.vertical.folds import Fold
 from gcmpc.vertical.pairing import Ids, Pairing
 from gcmpc.vertical.settings import OwnColumns
-from gcmpc.vertical.site import Site, site_for
+from gcmpc.vertical.site import Site
 from gcmpc.vertical.use.job import Model
 
 # The names under which y, the identifiers and the weights join the columns of X.
 LABEL, IDENTIFIER, WEIGHT = "(y)", "(ids)", "(sample_weight)"
 _ARGUMENTS = {"(by)": "by", WEIGHT: "sample_weight"}
 #: Whether more or less of a metric is better.
-_SIGNS = {"accuracy": 1, "auc": 1, "ks": 1, "log_loss": -1, "rmse": -1, "mae": -1}
-
-
-class ToldFigure(msgspec.Struct):
-    value: float | None
+SIGNS = {"accuracy": 1, "auc": 1, "ks": 1, "log_loss": -1, "rmse": -1, "mae": -1}
 
 
 @dataclass(eq=False, repr=False)
@@ -42,21 +35,13 @@ class JointEstimator(Estimator, Generic[Model]):
 
     session: Session
     _: KW_ONLY
-    positive: object = None
     categorical: Iterable[str | int] = ()
     ignore: Iterable[str | int] = ()
     id_match: IdMatch | None = None
     person: Iterable[str | int] = ()
     max_peer_rows: int | None = None
-    max_rows_per_id: int | None = None
     by_position: bool = False
     allow_drift: bool = False
-    checkpoint: FilePath | None = None
-    client: Any = None
-    worker_address: str | None = None
-    worker_listen: str | None = None
-    allow_workers: str | Iterable[str] | None = None
-    allow_unencrypted: bool = False
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -87,7 +72,7 @@ class JointEstimator(Estimator, Generic[Model]):
         """
         if getattr(self, "hide_matches", False):
             raise needs_matches("cross_val_score", "Divide your own rows, and call fit and score.")
-        checked("scoring", scoring or "accuracy", tuple(_SIGNS))
+        checked("scoring", scoring or "accuracy", tuple(SIGNS))
         cv, seed = checked("cv", cv, range(2, 1 << 32)), checked("seed", seed, range(1 << 32))
         table, columns = self._training_table(X, y, ids)
         pairing, key = Pairing(table, columns), columns.key
@@ -109,42 +94,8 @@ class JointEstimator(Estimator, Generic[Model]):
             scores.append(copy._metric(*unseen, scoring) if scoring else copy.score(*unseen))
         return np.array(scores, np.float64)
 
-    def search(
-        self, grid: Any, X: Any, y: Any = None, *, scoring: str | None = None, **folding: Any
-    ) -> list[tuple[dict[str, Any], float]]:
-        """Cross-validate each setting in a `ParameterGrid`, take the best, and fit all the rows.
-
-        It returns each setting with its mean. A party that gets no scores is told the best alone.
-        """
-        settings = list(ParameterGrid(grid))
-        copies = (clone(self).set_params(**each) for each in settings)
-        means = [float(c.cross_val_score(X, y, scoring=scoring, **folding).mean()) for c in copies]
-        merits = np.array(means) * _SIGNS.get(scoring or "", 1)
-        best = self._told(None if np.isnan(merits).all() else float(np.nanargmax(merits)))
-        if best not in range(len(settings)):
-            raise InputError("no setting has a score in every fold", "Give another ⟦scoring⟧.")
-        rest = {name: value for name, value in folding.items() if name not in ("cv", "seed")}
-        self.set_params(**settings[int(best)]).fit(X, y, **rest)
-        return list(zip(settings, means, strict=True))
-
-    def _told(self, own: float | None) -> float:
-        """This party's figure, which it tells the peers, or else one of theirs, or else NaN."""
-        told = (each.value for each in self.session.gather(ToldFigure(own)).values())
-        return next((value for value in (own, *told) if value is not None), np.nan)
-
     def _metric(self, X: Any, y: Any, name: str) -> float:
         raise InputError(f"a {type(self).__name__} has only its score", "Leave out ⟦scoring⟧.")
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            f"a {type(self).__name__} holds a live session, so it cannot be pickled or copied. "
-            "Use its save and load, or scikit-learn's clone, and leave n_jobs at 1."
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
 
     @property
     def _model(self) -> Model:
@@ -153,10 +104,6 @@ class JointEstimator(Estimator, Generic[Model]):
             raise NotFittedError(f"this {name} is not fitted", "Call fit or load first.")
         model: Model = self.model_
         return model
-
-    def _site(self) -> Site:
-        where = self.worker_address, self.worker_listen, self.allow_workers
-        return site_for(self.session, self.client, *where, bool(self.allow_unencrypted))
 
     def _fold(self, data: Any, y: Any, columns: OwnColumns) -> Fold | None:
         """None unless the user may not know which rows are being paired by position."""
@@ -169,14 +116,15 @@ class JointEstimator(Estimator, Generic[Model]):
         features, id_columns = _as_features(data), _id_columns(ids)
         if not isinstance(ways := getattr(self, "monotone", None) or {}, Mapping):
             raise InputError("⟦monotone⟧ is not a mapping", "Give it as {'income': 'up'}.")
+        positive = getattr(self, "positive", None)
         columns = OwnColumns(
             label=None if y is None else LABEL,
-            positive=None if self.positive is None else str(self.positive),
+            positive=None if positive is None else str(positive),
             key=self._key(id_columns) if id_columns else None,
             ignore=_column_names(features, self.ignore),
             categorical=_column_names(features, self.categorical),
             max_peer_rows=self.max_peer_rows,
-            max_rows_per_id=self.max_rows_per_id,
+            max_rows_per_id=getattr(self, "max_rows_per_id", None),
             weight=None if weights is None else WEIGHT,
             monotone=dict(zip(_column_names(features, ways), ways.values(), strict=True)),
             codes=getattr(self, "reason_code", None) or {},
@@ -199,7 +147,7 @@ class JointEstimator(Estimator, Generic[Model]):
             self._history.use(data)
         match = self._id_match() if id_columns else None
         by_position = by_position or (bool(self.by_position) and not id_columns)
-        limits = self.max_peer_rows, bool(self.allow_drift), self.max_rows_per_id
+        limits = self.max_peer_rows, bool(self.allow_drift), getattr(self, "max_rows_per_id", None)
         asked = Ids(tuple(id_columns), match, by_position, *limits)
         return _joined(self._as_in_training(data), (extra or {}) | id_columns), asked
 

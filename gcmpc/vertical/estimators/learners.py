@@ -1,24 +1,27 @@
 """What the estimators of all learners do alike: fit, predict, score, save and load."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
+from sklearn.model_selection import ParameterGrid
 
-from gcmpc.errors import bad_file, bad_label
+from gcmpc.errors import InputError, bad_file, bad_label
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.settings import checked, taken_from
 from gcmpc.stored import FilePath
 from gcmpc.vertical.consent import Consent, needs_matches
-from gcmpc.vertical.estimators.joint import LABEL, WEIGHT, JointEstimator
+from gcmpc.vertical.estimators.joint import LABEL, SIGNS, WEIGHT, JointEstimator
 from gcmpc.vertical.inputs.labels import class_type_of, typed
 from gcmpc.vertical.metrics.secure import Receiver
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.settings import LearnerSettings, label_is_truth
+from gcmpc.vertical.site import Site, site_for
 from gcmpc.vertical.training.binned import BinnedTraining, Outcome
 from gcmpc.vertical.use.job import Model
 from gcmpc.vertical.use.prediction import Prediction, Predictions
@@ -27,11 +30,23 @@ from gcmpc.vertical.use.scoring import Scoring
 from gcmpc.vertical.use.stability import Stability
 
 
+class ToldFigure(msgspec.Struct):
+    value: float | None
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class LearnerEstimator(Consent, JointEstimator[Model]):
     _settings: ClassVar[type[LearnerSettings]]
     _training: ClassVar[type[BinnedTraining[Any, Any, Any]]]
 
+    positive: object = None
+    max_rows_per_id: int | None = None
+    checkpoint: FilePath | None = None
+    client: Any = None
+    worker_address: str | None = None
+    worker_listen: str | None = None
+    allow_workers: str | Iterable[str] | None = None
+    allow_unencrypted: bool = False
     share_score: bool = False
 
     def metrics(
@@ -53,6 +68,24 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         found = job.run(self.session)
         return found.as_dict() if found else None
 
+    def search(
+        self, grid: Any, X: Any, y: Any = None, *, scoring: str | None = None, **folding: Any
+    ) -> list[tuple[dict[str, Any], float]]:
+        """Cross-validate each setting in a `ParameterGrid`, take the best, and fit all the rows.
+
+        It returns each setting with its mean. A party that gets no scores is told the best alone.
+        """
+        settings = list(ParameterGrid(grid))
+        copies = (clone(self).set_params(**each) for each in settings)
+        means = [float(c.cross_val_score(X, y, scoring=scoring, **folding).mean()) for c in copies]
+        merits = np.array(means) * SIGNS.get(scoring or "", 1)
+        best = self._told(None if np.isnan(merits).all() else float(np.nanargmax(merits)))
+        if best not in range(len(settings)):
+            raise InputError("no setting has a score in every fold", "Give another ⟦scoring⟧.")
+        rest = {name: value for name, value in folding.items() if name not in ("cv", "seed")}
+        self.set_params(**settings[int(best)]).fit(X, y, **rest)
+        return list(zip(settings, means, strict=True))
+
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write this party's model share, as the command `train` does."""
         self._training.file.save(path, self._model, replace=force)
@@ -69,6 +102,26 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         estimator = cls(session, positive=model.positive, id_match=match, **settings)
         estimator.model_ = model
         return estimator
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"a {type(self).__name__} holds a live session, so it cannot be pickled or copied. "
+            "Use its save and load, or scikit-learn's clone, and leave n_jobs at 1."
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+    def _site(self) -> Site:
+        where = self.worker_address, self.worker_listen, self.allow_workers
+        return site_for(self.session, self.client, *where, bool(self.allow_unencrypted))
+
+    def _told(self, own: float | None) -> float:
+        """This party's figure, which it tells the peers, or else one of theirs, or else NaN."""
+        told = (each.value for each in self.session.gather(ToldFigure(own)).values())
+        return next((value for value in (own, *told) if value is not None), np.nan)
 
     @property
     def _score_receiver(self) -> Receiver | None:
