@@ -263,9 +263,9 @@ class VerticalPrediction(Prediction[VerticalShare]):
         super()._admit(session, rows)
 
     def run(self, session: Session) -> Predictions | None:
-        with self._meeting(session, "predict", {}) as paired, session.meter.phase("predicting"):
+        with self._meeting(session, "predict", {}), session.meter.phase("predicting"):
             model, party = self.model, Party(session)
-            places = np.arange(self.table.rows)[paired.places]
+            places = np.arange(self.table.rows)[self.places]
             share = np.frombuffer(model.weights, np.uint64)
             link: architecture.Link | None = "softmax" if self.proba else None
             answers = answer_all(
