@@ -67,7 +67,7 @@ def test_no_protocol_draws_from_a_statistical_generator():
     assert len(files) > 50
     # The folds of a cross-validation are public, and so are the trials that give a query's margins.
     found = {file.name for file in files if statistical.search(file.read_text())}
-    assert found == {"joint.py", "result.py"}
+    assert found == {"joint.py", "aggregates.py"}
 
 
 @pytest.mark.parametrize("count", [16, 4096, 4097, 100_000])
