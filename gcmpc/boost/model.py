@@ -1,6 +1,5 @@
 """One party's share of a boosted model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
@@ -35,7 +34,7 @@ _LABEL_BITS = 30
 
 
 class ToldUnits(msgspec.Struct):
-    units: Units | None
+    units: Units | None = None
 
 
 class CompleteTree(msgspec.Struct, Generic[Value], frozen=True, array_like=True):
@@ -51,7 +50,9 @@ class CompleteTree(msgspec.Struct, Generic[Value], frozen=True, array_like=True)
         return self.values[-len(self.places) - 1 :]
 
 
-def check_trees(trees: Sequence[CompleteTree[int]], splits: int, *, shared: bool) -> None:
+def check_trees(model: Any, *, shared: bool) -> None:
+    """Of a model share, or of an open model."""
+    trees, splits = model.trees, len(model.splits)
     inner = len(trees[0].places) if trees else 0
     if inner + 1 not in [2 << depth for depth in range(MAX_DEPTH)] or any(
         (len(tree.places), len(tree.values)) != (inner, inner * (1 + shared) + 1)
@@ -59,12 +60,7 @@ def check_trees(trees: Sequence[CompleteTree[int]], splits: int, *, shared: bool
         for tree in trees
     ):
         raise ValueError("the trees are not complete, or lack their splits")
-
-
-def check_sums(
-    trees: Sequence[CompleteTree[int]], gains: Sequence[Any], covers: Sequence[Any]
-) -> None:
-    inner, sizes = len(trees[0].places), [[*map(len, gains)], [*map(len, covers)]]
+    sizes = [[*map(len, model.gains)], [*map(len, model.covers)]]
     if sizes not in ([[], []], [[inner] * len(trees), [inner + 1] * len(trees)]):
         raise ValueError("the gains and covers do not fit the trees")
 
@@ -102,8 +98,7 @@ class BoostShare(ModelShare, frozen=True):
     def __post_init__(self) -> None:
         scale, classes = self.scale, len(self.classes)
         super().__post_init__()
-        check_trees(self.trees, len(self.splits), shared=True)
-        check_sums(self.trees, self.gains, self.covers)
+        check_trees(self, shared=True)
         outputs = {"logistic": classes == 2, "softmax": classes, "squared": not classes}
         if (
             not 0 < scale.outputs == len(self.base) == outputs.get(scale.objective)
@@ -220,12 +215,10 @@ class BoostShare(ModelShare, frozen=True):
 
     def units_for(self, session: Session, to: str) -> tuple[float, float]:
         """A regression's label's holder tells its units only to a peer that gets results."""
-        units, getting = self.units, receivers(to, session.parties)
+        units = self.units
         if not self.classes and to != self.holder:
-            for role, channel in session.peers.items():
-                theirs = channel.exchange(ToldUnits(self.units if role in getting else None)).units
-                units = units or theirs
-            if not units and session.role in getting:
+            units = session.gather(ToldUnits(units), to)[self.holder or "a"].units
+            if not units and session.role in receivers(to, session.parties):
                 raise ProtocolError("a peer did not tell its label's units")
         units = units or Units()
         return units.centre, units.unit

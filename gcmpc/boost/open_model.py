@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gcmpc.boost import xgboost_json
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.model import BoostShare, CompleteTree, check_sums, check_trees
+from gcmpc.boost.model import BoostShare, CompleteTree, check_trees
 from gcmpc.errors import past_limit, quoted
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
@@ -45,8 +45,7 @@ class OpenModel(msgspec.Struct, frozen=True):
     covers: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
-        check_trees(self.trees, len(self.splits), shared=False)
-        check_sums(self.trees, self.gains, self.covers)
+        check_trees(self, shared=False)
         by_column(self.splits)
         if not self.base or len(self.classes) not in (
             (0, 2) if len(self.base) == 1 else (len(self.base),)

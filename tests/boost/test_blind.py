@@ -67,6 +67,26 @@ def test_rows_that_go_in_parts_keep_their_bits(monkeypatch):
     assert np.array_equal(use(Prediction, models, a, b, proba=True)[1].fractions, whole)
 
 
+@slow
+def test_many_classes_reasons_for_two_receivers_add_up_in_parts_and_by_a_matrix(monkeypatch):
+    a, b = tables(51, classes=3)
+    models = models_of(a, b, trees=2)
+    expected = exported(models).predict(as_table(a | b), proba=True)
+
+    def reasons():
+        both = use(Prediction, models, a, b, to="both", proba=True, asked=Asked(True))
+        assert all(np.array_equal(each.fractions, expected.fractions) for each in both)
+        assert np.array_equal(*(sum(each.reasons.values()) for each in both))
+        return [{name: why.tolist() for name, why in each.reasons.items()} for each in both]
+
+    whole = reasons()
+    monkeypatch.setattr("gcmpc.mpc.runtime.CHUNK_VALUES", 300)
+    assert reasons() == whole
+    monkeypatch.setattr("gcmpc.forest.routing._MATRIX_VALUES", 1)
+    monkeypatch.setattr("gcmpc.forest.routing._MATRIX_RATE", np.inf)
+    assert reasons() == whole
+
+
 @pytest.mark.parametrize("open_splits", [False, True])
 def test_many_rows_get_the_same_reasons_by_a_matrix(open_splits, monkeypatch):
     a, b = tables(51)

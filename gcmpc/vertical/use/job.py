@@ -60,7 +60,7 @@ class Use(Generic[Model]):
         #: The columns that name the rows of a result.
         self.identifiers = tuple(name for name in (key.columns if key else ()) if name in table)
         self._label, self._allow_drift = label, ids.allow_drift
-        self._load = self.read(table) if self._pairing.is_ready else None
+        self._load = self._read(table) if self._pairing.is_ready else None
 
     @contextmanager
     def _meeting(self, session: Session, command: str, shared: Values) -> Iterator[Runner]:
@@ -81,10 +81,10 @@ class Use(Generic[Model]):
                 common, self.places = pairing.pair(session, site)
                 self.rows = common.rows
                 self._admit(session, self.rows)
-                load = self._marked(session, common, self._load or self.read(common))
+                load = self._marked(session, common, self._load or self._read(common))
                 yield site.runner(session, self.rows, load)
 
-    def read(self, rows: Table) -> answers.Loader:
+    def _read(self, rows: Table) -> answers.Loader:
         """A stop must not tell a peer about a few rows of its choice. So those stop the job
         only if the whole table has drifted too.
         """

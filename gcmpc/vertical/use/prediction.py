@@ -14,7 +14,7 @@ from gcmpc.forest.trees import FRACTION_SCALE
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.roles import receivers
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, Runner
+from gcmpc.session.batches import Batch
 from gcmpc.settings import Values
 from gcmpc.table import Table
 from gcmpc.table.identifiers import written
@@ -200,21 +200,17 @@ class Prediction(Use[Model]):
             hint = "Only its table has a row for each. Leave out ⟦to⟧."
             raise InputError("with ⟦max_rows_per_id⟧, predictions go to the label's holder", hint)
         self.proba = proba
-        #: What all parties must give alike.
-        self.shared: Values = {"proba": proba} | self.asked.shared
-
-    def predict(self, session: Session, runner: Runner) -> Predictions | None:
-        """For the paired rows."""
-        work = Predictor(session, self.model, self.to, self.proba, self.asked)
-        parts = [*chain(*runner.run(work, partial(session.progress, "Predicting")))]
-        found = {name: np.concatenate([p[name] for p in parts], axis=-1) for name in parts[0]}
-        return work.predictions(found)
 
     def run(self, session: Session) -> Predictions | None:
         """None for the party that is not to see them."""
-        meeting = self._meeting(session, "predict", self.shared)
-        with meeting as runner, session.meter.phase("predicting"):
-            found = self.predict(session, runner)
+        proba, asked = self.proba, self.asked
+        shared: Values = {"proba": proba, "explain": asked.explain}
+        shared["reasons"] = asked.reasons or None
+        with self._meeting(session, "predict", shared) as runner, session.meter.phase("predicting"):
+            work = Predictor(session, self.model, self.to, proba, asked)
+            parts = [*chain(*runner.run(work, partial(session.progress, "Predicting")))]
+            opened = {name: np.concatenate([p[name] for p in parts], axis=-1) for name in parts[0]}
+            found = work.predictions(opened)
         assert self.places is not None
         return found and found.placed(self.places, self.table.rows, self._others(self.places))
 

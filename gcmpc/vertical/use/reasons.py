@@ -20,7 +20,7 @@ from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
 from gcmpc.roles import Role, receivers
 from gcmpc.session import Session
-from gcmpc.settings import Values, checked
+from gcmpc.settings import checked
 from gcmpc.table.limits import quoted
 from gcmpc.table.values.cells import fold
 from gcmpc.vertical.inputs.labels import second_is_positive
@@ -97,10 +97,6 @@ class Asked:
 
     def __bool__(self) -> bool:
         return bool(self.explain or self.reasons)
-
-    @property
-    def shared(self) -> Values:
-        return {"explain": self.explain, "reasons": self.reasons or None}
 
     def check(self, model: ModelShare, proba: bool) -> None:
         check_proba(model.classes, proba)

@@ -13,7 +13,7 @@ import numpy as np
 from gcmpc.circuit import UInt, concatenate
 from gcmpc.forest.routing import Forest
 from gcmpc.mpc import SharingCircuit
-from gcmpc.roles import Parties, receivers
+from gcmpc.roles import Parties
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, InProcess, Runner
 from gcmpc.table import Table
@@ -31,7 +31,7 @@ _RARE = 0.02
 
 
 class Worst(msgspec.Struct):
-    index: Annotated[float, msgspec.Meta(ge=0, le=100)] | None
+    index: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
 
 
 class Stability(Use[Model]):
@@ -55,12 +55,9 @@ class Stability(Use[Model]):
             }
             # More digits would tell of single rows.
             worst = round(max(columns.values()), 3) if columns else None
-            getting = receivers(self.to, session.parties)
-            told = [
-                channel.exchange(Worst(worst if role in getting else None)).index
-                for role, channel in session.peers.items()
-            ]
-            theirs = max((index for index in told if index is not None), default=None)
+            told = session.gather(Worst(worst), self.to)
+            peers = (told[role].index for role in session.peers)
+            theirs = max((index for index in peers if index is not None), default=None)
             score = self._score(session, runner)
         return {"rows": self.rows, "score": score, "columns": columns, "peer_worst": theirs}
 
