@@ -13,11 +13,10 @@ from itertools import chain, islice
 
 import numpy as np
 
-from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.execute import Source, Wires, Wiring, execute, loaded
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, resized
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Block, Literal, Netlist, Word, resized
 from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.circuit.language import logic, value
 from gcmpc.circuit.language.builder import Circuit

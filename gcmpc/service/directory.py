@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit, UInt, elementwise
-from gcmpc.circuit.compile.clear import evaluate
+from gcmpc.circuit.compile.execute import evaluate
 from gcmpc.circuit.compile.netlist import Netlist, Word, in_one, in_pieces
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.recipes import aes

@@ -13,9 +13,8 @@ import numpy as np
 from msgspec import Struct
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.compile.block import Block, compile_block
 from gcmpc.circuit.compile.lanes import Indices, Selection, all_lanes
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Block, Literal, Netlist, Word, compile_block
 from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.circuit.origin import SourceLine, mistake, origin
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit.compile import graph
 from gcmpc.circuit.compile.batcher import SortingNetwork
-from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.graph import GateNode, JoinNode, Operand, OutputNode, SortNode, Untracked
 from gcmpc.circuit.compile.lanes import Indices, Selection
+from gcmpc.circuit.compile.netlist import Block
 
 
 class Read(Untracked):

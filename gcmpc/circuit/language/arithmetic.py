@@ -32,9 +32,7 @@ def add(*terms: Value) -> Value:
         return reduce(lambda a, b: value.on_floats(floats.add, *commuted(a, b))[0], terms)
     operands = aligned(*terms)
     operands = commuted(*operands) if len(operands) == 2 else operands
-    low = high = 0
-    for term in operands:
-        low, high = low + term.low, high + term.high
+    low, high = sum([x.low for x in operands]), sum([x.high for x in operands])
     return computed(sums.add, operands, low, high, operands[0].fraction)
 
 
@@ -117,10 +115,8 @@ def _by_distinct_factors(a: Value, b: Value) -> Value | None:
     order = np.argsort(groups, kind="stable")
     lanes = np.broadcast_to(a.lanes, shape).ravel()[order]
     parts = np.split(lanes, np.cumsum(np.bincount(groups))[:-1])
-    products = [
-        multiply(a.with_lanes(part), integer(a.graph, int(factor)))
-        for part, factor in zip(parts, factors, strict=True)
-    ]
+    publics = [integer(a.graph, int(factor)) for factor in factors]
+    products = list(map(multiply, map(a.with_lanes, parts), publics))
     return value.flattened(products)[np.argsort(order).reshape(shape)]
 
 

@@ -50,10 +50,10 @@ def extreme(a: Value, b: Value, *, largest: bool) -> Value:
     """The larger or the smaller, which share their gates. If either is NaN, so is the result."""
     if a.type.is_coded or b.type.is_coded:
         a, b = alike(a, b)
-        if not has_float(a):
-            return select(less(a, b), b, a) if largest else select(less(a, b), a, b)
-        [nan] = value.on_floats(floats.is_nan, a, gives=Bit)
-        return select(or_(less(b, a) if largest else less(a, b), nan), a, b)
+        if has_float(a):
+            [nan] = value.on_floats(floats.is_nan, a, gives=Bit)
+            return select(or_(less(b, a) if largest else less(a, b), nan), a, b)
+        return select(less(a, b), b, a) if largest else select(less(a, b), a, b)
     a, b = commuted(*aligned(a, b))
     pick, wires = max if largest else min, value.apply(logic.order, a, b)[largest]
     result = a.derive(wires, pick(a.low, b.low), pick(a.high, b.high), a.fraction)

@@ -11,20 +11,12 @@ import numpy as np
 
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import common_shape
-from gcmpc.circuit.language import (
-    arithmetic,
-    constants,
-    functions,
-    indexing,
-    logic,
-    mathematics,
-    reductions,
-    secret,
-)
-from gcmpc.circuit.language.constants import linear
+from gcmpc.circuit.language import arithmetic, functions, indexing, logic, mathematics, secret
+from gcmpc.circuit.language.constants import as_written, linear
 from gcmpc.circuit.language.functions import divide, maximum, minimum, stack, where
 from gcmpc.circuit.language.mathematics import fraction_for, sqrt
 from gcmpc.circuit.language.number_types import Bit, Float
+from gcmpc.circuit.language.reductions import ranking
 from gcmpc.circuit.language.secret import Axes, Operand, Secret, marked, to_secrets, to_values
 from gcmpc.circuit.language.value import Value, integer
 from gcmpc.circuit.origin import mistake
@@ -121,7 +113,7 @@ def _lexsort(keys: Operand) -> Secret:
     columns = to_values([*map(functions.sortable, keys)][::-1], alike=False)
     if len({column.shape for column in columns}) > 1 or len(columns[0].shape) != 1:
         raise mistake("lexsort takes flat arrays of one length")
-    return Secret(reductions.ranking(*columns))
+    return Secret(ranking(*columns))
 
 
 def _array(operand: Operand) -> Operand:
@@ -206,7 +198,7 @@ def _order_statistic(pick: Callable[[Secret], Secret], rows: Value) -> Value:
     """What `pick` makes of the sorted rows, or NaN if there is one among them."""
     if not rows.shape[0]:
         raise mistake("an empty array has no quantile")
-    ordered = Secret(linear(reductions.ordered, rows))
+    ordered: Secret = functions.sort(Secret(rows), 0)
     found, last = pick(ordered), ordered[-1]
     return (where(last != last, last, found) if isinstance(last.type, Float) else found)._value
 
@@ -243,13 +235,13 @@ def quantile(
         last = Secret(integer(held.graph, held.high).shifted(0, held.fraction))
         array = functions.where(where, array, np.inf if isinstance(held.type, Float) else last)
 
-    def at_level(level: float, ordered: Secret) -> Secret:
-        found = _at_level(ordered, count, constants.as_written(level), method)
+    def pick(level: float, ordered: Secret) -> Secret:
+        found = _at_level(ordered, count, as_written(level), method)
         return found if where is None else functions.where(count == 0, 0, found)
 
-    picks = [partial(at_level, level) for level in levels.ravel().tolist()]
-    each = [array._reduce(partial(_order_statistic, pick), axis, keepdims) for pick in picks]
-    return stack(each).reshape(levels.shape + each[0].shape)
+    folds = [partial(_order_statistic, partial(pick, level)) for level in levels.ravel().tolist()]
+    each = stack([array._reduce(fold, axis, keepdims) for fold in folds])
+    return each.reshape(levels.shape + each.shape[1:])
 
 
 def _at_level(ordered: Secret, count: Any, level: Fraction, method: str) -> Secret:
