@@ -18,7 +18,7 @@ from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Prg, Randomness
 from gcmpc.mpc.link import slices
 from gcmpc.mpc.protocol import PIECE_BYTES, Digits, ShareProtocol
 from gcmpc.mpc.ring import Bits, Ring, Shape, Values
-from gcmpc.mpc.shapes import product_shape, together
+from gcmpc.mpc.shapes import product_shape
 from gcmpc.net.channel import Channel
 
 WORDS = Ring(64)
@@ -99,12 +99,14 @@ class Dealt(ShareProtocol):
 
     def mask(self, shares: Sequence[Values]) -> list[Masked]:
         """Open each array under a fresh mask, in one round."""
-
-        def protocol(x: Values) -> tuple[Values, Values]:
-            a = self.draw(x.shape)
-            return self.open(x - a), a
-
-        return [Masked(*parts) for parts in together(protocol, [WORDS.of(x) for x in shares])]
+        if not shares:
+            return []
+        x = np.concatenate([WORDS.of(share).reshape(-1) for share in shares])
+        a = self.draw(x.shape)
+        shapes = [np.shape(share) for share in shares]
+        ends = np.cumsum([np.size(share) for share in shares[:-1]], dtype=np.intp)
+        parts = zip(np.split(self.open(x - a), ends), np.split(a, ends), shapes, strict=True)
+        return [Masked(opened.reshape(shape), mask.reshape(shape)) for opened, mask, shape in parts]
 
     def multiply(self, product: np.ufunc, x: Masked, y: Masked) -> Values:
         """Shares of `product(x, y)`, with no message between the servers."""

@@ -1,6 +1,6 @@
 """NumPy's broadcasting, brought to the few shapes on which the protocols work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -46,17 +46,3 @@ def as_matrices(
         for each in (x, y)
     )
     return x, y, lambda result: result.reshape(shape)
-
-
-def together(
-    protocol: Callable[[Values], Sequence[Values]], arrays: Sequence[Values]
-) -> list[list[Values]]:
-    """Run an element-wise protocol on several arrays in the same messages."""
-    if not arrays:
-        return []
-    results = protocol(np.concatenate([array.reshape(-1) for array in arrays]))
-    parts, start = [], 0
-    for array in arrays:
-        parts.append([flat[start : start + array.size].reshape(array.shape) for flat in results])
-        start += array.size
-    return parts
