@@ -187,12 +187,9 @@ def _function_in(path: Path, function: str | None) -> Program:
     program: Program | None = vars(module).get(name)
     if not callable(program):
         problem = f"has no function {printable(name)}" if function else "does not say what to run"
-        raise ProgramError(
-            f"{path} {problem}",
-            f"Write {path}:FUNCTION, with one of: {', '.join(own)}."
-            if own
-            else "A program is a function: def name(c: Circuit) -> None: ...",
-        )
+        choice = f"Write {path}:FUNCTION, with one of: {', '.join(own)}."
+        general = "A program is a function: def name(c: Circuit) -> None: ..."
+        raise ProgramError(f"{path} {problem}", choice if own else general)
     return program
 
 

@@ -160,8 +160,7 @@ def _read_table(path: Path, options: "TableOptions", of_bytes: bool) -> Array:
             raise
         hint = f"{error.hint} To read some columns only, write @{printable(path)}:COLUMN,..."
         raise InputError(error.message, hint, kind=error.kind) from None
-    names = map(table.find, columns or table.names)
-    cells = [table.cells[table.names.index(name)].written() for name in names]
+    cells = map(table.written, columns or table.names)
     arrays = [np.array([text.strip() for text in each.texts], object)[each.codes] for each in cells]
     return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=1)
 
