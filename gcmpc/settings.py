@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, printable, quoted
 
 Group = TypeVar("Group")
 Values: TypeAlias = dict[str, bool | int | float | str | None]
@@ -57,7 +57,7 @@ def checked(name: str, value: Any, allowed: range | tuple[str, ...]) -> Any:
     if isinstance(allowed, tuple):
         if value in allowed:
             return value
-        shown, hint = f"'{printable(value, 40)}'", f"Give one of {', '.join(allowed)}."
+        shown, hint = quoted(value, 40), f"Give one of {', '.join(allowed)}."
     elif isinstance(value, Integral) and int(value) in allowed:
         return int(value)  # a grid search gives NumPy's integers
     else:

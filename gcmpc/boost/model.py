@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gcmpc.boost.arithmetic import Scale, Units
 from gcmpc.boost.objectives import Objective
 from gcmpc.boost.settings import MAX_DEPTH
-from gcmpc.errors import ProtocolError, bad_label
+from gcmpc.errors import ProtocolError, bad_label, quoted
 from gcmpc.forest.blind import Bins
 from gcmpc.forest.routing import Forest
 from gcmpc.forest.splits import ColumnShape, PackedSplit
@@ -21,7 +21,6 @@ from gcmpc.roles import Role, receivers
 from gcmpc.session import Session
 from gcmpc.stored import Format
 from gcmpc.table import Table
-from gcmpc.table.limits import quoted
 from gcmpc.vertical.inputs.labels import numbers
 from gcmpc.vertical.metrics.secure import Rated
 from gcmpc.vertical.model_share import Members, ModelShare, from_release_2

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 
 from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, suggest, with_margin
 from gcmpc.disclosure.limits import peer_row_limit
-from gcmpc.errors import InputError, ProtocolError, parties_disagree, past_limit, quoted
+from gcmpc.errors import (
+    InputError,
+    ProtocolError,
+    check_limit,
+    parties_disagree,
+    past_limit,
+    quoted,
+)
 from gcmpc.joining.forms import NARROW, WIDE, Form, as_decimal, as_words
 from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows, factorize
@@ -104,9 +111,8 @@ class Join:
         self._table, self._key, self._settings, exact = table, key, settings, settings.exact
         self._limit = peer_row_limit(table.rows, max_peer_rows)
         self._columns = columns = list(dict.fromkeys(map(table.find, sums)))
-        if len(columns) > MAX_SUMS:
-            problem = f"⟦sum⟧ names {len(columns)} columns, and the limit is {MAX_SUMS}"
-            raise past_limit(problem, "Sum some of them in another run.")
+        hint = "Sum some of them in another run."
+        check_limit(len(columns), MAX_SUMS, f"⟦sum⟧ names {len(columns)} columns", hint)
         names, ids = factorize(identifiers(table, key, repeats=by is None))
         groups, codes = ([], np.zeros_like(ids)) if by is None else _groups(table, by, settings)
         bounds = {table.find(name): str(ends) for name, ends in checked_bounds(bound).items()}

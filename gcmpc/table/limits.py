@@ -2,14 +2,7 @@
 
 from collections.abc import Sequence
 
-from gcmpc.errors import (
-    InputError,
-    bad_table as bad_table,
-    check_limit,
-    listed as listed,
-    past_limit as past_limit,
-    quoted as quoted,
-)
+from gcmpc.errors import InputError, bad_table, check_limit, listed, past_limit
 
 #: Rows that one process holds. A folder of Parquet files that workers read may have more.
 MAX_ROWS = 100_000_000
@@ -31,7 +24,7 @@ def numbered(word: str, numbers: Sequence[int], total: int | None = None) -> str
     return f"{word}{'s' if (total or len(numbers)) > 1 else ''} {listed(numbers, total)}"
 
 
-def check_size(source: str, *, rows: int = 0, columns: int = 0, file_bytes: int = 0) -> None:
+def check_table(source: str, *, rows: int = 0, columns: int = 0, file_bytes: int = 0) -> None:
     if rows > MAX_ROWS:
         raise past_limit(
             f"{source} has more than {MAX_ROWS:,} rows, the limit for one process",

@@ -16,7 +16,7 @@ from gcmpc.table.formats.parquet import ParquetFolder
 from gcmpc.table.formats.source import TableFile
 from gcmpc.table.formats.text import TextFile
 from gcmpc.table.formats.workbook import read_workbook
-from gcmpc.table.limits import check_size
+from gcmpc.table.limits import check_table
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names
 from gcmpc.table.values.cells import spell, trim
@@ -69,7 +69,7 @@ def as_table(data: Any, options: TableOptions | None = None, *, source: str = "X
         raise bad_table(f"{source} has columns of different lengths", "Give one value a row.")
     if not arrays or not len(arrays[0]):
         raise bad_table(f"{source} is empty", "Give at least one row and one column.")
-    check_size(source, rows=len(arrays[0]), columns=len(arrays))
+    check_table(source, rows=len(arrays[0]), columns=len(arrays))
     named = any(isinstance(name, str) for name in names)
     names = [trim(spell(names[i])) if named else f"x{i}" for i in range(len(arrays))]
     check_names(names, source)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from gcmpc.errors import InputError, bad_label, past_limit, printable, quoted
+from gcmpc.errors import InputError, bad_label, check_limit, printable, quoted
 from gcmpc.settings import KEY_BITS, Setting, check_all, declared, taken_from
 from gcmpc.vertical.formula import SPELLINGS, value_of
 
@@ -163,5 +163,4 @@ def label_is_truth(columns: OwnColumns, settings: LearnerSettings) -> bool:
 
 
 def check_size(what: str, size: int, limit: int, hint: str) -> None:
-    if size > limit:
-        raise past_limit(f"this job has {size:,} {what}, and the limit is {limit:,}", hint)
+    check_limit(size, limit, f"this job has {size:,} {what}", hint)

@@ -1,6 +1,6 @@
 """The garbling schemes, as far as code outside the kernel must know them."""
 
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, quoted
 
 THREE_HALVES = "three-halves"
 HALF_GATES = "half-gates"
@@ -11,7 +11,7 @@ DEFAULT_SCHEME = THREE_HALVES
 def check_scheme(scheme: str) -> str:
     if scheme not in SCHEMES:
         raise InputError(
-            f"there is no garbling scheme '{printable(scheme, 40)}'",
+            f"there is no garbling scheme {quoted(scheme, 40)}",
             f"Choose {' or '.join(SCHEMES)}.",
         )
     return scheme

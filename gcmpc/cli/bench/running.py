@@ -10,7 +10,7 @@ from typer import Option
 
 from gcmpc.cli import output, terminal
 from gcmpc.cli.options import Json, PlanFor
-from gcmpc.errors import InputError, printable
+from gcmpc.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from gcmpc.bench.harness import Part
@@ -97,7 +97,7 @@ def _chosen(only: Sequence[str] | None, parts: Mapping[str, "Part"]) -> list[str
     for name in names:
         if name not in parts:
             raise InputError(
-                f"this benchmark has no part '{printable(name, 40)}'",
+                f"this benchmark has no part {quoted(name, 40)}",
                 f"Its parts are {', '.join(parts)}.",
             )
     return names

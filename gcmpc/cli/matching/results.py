@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gcmpc.cli import output
 from gcmpc.cli.output import Result
-from gcmpc.errors import printable
+from gcmpc.errors import plural, printable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -104,7 +104,7 @@ def show_query(result: Result, line: str = "row") -> str:
     if (rows := result["rows"]) is None:
         return "Only the peer has the result."
     if result["out"]:
-        return f"Wrote {len(rows):,} {line}{'s' * (len(rows) != 1)} to {printable(result['out'])}."
+        return f"Wrote {plural(len(rows), line)} to {printable(result['out'])}."
     margins = result.get("margins") or [[None] * len(result["columns"])] * len(rows)
     cells = [list(map(_shown, row, beside)) for row, beside in zip(rows, margins, strict=True)]
     table = output.aligned([[printable(name, 200) for name in result["columns"]], *cells])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import Failure, InputError
+from gcmpc.errors import past_limit
 from gcmpc.lattice.layout import Layout, tilings
 from gcmpc.lattice.polynomials import Wide
 from gcmpc.mpc.histogram.pieces import Columns, Report, add_to_bins
@@ -95,10 +95,9 @@ def _transposed_layout(
     """Low tiles make the hint long, and high ones the ciphertexts."""
     layouts = tilings(bits, terms, vectors if bits == 1 else 1)
     if bits > 64 or not layouts:
-        raise InputError(
+        raise past_limit(
             f"sums of {bits} bits over {terms:,} columns are too wide to be computed",
             "Use fewer columns or bins.",
-            kind=Failure.LIMIT,
         )
 
     def cost(layout: Layout) -> tuple[float, float]:

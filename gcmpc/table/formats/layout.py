@@ -12,7 +12,7 @@ import numpy as np
 
 from gcmpc.errors import bad_table, past_limit, quoted
 from gcmpc.progress import notices
-from gcmpc.table.limits import MAX_PADDING, check_size, no_rows, numbered
+from gcmpc.table.limits import MAX_PADDING, check_table, no_rows, numbered
 from gcmpc.table.table import Table, check_names
 from gcmpc.table.values.cells import is_missing, normalise, spell, trim
 from gcmpc.table.values.columns import Cells
@@ -171,7 +171,7 @@ class TableLayout:
         for line, cells, _ in rows:
             if line >= header_line and not is_empty(cells):
                 head.append(FileRow(line, [trim(spell(cell)) for cell in cells]))
-                check_size(self.source, columns=_width(head[-1].cells))
+                check_table(self.source, columns=_width(head[-1].cells))
                 if len(head) > SAMPLE_ROWS or (count := count + len(cells)) > _HEAD_CELLS:
                     break
         if not head:

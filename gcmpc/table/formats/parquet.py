@@ -17,7 +17,7 @@ from gcmpc.stored import FilePath, reading
 from gcmpc.table import limits
 from gcmpc.table.formats.database import Connection, address, database, fetch_array, fetch_written
 from gcmpc.table.formats.folders import parquet_files
-from gcmpc.table.limits import check_size
+from gcmpc.table.limits import check_table
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names, name_key
 from gcmpc.table.values.cells import Typed, trim
@@ -66,7 +66,7 @@ class ParquetFolder:
     ) -> Table:
         """Rows `start` up to `stop`, of all the columns or of some among `self.names`."""
         rows, names = range(self.rows)[start:stop], self.names if names is None else tuple(names)
-        check_size(self.source, rows=len(rows))
+        check_table(self.source, rows=len(rows))
         pieces: dict[str, list[Cells]] = {name: [] for name in names}
         with database(threads) as connection:
             for file in (file for file in self._files if file.among(rows)):
@@ -100,7 +100,7 @@ class _ParquetFile:
         with self._opened() as file:
             query = f"SELECT name, num_children, precision FROM parquet_schema({file})"
             (_, width, _), *fields = connection.execute(query).fetchall()
-            check_size(self.source, columns=width or 0)
+            check_table(self.source, columns=width or 0)
             if len(fields) == width:  # DuckDB would rename a repeated column
                 check_names([name for name, *_ in fields], self.source)
             described = connection.execute(f"DESCRIBE FROM read_parquet({file})").fetchall()

@@ -15,7 +15,7 @@ import numpy as np
 
 from gcmpc.errors import bad_table, printable
 from gcmpc.stored import reading
-from gcmpc.table.limits import MAX_CELL_CHARACTERS, check_line, check_size
+from gcmpc.table.limits import MAX_CELL_CHARACTERS, check_line, check_table
 
 _BLOCK_BYTES = 1 << 20
 _PROBE = MAX_CELL_CHARACTERS // 2  # a line with too long a cell covers a whole such stretch
@@ -34,7 +34,7 @@ class TableFile:
             if not stat.S_ISREG(status.st_mode):
                 held = io.BytesIO()
                 while held.write(file.read(_BLOCK_BYTES)):
-                    check_size(self.name, file_bytes=held.tell())
+                    check_table(self.name, file_bytes=held.tell())
                 self._piped = held.getvalue()
         self.size, self._zipped = status.st_size, self.start().startswith(b"\x1f\x8b")
         #: Whether another reader, such as DuckDB, finds these very bytes in the file.
@@ -68,12 +68,12 @@ class TextSurvey:
     line, unfinished = 1, b""
 
     def __init__(self, data: TableFile) -> None:
-        check_size(data.name, file_bytes=data.size)
+        check_table(data.name, file_bytes=data.size)
         with data.opened() as file:
             while more := file.read(_BLOCK_BYTES):
                 self._add(self.unfinished + more)
                 check_line(data.name, *self.longest)
-                check_size(data.name, rows=self.line - 2, file_bytes=file.tell())
+                check_table(data.name, rows=self.line - 2, file_bytes=file.tell())
 
     def _add(self, block: bytes) -> None:
         end = b"\n" if b"\n" in block else b"\r"

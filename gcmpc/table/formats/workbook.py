@@ -107,7 +107,7 @@ def _check_sheet(source: str, rows: int, columns: int) -> None:
 def _members(file: BinaryIO, source: str) -> list[str]:
     """The members' names. Refuses by the stated sizes, before anything large is unpacked."""
     with ZipFile(file) as archive:
-        limits.check_size(source, file_bytes=sum(m.file_size for m in archive.infolist()))
+        limits.check_table(source, file_bytes=sum(m.file_size for m in archive.infolist()))
         for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
             with archive.open(name) as sheet:
                 if found := _DIMENSION.search(sheet.read(4096)):

@@ -14,14 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.errors import InputError, ProtocolError, bad_label, printable
+from gcmpc.errors import InputError, ProtocolError, bad_label, printable, quoted
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.mpc.ring import Bits
 from gcmpc.progress import notices
 from gcmpc.roles import Role, receivers
 from gcmpc.session import Session
 from gcmpc.settings import checked
-from gcmpc.table.limits import quoted
 from gcmpc.table.values.cells import fold
 from gcmpc.vertical.inputs.labels import second_is_positive
 from gcmpc.vertical.model_share import ModelShare
