@@ -91,7 +91,7 @@ def infer(bench: Bench) -> Iterator[Row]:
     runs = bench.run(
         partial(inference.ask, values=x[_TRAINING_ROWS:]), partial(inference.answer, model=model)
     )
-    same = runs[0].value.predictions == InferenceSession(exported).run(None, {"X": rows})[0]
+    same = runs[0].value[1].indices == InferenceSession(exported).run(None, {"X": rows})[0]
     about = f"infer, layers of 64, 32, 16 and 10, {len(rows)} rows"
     yield Row(about, runs.seconds, "s")
     yield Row(f"{about}: traffic for each", runs.megabytes / len(rows), "MB", at_most=1)

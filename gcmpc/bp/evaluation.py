@@ -1,7 +1,6 @@
 """Cross-validation on this machine. The caller is the owner, and each server is a process."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,20 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from gcmpc.bp import additive
+from gcmpc.bp import additive, files, paper, roster
 from gcmpc.bp.additive.recipe import Layers
 from gcmpc.bp.architecture import Indices, Reals, count_servers
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.data.schema import SchemeName
-from gcmpc.bp.files import scheme_named
 from gcmpc.bp.options import Options
-from gcmpc.bp.paper.plain import CONVERGED, DIVERGED, PlainMethod, TrackPlan
-from gcmpc.bp.paper.shared import SharedMethod, split_product, split_sum
-from gcmpc.bp.roster import check_no_dealer, run_servers, server_name
 from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.link import slices
 from gcmpc.mpc.ring import Bits
+from gcmpc.net.meter import Meter
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.session import Session
 from gcmpc.sharing import Party, split
@@ -130,11 +126,11 @@ class FoldTrainer:
 
     def evaluate(self, data: LabelledRows, scheme: str, folds: int, trials: int) -> Errors:
         if scheme != "plain":
-            scheme_named(scheme).warn()
+            files.scheme_named(scheme).warn()
         options = self.options
         theta = options.stop_below if scheme == "additive" else options.paper()["stop_below"]
         if self.no_dealer:
-            check_no_dealer(scheme, self.servers)
+            roster.check_no_dealer(scheme, self.servers)
         if options.holdout:
             raise InputError("the folds hold rows out already", "Leave out ⟦holdout⟧.")
         made, learn = make_folds(data, folds, trials, self.random), getattr(self, scheme)
@@ -146,10 +142,15 @@ class FoldTrainer:
             notices.warning(f"{short} of {len(made)} trainings did not converge below {theta:g}.")
         return errors
 
+    def _tracks(self, folds: Sequence[FoldRows]) -> tuple[paper.TrackPlan, Reals, Reals]:
+        plan = self.options.plan(folds[0].sizes, np.array([fold.size for fold in folds]))
+        inputs = np.stack([fold.inputs("paper") for fold in folds])
+        return plan, inputs, np.stack([fold.targets()[: plan.epoch] for fold in folds])
+
     def plain(self, folds: Sequence[FoldRows]) -> list[FoldOutcome]:
         plan, inputs, targets = self._tracks(folds)
-        method = PlainMethod(plan, self.random)
-        return _train_tracks(method, inputs[None], targets[None], self.progress)
+        method = paper.PlainMethod(plan, self.random)
+        return _train_tracks(method, inputs[None], targets[None], self.progress, Meter())
 
     def paper(
         self, folds: Sequence[FoldRows], refreshed: Bits | bool = True, one_process: bool = False
@@ -160,16 +161,16 @@ class FoldTrainer:
         """
         plan, inputs, targets = self._tracks(folds)
         plan = replace(plan, refreshed=refreshed)
-        x = split_product(inputs, self.servers, self.random)
-        d = split_sum(targets, self.servers, self.random)
-        zero, *holders = map(server_name, range(self.servers + 1))
+        x = paper.split_product(inputs, self.servers, self.random)
+        d = paper.split_sum(targets, self.servers, self.random)
+        zero, *holders = map(roster.server_name, range(self.servers + 1))
         if one_process:
-            method = SharedMethod(plan, self.random, {}, holders, zero)
-            return _train_tracks(method, x, d, self.progress)
+            method = paper.SharedMethod(plan, self.random, {}, holders, zero)
+            return _train_tracks(method, x, d, self.progress, Meter())
 
         def server(x: Reals, d: Reals, session: Session) -> list[FoldOutcome]:
-            method = SharedMethod(plan, session.random, session.channels, holders, zero)
-            return _train_tracks(method, x, d, session.progress, session.meter.phase)
+            method = paper.SharedMethod(plan, session.random, session.channels, holders, zero)
+            return _train_tracks(method, x, d, session.progress, session.meter)
 
         own = [slice(0), *slices(self.servers, 1)]
         return self._run([partial(server, x[part], d[part]) for part in own])[0]
@@ -191,14 +192,9 @@ class FoldTrainer:
         by_fold = zip(*results[-self.servers :], strict=True)
         return [_read(shares, folds[0].sizes.classes) for shares in by_fold]
 
-    def _tracks(self, folds: Sequence[FoldRows]) -> tuple[TrackPlan, Reals, Reals]:
-        plan = self.options.plan(folds[0].sizes, np.array([fold.size for fold in folds]))
-        inputs = np.stack([fold.inputs("paper") for fold in folds])
-        return plan, inputs, np.stack([fold.targets()[: plan.epoch] for fold in folds])
-
     def _run(self, servers: Sequence[Callable[[Session], Any]]) -> list[list[FoldOutcome]]:
         jobs = [partial(lambda job, s: (job(s), s.meter.cost()), job) for job in servers]
-        results, costs = zip(*run_servers(jobs, self.progress, self.no_dealer), strict=True)
+        results, costs = zip(*roster.run_servers(jobs, self.progress, self.no_dealer), strict=True)
         self.cost = _added(self.cost, costs[-self.servers].as_dict())
         return list(results)
 
@@ -211,23 +207,19 @@ def _added(total: Any, more: Any) -> Any:
 
 
 def _train_tracks(
-    method: PlainMethod,
-    inputs: Reals,
-    targets: Reals,
-    progress: Progress,
-    phase: Callable[[str], Any] = nullcontext,
+    method: paper.PlainMethod, inputs: Reals, targets: Reals, progress: Progress, meter: Meter
 ) -> list[FoldOutcome]:
     """Of several servers, only server 0 learns the classes and the errors."""
-    with phase("steps"):
+    with meter.phase("steps"):
         weights = method.start()
         method.train(weights, inputs[:, :, : targets.shape[2]], targets, progress)
-    with phase("predicting"):
+    with meter.phase("predicting"):
         outputs = method.outputs(weights, inputs)
     return [
         FoldOutcome(
-            None if status == DIVERGED else outputs[track].argmax(1),
+            None if status == paper.DIVERGED else outputs[track].argmax(1),
             int(method.updates[track]),
-            status == CONVERGED,
+            status == paper.CONVERGED,
             [(step, float(errors[track])) for step, errors in method.history],
         )
         for track, status in enumerate(method.status.tolist())
@@ -238,7 +230,7 @@ def _train_folds(
     folds: Sequence[Any], rows: int, settings: additive.Settings, no_dealer: bool, session: Session
 ) -> list[FoldOutcome]:
     """From shares of each fold's inputs, targets and any first state, shares of its classes."""
-    party, done = Party(session, None if no_dealer else server_name(0)), list[FoldOutcome]()
+    party, done = Party(session, None if no_dealer else roster.server_name(0)), list[FoldOutcome]()
 
     def progress(task: str, part: float) -> None:
         session.progress(task, (len(done) + part) / len(folds))
@@ -267,7 +259,5 @@ def _read(shares: Sequence[Any], classes: int) -> FoldOutcome:
         return first
     try:
         return first._replace(classes=additive.read_answers([s.classes for s in shares], classes))
-    except InputError as error:
-        if error.kind is not Failure.LIMIT:
-            raise
+    except InputError:
         return FoldOutcome(None, first.steps, False)

@@ -12,10 +12,8 @@ import numpy as np
 from msgspec import DecodeError, Meta, Struct, field, json
 from numpy.typing import NDArray
 
-from gcmpc.bp import architecture
+from gcmpc.bp import architecture, paper
 from gcmpc.bp.data.schema import Schema
-from gcmpc.bp.paper import LEAK
-from gcmpc.bp.paper.shared import split_product, split_sum
 from gcmpc.errors import InputError, bad_file, printable
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.progress import notices
@@ -44,11 +42,11 @@ class Scheme:
 
     def warn(self) -> None:
         if self.name == "paper":
-            notices.warning(LEAK)
+            notices.warning(paper.LEAK)
 
 
 ADDITIVE = Scheme("additive", "<u8", split, split, "softmax", 32)
-PAPER = Scheme("paper", "<f8", split_product, split_sum, "sigmoid", 500)
+PAPER = Scheme("paper", "<f8", paper.split_product, paper.split_sum, "sigmoid", 500)
 
 
 def scheme_named(name: object) -> Scheme:
@@ -159,9 +157,9 @@ def split_schema(schema: Schema, servers: int, random: Randomness) -> list[bytes
 def schema_of(models: Iterable[ServerModel]) -> Schema | None:
     """The schema, if these are all the servers' models or an older one holds it in the clear."""
     held = [model for model in models if model.schema is not None]
-    if not held or isinstance(held[0].schema, Schema):
-        return cast(Schema, held[0].schema) if held else None
-    if len(held) < (blueprint := held[0].label.blueprint).servers:
+    if held and isinstance(held[0].schema, Schema):
+        return held[0].schema
+    if not held or len(held) < (blueprint := held[0].label.blueprint).servers:
         return None
     with suppress(DecodeError, ValueError, TypeError):
         shares = [np.frombuffer(cast(bytes, model.schema), np.uint8) for model in held]

@@ -9,15 +9,15 @@ from tokenize import TokenError
 from typing import Any, get_args
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
-from gcmpc.bp import architecture, files
+from gcmpc.bp import architecture, files, paper
 from gcmpc.bp.additive import check_weights, reference
 from gcmpc.bp.additive.network import probabilities
 from gcmpc.bp.architecture import Activation, Indices, Link, Reals
 from gcmpc.bp.data.schema import NumberColumn, Schema
 from gcmpc.bp.data.schema_file import MAX_SCHEMA_BYTES, format_schema, parse_schema
 from gcmpc.bp.files import ServerModel, scheme_named
-from gcmpc.bp.paper import plain
 from gcmpc.bp.roster import common_training, in_order
 from gcmpc.errors import InputError, bad_file
 from gcmpc.progress import notices
@@ -30,7 +30,7 @@ _VERSION = 3
 _LAYERS = ("hidden_weights", "hidden_biases", "output_weights", "output_biases")
 _MAX_UNPACKED_BYTES = 8 * architecture.MAX_WEIGHTS + 256 * MAX_SCHEMA_BYTES
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, MemoryError)
-_BAD_HEADER = (ValueError, TypeError, OverflowError, SyntaxError, TokenError)
+_MALFORMED = (KeyError, ValueError, TypeError, OverflowError, SyntaxError, TokenError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Network:
     def scores(self, values: Reals) -> Reals:
         """The output layer's sums for each row that the schema has read."""
         y = self.schema.scaled(values, self.scheme)
-        sigmoid = plain.sigmoid if self.scheme == "paper" else reference.sigmoid
+        sigmoid = paper.sigmoid if self.scheme == "paper" else reference.sigmoid
         for weights, biases in [(self.hidden_weights, self.hidden_biases), *self.inner]:
             z = y @ weights + biases
             y = sigmoid(z) if self.activation == "sigmoid" else np.maximum(z, 0)
@@ -82,9 +82,10 @@ class Network:
         for column, place in self.schema.places():
             if isinstance(column, NumberColumn):
                 scales[place] = *column.scale(self.scheme), *(column.cut or column.range)
-        layers = {name: getattr(self, name) for name in _LAYERS}
+        arrays: Any = dict(zip(("centres", "widths", "lows", "highs"), scales.T, strict=True))
+        arrays |= {name: getattr(self, name) for name in _LAYERS}
         for number, layer in enumerate(self.inner, 1):
-            layers |= zip(_inner_names(number), layer, strict=True)
+            arrays |= zip(_inner_names(number), layer, strict=True)
         with writing(path, secret=True, replace=force) as file:
             np.savez(
                 file,
@@ -93,21 +94,17 @@ class Network:
                 scheme=self.scheme,
                 schema=format_schema(self.schema),
                 inputs=self.schema.inputs,
-                centres=scales[:, 0],
-                widths=scales[:, 1],
-                lows=scales[:, 2],
-                highs=scales[:, 3],
                 classes=self.schema.classes,
                 activation=self.activation,
                 link=self.link,
-                **layers,
+                **arrays,
             )
 
     @classmethod
     def load(cls, path: FilePath) -> "Network":
         """Read what `save` or `gcmpc bp reveal` wrote."""
-        arrays = _read_arrays(path)
         try:
+            arrays = _read_arrays(path)
             check_version(path, "network", int(arrays["version"].item()), _VERSION)
             schema = parse_schema(str(arrays["schema"]).encode())
             numbers = [n for n in range(1, architecture.MAX_LAYERS) if _inner_names(n)[0] in arrays]
@@ -123,7 +120,7 @@ class Network:
             return cls(scheme, schema, *layers[0], *layers[-1], tuple(layers[1:-1]), *kinds)
         except InputError:
             raise
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except (*_UNREADABLE, *_MALFORMED):
             raise damaged(path) from None
 
 
@@ -135,19 +132,13 @@ def _read_arrays(path: FilePath) -> dict[str, Any]:
     arrays = {}
     with reading(path) as file:
         if file.read(2) == b"PK":
-            try:
-                with zipfile.ZipFile(file) as packed:
-                    if sum(part.file_size for part in packed.infolist()) > _MAX_UNPACKED_BYTES:
-                        raise ValueError("no network is this large")
-                with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                    arrays = {name: np.asarray(archive[name]) for name in archive}
-            except (*_UNREADABLE, *_BAD_HEADER):
-                raise damaged(path) from None
+            with zipfile.ZipFile(file) as packed, NpzFile(file, allow_pickle=False) as archive:
+                if sum(part.file_size for part in packed.infolist()) > _MAX_UNPACKED_BYTES:
+                    raise damaged(path)
+                arrays = {name: np.asarray(archive[name]) for name in archive}
     if str(arrays.get("format")) != _FORMAT:
-        raise bad_file(
-            f"{path} is not a network that `gcmpc bp reveal` wrote",
-            "A server's model file needs the other servers, as peers or on this machine.",
-        )
+        hint = "A server's model file needs the other servers, as peers or on this machine."
+        raise bad_file(f"{path} is not a network that `gcmpc bp reveal` wrote", hint)
     return arrays
 
 
@@ -172,7 +163,7 @@ def reveal(models: Mapping[int, ServerModel]) -> Network:
     shares = [model.share for server, model in models.items() if server]
     if (scheme := label.blueprint.scheme) == "paper":
         files.PAPER.warn()
-        by_unit = plain.layers(label.widths, np.prod(shares, axis=0)[:, None])
+        by_unit = paper.layers(label.widths, np.prod(shares, axis=0)[:, None])
         layers = [np.roll(w[..., 0].T, -1, axis=0) for w in by_unit]
     else:
         layers = architecture.cut(combine(shares), label.widths)

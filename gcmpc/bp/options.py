@@ -6,21 +6,15 @@ from numbers import Integral, Real
 from typing import Any
 
 from gcmpc.bp.additive.settings import Settings, Sizes, as_layers
-from gcmpc.bp.architecture import MAX_HIDDEN, MAX_WEIGHTS, Indices, count_weights
-from gcmpc.bp.paper.plain import TrackPlan
+from gcmpc.bp.architecture import MAX_HIDDEN, MAX_WEIGHTS, Indices, check_numbers, count_weights
+from gcmpc.bp.paper import TrackPlan
 from gcmpc.bp.parameters import NetworkParameters
 from gcmpc.errors import InputError, printable
 from gcmpc.settings import Values
 from gcmpc.vertical.settings import check_size
 
 #: The paper's settings. Its θ is 0.03 for two of its data sets, and 0.04 for the other two.
-_PAPER = {
-    "hidden": 10,
-    "rate": 0.01,
-    "max_epochs": 50_000,
-    "stop_below": 0.04,
-    "refresh_every": 100,
-}
+_PAPER = {"hidden": 10, "rate": 0.01, "max_epochs": 50000, "stop_below": 0.04, "refresh_every": 100}
 _REALS = ("rate", "momentum", "stop_below", "holdout")
 _MAX_COUNT = 1_000_000_000
 
@@ -53,7 +47,8 @@ class Options(NetworkParameters):
         return Settings(**given)
 
     def suited(self, sizes: Sizes) -> Settings:
-        """With every default filled in."""
+        """With every default filled in. A job that is too large is refused."""
+        check_numbers(sizes.rows, sizes.features + sizes.classes)
         settings = self.additive().suited(sizes)
         weights = count_weights(settings.widths(sizes))
         check_size("weights", weights, MAX_WEIGHTS, "Give a smaller ⟦hidden⟧.")
@@ -69,10 +64,8 @@ class Options(NetworkParameters):
         """Every setting of `paper` and `plain`, with its default filled in."""
         given = self._given()
         if given.pop("activation", "sigmoid") != "sigmoid" or isinstance(self.hidden, tuple):
-            raise InputError(
-                "the schemes paper and plain have one hidden layer of sigmoid units",
-                "Give one number as ⟦hidden⟧, and leave out ⟦activation⟧.",
-            )
+            problem = "the schemes paper and plain have one hidden layer of sigmoid units"
+            raise InputError(problem, "Give one number as ⟦hidden⟧, and leave out ⟦activation⟧.")
         if name := min(given.keys() - _PAPER.keys(), default=None):
             raise InputError(f"the schemes paper and plain have no {name}", f"Leave out ⟦{name}⟧.")
         return _PAPER | given

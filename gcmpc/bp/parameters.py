@@ -21,9 +21,7 @@ class NetworkParameters:
     ] = None
     activation: Annotated[
         str | None,
-        Setting(
-            "The hidden units: sigmoid by default. Only for additive.", allowed=("sigmoid", "relu")
-        ),
+        Setting("The hidden units: sigmoid, or under additive relu.", allowed=("sigmoid", "relu")),
     ] = None
     rate: Annotated[
         float | None, Setting("The learning rate: 4, falling to 0; 0.01 under paper.", "ALPHA")
@@ -38,18 +36,12 @@ class NetworkParameters:
         int | None, Setting("Passes over the rows: to suit the table; 50,000 under paper.", "N")
     ] = None
     stop_below: Annotated[
-        float | None,
-        Setting(
-            "Stop when the mean squared error is below this: never; 0.04 under paper.", "THETA"
-        ),
+        float | None, Setting("Stop below this mean squared error: off; 0.04 under paper.", "THETA")
     ] = None
     refresh_every: Annotated[
         int | None,
-        Setting(
-            "Refresh the shares this often: each epoch; 100 under paper. 0 turns it off.", "STEPS"
-        ),
+        Setting("Refresh shares this often (0 is never): each epoch; 100 under paper.", "STEPS"),
     ] = None
     holdout: Annotated[
-        float | None,
-        Setting("Keep this part of the rows back, and open the accuracy on it.", "FRACTION"),
+        float | None, Setting("Keep this part of the rows back to measure accuracy.", "FRACTION")
     ] = None

@@ -12,8 +12,7 @@ from gcmpc.bp.additive.network import read_opened
 from gcmpc.bp.architecture import Reals, RowCount, check_numbers, count_weights, cut
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.files import PAPER, ModelLabel, ServerModel
-from gcmpc.bp.paper.plain import TrackPlan
-from gcmpc.bp.paper.shared import SharedMethod, held
+from gcmpc.bp.paper import SharedMethod, TrackPlan, held
 from gcmpc.disclosure.ledger import Account
 from gcmpc.errors import ProtocolError, parties_disagree
 from gcmpc.mpc.ring import Values
@@ -108,9 +107,8 @@ class _Panel:
         if self.label.no_dealer or any(each.terms.no_dealer for each in heard.values()):
             roster.check_no_dealer(blueprint.scheme, blueprint.servers, parties_disagree)
             if zero:
-                raise parties_disagree(
-                    f"⟦no_dealer⟧ is given, and {zero} is server 0", "Leave it out."
-                )
+                hint = "Leave it out."
+                raise parties_disagree(f"⟦no_dealer⟧ is given, and {zero} is server 0", hint)
             self.dealer = None
         if self.client == session.name and blueprint.scheme == "paper" != own.terms.scheme:
             raise parties_disagree(
@@ -126,9 +124,8 @@ class _Panel:
 
     def _check_consent(self, server: str, terms: PredictionTerms) -> None:
         if self.link and self.scheme is PAPER:
-            raise parties_disagree(
-                "the scheme paper gives no probabilities", "Ask for the classes alone."
-            )
+            hint = "Ask for the classes alone."
+            raise parties_disagree("the scheme paper gives no probabilities", hint)
         if self.link and not terms.proba:
             raise roster.no_probabilities(server, "the weights and the training's rows")
         if self.dealer == self.client and not terms.allow_client_dealer:

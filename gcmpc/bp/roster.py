@@ -12,14 +12,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from gcmpc.bp.files import Blueprint, ModelLabel, Scheme, ShareLabel, scheme_named
-from gcmpc.errors import (
-    Failure,
-    GcmpcError,
-    InputError,
-    PeerError,
-    ProtocolError,
-    parties_disagree,
-)
+from gcmpc.errors import Failure, InputError, PeerError, ProtocolError, parties_disagree
 from gcmpc.net.channel import Message
 from gcmpc.progress import Progress
 from gcmpc.session import Session, run_local
@@ -34,16 +27,11 @@ MAX_SHARE_FILES = 1_000
 CLIENT = "asker"  # scripts know it as a key of `--json`
 
 
-class ShareOffer(Struct):
-    label: ShareLabel
-    stamps: Stamps
-
-
 class Holding(Struct):
     """What a party brings to a training. Server 0 brings no share."""
 
     nonce: Id
-    shares: Annotated[list[ShareOffer], Meta(max_length=MAX_SHARE_FILES)]
+    shares: Annotated[list[tuple[ShareLabel, Stamps]], Meta(max_length=MAX_SHARE_FILES)]
     checkpoints: Stamps | None = None
     #: The settings in its checkpoint.
     saved: dict[str, str] = {}
@@ -55,10 +43,9 @@ class Roster:
     def __init__(self, holdings: Mapping[str, Holding], no_dealer: bool) -> None:
         offers = {name: holding.shares for name, holding in holdings.items() if holding.shares}
         if not offers:
-            raise parties_disagree(
-                "no party has a share", "Give each server but server 0 its share files."
-            )
-        labels = [(name, offer.label) for name in offers for offer in offers[name]]
+            problem = "no party has a share"
+            raise parties_disagree(problem, "Give each server but server 0 its share files.")
+        labels = [(name, label) for name in offers for label, _ in offers[name]]
         self.blueprint = blueprint = common_blueprint(labels, parties_disagree)
         if len({(name, label.server) for name, label in labels}) > len(offers):
             raise ProtocolError("a party claims to be several servers")
@@ -79,9 +66,8 @@ class Roster:
         self.dealer = None if no_dealer else empty[0]
         by_sharing: dict[tuple[str, int], dict[str, Stamps]] = {}
         for name in self.holders:
-            for offer in offers[name]:
-                key = offer.label.sharing, offer.label.rows
-                by_sharing.setdefault(key, {})[name] = offer.stamps
+            for label, stamps in offers[name]:
+                by_sharing.setdefault((label.sharing, label.rows), {})[name] = stamps
         for (sharing, rows), held in by_sharing.items():
             if lacking := [name for name in self.holders if name not in held]:
                 raise parties_disagree(
@@ -136,7 +122,7 @@ def ending_quietly(
     """On such an error the peers see the usual end: they must not learn of it, or know already."""
     try:
         yield
-    except GcmpcError as error:
+    except (InputError, PeerError) as error:
         if error.kind in kinds:
             with suppress(PeerError):
                 for _ in range(confirmations):
@@ -155,10 +141,8 @@ def common_blueprint(labels: Sequence[tuple[str, ShareLabel]], refuse: Refuse) -
         elif other.servers != ours.servers:
             counts = f"{ours.servers} and {other.servers}"
             problem = f"come from different sharings, among {counts} servers"
-        raise refuse(
-            f"the shares of {first} and {name} {problem}",
-            "Every owner runs `gcmpc bp share` with the same ⟦schema⟧, ⟦servers⟧ and ⟦scheme⟧.",
-        )
+        hint = "Every owner runs `gcmpc bp share` with the same ⟦schema⟧, ⟦servers⟧ and ⟦scheme⟧."
+        raise refuse(f"the shares of {first} and {name} {problem}", hint)
     return ours
 
 
@@ -169,10 +153,8 @@ def in_order(
     holders: dict[int, str] = {}
     for name, label in labels.items():
         if (first := holders.setdefault(label.server, name)) != name:
-            raise refuse(
-                f"server {label.server}'s {what} is given twice: by {first} and by {name}",
-                f"Each server has a {what} file of its own.",
-            )
+            problem = f"server {label.server}'s {what} is given twice: by {first} and by {name}"
+            raise refuse(problem, f"Each server has a {what} file of its own.")
     numbers = range(1, next(iter(labels.values())).blueprint.servers + 1)
     if missing := [f"server {number}" for number in numbers if number not in holders]:
         raise refuse(
@@ -213,28 +195,22 @@ def _common_checkpoint(offers: Mapping[str, Sequence[Stamp] | None]) -> Stamp | 
     if not given:
         return None
     if without := [name for name in offers if name not in given]:
-        raise parties_disagree(
-            f"⟦checkpoint⟧ is given at {next(iter(given))} and not at {without[0]}",
-            "Give it at every server that has shares, or at none.",
-        )
+        problem = f"⟦checkpoint⟧ is given at {next(iter(given))} and not at {without[0]}"
+        raise parties_disagree(problem, "Give it at every server that has shares, or at none.")
     if (stamp := common_stamp(list(given.values()))) is None:
         steps = ", ".join(
             f"step {stamps[0].count:,} at {name}" if stamps[0].count else f"none at {name}"
             for name, stamps in given.items()
         )
-        raise parties_disagree(
-            f"the servers' checkpoints do not belong together ({steps})",
-            "Give each server the folder of the same run, or empty them all to start again.",
-        )
+        hint = "Give each server the folder of the same run, or empty them all to start again."
+        raise parties_disagree(f"the servers' checkpoints do not belong together ({steps})", hint)
     return stamp
 
 
 def check_scheme(expected: str | None, found: str) -> Scheme:
     if expected not in (None, found):
-        raise parties_disagree(
-            f"⟦scheme⟧ is {expected} here, and the servers' files are of the scheme {found}",
-            "The scheme is chosen when a table is shared.",
-        )
+        problem = f"⟦scheme⟧ is {expected} here, and the servers' files are of the scheme {found}"
+        raise parties_disagree(problem, "The scheme is chosen when a table is shared.")
     (scheme := scheme_named(found)).warn()
     return scheme
 

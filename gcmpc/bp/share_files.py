@@ -12,7 +12,7 @@ from gcmpc.bp.architecture import count_servers
 from gcmpc.bp.data.labelled import LabelledRows
 from gcmpc.bp.data.schema_file import format_schema
 from gcmpc.bp.files import SHARE, Paths, TableShare, as_bytes, scheme_named
-from gcmpc.bp.roster import MAX_SHARE_FILES, Roster, ShareOffer, common_blueprint
+from gcmpc.bp.roster import MAX_SHARE_FILES, Roster, common_blueprint
 from gcmpc.errors import bad_file
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.ring import Values
@@ -75,9 +75,9 @@ class ShareStore:
         for file in self._files:
             # What an earlier sharing left under the same name is no version of this one.
             file.versions = [each for each in file.versions if each.label == file.versions[0].label]
-        self.offers = [ShareOffer(file.versions[0].label, file.stamps) for file in self._files]
+        self.offers = [(file.versions[0].label, file.stamps) for file in self._files]
         self.schemas = [file.versions[0].schema for file in self._files]
-        self.server = self.offers[0].label.server
+        self.server = self._files[0].versions[0].label.server
         named = [(file.name, file.versions[0].label) for file in self._files]
         for (first, one), (name, other) in pairwise(named):
             if one.server != other.server:
@@ -92,7 +92,7 @@ class ShareStore:
 
     def open(self, roster: Roster, *, refreshing: bool) -> tuple[Values, Values]:
         """Finish or undo a refresh that a crash cut off, and give the inputs and the targets."""
-        self._stamps = [roster.stamps[offer.label.sharing] for offer in self.offers]
+        self._stamps = [roster.stamps[label.sharing] for label, _ in self.offers]
         for file in self._files:
             file.lock(exclusive=refreshing)
             if refreshing:
@@ -105,7 +105,7 @@ class ShareStore:
 
     def rewrite(self, inputs: Values, targets: Values, run: str, confirm: Confirm) -> None:
         self._stamps = [Stamp(stamp.count + 1, run) for stamp in self._stamps]
-        labels = [offer.label for offer in self.offers]
+        labels = [label for label, _ in self.offers]
         cuts = np.cumsum([label.rows for label in labels])[:-1]
         x, d = (map(as_bytes, np.split(table, cuts)) for table in (inputs, targets))
         shares = map(TableShare, labels, self._stamps, self.schemas, x, d)

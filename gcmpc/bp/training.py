@@ -8,10 +8,9 @@ import numpy as np
 from msgspec import Struct
 
 from gcmpc.bp import additive, files
-from gcmpc.bp.architecture import check_numbers, count_weights
+from gcmpc.bp.architecture import count_weights
 from gcmpc.bp.options import Options, as_text, as_values
-from gcmpc.bp.paper.plain import CONVERGED, DIVERGED
-from gcmpc.bp.paper.shared import SharedMethod, held
+from gcmpc.bp.paper import CONVERGED, DIVERGED, SharedMethod, held
 from gcmpc.bp.roster import Holding, Roster, check_scheme, ending_quietly, tell_all
 from gcmpc.bp.share_files import ShareStore
 from gcmpc.errors import Failure, InputError
@@ -144,7 +143,6 @@ class Trainer:
         roster, texts, self._settings = self._roster, as_text(settings), settings
         # A party that told its peers different nonces would have them stamp their shares apart.
         self._session.agree("bp train", {**texts, "the run's identifier": roster.run})
-        check_numbers(roster.rows, self._sizes.features + self._sizes.classes)
         if self._scheme is files.ADDITIVE:
             check_floors(self._session, self.allow_small, self.options.additive(), roster.rows)
         if self._start:

@@ -23,6 +23,7 @@ from gcmpc.bp.data.labelled import draft_column
 from gcmpc.bp.data.schema import Column, NumberColumn, TextColumn, check_columns
 from gcmpc.bp.files import expect, same_body, starts_with
 from gcmpc.bp.options import Options, as_text, as_values
+from gcmpc.bp.prediction import PredictionTerms
 from gcmpc.bp.roster import ending_quietly, no_probabilities
 from gcmpc.bp.training import Report, check_floors, outcome
 from gcmpc.circuit import UInt
@@ -179,7 +180,6 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
         sizes = additive.Sizes(len(rows), a.inputs.total + b.inputs.total, a.classes + b.classes)
         settings = self._options.suited(sizes)
         session.agree("bp train", as_text(asdict(settings)))
-        check_numbers(sizes.rows, sizes.features + sizes.classes)
         rows, settings = self._by_person(rows, sizes, settings)
         check_floors(session, self.consent.allow_small, settings, sizes.rows)
         schedule = additive.Schedule(sizes, settings)
@@ -242,12 +242,6 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
         return digest.digest()
 
 
-class ProbaWish(Struct):
-    """Whether the label's holder asks for probabilities, or the other owner allows them."""
-
-    proba: bool
-
-
 class VerticalPrediction(Prediction[VerticalShare]):
     def __init__(self, model: VerticalShare, table: Table, ids: Ids, proba: bool) -> None:
         check_columns(model.scaling, model.profiles, table, ids.allow_drift)
@@ -255,7 +249,7 @@ class VerticalPrediction(Prediction[VerticalShare]):
         super().__init__(model, table, ids, proba=proba)
 
     def _admit(self, session: Session, rows: int) -> None:
-        wishes = session.gather(ProbaWish(self.proba))
+        wishes = session.gather(PredictionTerms(proba=self.proba))
         self.proba = wishes[self.to].proba
         for name, role in session.roles.items():
             if self.proba and not wishes[role].proba:

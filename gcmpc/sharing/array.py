@@ -113,10 +113,8 @@ class Shared(SharedArray):
 
     def __pow__(self, exponent: int) -> Shared:
         if not isinstance(exponent, Real) or not float(exponent).is_integer():
-            raise InputError(
-                "a shared array's exponent must be a public whole number",
-                "For another function, write a circuit and pass it to garbled().",
-            )
+            hint = "For another function, write a circuit and pass it to garbled()."
+            raise InputError("a shared array's exponent must be a public whole number", hint)
         if exponent < 0:
             return (1 / self) ** -exponent
         if exponent < 2:

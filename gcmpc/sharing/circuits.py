@@ -48,9 +48,7 @@ def _build(
         raise InputError("a garbled function must return a secret with a row for each of its own")
     whole = y.type.bits - y.type.fraction
     if whole - y.type.signed >= MAX_VALUE.bit_length():
-        problem = (
-            f"the function returns {y.type}, which can pass the shared range of ±{MAX_VALUE:,}"
-        )
+        problem = f"the result is {y.type}, which can pass the shared range of ±{MAX_VALUE:,}"
         raise InputError(problem, "Narrow its input type, or wrap its result.")
     if y.type.fraction > FRACTION:
         y = y.wrap(Fixed(whole + FRACTION, FRACTION))

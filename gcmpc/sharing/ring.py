@@ -23,10 +23,8 @@ def encode(values: ArrayLike) -> Values:
     except (TypeError, ValueError, OverflowError):
         raise InputError("only an array of numbers can be shared") from None
     if not np.all(np.abs(numbers) < MAX_VALUE):
-        raise InputError(
-            f"a shared number must be finite and lie within ±{MAX_VALUE:,}",
-            "Fill in missing values, and scale large ones down.",
-        )
+        hint = "Fill in missing values, and scale large ones down."
+        raise InputError(f"a shared number must be finite and lie within ±{MAX_VALUE:,}", hint)
     return np.asarray(np.rint(numbers * 2.0**FRACTION)).astype(np.int64).view(np.uint64)
 
 
@@ -41,10 +39,8 @@ def representable(values: ArrayLike) -> NDArray[np.float64]:
 
 def check_servers(count: int) -> None:
     if count < 2:
-        raise InputError(
-            f"sharing needs at least 2 servers, not {count}",
-            "A single server's share would be the data itself.",
-        )
+        hint = "A single server's share would be the data itself."
+        raise InputError(f"sharing needs at least 2 servers, not {count}", hint)
 
 
 def split(values: ArrayLike, servers: int, random: Randomness | None = None) -> list[Values]:

@@ -3,11 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gcmpc.bp import evaluation
+from gcmpc.bp import evaluation, roster
 from gcmpc.bp.evaluation import make_folds
 from gcmpc.bp.options import Options
-from gcmpc.bp.paper.plain import CONVERGED, DIVERGED, UNFINISHED, PlainMethod, TrackPlan
-from gcmpc.bp.paper.shared import SharedMethod, split_product, split_sum
+from gcmpc.bp.paper import (
+    CONVERGED,
+    DIVERGED,
+    UNFINISHED,
+    PlainMethod,
+    SharedMethod,
+    TrackPlan,
+    split_product,
+    split_sum,
+)
 from gcmpc.errors import ProtocolError
 from gcmpc.kernel.randomness import Prg
 from tests.bp.life import clouds, labelled
@@ -140,7 +148,7 @@ def test_simulated_servers_give_the_results_of_linked_ones(monkeypatch):
 
         return run_sessions(server_0, *servers[1:], names=[f"server{q}" for q in range(3)])
 
-    monkeypatch.setattr(evaluation, "run_servers", in_threads)
+    monkeypatch.setattr(roster, "run_servers", in_threads)
     options, refreshed = (
         Options(hidden=3, rate=1, max_epochs=15, refresh_every=5),
         np.array([True, False, True]),

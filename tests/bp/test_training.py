@@ -83,8 +83,8 @@ def test_a_party_that_insists_on_additive_refuses_to_train_under_paper(tmp_path)
 def test_server_0_refuses_labels_that_pass_the_limit_on_rows(tmp_path):
     def boasting(path):
         trainer = training.Trainer([path], None, Options())
-        [offer] = trainer.shares.offers
-        offer.label = replace(offer.label, rows=MAX_NUMBERS)
+        [(label, stamps)] = trainer.shares.offers
+        trainer.shares.offers = [(replace(label, rows=MAX_NUMBERS), stamps)]
         trainer.shares.open = Mock(side_effect=Crash)
         return trainer.run
 

@@ -112,15 +112,11 @@ def predict(
     Each server gives its shares of the scaled inputs and of the weights. The dealer passes None.
     With a `link`, each class is followed by what `read_probabilities` needs.
     """
-
-    def columns(rows: slice) -> list[Shared]:
-        shape = rows.stop - rows.start, sizes.features
-        return [party.from_share(None if inputs is None else inputs[rows], shape)]
-
+    x = party.from_share(inputs, (sizes.rows, sizes.features))
     widths = sizes.features, *as_layers(hidden), sizes.classes
     own = weights or [None] * (len(widths) - 1)
     layers = [party.from_share(*each) for each in zip(own, shapes(widths), strict=True)]
-    share = answer_all(columns, sizes.rows, layers, activation, link, progress).to_share()
+    share = answer_all(lambda at: [x[at]], len(x), layers, activation, link, progress).to_share()
     return None if party.is_dealer else share
 
 

@@ -108,10 +108,8 @@ class Schedule:
         if min(sizes.rows, sizes.features, sizes.classes) < 1:
             raise InputError("training needs at least one row, one input and one class")
         if sizes.features > MAX_UNITS or sizes.classes > MAX_CLASSES:
-            raise past_limit(
-                f"a network has at most {MAX_UNITS:,} inputs and {MAX_CLASSES:,} classes",
-                "Leave out text columns with very many values.",
-            )
+            problem = f"a network has at most {MAX_UNITS:,} inputs and {MAX_CLASSES:,} classes"
+            raise past_limit(problem, "Leave out text columns with very many values.")
         held = settings.held_out(sizes.rows)
         if held >= sizes.rows:
             raise InputError("⟦holdout⟧ leaves no row to train on", "Give a smaller part.")

@@ -135,10 +135,8 @@ def _numbers(column: Numbers) -> NumberColumn:
     values = values if len(values) else np.zeros(1)
     low, high = float(values[0]), float(values[-1])
     if max(-low, high) > _LARGEST:
-        raise bad_table(
-            f"column {quoted(column.name)} has a number beyond ±{_LARGEST:.0e}",
-            "If it stands for a missing cell, leave that cell empty.",
-        )
+        hint = "If it stands for a missing cell, leave that cell empty."
+        raise bad_table(f"column {quoted(column.name)} has a number beyond ±{_LARGEST:.0e}", hint)
     fences = _fences(values)
     usual = values[(values >= fences[0]) & (values <= fences[1])]
     if usual[0] == usual[-1] or values.std() <= _FLATTENING * usual.std():

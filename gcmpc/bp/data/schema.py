@@ -234,6 +234,5 @@ def _first_of(table: Table, text: Text, rows: Indices) -> str:
 def _check_distinct(about: str, texts: Iterable[str], key: Callable[[str], str]) -> None:
     for text, count in Counter(map(key, texts)).items():
         if count > 1:
-            raise InputError(
-                f"{about} {quoted(text)} twice", "Letter case and outer spaces do not count."
-            )
+            hint = "Letter case and outer spaces do not count."
+            raise InputError(f"{about} {quoted(text)} twice", hint)

@@ -63,14 +63,10 @@ def _fields(column: NumberColumn | TextColumn) -> dict[str, object]:
     if isinstance(column, TextColumn):
         return {"name": column.name, "type": "text", "values": column.values}
     portable = column.reading.portable
-    return {
-        "name": column.name,
-        "type": column.reading.kind,
-        "range": [portable(end) for end in column.range],
-        "usual": [portable(end) for end in column.usual],
-        "mean": portable(column.mean),
-        "sd": NUMBER.portable(column.sd),
-    } | ({"cut": [*map(portable, column.cut)]} if column.cut else {})
+    pairs = {"range": column.range, "usual": column.usual, "cut": column.cut}
+    ends = {key: [*map(portable, pair)] for key, pair in pairs.items() if pair}
+    figures = {"mean": portable(column.mean), "sd": NUMBER.portable(column.sd)}
+    return {"name": column.name, "type": column.reading.kind, **ends, **figures}
 
 
 def load_schema(source: Schema | FilePath) -> Schema:
@@ -85,10 +81,8 @@ def load_schema(source: Schema | FilePath) -> Schema:
 
 def parse_schema(content: bytes) -> Schema:
     if len(content) > MAX_SCHEMA_BYTES:
-        raise InputError(
-            f"it is larger than {MAX_SCHEMA_BYTES:,} bytes, the limit for a schema",
-            "Check which file ⟦schema⟧ names.",
-        )
+        problem = f"it is larger than {MAX_SCHEMA_BYTES:,} bytes, the limit for a schema"
+        raise InputError(problem, "Check which file ⟦schema⟧ names.")
     try:
         document = tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -140,10 +134,8 @@ def _figures(fields: dict[str, Any], *, dates: bool) -> dict[str, Any]:
     def pair(key: str) -> tuple[float, float]:
         ends = _list(_needed(fields, key), key)
         if len(ends) != 2:
-            raise InputError(
-                f"{key} has {len(ends)} entries, not 2",
-                f"Write {key} = [0, 12.5], with a decimal point and no thousands separator.",
-            )
+            hint = f"Write {key} = [0, 12.5], with a decimal point and no thousands separator."
+            raise InputError(f"{key} has {len(ends)} entries, not 2", hint)
         return read(ends[0], key), read(ends[1], key)
 
     limits = pair("range")
@@ -210,10 +202,8 @@ def _text(value: object, key: str) -> str:
 def _number(value: object, key: str) -> float:
     text = _text(value, key)
     if "," in text or (number := parse_number(text, ".")) is None:
-        raise InputError(
-            f"{key} holds {quoted(text)}, which is not a plain number",
-            'Write it as 1234.5. A column of dates needs type = "date".',
-        )
+        hint = 'Write it as 1234.5. A column of dates needs type = "date".'
+        raise InputError(f"{key} holds {quoted(text)}, which is not a plain number", hint)
     return number
 
 

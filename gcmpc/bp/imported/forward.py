@@ -7,16 +7,15 @@ limit under which the next layer's sums must fit, so nothing wraps.
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gcmpc import sharing
 from gcmpc.bp.additive import network
-from gcmpc.bp.architecture import Link, Reals
+from gcmpc.bp.architecture import Link, Reals, shapes
 from gcmpc.bp.imported.dense import INPUT_BITS, WIDE, Dense, FixedPoint, ModelLayout
-from gcmpc.circuit import Fixed, Int, Secret, UInt, lookup, maximum, minimum, where
+from gcmpc.circuit import Fixed, Int, NumberType, Secret, UInt, lookup, maximum, minimum, where
 from gcmpc.session import Session
 from gcmpc.sharing import Party, Shared
 
@@ -39,24 +38,19 @@ class SharedNetwork:
         names = session.name, session.channel.peer
         self._owner, self.client = names if dense else names[::-1]
         self._client_role = session.roles[self.client]
-        self._precision = precision = layout.precision
-        worth = centres = None
-        if dense:
-            # Where this cut counts, the input is beyond the limit that the first circuit tests.
-            worth = np.outer(_PLACES, dense.scales).clip(0, 2.0 ** (precision.whole + 1))
-            centres = dense.centres * dense.scales
-        self._worth = self._words(worth, (len(_PLACES), layout.widths[0]))
-        self._centres = self._words(centres, layout.widths[:1])
-        self._layers = []
-        for index, shape in enumerate(pairwise(layout.widths)):
-            layer = dense.layers[index] if dense else None
-            weights, biases = (None, None) if layer is None else (layer[:-1], layer[-1])
-            self._layers.append((self._weights(weights, shape), self._words(biases, shape[1:])))
+        self._precision, self._is_owner = layout.precision, dense is not None
+        # The client takes the same steps on zeros, of which only the shapes count.
+        zeros = np.zeros(layout.widths[0])
+        dense = dense or Dense(layout, zeros, zeros, [*map(np.zeros, shapes(layout.widths))])
+        # Where this cut counts, the input is beyond the limit that the first circuit tests.
+        worth = np.outer(_PLACES, dense.scales).clip(0, 2.0 ** (self._precision.whole + 1))
+        self._worth, self._centres = self._words(worth), self._words(dense.centres * dense.scales)
+        self._layers = [(self._weights(w[:-1]), self._words(w[-1])) for w in dense.layers]
 
-    def answer(self, rows: Reals | None, count: int, link: Link | None) -> Shared:
+    def answer(self, rows: Reals, link: Link | None) -> Shared:
         """For each row its class and the `link`'s log-odds, or a 0 and a regression's limbs."""
         precision, faults = self._precision, []
-        words = self._scaled(rows, count)
+        words = self._scaled(rows)
         befores = [None, *self._layout.activations]
         for (weights, biases), before in zip(self._layers, befores, strict=True):
             limbs, beyond = self._activate(words, before, precision.whole)
@@ -72,28 +66,25 @@ class SharedNetwork:
             answers = network.decide(scores, 2**bits, link)
         return network.withheld(answers, sum(faults, beyond))
 
-    def _words(self, values: Reals | None, shape: tuple[int, ...]) -> Words:
-        parts: list[Any] = [None] * (1 + self._layout.wide)
-        if values is not None:
-            units = values * 2.0**self._precision.fraction
-            parts = [*np.divmod(units, 2.0**32)][::-1] if self._layout.wide else [units]
-            parts = [part / 256 for part in parts]  # an input must lie within ±2^30
-        return [256 * self.party.input(part, self._owner, shape) for part in parts]
+    def _input(self, values: Reals, kind: NumberType | None = None) -> Shared:
+        return self.party.input(values if self._is_owner else None, self._owner, values.shape, kind)
 
-    def _weights(self, values: Reals | None, shape: tuple[int, ...]) -> list[Shared]:
+    def _words(self, values: Reals) -> Words:
+        units = values * 2.0**self._precision.fraction
+        parts = np.divmod(units, 2.0**32)[::-1] if self._layout.wide else [units]
+        return [256 * self._input(part / 256) for part in parts]  # an input must lie within ±2^30
+
+    def _weights(self, values: Reals) -> list[Shared]:
         """As whole numbers, the highest limb first."""
-        rest = None if values is None else np.rint(values * 2.0**self._precision.weight_fraction)
-        limbs, limb = [], None
+        rest, limbs = np.rint(values * 2.0**self._precision.weight_fraction), []
         for bits in reversed(self._precision.weight_limbs):
-            if rest is not None:
-                rest, limb = np.divmod(rest, 2**bits)
-            limbs.append(self.party.input(limb, self._owner, shape, UInt(bits)))
-        return [self.party.input(rest, self._owner, shape, Int(17)), *reversed(limbs)]
+            rest, limb = np.divmod(rest, 2**bits)
+            limbs.append(self._input(limb, UInt(bits)))
+        return [self._input(rest, Int(17)), *reversed(limbs)]
 
-    def _scaled(self, rows: Reals | None, count: int) -> Words:
+    def _scaled(self, rows: Reals) -> Words:
         """(x - centre) * scale, for numbers of any size: each bit of |x| chooses its worth."""
-        runtime, inputs, words = self._runtime, self._layout.widths[0], []
-        rows = np.zeros((count, inputs)) if rows is None else rows
+        runtime, words = self._runtime, []
         bits = np.stack([np.modf(np.abs(rows) / place / 2)[0] >= 0.5 for place in _PLACES], axis=1)
         chosen, negative = (runtime.private(x, self._client_role) for x in (bits, rows < 0))
         for worth, centre in zip(self._worth, self._centres, strict=True):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 from msgspec import Struct
@@ -20,6 +20,7 @@ from gcmpc.session import Session
 from gcmpc.stored import FilePath
 from gcmpc.table import Table
 from gcmpc.table.table import name_key
+from gcmpc.vertical.use.prediction import Predictions
 
 _CELLS_AT_ONCE = 1 << 14
 _LARGEST_POWER = 88  # of e, in a 32-bit float
@@ -32,13 +33,6 @@ class InferenceTerms(Struct):
     rows: RowCount = 1
     #: Whether the client asks for probabilities, or the owner allows them.
     proba: bool = False
-
-
-class Inferred(NamedTuple):
-    layout: ModelLayout
-    #: Each row's index among the classes, or a regression's values.
-    predictions: Any
-    probabilities: Reals | None
 
 
 class OnnxModel:
@@ -67,7 +61,8 @@ def answer(session: Session, model: OnnxModel, *, proba: bool = False) -> int:
     if layout.is_regression:
         notices.warning("The model is a regression, so the client gets its values, not a class.")
     session.account.charge(predicted=request.rows)
-    _run(session, layout, request, model._dense, None)
+    zeros = np.broadcast_to(0.0, (request.rows, layout.widths[0]))
+    _run(session, layout, model._dense, zeros, request.proba)
     return request.rows
 
 
@@ -86,8 +81,9 @@ def read_rows(table: Table, names: Sequence[str]) -> Reals:
 
 def ask(
     session: Session, values: Reals, names: Sequence[str] = (), *, proba: bool = False
-) -> Inferred:
-    layout, request = _meet(session, InferenceTerms(None, len(values), proba))
+) -> tuple[ModelLayout, Predictions]:
+    """The model's public part, and its answers. A regression's have no classes."""
+    layout, _ = _meet(session, InferenceTerms(None, len(values), proba))
     values = values[:, input_places(layout, values.shape[1], names)]
     session.confirm()
     if not layout.is_regression and layout.ending == "none" and layout.labels is None:
@@ -95,12 +91,12 @@ def ask(
             "The model's outputs have no labels, so the prediction is the index of the largest. "
             "If they are values to predict, its owner gives ⟦regression⟧."
         )
-    opened = np.concatenate(_run(session, layout, request, None, values))
+    opened = np.concatenate(_run(session, layout, None, values, proba))
     with ending_quietly(session):
-        return _read(opened, layout, proba)
+        return layout, _read(opened, layout, proba)
 
 
-def _read(opened: Reals, layout: ModelLayout, proba: bool) -> Inferred:
+def _read(opened: Reals, layout: ModelLayout, proba: bool) -> Predictions:
     classes = network.read_classes(opened[:, 0], layout.widths[-1])
     scores = read_values(opened, layout) if layout.is_regression else opened[:, 1:]
     beyond = classes == network.OVERFLOW
@@ -112,8 +108,10 @@ def _read(opened: Reals, layout: ModelLayout, proba: bool) -> Inferred:
         scores = np.exp(scores if layout.ending == "exp" else -np.logaddexp(0, -scores))
     elif proba:
         scores = network.probabilities(scores, _link(layout))
-    values = scores[:, 0] if layout.widths[-1] == 1 and layout.is_regression else scores
-    return Inferred(layout, values if layout.is_regression else classes, scores if proba else None)
+    fractions = scores if proba else None
+    if layout.is_regression:
+        return Predictions((), scores[:, 0] if layout.widths[-1] == 1 else scores, fractions)
+    return Predictions(cast(Any, layout.classes), classes, fractions)
 
 
 def _link(layout: ModelLayout) -> Link:
@@ -141,17 +139,17 @@ def _meet(session: Session, own: InferenceTerms) -> tuple[ModelLayout, Inference
 
 
 def _run(
-    session: Session, layout: ModelLayout, request: InferenceTerms, dense: Dense | None, values: Any
+    session: Session, layout: ModelLayout, dense: Dense | None, values: Reals, proba: bool
 ) -> list[Reals]:
-    """The client's opened answers, in blocks of rows. The owner has no `values`."""
-    opened, link = [], _link(layout) if request.proba else None
+    """The client's opened answers, in blocks of rows. The owner's `values` are zeros."""
+    opened = []
     with session.meter.phase("predicting"):
         model = SharedNetwork(session, layout, dense)
-        for part in slices(request.rows, _CELLS_AT_ONCE // max(layout.widths)):
-            answers = model.answer(None if dense else values[part], part.stop - part.start, link)
+        for part in slices(len(values), _CELLS_AT_ONCE // max(layout.widths)):
+            answers = model.answer(values[part], _link(layout) if proba else None)
             if (block := model.party.reveal(answers, to=model.client)) is not None:
                 opened.append(block)
-            session.progress("Predicting", part.stop / request.rows)
+            session.progress("Predicting", part.stop / len(values))
     return opened
 
 

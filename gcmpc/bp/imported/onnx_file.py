@@ -74,9 +74,8 @@ def _read(path: FilePath) -> Any:
 def _attribute(field: Any) -> Any:
     from onnx import helper, numpy_helper
 
-    return (
-        numpy_helper.to_array(field.t) if field.HasField("t") else helper.get_attribute_value(field)
-    )
+    value = helper.get_attribute_value(field)
+    return numpy_helper.to_array(value) if field.HasField("t") else value
 
 
 def _starting_values(graph: Any) -> tuple[dict[str, Any], tuple[str, ...]]:

@@ -25,14 +25,7 @@ from gcmpc.cli.bp.options import InferOptions, NetworkPredictOptions, NetworkTra
 from gcmpc.cli.driver import Job, drive, play_locally
 from gcmpc.cli.options import Peers, Seat
 from gcmpc.cli.output import Result, Show
-from gcmpc.cli.vertical.commands import Train
-from gcmpc.cli.vertical.options import (
-    ClusterOptions,
-    ColumnOptions,
-    note_pairing,
-    own_model,
-    own_table,
-)
+from gcmpc.cli.vertical import commands, options
 from gcmpc.errors import InputError, plural, printable
 from gcmpc.session import Session
 from gcmpc.settings import taken_from
@@ -44,27 +37,27 @@ from gcmpc.vertical.use.prediction import Predictions
 
 def train(given: NetworkTrainOptions) -> None:
     files, key = given.files or [], asdict(given.matching)
-    options = taken_from(given.training, Options)
+    settings = taken_from(given.training, Options)
     columns: Any = {"label": given.label, "ignore": given.ignore, "categorical": given.categorical}
     if any(map(_is_table, files)):
         paper = given.scheme == "paper"
         _refuse_unused("training on tables", checkpoint=given.checkpoint, scheme=paper)
-        Train(
+        commands.Train(
             tables=files,
             peers=given.peers,
-            spreading=ClusterOptions(),
+            spreading=options.ClusterOptions(),
             reading=given.reading,
             models=given.model,
             force=given.force,
             consent=Consent(allow_small=given.allow_small),
-            columns=ColumnOptions(**key, **columns),
-        ).run(VerticalTraining, options, lambda done: to_builtins(done[0]), _show_training)
+            columns=options.ColumnOptions(**key, **columns),
+        ).run(VerticalTraining, settings, lambda done: to_builtins(done[0]), _show_training)
         return
     _refuse_unused("training on shares", id=key.pop("identifier"), **key, **columns)
     flags = {name: getattr(given, name) for name in ("scheme", "force", "no_dealer", "allow_small")}
 
     def server(shares: list[Path], model: Path | None, checkpoint: Path | None) -> Job:
-        trainer = Trainer(shares, model, options, checkpoint=checkpoint, **flags)
+        trainer = Trainer(shares, model, settings, checkpoint=checkpoint, **flags)
         return lambda session: {**to_builtins(trainer.run(session)[0]), "model": model}
 
     def prepare(seat: Seat) -> Job:
@@ -111,9 +104,8 @@ def _train_locally(given: NetworkTrainOptions, server: Callable[..., Job]) -> No
             with suppress(OSError):
                 new.rmdir()  # which works only if nothing came into it
     written = [result["model"] for result in results.values() if result["model"]]
-    _emit_local(
-        given.peers, {**results[server_name(1)], "models": written}, results, _show_training
-    )
+    summary = results[server_name(1)] | {"models": written}
+    _emit_local(given.peers, summary, results, _show_training)
 
 
 def _one_each(option: str, values: Sequence[Path | None], servers: int) -> list[Path | None]:
@@ -161,7 +153,7 @@ class _Sheet:
         if indices.ndim > 1:  # a regression with several targets
             columns = {f"prediction_{at}": column for at, column in enumerate(indices.T.tolist())}
         else:
-            rounded = None if fractions is None else fractions.round(6)
+            rounded = fractions.round(6) if found.classes and fractions is not None else None
             columns = replace(found, fractions=rounded).columns(self._table, ())
         data = encode_table(self._out, self._ids | columns) if self._out else b""
         predictions = columns.pop("prediction") if "prediction" in columns else indices.tolist()
@@ -204,10 +196,8 @@ def _read_rows(given: NetworkPredictOptions, known: Schema | None) -> tuple[Sche
     schema, tables = load_schema(given.schema) if given.schema else known, given.table or []
     if len(tables) != 1 or schema is None:
         problem = f"{'--schema' if tables else 'the table'} is missing"
-        raise InputError(
-            f"{len(tables)} tables are given" if tables[1:] else problem,
-            "A client gives one table and --schema. Each server or owner gives its --model.",
-        )
+        hint = "A client gives one table and --schema. Each server or owner gives its --model."
+        raise InputError(f"{len(tables)} tables are given" if tables[1:] else problem, hint)
     table = read_table(tables[0], given.reading.options())
     sheet = _Sheet(given, table, given.pairing.identifier)
     values = schema.read_new(table, clip=given.clip, allow_drift=given.pairing.allow_drift)
@@ -233,10 +223,8 @@ def _client_or_server(given: NetworkPredictOptions, seat: Seat) -> Job:
     if not given.model:
         return _client(given)
     if given.table or given.out:
-        raise InputError(
-            "a party either asks, with a table, or answers, with --model",
-            "A server that has a question runs a second command, with a key of its own.",
-        )
+        hint = "A server that has a question runs a second command, with a key of its own."
+        raise InputError("a party either asks, with a table, or answers, with --model", hint)
     return _server(given, MODEL.load(seat.own("--model", given.model)))
 
 
@@ -253,11 +241,12 @@ def _predict_locally(given: NetworkPredictOptions) -> None:
 
 
 def _owner_of_columns(given: NetworkPredictOptions, seat: Seat) -> Job:
-    model = own_model(seat, given.model, VERTICAL_SHARE)
+    model = options.own_model(seat, given.model, VERTICAL_SHARE)
     if given.out and model.label is None and not seat.local:
         raise InputError("only the label's holder gets the predictions", "Leave out --out.")
-    table, ids = own_table(seat, given.table or [], given.reading), given.pairing.ids(seat)
-    note_pairing(seat, model.key, ids)
+    table = options.own_table(seat, given.table or [], given.reading)
+    ids = given.pairing.ids(seat)
+    options.note_pairing(seat, model.key, ids)
     predicting = VerticalPrediction(model, table, ids, given.proba)
     path = None if model.label is None else given.out
     sheet = _Sheet(replace(given, out=path), table, predicting.identifiers)
@@ -299,10 +288,8 @@ def _inferring_client(given: InferOptions) -> Job:
     values, known = inference.read_rows(table, names), names if table.named else ()
 
     def job(session: Session) -> Result:
-        layout, found, fractions = inference.ask(session, values, known, proba=given.proba)
-        classes: Any = () if layout.is_regression else layout.classes
-        result = sheet.write(Predictions(classes, found, fractions if classes else None))
-        return result | {"layers": layout.widths}
+        layout, found = inference.ask(session, values, known, proba=given.proba)
+        return sheet.write(found) | {"layers": layout.widths}
 
     return job
 
@@ -323,12 +310,12 @@ def _show_answers(result: Result) -> str:
     return text
 
 
-def _refuse_unused(job: str, **options: object) -> None:
+def _refuse_unused(job: str, **given: object) -> None:
     """For the options that belong to a command's other kind of job."""
-    for name, value in options.items():
+    for name, value in given.items():
         if value:
-            given = f"--{name.replace('_', '-')}"
-            raise InputError(f"{given} is not for {job}", f"Leave out {given}.")
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} is not for {job}", f"Leave out {flag}.")
 
 
 def _emit_local(peers: Peers, result: Result, parties: dict[str, Result], show: Show) -> None:

@@ -51,7 +51,7 @@ class JointEstimator(Estimator, Generic[Model]):
     @property
     def n_features_in_(self) -> int:
         """How many columns this party had in training."""
-        return len(self._model.columns)
+        return len(self.feature_names_in_)
 
     def cross_val_score(
         self,

@@ -1,4 +1,4 @@
-"""The network for Python programs, in the manner of scikit-learn."""
+"""The network, and the client of another party's model, in the manner of scikit-learn."""
 
 import re
 import tempfile
@@ -14,16 +14,15 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from gcmpc.bp import network, prediction, vertical
+from gcmpc.bp import evaluation, network, prediction, roster, vertical
 from gcmpc.bp.architecture import count_servers
 from gcmpc.bp.data.labelled import LabelledRows, columns_for
 from gcmpc.bp.data.schema import Schema
 from gcmpc.bp.data.schema_file import load_schema
-from gcmpc.bp.evaluation import Errors, FoldTrainer
 from gcmpc.bp.files import MODEL, Paths, ServerModel, in_folder, schema_of
+from gcmpc.bp.imported import inference
 from gcmpc.bp.options import Options
 from gcmpc.bp.parameters import NetworkParameters
-from gcmpc.bp.roster import CLIENT, run_servers, server_name
 from gcmpc.bp.share_files import hand_out, share_table
 from gcmpc.bp.training import Trainer
 from gcmpc.bp.vertical import VerticalTraining
@@ -36,7 +35,7 @@ from gcmpc.stored import FilePath, check_writable, make_folder
 from gcmpc.table import as_table
 from gcmpc.vertical.audit import Audit
 from gcmpc.vertical.consent import Consent
-from gcmpc.vertical.estimators.base import NotFittedError
+from gcmpc.vertical.estimators.base import Estimator, NotFittedError
 from gcmpc.vertical.estimators.joint import JointEstimator
 from gcmpc.vertical.use.prediction import Predictions
 
@@ -91,10 +90,8 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
             self.report_, share = self._play(job.run)
             return self._keep(None, share, y)
         if y is None:
-            raise InputError(
-                "NetworkClassifier requires y to be passed, but the target y is None",
-                "Only one of two parties in a session leaves it out.",
-            )
+            problem = "NetworkClassifier requires y to be passed, but the target y is None"
+            raise InputError(problem, "Only one of two parties in a session leaves it out.")
         if ids is not None or self.id_match or [*self.ignore, *self.categorical]:
             raise InputError(
                 "⟦id⟧, ⟦id_match⟧, ⟦ignore⟧ and ⟦categorical⟧ are for two owners in a session",
@@ -119,7 +116,7 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
             results = [self._play(partial(server, shares))]
         else:
             servers = [partial(server, own) for own in hand_out(shares)[1].values()]
-            results = run_servers(servers, self.progress, self.no_dealer)
+            results = roster.run_servers(servers, self.progress, self.no_dealer)
         self.report_, self._drafted = results[0][0], False
         return self._keep({model.label.server: model for _, model in results}, None)
 
@@ -172,9 +169,9 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
         terms = prediction.PredictionTerms(None, proba, self.no_dealer, allow_client_dealer)
         return self._play(partial(prediction.answer, model=model, terms=terms))
 
-    def evaluate(self, X: Any, y: Any, *, folds: int = 5, trials: int = 1) -> Errors:
+    def evaluate(self, X: Any, y: Any, *, folds: int = 5, trials: int = 1) -> evaluation.Errors:
         """Cross-validate on this machine. Here the scheme may be "plain" too."""
-        trainer = FoldTrainer(self._options, self.servers, self.progress, self.no_dealer)
+        trainer = evaluation.FoldTrainer(self._options, self.servers, self.progress, self.no_dealer)
         return trainer.evaluate(self._read(X, y), self.scheme, folds, trials)
 
     def reveal(self) -> network.Network:
@@ -236,13 +233,8 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
         return models[1 if 1 in models else min(models)].audit
 
     @property
-    def n_features_in_(self) -> int:
-        """How many columns the schema has, or this owner had."""
-        return len(self.feature_names_in_)
-
-    @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        """The names of those columns. Those that had none are x0, x1 and so on."""
+        """The schema's columns, or this owner's. Those that had none are x0, x1 and so on."""
         names = self.model_.columns if self.model_ else [c.name for c in self.schema_.columns]
         return np.array(names, object)
 
@@ -307,7 +299,7 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
             return self._play(client)
         models = {q: model for q, model in self._trained().items() if q or not self.no_dealer}
         servers = [partial(prediction.answer, model=each, terms=terms) for each in models.values()]
-        names = [CLIENT, *map(server_name, models)]
+        names = [roster.CLIENT, *map(roster.server_name, models)]
         found: Predictions = run_local(client, *servers, names=names)[0]
         return found
 
@@ -329,6 +321,42 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
     def _read(self, X: Any, y: Any) -> LabelledRows:
         schema = None if self.schema is None else load_schema(self.schema)
         return LabelledRows.from_arrays(X, y, schema, clip=self.clip)
+
+
+@dataclass(eq=False, repr=False)
+class RemoteModel(Estimator):
+    """Asks the peer's `OnnxModel`, which sees neither the rows nor the answers.
+
+    The columns of X are the model's inputs: by name if both have names, and else in their order.
+    After a first answer, `classes_`, `n_features_in_` and `layers_` describe the model.
+    """
+
+    session: Session
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Nothing: the model is trained already. This lets it end a `Pipeline`."""
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's label, else the index of its largest output, or a regression's values."""
+        found = self._ask(X, proba=False)
+        return found.labels(self.classes_) if found.classes else found.indices
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Each row's probabilities, in the order of `classes_`."""
+        return np.asarray(self._ask(X, proba=True).fractions)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def _ask(self, X: Any, *, proba: bool) -> Predictions:
+        table = as_table(X)
+        values, names = inference.read_rows(table, table.names), table.names if table.named else ()
+        layout, found = inference.ask(self.session, values, names, proba=proba)
+        self.session.confirm()
+        self.classes_: NDArray[Any] = np.array(layout.classes)
+        self.layers_, self.n_features_in_ = layout.widths, layout.widths[0]
+        return found
 
 
 def _untrained() -> InputError:
