@@ -36,7 +36,7 @@ def choose(link: Link, bits: Bits) -> Callable[[Ring, Shape], Values]:
 def _take(link: Link, bits: Bits, chosen: ChosenPads, ring: Ring, shape: Shape) -> Values:
     pads = _pads(ring, chosen(_planes(ring, shape)), shape)
     shares = link.receive(ring, shape)
-    shares *= _spread(bits, shape)
+    shares *= _spread(ring, bits, shape)
     shares -= pads
     return shares
 
@@ -62,8 +62,10 @@ def _pads(ring: Ring, hashes: NDArray[np.uint64], shape: Shape) -> Values:
     return by_value.reshape(-1, shape[1])[: shape[0]]
 
 
-def _spread(bits: Bits, shape: Shape) -> Bits:
-    return bits if len(shape) == 2 else np.repeat(bits, shape[2]).reshape(shape[1:])
+def _spread(ring: Ring, bits: Bits, shape: Shape) -> Values:
+    """In the ring's own type, since NumPy would convert the bits again for each plane."""
+    factors = bits.reshape(-1).astype(ring.dtype)
+    return factors if len(shape) == 2 else np.repeat(factors, shape[2]).reshape(shape[1:])
 
 
 def _job_ots(ring: Ring, width: int) -> int:
@@ -163,8 +165,9 @@ def word_products(
     chooses, offers = (holders is None or party in holders for party in (link.me, link.peer))
     totals = [np.zeros((stack, rows, columns), terms.ring.dtype) for terms in groups]
     tiles: list[tuple[int, tuple[range, ...], slice]] = []
+    pads = 2 * JOB_PADS  # a tile's own cost in Python outweighs what the cache loses
     for at, terms in enumerate(groups):
-        room = max(JOB_PADS // (terms.places * terms.ring.planes(min(columns, _COLUMNS))), 1)
+        room = max(pads // (terms.places * terms.ring.planes(min(columns, _COLUMNS))), 1)
         steps = (stack, room // max(rows * inner, 1)), (inner, room), (columns, _COLUMNS)
         parts = itertools.product(*([range(n)[s] for s in slices(n, step)] for n, step in steps))
         tiles += itertools.product([at], parts, slices(rows, room // max(inner, 1)))
@@ -197,17 +200,18 @@ def word_products(
         yield
         if offers:
             every = np.broadcast_to(addends(at, part), (shape[0], *bits.shape, shape[2]))
-            values = every.reshape(shape)
             if holders is None:  # as for a shared bit
-                own = values * _spread(bits.ravel(), shape)
-                add(offer(link, ring, values - own - own) + own)
+                factors = _spread(ring, bits, shape).reshape(every.shape[1:])
+                shares = offer(link, ring, (every * (1 - 2 * factors)).reshape(shape))
+                shares += (every * factors).reshape(shape)
+                add(shares)
             else:
-                add(offer(link, ring, values))
+                add(offer(link, ring, every.reshape(shape)))
         yield
         if take:
             add(take(ring, shape))
 
     ots = sum(terms.places for terms in groups) * stack * rows * inner * -(-columns // _COLUMNS)
     link.ot.reserve(ots * offers, ots * chooses)
-    link.pipeline(job, tiles, 2 * JOB_PADS * (16 + OT_BYTES))
+    link.pipeline(job, tiles, 2 * pads * (16 + OT_BYTES))
     return totals
