@@ -38,7 +38,7 @@ class Spending(msgspec.Struct):
 
     @property
     def left(self) -> Decimal:
-        return self.budget - self.epsilon
+        return max(self.budget - self.epsilon, Decimal(0))
 
     def __str__(self) -> str:
         counts = {
@@ -110,12 +110,19 @@ class Account:
                 self._afford(spent, epsilon)
 
     def charge(
-        self, epsilon: Decimal = Decimal(0), delta: float = 0, matched: int = 0, predicted: int = 0
+        self,
+        epsilon: Decimal = Decimal(0),
+        delta: float = 0,
+        matched: int = 0,
+        predicted: int = 0,
+        overdraw: bool = False,
     ) -> None:
+        """`overdraw` is for what a refusal would give away too."""
         if not self.ledger:
             return
         with self.ledger.changing(self.peer) as spent:
-            self._afford(spent, epsilon)
+            if not overdraw:
+                self._afford(spent, epsilon)
             spent.epsilon += epsilon
             spent.delta += delta
             spent.matched += matched
@@ -139,7 +146,10 @@ class Account:
     def _afford(self, spent: Spending, epsilon: Decimal) -> None:
         assert self.ledger
         if epsilon > spent.left:
-            peer, lacking = printable(self.peer), (epsilon - spent.left).normalize()
+            peer, lacking = (
+                printable(self.peer),
+                (spent.epsilon + epsilon - spent.budget).normalize(),
+            )
             smaller = ". Or both give a smaller ⟦epsilon⟧." if spent.left > 0 else ""
             raise InputError(
                 f"the privacy budget for {peer} has {spent.left.normalize():f} left, and this job "

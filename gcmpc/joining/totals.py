@@ -70,7 +70,7 @@ def total_up(
             stand_in, identifiers, items = items[0].copy(), identifiers[1:], items[1:]
         if side is plan.helper or not (plan.has_persons or plan.quantiles):
             rows, ids, slots = rows.take([]), ids[[]], slots[[]]  # nothing reads them again
-        _consent(session, plan, pays or bool(rows.failure))
+        _consent(session, plan, pays, stops=bool(rows.failure))
         if rows.failure:
             raise rows.failure
     with session.meter.phase("matching"), site.working(session):
@@ -102,14 +102,18 @@ def total_up(
     return found
 
 
-def _consent(session: Session, plan: TotalsPlan, pays: bool) -> None:
-    """Noisy totals are charged, though neither party pays unless both can."""
+def _consent(session: Session, plan: TotalsPlan, pays: bool, *, stops: bool) -> None:
+    """Noisy totals are charged, though neither party pays unless both can.
+
+    A party that `stops` is charged in any case. Its budget must not refuse it unless it `pays`
+    anyway, since that refusal would tell the peer as much as the stop, and for free.
+    """
     if release := plan.release:
         if pays:
             session.account.check(release.epsilon)
         session.confirm()
-        if pays:
-            session.account.charge(release.epsilon, release.delta)
+        if pays or stops:
+            session.account.charge(release.epsilon, release.delta, overdraw=stops)
     elif not session.is_local:
         peer = plan.sides[other(session.role)]
         sums = sum(figure.source == peer.role and figure.form != COUNT for figure in plan.figures)

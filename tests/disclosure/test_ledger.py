@@ -34,6 +34,13 @@ def test_tenths_add_up_to_the_budget_exactly_and_one_more_is_refused(account, ca
     assert stat.S_IMODE(account.ledger.path.stat().st_mode) == 0o600
 
 
+def test_an_overdrawn_budget_refuses_only_what_takes_epsilon(account):
+    account.charge(Decimal(12), overdraw=True)
+    account.charge(matched=5)
+    with pytest.raises(InputError, match=r"has 0 left(.|\n)* --add 3$"):
+        account.check(Decimal(1))
+
+
 def test_the_command_shows_a_budget_and_adds_to_it(account, tmp_path):
     account.charge(Decimal(3), matched=70, predicted=5)
     options = ["budget", f"--key={tmp_path}/bank.key", f"--peer={tmp_path}/shop.card"]

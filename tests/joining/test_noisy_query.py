@@ -123,9 +123,17 @@ def test_a_failure_that_try_lets_through_leaves_out_that_person_alone(failing, c
     assert "fails for 1 of your identifiers" in caplog.text
 
 
-@pytest.mark.parametrize("to", ["both", "a"])
-def test_a_query_that_fails_for_too_many_stops_once_it_is_charged(to, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("to", "before", "after"), [("both", 0, 2), ("a", 0, 2), ("a", 9, 11), ("both", 9, 9)]
+)
+def test_a_query_that_fails_for_too_many_stops_once_it_is_charged(
+    to, before, after, monkeypatch, tmp_path
+):
+    """The budget refuses it only where it would refuse a query that does not fail."""
     monkeypatch.setattr(own_rows, "_MOST_FAILING", [3])
+    ledger = Ledger(tmp_path / "a.ledger")
+    with ledger.changing("b") as spent:
+        spent.epsilon += before
     sql = "SELECT COUNT(*) FROM a JOIN b USING (id) WHERE dayofweek(to_days(x)) > 0"
     own, peers = run_sessions(
         lambda s: gcmpc.query(s, {"id": range(9), "x": range(9)}, sql, epsilon=2, to=to),
@@ -134,8 +142,8 @@ def test_a_query_that_fails_for_too_many_stops_once_it_is_charged(to, monkeypatc
         errors=True,
     )
     assert (type(own), type(peers)) == (InputError, PeerError)
-    assert "Not implemented" in own.message
-    assert Ledger(tmp_path / "a.ledger").read()["b"].epsilon == 2
+    assert ("Not implemented" if after > before else "privacy budget") in own.message
+    assert ledger.read()["b"].epsilon == after
 
 
 def test_a_star_may_stand_beside_a_window():

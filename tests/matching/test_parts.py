@@ -8,6 +8,7 @@ from gcmpc.matching.blocks import find, sort_order
 from gcmpc.matching.membership import membership
 from gcmpc.matching.oprf import OprfReceiver, OprfSender
 from gcmpc.matching.sizes import Bucketing
+from gcmpc.ot import source
 from tests.kernel.test_extension import noise
 from tests.matching.support import looks_uniform
 from tests.support import on_runtime, run_pair, run_runtimes
@@ -123,6 +124,24 @@ def test_membership_is_shared_and_neither_share_shows_it(buckets, monkeypatch):
     assert looks_uniform(own.values[:, common].copy())
     assert looks_uniform(np.packbits(compared["a"][:, common]))
     assert looks_uniform(np.packbits(own.matched.share))
+
+
+@pytest.mark.parametrize("silent", [False, True])
+@pytest.mark.parametrize("bits", [47, 63, 64, 65])
+def test_targets_have_shares_of_every_distance(bits, silent, monkeypatch):
+    """Each job takes two bits, so the last of an odd number has OTs in one direction only."""
+    monkeypatch.setattr(module, "JOB_PADS", 1)
+    monkeypatch.setattr(source, "is_silent", lambda *_: silent)
+    own = noise((129, 2)).view(np.uint8)
+    theirs = own ^ np.packbits(np.tri(129, 128, -1, bool), axis=1, bitorder="little")
+
+    def party(t):
+        shares = module._distances(t.link, own if t.me == "a" else theirs, bits)
+        assert t.link.has_silent_ot == silent
+        return shares
+
+    distances = sum(run_runtimes(party)) % 2 ** bits.bit_length()
+    assert distances.tolist() == [min(row, bits) for row in range(129)]
 
 
 def test_the_senders_targets_and_masks_are_its_own(repeatable):
