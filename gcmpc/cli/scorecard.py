@@ -10,15 +10,9 @@ from gcmpc import scorecard
 from gcmpc.cli import output
 from gcmpc.cli.options import Force, Json, Seat, option
 from gcmpc.cli.output import Result
+from gcmpc.cli.vertical import options
 from gcmpc.cli.vertical.commands import Export, MeasureStability, Predict, Score, Train
-from gcmpc.cli.vertical.options import (
-    ModelFile,
-    ReasonCodes,
-    ReasonOptions,
-    Weight,
-    is_exported,
-    own_codes,
-)
+from gcmpc.cli.vertical.options import ModelFile, ReasonCodes, ReasonOptions, Weight, is_exported
 from gcmpc.cli.vertical.results import training_text
 from gcmpc.errors import InputError, printable
 from gcmpc.scorecard.settings import ScorecardSettings
@@ -49,7 +43,7 @@ def train(
     """Train a scorecard. Only the label's holder learns the columns' statistics."""
 
     def parts(seat: Seat, table: "Table", label: str | None) -> dict[str, Any]:
-        codes = own_codes(seat, reason_code, table.names)
+        codes = options.own_codes(seat, reason_code, table.names)
         return {"weight": seat.holders_text("--weight", weight, label), "codes": codes}
 
     def text(result: Result) -> str:

@@ -11,20 +11,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, pairwise
+from operator import attrgetter
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from gcmpc.cluster import worker_link
 from gcmpc.cluster.pool import Pool, PoolTask, TaskSlot, cluster_error, wait_for
-from gcmpc.cluster.worker_link import (
-    MAX_SHARDS,
-    Endpoint,
-    Listening,
-    Network,
-    StepOrder,
-    StepResult,
-    WorkerLink,
-)
+from gcmpc.cluster.worker_link import MAX_SHARDS, Endpoint, StepOrder, WorkerHosts, WorkerLink
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.progress import notices
 from gcmpc.roles import other
@@ -75,19 +69,18 @@ class _Pair:
 
 
 class Dispatcher:
-    """All the links of one job. `listening` is None for the party whose workers dial."""
+    """All the links of one job."""
 
     def __init__(
         self,
         session: Session,
         pool: Pool,
-        listening: Listening | None,
+        hosts: WorkerHosts,
         rows: int,
         load: Callable[[range], Load],
-        allowed: Sequence[Network] = (),
     ) -> None:
-        self._session, self._pool, self._listening = session, pool, listening
-        self._rows, self._load, self._allowed = rows, load, allowed
+        self._session, self._pool, self._hosts = session, pool, hosts
+        self._rows, self._load = rows, load
         self._shard_rows = max(MIN_SHARD_ROWS, -(-rows // MAX_SHARDS))
         self._pairs: list[_Pair] = []
         self._unassigned = [range(rows)]
@@ -142,15 +135,14 @@ class Dispatcher:
         return dealt
 
     def _open_links(self, most: int) -> None:
-        channel, role, listening = self._session.channel, self._session.role, self._listening
+        channel, role, hosts = self._session.channel, self._session.role, self._hosts
         free = self._free_slots()[:most]
         free = free[: channel.exchange(FreeSlots(len(free))).count]
         pairs = [_Pair(slot, self._pool.submit(slot, WorkerLink)) for slot in free]
-        places = {pair: (role, listening and listening.at(pair.slot.host)) for pair in pairs}
-        own = self._ask(WorkerLink.open, places)
+        own = self._ask(WorkerLink.open, {pair: (role, hosts.at(pair.slot.host)) for pair in pairs})
         theirs = _as_many(channel.exchange(Endpoints(own)).links, own)
-        host = None if listening else channel.remote_host
-        cards = [there and there.as_card(other(role), host, self._allowed) for there in theirs]
+        host = None if hosts.own_host else channel.remote_host
+        cards = [there and there.as_card(other(role), host, hosts.allowed) for there in theirs]
         # They meet before any rows are sent to them, which takes one party longer than the other.
         link = channel.timeout, channel.speed
         calls = {pair: (card, *link) for pair, card in zip(pairs, cards, strict=True)}
@@ -183,7 +175,7 @@ class Dispatcher:
         free, on_host = [], Counter[str | None]()
         for slot in (slot for slot in slots if slot not in taken):
             on_host[slot.host] += 1
-            if not (self._listening and 0 < len(self._listening.ports) < on_host[slot.host]):
+            if not (self._hosts.own_host and 0 < len(self._hosts.ports) < on_host[slot.host]):
                 free.append(slot)
         return free
 
@@ -195,12 +187,12 @@ class Dispatcher:
 
     def _follow(
         self, tasks: Mapping[_Pair, PoolTask], report: Callable[[float], None]
-    ) -> dict[_Pair, StepResult | None]:
+    ) -> dict[_Pair, worker_link.StepResult | None]:
         """Wait for all, and report the rows that they have done, going by one that is not done.
 
         Each answer is taken as it comes, so that one link's bad input stops the others at once.
         """
-        answers: dict[_Pair, StepResult | None] = {}
+        answers: dict[_Pair, worker_link.StepResult | None] = {}
 
         def collect() -> None:
             self._session.check()
@@ -212,11 +204,11 @@ class Dispatcher:
             wait_for(tasks.values(), collect, _PROGRESS_SECONDS)
             collect()
             for pair in [pair for pair in tasks if pair not in answers][:1]:
-                (rows,) = self._ask(WorkerLink.rows_done, {pair: ()})
+                (rows,) = self._ask(attrgetter("rows_done"), {pair: ()})
                 report((rows or 0) * len(tasks))
         return {pair: answers[pair] for pair in tasks}
 
-    def _settle(self, answers: Mapping[_Pair, StepResult | None]) -> dict[range, Any]:
+    def _settle(self, answers: dict[_Pair, worker_link.StepResult | None]) -> dict[range, Any]:
         """The results of the links that finished at both ends. The other links are dropped."""
         finished = self._at_both_ends(list(answers.values()))
         found: dict[range, Any] = {}

@@ -37,28 +37,31 @@ MEETING_SECONDS = 10.0
 MAX_SHARDS = 1024
 
 Network: TypeAlias = IPv4Network | IPv6Network
+Hosts: TypeAlias = str | Iterable[str] | None
 
 _PORTS = re.compile(r"(?P<host>.*):(?P<first>[0-9]{1,5})(?:-(?P<last>[0-9]{1,5}))?")
 
 
 @dataclass(frozen=True)
-class Listening:
-    """Where workers listen. What is not stated is worked out for each worker, by `at`."""
+class WorkerHosts:
+    """Where a party's workers listen, or else call. `at` works out what is not stated."""
 
     #: What the peer is told to dial. None is the address at which it reached the coordinator.
     offered: str | None = None
     bound: str | None = None
     #: Empty for any free port.
     ports: range = range(0)
-    #: The coordinator's own address, for the workers on its machine.
+    #: What they may call, in place of the peer's own host.
+    allowed: Sequence[Network] = ()
+    #: The coordinator's own address, for the workers on its machine. Empty if the workers call.
     own_host: str = ""
 
     @classmethod
-    def parse(cls, address: str | None, bound: str | None) -> Self:
+    def parse(cls, address: str | None, bound: str | None, allow: Hosts = None) -> Self:
         if bound is not None:
             bound = _host(bound, "⟦worker_listen⟧", "Write a host alone, such as 10.0.0.5.")
         if address is None:
-            return cls(bound=bound)
+            return cls(bound=bound, allowed=allowed_networks(allow))
         example = "example.org:7710-7719"
         hint = f"Write HOST:FIRST-LAST, such as {example}, or :7710-7719 for the ports alone."
         parts = _PORTS.fullmatch(address.strip())
@@ -69,15 +72,15 @@ class Listening:
         if offered and _is_wildcard(offered):
             hint = f"Give the host that the peer calls, and ⟦worker_listen {offered}⟧."
             raise InputError(f"the peer cannot call ⟦worker_address {offered}⟧", hint)
-        return cls(offered, bound, ports)
+        return cls(offered, bound, ports, allowed_networks(allow))
 
-    def toward(self, session: Session, peer_has_address: bool) -> Self | None:
-        """None if this party's workers dial. An address decides, or else the coordinators' way."""
+    def toward(self, session: Session, peer_has_address: bool) -> Self:
+        """Whose workers listen: an address decides, or else the way that the coordinators met."""
         listens, cards = bool(self.ports), session.cards
         if listens == peer_has_address:
             both = [cards[name] for name in (session.name, session.channel.peer) if cards]
             listens = listens_for(*both) if both else session.role == "a"
-        return replace(self, own_host=session.channel.local_host) if listens else None
+        return replace(self, own_host=session.channel.local_host) if listens else self
 
     def at(self, host: str | None) -> Self:
         """For a worker on another machine, or with None on the coordinator's."""
@@ -98,8 +101,7 @@ class Listening:
         )
 
 
-def allowed_networks(allowed: str | Iterable[str] | None) -> list[Network]:
-    """The hosts that a party's workers may call, in place of the peer's own."""
+def allowed_networks(allowed: Hosts) -> list[Network]:
     networks: list[Network] = []
     hint = "Write a host, such as workers.example.org, or a network, such as 10.2.0.0/16."
     listed = allowed if allowed is None or isinstance(allowed, str) else ",".join(allowed)
@@ -207,22 +209,20 @@ class WorkerLink:
         #: The one call that is allowed next: a method's name, or an order's number.
         self._turn: str | int | None = "open"
         self._lock = threading.Lock()
-        self._rows_done, self._stopped = 0.0, False
+        self.rows_done, self._stopped = 0.0, False
 
     def __reduce__(self) -> NoReturn:
         """Dask would spill it to disk or copy it to another worker, with its seeds."""
         raise TypeError("a link never leaves its worker's memory")
 
-    def open(self, role: Role, listening: Listening | None) -> Endpoint:
+    def open(self, role: Role, hosts: WorkerHosts) -> Endpoint:
         self._take_turn("open")
-        self._sockets = listening.bind() if listening else []
-        address = Address.of(self._sockets[0]) if listening else None
+        self._sockets = hosts.bind() if hosts.own_host else []
+        address = Address.of(self._sockets[0]) if self._sockets else None
         self._role, self._identity = role, Identity.generate(f"worker-{role}", address)
         card = replace(self._identity.card, address=None).text()
         self._turn = "connect"
-        if listening and address:
-            return Endpoint(card, listening.offered, address.port)
-        return Endpoint(card)
+        return Endpoint(card, hosts.offered, address.port) if address else Endpoint(card)
 
     def connect(self, peer: Card | None, timeout: float, speed: LinkSpeed = LOOPBACK) -> bool:
         """Meet the peer's end, if it has one. Either way, the port is free afterwards."""
@@ -260,11 +260,8 @@ class WorkerLink:
             self._batches.clear()
             self._channel.close(error)
             raise
-        self._turn, self._rows_done = order.step + 1, 0
+        self._turn, self.rows_done = order.step + 1, 0
         return StepResult(results, self._channel.meter.cost(), notices)
-
-    def rows_done(self) -> float:
-        return self._rows_done
 
     def stop(self) -> None:
         self._stopped = True
@@ -278,4 +275,4 @@ class WorkerLink:
     def _note(self, before: int, rows: int, done: float) -> None:
         if self._stopped:
             raise PeerError("the job was stopped", kind=Failure.INTERRUPTED)
-        self._rows_done = before + rows * done
+        self.rows_done = before + rows * done

@@ -56,15 +56,11 @@ def bind(address: Address) -> list[socket.socket]:
     except OSError as error:
         for sock in sockets:
             sock.close()
-        raise _cannot_listen(address, error) from None
+        behind_nat = "Behind a NAT, give this machine's own address with ⟦listen HOST:PORT⟧."
+        problem, hint = {
+            errno.EADDRINUSE: ("the port is in use", "Stop the program that holds it."),
+            errno.EADDRNOTAVAIL: ("it is not an address of this machine", behind_nat),
+            errno.EACCES: ("permission denied", "Choose a port above 1023."),
+        }.get(error.errno or 0, (error.strerror, f"Check the host's name. {behind_nat}"))
+        raise InputError(f"cannot listen at {address}: {problem}", hint) from None
     return sockets
-
-
-def _cannot_listen(address: Address, error: OSError) -> InputError:
-    behind_nat = "Behind a NAT, give this machine's own address with ⟦listen HOST:PORT⟧."
-    problem, hint = {
-        errno.EADDRINUSE: ("the port is in use", "Stop the program that holds it."),
-        errno.EADDRNOTAVAIL: ("it is not an address of this machine", behind_nat),
-        errno.EACCES: ("permission denied", "Choose a port above 1023."),
-    }.get(error.errno or 0, (error.strerror, f"Check the host's name. {behind_nat}"))
-    return InputError(f"cannot listen at {address}: {problem}", hint)

@@ -19,7 +19,7 @@ from msgspec import Meta, Struct
 from gcmpc.errors import Failure, InputError, bad_file, printable
 from gcmpc.progress import notices
 from gcmpc.session.mesh import Mesh
-from gcmpc.stored import FilePath, Format, make_folder, reading
+from gcmpc.stored import FilePath, Format, identity, make_folder, reading
 
 Id: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
@@ -69,7 +69,7 @@ class JointFile(Generic[Body]):
         self.next = self.path.with_name(self.path.name + ".next")
         self._kind: Format[Body] = kind
         self._locks = ExitStack()
-        self._as_read = self._identity()
+        self._as_read = identity(self.path), identity(self.next)
         first = absent if absent is not None and not os.path.exists(path) else kind.load(path)
         #: What is stored, and then what was prepared, if anything.
         self.versions: list[Body] = [first]
@@ -82,7 +82,8 @@ class JointFile(Generic[Body]):
 
     def lock(self, *, exclusive: bool) -> None:
         """Keep other runs off: two that rewrote one file could each win on some of the servers."""
-        if not self._hold(self.path, exclusive) or self._identity() != self._as_read:
+        is_held = self._hold(self.path, exclusive)
+        if not is_held or self._as_read != (identity(self.path), identity(self.next)):
             problem = f"{self.name} is in use by another training"
             raise bad_file(problem, f"Wait for it to end.{self._advice}")
 
@@ -142,10 +143,6 @@ class JointFile(Generic[Body]):
         except OSError:
             pass  # some network file systems have no locks
         return True
-
-    def _identity(self) -> list[tuple[int, int]]:
-        found = [path.stat() for path in (self.path, self.next) if os.path.exists(path)]
-        return [(status.st_ino, status.st_mtime_ns) for status in found]
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

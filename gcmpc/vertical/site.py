@@ -1,8 +1,8 @@
 """Where a party's rows are worked on. The cluster's code is loaded only if a party has workers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from gcmpc.errors import GcmpcError
 from gcmpc.session import Session
@@ -12,14 +12,13 @@ from gcmpc.table import ParquetFolder, Table, TableOptions, read_table
 from gcmpc.table.formats.folders import is_parquet
 from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.rows import Rows
-from gcmpc.vertical.on_workers.table import ParquetTable, WorkerRows
+from gcmpc.vertical.on_workers import ParquetTable, WorkerRows
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 
 if TYPE_CHECKING:
     from gcmpc.cluster.dask_pool import DaskPool
     from gcmpc.cluster.dispatcher import Dispatcher
-
-Hosts: TypeAlias = str | Iterable[str] | None
+    from gcmpc.cluster.worker_link import Hosts
 
 
 class Site:
@@ -32,17 +31,17 @@ class Site:
     """
 
     def __init__(
-        self, address: str | None = None, listen: str | None = None, allow: Hosts = None
+        self, address: str | None = None, listen: str | None = None, allow: "Hosts" = None
     ) -> None:
         self.spread: Spread = map
         #: That of the last job, if a party had workers.
         self.dispatcher: Dispatcher | None = None
         self._pool: DaskPool | None = None
-        self._has_address, self._endpoints = address is not None, None
+        self._hosts = None
         if (address, listen, allow) != (None, None, None):
-            from gcmpc.cluster.worker_link import Listening, allowed_networks
+            from gcmpc.cluster.worker_link import WorkerHosts
 
-            self._endpoints = Listening.parse(address, listen), allowed_networks(allow)
+            self._hosts = WorkerHosts.parse(address, listen, allow)
 
     def with_workers(self, client: Any, timeout: float, allow_unencrypted: bool = False) -> "Site":
         """Work on the cluster of a Dask `client` of this party's own, unless that is None."""
@@ -69,7 +68,7 @@ class Site:
     def working(self, session: Session) -> Iterator[None]:
         """Around one job. However it ends, the workers stop and forget it."""
         self.dispatcher = None
-        if self._pool or self._endpoints:
+        if self._pool or self._hosts:
             session.require_two("work on ⟦workers⟧")
         if self._pool:
             self._pool.check = session.check
@@ -83,18 +82,17 @@ class Site:
                     self.dispatcher.close()
 
     def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner:
-        own = Workforce(self._pool is not None, self._has_address)
+        own = Workforce(self._pool is not None, bool(self._hosts and self._hosts.ports))
         # Among more than two, a party with workers has refused the job.
         theirs = session.channel.exchange(own) if len(session.peers) == 1 else own
         if not (own.has_workers or theirs.has_workers):
             return InProcess(session.runtime, load(range(rows))())
         from gcmpc.cluster.dispatcher import Dispatcher
         from gcmpc.cluster.pool import Pool
-        from gcmpc.cluster.worker_link import Listening
+        from gcmpc.cluster.worker_link import WorkerHosts
 
-        listening, allowed = self._endpoints or (Listening(), [])
-        where = listening.toward(session, theirs.has_address)
-        self.dispatcher = Dispatcher(session, self._pool or Pool(), where, rows, load, allowed)
+        hosts = (self._hosts or WorkerHosts()).toward(session, theirs.has_address)
+        self.dispatcher = Dispatcher(session, self._pool or Pool(), hosts, rows, load)
         return self.dispatcher
 
 
@@ -103,7 +101,7 @@ def site_for(
     client: Any = None,
     address: str | None = None,
     listen: str | None = None,
-    allow: Hosts = None,
+    allow: "Hosts" = None,
     allow_unencrypted: bool = False,
 ) -> Site:
     """From the parameters that Python's callers give."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gcmpc.cluster.dispatcher import Dispatcher
-from gcmpc.cluster.worker_link import Endpoint, allowed_networks
+from gcmpc.cluster.worker_link import Endpoint, WorkerHosts, allowed_networks
 from gcmpc.errors import InputError, PeerError
 from gcmpc.net.keys import Identity
 from gcmpc.session.batches import held
@@ -47,7 +47,7 @@ def test_no_worker_calls_a_host_that_is_not_permitted():
 
     def caller(session):
         load = partial(held, np.arange(ROWS)[None])
-        Dispatcher(session, pool, None, ROWS, load, allowed_networks("192.0.2.0/24")).run(
+        Dispatcher(session, pool, WorkerHosts.parse(None, None, "192.0.2.0/24"), ROWS, load).run(
             swap, lambda _: None
         )
 

@@ -16,7 +16,7 @@ import pytest
 from gcmpc.cluster import dispatcher as dispatcher_module, worker_link
 from gcmpc.cluster.dispatcher import MAX_SHARDS, Dispatcher, cut
 from gcmpc.cluster.pool import Pool, TaskSlot
-from gcmpc.cluster.worker_link import Endpoint, Listening, StepOrder, WorkerLink, allowed_networks
+from gcmpc.cluster.worker_link import Endpoint, StepOrder, WorkerHosts, WorkerLink, allowed_networks
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.keys import Card
 from gcmpc.progress import notices
@@ -24,7 +24,7 @@ from gcmpc.session.batches import held
 from tests.support import TIMEOUT, free_port, mutations, run_sessions
 
 ROWS = 1000
-LOOPBACK = Listening(own_host="127.0.0.1")
+LOOPBACK = WorkerHosts(own_host="127.0.0.1")
 
 
 class Threads(Pool):
@@ -62,7 +62,11 @@ def party(pool, listening=None, levels=2, rows=ROWS, work=swap, tamper=None, loa
         if tamper:
             session.channel.tamper = tamper
         dispatcher = Dispatcher(
-            session, pool, listening, rows, load or partial(held, np.arange(rows)[None])
+            session,
+            pool,
+            listening or WorkerHosts(),
+            rows,
+            load or partial(held, np.arange(rows)[None]),
         )
         try:
             return [dispatcher.run(work, lambda done: None) for _ in range(levels)]
@@ -158,7 +162,7 @@ def test_a_workers_bad_input_ends_the_job_and_the_peer_hears_only_its_kind():
 
 def test_a_worker_meets_only_the_holder_of_the_card_that_it_was_given(monkeypatch):
     monkeypatch.setattr(worker_link, "MEETING_SECONDS", 0.3)
-    stranger, worked = WorkerLink().open("b", None), threading.Event()
+    stranger, worked = WorkerLink().open("b", WorkerHosts()), threading.Event()
     as_card = Endpoint.as_card
     monkeypatch.setattr(
         Endpoint,
@@ -173,7 +177,7 @@ def test_a_worker_meets_only_the_holder_of_the_card_that_it_was_given(monkeypatc
 
 def test_workers_bind_the_stated_address_alone_and_take_no_more_ports_than_stated():
     port, pool = free_port(), Threads(3)
-    listening = replace(Listening.parse(f":{port}", None), own_host="127.0.0.1")
+    listening = replace(WorkerHosts.parse(f":{port}", None), own_host="127.0.0.1")
     (sock,) = listening.at(None).bind()
     with sock:
         assert sock.getsockname() == ("127.0.0.1", port)
@@ -186,7 +190,7 @@ def test_workers_bind_the_stated_address_alone_and_take_no_more_ports_than_state
 def test_a_port_in_use_is_passed_over():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         first = taken.getsockname()[1]
-        (sock,) = Listening(bound="127.0.0.1", ports=range(first, first + 50)).bind()
+        (sock,) = WorkerHosts(bound="127.0.0.1", ports=range(first, first + 50)).bind()
         with sock:
             assert first < sock.getsockname()[1] < first + 50
 
@@ -201,14 +205,14 @@ def test_a_port_in_use_is_passed_over():
     ],
 )
 def test_the_hosts_that_workers_offer_and_bind(address, listen, worker, offered, bound):
-    listening = replace(Listening.parse(address, listen), own_host="own").at(worker)
+    listening = replace(WorkerHosts.parse(address, listen), own_host="own").at(worker)
     assert (listening.offered, listening.bound, listening.ports[0]) == (offered, bound, 7710)
 
 
 @pytest.mark.parametrize("address", ["", "host", ":0", ":7719-7710", ":1-70000", "a b:7710"])
 def test_a_bad_worker_address_is_refused(address):
     with pytest.raises(InputError, match="address"):
-        Listening.parse(address, None)
+        WorkerHosts.parse(address, None)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +220,7 @@ def test_a_bad_worker_address_is_refused(address):
 )
 def test_a_host_that_cannot_serve_is_refused(address, listen):
     with pytest.raises(InputError, match="--worker-"):
-        Listening.parse(address, listen)
+        WorkerHosts.parse(address, listen)
 
 
 @pytest.mark.parametrize("target", [0, 1, 2, 3])
@@ -237,7 +241,7 @@ def test_damaged_messages_raise_only_our_errors(target, monkeypatch):
 
 @pytest.mark.parametrize(("host", "port"), [("a b", 1), ("\x1b[2J", 1), (None, 0), ("x" * 300, 1)])
 def test_a_bad_address_from_the_peer_is_refused(host, port):
-    endpoint = Endpoint(WorkerLink().open("b", None).card, host, port)
+    endpoint = Endpoint(WorkerLink().open("b", WorkerHosts()).card, host, port)
     with pytest.raises(PeerError, match="bad card or address"):
         endpoint.as_card("b", "127.0.0.1")
 
@@ -247,7 +251,7 @@ def test_a_bad_address_from_the_peer_is_refused(host, port):
 )
 def test_a_distant_peer_cannot_point_a_worker_at_its_own_machine_or_link(host):
     """Nothing is called here: the addresses are only read."""
-    card, anywhere = WorkerLink().open("b", None).card, allowed_networks("0.0.0.0/0, ::/0")
+    card, anywhere = WorkerLink().open("b", WorkerHosts()).card, allowed_networks("0.0.0.0/0, ::/0")
     with pytest.raises(PeerError, match="cannot be the peer's"):
         Endpoint(card, host, 1).as_card("b", "192.0.2.1", anywhere)
     called = Endpoint(card, "192.0.2.7", 1).as_card("b", "192.0.2.1", anywhere)
@@ -258,9 +262,9 @@ def test_a_link_is_opened_once_and_cannot_be_spilled_or_copied():
     fresh = WorkerLink()
     with pytest.raises(PeerError, match="started again"):  # as after a restart by Dask
         fresh.run(StepOrder(0, swap, [], {}))
-    fresh.open("a", None)
+    fresh.open("a", WorkerHosts())
     with pytest.raises(PeerError, match="started again"):
-        fresh.open("a", None)
+        fresh.open("a", WorkerHosts())
     with pytest.raises(TypeError, match="never leaves"):
         pickle.dumps(fresh)
 

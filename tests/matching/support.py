@@ -8,7 +8,7 @@ import pytest
 
 from gcmpc.cluster.dispatcher import Dispatcher
 from gcmpc.cluster.pool import Pool
-from gcmpc.cluster.worker_link import Listening
+from gcmpc.cluster.worker_link import WorkerHosts
 from gcmpc.kernel import randomness
 from gcmpc.matching import buckets, sizes
 
@@ -34,7 +34,7 @@ class OnThreads:
     """The workers of a cluster, with no Dask."""
 
     def runner(self, session, rows, load):
-        return Dispatcher(session, Pool(), Listening().toward(session, False), rows, load)
+        return Dispatcher(session, Pool(), WorkerHosts().toward(session, False), rows, load)
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from gcmpc.vertical.on_workers import quantiles
-from gcmpc.vertical.on_workers.quantiles import ProbedCells, closer_probes, first_probes
+from gcmpc.vertical import on_workers
+from gcmpc.vertical.on_workers import ProbedCells, closer_probes, first_probes
 
 
 def select(pieces, bins):
@@ -23,7 +23,7 @@ def select(pieces, bins):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_values_are_those_of_one_sort(seed, monkeypatch):
-    monkeypatch.setattr(quantiles, "PROBES", 8)
+    monkeypatch.setattr(on_workers, "PROBES", 8)
     rng = np.random.default_rng(seed)
     values = rng.normal(size=rng.integers(1, 5000)).round(seed % 4)
     values[rng.random(len(values)) < rng.choice([0, 0.5, 0.95])] = rng.choice([-9.0, 0.0, 9.0])

@@ -10,9 +10,9 @@ from gcmpc.errors import InputError
 from gcmpc.table import ParquetFolder, limits, read_table
 from gcmpc.table.identifiers import Key, identifiers
 from gcmpc.tree.settings import TreeSettings
+from gcmpc.vertical import on_workers
 from gcmpc.vertical.inputs.features import Cutting, feature_of, read_column
-from gcmpc.vertical.on_workers import quantiles, table as parquet
-from gcmpc.vertical.on_workers.table import ParquetTable, distinct_cells, read_as, survey
+from gcmpc.vertical.on_workers import ParquetTable, distinct_cells, read_as, survey
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 
@@ -50,8 +50,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr("gcmpc.table.formats.parquet.PIECE_CELLS", 300)
-    monkeypatch.setattr(quantiles, "PROBES", 16)
-    monkeypatch.setattr(parquet, "_whole_column", lambda *_: pytest.fail("the coordinator read"))
+    monkeypatch.setattr(on_workers, "PROBES", 16)
+    monkeypatch.setattr(on_workers, "_whole_column", lambda *_: pytest.fail("the coordinator read"))
 
 
 def elsewhere(function, items):
@@ -81,7 +81,7 @@ def test_the_tests_and_bins_are_those_of_one_process(folder, name, categorical, 
 
 
 def test_a_batch_too_large_for_memory_lies_in_a_file(folder, monkeypatch):
-    monkeypatch.setattr(parquet, "MAX_BATCH_BYTES", 100)
+    monkeypatch.setattr(on_workers, "MAX_BATCH_BYTES", 100)
     column = read_table(folder).column("few")
     feature = feature_of(column, 8)
     values = ParquetTable.of(ParquetFolder(folder)).load(*binning(feature), range(ROWS))()

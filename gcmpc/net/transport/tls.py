@@ -105,7 +105,7 @@ class Listener:
         self._cards, self._sockets = cards, sockets
         self._context = context(identity, cards, listening=True)
         self._callers: dict[ssl.SSLSocket, bool] = {}  # oldest first: has it sent anything?
-        self._told: set[str] = set()
+        self._told = {self.trouble}
         self._selector = selectors.DefaultSelector()
         for sock in sockets:
             sock.setblocking(False)
@@ -147,9 +147,12 @@ class Listener:
         except OSError as error:
             self._forget(sock).close()
             if isinstance(error, ssl.SSLCertVerificationError):
-                self._note("a caller's certificate matches no card given here")
+                self.trouble = "a caller's certificate matches no card given here"
             elif _is_alert(error):
-                self._note("a caller refused this party's certificate")
+                self.trouble = "a caller refused this party's certificate"
+            if self.trouble not in self._told:
+                self._told.add(self.trouble)
+                notices.warning("%s: a wrong card, or a stranger. Still waiting.", self.trouble)
         else:
             yield card, SealedSocket(self._forget(sock), secret, listening=True)
 
@@ -157,12 +160,6 @@ class Listener:
         self._selector.unregister(sock)
         del self._callers[sock]
         return sock
-
-    def _note(self, trouble: str) -> None:
-        self.trouble = trouble
-        if trouble not in self._told:
-            self._told.add(trouble)
-            notices.warning("%s: a wrong card, or a stranger. Still waiting.", trouble)
 
 
 def context(identity: Identity, cards: Iterable[Card], *, listening: bool) -> ssl.SSLContext:

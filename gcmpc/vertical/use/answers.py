@@ -17,7 +17,7 @@ from gcmpc.progress import notices
 from gcmpc.session.batches import Load, Spread, held
 from gcmpc.table import Column, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, Repeats, check_drift, compare_profiles
-from gcmpc.vertical.on_workers.table import distinct_cells, is_spelled, profile_of, read_as
+from gcmpc.vertical.on_workers import distinct_cells, is_spelled, profile_of, read_as
 
 Loader: TypeAlias = Callable[[range], Load]
 

@@ -1,14 +1,14 @@
 """A Parquet table whose rows only the workers read, with the splits that one process would find.
 
-A column that is stored as numbers or dates is summed up by `quantiles`. Of any other, the workers
-send each distinct text with its count, and the table's usual rules are applied to those.
+A column that is stored as numbers or dates is summed up by probes. Of any other, the workers send
+each distinct text with its count, and the table's usual rules are applied to those.
 """
 
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +23,16 @@ from gcmpc.table.values.cells import Typed
 from gcmpc.table.values.columns import LazyCells, Written
 from gcmpc.table.values.meaning import SAMPLE_ROWS, Locale
 from gcmpc.vertical.inputs import features
-from gcmpc.vertical.inputs.features import Cutting, Feature, Sorted, Values
+from gcmpc.vertical.inputs.features import Cutting, Feature, Ranks, Sorted, Values
 from gcmpc.vertical.inputs.labels import read_label
 from gcmpc.vertical.inputs.rows import Rows, binned, digested_ids, piece_digest
-from gcmpc.vertical.on_workers.quantiles import ProbedCells, Probes, closer_probes, first_probes
 from gcmpc.vertical.settings import OwnColumns, label_is_truth
 
 #: A larger batch of rows is kept in a private file.
 MAX_BATCH_BYTES = 512 << 20
+#: About how many probes a piece reports in one pass.
+PROBES = 1 << 13
+_FEWEST_IN_BRACKET = 16
 
 #: Turns any rows of a table into the numbers that a job needs, as (height, rows). It must pickle.
 Encode: TypeAlias = Callable[[Table], NDArray[Any]]
@@ -111,6 +113,84 @@ def _allocate(height: int, rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.empty((height, rows), dtype)
     with tempfile.TemporaryFile() as file:  # it has no name, and goes with the array
         return np.asarray(np.memmap(file, dtype, "w+", shape=(height, rows)))
+
+
+class Probes(NamedTuple):
+    values: Values  # rising
+    below: Ranks
+    up_to: Ranks
+    present: int
+
+
+def first_probes(present: Values, bins: int) -> Probes:
+    """Of a piece's sorted values. They include its own quantiles, so one piece takes one pass."""
+    if not len(present):
+        return _probe(present, present)
+    ranks = [0, *features.quantile_ranks(len(present), bins * -(-PROBES // bins))]
+    return _probe(present, present[ranks])
+
+
+def closer_probes(present: Values, brackets: Values) -> Probes:
+    """The ends of each of the (low, high), and evenly spaced values strictly between them."""
+    count = max(PROBES // len(brackets), _FEWEST_IN_BRACKET)
+    starts = np.searchsorted(present, brackets[:, 0], "right")
+    stops = np.searchsorted(present, brackets[:, 1], "left")
+    inside = [
+        present[start : stop : -(-(stop - start) // count)]
+        for start, stop in zip(starts, stops, strict=True)
+        if stop > start
+    ]
+    return _probe(present, np.concatenate([brackets.ravel(), *inside]))
+
+
+class ProbedCells:
+    """`OrderedCells` that lie in pieces. `again` gives all the pieces' `closer_probes`.
+
+    Each piece reports evenly spaced probes, with how many of its values lie below each. That bounds
+    every probe's rank in the whole, and so puts each wanted value between two probes. The next pass
+    probes only inside those brackets. Two passes are usual.
+    """
+
+    def __init__(self, pieces: list[Probes], again: Callable[[Values], list[Probes]]) -> None:
+        self.count = sum(piece.present for piece in pieces)
+        self._pieces, self._again = pieces, again
+
+    def at(self, ranks: Ranks) -> Values:
+        wanted, pieces, found = np.array(ranks), self._pieces, []
+        while True:
+            low, high = _brackets(wanted, pieces)
+            found.append(low[low == high])
+            if not len(wanted := wanted[low != high]):
+                return np.sort(np.concatenate(found))
+            pieces = self._again(np.unique(np.stack([low, high], axis=1)[low != high], axis=0))
+
+    def spans(self, values: Values) -> tuple[Ranks, Ranks]:
+        pieces = self._again(np.stack([values, values], axis=1))
+        below = [piece.below[np.searchsorted(piece.values, values)] for piece in pieces]
+        up_to = [piece.up_to[np.searchsorted(piece.values, values)] for piece in pieces]
+        return np.sum(below, axis=0), np.sum(up_to, axis=0)
+
+
+def _probe(present: Values, values: Values) -> Probes:
+    values = np.unique(values)
+    below, up_to = np.searchsorted(present, values), np.searchsorted(present, values, "right")
+    return Probes(values, below, up_to, len(present))
+
+
+def _brackets(ranks: Ranks, pieces: Sequence[Probes]) -> tuple[Values, Values]:
+    values = np.concatenate([piece.values for piece in pieces])
+    order = np.argsort(values)
+    values = values[order]
+    # Past a piece's probe, at least its `up_to` are passed, and at most the next probe's `below`.
+    least = [np.diff(piece.up_to, prepend=0) for piece in pieces]
+    most = [np.diff(piece.below, append=piece.present) for piece in pieces]
+    before_all = sum(piece.below[0] for piece in pieces if len(piece.values))
+    least_up_to = np.cumsum(np.concatenate(least)[order])
+    most_up_to = before_all + np.cumsum(np.concatenate(most)[order])
+    return (
+        values[np.searchsorted(most_up_to, ranks, "right")],
+        values[np.searchsorted(least_up_to, ranks, "right")],
+    )
 
 
 def is_spelled(table: ParquetTable, name: str) -> bool:

@@ -1,1 +1,0 @@
-"""The same rows and splits as in one process, from a party's Dask workers."""
