@@ -1,5 +1,3 @@
 """The commands: parse, call the library, print."""
 
-from gcmpc.cli.main import main
-
-__all__ = ["main"]
+from gcmpc.cli.main import main as main

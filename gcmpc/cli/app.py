@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import typer
 
-from gcmpc.cli.log import Entry
+from gcmpc.cli.driver import Entry
 from gcmpc.settings import Setting
 from gcmpc.stored import Inputs, identity
 from gcmpc.version import VERSION
@@ -43,6 +43,8 @@ COMMAND_MODULES = [
 #: What a command reads of a folder that it is given.
 _MEMBERS = (".parquet", ".parq", ".pq", ".model", ".share")
 
+Version = Annotated[bool, typer.Option("--version", help="Print the version and the back end.")]
+
 app = typer.Typer(
     help="Secure multi-party computation: models, totals and programs on private data.",
     add_completion=False,
@@ -53,11 +55,7 @@ app = typer.Typer(
 
 
 @app.callback(no_args_is_help=True, invoke_without_command=True)
-def _top_options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version and the back end.")
-    ] = False,
-) -> None:
+def _top_options(version: Version = False) -> None:
     if version:
         from gcmpc.kernel import backend_name
 

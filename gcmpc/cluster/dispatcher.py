@@ -23,7 +23,7 @@ from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.progress import notices
 from gcmpc.roles import other
 from gcmpc.session import Session
-from gcmpc.session.batches import Load, Work
+from gcmpc.session.batches import Loader, Work
 
 Result = TypeVar("Result")
 
@@ -72,12 +72,7 @@ class Dispatcher:
     """All the links of one job."""
 
     def __init__(
-        self,
-        session: Session,
-        pool: Pool,
-        hosts: WorkerHosts,
-        rows: int,
-        load: Callable[[range], Load],
+        self, session: Session, pool: Pool, hosts: WorkerHosts, rows: int, load: Loader
     ) -> None:
         self._session, self._pool, self._hosts = session, pool, hosts
         self._rows, self._load = rows, load

@@ -22,7 +22,7 @@ from gcmpc.mpc.histogram import Report
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import Progress
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, InProcess, Load, Runner, Spread
+from gcmpc.session.batches import Batch, Load, Runner, Spread
 from gcmpc.session.estimate import Estimate, announce
 from gcmpc.table.limits import MAX_ROWS
 
@@ -118,7 +118,7 @@ class Buckets:
             self._progress(TASK, 1 - (1 - _HASHING_SHARE) * (1 - done))
 
         session, rows = self._session, self.sizes.rows[self.sizes.larger]
-        runner: Runner = InProcess(session.runtime, self._items)
+        runner: Runner = Batch(session.runtime, self._items)
         if self._site:  # its shards are runs of rows, so bucket i counts as row i * BUCKET_ROWS
             runner = self._site.runner(session, rows, load)
         batches = runner.run(partial(_work, steps, self.sizes), report)

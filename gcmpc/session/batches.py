@@ -15,18 +15,25 @@ Result = TypeVar("Result")
 
 #: Gives the rows of a batch as (values of a row, rows), or as a record of arrays, on the worker.
 Load: TypeAlias = Callable[[], Any]
+Loader: TypeAlias = Callable[[range], Load]
 #: Like `map`: the results in order. The function can be pickled, and may hold a secret.
 Spread: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
 @dataclass
 class Batch:
-    """A run of rows, and a runtime with whatever has the peer's side of the same rows."""
+    """A run of rows, and a runtime with whatever has the peer's side of the same rows.
+
+    With all the rows, it is the `Runner` of parties that have no workers.
+    """
 
     runtime: Runtime
     values: Any
     #: The work's own, from one order to the next.
     kept: dict[str, Any] = field(default_factory=dict)
+
+    def run(self, work: "Work[Result]", report: Callable[[float], None]) -> list[Result]:
+        return [work(self, report)]
 
 
 #: It reports the fraction of the batch that it has done.
@@ -43,16 +50,6 @@ class Workforce(msgspec.Struct):
 class Runner(Protocol):
     def run(self, work: Work[Result], report: Callable[[float], None]) -> list[Result]:
         """Do `work` on every row exactly once. The results are in the order of their rows."""
-
-
-class InProcess:
-    """A `Runner` with all the rows in one batch, on the session's own runtime."""
-
-    def __init__(self, runtime: Runtime, values: NDArray[Any]) -> None:
-        self._batch = Batch(runtime, values)
-
-    def run(self, work: Work[Result], report: Callable[[float], None]) -> list[Result]:
-        return [work(self._batch, report)]
 
 
 def held(values: NDArray[Any], rows: range) -> Load:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 
-from gcmpc.disclosure.ledger import Account, Ledger, Spending
+from gcmpc.disclosure.ledger import Ledger, Spending
 from gcmpc.disclosure.limits import checked_epsilon
 from gcmpc.errors import InputError, quoted
 from gcmpc.net import meeting
@@ -74,9 +74,6 @@ class Contacts:
     @property
     def names(self) -> list[str]:
         return sorted(card.name for card in [self.identity.card, *self.cards])
-
-    def account(self, peer: str) -> Account:
-        return Account(self.ledger, peer)
 
     def tell(self, error: BaseException) -> None:
         """Try for ten seconds to tell the peers that this party has failed, and the kind."""

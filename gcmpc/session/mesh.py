@@ -12,7 +12,7 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from gcmpc.disclosure.ledger import Account, Ledger
-from gcmpc.errors import for_two, parties_disagree, past_limit, printable, spelled
+from gcmpc.errors import check_limit, for_two, parties_disagree, printable, spelled
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import Runtime
 from gcmpc.mpc.pairwise import Pairwise
@@ -89,9 +89,8 @@ class Mesh:
     @cached_property
     def runtime(self) -> Runtime:
         """What computes on shares with all the peers. Its parties are the roles."""
-        if len(self.parties) > len(OWNERS):
-            problem = f"there are {len(self.parties)} parties, and the limit is {len(OWNERS)}"
-            raise past_limit(problem, "Run the job among fewer of them.")
+        count, hint = len(self.parties), "Run the job among fewer of them."
+        check_limit(count, len(OWNERS), f"there are {count} parties", hint)
         if self.garbling:
             self.require_two("⟦garbling⟧")
         return Runtime(Pairwise(self.role, self.peers, self.random, self.garbling))

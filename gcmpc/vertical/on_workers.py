@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.errors import bad_table
-from gcmpc.session.batches import Load, Spread
+from gcmpc.session.batches import Load, Loader, Spread
 from gcmpc.table import Column, Numbers, ParquetFolder, Reading, Table
 from gcmpc.table.drift import Profile
 from gcmpc.table.formats.parquet import piece_edges, piece_rows
@@ -293,7 +293,7 @@ def _tally(piece: Piece) -> list[tuple[str, int, int]]:
 class WorkerRows(Rows):
     _table: ParquetTable
 
-    def loader(self) -> Callable[[range], Load]:
+    def loader(self) -> Loader:
         names = [*(feature.name for feature in self.features), *filter(None, [self._parts.label])]
         return partial(self._table.load, names, self._encoder())
 

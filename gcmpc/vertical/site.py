@@ -1,12 +1,12 @@
 """Where a party's rows are worked on. The cluster's code is loaded only if a party has workers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from gcmpc.errors import GcmpcError
 from gcmpc.session import Session
-from gcmpc.session.batches import InProcess, Load, Runner, Spread, Workforce
+from gcmpc.session.batches import Batch, Loader, Runner, Spread, Workforce
 from gcmpc.stored import FilePath
 from gcmpc.table import ParquetFolder, Table, TableOptions, read_table
 from gcmpc.table.formats.folders import is_parquet
@@ -81,12 +81,12 @@ class Site:
                 with suppress(GcmpcError):  # a scheduler that is gone has ended the job itself
                     self.dispatcher.close()
 
-    def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner:
+    def runner(self, session: Session, rows: int, load: Loader) -> Runner:
         own = Workforce(self._pool is not None, bool(self._hosts and self._hosts.ports))
         # Among more than two, a party with workers has refused the job.
         theirs = session.channel.exchange(own) if len(session.peers) == 1 else own
         if not (own.has_workers or theirs.has_workers):
-            return InProcess(session.runtime, load(range(rows))())
+            return Batch(session.runtime, load(range(rows))())
         from gcmpc.cluster.dispatcher import Dispatcher
         from gcmpc.cluster.pool import Pool
         from gcmpc.cluster.worker_link import WorkerHosts

@@ -22,11 +22,11 @@ from typing import Any
 
 from gcmpc.boost import model as boost
 from gcmpc.cli import output, terminal
-from gcmpc.cli.driver import refuse_peers, seated
-from gcmpc.cli.log import Entry, logged
+from gcmpc.cli.driver import Entry, logged, refuse_peers, seated
 from gcmpc.cli.options import Seat
 from gcmpc.cli.serve.options import ServiceOptions
 from gcmpc.cli.vertical.options import own_model, own_table
+from gcmpc.disclosure.ledger import Account
 from gcmpc.errors import InputError, Spelling, for_two
 from gcmpc.interrupts import Interrupted, raise_on_signals
 from gcmpc.net.address import Address
@@ -91,7 +91,7 @@ def _party(options: ServiceOptions, contacts: Contacts, seat: Seat, log: Entry) 
 
     party: ServingParty[Any]
     if not access:
-        account, most = contacts.account(contacts.cards[0].name), options.max_per_hour
+        account, most = Account(contacts.ledger, contacts.cards[0].name), options.max_per_hour
         party = Partner(served, lambda each: Entries(each, read()), account, most, record)
         return party, nullcontext()
     from gcmpc.service.web import serving_http

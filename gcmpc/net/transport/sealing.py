@@ -37,17 +37,13 @@ class _Direction:
     """The keys and nonces of one direction. Each pair is given out once, whatever comes of it."""
 
     def __init__(self, secret: bytes) -> None:
-        self._state = self._first_under(secret)
-
-    @staticmethod
-    def _first_under(secret: bytes) -> tuple[AESGCM, int, bytes]:
-        return AESGCM(_derive(secret, b"key")), 0, _derive(secret, b"next")
+        self._state: tuple[AESGCM | None, int, bytes] = None, 0, secret
 
     def take(self) -> tuple[AESGCM, bytes]:
-        cipher, number, next_secret = self._state
-        if number == CIPHERTEXTS_PER_KEY:
-            cipher, number, next_secret = self._first_under(next_secret)
-        self._state = cipher, number + 1, next_secret  # one step, which no signal can divide
+        cipher, number, secret = self._state
+        if cipher is None or number == CIPHERTEXTS_PER_KEY:
+            cipher, number, secret = AESGCM(_derive(secret, b"key")), 0, _derive(secret, b"next")
+        self._state = cipher, number + 1, secret  # one step, which no signal can divide
         return cipher, number.to_bytes(12)
 
 

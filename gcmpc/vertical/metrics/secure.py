@@ -22,7 +22,7 @@ from gcmpc.errors import ProtocolError
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime, SharingCircuit
 from gcmpc.mpc.ring import Bits
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, InProcess, Runner
+from gcmpc.session.batches import Batch, Runner
 from gcmpc.vertical.metrics import clear
 from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, CURVE_ROWS, CurvePoint, Metrics, Rival
 
@@ -122,7 +122,7 @@ def compared(
     factors[counted] = rival.factors if rival else 0
     ranked = Ranked(odds, positive, terms.pop("chances", None), runtime.arithmetic(factors, 64))
     rated = Rated(counted, terms, ranked)
-    return measure(session, InProcess(runtime, factors), lambda *_: rated, rows, to, rival=rival)
+    return measure(session, Batch(runtime, factors), lambda *_: rated, rows, to, rival=rival)
 
 
 def summed(

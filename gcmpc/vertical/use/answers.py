@@ -6,7 +6,7 @@ A column is checked against the training's before it is split.
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 from gcmpc.errors import quoted
 from gcmpc.forest.splits import WORD_BITS, Split, by_column
 from gcmpc.progress import notices
-from gcmpc.session.batches import Load, Spread, held
+from gcmpc.session.batches import Loader, Spread, held
 from gcmpc.table import Column, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, Repeats, check_drift, compare_profiles
 from gcmpc.vertical.on_workers import distinct_cells, is_spelled, profile_of, read_as
-
-Loader: TypeAlias = Callable[[range], Load]
 
 _FEW_ROWS = 5  # so many may all lack a value by chance
 

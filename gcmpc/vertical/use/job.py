@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.session import Session
-from gcmpc.session.batches import Runner, held
+from gcmpc.session.batches import Loader, Runner, held
 from gcmpc.settings import Values, checked, named
 from gcmpc.table import Table
 from gcmpc.vertical.consent import METRIC_ROWS, Consent, Floors, checked_consent
@@ -84,7 +84,7 @@ class Use(Generic[Model]):
                 load = self._marked(session, common, self._load or self._read(common))
                 yield site.runner(session, self.rows, load)
 
-    def _read(self, rows: Table) -> answers.Loader:
+    def _read(self, rows: Table) -> Loader:
         """A stop must not tell a peer about a few rows of its choice. So those stop the job
         only if the whole table has drifted too.
         """
@@ -98,7 +98,7 @@ class Use(Generic[Model]):
         read(self.table, None, False)
         return read(rows, self._label, True)
 
-    def _marked(self, session: Session, common: Table, load: answers.Loader) -> answers.Loader:
+    def _marked(self, session: Session, common: Table, load: Loader) -> Loader:
         """With whatever else a job needs of each common row."""
         return load
 

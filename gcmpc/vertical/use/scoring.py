@@ -16,7 +16,7 @@ from gcmpc.errors import InputError, printable, quoted
 from gcmpc.forest.routing import Forest
 from gcmpc.progress import notices
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, Runner, held
+from gcmpc.session.batches import Batch, Loader, Runner, held
 from gcmpc.table import Table
 from gcmpc.vertical.consent import Floors, needs_matches, require_exact, to_agree
 from gcmpc.vertical.inputs import labels
@@ -176,7 +176,7 @@ class Scoring(Use[Model]):
         segments = {name: replace(part, rows=int(count)) for name, part, count in named if part}
         return replace(whole, rows=rows, segments=segments or None)
 
-    def _marked(self, session: Session, common: Table, load: answers.Loader) -> answers.Loader:
+    def _marked(self, session: Session, common: Table, load: Loader) -> answers.Loader:
         if self._by is None and self._weight is None:
             return load
         floors, firsts = Floors.of(session, self._consent), self._pairing.firsts

@@ -15,7 +15,7 @@ from gcmpc.forest.routing import Forest
 from gcmpc.mpc import SharingCircuit
 from gcmpc.roles import Parties
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, InProcess, Runner
+from gcmpc.session.batches import Batch, Runner
 from gcmpc.table import Table
 from gcmpc.table.drift import Profile
 from gcmpc.vertical.consent import require_exact, to_agree
@@ -66,7 +66,7 @@ class Stability(Use[Model]):
             return None
         lines = np.frombuffer(then.scores, "<u8"), np.frombuffer(then.counted, np.uint8)
         sources = [
-            (InProcess(session.runtime, np.stack(lines)), partial(_rated, None, then.bits)),
+            (Batch(session.runtime, np.stack(lines)), partial(_rated, None, then.bits)),
             (runner, partial(_rated, self.model.forest, then.bits)),
         ]
         rows = max(self.rows, len(lines[0]))
