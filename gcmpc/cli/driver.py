@@ -173,13 +173,9 @@ def play_locally(
     with logged(peers.log) as entry:
         entry.check()
         entry.facts |= {"party": names[0], "local": True}
-        results = launch(
-            {name: partial(preparation, name) for name in names},
-            timeout=peers.timeout,
-            garbling=peers.garbling,
-            speed=stated_link(peers.plan_for),
-            progress=terminal.progress,
-        )
+        parties = {name: partial(preparation, name) for name in names}
+        speed = stated_link(peers.plan_for)
+        results = launch(parties, peers.timeout, peers.garbling, speed, terminal.progress)
         entry.succeeded(results[0])
     return dict(zip(names, results, strict=True))
 
@@ -189,11 +185,6 @@ def refuse_peers(peers: Peers) -> None:
         if getattr(peers, option):
             problem = f"--local runs all parties itself, so it takes no --{option}"
             raise InputError(problem, "Leave out one of the two.")
-
-
-def tell_peers(contacts: "Contacts", error: BaseException) -> None:
-    with suppress(Interrupted):
-        contacts.tell(terminal.explained(error))
 
 
 def seated(
@@ -226,7 +217,7 @@ def seated(
     except Exception as error:
         entry.failed(error)
         status = terminal.report(error)
-        tell_peers(contacts, error)
+        contacts.tell(terminal.explained(error))
         raise SystemExit(status) from None
 
 

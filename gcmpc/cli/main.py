@@ -69,8 +69,7 @@ def _refuse(arguments: list[str], error: InputError) -> int:
     with suppress(argparse.ArgumentError, GcmpcError):
         known, _ = parser.parse_known_args(arguments)
         if known.key and known.peer:
-            from gcmpc.cli.driver import tell_peers
             from gcmpc.session.connecting import Contacts
 
-            tell_peers(Contacts.load(known.key, known.peer, known.listen), error)
+            Contacts.load(known.key, known.peer, known.listen).tell(error)
     return error.exit_status

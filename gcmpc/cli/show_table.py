@@ -77,10 +77,11 @@ def _describe(column: "Column") -> dict[str, Any]:
 
 def _show(result: Result) -> str:
     rows = [["column", "read as", "missing", "distinct", "values"]]
-    rows += [
-        [printable(c["name"], 40), _kind(c), f"{c['missing']:,}", f"{c['distinct']:,}", _values(c)]
-        for c in result["columns"]
-    ]
+    for column in result["columns"]:
+        note = _CONVENTIONS.get(column.get("decimal") or column.get("date_order") or "")
+        kind = f"{column['kind']}, {note}" if note else column["kind"]
+        sizes = f"{column['missing']:,}", f"{column['distinct']:,}"
+        rows.append([printable(column["name"], 40), kind, *sizes, _values(column)])
     return f"{_heading(result)}\n\n{output.aligned(rows, left=(0, 1, 4))}"
 
 
@@ -96,11 +97,6 @@ def _heading(result: Result) -> str:
         word = "row" if "sheet" in result else "line"
         facts.append(f"header on {word} {line}" if line else "no header")
     return f"{plural(result['rows'], 'row')} ({', '.join(facts)})"
-
-
-def _kind(column: dict[str, Any]) -> str:
-    note = _CONVENTIONS.get(column.get("decimal") or column.get("date_order") or "")
-    return f"{column['kind']}, {note}" if note else str(column["kind"])
 
 
 def _values(column: dict[str, Any]) -> str:

@@ -1,1 +1,1 @@
-"""Keys and cards, the TLS channel, the cost meter and the local launcher."""
+"""Keys and cards, the encrypted channel, the link's speed and the cost meter."""

@@ -3,6 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -11,6 +12,7 @@ import msgspec
 from gcmpc.disclosure.ledger import Ledger, Spending
 from gcmpc.disclosure.limits import checked_epsilon
 from gcmpc.errors import InputError, quoted
+from gcmpc.interrupts import Interrupted
 from gcmpc.net import meeting
 from gcmpc.net.address import Address
 from gcmpc.net.channel import DEFAULT_TIMEOUT, Channel, close_all
@@ -77,7 +79,8 @@ class Contacts:
 
     def tell(self, error: BaseException) -> None:
         """Try for ten seconds to tell the peers that this party has failed, and the kind."""
-        meeting.tell_peers(self.identity, self.cards, error, self.listen)
+        with suppress(Interrupted):  # which only cuts this wait short
+            meeting.tell_peers(self.identity, self.cards, error, self.listen)
 
     def connect(
         self, role: Role | None, timeout: float, garbling: str | None, wait: float | None = None

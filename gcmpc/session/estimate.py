@@ -91,9 +91,8 @@ def _tell(speed: LinkSpeed, seconds: float, size: float, advice: str = "") -> No
     if seconds > LONG_JOB_SECONDS or size > LARGE_JOB_BYTES:
         where = "on this machine" if speed == LOOPBACK else f"on a link of {speed}"
         moved = f"{size / 1e9:,.1f} GB" if size > LARGE_JOB_BYTES else f"{size / 1e6:,.0f} MB"
-        notices.warning(
-            f"This may take about {_time(seconds)} {where}, and moves about {moved}.{advice}"
-        )
+        time = _time(seconds)
+        notices.warning(f"This may take about {time} {where}, and moves about {moved}.{advice}")
 
 
 def _time(seconds: float) -> str:

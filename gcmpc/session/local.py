@@ -63,8 +63,8 @@ def run_local(
     >>> run_local(lambda session: session.role, lambda session: session.role)
     ['a', 'b']
     """
-    preparations, speed = as_preparations(parties, names), stated_link(plan_for)
-    return launch(preparations, timeout=timeout, garbling=garbling, speed=speed, progress=progress)
+    preparations = as_preparations(parties, names)
+    return launch(preparations, timeout, garbling, stated_link(plan_for), progress)
 
 
 def as_preparations(
@@ -83,7 +83,6 @@ def _ready(party: Party, role: Role) -> Preparation:
 
 def launch(
     preparations: Mapping[str, Preparation],
-    *,
     timeout: float = DEFAULT_TIMEOUT,
     garbling: str | None = None,
     speed: LinkSpeed | None = None,

@@ -69,13 +69,14 @@ class ParquetTable(Table):
     folder: ParquetFolder
     #: The first rows, which show each column's type.
     head: Table
+    spread: Spread
 
     @classmethod
-    def of(cls, folder: ParquetFolder) -> "ParquetTable":
+    def of(cls, folder: ParquetFolder, spread: Spread) -> "ParquetTable":
         head = folder.read(0, SAMPLE_ROWS)
         cells = [LazyCells(partial(_whole_column, folder, name)) for name in folder.names]
         whole = folder.source, folder.names, folder.rows, cells, head.locale, head.lines, "row"
-        return cls(*whole, folder=folder, head=head)
+        return cls(*whole, folder=folder, head=head, spread=spread)
 
     def pieces(self, names: Sequence[str], rows: range | None = None) -> list[Piece]:
         """The table's `rows`, by default all, in the order of the files."""
@@ -95,6 +96,56 @@ class ParquetTable(Table):
     def load(self, names: Sequence[str], encode: Encode, rows: range) -> Load:
         places = None if self.taken is None else np.argsort(self.taken[rows.start : rows.stop])
         return partial(_read, encode, self.pieces(names, rows), places)
+
+    def is_spelled(self, name: str) -> bool:
+        """Whether a column is stored as text, so that what it means depends on all of its rows."""
+        cells = self.head.cells[self.names.index(self.find(name))]
+        return isinstance(cells, Written) and not isinstance(cells.texts[0], Typed)
+
+    def survey(
+        self, name: str, categorical: bool, cutting: Cutting, like: Feature | None = None
+    ) -> Feature:
+        if not (categorical or (like and not like.ordered) or self.is_spelled(name)):
+            pieces, spread = self.pieces([name]), self.spread
+            glances = list(spread(partial(_glance, cutting.bins), pieces))
+            if all(glances):
+                probes, distinct, readings = zip(*glances, strict=True)
+                cells = ProbedCells([*probes], lambda at: [*spread(partial(_closer, at), pieces)])
+                cuts = cutting.thresholds(np.unique(np.concatenate(distinct)), cells, self.rows)
+                return Feature(name, readings[0], cuts, self.profile(name, cuts))
+        texts, counts = self.distinct_cells(name)
+        column = features.read_column(texts, name, categorical, like, cutting.release)
+        if not isinstance(column, Numbers):
+            return features.text_feature(column, counts)
+        present = ~np.isnan(column.values)
+        values, codes = np.unique(column.values[present], return_inverse=True)
+        edges = np.cumsum([0, *np.bincount(codes, counts[present])], dtype=np.intp)
+        every = [Probes(values, edges[:-1], edges[1:], int(edges[-1]))]  # each value is a probe
+        cuts = cutting.thresholds(values, ProbedCells(every, lambda _: every), self.rows)
+        return Feature(name, column.reading, cuts, Profile.of(column, cuts, counts))
+
+    def profile(self, name: str, edges: Sequence[float]) -> Profile:
+        """Of a column that is stored as numbers or dates."""
+        parts: list[Profile] = list(self.spread(partial(_count, edges), self.pieces([name])))
+        return sum(parts[1:], parts[0])
+
+    def distinct_cells(self, name: str) -> tuple[Table, NDArray[np.intp]]:
+        """A table of the first row with each text of a column, and how many rows have that text."""
+        found: dict[str, list[int]] = {}
+        for tally in self.spread(_tally, self.pieces([name])):
+            for text, row, count in tally:
+                found.setdefault(text, [row, 0])[1] += count
+        rows, counts = np.array(list(found.values())).T
+        texts = Table(
+            self.source,
+            (self.find(name),),
+            len(found),
+            [Written.of_texts(list(found))],
+            self.locale,
+            lambda chosen: self.lines(rows[chosen].tolist()),
+            self.line_word,
+        )
+        return texts, counts
 
 
 def _read(encode: Encode, pieces: list[Piece], places: NDArray[np.intp] | None) -> NDArray[Any]:
@@ -193,67 +244,6 @@ def _brackets(ranks: Ranks, pieces: Sequence[Probes]) -> tuple[Values, Values]:
     )
 
 
-def is_spelled(table: ParquetTable, name: str) -> bool:
-    """Whether a column is stored as text, so that what it means depends on all of its rows."""
-    cells = table.head.cells[table.names.index(table.find(name))]
-    return isinstance(cells, Written) and not isinstance(cells.texts[0], Typed)
-
-
-def survey(
-    table: ParquetTable,
-    name: str,
-    categorical: bool,
-    cutting: Cutting,
-    spread: Spread,
-    like: Feature | None = None,
-) -> Feature:
-    if not (categorical or (like and not like.ordered) or is_spelled(table, name)):
-        pieces = table.pieces([name])
-        glances = list(spread(partial(_glance, cutting.bins), pieces))
-        if all(glances):
-            probes, distinct, readings = zip(*glances, strict=True)
-            cells = ProbedCells([*probes], lambda ends: [*spread(partial(_closer, ends), pieces)])
-            cuts = cutting.thresholds(np.unique(np.concatenate(distinct)), cells, table.rows)
-            return Feature(name, readings[0], cuts, profile_of(table, name, cuts, spread))
-    texts, counts = distinct_cells(table, name, spread)
-    column = features.read_column(texts, name, categorical, like, cutting.release)
-    if not isinstance(column, Numbers):
-        return features.text_feature(column, counts)
-    present = ~np.isnan(column.values)
-    values, codes = np.unique(column.values[present], return_inverse=True)
-    edges = np.cumsum([0, *np.bincount(codes, counts[present])], dtype=np.intp)
-    every = [Probes(values, edges[:-1], edges[1:], int(edges[-1]))]  # each value is a probe
-    cuts = cutting.thresholds(values, ProbedCells(every, lambda _: every), table.rows)
-    return Feature(name, column.reading, cuts, Profile.of(column, cuts, counts))
-
-
-def profile_of(table: ParquetTable, name: str, edges: Sequence[float], spread: Spread) -> Profile:
-    """Of a column that is stored as numbers or dates."""
-    parts: list[Profile] = list(spread(partial(_count, edges), table.pieces([name])))
-    return sum(parts[1:], parts[0])
-
-
-def distinct_cells(
-    table: ParquetTable, name: str, spread: Spread
-) -> tuple[Table, NDArray[np.intp]]:
-    """A table of the first row with each text of a column, and how many rows have that text."""
-    found: dict[str, list[int]] = {}
-    for tally in spread(_tally, table.pieces([name])):
-        for text, row, count in tally:
-            found.setdefault(text, [row, 0])[1] += count
-    rows, counts = np.array(list(found.values())).T
-    texts = Table(
-        table.source,
-        (table.find(name),),
-        len(found),
-        [Written.of_texts(list(found))],
-        table.locale,
-        lambda chosen: table.lines(rows[chosen].tolist()),
-        table.line_word,
-    )
-    return texts, counts
-
-
 def read_as(table: Table, name: str, reading: Reading) -> Column:
     """A piece's column under the conventions that were found for the whole."""
     options = replace(table.locale.options, decimal=reading.decimal, date_order=reading.date_order)
@@ -302,15 +292,15 @@ class WorkerRows(Rows):
         if label is None:
             return (), np.array([self.count])
         assert source is None or isinstance(source, ParquetTable)
-        cells, counts = distinct_cells(self._table, label, self._spread)
-        whole = source and distinct_cells(source, label, self._spread)[0]
+        cells, counts = self._table.distinct_cells(label)
+        whole = source and source.distinct_cells(label)[0]
         classes, codes = read_label(cells, self._parts, self._settings, whole, release)
         return classes, np.bincount(codes, counts, len(classes)).astype(np.intp)
 
     def _survey(self, table: Table, like: Mapping[str, Feature]) -> dict[str, Feature]:
         assert isinstance(table, ParquetTable)
         return {
-            name: survey(table, name, is_text, self._cutting, self._spread, like.get(name))
+            name: table.survey(name, is_text, self._cutting, like.get(name))
             for name, is_text in self._parts.tested(self._table).items()
         }
 

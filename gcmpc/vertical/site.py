@@ -56,7 +56,7 @@ class Site:
         """`read_table`, except that the rows of Parquet files are left to the workers."""
         if not (self._pool and is_parquet(path)):
             return read_table(path, options)
-        return ParquetTable.of(ParquetFolder(path, options))
+        return ParquetTable.of(ParquetFolder(path, options), self.spread)
 
     def rows(
         self, table: Table, columns: OwnColumns, settings: LearnerSettings, cutting: Cutting

@@ -12,7 +12,7 @@ from gcmpc.table.identifiers import Key, identifiers
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical import on_workers
 from gcmpc.vertical.inputs.features import Cutting, feature_of, read_column
-from gcmpc.vertical.on_workers import ParquetTable, distinct_cells, read_as, survey
+from gcmpc.vertical.on_workers import ParquetTable, read_as
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 
@@ -69,13 +69,13 @@ def binning(feature):
     + [("sorted", True, False), ("amount", False, True), ("word", False, True)],
 )
 def test_the_tests_and_bins_are_those_of_one_process(folder, name, categorical, matched):
-    whole, spread = read_table(folder), ParquetTable.of(ParquetFolder(folder))
+    whole, spread = read_table(folder), ParquetTable.of(ParquetFolder(folder), elsewhere)
     if matched:
         rows = np.random.default_rng(0).permutation(ROWS)[:200]
         whole, spread = whole.take(rows), spread.take(rows)
     column = read_column(whole, name, categorical)
     feature = feature_of(column, 8)
-    assert survey(spread, name, categorical, Cutting(8), elsewhere) == feature
+    assert spread.survey(name, categorical, Cutting(8)) == feature
     load = spread.load(*binning(feature), range(50, whole.rows))
     assert np.array_equal(load()[0], feature.bins(column)[50:])
 
@@ -84,7 +84,9 @@ def test_a_batch_too_large_for_memory_lies_in_a_file(folder, monkeypatch):
     monkeypatch.setattr(on_workers, "MAX_BATCH_BYTES", 100)
     column = read_table(folder).column("few")
     feature = feature_of(column, 8)
-    values = ParquetTable.of(ParquetFolder(folder)).load(*binning(feature), range(ROWS))()
+    values = ParquetTable.of(ParquetFolder(folder), elsewhere).load(
+        *binning(feature), range(ROWS)
+    )()
     assert isinstance(values.base, np.memmap)
     assert np.array_equal(values[0], feature.bins(column))
 
@@ -93,7 +95,7 @@ def test_a_missing_label_is_named_by_its_row_in_the_whole(folder):
     with pytest.raises(InputError) as alone:
         read_table(folder).labels("word")
     first = alone.value.message.split("rows ")[1].split(",")[0]
-    labels, _ = distinct_cells(ParquetTable.of(ParquetFolder(folder)), "word", map)
+    labels, _ = ParquetTable.of(ParquetFolder(folder), map).distinct_cells("word")
     with pytest.raises(InputError, match=f"missing on row {first}"):
         labels.labels("word")
 
@@ -103,7 +105,7 @@ def test_a_checkpoints_digest_is_the_same_with_workers_and_without(tmp_path, mat
     def digests(changed):
         cells = f"range AS id, (range + (range = {changed})::INT) % 5 AS x, range % 2 AS y"
         duckdb.sql(f"COPY (SELECT {cells} FROM range(250)) TO '{tmp_path}/t.parquet'")
-        tables = read_table(tmp_path), ParquetTable.of(ParquetFolder(tmp_path))
+        tables = read_table(tmp_path), ParquetTable.of(ParquetFolder(tmp_path), elsewhere)
         columns = OwnColumns(label="y", key=Key(("id",)) if matched else None)
         if matched:
             tables = [
@@ -119,13 +121,14 @@ def test_a_checkpoints_digest_is_the_same_with_workers_and_without(tmp_path, mat
 
 
 def test_a_piece_names_only_its_own_files(folder):
-    first, second, third = map(pickle.dumps, ParquetTable.of(ParquetFolder(folder)).pieces(["few"]))
+    table = ParquetTable.of(ParquetFolder(folder), map)
+    first, second, third = map(pickle.dumps, table.pieces(["few"]))
     assert [b"0.parquet" in piece for piece in (first, second, third)] == [True, True, False]
     assert [b"1.parquet" in piece for piece in (first, second, third)] == [False, True, True]
 
 
 def test_too_many_identifiers_are_refused_before_any_is_read(folder, monkeypatch):
-    table = ParquetTable.of(ParquetFolder(folder))
+    table = ParquetTable.of(ParquetFolder(folder), elsewhere)
     monkeypatch.setattr(limits, "MAX_ROWS", ROWS - 1)
     with pytest.raises(InputError, match="the limit for --id is 699"):
         identifiers(table, Key(("sorted",)))

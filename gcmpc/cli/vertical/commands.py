@@ -70,9 +70,14 @@ class Train(_OnTables):
             options.note_pairing(seat, columns.key)
 
             def job(session: "Session") -> Result:
-                outcome = training.run(session, path, replace=self.force)
-                held = results.held_out_facts(settings, outcome) if is_binned else {}
-                return facts(outcome) | held | {"own_rows": table.rows, "model": path}
+                outcome: Any = training.run(session, path, replace=self.force)
+                result = facts(outcome)
+                # A party without the label has None for the metrics that were asked for.
+                if is_binned and settings.holdout:
+                    result["holdout"] = outcome.holdout and outcome.holdout.as_dict()
+                if is_binned and settings.compare_alone:
+                    result["alone"] = outcome.alone and outcome.alone.as_dict()
+                return result | {"own_rows": table.rows, "model": path}
 
             return job
 

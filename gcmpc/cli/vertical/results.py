@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from gcmpc.cli import output
 from gcmpc.cli.output import Result
 from gcmpc.errors import printable
-from gcmpc.vertical.settings import LearnerSettings
 
 if TYPE_CHECKING:
     from gcmpc.table import Table
@@ -22,13 +21,6 @@ _METRICS = {
     "auc_interval": ("AUC, 95%", "{0[0]:.4f} to {0[1]:.4f}"),
     "gain_interval": ("its gain, 95%", "{0[0]:.4f} to {0[1]:.4f}"),
 }
-
-
-def held_out_facts(settings: LearnerSettings, outcome: Any) -> Result:
-    """The metrics that were asked for. A party without the label has None."""
-    found = {"holdout": outcome.holdout} if settings.holdout else {}
-    found |= {"alone": outcome.alone} if settings.compare_alone else {}
-    return {name: metrics and metrics.as_dict() for name, metrics in found.items()}
 
 
 def training_text(result: Result, what: str, details: str = "") -> str:

@@ -121,7 +121,7 @@ class FrameLink:
                     self._write()
                     self._drain()
             finally:
-                self._finish(PeerError(f"the link to {self.peer} is closed"))
+                self._finish(PeerError(f"the link to {self.peer} is closed"), is_failure=False)
                 self.closed = True
 
     def _drain(self) -> None:
@@ -234,13 +234,14 @@ class FrameLink:
                 self._heard = time.monotonic()
         elif tag == frames.GOODBYE:
             self._peer_finished = True
+            problem = f"{self.peer} finished and left, with work still to do"
             hint = "Check that all parties run the same job."
-            self._finish(PeerError(f"{self.peer} finished and left, with work still to do", hint))
+            self._finish(PeerError(problem, hint), is_failure=False)
         else:
             reasons = {frames.failure_code(kind): f": {kind.value}" for kind in Failure}
             message = f"{self.peer} gave up{reasons.get(number, '')}"
             error = HearsayError if number == frames.failure_code(Failure.PEER) else PeerError
-            self._fail(error(message, f"The details are in {self.peer}'s own message."))
+            self._finish(error(message, f"The details are in {self.peer}'s own message."))
 
     def _beat(self) -> None:
         if time.monotonic() - self._spoke >= TICK_SECONDS and not (self._unsent or self._outbox):
@@ -252,27 +253,24 @@ class FrameLink:
             hint = "Its process may be frozen, or the link cut. ⟦timeout⟧ sets this wait."
             silence = PeerError(f"{self.peer} has been silent for {self._timeout:g} s", hint)
             is_stuck = self._watch.is_circle(self.peer_depth) or self._inbox.is_full
-            self._fail(self._deadlock() if is_stuck else silence)
+            self._finish(self._deadlock() if is_stuck else silence)
 
     def _lose(self, cause: OSError | None = None) -> None:
         message = f"lost the connection to {self.peer}"
         if self._watch.is_circle(self.peer_depth):
-            self._fail(self._deadlock())
+            self._finish(self._deadlock())
         elif isinstance(cause, AlteredError):
-            self._fail(PeerError(f"{message}: its data was altered on the way"))
+            self._finish(PeerError(f"{message}: its data was altered on the way"))
         else:
-            self._fail(PeerError(message, "Its process may have died, or the link been cut."))
+            self._finish(PeerError(message, "Its process may have died, or the link been cut."))
 
     def _deadlock(self) -> PeerError:
         hint = "Check that all parties take the same steps in the same order."
         return PeerError(f"this party and {self.peer} are waiting for each other", hint)
 
-    def _fail(self, error: PeerError) -> None:
-        if not self._end:
-            self._watch.report(error)
-            self._finish(error)
-
-    def _finish(self, reason: PeerError) -> None:
+    def _finish(self, reason: PeerError, *, is_failure: bool = True) -> None:
+        if is_failure and not self._end:
+            self._watch.report(reason)
         self._end = self._end or reason
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # a forked child may hold the socket too
@@ -315,8 +313,8 @@ class Watch:
         self._failure = PeerError("this party has given up"), -math.inf
 
     def check(self) -> None:
-        if error := self._overdue():
-            raise error
+        if self._failure and time.monotonic() > self._failure[1]:
+            raise self._failure[0]
 
     @contextmanager
     def interrupting(self) -> Iterator[None]:
@@ -350,15 +348,11 @@ class Watch:
     def is_circle(self, depth: int) -> bool:
         return depth > len(self.links) + 2  # a chain of all parties, ending in a transfer
 
-    def _overdue(self) -> PeerError | None:
-        if self._failure and time.monotonic() > self._failure[1]:
-            return self._failure[0]
-        return None
-
     def _run(self) -> None:
         while not exiting.wait(TICK_SECONDS) and not all(link.closed for link in self.links):
             for link in self.links:
                 link.tend()
-            if (error := self._overdue()) and (thread := self.alerted):
+            error, due = self._failure or (None, math.inf)
+            if time.monotonic() > due and (thread := self.alerted):
                 self.alerted, self._announced = None, error
                 signal.pthread_kill(thread, signal.SIGUSR1)

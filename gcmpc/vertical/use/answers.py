@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from gcmpc.errors import quoted
 from gcmpc.forest.splits import WORD_BITS, Split, by_column
 from gcmpc.progress import notices
-from gcmpc.session.batches import Loader, Spread, held
+from gcmpc.session.batches import Loader, held
 from gcmpc.table import Column, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, Repeats, check_drift, compare_profiles
-from gcmpc.vertical.on_workers import distinct_cells, is_spelled, profile_of, read_as
+from gcmpc.vertical.on_workers import ParquetTable, read_as
 
 _FEW_ROWS = 5  # so many may all lack a value by chance
 
@@ -46,7 +46,6 @@ def present_in(values: NDArray[np.uint32]) -> NDArray[np.bool_]:
 def loader(
     splits: Sequence[Split],
     profiles: Mapping[str, Profile],
-    spread: Spread,
     table: Any,
     label: Label | None,
     allow_drift: bool,
@@ -55,12 +54,12 @@ def loader(
     columns, readings = {}, {}
     for (_, name), own in by_column(splits).items():
         like, then = own[0].reading, profiles.get(name) or Profile()
-        if surveyed := _surveyed(table, name, like.kind == "text", spread):
+        if surveyed := _surveyed(table, name, like.kind == "text"):
             columns[name] = surveyed[0].column(name, like)
             check_column(own, columns[name], profiles.get(name), allow_drift, surveyed[1])
             like = columns[name].reading  # all of its rows settle its decimal mark or date order
         elif then.rows:
-            compare_profiles(name, then, profile(table, name, like, then, spread), allow_drift)
+            compare_profiles(name, then, profile(table, name, like, then), allow_drift)
         readings[name] = like
     if table.in_memory:
         return partial(held, _stacked(splits, columns, label, table))
@@ -68,10 +67,11 @@ def loader(
     return partial(table.load, names, partial(_of_piece, splits, readings, label))
 
 
-def profile(table: Any, name: str, like: Reading | None, then: Profile, spread: Spread) -> Profile:
+def profile(table: Table, name: str, like: Reading | None, then: Profile) -> Profile:
     """A column counted in the bins of the training's profile."""
-    if not (surveyed := _surveyed(table, name, bool(then.values), spread)):
-        return profile_of(table, name, then.edges, spread)
+    if not (surveyed := _surveyed(table, name, bool(then.values))):
+        assert isinstance(table, ParquetTable)
+        return table.profile(name, then.edges)
     cells, repeats = surveyed
     if like:
         column = cells.column(name, like)
@@ -82,11 +82,11 @@ def profile(table: Any, name: str, like: Reading | None, then: Profile, spread: 
     return Profile.of(column, then.values or then.edges, repeats)
 
 
-def _surveyed(table: Any, name: str, is_text: bool, spread: Spread) -> tuple[Table, Repeats] | None:
+def _surveyed(table: Table, name: str, is_text: bool) -> tuple[Table, Repeats] | None:
     """A table with each of a column's cells, and their repeats. None for numbers on workers."""
-    if table.in_memory:
+    if not isinstance(table, ParquetTable):
         return table, None
-    return distinct_cells(table, name, spread) if is_text or is_spelled(table, name) else None
+    return table.distinct_cells(name) if is_text or table.is_spelled(name) else None
 
 
 def _of_piece(

@@ -88,7 +88,7 @@ class Use(Generic[Model]):
         """A stop must not tell a peer about a few rows of its choice. So those stop the job
         only if the whole table has drifted too.
         """
-        read = partial(answers.loader, self.model.splits, self.model.profiles, self._site.spread)
+        read = partial(answers.loader, self.model.splits, self.model.profiles)
         try:
             return read(rows, self._label, self._allow_drift)
         except InputError as error:

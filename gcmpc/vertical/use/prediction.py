@@ -223,7 +223,7 @@ class Prediction(Use[Model]):
         if len(rest):
             # A peer chooses which rows are left, so a stop for their drift would tell it of them.
             table, profiles = self.table.take(rest), self.model.profiles
-            load = answers.loader(splits, profiles, self._site.spread, table, None, True)
+            load = answers.loader(splits, profiles, table, None, True)
             holds = answers.holds_in(load(range(len(rest)))(), len(splits))
         return unmatched(self.model, holds, self.proba, self.asked)
 

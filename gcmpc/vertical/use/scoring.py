@@ -176,7 +176,7 @@ class Scoring(Use[Model]):
         segments = {name: replace(part, rows=int(count)) for name, part, count in named if part}
         return replace(whole, rows=rows, segments=segments or None)
 
-    def _marked(self, session: Session, common: Table, load: Loader) -> answers.Loader:
+    def _marked(self, session: Session, common: Table, load: Loader) -> Loader:
         if self._by is None and self._weight is None:
             return load
         floors, firsts = Floors.of(session, self._consent), self._pairing.firsts

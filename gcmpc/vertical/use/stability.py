@@ -46,10 +46,10 @@ class Stability(Use[Model]):
         meeting = self._meeting(session, "stability", to_agree(self._consent))
         with meeting as runner, session.meter.phase("stability"):
             readings = {split.column: split.reading for split in self.model.splits}
-            is_part, spread = isinstance(self.places, np.ndarray), self._site.spread
+            is_part = isinstance(self.places, np.ndarray)
             table = self.table.take(np.asarray(self.places)) if is_part else self.table
             columns = {
-                name: index(then, answers.profile(table, name, readings.get(name), then, spread))
+                name: index(then, answers.profile(table, name, readings.get(name), then))
                 for name, then in self.model.profiles.items()
                 if then.rows and name in table
             }
