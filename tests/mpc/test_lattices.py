@@ -6,6 +6,7 @@ from gcmpc.errors import ProtocolError
 from gcmpc.lattice import polynomials
 from gcmpc.lattice.layout import DEVIATIONS, Layout
 from gcmpc.lattice.product import Encrypter, MatrixOwner
+from gcmpc.mpc import matrices
 from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.lattice import LatticeHistogram
@@ -94,6 +95,23 @@ def test_transposed_products_are_exact(bits, rows, vectors, expected, bins):
     shares = words(2, vectors, len(matrix))
     results, _ = run(transposed, bits, bins, cells, shares, expected)
     assert np.array_equal(results, shares.sum(axis=0) @ matrix & Ring(bits).mask)
+
+
+@pytest.mark.parametrize("values", [1, 20_000])
+def test_a_long_product_is_made_exact_in_parts(values, monkeypatch):
+    sizes, exact, bins, rows = [], MatrixPair.exact, {"a": (4, 3), "b": (5,)}, 20_001
+
+    def spy(self, units, tops):
+        sizes.append(units.shape[1])
+        return exact(self, units, tops)
+
+    monkeypatch.setattr(MatrixPair, "exact", spy)
+    monkeypatch.setattr(matrices, "PIECE_COEFFICIENTS", 1)
+    monkeypatch.setattr(matrices, "EXACT_VALUES", values)
+    cells, shares = cells_of(bins, rows), words(2, 3, 12)
+    results, _ = run(transposed, 20, bins, cells, shares)
+    assert np.array_equal(results, shares.sum(axis=0) @ one_hot(bins, cells) & Ring(20).mask)
+    assert min(sizes) < rows
 
 
 def test_the_noise_is_centred_and_as_small_as_the_bound_assumes(monkeypatch):
