@@ -118,9 +118,9 @@ class Bundle(Untracked):
 def common_shape(bundles: Sequence[Bundle]) -> Shape:
     shape: Shape = bundles[0].lanes.shape
     for bundle in bundles:
-        if bundle.lanes.shape not in (shape, ()):
+        if (own := bundle.lanes.shape) != shape and own:
             try:
-                shape = np.broadcast_shapes(shape, bundle.lanes.shape)
+                shape = np.broadcast_shapes(shape, own) if shape else own
             except ValueError:
                 listed = " and ".join(str(each.lanes.shape) for each in bundles)
                 raise mistake(f"the shapes {listed} do not broadcast together") from None
@@ -242,10 +242,10 @@ class Graph:
         return self._traces[trace]
 
     def _add(self, key: Hashable, kind: Callable[..., Node], lanes: int, *fields: object) -> Node:
-        if len(self.nodes) > limits.MAX_OPERATIONS:
+        if (number := len(self.nodes)) > limits.MAX_OPERATIONS:
             hint = "Put the work of a Python loop into arrays, or run the program several times."
-            limits.check("the program's operations", len(self.nodes), limits.MAX_OPERATIONS, hint)
-        new = kind(len(self.nodes), lanes, origin(), *fields)
+            limits.check("the program's operations", number, limits.MAX_OPERATIONS, hint)
+        new = kind(number, lanes, origin(), *fields)
         if (node := self._known.setdefault(key, new)) is new:
             self.nodes.append(node)
         return node

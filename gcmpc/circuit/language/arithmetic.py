@@ -32,7 +32,9 @@ def add(*terms: Value) -> Value:
         return reduce(lambda a, b: value.on_floats(floats.add, *commuted(a, b))[0], terms)
     operands = aligned(*terms)
     operands = commuted(*operands) if len(operands) == 2 else operands
-    low, high = sum([x.low for x in operands]), sum([x.high for x in operands])
+    low = high = 0
+    for term in operands:
+        low, high = low + term.low, high + term.high
     return computed(sums.add, operands, low, high, operands[0].fraction)
 
 

@@ -34,6 +34,8 @@ _NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "t
 
 def _pair(a: Operand, b: Operand) -> tuple[Value, Value]:
     """As `to_values`, but quicker, for operands of which one is a `Secret` itself."""
+    if type(a) is Secret and type(b) is Secret:
+        return a._value, b._value
     held = (a if type(a) is Secret else b)._value
     return to_value(a, held.graph, held.type), to_value(b, held.graph, held.type)
 

@@ -70,6 +70,8 @@ class Value(Bundle, gc=True):
 
     def derive(self, wires: Bundle, low: int, high: int, fraction: int | None = None) -> "Value":
         """Another value. The caller vouches that the wires' numbers lie from `low` to `high`."""
+        if self.type.is_coded:
+            self.number()
         width, bits = number_types.signed_width(low, high), wires.bits
         sign = ZERO if low >= 0 else ONE if high < 0 else bits[min(width, len(bits)) - 1]
         if low == high:
@@ -77,7 +79,7 @@ class Value(Bundle, gc=True):
         elif len(bits) != width or bits[-1] != sign:
             bits = (*resized(bits, width - 1), sign)
         number_type = number_types.narrowest(width, low < 0, fraction)
-        return Value(wires.node, bits, wires.lanes, self.number().graph, low, high, number_type)
+        return Value(wires.node, bits, wires.lanes, self.graph, low, high, number_type)
 
     def rewired(self, wires: Bundle, public: Array | None = None) -> "Value":
         """Other wires, with the same range and type."""
@@ -178,15 +180,20 @@ def common_graph(operands: Sequence[Value]) -> Graph:
 
 
 def apply(recipe: Recipe, *operands: Value, **options: Hashable) -> list[Bundle]:
-    return common_graph(operands).apply(recipe, *map(Value.number, operands), **options)
+    """On numbers that belong to one circuit. Any others are refused."""
+    graph = operands[0].graph
+    for operand in operands:
+        if operand.graph is not graph or operand.type.is_coded:
+            common_graph(operands)
+            operand.number()
+    return graph.apply(recipe, *operands, **options)
 
 
 def computed(
     recipe: Recipe, operands: Sequence[Value], low: int, high: int, fraction: int | None = None
 ) -> Value:
     """A recipe's one result, which the caller knows to lie in this range."""
-    [result] = common_graph(operands).apply(recipe, *map(Value.number, operands))
-    return operands[0].derive(result, low, high, fraction)
+    return operands[0].derive(apply(recipe, *operands)[0], low, high, fraction)
 
 
 def on_codes(
@@ -199,7 +206,10 @@ def on_codes(
 
 
 def has_float(*values: Value) -> bool:
-    return Float in [type(value.type) for value in values]
+    for value in values:  # noqa: SIM110  (every operation asks, and a generator is slow)
+        if isinstance(value.type, Float):
+            return True
+    return False
 
 
 def to_float(a: Value, target: NumberType) -> Value:
