@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gcmpc.errors import InputError, bad_identifiers, printable, quoted
+from gcmpc.errors import Failure, InputError, bad_identifiers, printable, quoted
 from gcmpc.progress import notices
 from gcmpc.table.limits import check_held
 from gcmpc.table.table import Table, gap_hint
@@ -23,6 +23,12 @@ _NUMBER = re.compile(r"([-+]?)([0-9]+)(?:\.([0-9]*)|,00?)?")
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]{2}")
 #: Upper and lower case as no word has them.
 _MIXED_CASE = re.compile(r"[a-z][0-9]*[A-Z]|[0-9A-Z][A-Z][a-z]|[A-Z][0-9]+[a-z]")
+
+
+class RepeatedIdentifierError(InputError):
+    """Its own type, since some jobs have an option that allows repeats."""
+
+    default_kind = Failure.IDENTIFIERS
 
 
 class Key(msgspec.Struct, frozen=True):
@@ -211,7 +217,7 @@ def _repeated(table: Table, key: Key, found: list[str], columns: list[list[str]]
     rows, *others = (rows for rows in places.values() if len(rows) > 1)
     spellings = [" + ".join(quoted(column[row]) for column in columns) for row in rows]
     hint = f"Keep one row for each identifier. {_RULES[key.match][1]} do not count"
-    return bad_identifiers(
+    return RepeatedIdentifierError(
         f"{table.source}: the identifier {key} repeats: {spellings[0]} is on {table.place(rows)}"
         + (f", and {len(others):,} more repeat" if others else ""),
         hint + (", unless all parties give ⟦id_match exact⟧." if len(set(spellings)) > 1 else "."),

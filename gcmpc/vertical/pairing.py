@@ -17,7 +17,14 @@ from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.settings import Values, checked
 from gcmpc.table import Table
-from gcmpc.table.identifiers import IdMatch, Key, identifiers, match_hint, note_matched
+from gcmpc.table.identifiers import (
+    IdMatch,
+    Key,
+    RepeatedIdentifierError,
+    identifiers,
+    match_hint,
+    note_matched,
+)
 from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
@@ -138,8 +145,8 @@ class Pairing:
     def _identifiers(self, key: Key) -> list[str]:
         try:
             found = identifiers(self.table, key, repeats=self._has_label and self.most_rows > 1)
-        except InputError as error:
-            if self._has_label and " repeats: " in error.message:
+        except RepeatedIdentifierError as error:
+            if self._has_label:
                 error.hint += spelled(f" {_SEVERAL}")
             raise
         for name, count in Counter(found if self.most_rows > 1 else ()).most_common(1):

@@ -12,7 +12,7 @@ from sklearn.model_selection import (
 )
 
 import gcmpc
-from gcmpc.errors import InputError, PeerError
+from gcmpc.errors import Failure, InputError, PeerError
 from gcmpc.settings import named
 from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
@@ -214,3 +214,14 @@ def test_rows_that_do_not_match_change_no_prediction(kind):
     padded, plain = (run_sessions(holder, partial(party, x, None))[0] for x in (whole, whole[:60]))
     assert np.array_equal(padded, plain)
     assert len(np.unique(plain)) > 3
+
+
+@pytest.mark.parametrize(
+    ("ids", "label", "is_offered"), [("77", "y", True), ("77", None, False), ("7 ", "y", False)]
+)
+def test_several_rows_are_offered_only_for_the_holders_repeats(ids, label, is_offered):
+    table = as_table({"id": list(ids), "y": [0, 1]}, source="with repeats: 2")
+    with pytest.raises(InputError) as refusal:
+        Pairing(table, OwnColumns(label=label, key=KEY))
+    assert refusal.value.kind is Failure.IDENTIFIERS
+    assert ("For several rows each" in refusal.value.hint) == is_offered
