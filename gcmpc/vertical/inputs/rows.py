@@ -39,6 +39,7 @@ class Rows:
         self._table, self._parts, self._settings, self._spread = table, columns, settings, spread
         self._cutting = cutting = cutting or Cutting(settings.bins)
         self.count = table.rows
+        self._kept: Callable[[range], Load] | None = None
         #: The values of this party's label, in order, or none, and the rows of each.
         self.classes, self.class_rows = self._read_label()
         whole = self._survey(cutting.whole, {}) if cutting.whole else {}
@@ -51,9 +52,17 @@ class Rows:
 
     def loader(self) -> Callable[[range], Load]:
         """Any run of rows as (features + 1, rows): each feature's bins, and the label."""
+        if self._kept:
+            return self._kept
         columns = (self._columns[feature.name] for feature in self.features)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return partial(held, binned(self.features, columns, self._labels, pool.map))
+
+    def keep_only_bins(self) -> None:
+        """After the digests. The cells of matched rows are copies, of four times the size."""
+        if self._table.in_memory and self._table.taken is not None:
+            self._kept = self.loader()
+            del self._columns
 
     def digest(self) -> bytes:
         """Changes with the data, but not with the order in which the rows were paired."""
@@ -65,7 +74,8 @@ class Rows:
         digest = hashlib.sha256(msgspec.msgpack.encode((self._splits(), self.classes)))
         digest.update(self._labels[order].tobytes())
         identifiers = [table.text(name, fold) for name in self._parts.identifiers]
-        for column in (*identifiers, *(self._columns[f.name] for f in self.features)):
+        # Stored checkpoints depend on the columns without splits too.
+        for column in (*identifiers, *self._columns.values()):
             if isinstance(column, Numbers):
                 digest.update(column.values[order].tobytes())
             else:

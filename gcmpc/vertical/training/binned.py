@@ -235,6 +235,8 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
         self._check_classes(data.rows)
         with session.meter.phase("binning"):
             self._digest = data.digest(data.rows.digest())
+            data.rows.keep_only_bins()
+        self._ready = None  # another run would need the cells
         return replace(data, alignment=alignment) if alignment else data
 
     def _resumed(self, table: Table, places: Places, few: bool) -> Examples:
