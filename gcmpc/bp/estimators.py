@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,6 @@ from gcmpc.bp.share_files import hand_out, share_table
 from gcmpc.bp.training import Trainer
 from gcmpc.bp.vertical import VerticalTraining
 from gcmpc.errors import InputError, bad_label, bad_table
-from gcmpc.net.channel import Outcome
 from gcmpc.progress import Progress, no_progress
 from gcmpc.session import Session, run_local
 from gcmpc.settings import taken_from
@@ -38,6 +37,8 @@ from gcmpc.vertical.consent import Consent
 from gcmpc.vertical.estimators.base import Estimator, NotFittedError
 from gcmpc.vertical.estimators.joint import JointEstimator
 from gcmpc.vertical.use.prediction import Predictions
+
+Value = TypeVar("Value")
 
 
 @dataclass(eq=False, repr=False)
@@ -186,7 +187,7 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
         if self.model_:
             vertical.VERTICAL_SHARE.save(path, self.model_, replace=force)
             return
-        models = self._trained()
+        models = self._needed(self._models)
         if not self.session:
             make_folder(path)
         files = [path if self.session else in_folder(path, server, "model") for server in models]
@@ -205,31 +206,23 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
         if session and len(models) > 1:
             raise InputError("a server loads its own model file alone")
         label = next(iter(models.values())).label
-        loaded = cls(
-            session,
-            scheme=label.blueprint.scheme,
-            servers=label.blueprint.servers,
-            no_dealer=label.no_dealer,
-            hidden=(label.hidden, *label.inner) if label.inner else label.hidden,
-            activation=label.activation,
-        )
+        hidden = label.widths[1:-1] if label.inner else label.hidden
+        loaded = cls(session, hidden=hidden, activation=label.activation, no_dealer=label.no_dealer)
+        loaded.set_params(scheme=label.blueprint.scheme, servers=label.blueprint.servers)
         return loaded._keep(models, None)
 
     @property
     def schema_(self) -> Schema:
         """The model's schema, or in a session the one that was given."""
-        if found := schema_of((self._models or {}).values()):
-            return found
-        if not self.session or self.schema is None:
-            raise _untrained()
-        return load_schema(self.schema)
+        given = self.schema if self.session else None
+        return load_schema(self._needed(schema_of((self._models or {}).values()) or given))
 
     @property
     def audit_(self) -> Audit | None:
         """This party's record for auditors, or server 1's. The oldest models have none."""
         if self.model_:
             return self.model_.audit
-        models = self._trained()
+        models = self._needed(self._models)
         return models[1 if 1 in models else min(models)].audit
 
     @property
@@ -280,10 +273,12 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
     def _options(self) -> Options:
         return taken_from(self, Options)
 
-    def _trained(self) -> Mapping[int, ServerModel]:
-        if not self._models:
-            raise _untrained()
-        return self._models
+    def _needed(self, found: Value | None) -> Value:
+        """For what only a fitted classifier has."""
+        if not found:
+            hint = "Call fit(), fit_shares() or load() first. A client gives a session and schema=."
+            raise NotFittedError("this classifier has no model", hint)
+        return found
 
     def _ask(self, X: Any, ids: Any, by_position: bool, proba: bool) -> Predictions | None:
         if self.model_:
@@ -297,13 +292,14 @@ class NetworkClassifier(ClassifierMixin, NetworkParameters, JointEstimator[verti
         client = partial(prediction.ask, schema=schema, values=values, terms=terms)
         if self.session:
             return self._play(client)
-        models = {q: model for q, model in self._trained().items() if q or not self.no_dealer}
+        held = self._needed(self._models).items()
+        models = {q: model for q, model in held if q or not self.no_dealer}
         servers = [partial(prediction.answer, model=each, terms=terms) for each in models.values()]
         names = [roster.CLIENT, *map(roster.server_name, models)]
         found: Predictions = run_local(client, *servers, names=names)[0]
         return found
 
-    def _play(self, job: Callable[[Session], Outcome], confirmations: int = 1) -> Outcome:
+    def _play(self, job: Callable[[Session], Value], confirmations: int = 1) -> Value:
         """It ends as the job's command does, so that the peers may be commands."""
         if self.progress is not no_progress:
             self.session.progress = self.progress
@@ -357,8 +353,3 @@ class RemoteModel(Estimator):
         self.classes_: NDArray[Any] = np.array(layout.classes)
         self.layers_, self.n_features_in_ = layout.widths, layout.widths[0]
         return found
-
-
-def _untrained() -> InputError:
-    hint = "Call fit(), fit_shares() or load() first. A client gives a session and schema=."
-    return NotFittedError("this classifier has no model", hint)

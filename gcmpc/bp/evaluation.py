@@ -1,5 +1,6 @@
 """Cross-validation on this machine. The caller is the owner, and each server is a process."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +19,7 @@ from gcmpc.errors import Failure, InputError
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.link import slices
 from gcmpc.mpc.ring import Bits
-from gcmpc.net.meter import Meter
+from gcmpc.net.meter import Figures, Meter
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.session import Session
 from gcmpc.sharing import Party, split
@@ -121,8 +122,8 @@ class FoldTrainer:
 
     def __post_init__(self) -> None:
         self.servers = count_servers(self.given_servers, self.no_dealer)
-        #: Server 1's, as in `Cost.as_dict`.
-        self.cost: dict[str, Any] = {}
+        #: Server 1's cost in all, and in each phase.
+        self.cost, self.phases = Figures(), defaultdict[str, Figures](Figures)
 
     def evaluate(self, data: LabelledRows, scheme: str, folds: int, trials: int) -> Errors:
         if scheme != "plain":
@@ -195,15 +196,10 @@ class FoldTrainer:
     def _run(self, servers: Sequence[Callable[[Session], Any]]) -> list[list[FoldOutcome]]:
         jobs = [partial(lambda job, s: (job(s), s.meter.cost()), job) for job in servers]
         results, costs = zip(*roster.run_servers(jobs, self.progress, self.no_dealer), strict=True)
-        self.cost = _added(self.cost, costs[-self.servers].as_dict())
+        self.cost += costs[-self.servers]
+        for name, figures in costs[-self.servers].phases.items():
+            self.phases[name] += figures
         return list(results)
-
-
-def _added(total: Any, more: Any) -> Any:
-    """Numbers, or dictionaries of them."""
-    if not isinstance(more, dict):
-        return (total or 0) + more
-    return total | {key: _added(total.get(key, {}), value) for key, value in more.items()}
 
 
 def _train_tracks(

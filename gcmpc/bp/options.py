@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from gcmpc.bp.additive.settings import Settings, Sizes, as_layers
+from gcmpc.bp.additive.recipe import Settings, Sizes, as_layers
 from gcmpc.bp.architecture import MAX_HIDDEN, MAX_WEIGHTS, Indices, check_numbers, count_weights
 from gcmpc.bp.paper import TrackPlan
 from gcmpc.bp.parameters import NetworkParameters

@@ -187,8 +187,7 @@ def uniform(random: Randomness, low: float, high: float, shape: tuple[int, ...])
 
 def sigmoid(z: Reals) -> Reals:
     """Far below 0 the exponential overflows on the way to the right answer."""
-    denominator: Reals = np.exp(-z) + 1
-    return 1 / denominator
+    return np.asarray(1 / (np.exp(-z) + 1))
 
 
 class SharedMethod(PlainMethod):

@@ -18,7 +18,7 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.ring import Values
 from gcmpc.progress import notices
 from gcmpc.session.saving import Confirm, JointFile, Stamp, save_together
-from gcmpc.stored import FilePath, check_writable, drafted, make_folder
+from gcmpc.stored import FilePath, drafted, make_folder
 from gcmpc.vertical.settings import check_size
 
 _ADVICE = " With ⟦refresh_every 0⟧, shares are only read."
@@ -41,8 +41,6 @@ def share_table(
     draft = Path(out, "schema.toml") if data.drafted else None
     chosen.warn()
     make_folder(out)
-    for path in filter(None, [*paths, draft]):
-        check_writable(path, replace=force)
     schema = replace(data.schema, salt=random.seed().hex()) if draft else data.schema
     blueprint, sharing = files.Blueprint.of(chosen.name, servers, schema), random.seed().hex()
     schemas = files.split_schema(schema, servers, random)

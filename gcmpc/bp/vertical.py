@@ -162,7 +162,12 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
         check_size("inputs", self._counts.total, MAX_INPUTS, "Leave out some text columns.")
         self._labels = None if columns.label is None else table.labels(columns.label)
         self._classes = tuple(self._labels.spellings) if self._labels else ()
-        self._digest = self._digest_of_table()
+        facts = self._drafts, self._classes, self.pairing.identifiers
+        digest = hashlib.sha256(msgpack.encode(facts))
+        digest.update(read_inputs(self._drafts, self.table).data)
+        if self._labels:
+            digest.update(self._labels.codes.astype("<i8").data)
+        self._digest = digest.digest()
 
     def encode(self, result: tuple[Report, VerticalShare]) -> bytes:
         return VERTICAL_SHARE.encode(result[1])
@@ -232,14 +237,6 @@ class VerticalTraining(Training[tuple[Report, VerticalShare]]):
         schedule = additive.Schedule(sizes, settings)
         places = np.concatenate([schedule.held_out, schedule.rows])
         return rows[np.argsort(hashes, kind="stable")][np.argsort(places)], settings
-
-    def _digest_of_table(self) -> bytes:
-        facts = self._drafts, self._classes, self.pairing.identifiers
-        digest = hashlib.sha256(msgpack.encode(facts))
-        digest.update(read_inputs(self._drafts, self.table).data)
-        if self._labels:
-            digest.update(self._labels.codes.astype("<i8").data)
-        return digest.digest()
 
 
 class VerticalPrediction(Prediction[VerticalShare]):

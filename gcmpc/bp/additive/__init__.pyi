@@ -4,6 +4,11 @@ from .network import (
     read_answers as read_answers,
     read_probabilities as read_probabilities,
 )
-from .recipe import Weights as Weights, check_weights as check_weights
-from .settings import Schedule as Schedule, Settings as Settings, Sizes as Sizes
+from .recipe import (
+    Schedule as Schedule,
+    Settings as Settings,
+    Sizes as Sizes,
+    Weights as Weights,
+    check_weights as check_weights,
+)
 from .training import State as State, Trained as Trained, train as train

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc import sharing
-from gcmpc.bp.additive.recipe import Layers, diverged
-from gcmpc.bp.additive.settings import MAX_WEIGHT, Hidden, Sizes, as_layers
+from gcmpc.bp.additive.recipe import MAX_WEIGHT, Hidden, Layers, Sizes, as_layers, diverged
 from gcmpc.bp.architecture import MAX_INPUT, Activation, Link, Reals, shapes
 from gcmpc.circuit import Fixed, Secret, UInt, maximum, minimum
 from gcmpc.errors import InputError, PeerError, ProtocolError, past_limit

@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from gcmpc.bp.additive import recipe
 from gcmpc.bp.additive.network import probabilities
-from gcmpc.bp.additive.recipe import Layers, as_weights, check_weights
-from gcmpc.bp.additive.settings import Hidden, Schedule, Settings, Sizes, as_layers
+from gcmpc.bp.additive.recipe import Hidden, Layers, Schedule, Settings, Sizes, as_layers
 from gcmpc.bp.additive.training import Trained
 from gcmpc.bp.architecture import Activation, Reals, cut
 from gcmpc.kernel.randomness import Randomness
@@ -27,7 +26,7 @@ def _shifted(layers: Layers, mean: Reals | float, centre: float) -> Layers:
     """The same network, for inputs less `mean` and hidden units less `centre`."""
     means = [mean, *[centre] * (len(layers) - 1)]
     pairs = zip(layers, means, strict=True)
-    return as_weights([np.vstack([w[:-1], w[-1] + (w[:-1].T * m).sum(1)]) for w, m in pairs])
+    return recipe.as_weights([np.vstack([w[:-1], w[-1] + (w[:-1].T * m).sum(1)]) for w, m in pairs])
 
 
 def initial_weights(
@@ -74,7 +73,7 @@ def train(
                 break
             error = 0.0
     plain, held = _shifted(tuple(layers), -mean, -centre), schedule.held_out
-    check_weights(plain)
+    recipe.check_weights(plain)
     right = predict(plain, inputs[held], activation) == targets[held].argmax(1)
     return Trained(plain, step.number, converged, float(right.mean()) if len(held) else None)
 

@@ -16,7 +16,7 @@ import numpy as np
 from gcmpc import sharing
 from gcmpc.bp.additive import recipe
 from gcmpc.bp.additive.network import answer, count_diverged, times
-from gcmpc.bp.additive.settings import Schedule, Settings, Sizes, TrainingStep
+from gcmpc.bp.additive.recipe import Schedule, Settings, Sizes, TrainingStep
 from gcmpc.bp.architecture import MAX_INPUT, cut
 from gcmpc.circuit import Fixed
 from gcmpc.errors import Failure, InputError
@@ -63,37 +63,6 @@ class State:
 OnPause: TypeAlias = Callable[[Values, Values, State, bool], None]
 
 
-class _Checksum:
-    """With no dealer a gradient is summed in 32 bits, and is off by 2^16 where it wraps.
-
-    So u · (xᵀ blame) · v, for public u and v, is compared with the exact (x u) · (blame v).
-    """
-
-    def __init__(self, party: Party) -> None:
-        self._party = party
-        self._parts: list[tuple[Shared, Shared, Shared]] = []
-
-    def product(self, x: Shared, blame: Shared) -> Shared:
-        result = x.T @ blame
-        if self._party.dealer is None:
-            u = np.resize([1, 2, 3], x.shape[1])
-            v = np.resize([1, -2, 3, -1, 2, -3], blame.shape[1])
-            self._parts.append((x @ u, blame @ v, (u @ result @ v).reshape(1)))
-        return result
-
-    def check(self) -> None:
-        """Both servers learn one bit: whether a product since the last check has wrapped."""
-        if self._parts:
-            x, blame, totals = map(sharing.concatenate, zip(*self._parts, strict=True))
-            self._parts = []
-            if self._party.reveal(sharing.outside(totals.sum() - x @ blame, 2**14)):
-                raise InputError(
-                    "the model's training diverged: a batch's gradient has wrapped around",
-                    "Train again with a smaller ⟦batch⟧ or a lower ⟦rate⟧.",
-                    kind=Failure.DIVERGED,
-                )
-
-
 class NetworkLearner:
     """One party's side of a training, on inputs that are shared already, in blocks of columns.
 
@@ -108,7 +77,7 @@ class NetworkLearner:
         self._schedule, self._widths = Schedule(sizes, settings), settings.widths(sizes)
         self._rates = recipe.rates(self._widths, settings.activation)
         self._decays = recipe.decays(self._widths, settings.activation)
-        self._checksum = _Checksum(party)
+        self._checksums: list[tuple[Shared, Shared, Shared]] = []
 
     def train(
         self,
@@ -127,7 +96,7 @@ class NetworkLearner:
             with phase("steps"):
                 self._learn(step)
                 if step.refreshes or step.number % _STEPS_BETWEEN_CHECKS == 0:
-                    self._checksum.check()
+                    self._check_gradients()
             done = step.number
             progress("Training", done / schedule.steps)
             if step.ends_epoch and self._settings.stop_below:
@@ -139,7 +108,7 @@ class NetworkLearner:
                     party.refresh(*kept, self._weights, self._velocity, self._error)
             after_step(step)
         with phase("steps"):
-            self._checksum.check()
+            self._check_gradients()
             weights, accuracy = self._shifted(self._weights, -1), None
             if party.reveal(count_diverged(weights) > 0, to=party.names):
                 raise recipe.diverged(InputError)
@@ -199,17 +168,39 @@ class NetworkLearner:
         gradient: list[Shared] = []
         for (y, times_slope), w in zip(reversed(units), reversed(later), strict=True):
             blame = coarse.narrow(blame, _BLAME, coarse.LIMIT)
-            gradient[:0] = self._checksum.product(y, blame), blame.sum(0)
+            gradient[:0] = self._gradient(y, blame), blame.sum(0)
             blame = times_slope(blame @ w[:-1].T)
-        raw = sharing.concatenate([self._checksum.product(x, blame) for x in columns])
+        raw = sharing.concatenate([self._gradient(x, blame) for x in columns])
         total = blame.sum(0)[None]
-        raw = raw if self._is_centred else raw - self._checksum.product(self._mean, total)
+        raw = raw if self._is_centred else raw - self._gradient(self._mean, total)
         gradient[:0] = raw, total
         carried = self._velocity * representable(self._settings.momentum * len(d))
         self._velocity = (carried + sharing.concatenate(gradient, axis=None)) / len(d)
         moved = self._velocity * representable(step.rate * self._rates)
         decayed = representable(1 - step.decay * self._decays)
         self._weights = (self._weights * decayed + moved).rounded()
+
+    def _gradient(self, x: Shared, blame: Shared) -> Shared:
+        """With no dealer it is summed in 32 bits, and is off by 2^16 where it wraps.
+
+        So u · (xᵀ blame) · v, for public u and v, is compared with the exact (x u) · (blame v).
+        """
+        result = x.T @ blame
+        if self._party.dealer is None:
+            u = np.resize([1, 2, 3], x.shape[1])
+            v = np.resize([1, -2, 3, -1, 2, -3], blame.shape[1])
+            self._checksums.append((x @ u, blame @ v, (u @ result @ v).reshape(1)))
+        return result
+
+    def _check_gradients(self) -> None:
+        """Both servers learn one bit: whether a gradient since the last check has wrapped."""
+        if self._checksums:
+            x, blame, totals = map(sharing.concatenate, zip(*self._checksums, strict=True))
+            self._checksums = []
+            if self._party.reveal(sharing.outside(totals.sum() - x @ blame, 2**14)):
+                problem = "the model's training diverged: a batch's gradient has wrapped around"
+                hint = "Train again with a smaller ⟦batch⟧ or a lower ⟦rate⟧."
+                raise InputError(problem, hint, kind=Failure.DIVERGED)
 
     def _converged(self, theta: float) -> bool:
         """Tell every party one bit: the epoch's error is below θ, and no weight has diverged."""

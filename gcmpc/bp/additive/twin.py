@@ -1,5 +1,3 @@
 """The manual gives this path to the sigmoid that a revealed network computes with."""
 
-from gcmpc.bp.additive.reference import sigmoid
-
-__all__ = ["sigmoid"]
+from gcmpc.bp.additive.reference import sigmoid as sigmoid

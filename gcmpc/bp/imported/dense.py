@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gcmpc.bp.architecture import MAX_WEIGHTS, Activation, Reals, Units
+from gcmpc.bp.architecture import MAX_WEIGHTS, Activation, Link, Reals, Units
 from gcmpc.table.limits import MAX_CLASSES
 
 MAX_DEPTH = 64
@@ -81,6 +81,10 @@ class ModelLayout(Struct, frozen=True):
     @property
     def precision(self) -> FixedPoint:
         return WIDE if self.wide else NARROW
+
+    @property
+    def link(self) -> Link:
+        return "sigmoid" if self.ending in ("sigmoid", "each") else "softmax"
 
     @property
     def classes(self) -> tuple[int | str, ...]:

@@ -16,6 +16,7 @@ from gcmpc.bp.additive import network
 from gcmpc.bp.architecture import Link, Reals, shapes
 from gcmpc.bp.imported.dense import INPUT_BITS, WIDE, Dense, FixedPoint, ModelLayout
 from gcmpc.circuit import Fixed, Int, NumberType, Secret, UInt, lookup, maximum, minimum, where
+from gcmpc.mpc.link import slices
 from gcmpc.session import Session
 from gcmpc.sharing import Party, Shared
 
@@ -26,6 +27,7 @@ Words = Sequence[Shared]
 
 _LIMB = Fixed(33, 16)
 _SCORE_BITS = 29
+_CELLS_AT_ONCE = 1 << 14
 _PLACES = 2.0 ** np.arange(-INPUT_BITS, INPUT_BITS)
 _SIGMOID_BITS = 24
 
@@ -34,10 +36,9 @@ class SharedNetwork:
     """Both parties make it at once. `dense` is None at the client."""
 
     def __init__(self, session: Session, layout: ModelLayout, dense: Dense | None) -> None:
-        self.party, self._runtime, self._layout = Party(session), session.runtime, layout
+        self._party, self._session, self._layout = Party(session), session, layout
         names = session.name, session.channel.peer
-        self._owner, self.client = names if dense else names[::-1]
-        self._client_role = session.roles[self.client]
+        self._owner, self._client = names if dense else names[::-1]
         self._precision, self._is_owner = layout.precision, dense is not None
         # The client takes the same steps on zeros, of which only the shapes count.
         zeros = np.zeros(layout.widths[0])
@@ -47,7 +48,16 @@ class SharedNetwork:
         self._worth, self._centres = self._words(worth), self._words(dense.centres * dense.scales)
         self._layers = [(self._weights(w[:-1]), self._words(w[-1])) for w in dense.layers]
 
-    def answer(self, rows: Reals, link: Link | None) -> Shared:
+    def run(self, rows: Reals, proba: bool) -> list[Reals]:
+        """The client's opened answers, in blocks of rows. The owner's `rows` are zeros."""
+        opened = []
+        for part in slices(len(rows), _CELLS_AT_ONCE // max(self._layout.widths)):
+            answers = self._answer(rows[part], self._layout.link if proba else None)
+            opened.append(self._party.reveal(answers, to=self._client))
+            self._session.progress("Predicting", part.stop / len(rows))
+        return [block for block in opened if block is not None]
+
+    def _answer(self, rows: Reals, link: Link | None) -> Shared:
         """For each row its class and the `link`'s log-odds, or a 0 and a regression's limbs."""
         precision, faults = self._precision, []
         words = self._scaled(rows)
@@ -67,7 +77,8 @@ class SharedNetwork:
         return network.withheld(answers, sum(faults, beyond))
 
     def _input(self, values: Reals, kind: NumberType | None = None) -> Shared:
-        return self.party.input(values if self._is_owner else None, self._owner, values.shape, kind)
+        own = values if self._is_owner else None
+        return self._party.input(own, self._owner, values.shape, kind)
 
     def _words(self, values: Reals) -> Words:
         units = values * 2.0**self._precision.fraction
@@ -84,9 +95,9 @@ class SharedNetwork:
 
     def _scaled(self, rows: Reals) -> Words:
         """(x - centre) * scale, for numbers of any size: each bit of |x| chooses its worth."""
-        runtime, words = self._runtime, []
+        runtime, client, words = self._session.runtime, self._session.roles[self._client], []
         bits = np.stack([np.modf(np.abs(rows) / place / 2)[0] >= 0.5 for place in _PLACES], axis=1)
-        chosen, negative = (runtime.private(x, self._client_role) for x in (bits, rows < 0))
+        chosen, negative = (runtime.private(x, client) for x in (bits, rows < 0))
         for worth, centre in zip(self._worth, self._centres, strict=True):
             size = (chosen * runtime.arithmetic(worth.share, 64)).sum(1)
             words.append(Shared(runtime.protocol, (size - 2 * (negative * size)).share) - centre)
@@ -112,7 +123,7 @@ class SharedNetwork:
 
 
 def read_values(opened: Reals, layout: ModelLayout) -> Reals:
-    """A regression's outputs, from the limbs that `answer` opened."""
+    """A regression's outputs, from the limbs that `run` opened."""
     low, high = np.hsplit(opened[:, 1:], 2)
     values: Reals = ((low + high * 2.0**32) * 2.0 ** (16 - WIDE.fraction)).round(6)
     return np.asarray(values / 2.0 ** np.array(layout.exponents or 0))

@@ -8,13 +8,12 @@ import numpy as np
 from msgspec import Struct
 
 from gcmpc.bp.additive import network
-from gcmpc.bp.architecture import Link, Reals, RowCount
-from gcmpc.bp.imported.dense import INPUT_BITS, Dense, ModelLayout
+from gcmpc.bp.architecture import Reals, RowCount
+from gcmpc.bp.imported.dense import INPUT_BITS, ModelLayout
 from gcmpc.bp.imported.forward import SharedNetwork, read_values
 from gcmpc.bp.imported.onnx_file import load_onnx
 from gcmpc.bp.roster import ending_quietly, no_probabilities
 from gcmpc.errors import Failure, InputError, PeerError, bad_table, listed, parties_disagree, quoted
-from gcmpc.mpc.link import slices
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.stored import FilePath
@@ -22,7 +21,6 @@ from gcmpc.table import Table
 from gcmpc.table.table import name_key
 from gcmpc.vertical.use.prediction import Predictions
 
-_CELLS_AT_ONCE = 1 << 14
 _LARGEST_POWER = 88  # of e, in a 32-bit float
 
 
@@ -62,7 +60,8 @@ def answer(session: Session, model: OnnxModel, *, proba: bool = False) -> int:
         notices.warning("The model is a regression, so the client gets its values, not a class.")
     session.account.charge(predicted=request.rows)
     zeros = np.broadcast_to(0.0, (request.rows, layout.widths[0]))
-    _run(session, layout, model._dense, zeros, request.proba)
+    with session.meter.phase("predicting"):
+        SharedNetwork(session, layout, model._dense).run(zeros, request.proba)
     return request.rows
 
 
@@ -91,7 +90,8 @@ def ask(
             "The model's outputs have no labels, so the prediction is the index of the largest. "
             "If they are values to predict, its owner gives ⟦regression⟧."
         )
-    opened = np.concatenate(_run(session, layout, None, values, proba))
+    with session.meter.phase("predicting"):
+        opened = np.concatenate(SharedNetwork(session, layout, None).run(values, proba))
     with ending_quietly(session):
         return layout, _read(opened, layout, proba)
 
@@ -107,15 +107,11 @@ def _read(opened: Reals, layout: ModelLayout, proba: bool) -> Predictions:
     if layout.ending in ("exp", "each"):
         scores = np.exp(scores if layout.ending == "exp" else -np.logaddexp(0, -scores))
     elif proba:
-        scores = network.probabilities(scores, _link(layout))
+        scores = network.probabilities(scores, layout.link)
     fractions = scores if proba else None
     if layout.is_regression:
         return Predictions((), scores[:, 0] if layout.widths[-1] == 1 else scores, fractions)
     return Predictions(cast(Any, layout.classes), classes, fractions)
-
-
-def _link(layout: ModelLayout) -> Link:
-    return "sigmoid" if layout.ending in ("sigmoid", "each") else "softmax"
 
 
 def _meet(session: Session, own: InferenceTerms) -> tuple[ModelLayout, InferenceTerms]:
@@ -136,21 +132,6 @@ def _meet(session: Session, own: InferenceTerms) -> tuple[ModelLayout, Inference
         owner = session.name if own.layout else session.channel.peer
         raise no_probabilities(owner, "the model's weights")
     return layout, request
-
-
-def _run(
-    session: Session, layout: ModelLayout, dense: Dense | None, values: Reals, proba: bool
-) -> list[Reals]:
-    """The client's opened answers, in blocks of rows. The owner's `values` are zeros."""
-    opened = []
-    with session.meter.phase("predicting"):
-        model = SharedNetwork(session, layout, dense)
-        for part in slices(len(values), _CELLS_AT_ONCE // max(layout.widths)):
-            answers = model.answer(values[part], _link(layout) if proba else None)
-            if (block := model.party.reveal(answers, to=model.client)) is not None:
-                opened.append(block)
-            session.progress("Predicting", part.stop / len(values))
-    return opened
 
 
 def input_places(layout: ModelLayout, count: int, names: Sequence[str]) -> list[int]:

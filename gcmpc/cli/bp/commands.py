@@ -180,7 +180,8 @@ def evaluate(
     errors = trainer.evaluate(data := _read(given, schema, clip), scheme, folds, trials)
     job: Result = {"scheme": scheme, "rows": len(data.labels), "folds": folds, "trials": trials}
     if scheme != "plain":
-        job |= {"servers": trainer.servers, "cost": trainer.cost}
+        cost = trainer.cost.as_dict() | {"phases": to_builtins(trainer.phases)}
+        job |= {"servers": trainer.servers, "cost": cost}
     text = (
         f"training error  {errors.train_error:5.2f}%\n"
         f"test error      {errors.test_error:5.2f}%\n"

@@ -89,16 +89,12 @@ def _train_locally(given: NetworkTrainOptions, server: Callable[..., Job]) -> No
     models = [in_folder(folder, q, "model") for q in range(servers + 1)] if folder else models
     model_of = _one_each("--model", models, servers)
     checkpoint_of = _one_each("--checkpoint", given.checkpoint or [None], servers)
-
-    def prepare(seat: Seat) -> Job:
-        q = list(files)[seat.index]
-        return server(files[q], model_of[q], checkpoint_of[q])
-
+    jobs = {server_name(q): (own, model_of[q], checkpoint_of[q]) for q, own in files.items()}
     new = folder if folder and not folder.is_dir() else None
     if new:
         make_folder(new)
     try:
-        results = play_locally(given.peers, prepare, [*map(server_name, files)])
+        results = play_locally(given.peers, lambda seat: server(*jobs[seat.name]), list(jobs))
     finally:
         if new:
             with suppress(OSError):
@@ -230,13 +226,11 @@ def _client_or_server(given: NetworkPredictOptions, seat: Seat) -> Job:
 
 def _predict_locally(given: NetworkPredictOptions) -> None:
     models = load_models(given.model or [])
-    servers = {server_name(q): model for q, model in models.items() if q or not given.no_dealer}
-    schema = schema_of(models.values())
-
-    def prepare(seat: Seat) -> Job:
-        return _client(given, schema) if seat.name == CLIENT else _server(given, servers[seat.name])
-
-    results = play_locally(given.peers, prepare, [CLIENT, *servers])
+    jobs = {CLIENT: partial(_client, given, schema_of(models.values()))}
+    for q, model in models.items():
+        if q or not given.no_dealer:
+            jobs[server_name(q)] = partial(_server, given, model)
+    results = play_locally(given.peers, lambda seat: jobs[seat.name](), list(jobs))
     _emit_local(given.peers, results[CLIENT], results, _show_answers)
 
 
