@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from gcmpc.errors import bad_table, quoted
 from gcmpc.stored import FilePath
 from gcmpc.table.formats.delimited import read_delimited
-from gcmpc.table.formats.folders import SIGNATURE, is_parquet
-from gcmpc.table.formats.parquet import ParquetFolder
+from gcmpc.table.formats.parquet import SIGNATURE, ParquetFolder, is_parquet
 from gcmpc.table.formats.source import TableFile
 from gcmpc.table.formats.text import TextFile
 from gcmpc.table.formats.workbook import read_workbook

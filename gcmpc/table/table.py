@@ -103,10 +103,9 @@ class Table:
         """
         if like is not None and like.kind == "text":
             return replace(self.text(name, like.key), reading=like)
-        rows = slice(None) if self.taken is None else self.taken
-        about = self.source, self.find(name), rows, self.place, self.locale
-        found = ColumnReader(*about, like, strict).read(self.cells[self._position(name)])
-        return found or self.categories(name)
+        name, rows = self.find(name), slice(None) if self.taken is None else self.taken
+        reader = ColumnReader(self.source, name, rows, self.place, self.locale, like, strict)
+        return reader.read(self.cells[self._position(name)]) or self.categories(name)
 
     def categories(self, name: str) -> Text:
         """A column as text, in which all the markers of a missing value are the one value ""."""

@@ -9,7 +9,7 @@ from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Loader, Runner, Spread, Workforce
 from gcmpc.stored import FilePath
 from gcmpc.table import ParquetFolder, Table, TableOptions, read_table
-from gcmpc.table.formats.folders import is_parquet
+from gcmpc.table.formats.parquet import is_parquet
 from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.on_workers import ParquetTable, WorkerRows

@@ -14,22 +14,31 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import bad_table, listed, printable, quoted
 from gcmpc.stored import FilePath, reading
-from gcmpc.table import limits
 from gcmpc.table.formats.database import Connection, address, database, fetch_array, fetch_written
-from gcmpc.table.formats.folders import parquet_files
-from gcmpc.table.limits import check_table
+from gcmpc.table.limits import MAX_CELL_CHARACTERS, check_table, long_cell, no_rows
 from gcmpc.table.options import TableOptions
 from gcmpc.table.table import Table, check_names, name_key
 from gcmpc.table.values.cells import Typed, trim
 from gcmpc.table.values.columns import ArrayCells, Cells, LazyCells, Written, unreadable
 from gcmpc.table.values.meaning import Locale
 
+SUFFIXES = (".parquet", ".parq", ".pq")
+#: A file's first bytes, unless they begin the header of a CSV file.
+SIGNATURE = re.compile(rb"PAR1[^A-Za-z0-9,;\t]")
 #: The cells that a worker reads at a time.
 PIECE_CELLS = 1 << 21
 _BATCH_COLUMNS = 32
 _DECIMAL_DIGITS = 38  # DuckDB rounds or misreads a wider type
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+#: These keep replaced and deleted rows in the folder, and only their logs tell which.
+_LOGS = {
+    "_delta_log": "a Delta table",
+    ".hoodie": "a Hudi table",
+    "metadata/*.metadata.json*": "an Iceberg table",
+    "manifest/manifest-list-*": "a Paimon table",
+    "_spark_metadata": "the output of a Spark stream",
+}
 
 
 class ParquetFolder:
@@ -43,13 +52,13 @@ class ParquetFolder:
         self.source, self.rows = printable(os.fspath(path)), 0
         self._options, self._files = options or TableOptions(), list[_ParquetFile]()
         with database() as connection:
-            for file in parquet_files(Path(path)):
+            for file in _files(Path(path)):
                 self._files.append(added := _ParquetFile(connection, file, Path(path), self.rows))
                 added.check_alike(self._files[0])
                 self.rows = added.rows.stop
         self.names: tuple[str, ...] = self._files[0].names
         if not self.rows or not self.names:
-            raise limits.no_rows(self.source)
+            raise no_rows(self.source)
 
     def narrowed(self, rows: range) -> "ParquetFolder":
         """A copy that can read only `rows`, and is small however many files there are."""
@@ -82,6 +91,14 @@ class ParquetFolder:
             return [rows.start + row + 1 for row in chosen]
 
         return Table(self.source, names, len(rows), columns, locale, lines, "row", details=details)
+
+
+def is_parquet(path: FilePath) -> bool:
+    """Whether `read_table` takes `path` for a Parquet file, or for a folder of them."""
+    if not os.path.isfile(path):
+        return os.path.isdir(path)
+    with reading(path) as file:
+        return bool(SIGNATURE.match(file.read(5)))
 
 
 def piece_rows(columns: int) -> int:
@@ -167,9 +184,9 @@ class _ParquetFile:
         inexact = f"SELECT 1 FROM t WHERE {digits} > 15 OR abs({column}::DOUBLE) > 1e15 LIMIT 1"
         if _family(kind) == "numbers" and not len(fetch_array(connection, inexact)):
             return ArrayCells(fetch_array(connection, f"SELECT {column}::DOUBLE FROM t"))
-        query = f"SELECT rowid FROM t WHERE length({column}) > {limits.MAX_CELL_CHARACTERS} LIMIT 1"
+        query = f"SELECT rowid FROM t WHERE length({column}) > {MAX_CELL_CHARACTERS} LIMIT 1"
         if len(long := fetch_array(connection, query)):
-            raise limits.long_cell(self.source, f"row {rows[long[0]] + 1}")
+            raise long_cell(self.source, f"row {rows[long[0]] + 1}")
         read = fetch_written(connection, column)
         return read if _family(kind) == "text" else Written(read.codes, [*map(Typed, read.texts)])
 
@@ -243,3 +260,56 @@ def _join(pieces: list[Cells]) -> Cells:
         codes.append(cells.codes + len(texts))
         texts += cells.texts
     return Written(np.concatenate(codes), texts)
+
+
+def _files(path: Path) -> list[Path]:
+    """A file itself, or a folder's files in the order of their names, with 2 before 10."""
+    if not path.is_dir():
+        return [path]
+    above = path.resolve()
+    while above.name == "data" or "=" in above.name:  # a part of a table is no safer than all
+        _check_plain(above := above.parent)
+    try:
+        files = list(_walk(path, set()))
+    except OSError as error:
+        problem = f"cannot read {printable(error.filename)}: {error.strerror}"
+        raise bad_table(problem, "The table needs every file of the folder.") from None
+    if not files:
+        raise bad_table(
+            f"{printable(path)} is a folder with no Parquet files in it",
+            "Give a table's file, or a folder of files whose names end in .parquet.",
+        )
+    return files
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    _check_plain(folder)
+    seen.add(folder.resolve())
+    for entry in sorted(folder.iterdir(), key=_natural):
+        if entry.name.startswith((".", "_")) and "=" not in entry.name:
+            continue
+        if entry.is_dir():
+            yield from () if entry.resolve() in seen else _walk(entry, seen)
+        elif entry.suffix.lower() in SUFFIXES or (not entry.suffix and is_parquet(entry)):
+            yield entry
+
+
+def _natural(path: Path) -> tuple[list[str | int], str]:
+    pieces = enumerate(re.split("([0-9]+)", path.name))
+    return [int(piece) if at % 2 else piece for at, piece in pieces], path.name
+
+
+def _check_plain(folder: Path) -> None:
+    what = next((what for log, what in _LOGS.items() if any(folder.glob(log))), None)
+    if len(list(folder.glob("_committed_[0-9]*"))) > 1:
+        what = "a folder that Databricks wrote several times"
+    if what:
+        raise bad_table(
+            f"{printable(folder)} is {what}, whose files may hold deleted or replaced rows",
+            "Export its current rows as plain Parquet, with the program that keeps it.",
+        )
+    if any(folder.glob("_temporary/*")) and not (folder / "_SUCCESS").exists():
+        raise bad_table(
+            f"{printable(folder)} has a _temporary folder, so the job that writes it has not ended",
+            "Wait for the job, or run it again. If it did end, remove _temporary.",
+        )

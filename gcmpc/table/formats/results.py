@@ -19,7 +19,7 @@ import numpy as np
 from gcmpc.errors import printable
 from gcmpc.stored import FilePath, cannot_write, check_writable, writing
 from gcmpc.table.formats.database import address, database
-from gcmpc.table.formats.folders import SUFFIXES
+from gcmpc.table.formats.parquet import SUFFIXES
 from gcmpc.table.values.cells import spell
 
 Columns: TypeAlias = Mapping[str, Iterable[object]]
