@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from gcmpc.errors import InputError, ProtocolError
+from gcmpc.mpc import Runtime
 from gcmpc.table import as_table
 from gcmpc.vertical.use.prediction import Prediction
 from gcmpc.vertical.use.reasons import Asked, Codes
@@ -61,3 +62,30 @@ def test_codes_for_more_columns_than_the_peer_has_are_refused(model):
     )
     assert isinstance(error, ProtocolError)
     assert "codes do not fit" in error.message
+
+
+def test_codes_are_refused_where_no_reasons_are_asked_for():
+    """Each code is one more number in every leaf, for which a service's limits have no room."""
+    models, _ = trained()
+    names = models["a"].tested
+    _, error = run_sessions(
+        lambda session: session.gather(Codes([*names], [*range(len(names))])),
+        lambda session: Asked(explain=True).settle(session, models["b"], "b"),
+        errors=True,
+    )
+    assert isinstance(error, ProtocolError)
+    assert "no reasons" in error.message
+
+
+def test_a_rank_past_the_last_class_is_refused(monkeypatch):
+    models, tables = trained(classes=3)
+    real = Runtime.reveal
+
+    def spoiled(*given, **more):
+        return None if (opened := real(*given, **more)) is None else opened | 3
+
+    monkeypatch.setattr(Runtime, "reveal", spoiled)
+    jobs = [Prediction(models[role], as_table(tables[role])) for role in "ab"]
+    _, error = run_sessions(*(job.run for job in jobs), errors=True)
+    assert isinstance(error, ProtocolError)
+    assert "class that does not exist" in error.message

@@ -179,7 +179,7 @@ class Predictor:
             points = model.points_of(scores[0])
             scored = Predictions.of_scores(model.classes, scores, self._proba, points)
             return replace(scored, reasons=why)
-        if found["class"].max() >= len(model.classes):
+        if found["class"].min() < 0 or found["class"].max() >= len(model.classes):
             raise ProtocolError("a peer's model share gave a class that does not exist")
         fractions = found["fractions"].T / FRACTION_SCALE if self._proba else None
         return Predictions(model.classes, found["class"].astype(np.intp), fractions, why)

@@ -124,6 +124,8 @@ class Asked:
         every = exchange_codes(session, Codes(told, places), to, model.column_counts)
         if sum(len(told.given) for told in every.values()) != len(names) + model.peer_columns:
             raise ProtocolError("the peers' codes do not fit their columns")
+        if not self.reasons and any(any(told.given) for told in every.values()):
+            raise ProtocolError("a peer gave codes, though no reasons are asked for")
 
         def groups(role: Role) -> Groups:
             places, peers = every[role].places, [peer for peer in every if peer != role]
