@@ -108,10 +108,14 @@ def _prune(step: Step, readers: list[Read]) -> Sequence[Operand]:
     kept = lanes_read(readers, node.lanes)
     for read in readers:
         step.ports |= _mask(read.rows)
-    for read in readers:
-        read.rows = _rows(read.rows, step.ports)
-        if kept is not None:
-            read.lanes = Selection.of(np.searchsorted(kept, read.lanes.array()))
+    if step.ports & step.ports + 1:  # a port below the highest is dropped
+        for read in readers:
+            read.rows = _rows(read.rows, step.ports)
+    if kept is not None:
+        places = np.zeros(node.lanes, np.intp)  # for shuffled lanes, a search is far slower
+        places[kept] = np.arange(len(kept))
+        for read in readers:
+            read.lanes = Selection.of(places[read.lanes.array()])
     step.rows, step.lanes = step.ports.bit_count(), node.lanes if kept is None else len(kept)
     if isinstance(node, JoinNode):
         return _join_operands(node, step.ports, kept)
