@@ -329,10 +329,14 @@ class _Unrolled:
         return unpack(words, width).T.astype(np.int64)
 
     def apply(self, block: Block, sources: Sequence[Source], wiring: Wiring, lanes: int) -> Wires:
-        gates = self.net.xor, self.net.and_
-        loads = np.reshape(loaded(sources, wiring, lanes), (len(wiring), lanes)).T.tolist()
-        stores = [block.walk(lane, ZERO, ONE, *gates) for lane in loads]
-        return np.array(stores, np.int64).reshape(lanes, len(block.stores)).T
+        def xor(left: Word, right: Word) -> Word:
+            return list(map(self.net.xor, left, right))
+
+        def and_(left: Word, right: Word) -> Word:
+            return list(map(self.net.and_, left, right))
+
+        loads = [row.tolist() for row in loaded(sources, wiring, lanes)]
+        return np.array(block.walk(loads, [ZERO] * lanes, [ONE] * lanes, xor, and_), np.int64)
 
     def output(self, node: OutputNode, start: int, wires: Wires) -> None:
         self.outputs.setdefault(node.name, []).extend(wires.T.ravel().tolist())
