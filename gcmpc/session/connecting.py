@@ -24,7 +24,7 @@ from gcmpc.session.mesh import require_same
 from gcmpc.session.session import Session
 from gcmpc.stored import FilePath
 from gcmpc.version import VERSION
-from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme
+from gcmpc.yao.schemes import DEFAULT_SCHEME, check_garbling
 
 MIN_TIMEOUT = 1.0  # several heartbeats
 
@@ -86,7 +86,7 @@ class Contacts:
         self, role: Role | None, timeout: float, garbling: str | None, wait: float | None = None
     ) -> Session:
         check_options(role, timeout, len(self.cards) + 1)
-        name, asked = self.identity.card.name, "" if garbling is None else check_scheme(garbling)
+        name, asked = self.identity.card.name, "" if garbling is None else check_garbling(garbling)
         own = Greeting(VERSION, self.names, asked, role, self.plan_for)
         greetings = {name: own}
 

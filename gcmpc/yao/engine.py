@@ -22,7 +22,7 @@ from gcmpc.net.channel import Channel
 from gcmpc.ot.softspoken import TILE, CotReceiver
 from gcmpc.ot.source import OtSource
 from gcmpc.yao import side
-from gcmpc.yao.schemes import DEFAULT_SCHEME, check_scheme
+from gcmpc.yao.schemes import DEFAULT_SCHEME, check_garbling
 from gcmpc.yao.side import Bytes, Evaluator, Garbler, Labels, OnGates, decoded, new_delta
 
 #: The evaluator chooses so many OTs ahead of its need, so the garbler never waits a round trip.
@@ -59,7 +59,7 @@ class Engine:
         ot: Callable[[], OtSource] | None = None,
     ) -> None:
         self._channel, self._role, self._random = channel, role, random
-        self._scheme = check_scheme(scheme)
+        self._scheme = check_garbling(scheme)
         self._calls = count()
         self._ot = ot or cache(lambda: OtSource(channel, role == "a", random))
 

@@ -8,7 +8,7 @@ SCHEMES = (THREE_HALVES, HALF_GATES)
 DEFAULT_SCHEME = THREE_HALVES
 
 
-def check_scheme(scheme: str) -> str:
+def check_garbling(scheme: str) -> str:
     if scheme not in SCHEMES:
         raise InputError(
             f"there is no garbling scheme {quoted(scheme, 40)}",
