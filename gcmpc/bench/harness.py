@@ -30,7 +30,8 @@ from gcmpc.net.transport.tls import without_delay
 from gcmpc.progress import Progress, no_progress, notices
 from gcmpc.roles import Role, other
 from gcmpc.session import Session
-from gcmpc.session.local import Party, Task, as_preparations, launch, run_processes
+from gcmpc.session.launcher import Task, run_processes
+from gcmpc.session.local import Party, as_preparations, launch
 
 #: The link of the slow-link targets, where the user names no other.
 SLOW_NETWORK = LinkSpeed.of(100, 50)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gcmpc.bench.harness import Bench, Row, peak_mb, seconds_of
 from gcmpc.errors import Failure, InputError
-from gcmpc.session.local import Task, run_processes
+from gcmpc.session.launcher import Task, run_processes
 from gcmpc.table import limits, read_table
 from gcmpc.table.formats.database import address, database
 from gcmpc.tree.settings import TreeSettings

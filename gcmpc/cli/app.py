@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import typer
 
-from gcmpc.cli.driver import Entry
+from gcmpc.cli.log import Entry
 from gcmpc.settings import Setting
 from gcmpc.stored import Inputs, identity
 from gcmpc.version import VERSION

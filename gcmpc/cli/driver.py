@@ -5,26 +5,18 @@ own input, and returns the job, a function from a session to the result. `show(r
 text of the result. Whatever can be refused belongs in `prepare`, so that the peers hear of it.
 """
 
-import json
-import os
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from gcmpc.cli import output, terminal
+from gcmpc.cli.log import Entry, logged
 from gcmpc.cli.options import Peers, Seat
 from gcmpc.cli.output import Result, Show
-from gcmpc.errors import Failure, GcmpcError, InputError, PeerError, for_two, printable
-from gcmpc.interrupts import Interrupted
-from gcmpc.progress import notices
+from gcmpc.errors import InputError, PeerError, for_two, printable
 from gcmpc.roles import OWNERS, ROLES, Role, roles_of
-from gcmpc.stored import Inputs, check_writable
-from gcmpc.version import VERSION
+from gcmpc.stored import Inputs
 
 if TYPE_CHECKING:
     from gcmpc.session import Session
@@ -33,90 +25,6 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 Job: TypeAlias = Callable[["Session"], Result]
 Prepare: TypeAlias = Callable[[Seat], Job]
-
-_PRIVATE = partial(os.open, mode=0o600)
-_COSTS = ("and_gates", "bytes_sent", "bytes_received", "rounds")
-
-
-class Entry:
-    """A job's line of JSON for --log, with no cell, column, path or output.
-
-    The file is opened for each line, so it may be rotated.
-    """
-
-    #: Such as "tree train".
-    command: ClassVar[str] = "this command"
-
-    def __init__(self, path: Path | None) -> None:
-        self._path, self._is_failing = path, False
-        self.facts: dict[str, Any] = {"format": "gcmpc log 1", "time": _now()}
-        self.facts |= {"version": VERSION, "command": self.command}
-
-    def succeeded(self, result: Mapping[str, Any]) -> None:
-        if isinstance(result.get("rows"), int):
-            self.facts["rows"] = result["rows"]
-        self.facts |= {"status": 0, **{name: result["cost"][name] for name in _COSTS}}
-
-    def failed(self, error: BaseException) -> None:
-        """Only the first failure counts, and only its kind: a message may quote a cell."""
-        error, status, kind = terminal.explained(error), 1, Failure.INTERNAL
-        if isinstance(error, GcmpcError):
-            status, kind = error.exit_status, error.kind
-        elif isinstance(error, Interrupted):
-            status, kind = 128 + error.number, Failure.INTERRUPTED
-        if "status" not in self.facts:
-            self.facts |= {"status": status, "failure": kind.name.lower()}
-
-    def request(self, status: int, seconds: float | None = None, model: str | None = None) -> None:
-        """A service has a line for each request."""
-        facts = {"time": _now(), "request": int(status)} | ({"model": model} if model else {})
-        self.append(facts | ({} if seconds is None else {"seconds": round(seconds, 4)}))
-
-    def append(self, more: Mapping[str, Any]) -> None:
-        if not self._path:
-            return
-        try:
-            with open(self._path, "ab", opener=_PRIVATE) as file:
-                file.write(f"{json.dumps({**self.facts, **more})}\n".encode())
-            self._is_failing = False
-        except OSError as error:
-            if not self._is_failing:
-                notices.warning(f"Lines miss the log {printable(self._path)}: {error.strerror}.")
-            self._is_failing = True
-
-    def check(self) -> None:
-        """Refuse, before the job, a file that cannot be written or is no log."""
-        if not (path := self._path):
-            return
-        check_writable(path, replace=True)
-        try:
-            with open(path, "a+b", opener=_PRIVATE) as file:
-                file.seek(0)
-                if b'{"format": "gcmpc log'.startswith(file.read(21)):
-                    return
-            problem = f"{printable(path)} is not a log of gcmpc"
-        except OSError as error:
-            problem = f"cannot write {path}: {error.strerror}"
-        raise InputError(problem, "Give --log a file of its own.", kind=Failure.WRITE)
-
-
-@contextmanager
-def logged(path: Path | None) -> Iterator[Entry]:
-    """Append the entry when the block ends, in whatever way."""
-    entry, start = Entry(path), time.monotonic()
-    try:
-        yield entry
-    except BaseException as error:
-        entry.failed(error)
-        raise
-    finally:
-        with suppress(InputError):
-            entry.check()
-            entry.append({"seconds": round(time.monotonic() - start, 3)})
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def drive(

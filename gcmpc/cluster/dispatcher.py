@@ -16,9 +16,9 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from gcmpc.cluster import worker_link
+from gcmpc.cluster.hosts import Endpoint, WorkerHosts
 from gcmpc.cluster.pool import Pool, PoolTask, TaskSlot, cluster_error, wait_for
-from gcmpc.cluster.worker_link import MAX_SHARDS, Endpoint, StepOrder, WorkerHosts, WorkerLink
+from gcmpc.cluster.worker_link import MAX_SHARDS, StepOrder, StepResult, WorkerLink
 from gcmpc.errors import Failure, PeerError, ProtocolError
 from gcmpc.progress import notices
 from gcmpc.roles import other
@@ -182,12 +182,12 @@ class Dispatcher:
 
     def _follow(
         self, tasks: Mapping[_Pair, PoolTask], report: Callable[[float], None]
-    ) -> dict[_Pair, worker_link.StepResult | None]:
+    ) -> dict[_Pair, StepResult | None]:
         """Wait for all, and report the rows that they have done, going by one that is not done.
 
         Each answer is taken as it comes, so that one link's bad input stops the others at once.
         """
-        answers: dict[_Pair, worker_link.StepResult | None] = {}
+        answers: dict[_Pair, StepResult | None] = {}
 
         def collect() -> None:
             self._session.check()
@@ -203,7 +203,7 @@ class Dispatcher:
                 report((rows or 0) * len(tasks))
         return {pair: answers[pair] for pair in tasks}
 
-    def _settle(self, answers: dict[_Pair, worker_link.StepResult | None]) -> dict[range, Any]:
+    def _settle(self, answers: dict[_Pair, StepResult | None]) -> dict[range, Any]:
         """The results of the links that finished at both ends. The other links are dropped."""
         finished = self._at_both_ends(list(answers.values()))
         found: dict[range, Any] = {}

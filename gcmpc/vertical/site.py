@@ -18,7 +18,7 @@ from gcmpc.vertical.settings import LearnerSettings, OwnColumns
 if TYPE_CHECKING:
     from gcmpc.cluster.dask_pool import DaskPool
     from gcmpc.cluster.dispatcher import Dispatcher
-    from gcmpc.cluster.worker_link import Hosts
+    from gcmpc.cluster.hosts import Hosts
 
 
 class Site:
@@ -39,7 +39,7 @@ class Site:
         self._pool: DaskPool | None = None
         self._hosts = None
         if (address, listen, allow) != (None, None, None):
-            from gcmpc.cluster.worker_link import WorkerHosts
+            from gcmpc.cluster.hosts import WorkerHosts
 
             self._hosts = WorkerHosts.parse(address, listen, allow)
 
@@ -88,8 +88,8 @@ class Site:
         if not (own.has_workers or theirs.has_workers):
             return Batch(session.runtime, load(range(rows))())
         from gcmpc.cluster.dispatcher import Dispatcher
+        from gcmpc.cluster.hosts import WorkerHosts
         from gcmpc.cluster.pool import Pool
-        from gcmpc.cluster.worker_link import WorkerHosts
 
         hosts = (self._hosts or WorkerHosts()).toward(session, theirs.has_address)
         self.dispatcher = Dispatcher(session, self._pool or Pool(), hosts, rows, load)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gcmpc.cluster.dispatcher import Dispatcher
-from gcmpc.cluster.worker_link import Endpoint, WorkerHosts, allowed_networks
+from gcmpc.cluster.hosts import Endpoint, WorkerHosts, allowed_networks
 from gcmpc.errors import InputError, PeerError
 from gcmpc.net.keys import Identity
 from gcmpc.session.batches import held

@@ -15,8 +15,9 @@ import pytest
 
 from gcmpc.cluster import dispatcher as dispatcher_module, worker_link
 from gcmpc.cluster.dispatcher import MAX_SHARDS, Dispatcher, cut
+from gcmpc.cluster.hosts import Endpoint, WorkerHosts, allowed_networks
 from gcmpc.cluster.pool import Pool, TaskSlot
-from gcmpc.cluster.worker_link import Endpoint, StepOrder, WorkerHosts, WorkerLink, allowed_networks
+from gcmpc.cluster.worker_link import StepOrder, WorkerLink
 from gcmpc.errors import GcmpcError, InputError, PeerError, ProtocolError
 from gcmpc.net.keys import Card
 from gcmpc.progress import notices

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gcmpc.cluster.dispatcher import Dispatcher
+from gcmpc.cluster.hosts import WorkerHosts
 from gcmpc.cluster.pool import Pool
-from gcmpc.cluster.worker_link import WorkerHosts
 from gcmpc.kernel import randomness
 from gcmpc.matching import buckets, sizes
 

@@ -7,7 +7,7 @@ import pytest
 
 import gcmpc
 from gcmpc.progress import notices
-from gcmpc.session import local
+from gcmpc.session import launcher
 from gcmpc.session.local import launch
 from tests.support import ROOT, assert_ends
 
@@ -43,8 +43,8 @@ def test_the_error_is_that_of_the_party_at_fault():
 )
 @pytest.mark.slow
 def test_a_party_that_is_lost_before_the_meeting_is_named(monkeypatch, fault, cause):
-    monkeypatch.setattr(local, "_START_SECONDS", 6)
-    monkeypatch.setattr(local, "_EXIT_SECONDS", 1)
+    monkeypatch.setattr(launcher, "_START_SECONDS", 6)
+    monkeypatch.setattr(launcher, "_EXIT_SECONDS", 1)
     preparations = {"a": lambda: (print, "a"), "b": lambda: os.kill(os.getpid(), fault)}
     with pytest.raises(gcmpc.PeerError, match=f"party b: its process {cause}"):
         launch(preparations, timeout=1)

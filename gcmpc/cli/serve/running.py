@@ -22,7 +22,8 @@ from typing import Any
 
 from gcmpc.boost import model as boost
 from gcmpc.cli import output, terminal
-from gcmpc.cli.driver import Entry, logged, refuse_peers, seated
+from gcmpc.cli.driver import refuse_peers, seated
+from gcmpc.cli.log import Entry, logged
 from gcmpc.cli.options import Seat
 from gcmpc.cli.serve.options import ServiceOptions
 from gcmpc.cli.vertical.options import own_model, own_table
