@@ -20,6 +20,8 @@ from gcmpc.errors import Failure, InputError, bad_file, printable
 FilePath: TypeAlias = str | os.PathLike[str]
 Body = TypeVar("Body")
 
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+
 _HEADER = re.compile(rb"gcmpc ([a-z-]{1,40}) ([0-9]{1,6})\b(.*)", re.DOTALL)
 _MAX_HEADER_BYTES = 128
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError)  # as a migration finds it
@@ -58,6 +60,14 @@ def reading(path: FilePath, *, protect: bool = True) -> Iterator[BinaryIO]:
         Inputs.protected.add(identity(path))
     with file:
         yield file
+
+
+def decoded(data: bytes, errors: str = "replace") -> str:
+    """A user's text, in whichever form of Unicode an editor or a shell saved it."""
+    import chardet
+
+    guess = chardet.detect(data, include_encodings=UNICODE, no_match_encoding="utf-8")
+    return data.decode(guess["encoding"] or "utf-8", errors)
 
 
 def check_writable(path: FilePath, *, replace: bool) -> None:

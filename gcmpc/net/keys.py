@@ -1,7 +1,6 @@
 """A party's secret key, and the card that it hands to its peers."""
 
 import hashlib
-import json
 import os
 import re
 import shlex
@@ -67,8 +66,7 @@ class Card:
     @classmethod
     def load(cls, path: stored.FilePath) -> Self:
         with stored.reading(path) as file:
-            data = file.read(MAX_CARD_BYTES)
-        return cls.parse(data.decode(json.detect_encoding(data), "replace"), str(path))
+            return cls.parse(stored.decoded(file.read(MAX_CARD_BYTES)), str(path))
 
     @classmethod
     def parse(cls, text: str, source: str = "the card") -> Self:

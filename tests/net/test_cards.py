@@ -33,6 +33,9 @@ def test_files_of_version_1_still_open():
         TEXT.replace("\n", "\r").encode(),
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        TEXT.encode("utf-16-be"),
+        TEXT.encode("utf-32"),
+        TEXT.encode() + "Grüße\n".encode("cp1252"),
         TEXT.replace("\n", "  \n\n").encode(),
         TEXT.replace(" ", "\xa0").encode(),
         TEXT.rstrip().encode(),
@@ -40,7 +43,7 @@ def test_files_of_version_1_still_open():
         "".join(f"> {line}\n" for line in TEXT.splitlines()).encode(),
         f"Dear Bob,\nhere it is:\n\n{TEXT}\nRegards: Zoë\n".encode(),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_card_survives_email_and_editors(tmp_path, saved):
     (tmp_path / "card").write_bytes(saved)

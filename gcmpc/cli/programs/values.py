@@ -15,7 +15,7 @@ from gcmpc.circuit import Bytes, Circuit, NumberType
 from gcmpc.circuit.language.encoding import Array, Port, as_values
 from gcmpc.cli.options import Seat
 from gcmpc.errors import Failure, InputError, bad_file, printable, quoted
-from gcmpc.stored import reading
+from gcmpc.stored import decoded, reading
 
 if TYPE_CHECKING:
     from gcmpc.table import TableOptions
@@ -173,8 +173,7 @@ def _read_file(path: Path, options: GetOptions, size: int) -> Any:
     with reading(path) as file:
         try:
             if kind == ".json":
-                data = file.read()
-                return _json(data.decode(json.detect_encoding(data)), of_bytes=size > 0)
+                return _json(decoded(file.read(), "strict"), of_bytes=size > 0)
             if kind == ".bin":
                 if not size or not (data := file.read()) or len(data) % size:
                     raise ValueError("its size must be a multiple of that of the input's Bytes")

@@ -1,6 +1,5 @@
 """The text of a query, checked against what gcmpc allows. The peer may have written it."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +12,7 @@ from sqlglot import TokenType, exp
 
 from gcmpc.errors import Failure, InputError, printable
 from gcmpc.roles import ROLES
-from gcmpc.stored import reading
+from gcmpc.stored import decoded, reading
 from gcmpc.table.formats.database import database
 
 Node: TypeAlias = exp.Expr
@@ -71,8 +70,7 @@ def read_sql(given: str) -> str:
     if not given.startswith("@"):
         return given
     with reading(given[1:]) as file:
-        data = file.read(4 * MAX_CHARACTERS + 8)
-    return data.decode(json.detect_encoding(data), "replace")
+        return decoded(file.read(4 * MAX_CHARACTERS + 8))
 
 
 def parse(sql: str) -> exp.Select:

@@ -11,6 +11,7 @@ from typing import Any
 
 from gcmpc.errors import bad_table, quoted
 from gcmpc.progress import notices
+from gcmpc.stored import UNICODE
 from gcmpc.table.formats.layout import FileRow
 from gcmpc.table.formats.source import TableFile, TextSurvey
 from gcmpc.table.limits import MAX_CELL_CHARACTERS, long_cell
@@ -18,8 +19,7 @@ from gcmpc.table.options import TableOptions
 from gcmpc.table.values.cells import is_missing
 from gcmpc.table.values.meaning import NUMBERS, is_quantity
 
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_ENCODINGS = (*_UNICODE, "cp1252", "cp1250", "cp1251", "cp932")
+_ENCODINGS = (*UNICODE, "cp1252", "cp1250", "cp1251", "cp932")
 _HEAD_CHARACTERS, _HEAD_LINES = 1 << 18, 100
 _ESCAPED = re.compile(r'\\(")|\\(\\)')
 #: A line with nothing, or with the fence of a code block that the table was pasted in.
