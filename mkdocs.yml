@@ -17,5 +17,7 @@ plugins:
           options:
             show_root_heading: true
             show_source: false
+            # Importing a kernel that was built for another CPU would crash the build.
+            allow_inspection: false
             show_signature_annotations: true
             filters: ["!^_"]
