@@ -146,17 +146,14 @@ class Account:
     def _afford(self, spent: Spending, epsilon: Decimal) -> None:
         assert self.ledger
         if epsilon > spent.left:
-            peer, lacking = (
-                printable(self.peer),
-                (spent.epsilon + epsilon - spent.budget).normalize(),
-            )
+            peer, lacking = printable(self.peer), spent.epsilon + epsilon - spent.budget
             smaller = ". Or both give a smaller ⟦epsilon⟧." if spent.left > 0 else ""
             raise InputError(
                 f"the privacy budget for {peer} has {spent.left.normalize():f} left, and this job "
                 f"takes {epsilon.normalize():f}",
                 f"The budget keeps {peer} from averaging the noise away over many jobs. Only you "
                 f"can add to it: gcmpc budget {printable(self.ledger.options)} --peer "
-                f"{peer}.card --add {lacking:f}" + smaller,
+                f"{peer}.card --add {lacking.normalize():f}{smaller}",
                 kind=Failure.BUDGET,
             )
 

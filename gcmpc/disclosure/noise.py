@@ -38,8 +38,7 @@ class Release:
     def __post_init__(self) -> None:
         if max(map(self.scale, range(len(self.sensitivities)))) > MAX_SCALE:
             problem = "the noise would be over ten million times the bounds"
-            hint = "Both give a larger ⟦epsilon⟧, or ask for fewer figures."
-            raise past_limit(problem, hint)
+            raise past_limit(problem, "Both give a larger ⟦epsilon⟧, or ask for fewer figures.")
 
     @property
     def delta(self) -> float:

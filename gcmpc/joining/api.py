@@ -1,7 +1,7 @@
 """`gcmpc.match`, `gcmpc.join` and `gcmpc.query`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,8 @@ from gcmpc.joining.settings import DEFAULT_MAX_GROUPS, DEFAULT_ROWS_PER_ID, Tota
 from gcmpc.joining.totals import QueryResult
 from gcmpc.matching.revealed import common_rows
 from gcmpc.session import Session
-from gcmpc.settings import checked
 from gcmpc.table import Table, as_table
-from gcmpc.table.identifiers import IdMatch, Key, identifiers, note_matched
+from gcmpc.table.identifiers import IdMatch, Key, checked_match, identifiers, note_matched
 from gcmpc.vertical.site import Site, site_for
 
 
@@ -164,7 +163,7 @@ def query(
     from gcmpc.joining.sql.syntax import parse
 
     settings = TotalsSettings(epsilon, exact, min_count, max_groups, max_groups_per_id, to)
-    limits = max_rows_per_id, _rule(id_match), max_peer_rows
+    limits = max_rows_per_id, checked_match(id_match), max_peer_rows
     job = Query(as_table(table, source="table"), parse(sql), session.role, settings, bound, *limits)
     workers = client, worker_address, worker_listen, allow_workers, allow_unencrypted
     return job.run(session, site_for(session, *workers))
@@ -173,11 +172,7 @@ def query(
 def _key(ids: object, id_match: IdMatch | None, person: tuple[str, ...] = ()) -> Key:
     if not (columns := _names("id", () if ids is None else ids)):
         raise InputError("⟦id⟧ is missing", "Name the identifier's column.")
-    return Key.given(columns, _rule(id_match), person)
-
-
-def _rule(id_match: IdMatch | None) -> IdMatch | None:
-    return id_match and checked("id_match", id_match, get_args(IdMatch))
+    return Key.given(columns, checked_match(id_match), person)
 
 
 def _names(setting: str, given: object) -> tuple[str, ...]:

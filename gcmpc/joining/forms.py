@@ -35,11 +35,12 @@ class Form:
         if self == COUNT:
             return numbers.astype(np.uint64)[:, None]
         if not (np.abs(numbers) < 2.0**61).all():
-            raise _unfit(title, "is infinite, or over 10^18", "Use a larger unit.")
+            raise past_limit(f"{quoted(title)} is infinite, or over 10^18", "Use a larger unit.")
         wholes = np.floor(numbers)
         parts = np.rint((numbers - wholes) / float(self.unit))
         if abs(wholes + parts * float(self.unit) - numbers).sum() > 1e-7 * abs(numbers).sum():
-            raise _unfit(title, "needs more than nine decimal places", "Use a smaller unit.")
+            problem = f"{quoted(title)} needs more than nine decimal places"
+            raise past_limit(problem, "Use a smaller unit.")
         high, low = np.divmod(wholes.astype(np.int64), 1 << LIMB_BITS)
         return np.stack([parts.astype(np.int64), low, high], axis=1).view(np.uint64)
 
@@ -73,8 +74,8 @@ def millionths(numbers: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray
 
 
 def not_millionths(title: str) -> InputError:
-    problem = "has more than six decimal places, or is over 9 × 10^12"
-    return _unfit(title, problem, f"Write ROUND({title}, 6), or use another unit.")
+    problem = f"{quoted(title)} has more than six decimal places, or is over 9 × 10^12"
+    return past_limit(problem, f"Write ROUND({title}, 6), or use another unit.")
 
 
 def as_decimal(amount: Fraction) -> int | Decimal:
@@ -118,7 +119,3 @@ def as_words(table: Table, name: str, form: Form) -> Words:
     words = [whole >> WORD_BITS * word for word in range(len(form.radix))]
     words[:-1] = [word & (1 << WORD_BITS) - 1 for word in words[:-1]]
     return np.stack([word.astype(np.int64) for word in words], axis=1).view(np.uint64)[cells.codes]
-
-
-def _unfit(title: str, problem: str, hint: str) -> InputError:
-    return past_limit(f"{quoted(title)} {problem}", hint)

@@ -11,14 +11,7 @@ from numpy.typing import NDArray
 
 from gcmpc.disclosure.bounds import checked_bounds, needs_bounds, suggest, with_margin
 from gcmpc.disclosure.limits import peer_row_limit
-from gcmpc.errors import (
-    InputError,
-    ProtocolError,
-    check_limit,
-    parties_disagree,
-    past_limit,
-    quoted,
-)
+from gcmpc.errors import InputError, ProtocolError, check_limit, parties_disagree, quoted
 from gcmpc.joining.forms import NARROW, WIDE, Form, as_decimal, as_words
 from gcmpc.joining.plan import Figure, TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows, factorize
@@ -197,14 +190,11 @@ class Join:
 def _groups(table: Table, by: str, settings: TotalsSettings) -> tuple[list[str], NDArray[np.intp]]:
     """The names in order, and each row's place."""
     text, limit = table.categories(by), MAX_GROUPS if settings.exact else settings.max_groups
-    if (count := len(text.values)) > limit:
-        more = f"Both give ⟦max_groups {count}⟧, which hides the true number, or put"
-        raise past_limit(
-            f"{table.source}: column {quoted(text.name)} has {count:,} values, and the limit for "
-            f"⟦by⟧ is {limit:,}",
-            f"Check that it is the right column. {more if count <= MAX_GROUPS else 'Put'} amounts "
-            "or dates into ranges first.",
-        )
+    count = len(text.values)
+    more = f"Both give ⟦max_groups {count}⟧, which hides the true number, or put"
+    remedy = f"{more if count <= MAX_GROUPS else 'Put'} amounts or dates into ranges first."
+    problem = f"{table.source}: column {quoted(text.name)} has {count:,} values for ⟦by⟧"
+    check_limit(count, limit, problem, f"Check that it is the right column. {remedy}")
     names = text.spellings
     if not settings.exact:  # the first spelling would be that of one person's row
         spellings, of_row = factorize(written(table, by))

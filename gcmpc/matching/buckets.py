@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import permutations
-from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
@@ -22,11 +22,9 @@ from gcmpc.mpc.histogram import Report
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import Progress
 from gcmpc.session import Session
-from gcmpc.session.batches import Batch, Load, Runner, Spread
+from gcmpc.session.batches import Batch, Load, Loader, Result, Runner, Spread
 from gcmpc.session.estimate import Estimate, announce
 from gcmpc.table.limits import MAX_ROWS
-
-Result = TypeVar("Result")
 
 TASK = "Matching rows"
 #: Identifiers in one call of the function that `spread` maps.
@@ -37,7 +35,7 @@ _HASHING_SHARE = 0.3  # of the progress
 class Workplace(Protocol):
     """Where a party works, as `vertical.site.Site` is."""
 
-    def runner(self, session: Session, rows: int, load: Callable[[range], Load]) -> Runner: ...
+    def runner(self, session: Session, rows: int, load: Loader) -> Runner: ...
 
 
 class Offer(msgspec.Struct):
@@ -157,8 +155,7 @@ class Buckets:
         for bucket, own_places, rows in zip(items, places, np.split(order, cuts), strict=True):
             own = hashes.take(rows, axis=0)
             if ((own[1:, 0] == own[:-1, 0]) & (own[1:, 1] == own[:-1, 1])).any():
-                hint = "Keep one row for each."
-                raise bad_identifiers("an identifier repeats", hint)
+                raise bad_identifiers("an identifier repeats", "Keep one row for each.")
             if (count := len(rows)) > capacity:
                 raise sizes.bad_luck()
             own_places[:count], bucket[:count, :2], bucket[:count, 2:] = rows, own, values[rows]

@@ -4,7 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import Failure, InputError, bad_identifiers, printable, quoted
 from gcmpc.progress import notices
+from gcmpc.settings import checked
 from gcmpc.table.limits import check_held
 from gcmpc.table.table import Table, gap_hint
 from gcmpc.table.values.cells import MISSING, caseless, normalise, trim
@@ -66,6 +67,10 @@ class Key(msgspec.Struct, frozen=True):
                 "takes them all.",
             )
         return sorted({names.index(normalise(name)) for name in self.person} or {0})
+
+
+def checked_match(match: IdMatch | None) -> IdMatch | None:
+    return None if match is None else checked("id_match", match, get_args(IdMatch))
 
 
 def _number(text: str) -> str:

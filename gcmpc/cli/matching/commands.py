@@ -204,12 +204,10 @@ def _seat_alone(peers: Peers, tables: int) -> Seat:
     """For work without the peer. The cards' names give the role, as they would at a meeting."""
     from gcmpc.session.connecting import Contacts
 
-    name, names = "a", ["a", "b"]
-    if peers.key and peers.peer:
-        contacts = Contacts.load(peers.key, peers.peer)
-        name = contacts.identity.card.name
-        names = sorted([name, *(card.name for card in contacts.cards)])
-    return Seat(name, names, tables > 1, peers.role)
+    if not (peers.key and peers.peer):
+        return Seat("a", "ab", tables > 1, peers.role)
+    contacts = Contacts.load(peers.key, peers.peer)
+    return Seat(contacts.identity.card.name, contacts.names, tables > 1, peers.role)
 
 
 def _own_bounds(seat: Seat, bounds: Texts, sums: Texts, own: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from gcmpc.disclosure.bounds import as_given, checked_bounds, needs_bounds, suggest
 from gcmpc.disclosure.limits import peer_row_limit
-from gcmpc.errors import ProtocolError, past_limit
+from gcmpc.errors import ProtocolError, check_limit, past_limit
 from gcmpc.joining.plan import TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows
 from gcmpc.joining.settings import DEFAULT_ROWS_PER_ID, MAX_GROUPS, TotalsSettings
@@ -210,14 +210,11 @@ class Query:
 
 
 def _check_sizes(plan: TotalsPlan) -> None:
-    cells = plan.cells[0] * plan.cells[1]
-    if plan.helper.groups > MAX_SECOND_GROUPS or cells > MAX_GROUPS:
-        problem = f"has {plan.cells[0]:,} × {plan.cells[1]:,} groups"
-        limit = f"{MAX_GROUPS:,} in all and {MAX_SECOND_GROUPS:,} for the second party"
-    elif plan.quantiles and plan.owner.rows * cells > MAX_SEARCHED:
-        problem = f"seeks exact quantiles of {plan.owner.rows:,} rows in {cells:,} groups"
-        limit = f"{MAX_SEARCHED:,} for their product"
-    else:
-        return
+    rows, (first, second) = plan.owner.rows, plan.cells
     hint = "Make fewer groups, or ask for some of them at a time with WHERE."
-    raise past_limit(f"the query {problem}, and the limit is {limit}", hint)
+    groups = f"the query has {first:,} × {second:,} groups"
+    check_limit(first * second, MAX_GROUPS, groups, hint)
+    check_limit(second, MAX_SECOND_GROUPS, f"{groups}, {second:,} at the second party", hint)
+    if plan.quantiles:
+        problem = f"the query's exact quantiles search {rows:,} rows × {first * second:,} groups"
+        check_limit(rows * first * second, MAX_SEARCHED, problem, hint)

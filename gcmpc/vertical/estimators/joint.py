@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any, Generic, get_args
+from typing import Any, Generic
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from gcmpc.errors import InputError, bad_table
 from gcmpc.session import Session
 from gcmpc.settings import checked, named
 from gcmpc.table import Table, as_table
-from gcmpc.table.identifiers import IdMatch, Key, persons
+from gcmpc.table.identifiers import IdMatch, Key, checked_match, persons
 from gcmpc.vertical.consent import needs_matches
 from gcmpc.vertical.estimators.base import Estimator, NotFittedError
 from gcmpc.vertical.folds import Fold
@@ -136,7 +136,7 @@ class JointEstimator(Estimator, Generic[Model]):
         known = {column.names[0]: name for name, column in id_columns.items()}
         given = _column_names(replace(id_columns[IDENTIFIER], names=tuple(known)), self.person)
         person = tuple(known.get(name, name) for name in given)
-        return Key.given(tuple(id_columns), self._id_match(), person)
+        return Key.given(tuple(id_columns), checked_match(self.id_match), person)
 
     def _paired_table(
         self, data: Any, ids: Any, by_position: bool, extra: dict[str, Any] | None = None
@@ -145,15 +145,11 @@ class JointEstimator(Estimator, Generic[Model]):
         id_columns = _id_columns(ids)
         if self._is_clone and not (self.by_position or id_columns):
             self._history.use(data)
-        match = self._id_match() if id_columns else None
+        match = checked_match(self.id_match) if id_columns else None
         by_position = by_position or (bool(self.by_position) and not id_columns)
         limits = self.max_peer_rows, bool(self.allow_drift), getattr(self, "max_rows_per_id", None)
         asked = Ids(tuple(id_columns), match, by_position, *limits)
         return _joined(self._as_in_training(data), (extra or {}) | id_columns), asked
-
-    def _id_match(self) -> IdMatch | None:
-        match = self.id_match
-        return None if match is None else checked("id_match", match, get_args(IdMatch))
 
     def _as_in_training(self, data: Any) -> Table:
         """Where these columns or the training's have no names, they go by position."""
