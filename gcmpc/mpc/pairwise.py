@@ -20,7 +20,7 @@ from gcmpc.mpc import lattice_products, products
 from gcmpc.mpc.arrays import Arithmetic
 from gcmpc.mpc.circuits import as_wired, fresh_masks
 from gcmpc.mpc.histogram import Columns, Histogram
-from gcmpc.mpc.histogram.pairs import PairHistograms, histogram_on, row_product
+from gcmpc.mpc.histogram.pairs import PairHistograms, row_product
 from gcmpc.mpc.link import Link, together
 from gcmpc.mpc.products import Terms
 from gcmpc.mpc.protocol import Digits, ShareProtocol
@@ -251,8 +251,6 @@ class Pairwise(ShareProtocol):
         return run_circuit(self, self.links, circuit, wired, report) | masks
 
     def histogram(self, ring: Ring, columns: Columns) -> Histogram:
-        if len(self.links) == 1:
-            return histogram_on(self.link, ring, columns)
         return PairHistograms(self.links, ring, columns)
 
     def row_product(self, ring: Ring, columns: Columns) -> Callable[[Values], Values]:

@@ -95,7 +95,7 @@ def test_vectors_that_do_not_fill_a_ciphertext_get_a_pass_and_a_margin_of_their_
     monkeypatch.setattr(paillier._Sizes, "passes", noted)
     check("paillier", draw(bins, vectors=32), bins, bits=13, calls=2)
     assert sorted((done, len(passes)) for done, passes in planned) == [(0, 2)] * 2 + [(2, 2)] * 2
-    packings = [each.packings["a"] for _, passes in dict(planned).items() for each in passes]
+    packings = [each["a"] for passes in dict(planned).values() for each in passes.values()]
     assert sum(p.replies * p.slots.count / 2**p.slots.margin for p in packings) < 1
 
 

@@ -10,7 +10,7 @@ from gcmpc.mpc import matrices
 from gcmpc.mpc.histogram import Columns
 from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.lattice import LatticeHistogram
-from gcmpc.mpc.histogram.masked import MaskedHistogram
+from gcmpc.mpc.histogram.ot import OtHistogram
 from gcmpc.mpc.lattice_products import Way, cross_terms, quicker_way
 from gcmpc.mpc.matrices import MatrixPair
 from gcmpc.mpc.protocol import Digits
@@ -191,15 +191,15 @@ def test_a_hint_or_a_ciphertext_of_a_wrong_length_is_refused(message):
     ("speed", "rows", "vectors", "kind"),
     [
         (ORDINARY, 20_000, 160, LatticeHistogram),
-        (ORDINARY, 100, 160, MaskedHistogram),
-        (LOOPBACK, 4000, 2, MaskedHistogram),
+        (ORDINARY, 100, 160, OtHistogram),
+        (LOOPBACK, 4000, 2, OtHistogram),
     ],
 )
 def test_the_runtime_chooses_from_the_sizes_and_the_link(speed, rows, vectors, kind):
     def party(runtime):
         runtime.link.channel.speed = speed
         columns = Columns(dict.fromkeys("ab", (16,) * 5), np.zeros((5, rows), np.uint16), vectors)
-        return type(runtime.histogram(columns, 32))
+        return type(runtime.histogram(columns, 32)._parts[runtime.link])
 
     assert run_runtimes(party) == (kind, kind)
 

@@ -9,7 +9,8 @@ import pytest
 import gcmpc
 from gcmpc.kernel.randomness import Prg, Randomness
 from gcmpc.mpc.histogram import Columns, masked, paillier
-from gcmpc.mpc.histogram.masked import MaskedHistogram
+from gcmpc.mpc.histogram.ot import OtHistogram
+from gcmpc.mpc.histogram.paillier import PaillierHistogram
 from gcmpc.mpc.histogram.pieces import blocks
 from gcmpc.mpc.link import Link
 from gcmpc.mpc.ring import Ring
@@ -65,14 +66,14 @@ def with_fixed_seeds(then):
 
 def histogram(link, engine="ot", bits=32):
     columns = Columns(BINS, np.zeros((1, 32), np.uint16), 1, engine)
-    return MaskedHistogram(link, Ring(bits), columns)
+    return (OtHistogram if engine == "ot" else PaillierHistogram)(link, Ring(bits), columns)
 
 
 def test_the_masks_follow_from_128_bits_of_the_partys_own_and_no_public_seed():
     def masks(bit):
         def draw(link):
             link.random = Flipped(bit)
-            return histogram(link)._masks.values(range(1), blocks(32, 1)[0]).tobytes()
+            return histogram(link)._masks(range(1), blocks(32, 1)[0]).tobytes()
 
         return draw
 
@@ -150,7 +151,7 @@ def test_all_the_passes_of_a_job_together_keep_40_bits(monkeypatch):
 
     def prepare(link):
         own = np.zeros((int(link.me == "a"), 32), np.uint16)
-        made = MaskedHistogram(link, Ring(32), Columns({"a": (2,), "b": ()}, own, 24, "paillier"))
+        made = PaillierHistogram(link, Ring(32), Columns({"a": (2,), "b": ()}, own, 24, "paillier"))
         for _ in range(6):
             made.sums(np.zeros((4, 32), np.uint32))
 
@@ -199,7 +200,7 @@ def test_each_pass_has_its_own_number_and_values_within_its_slots(monkeypatch):
     def prepare(link):
         own = np.zeros((2 * (link.me == "a"), 40), np.uint16)
         columns = Columns({"a": (16, 16), "b": ()}, own, 96, "paillier", parts=5)
-        made = MaskedHistogram(link, Ring(13), columns)
+        made = PaillierHistogram(link, Ring(13), columns)
         made.prepare(64), made.prepare(96)
 
     with_fixed_seeds(prepare)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gcmpc.lattice.layout import Layout
-from gcmpc.mpc.histogram.pieces import PASS_VECTORS, Bins, total_bins
+from gcmpc.mpc.histogram.pieces import PASS_VECTORS, Bins
 from gcmpc.mpc.matrices import MAX_HINT_BYTES
 from gcmpc.mpc.ring import Ring
 from gcmpc.net.speed import LinkSpeed
@@ -35,23 +35,21 @@ def cheapest(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) 
 def _by_ot(speed: LinkSpeed, ring: Ring, bins: Bins, rows: int, vectors: int) -> HistogramCost:
     depths = [(count - 1).bit_length() for counts in bins.values() for count in counts]
     passes, owners = -(-vectors // PASS_VECTORS), sum(map(bool, bins.values()))
-    ot, planes = (
-        ot_cost(speed, rows * sum(depths) * passes / 2),
-        Ring(max(ring.bits, 2)).planes(vectors),
-    )
+    ot = ot_cost(speed, rows * sum(depths) * passes / 2)
+    planes = Ring(max(ring.bits, 2)).planes(vectors)
     trees = sum(depth * ot.size + 16 * (depth - 1) for depth in depths)
     size = passes * trees + (len(depths) + owners) * vectors * ring.bits / 8
-    pads = total_bins(bins) * (passes + planes) + 8 * len(depths) * planes
-    return HistogramCost(
-        rows * size, rows * (pads * _PAD_SECONDS + passes * sum(depths) * ot.seconds)
-    )
+    pads = sum(map(sum, bins.values())) * (passes + planes) + 8 * len(depths) * planes
+    work = pads * _PAD_SECONDS + passes * sum(depths) * ot.seconds
+    return HistogramCost(rows * size, rows * work)
 
 
 def _by_lattices(layout: Layout, bins: Bins, rows: int, vectors: int) -> HistogramCost:
-    size = sum(layout.size(sum(counts), rows, vectors) for counts in bins.values() if counts)
-    size += vectors * total_bins(bins) * (layout.bits + 1) / 8
+    outputs = [sum(counts) for counts in bins.values()]
+    size = sum(layout.size(count, rows, vectors) for count in outputs if count)
+    size += vectors * sum(outputs) * (layout.bits + 1) / 8
     padded, columns = layout.blocks(rows) * layout.degree, max(map(len, bins.values()))
     limb = padded * (_LIMB_SECONDS + columns * _PAD_SECONDS / 2)
-    limb += total_bins(bins) * layout.degree * _PAD_SECONDS / 4
-    hint = padded * max(map(sum, bins.values())) * _ENTRY_SECONDS
+    limb += sum(outputs) * layout.degree * _PAD_SECONDS / 4
+    hint = padded * max(outputs) * _ENTRY_SECONDS
     return HistogramCost(size, hint + vectors * layout.limbs * limb, layout)

@@ -3,27 +3,22 @@
 A hint is sent once. After that the bytes for a row do not depend on the columns.
 """
 
-from collections.abc import Callable
-from itertools import accumulate
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc.errors import past_limit
 from gcmpc.lattice.layout import Layout, tilings
 from gcmpc.lattice.polynomials import Wide
+from gcmpc.lattice.product import Entries
 from gcmpc.mpc.histogram.pieces import Columns, Report, add_to_bins
 from gcmpc.mpc.link import Link, slices
 from gcmpc.mpc.matrices import MAX_HINT_BYTES, PASS_VECTORS, MatrixPair
 from gcmpc.mpc.ring import Ring, Values
-from gcmpc.net.speed import LinkSpeed
 
 
 class LatticeHistogram:
     def __init__(self, link: Link, layout: Layout, columns: Columns) -> None:
-        self._link, self._columns, rows = link, columns, columns.own.shape[1]
-        shapes = {party: (sum(counts), rows) for party, counts in columns.bins.items()}
+        self._link, self._columns = link, columns
+        shapes = {party: (sum(counts), columns.rows) for party, counts in columns.bins.items()}
         self._pair = MatrixPair(link, layout, shapes, _membership(columns, link.me), 1)
 
     def prepare(self, count: int, report: Report = lambda done: None) -> None:
@@ -48,7 +43,7 @@ class LatticeHistogram:
             lines = ciphertexts.reshape(limbs * count, -1)[:, : cells.shape[1]]
             add_to_bins(Ring(64), cells, bins[link.me], lines, sums)
 
-        secrets = pair.encrypt(values, values, add_up)
+        secrets = pair.encrypt(values, values if self._columns.adds_own else values[:, :0], add_up)
         by_vector = sums.view(np.int64).reshape(len(sums), 2 * sums.shape[1]).T[: limbs * count]
         shares[link.me] += by_vector.reshape(shares[link.me].shape)
         for part in pair.pieces(sum(bins[link.peer])):
@@ -56,43 +51,11 @@ class LatticeHistogram:
         return np.concatenate([shares[party] for party in sorted(bins)], axis=2)
 
 
-class RowProduct:
-    """As `Runtime.row_product`. The first call exchanges the hints."""
-
-    def __init__(self, link: Link, ring: Ring, columns: Columns) -> None:
-        bins, rows = dict(sorted(columns.bins.items())), columns.own.shape[1]
-        inputs = {party: sum(counts) for party, counts in bins.items()}
-        ends = dict(zip(bins, accumulate(inputs.values()), strict=True))
-        self._inputs = [slice(ends[p] - inputs[p], ends[p]) for p in (link.peer, link.me)]
-        terms = sum(map(len, bins.values()))  # a row is in one bin of each column
-        layout = _transposed_layout(
-            link.channel.speed, ring.bits, terms, rows, inputs, columns.vectors
-        )
-        members = _membership(columns, link.me)
-
-        def entries(rows: slice, some: slice) -> NDArray[Any]:
-            return members(some, rows).T
-
-        shapes = {party: (rows, count) for party, count in inputs.items()}
-        self._pair = MatrixPair(link, layout, shapes, entries, 1)
-
-    def __call__(self, values: Values) -> Values:
-        """Shares of (vectors, rows), from shares of (vectors, all parties' bins)."""
-        return self._pair.total(*(values[:, inputs] for inputs in self._inputs))
-
-
-def _membership(columns: Columns, me: str) -> Callable[[slice, slice], NDArray[np.bool_]]:
-    """Whether each of some rows is in each of some of this party's bins, as (bins, rows)."""
-    counts = np.array(columns.bins[me], np.intp)
-    column = np.repeat(np.arange(len(counts)), counts)
-    number = (np.arange(len(column)) - (np.cumsum(counts) - counts)[column]).astype(np.uint16)
-    return lambda bins, rows: columns.own[column[bins], rows] == number[bins, None]
-
-
-def _transposed_layout(
-    speed: LinkSpeed, bits: int, terms: int, rows: int, inputs: dict[str, int], vectors: int
-) -> Layout:
-    """Low tiles make the hint long, and high ones the ciphertexts."""
+def row_matrices(link: Link, bits: int, columns: Columns) -> MatrixPair:
+    """Each party's (rows, bins). Low tiles make the hint long, and high ones the ciphertexts."""
+    rows, vectors = columns.rows, columns.vectors
+    inputs = [sum(counts) for counts in columns.bins.values()]
+    terms = sum(map(len, columns.bins.values()))  # a row is in one bin of each column
     layouts = tilings(bits, terms, vectors if bits == 1 else 1)
     if bits > 64 or not layouts:
         raise past_limit(
@@ -101,8 +64,18 @@ def _transposed_layout(
         )
 
     def cost(layout: Layout) -> tuple[float, float]:
-        size = sum(layout.size(rows, count, vectors) for count in inputs.values() if count)
-        work = layout.work(rows, max(inputs.values()), vectors)
-        return max(layout.memory(rows), MAX_HINT_BYTES), speed.seconds(size / 2) + work
+        size = sum(layout.size(rows, count, vectors) for count in inputs if count)
+        seconds = link.channel.speed.seconds(size / 2) + layout.work(rows, max(inputs), vectors)
+        return max(layout.memory(rows), MAX_HINT_BYTES), seconds
 
-    return min(layouts, key=cost)
+    layout, members = min(layouts, key=cost), _membership(columns, link.me)
+    shapes = {party: (rows, sum(counts)) for party, counts in columns.bins.items()}
+    return MatrixPair(link, layout, shapes, lambda some, bins: members(bins, some).T, 1)
+
+
+def _membership(columns: Columns, me: str) -> Entries:
+    """Whether each of some rows is in each of some of this party's bins, as (bins, rows)."""
+    counts = np.array(columns.bins[me], np.intp)
+    column = np.repeat(np.arange(len(counts)), counts)
+    number = (np.arange(len(column)) - (np.cumsum(counts) - counts)[column]).astype(np.uint16)
+    return lambda bins, rows: columns.own[column[bins], rows] == number[bins, None]

@@ -8,71 +8,56 @@ helper sends its mask plus all of the row's pads, which the missing leaf's pad h
 """
 
 from functools import lru_cache
-from itertools import product
+from itertools import accumulate, product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc.kernel.backends import backend
-from gcmpc.mpc.histogram.pieces import (
-    Column,
-    Columns,
-    Masks,
-    Report,
-    RowBlock,
-    blocks,
-    each_column,
-    to_planes,
-    total_bins,
-)
-from gcmpc.mpc.link import OT_BYTES, Job, Link
-from gcmpc.mpc.ring import Ring, Values
+from gcmpc.mpc.histogram.masked import MaskedHistogram
+from gcmpc.mpc.histogram.pieces import Report, block_of, blocks, to_planes
+from gcmpc.mpc.link import OT_BYTES, Job
+from gcmpc.mpc.ring import Values
 
 #: Fewer vectors than this do not lengthen a block, whose trees' messages would outgrow the cache.
 FEWEST_VECTORS = 32
 
 
-class OtBackend:
-    def __init__(self, link: Link, ring: Ring, columns: Columns) -> None:
-        self._link, self._ring, self._bins, self._own = link, ring, columns.bins, columns.own
-
-    def share(self, masks: Masks, passes: list[range], report: Report) -> Values:
-        """As (vectors, total bins): in each party's bins, the sums of the other's masks."""
-        link, ring, bins = self._link, self._ring, self._bins
-        sums = {part: np.zeros((total_bins(bins), len(part)), ring.dtype) for part in passes}
-        row_blocks = blocks(self._own.shape[1], max(len(passes[0]), FEWEST_VECTORS))
+class OtHistogram(MaskedHistogram):
+    def _mask_sums(self, passes: list[range], report: Report) -> Values:
+        link, ring, bins, own = self._link, self._ring, self._columns.bins, self._columns.own
+        sums = {part: np.zeros((len(self._owners), len(part)), ring.dtype) for part in passes}
+        row_blocks = blocks(self._columns.rows, max(len(passes[0]), FEWEST_VECTORS))
+        counts = {(at, owner): n for owner in sorted(bins) for at, n in enumerate(bins[owner])}
+        ends = dict(zip(counts, accumulate(counts.values()), strict=True))
         # The parties' columns alternate, so that the traffic flows both ways at once.
-        columns = sorted(each_column(bins), key=lambda column: column.index)
-        pieces = list(product(passes, row_blocks, columns))
+        pieces = list(product(passes, row_blocks, sorted(counts)))
 
         @lru_cache(maxsize=1)  # all columns in turn take the same
-        def planes(vectors: range, block: RowBlock) -> Values:
-            return to_planes(ring, masks.values(vectors, block))
+        def planes(vectors: range, block: range) -> Values:
+            return to_planes(ring, self._masks(vectors, block))
 
         def job(at: int) -> Job:
-            vectors, block, column = pieces[at]
+            vectors, block, (index, owner) = pieces[at]
             report(at / len(pieces))
-            shares = sums[vectors][column.bins].reshape(-1, len(vectors) // ring.lanes, ring.lanes)
-            pads = len(block) * shares.shape[1]
-            keys = link.ot.nonces.pad_key(len(block) * _depth(column))
-            keys += link.ot.nonces.pad_key(pads)
-            if column.owner == link.me:
-                yield from self._owner(keys, column, block.of(self._own[column.index]), shares)
+            count, end = counts[index, owner], ends[index, owner]
+            shares = sums[vectors][end - count : end].reshape(count, -1, ring.lanes)
+            keys = link.ot.nonces.pad_key(len(block) * _depth(count))
+            keys += link.ot.nonces.pad_key(len(block) * shares.shape[1])
+            if owner == link.me:
+                yield from self._owner(keys, block_of(own[index : index + 1], block)[0], shares)
             else:
                 yield
-                self._helper(keys, column, planes(vectors, block).copy(), shares)
+                self._helper(keys, planes(vectors, block).copy(), shares)
 
-        depths = {party: sum((n - 1).bit_length() for n in bins[party]) for party in bins}
-        rows = len(passes) * row_blocks[-1].stop
-        link.ot.reserve(rows * depths[link.peer], rows * depths[link.me])
-        row_bytes = max(map(_depth, columns), default=1) * (OT_BYTES + 16)
-        size = len(row_blocks[0])
+        rows, size = len(passes) * row_blocks[-1].stop, len(row_blocks[0])
+        link.ot.reserve(*(rows * sum(map(_depth, bins[party])) for party in (link.peer, link.me)))
+        row_bytes = _depth(max(counts.values(), default=2)) * (OT_BYTES + 16)
         job_bytes = size * row_bytes + ring.packed_bytes(size * len(passes[0]))
         link.pipeline(job, range(len(pieces)), job_bytes)
         return np.concatenate([part.T for part in sums.values()])
 
-    def _owner(self, keys: bytes, column: Column, bins: NDArray[np.uint16], shares: Values) -> Job:
-        link, ring, depth, rows = self._link, self._ring, _depth(column), len(bins)
+    def _owner(self, keys: bytes, bins: Values, shares: Values) -> Job:
+        link, ring, depth, rows = self._link, self._ring, _depth(len(shares)), len(bins)
         off_path = ~bins & (1 << np.arange(depth, dtype=np.uint16))[:, None] != 0
         choices = np.packbits(off_path, bitorder="little")
         labels = link.ot.receiver.choose(choices, depth * rows, ahead=link.ahead)
@@ -84,8 +69,8 @@ class OtBackend:
         backend().unpad_rows(keys, len(shares), bins, labels, sums, values, shares, wide)
         backend().add_rows(bins, values, shares, wide)
 
-    def _helper(self, keys: bytes, column: Column, masks: Values, shares: Values) -> None:
-        link, ring, depth, rows = self._link, self._ring, _depth(column), masks.shape[1]
+    def _helper(self, keys: bytes, masks: Values, shares: Values) -> None:
+        link, ring, depth, rows = self._link, self._ring, _depth(len(shares)), masks.shape[1]
         zeros = link.ot.sender.extend(depth * rows).reshape(depth, rows, 2)
         sums, delta = np.empty((depth - 1, rows, 2), np.uint64), link.ot.sender.delta
         backend().pad_rows(keys, len(shares), delta, zeros, sums, masks, shares, ring.bits > 32)
@@ -93,5 +78,5 @@ class OtBackend:
         link.channel.send_array(ring.pack(masks), ahead=True)
 
 
-def _depth(column: Column) -> int:
-    return int(column.bins.stop - column.bins.start - 1).bit_length()
+def _depth(bins: int) -> int:
+    return (bins - 1).bit_length()

@@ -7,21 +7,13 @@ the tree, so one ciphertext serves all the tests and many nodes: see `gcmpc.pail
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
-from gcmpc.mpc.histogram.pieces import (
-    BLOCK_VALUES,
-    PASS_VECTORS,
-    Bins,
-    Columns,
-    Masks,
-    Report,
-    blocks,
-    padded_rows,
-    total_bins,
-)
+from gcmpc.mpc.histogram import pieces
+from gcmpc.mpc.histogram.masked import MaskedHistogram
+from gcmpc.mpc.histogram.pieces import Bins, Columns, Report, block_of
 from gcmpc.mpc.link import WINDOW_BYTES, Job, Link
 from gcmpc.mpc.ring import Ring, Values
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
@@ -32,10 +24,8 @@ from gcmpc.roles import ROLES
 _MULTIPLICATION_SECONDS = 6e-6  # modulo N², for a key of 2048 bits
 _SETUP_MULTIPLICATIONS = 50_000  # the primes, and the table of powers
 
-
-class _Pass(NamedTuple):
-    vectors: range
-    packings: dict[Any, Packing]  # by the owner of the columns. A party may have none
+#: For the vectors of each pass, a packing for each party that has columns.
+_Passes: TypeAlias = dict[range, dict[str, Packing]]
 
 
 @dataclass(frozen=True)
@@ -46,84 +36,81 @@ class _Sizes:
     key_bits: int
     parts: int = 1  # these rows are at least one in so many of the job's
 
-    def passes(self, vectors: range, done: int) -> list[_Pass]:
+    def passes(self, vectors: range, done: int) -> _Passes:
         """One, or two where the vectors that do not fill a ciphertext are better packed alone."""
         whole = self._pass(vectors, done + 1)
-        slots = min((p.slots.count for p in whole.packings.values()), default=1)
+        slots = min((p.slots.count for p in whole[vectors].values()), default=1)
         cut = len(vectors) // slots * slots
         if cut in (0, len(vectors)):
-            return [whole]
-        two = [self._pass(vectors[:cut], done + 1), self._pass(vectors[cut:], done + 2)]
-        return min([whole], two, key=_cost)
+            return whole
+        two = self._pass(vectors[:cut], done + 1) | self._pass(vectors[cut:], done + 2)
+        return min(whole, two, key=_cost)
 
-    def _pass(self, vectors: range, number: int) -> _Pass:
+    def _pass(self, vectors: range, number: int) -> _Passes:
         # Pass n spends 1 / (n·(n + 1)) of these rows' margin, and those add up to less than 1.
-        parts, rows = self.parts * number * (number + 1), padded_rows(self.rows)
+        parts, rows = self.parts * number * (number + 1), pieces.padded_rows(self.rows)
         sizes = {r: Dimensions(rows, len(vectors), self.bins[r], self.bits) for r in ROLES}
         packed = {r: cheapest_packing(s, self.key_bits, parts) for r, s in sizes.items() if s.bins}
-        return _Pass(vectors, packed)
+        return {vectors: packed}
 
 
-def _cost(passes: list[_Pass]) -> float:
+def _cost(passes: _Passes) -> float:
     """That of the busier party, which sums its own columns and encrypts for the other's."""
-    every = [pair for each in passes for pair in each.packings.items()]
+    every = [pair for packings in passes.values() for pair in packings.items()]
     return max(sum(p.peer_cost if o == role else p.owner_cost for o, p in every) for role in ROLES)
 
 
 def estimate_seconds(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> float:
     """Roughly how long so many vectors take, with one core for each party."""
-    size = min(vectors, PASS_VECTORS)
+    size = min(vectors, pieces.PASS_VECTORS)
     cost = vectors / size * _cost(_Sizes(bins, rows, bits, key_bits).passes(range(size), 0))
     scale = float((key_bits / MIN_KEY_BITS) ** 1.6)
     return (_SETUP_MULTIPLICATIONS + cost) * _MULTIPLICATION_SECONDS * scale
 
 
-class PaillierBackend:
+class PaillierHistogram(MaskedHistogram):
     def __init__(self, link: Link, ring: Ring, columns: Columns) -> None:
-        own, key_bits = columns.own, columns.key_bits
-        self._link, self._ring, self._bins, self._own = link, ring, columns.bins, own
-        self._sizes = _Sizes(columns.bins, own.shape[1], ring.bits, key_bits, columns.parts)
-        self._passes_done = 0
+        super().__init__(link, ring, columns)
+        key_bits, self._passes_done = columns.key_bits, 0
+        self._sizes = _Sizes(columns.bins, columns.rows, self._ring.bits, key_bits, columns.parts)
         self._key = PrivateKey(key_bits, link.random)
         self._peer_key = link.channel.exchange(Modulus.of(self._key.public)).checked(key_bits)
-        # The shortest blocks: two are under way at once, well within what a channel allows.
-        self._blocks = blocks(own.shape[1], BLOCK_VALUES)
 
-    def share(self, masks: Masks, passes: list[range], report: Report) -> Values:
-        link, key, peer_key = self._link, self._key, self._peer_key
-        planned: list[_Pass] = []
+    def _mask_sums(self, passes: list[range], report: Report) -> Values:
+        link, key, peer_key, owners = self._link, self._key, self._peer_key, self._owners
+        planned: _Passes = {}
         for vectors in passes:
-            planned += self._sizes.passes(vectors, self._passes_done + len(planned))
+            planned |= self._sizes.passes(vectors, self._passes_done + len(planned))
         self._passes_done += len(planned)
-        cut, bins = sum(self._bins["a"]), total_bins(self._bins)
-        shares = {p.vectors: np.zeros((len(p.vectors), bins), np.uint64) for p in planned}
-        place = {"a": slice(0, cut), "b": slice(cut, None)}
-        theirs = {p.vectors: p.packings[link.peer] for p in planned if link.peer in p.packings}
+        shares = {part: np.zeros((len(part), len(owners)), np.uint64) for part in planned}
+        theirs = {part: each[link.peer] for part, each in planned.items() if link.peer in each}
         key.expect(sum(p.ciphertexts(p.shape.rows) for p in theirs.values()))
-        pieces, sums, replies = list(product(planned, self._blocks)), {}, []
+        # The shortest blocks: two are under way at once, well within what a channel allows.
+        blocks = pieces.blocks(self._columns.rows, pieces.BLOCK_VALUES)
+        steps, sums, replies = list(product(planned.items(), blocks)), {}, []
 
         def job(at: int) -> Job:
-            (vectors, packings), block = pieces[at]
-            report(at / len(pieces))
+            (vectors, packings), block = steps[at]
+            report(at / len(steps))
             if packing := packings.get(link.peer):
-                values = masks.values(vectors, block) & self._ring.mask
+                values = self._masks(vectors, block) & self._ring.mask
                 ciphertexts = encrypt_rows(key, packing, values, link.random)
                 link.channel.send_array(key.public.to_array(ciphertexts), ahead=at > 0)
             yield
             if packing := packings.get(link.me):
-                if block is self._blocks[0]:
+                if block is blocks[0]:
                     sums[vectors] = BinnedSums(peer_key, packing, link.random)
                 ciphertexts = peer_key.receive(link.channel, packing.ciphertexts(len(block)))
-                sums[vectors].add_rows(ciphertexts, block.of(self._own))
-                if block is self._blocks[-1]:
-                    more, shares[vectors][:, place[link.me]] = sums.pop(vectors).replies()
+                sums[vectors].add_rows(ciphertexts, block_of(self._columns.own, block))
+                if block is blocks[-1]:
+                    more, shares[vectors][:, owners == link.me] = sums.pop(vectors).replies()
                     replies.extend(more)
 
-        link.pipeline(job, range(len(pieces)), WINDOW_BYTES)  # so each is just one block ahead
+        link.pipeline(job, range(len(steps)), WINDOW_BYTES)  # so each is just one block ahead
         shape = sum(p.replies for p in theirs.values()), key.public.ciphertext_bytes
         received = link.channel.exchange_array(peer_key.to_array(replies), shape)
         for vectors, packing in theirs.items():
             own, received = np.split(received, [packing.replies])
             sealed = key.public.from_array(own)
-            shares[vectors][:, place[link.peer]] = owner_shares(key, packing, sealed)
+            shares[vectors][:, owners == link.peer] = owner_shares(key, packing, sealed)
         return np.concatenate(list(shares.values())).astype(self._ring.dtype)

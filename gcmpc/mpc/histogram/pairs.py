@@ -11,22 +11,22 @@ from operator import iadd
 
 import numpy as np
 
+from gcmpc.mpc.histogram import Histogram
 from gcmpc.mpc.histogram.costs import cheapest
-from gcmpc.mpc.histogram.lattice import LatticeHistogram, RowProduct
-from gcmpc.mpc.histogram.masked import MaskedHistogram
-from gcmpc.mpc.histogram.pieces import Columns, Report, add_to_bins, blocks
+from gcmpc.mpc.histogram.lattice import LatticeHistogram, row_matrices
+from gcmpc.mpc.histogram.ot import OtHistogram
+from gcmpc.mpc.histogram.paillier import PaillierHistogram
+from gcmpc.mpc.histogram.pieces import Columns, Report
 from gcmpc.mpc.link import Link, together
 from gcmpc.mpc.ring import Ring, Values
 
 
 class PairHistograms:
-    """A `Histogram` of more than two parties."""
+    """The `Histogram` of any number of parties."""
 
     def __init__(self, links: Sequence[Link], ring: Ring, columns: Columns) -> None:
-        self._ring, self._columns, self._me = Ring(max(ring.bits, 2)), columns, links[0].me
-        self._owners, self._repeats = _owners(columns), len(links) - 1
-        self._pairs = _pairs(links, columns)
-        self._parts = {link: histogram_on(link, ring, pair) for link, pair in self._pairs.items()}
+        self._ring, self._owners, pairs = ring, columns.owners, _pairs(links, columns)
+        self._parts = {link: _histogram_on(link, ring, pair) for link, pair in pairs.items()}
 
     def prepare(self, count: int, report: Report = lambda done: None) -> None:
         links = list(self._parts)
@@ -36,43 +36,34 @@ class PairHistograms:
     def sums(self, values: Values) -> Values:
         total = np.zeros((len(values), len(self._owners)), self._ring.dtype)
         found = together(list(self._parts), lambda link: self._parts[link].sums(values))
-        for pair, sums in zip(self._pairs.values(), found, strict=True):
-            total[:, np.isin(self._owners, list(pair.bins))] += self._ring.of(sums)
-        if self._columns.bins[self._me]:
-            total[:, self._owners == self._me] -= self._repeats * self._own_sums(values)
+        for link, sums in zip(self._parts, found, strict=True):
+            total[:, np.isin(self._owners, [link.me, link.peer])] += self._ring.of(sums)
         return total
-
-    def _own_sums(self, values: Values) -> Values:
-        ring, bins = self._ring, self._columns.bins[self._me]
-        sums = np.zeros((sum(bins), ring.planes(len(values)), ring.lanes), ring.dtype)
-        for block in blocks(values.shape[1], len(values)):
-            add_to_bins(ring, block.of(self._columns.own), bins, block.of(values), sums)
-        return sums.reshape(len(sums), -1).T[: len(values)]
 
 
 def row_product(links: Sequence[Link], ring: Ring, columns: Columns) -> Callable[[Values], Values]:
-    owners, pairs = _owners(columns), _pairs(links, columns)
-    parts = {link: RowProduct(link, ring, pair) for link, pair in pairs.items()}
+    """As `Runtime.row_product`. The first call exchanges the hints."""
+    owners, pairs = columns.owners, _pairs(links, columns)
+    matrices = {link: row_matrices(link, ring.bits, pair) for link, pair in pairs.items()}
 
     def product(values: Values) -> Values:
         def on(link: Link) -> Values:
-            own = values if link is next(iter(parts)) else values * (owners != link.me)
-            return ring.of(parts[link](own[:, np.isin(owners, list(pairs[link].bins))]))
+            own = values[:, (owners == link.me) & pairs[link].adds_own]
+            return matrices[link].total(values[:, owners == link.peer], own)
 
-        if not parts:
-            return np.zeros((len(values), columns.own.shape[1]), ring.dtype)
-        return reduce(iadd, together(list(parts), on))
+        if not pairs:
+            return np.zeros((len(values), columns.rows), ring.dtype)
+        return reduce(iadd, together(list(pairs), on))
 
     return product
 
 
-def histogram_on(link: Link, ring: Ring, columns: Columns) -> LatticeHistogram | MaskedHistogram:
+def _histogram_on(link: Link, ring: Ring, columns: Columns) -> Histogram:
     """The back end is chosen here, from what both parties know."""
-    rows, speed = columns.own.shape[1], link.channel.speed
-    layout = cheapest(speed, ring, columns.bins, rows, columns.vectors).layout
-    if layout and columns.engine == "ot":
-        return LatticeHistogram(link, layout, columns)
-    return MaskedHistogram(link, ring, columns)
+    if columns.engine != "ot":
+        return PaillierHistogram(link, ring, columns)
+    layout = cheapest(link.channel.speed, ring, columns.bins, columns.rows, columns.vectors).layout
+    return LatticeHistogram(link, layout, columns) if layout else OtHistogram(link, ring, columns)
 
 
 def _pairs(links: Sequence[Link], columns: Columns) -> dict[Link, Columns]:
@@ -81,10 +72,5 @@ def _pairs(links: Sequence[Link], columns: Columns) -> dict[Link, Columns]:
     for link in links:
         bins = {party: columns.bins[party] for party in sorted([link.me, link.peer])}
         if any(bins.values()):
-            found[link] = replace(columns, bins=bins, parts=parts)
+            found[link] = replace(columns, bins=bins, parts=parts, adds_own=link is links[0])
     return found
-
-
-def _owners(columns: Columns) -> Values:
-    parties = sorted(columns.bins)
-    return np.repeat(parties, [sum(columns.bins[party]) for party in parties])

@@ -1,6 +1,6 @@
-"""The pieces that the work is cut into: columns, blocks of rows that suit the cache, and masks."""
+"""The pieces that the work is cut into: columns, and blocks of rows that suit the cache."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.kernel.backends import backend
-from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Randomness
 from gcmpc.mpc.ring import Ring, Values
 from gcmpc.ot.softspoken import TILE
 from gcmpc.paillier import MIN_KEY_BITS
@@ -24,8 +23,6 @@ ROW_MULTIPLE = 32
 BLOCK_VALUES = 1 << 17
 #: More vectors than this are prepared in several passes, which bounds a message.
 PASS_VECTORS = 256
-#: Each vector's own stretch of the generator: more than there can be rows.
-_VECTOR_COUNTERS = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -42,67 +39,35 @@ class Columns:
     key_bits: int = MIN_KEY_BITS
     #: These rows are at least one in so many of the job's, which share its statistical margin.
     parts: int = 1
+    #: Whether this party's share is added in here. It meets its own columns on one link only.
+    adds_own: bool = True
 
+    @property
+    def rows(self) -> int:
+        return int(self.own.shape[1])
 
-@dataclass(frozen=True)
-class RowBlock:
-    start: int
-    stop: int
-
-    def __len__(self) -> int:
-        return self.stop - self.start
-
-    def of(self, array: NDArray[Any]) -> NDArray[Any]:
-        """The block's part of (..., rows), contiguous, and with zeros for the padding."""
-        real = array[..., self.start : self.stop]
-        if real.shape[-1] == len(self):
-            return np.ascontiguousarray(real)
-        padded = np.zeros((*real.shape[:-1], len(self)), array.dtype)
-        padded[..., : real.shape[-1]] = real
-        return padded
+    @property
+    def owners(self) -> NDArray[np.str_]:
+        """The party that has each of all the bins."""
+        parties = sorted(self.bins)
+        return np.repeat(parties, [sum(self.bins[party]) for party in parties])
 
 
 def padded_rows(rows: int) -> int:
     return max(-(-rows // ROW_MULTIPLE), 1) * ROW_MULTIPLE
 
 
-def blocks(rows: int, values_per_row: int) -> list[RowBlock]:
+def blocks(rows: int, values_per_row: int) -> list[range]:
     rows, step = padded_rows(rows), max(BLOCK_VALUES // values_per_row // TILE, 1) * TILE
-    return [RowBlock(start, min(start + step, rows)) for start in range(0, rows, step)]
+    return [range(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
-@dataclass(frozen=True)
-class Column:
-    owner: str
-    index: int  # among its owner's
-    bins: slice  # among all bins, of which A's come first
-
-
-def each_column(bins: Bins) -> Iterator[Column]:
-    start = 0
-    for owner in sorted(bins):
-        for index, count in enumerate(bins[owner]):
-            yield Column(owner, index, slice(start, start + count))
-            start += count
-
-
-def total_bins(bins: Bins) -> int:
-    return sum(map(sum, bins.values()))
-
-
-class Masks:
-    """One party's secret: endless numbered vectors, each with a value for every row."""
-
-    def __init__(self, ring: Ring, random: Randomness) -> None:
-        self._seed, self._ring = random.take(STREAM_SEED_BYTES), ring
-
-    def values(self, vectors: range, block: RowBlock) -> Values:
-        """As (vectors, rows). They are drawn again in place of being stored."""
-        masks = np.empty((len(vectors), len(block)), self._ring.dtype)
-        for vector, out in zip(vectors, masks, strict=True):
-            first = vector * _VECTOR_COUNTERS + block.start // self._ring.lanes
-            backend().expand_labels(self._seed, first, out.view(np.uint64))
-        return masks
+def block_of(array: NDArray[Any], block: range) -> NDArray[Any]:
+    """A block's part of (lines, rows), contiguous, and with zeros for the padding."""
+    real = array[..., block.start : block.stop]
+    if spare := len(block) - real.shape[-1]:
+        real = np.pad(real, [(0, 0), (0, spare)])
+    return np.ascontiguousarray(real)
 
 
 def to_planes(ring: Ring, vectors: Values) -> Values:
