@@ -130,9 +130,10 @@ class Boolean(SharedArray):
         """These bits times one party's own values, modulo 2 ** `bits`, at one OT for each bit."""
         whole = values.to_arithmetic(bits)
         total = whole.map(lambda own: own * self.share)
-        others = [part for part in _parts(self.protocol, self.share) if part.owner != values.owner]
-        for part in others if self.protocol.channels else ():  # (a ⊕ b)·v = a·v + b·(v − 2·a·v)
-            total += part * (whole - total - total)
+        for party in self.protocol.holders:  # (a ⊕ b)·v = a·v + b·(v − 2·a·v)
+            if party != values.owner and self.protocol.channels:
+                part = Private(self.protocol, self.share & self.protocol.has(party), party)
+                total += part * (whole - total - total)
         return total
 
     def any(self) -> Boolean:
@@ -154,7 +155,7 @@ class Boolean(SharedArray):
             return self._spread(values).sum(axis=2).T
         # A sum is the product of two halves' one-hots, so all are one product of matrices.
         ones = self.protocol.constant(np.ones_like(values.share[:1]))
-        high = self[len(self) // 2 :]._spread(values._with(ones, values.bits, 0))[:, 0]
+        high = self[len(self) // 2 :]._spread(Arithmetic(self.protocol, ones, values.bits))[:, 0]
         low = self[: len(self) // 2]._spread(values).map(lambda share: share.transpose(1, 2, 0))
         return stack([(high @ line).reshape(-1) for line in low])
 
@@ -204,9 +205,6 @@ class Arithmetic(SharedArray):
         self.ring, self.bits, self.fraction = Ring(bits), bits, fraction
         super().__init__(protocol, self.ring.of(share))
 
-    def _with(self, share: Any, bits: int, fraction: int) -> Arithmetic:
-        return Arithmetic(self.protocol, share, bits, fraction)
-
     def _share_of(self, other: Any) -> Values:
         if not isinstance(other, Arithmetic):
             return self.protocol.constant(self.ring.of(encoded(other, self.fraction)))
@@ -250,7 +248,7 @@ class Arithmetic(SharedArray):
         else:
             fraction = other.fraction
             share = self.protocol.product(product, self.ring, self.share, other.share, digits)
-        return self._with(share, self.bits, self.fraction + fraction)
+        return Arithmetic(self.protocol, share, self.bits, self.fraction + fraction)
 
     def sum(self, axis: int | None = None) -> Arithmetic:
         return self.map(lambda share: share.sum(axis, share.dtype))
@@ -267,11 +265,11 @@ class Arithmetic(SharedArray):
         """The same numbers in a smaller ring. It is free."""
         if bits > self.bits:
             raise ValueError(f"shares of {self.bits} bits do not have {bits}")
-        return self._with(self.share, bits, self.fraction)
+        return Arithmetic(self.protocol, self.share, bits, self.fraction)
 
     def scale_up(self, places: int) -> Arithmetic:
         """The numbers times 2 ** `places`, in a ring of so many more bits. It is free."""
-        return self._with(self.share, self.bits + places, self.fraction) << places
+        return Arithmetic(self.protocol, self.share, self.bits + places, self.fraction) << places
 
     def extend(self, bits: int, *, signed: bool = False) -> Arithmetic:
         """The same numbers in any other ring, at one OT. They must have a bit to spare."""
@@ -281,12 +279,12 @@ class Arithmetic(SharedArray):
             share = divided(self.protocol, self.ring, self.share, 1, Ring(bits))
         else:
             share = self.protocol.divide(self.ring, self.share, 1, Ring(bits))
-        return self._with(share, bits, self.fraction)
+        return Arithmetic(self.protocol, share, bits, self.fraction)
 
     def truncate(self, places: int) -> Arithmetic:
         """With fewer fraction bits, rounded down or up. The numbers must have a bit to spare."""
         share = divided(self.protocol, self.ring, self.share, 1 << places, self.ring)
-        return self._with(share, self.bits, self.fraction - places)
+        return Arithmetic(self.protocol, share, self.bits, self.fraction - places)
 
     def to_boolean(self, first: int = 0) -> Boolean:
         """A2B: the binary digits from the place `first` up, along a new axis 0."""
@@ -294,7 +292,7 @@ class Arithmetic(SharedArray):
         own = np.stack([flat >> place & 1 != 0 for place in range(self.bits)])
         if self.bits == 1:
             return Boolean(protocol, own.reshape(1, *self.shape))
-        numbers = [part.values for part in _parts(protocol, own)]
+        numbers = [own & protocol.has(party) for party in protocol.holders]
         digits = add_numbers(protocol, numbers, first)
         return Boolean(protocol, digits[first:].reshape(self.bits - first, *self.shape))
 
@@ -414,11 +412,6 @@ def divided(
     lifted = np.add(share, protocol.constant(ring.of(lift * divisor)))
     quotient = protocol.divide(ring, np.asarray(lifted), divisor, result)
     return np.asarray(np.subtract(quotient, protocol.constant(result.of(lift))))
-
-
-def _parts(protocol: ShareProtocol, share: Bits) -> list[Private]:
-    """Each holder's share of some bits, as its private bits."""
-    return [Private(protocol, share & protocol.has(party), party) for party in protocol.holders]
 
 
 def _bit_product(bits: Bits, owner: Any, values: Arithmetic) -> Arithmetic:

@@ -7,7 +7,7 @@ input is its own mask, so it needs no label. docs/internals/runtime.md has the a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from gcmpc.circuit.compile.words import Words, pack, unpack
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import SEED_BYTES
 from gcmpc.kernel.reference.aes import Blocks
-from gcmpc.mpc.gmw import gate_runs
+from gcmpc.mpc.gmw import OnGates, gate_runs
 from gcmpc.mpc.link import OT_BYTES, Link, together
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
@@ -39,16 +39,12 @@ def gate_bytes(parties: int) -> int:
 
 
 def garbled_shares(
-    protocol: ShareProtocol,
-    links: Sequence[Link],
-    plan: Plan,
-    inputs: Mapping[str, Words],
-    on_gates: Callable[[int], None],
+    protocol: ShareProtocol, plan: Plan, inputs: Mapping[str, Words], on_gates: OnGates
 ) -> dict[str, Words]:
     """This party's XOR share of each output. `inputs` are its own."""
     masks = _Masks(protocol, inputs)
     execute(plan, masks)
-    labels = _Labels(protocol, links, *masks.completed(), on_gates)
+    labels = _Labels(protocol, masks, on_gates)
     execute(plan, labels)
     return {
         name: np.concatenate(chunks) ^ np.concatenate(labels.outputs[name])
@@ -128,20 +124,14 @@ class _Labels(_Walk):
     for each of those three terms.
     """
 
-    def __init__(
-        self,
-        protocol: ShareProtocol,
-        links: Sequence[Link],
-        inputs: NDArray[np.uint8],
-        gates: NDArray[np.uint8],
-        on_gates: Callable[[int], None],
-    ) -> None:
-        self._links, self._on_gates, self._random = links, on_gates, protocol.random
+    def __init__(self, protocol: ShareProtocol, masks: _Masks, on_gates: OnGates) -> None:
+        inputs, gates = masks.completed()
+        self._links, self._on_gates, self._random = protocol.links, on_gates, protocol.random
         self._garblers, self._delta = protocol.holders[:-1], new_delta(protocol.random)
         #: 1 in this garbler's own place.
         self._own = np.array([[party == protocol.me] for party in self._garblers], np.uint64)
         super().__init__(np.stack([self._own * self._delta * 0, self._own * self._delta]))
-        self._streams = dict(zip(links, together(links, self._start), strict=True))
+        self._streams = dict(zip(self._links, together(self._links, self._start), strict=True))
         self._garbles = protocol.me in self._garblers
         self._nonces = Nonces(self._public_seed())
         self._bits, self._stock = np.append(inputs, gates), self._one[:0]

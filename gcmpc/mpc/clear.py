@@ -41,9 +41,7 @@ class Clear(ShareProtocol):
     def reveal(self, ring: Ring, share: Values, to: Collection[str]) -> Values:
         return np.asarray(share & ring.mask)
 
-    def run(
-        self, circuit: Circuit, inputs: Mapping[str, Any], report: Callable[[float], None]
-    ) -> dict[str, NDArray[Any]]:
+    def run(self, circuit: Circuit, inputs: Mapping[str, Any], report: Report) -> dict[str, Values]:
         wired = as_wired(circuit, "a", inputs)
         for role in circuit.parties[1:]:
             wired |= {f"{role}.{name}": wired[f"a.{name}"] * 0 for name in circuit._entering}

@@ -9,7 +9,7 @@ import hashlib
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -31,6 +31,8 @@ from gcmpc.net.channel import SEND_AHEAD_BYTES
 
 #: Bits, eight to a byte along the last axis, the lowest first.
 Packed: TypeAlias = NDArray[np.uint8]
+#: It hears how many more of the plan's AND gates are done.
+OnGates: TypeAlias = Callable[[int], None]
 
 #: One OT multiplies a wire by as many other wires as its pads have bits.
 PAD_BITS = 8
@@ -57,12 +59,8 @@ class Fans(NamedTuple):
     place: NDArray[np.intp]
 
 
-class _Level(NamedTuple):
-    fans: Fans
-    stems: Packed
-    others: Packed
-
-
+#: A level with the wires of its stems, and those of its other operands.
+_Level: TypeAlias = tuple[Fans, Packed, Packed]
 Result = TypeVar("Result")
 #: It yields a level of AND gates and is sent their results, or yields None.
 Work: TypeAlias = Generator[_Level | None, Packed, Result]
@@ -90,7 +88,9 @@ class RandomTransfers:
         parts = []
         while size:
             if not self._stock and not self._reserved:
-                self._reserve(size)
+                self._reserved = min(max(self._expected, size), RESERVED)
+                self._expected -= self._reserved
+                self._link.ot.reserve(8 * self._reserved, 8 * self._reserved)
             made = self._stock.popleft() if self._stock else self._make()
             parts.append(made[:, :size])
             if made.shape[1] > size:
@@ -103,11 +103,6 @@ class RandomTransfers:
         """Use a wait. Silent OTs need no message, so the peer may make them at another time."""
         while self._link.has_silent_ot and self._reserved and time.monotonic() < deadline:
             self._stock.append(self._make())
-
-    def _reserve(self, least: int) -> None:
-        self._reserved = min(max(self._expected, least), RESERVED)
-        self._expected -= self._reserved
-        self._link.ot.reserve(8 * self._reserved, 8 * self._reserved)
 
     def _make(self) -> Packed:
         size = min(self._reserved, BATCH)
@@ -128,16 +123,11 @@ def work_bytes(step: Step, block: Block) -> int:
 class ShareEvaluator:
     """One party's run of one plan. `me` is its name as an owner of inputs.
 
-    The nodes in `shallow` take their blocks of low depth. `on_gates` hears of the plan's gates.
+    The nodes in `shallow` take their blocks of low depth.
     """
 
     def __init__(
-        self,
-        links: Sequence[Link],
-        me: str,
-        plan: Plan,
-        shallow: Collection[Node],
-        on_gates: Callable[[int], None],
+        self, links: Sequence[Link], me: str, plan: Plan, shallow: Set[Node], on_gates: OnGates
     ) -> None:
         self._links, self._me, self._plan, self._on_gates = links, me, plan, on_gates
         self._is_first = all(link.is_first for link in links)
@@ -192,7 +182,7 @@ class ShareEvaluator:
         The first sends e = x ⊕ r for its OT's choice r, and the second y under both pads. That
         gives them shares of r · y, and x · y = e · y ⊕ r · y.
         """
-        products = [level.stems[level.fans.fan] & level.others for level in levels]
+        products = [stems[fans.fan] & others for fans, stems, others in levels]
         tag, self._tag, choices = self._tag, self._tag[:0], []
         for link, transfers in zip(self._links, self._transfers, strict=True):
             parts = [tag]
@@ -300,7 +290,7 @@ class ShareEvaluator:
         wires[slots] = np.concatenate([wires[:0], *loads])[rows]
         for run in _schedule(block) if lanes else ():
             if isinstance(run, Fans):
-                wires[run.results] = yield _Level(run, wires[run.stems], wires[run.others])
+                wires[run.results] = yield run, wires[run.stems], wires[run.others]
             else:
                 (left, right), results = run
                 wires[results] = wires[left] ^ wires[right]

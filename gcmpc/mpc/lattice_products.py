@@ -14,15 +14,13 @@ from numpy.typing import NDArray
 from gcmpc.circuit import NumberType, UInt
 from gcmpc.lattice.layout import Layout, tilings
 from gcmpc.lattice.polynomials import PIECE_BITS
-from gcmpc.mpc.link import Link
+from gcmpc.mpc.link import BYTE_WEIGHT, Link
 from gcmpc.mpc.matrices import MAX_HINT_BYTES, MatrixPair
 from gcmpc.mpc.ring import Ring, Values
 from gcmpc.net.speed import LinkSpeed
 
 #: A result's bits and a digit's leave room for the noise in the largest ring up to this sum.
 _ROOM = 86
-#: A byte counts for more than its time, since a real link is shared and its traffic is paid for.
-_BYTE_WEIGHT = 1.5
 #: The seconds of work for each byte that a product by OT sends.
 _OT_BYTE_SECONDS = 1e-9
 #: No product by lattices takes fewer bytes.
@@ -45,7 +43,7 @@ def quicker_way(
     Each of its 1 or 2 `ways` would send the bytes `by_ot`.
     """
     stack, rows, inner, columns = shape
-    best, least = None, speed.seconds(_BYTE_WEIGHT * by_ot) + ways * by_ot * _OT_BYTE_SECONDS
+    best, least = None, speed.seconds(BYTE_WEIGHT * by_ot) + ways * by_ot * _OT_BYTE_SECONDS
     for is_turned in (False, True) if bits <= 64 and by_ot > _LEAST_BYTES else ():
         lines, vectors, width = (columns, rows, bits) if is_turned else (rows, columns, places)
         width, outputs = min(width, bits), stack * lines
@@ -55,7 +53,7 @@ def quicker_way(
             for layout in tilings(bits, ways * inner * digits << 2 * digit_bits, vectors):
                 size = layout.size(outputs, inputs, vectors) + stack * rows * columns * bits / 8
                 work = layout.work(outputs, inputs * pieces, vectors)
-                seconds = speed.seconds(_BYTE_WEIGHT * size, 1 / 2) + work
+                seconds = speed.seconds(BYTE_WEIGHT * size, 1 / 2) + work
                 if seconds < least and layout.memory(outputs) < MAX_HINT_BYTES:
                     best, least = Way(layout, is_turned, digit_bits), seconds
     return best

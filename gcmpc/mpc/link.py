@@ -16,6 +16,8 @@ from gcmpc.yao import DEFAULT_SCHEME, Engine
 Piece = TypeVar("Piece")
 #: One party's side of a protocol. It yields once for each flight of messages, whoever sends it.
 Job: TypeAlias = Iterator[None]
+#: Takes the finished fraction of some work.
+Report: TypeAlias = Callable[[float], None]
 
 #: What may be on its way before a party waits for an answer. One party can be two such windows
 #: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 100 ms. A near
@@ -24,6 +26,8 @@ WINDOW_BYTES = SEND_AHEAD_BYTES // 4
 MAX_LAG = 256
 #: The most bytes that an OT itself takes.
 OT_BYTES = 4
+#: A byte counts for more than its time, since a real link is shared and its traffic is paid for.
+BYTE_WEIGHT = 1.5
 
 
 def slices(count: int, step: int) -> list[slice]:

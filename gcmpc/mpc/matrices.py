@@ -10,7 +10,7 @@ from gcmpc.lattice import polynomials
 from gcmpc.lattice.layout import Layout
 from gcmpc.lattice.polynomials import LIMB_BITS, Factors, Small, Wide, add_at, bits_from, carry
 from gcmpc.lattice.product import Encrypter, Entries, MatrixOwner, add_plain
-from gcmpc.mpc.link import Job, Link, slices
+from gcmpc.mpc.link import Job, Link, Report, slices
 from gcmpc.mpc.products import private_or
 from gcmpc.mpc.ring import Bits, Ring, Values
 
@@ -49,7 +49,7 @@ class MatrixPair:
         hint = partial(self.owner.hint, random=link.random)
         self._unsent = self._transfers(own, hint, peers, keep, (), layout.hint_cut)
 
-    def exchange(self, report: Callable[[float], None] = lambda done: None) -> None:
+    def exchange(self, report: Report = lambda done: None) -> None:
         """Send and receive all that is due, which at first is the hints."""
         transfers, self._unsent = self._unsent, []
 
@@ -74,9 +74,7 @@ class MatrixPair:
         layout, random = self.layout, self._link.random
         count = layout.ciphertexts(len(for_own))
         secrets = polynomials.ternary(random, count, layout.degree)
-
-        def encrypted(blocks: slice) -> Wide:
-            return self.helper.encrypt(secrets, for_peer, blocks, random)
+        encrypted = partial(self.helper.encrypt, secrets, for_peer, random=random)
 
         def complete(blocks: slice, ciphertexts: Wide) -> None:
             add_plain(layout, ciphertexts, for_own, blocks)

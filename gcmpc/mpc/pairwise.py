@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit, NumberType, UInt
 from gcmpc.circuit.language.builder import mask_name
-from gcmpc.errors import for_two
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc import lattice_products, products
 from gcmpc.mpc.arrays import Arithmetic
 from gcmpc.mpc.circuits import as_wired, fresh_masks
 from gcmpc.mpc.histogram import Columns, Histogram
 from gcmpc.mpc.histogram.pairs import PairHistograms, row_product
-from gcmpc.mpc.link import Link, together
+from gcmpc.mpc.link import Link, Report, together
 from gcmpc.mpc.products import Terms
 from gcmpc.mpc.protocol import Digits, ShareProtocol
 from gcmpc.mpc.ring import Bits, Limbs, Ring, Values
@@ -48,13 +47,6 @@ class Pairwise(ShareProtocol):
         super().__init__(me, sorted([me, *channels]), channels, random)
         #: All have one speed, so that all parties choose alike.
         self.links = [Link(c, me, peer, random, garbling) for peer, c in self.channels.items()]
-
-    @property
-    def link(self) -> Link:
-        """The link to the one peer."""
-        if len(self.links) != 1:
-            raise for_two("this job", self.holders)
-        return self.links[0]
 
     def round_ots(self) -> float:
         speed = self.links[0].channel.speed
@@ -97,10 +89,11 @@ class Pairwise(ShareProtocol):
         self, product: np.ufunc, ring: Ring, x: Values, y: Values, digits: Digits | None = None
     ) -> Values:
         digits = digits or Digits(x, UInt(ring.bits), self.holders)
-        addend_bits = ring.bits - min(digits.kind.bits, ring.bits) / 2
-        if (found := self._by_lattices(product, ring, digits, y, addend_bits)) is not None:
-            return found
         words, operand, restore = as_matrices(product, digits.words, y)
+        digits = replace(digits, words=words)
+        addend_bits = ring.bits - min(digits.kind.bits, ring.bits) / 2
+        if (found := self._by_lattices(ring, digits, operand, addend_bits)) is not None:
+            return restore(found)
         is_long, weights = ring.bits > 64, place_values(digits.kind)
         operand = Limbs.split(operand) if is_long else operand
         firsts, groups = range(0, min(len(weights), ring.bits), _PLACES), []
@@ -114,9 +107,8 @@ class Pairwise(ShareProtocol):
         links, holders = self.links if digits.holders else [self.link], digits.holders
         for sums in together(links, lambda link: products.word_products(link, groups, holders)):
             for first, part in zip(firsts, sums, strict=True):
-                total = np.add(
-                    total, restore(ring.of(Limbs.join(part) if is_long else part) << first)
-                )
+                whole = ring.of(Limbs.join(part) if is_long else part)
+                total = np.add(total, restore(whole << first))
         return ring.of(total)
 
     def rough_product(
@@ -138,9 +130,10 @@ class Pairwise(ShareProtocol):
         def addends(part: Values) -> Values:
             return window(np.multiply.outer(weights, part))
 
-        found = self._by_lattices(product, Ring(32 + dropped), digits, y, 32, x)
+        x = as_matrices(product, x, y)[0]
+        found = self._by_lattices(Ring(32 + dropped), replace(digits, words=words), operand, 32, x)
         if found is not None:
-            return window(found)
+            return window(restore(found))
         terms = Terms(Ring(32), words, operand, len(weights), addends)
         total = restore(products.word_products(link, [terms], digits.holders)[0])
         if digits.holders and self.me in digits.holders:
@@ -148,17 +141,11 @@ class Pairwise(ShareProtocol):
         return total
 
     def _by_lattices(
-        self,
-        product: np.ufunc,
-        ring: Ring,
-        digits: Digits,
-        y: Values,
-        addend_bits: float,
-        x: Values | None = None,
+        self, ring: Ring, digits: Digits, y: Values, addend_bits: float, x: Values | None = None
     ) -> Values | None:
-        """The exact product, unless one by OT with addends of so many bits would be quicker."""
-        words, operand, restore = as_matrices(product, digits.words, y)
-        shape, kind, holders = (*words.shape, operand.shape[2]), digits.kind, digits.holders
+        """The exact product of two stacks, unless OT with addends of so many bits is quicker."""
+        words = digits.words
+        shape, kind, holders = (*words.shape, y.shape[2]), digits.kind, digits.holders
         by_ot = math.prod(shape) * min(kind.bits, ring.bits) * addend_bits / 8
         if holders is None:
             kind = UInt(ring.bits)
@@ -167,22 +154,19 @@ class Pairwise(ShareProtocol):
         if way is None:
             return None
         if holders is None and x is not None:
-            words = as_matrices(product, x, y)[0]
+            words = x
         elif holders is None:  # the XOR shares become additive ones, by OT
-            ones, each = (
-                self.constant(np.ones(words.shape, ring.dtype)),
-                replace(digits, words=words),
-            )
-            words = self.product(np.multiply, ring, words, ones, each)
+            ones = self.constant(np.ones(words.shape, ring.dtype))
+            words = self.product(np.multiply, ring, words, ones, digits)
         holders = holders or self.holders
 
         def cross_terms(link: Link) -> Values:
             pair = tuple(party for party in holders if party in (link.me, link.peer))
-            return lattice_products.cross_terms(link, way, words, kind, operand, pair)
+            return lattice_products.cross_terms(link, way, words, kind, y, pair)
 
         links = [link for link in self.links if {link.me, link.peer} & {*holders}]
-        own = ring.of(words) @ ring.of(operand) * (self.me in holders)
-        return restore(sum(together(links, cross_terms), own))
+        own = ring.of(words) @ ring.of(y) * (self.me in holders)
+        return sum(together(links, cross_terms), own)
 
     def shifted(self, share: Values, places: int) -> Values:
         """Shares of x / 2^places modulo 2^(64 − places), rounded down or up. Free for two."""
@@ -239,16 +223,14 @@ class Pairwise(ShareProtocol):
         each = digits.to_arithmetic(result.bits).share
         return result.of(sum(digit << place for place, digit in enumerate(each)))
 
-    def run(
-        self, circuit: Circuit, inputs: Mapping[str, Any], report: Callable[[float], None]
-    ) -> dict[str, NDArray[Any]]:
+    def run(self, circuit: Circuit, inputs: Mapping[str, Any], report: Report) -> dict[str, Values]:
         roles = roles_of(len(self.holders))
         circuit.check_parties(roles)
         role = roles[self.holders.index(self.me)]
         masks = fresh_masks(circuit, role)
         wired = as_wired(circuit, role, inputs)
         wired |= {mask_name(name, role): mask for name, mask in masks.items()}
-        return run_circuit(self, self.links, circuit, wired, report) | masks
+        return run_circuit(self, circuit, wired, report) | masks
 
     def histogram(self, ring: Ring, columns: Columns) -> Histogram:
         return PairHistograms(self.links, ring, columns)

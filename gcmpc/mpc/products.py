@@ -28,8 +28,8 @@ _COLUMNS = 1024
 _Exchange: TypeAlias = Generator[None, None, tuple[Values | None, Values | None]]
 
 
-def choose(link: Link, bits: Bits) -> Callable[[Ring, Shape], Values]:
-    """The receiver's first step. Its second, after the peer's `offer`, gives its shares."""
+def choose_bits(link: Link, bits: Bits) -> Callable[[Ring, Shape], Values]:
+    """The receiver's first step. Its second, after the peer's `offer_values`, gives its shares."""
     return partial(_take, link, bits, link.ot.receive(bits, ahead=link.ahead))
 
 
@@ -41,7 +41,7 @@ def _take(link: Link, bits: Bits, chosen: ChosenPads, ring: Ring, shape: Shape) 
     return shares
 
 
-def offer(link: Link, ring: Ring, values: Values, *, drawn: bool = False) -> Values:
+def offer_values(link: Link, ring: Ring, values: Values, *, drawn: bool = False) -> Values:
     """The sender's shares, in answer to the peer's oldest choice, or for a random one."""
     hashes = link.ot.send(values.shape[1], _planes(ring, values.shape), drawn=drawn)
     if_zero, if_one = (_pads(ring, each, values.shape) for each in hashes)
@@ -68,11 +68,6 @@ def _spread(ring: Ring, bits: Bits, shape: Shape) -> Values:
     return factors if len(shape) == 2 else np.repeat(factors, shape[2]).reshape(shape[1:])
 
 
-def _job_ots(ring: Ring, width: int) -> int:
-    """A power of two, since OTs are made by the 512."""
-    return 1 << max(JOB_PADS // ring.planes(width), 32).bit_length() - 1
-
-
 def bit_product(
     link: Link, ring: Ring, bits: Bits, owners: NDArray[np.str_] | None, values: Values
 ) -> Values:
@@ -96,7 +91,9 @@ def bit_product(
             if shares is not None:
                 total[:, *place] += shares.reshape(width, len(place[0]), -1)
 
-    step, most = _job_ots(ring, width), max(len(mine), len(theirs))
+    # A power of two, since OTs are made by the 512.
+    step = 1 << max(JOB_PADS // ring.planes(width), 32).bit_length() - 1
+    most = max(len(mine), len(theirs))
     tiles = list(itertools.product(slices(most, step // count), slices(count, step)))
     link.ot.reserve(len(theirs) * count, len(mine) * count)
     link.pipeline(job, tiles, 2 * (step * OT_BYTES + ring.packed_bytes(step * width)))
@@ -116,9 +113,9 @@ def exchange(link: Link, ring: Ring, bits: Bits, values: Values) -> _Exchange:
     """The steps of a job in `Link.pipeline`, for OTs that are reserved."""
     if link.has_silent_ot:
         return (yield from _in_one_flight(link, ring, bits, values))
-    take = choose(link, bits) if bits.size else None
+    take = choose_bits(link, bits) if bits.size else None
     yield
-    kept = offer(link, ring, values) if values.size else None
+    kept = offer_values(link, ring, values) if values.size else None
     yield
     return kept, take(ring, (len(values), bits.size)) if take else None
 
@@ -133,7 +130,7 @@ def _in_one_flight(link: Link, ring: Ring, bits: Bits, values: Values) -> _Excha
         drawn, chosen = link.ot.draw(bits.size)
         link.send(Ring(1), flips := (bits ^ drawn).view(np.uint8))
     if values.size:
-        kept = offer(link, ring, values, drawn=True)
+        kept = offer_values(link, ring, values, drawn=True)
     yield
     if kept is not None:
         kept += (values - 2 * kept) * link.receive(Ring(1), values.shape[1:])
@@ -196,17 +193,17 @@ def word_products(
             sums = np.einsum("pmskl->smpl", by_place.sum(axis=2, dtype=ring.dtype))
             total[...] += sums.reshape(*total.shape[:2], -1)[..., : total.shape[2]]
 
-        take = choose(link, bits.ravel()) if chooses else None
+        take = choose_bits(link, bits.ravel()) if chooses else None
         yield
         if offers:
             every = np.broadcast_to(addends(at, part), (shape[0], *bits.shape, shape[2]))
             if holders is None:  # as for a shared bit
                 factors = _spread(ring, bits, shape).reshape(every.shape[1:])
-                shares = offer(link, ring, (every * (1 - 2 * factors)).reshape(shape))
+                shares = offer_values(link, ring, (every * (1 - 2 * factors)).reshape(shape))
                 shares += (every * factors).reshape(shape)
                 add(shares)
             else:
-                add(offer(link, ring, every.reshape(shape)))
+                add(offer_values(link, ring, every.reshape(shape)))
         yield
         if take:
             add(take(ring, shape))

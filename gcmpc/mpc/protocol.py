@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit, NumberType
+from gcmpc.errors import for_two
 from gcmpc.kernel.randomness import STREAM_SEED_BYTES, Prg, Randomness
 from gcmpc.mpc.histogram import Columns, Histogram
-from gcmpc.mpc.link import slices
+from gcmpc.mpc.link import Link, Report, slices
 from gcmpc.mpc.ring import Bits, Ring, Values
 from gcmpc.net.channel import SEND_AHEAD_BYTES, Channel
 
@@ -42,7 +43,16 @@ class ShareProtocol(ABC):
         self.channels = dict(sorted(channels.items()))
         #: The channels between holders.
         self.peers = {p: c for p, c in self.channels.items() if p in holders and me in holders}
+        #: The OTs and the garbling with each peer, where there is no dealer.
+        self.links: list[Link] = []
         self._pair_streams: dict[str, Prg] = {}
+
+    @property
+    def link(self) -> Link:
+        """The link to the one peer."""
+        if len(self.links) != 1:
+            raise for_two("this job", self.holders)
+        return self.links[0]
 
     @abstractmethod
     def bit_product(
@@ -66,9 +76,7 @@ class ShareProtocol(ABC):
         A power of two rounds down or up without bias. Any other is off by less than two.
         """
 
-    def run(
-        self, circuit: Circuit, inputs: Mapping[str, Any], report: Callable[[float], None]
-    ) -> dict[str, NDArray[Any]]:
+    def run(self, circuit: Circuit, inputs: Mapping[str, Any], report: Report) -> dict[str, Values]:
         raise NotImplementedError("a circuit of named parties needs them to have no dealer")
 
     def histogram(self, ring: Ring, columns: Columns) -> Histogram:

@@ -99,17 +99,11 @@ class Ring:
         return self.bits in (8, 16, 32, 64)
 
 
-@dataclass(frozen=True)
 class Limbs(Ring):
     """A number as a plane of four limbs of 32 bits, with room for carries until it is packed."""
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int64)
-
-    @property
-    def lanes(self) -> int:
-        return 4
+    dtype = np.dtype(np.int64)
+    lanes = 4
 
     @staticmethod
     def split(numbers: Values) -> Values:

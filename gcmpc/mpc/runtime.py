@@ -12,7 +12,7 @@ from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.arrays import Arithmetic, Boolean, Private, SharedArray, encoded
 from gcmpc.mpc.circuits import SharingCircuit
 from gcmpc.mpc.histogram import Columns, Histogram
-from gcmpc.mpc.link import Link, slices
+from gcmpc.mpc.link import Link, Report, slices
 from gcmpc.mpc.pairwise import Pairwise
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Bits, Ring
@@ -35,6 +35,8 @@ class Runtime:
         self.protocol = protocol
         #: This party, and all that hold shares. In a session they are the roles.
         self.me, self.parties = protocol.me, protocol.holders
+        #: A `link` for each peer. If all take them in this order, none waits in a circle.
+        self.links = protocol.links
 
     @classmethod
     def between_two(cls, channel: Channel, role: Role) -> "Runtime":
@@ -43,14 +45,7 @@ class Runtime:
     @property
     def link(self) -> Link:
         """The channel and the OTs of two parties, for a protocol that is not made of shares."""
-        assert isinstance(self.protocol, Pairwise)
         return self.protocol.link
-
-    @property
-    def links(self) -> list[Link]:
-        """The same for each peer. If all take them in this order, none waits in a circle."""
-        assert isinstance(self.protocol, Pairwise)
-        return self.protocol.links
 
     def blocks(self, rows: int) -> list[slice]:
         """Runs of rows that are small enough for the cache, unless the link makes rounds dear."""
@@ -104,10 +99,7 @@ class Runtime:
         return lambda values: values.narrow(bits).map(product)
 
     def run(
-        self,
-        circuit: Circuit,
-        inputs: Mapping[str, Any],
-        report: Callable[[float], None] = lambda done: None,
+        self, circuit: Circuit, inputs: Mapping[str, Any], report: Report = lambda done: None
     ) -> dict[str, NDArray[Any]]:
         """The outputs that name this party, and its shares of all that leaves the circuit."""
         bare = {n: x.share if isinstance(x, SharedArray) else x for n, x in inputs.items()}

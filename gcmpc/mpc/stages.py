@@ -3,7 +3,7 @@
 It is in whole picoseconds, from the plan and the link's agreed speed, so all parties choose alike.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -21,7 +21,7 @@ from gcmpc.circuit.compile.words import Words
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.mpc import bmr
 from gcmpc.mpc.gmw import WINDOW_BYTES, ShareEvaluator, work_bytes
-from gcmpc.mpc.link import OT_BYTES, Link
+from gcmpc.mpc.link import BYTE_WEIGHT, OT_BYTES, Link, Report
 from gcmpc.mpc.protocol import ShareProtocol
 from gcmpc.mpc.ring import Ring
 from gcmpc.net.speed import LinkSpeed
@@ -38,8 +38,6 @@ _TASK, _LEVEL = 100 * 10**6, 30 * 10**6
 _BMR_GATE, _BMR_LEVEL = 200_000, 100 * 10**6
 #: A block of low depth has hardly ever fewer than one in so many of its levels left.
 _MOST_GAIN = 32
-#: A byte counts for more than its time, since a real link is shared and its traffic is paid for.
-_BYTE_WEIGHT = 1.5
 #: The bytes each way, and the round trips, that it takes to start silent OT.
 _SILENT_START = 3e6, 3
 
@@ -52,7 +50,7 @@ class Stage(NamedTuple):
 
 class _Prices:
     def __init__(self, plan: Plan, speed: LinkSpeed, is_cold: bool, parties: int) -> None:
-        byte, ot = _BYTE_WEIGHT / speed.rate, ot_cost(speed)
+        byte, ot = BYTE_WEIGHT / speed.rate, ot_cost(speed)
         self.flight = round(speed.round_trip / 2 * _PS)
         self.garbled_gate = round(24.6 * byte * _PS) + _GARBLING
         self.garbled_input = round(OT_BYTES * byte * _PS)
@@ -173,18 +171,17 @@ def stages_on(links: Sequence[Link], plan: Plan) -> list[Stage]:
 
 def run_circuit(
     protocol: ShareProtocol,
-    links: Sequence[Link],
     circuit: Circuit,
     inputs: Mapping[str, object],
-    report: Callable[[float], None],
+    report: Report,
     stages: list[Stage] | None = None,
 ) -> dict[str, Array]:
     """Results pass between stages as XOR shares, and all outputs are revealed at the end."""
-    plan, engine = circuit.plan(), links[0].engine
+    plan, links, engine = circuit.plan(), protocol.links, protocol.links[0].engine
     role = roles_of(len(links) + 1)[protocol.holders.index(protocol.me)]
     own = circuit.encode_inputs(inputs, role)
     on_gates = gate_counter(links[0].channel, plan, report)
-    garbled = partial(bmr.garbled_shares, protocol, links) if links[1:] else engine.shares
+    garbled = partial(bmr.garbled_shares, protocol) if links[1:] else engine.shares
     shares: dict[str, Words] = {}
     for part, shallow in stages or stages_on(links, plan):
         if shallow is None:

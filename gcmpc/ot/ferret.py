@@ -36,10 +36,6 @@ class Parameters(NamedTuple):
         """The OTs that a round uses up."""
         return LANES * (self.k + self.trees * self.depth)
 
-    @property
-    def sums_shape(self) -> tuple[int, ...]:
-        return self.trees, self.depth - 1, LANES, 2
-
 
 #: Sets of emp-ot (July 2026), at 128 bits. More trees or more depth at the same k would be weaker.
 FIRST = Parameters(1 << 16, 850, 10)
@@ -49,11 +45,11 @@ LATER = Parameters(1 << 18, 1520, 12)
 class _Round:
     """The outputs of one round, of which any tree's can be made at any time."""
 
-    def __init__(
-        self, parameters: Parameters, seeding: Blocks, seed: bytes, delta: Blocks, sums: Blocks
-    ) -> None:
+    def __init__(self, parameters: Parameters, seeding: Blocks, seed: bytes, delta: Blocks) -> None:
         k, trees, self._depth = parameters
-        self._seed, self._delta, self.sums = seed, delta, sums
+        self._seed, self._delta = seed, delta
+        #: What the sender's trees put here goes to the receiver, whose trees read it.
+        self.sums = np.empty((trees, self._depth - 1, LANES, 2), np.uint64)
         self._secret = seeding[: LANES * k]
         self._labels = seeding[LANES * k :].reshape(trees, self._depth, LANES, 2)
         self.tree_size = LANES << self._depth
@@ -143,12 +139,11 @@ class FerretSender(_Stream):
         return labels
 
     def _start(self, parameters: Parameters, seeding: Blocks) -> _Round:
-        sums = np.empty(parameters.sums_shape, np.uint64)
-        started = _Round(parameters, seeding, self._nonces.key(), self.delta, sums)
+        started = _Round(parameters, seeding, self._nonces.key(), self.delta)
         leaves = aligned_blocks(started.tree_size)
         for tree in range(parameters.trees):  # and again later, which is cheaper than to keep them
             started.grow(tree, leaves)
-        self._channel.send_array(sums)
+        self._channel.send_array(started.sums)
         return started
 
 
@@ -174,5 +169,6 @@ class FerretReceiver(_Stream):
         return labels
 
     def _start(self, parameters: Parameters, seeding: Blocks) -> _Round:
-        sums = self._channel.receive_array(parameters.sums_shape, np.uint64)
-        return _Round(parameters, seeding, self._nonces.key(), np.empty(0, np.uint64), sums)
+        started = _Round(parameters, seeding, self._nonces.key(), np.empty(0, np.uint64))
+        self._channel.receive_into(started.sums)
+        return started

@@ -74,11 +74,12 @@ class OtSource:
         self._channel, self._is_first, self._random = channel, is_first, random
         self._has_both_ways = False
         self._demand_sent = self._demand_received = 0
+        self._delta = self._random.array((2,))
+        self._delta[0] |= 1  # as silent OT needs
         if is_first:
             keys, transcript = base.send(channel, LABEL_BITS, random)
         else:
-            delta = self._new_delta()
-            keys, transcript = base.receive(channel, seed_choices(delta), random)
+            keys, transcript = base.receive(channel, seed_choices(self._delta), random)
         #: Public AES keys, to which both parties have contributed. They hide nothing.
         self.nonces = Nonces(transcript)
         ways = self.nonces.branch(), self.nonces.branch()
@@ -87,7 +88,7 @@ class OtSource:
         if is_first:
             self.receiver = self._seeding_receiver = CotReceiver(channel, *seeding)
         else:
-            self.sender = self._seeding_sender = CotSender(channel, delta, *seeding)
+            self.sender = self._seeding_sender = CotSender(channel, self._delta, *seeding)
 
     @property
     def is_silent_both_ways(self) -> bool:
@@ -176,12 +177,6 @@ class OtSource:
             return
         self._has_both_ways = True
         if self._is_first:
-            self.sender = self._seeding_sender = self.new_sender(self._new_delta())
+            self.sender = self._seeding_sender = self.new_sender(self._delta)
         else:
             self.receiver = self._seeding_receiver = self.new_receiver()
-
-    def _new_delta(self) -> Blocks:
-        """Its lowest bit is 1, as silent OT needs."""
-        delta: Blocks = self._random.array((2,))
-        delta[0] |= 1
-        return delta

@@ -46,10 +46,7 @@ class BinnedSums:
     def __init__(self, key: PublicKey, packing: Packing, random: Randomness) -> None:
         self._key, self._packing, self._random = key, packing, random
         zero = key.zero(random)
-        self._sums = [
-            [zero] * (packing.layers * packing.depth * prod(packing.group_shape(group)))
-            for group in packing.groups
-        ]
+        self._sums = [[zero] * count for count in packing.sums]
 
     def add_rows(self, ciphertexts: Sequence[Ciphertext], bins: NDArray[np.uint16]) -> None:
         """Add a block from `encrypt_rows`, given this party's (columns, rows) of it."""
@@ -59,8 +56,8 @@ class BinnedSums:
         holders = layer * (len(ciphertexts) // packing.layers) + holder
         terms = [ciphertexts[index] for index in holders.ravel().tolist()]
         for group, sums in zip(packing.groups, self._sums, strict=True):
-            shape = packing.group_shape(group)
-            combined = np.ravel_multi_index(tuple(bins[group.start : group.stop]), shape)
+            shape = packing.shape.bins[group]
+            combined = np.ravel_multi_index(tuple(bins[group]), shape)
             places = (layer * packing.depth + position) * prod(shape) + combined
             for place, term in zip(places.ravel().tolist(), terms, strict=True):
                 sums[place] = sums[place] * term % square
@@ -89,7 +86,7 @@ class BinnedSums:
         columns = []
         for group, sums in zip(packing.groups, self._sums, strict=True):
             combined = np.array(sums, object)
-            shape = (packing.layers, packing.depth, *packing.group_shape(group))
+            shape = (packing.layers, packing.depth, *packing.shape.bins[group])
             columns += _margins(combined.reshape(shape), square)
         everything = _fold(columns[0], square)[..., None]
         outputs = np.concatenate([everything, *(column[..., :-1] for column in columns)], axis=-1)

@@ -33,7 +33,7 @@ class Slots:
     def mask_bits(self) -> int:
         return self.value_bits + STATISTICAL_BITS + self.margin
 
-    @property
+    @cached_property
     def width(self) -> int:
         """A value and its mask, and their carry."""
         return self.mask_bits + 1
@@ -44,12 +44,10 @@ class Slots:
         return (self.key_bits - 1) // self.width
 
     def pack(self, values: Iterable[int]) -> int:
-        width = self.width
-        return sum(value << (slot * width) for slot, value in enumerate(values))
+        return sum(value << (slot * self.width) for slot, value in enumerate(values))
 
     def unpack(self, plaintext: int) -> list[int]:
-        width = self.width
-        return [plaintext >> (slot * width) & ((1 << width) - 1) for slot in range(self.count)]
+        return [plaintext >> (at * self.width) & (2**self.width - 1) for at in range(self.count)]
 
     def draw_masks(self, random: Randomness) -> list[int]:
         """A mask for every slot, since those that are not used hold secrets too."""
@@ -95,7 +93,7 @@ class Packing:
         return self.layers * -(-rows // self.depth)
 
     @cached_property
-    def groups(self) -> list[range]:
+    def groups(self) -> list[slice]:
         """Runs of columns that are summed as one, by the combination of their bins."""
         shape, groups, start = self.shape, [], 0
         most = min(shape.rows // 4, _MAX_SUMS // (self.layers * len(shape.bins)))
@@ -103,16 +101,14 @@ class Packing:
         for column, bins in enumerate(shape.bins):
             sums *= bins
             if sums > most and column > start:
-                groups.append(range(start, column))
+                groups.append(slice(start, column))
                 start, sums = column, self.depth * bins
-        return [*groups, range(start, len(shape.bins))]
-
-    def group_shape(self, group: range) -> tuple[int, ...]:
-        return self.shape.bins[group.start : group.stop]
+        return [*groups, slice(start, len(shape.bins))]
 
     @property
-    def sums(self) -> int:
-        return self.layers * self.depth * sum(prod(self.group_shape(g)) for g in self.groups)
+    def sums(self) -> list[int]:
+        """How many running sums the peer keeps for each group."""
+        return [self.layers * self.depth * prod(self.shape.bins[group]) for group in self.groups]
 
     @property
     def owner_cost(self) -> float:
@@ -122,7 +118,7 @@ class Packing:
 
     @property
     def peer_cost(self) -> float:
-        binning = self.layers * self.shape.rows * len(self.groups) + 2 * self.sums
+        binning = self.layers * self.shape.rows * len(self.groups) + 2 * sum(self.sums)
         shifts = ((self.outputs_per_reply - 1) * self.breadth + 1) * self.depth - 1
         return binning + self.replies * (self.slots.key_bits + shifts * self.slots.width)
 
@@ -145,6 +141,6 @@ def _cheapest(shape: Dimensions, slots: Slots) -> Packing:
         for breadth in range(1, min(shape.vectors, (slots.count + 1) // depth - 1) + 1)
     ]
     return min(
-        (packing for packing in packings if packing.depth == 1 or packing.sums <= _MAX_SUMS),
+        (packing for packing in packings if packing.depth == 1 or sum(packing.sums) <= _MAX_SUMS),
         key=lambda packing: packing.owner_cost + packing.peer_cost,
     )

@@ -106,9 +106,9 @@ class OtStock:
         wide = np.broadcast_to(values.share, shape).reshape(len(values), -1)
         link.ot.sender = link.ot.receiver = ots
         if ots.chooser == self._me:
-            shares = products.choose(link, bits)(ring, wide.shape) + wide * bits
+            shares = products.choose_bits(link, bits)(ring, wide.shape) + wide * bits
         else:
-            shares = products.offer(link, ring, wide)
+            shares = products.offer_values(link, ring, wide)
         link.ot.sender = link.ot.receiver = self  # so any later product is checked too
         return self.runtime.arithmetic(shares.reshape(shape), values.bits)
 

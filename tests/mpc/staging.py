@@ -25,4 +25,4 @@ class Staged:
             Stage(part_of(plan, *ends), None if n % 2 else shallow)
             for n, ends in enumerate(pairwise(cuts))
         ]
-        return run_circuit(self._protocol, [self.link], circuit, inputs, report, stages)
+        return run_circuit(self._protocol, circuit, inputs, report, stages)

@@ -28,7 +28,7 @@ def staged(circuit, inputs, kinds):
 
     def party(session):
         runtime, own = session.runtime, {session.role: inputs[session.parties.index(session.role)]}
-        return run_circuit(runtime.protocol, runtime.links, circuit, own, lambda done: None, stages)
+        return run_circuit(runtime.protocol, circuit, own, lambda done: None, stages)
 
     return party
 
@@ -90,7 +90,7 @@ def test_six_parties_keep_the_cap_on_pads_and_each_circuit_has_its_own_deltas(mo
     def party(me, channels):
         protocol, stages = Pairwise(me, channels, Randomness()), [Stage(c.plan(), None)]
         own = {"a": {"x": [6] * 50}, "e": {"z": [3] * 50}}.get(me, {})
-        run = partial(run_circuit, protocol, protocol.links, c, own, lambda done: None, stages)
+        run = partial(run_circuit, protocol, c, own, lambda done: None, stages)
         return [run()["y"].tolist() for _ in range(2)]
 
     for found in run_mesh({name: partial(party, name) for name in names}).values():

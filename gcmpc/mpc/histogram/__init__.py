@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from gcmpc.mpc.histogram.pieces import Bins, Columns, Report
+from gcmpc.mpc.histogram.pieces import Bins, Columns
+from gcmpc.mpc.link import Report
 from gcmpc.mpc.ring import Values
 
 __all__ = ["Bins", "Columns", "Histogram", "Report"]

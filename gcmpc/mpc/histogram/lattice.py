@@ -9,8 +9,8 @@ from gcmpc.errors import past_limit
 from gcmpc.lattice.layout import Layout, tilings
 from gcmpc.lattice.polynomials import Wide
 from gcmpc.lattice.product import Entries
-from gcmpc.mpc.histogram.pieces import Columns, Report, add_to_bins
-from gcmpc.mpc.link import Link, slices
+from gcmpc.mpc.histogram.pieces import Columns, add_to_bins
+from gcmpc.mpc.link import Link, Report, slices
 from gcmpc.mpc.matrices import MAX_HINT_BYTES, PASS_VECTORS, MatrixPair
 from gcmpc.mpc.ring import Ring, Values
 

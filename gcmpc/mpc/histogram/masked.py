@@ -12,8 +12,8 @@ import numpy as np
 
 from gcmpc.kernel.backends import backend
 from gcmpc.kernel.randomness import STREAM_SEED_BYTES
-from gcmpc.mpc.histogram.pieces import PASS_VECTORS, Columns, Report, add_to_bins, block_of, blocks
-from gcmpc.mpc.link import Job, Link, slices
+from gcmpc.mpc.histogram.pieces import PASS_VECTORS, Columns, add_to_bins, block_of, blocks
+from gcmpc.mpc.link import Job, Link, Report, slices
 from gcmpc.mpc.ring import Ring, Values
 
 #: Each vector's own stretch of the generator: more than there can be rows.

@@ -14,8 +14,8 @@ import numpy as np
 
 from gcmpc.kernel.backends import backend
 from gcmpc.mpc.histogram.masked import MaskedHistogram
-from gcmpc.mpc.histogram.pieces import Report, block_of, blocks, to_planes
-from gcmpc.mpc.link import OT_BYTES, Job
+from gcmpc.mpc.histogram.pieces import block_of, blocks, to_planes
+from gcmpc.mpc.link import OT_BYTES, Job, Report
 from gcmpc.mpc.ring import Values
 
 #: Fewer vectors than this do not lengthen a block, whose trees' messages would outgrow the cache.

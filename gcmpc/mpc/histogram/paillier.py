@@ -13,8 +13,8 @@ import numpy as np
 
 from gcmpc.mpc.histogram import pieces
 from gcmpc.mpc.histogram.masked import MaskedHistogram
-from gcmpc.mpc.histogram.pieces import Bins, Columns, Report, block_of
-from gcmpc.mpc.link import WINDOW_BYTES, Job, Link
+from gcmpc.mpc.histogram.pieces import Bins, Columns, block_of
+from gcmpc.mpc.link import WINDOW_BYTES, Job, Link, Report
 from gcmpc.mpc.ring import Ring, Values
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
 from gcmpc.paillier.keys import MIN_KEY_BITS, Modulus, PrivateKey

@@ -16,8 +16,8 @@ from gcmpc.mpc.histogram.costs import cheapest
 from gcmpc.mpc.histogram.lattice import LatticeHistogram, row_matrices
 from gcmpc.mpc.histogram.ot import OtHistogram
 from gcmpc.mpc.histogram.paillier import PaillierHistogram
-from gcmpc.mpc.histogram.pieces import Columns, Report
-from gcmpc.mpc.link import Link, together
+from gcmpc.mpc.histogram.pieces import Columns
+from gcmpc.mpc.link import Link, Report, together
 from gcmpc.mpc.ring import Ring, Values
 
 

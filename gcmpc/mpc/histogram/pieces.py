@@ -1,6 +1,6 @@
 """The pieces that the work is cut into: columns, and blocks of rows that suit the cache."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,8 +14,6 @@ from gcmpc.paillier import MIN_KEY_BITS
 
 #: For each party, how many bins each of its columns has: at least 2. Both know this.
 Bins: TypeAlias = Mapping[Any, tuple[int, ...]]
-#: Takes the finished fraction of some work.
-Report: TypeAlias = Callable[[float], None]
 
 #: The kernel takes rows by this many, so the last block ends in padding.
 ROW_MULTIPLE = 32
