@@ -8,7 +8,6 @@ import operator
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,46 +32,35 @@ _TITLES = {"gates": "AND gates", "ms": "One comparison in a run", "µs": "Each o
 _BATCH_GATES = 2_000_000
 
 
-@dataclass(frozen=True)
-class WidthRow(Row):
-    operation: str = ""
-    bits: int = 0
-
-
 def comparison(operation: str, bits: int, count: int = 1) -> Circuit:
     c = Circuit()
-    u0, u1, v0, v1 = (
-        c.input(name, UInt(bits), owner, count)
-        for name, owner in (("u0", "a"), ("u1", "a"), ("v0", "b"), ("v1", "b"))
-    )
+    u0, u1 = (c.input(name, UInt(bits), "a", count) for name in ("u0", "u1"))
+    v0, v1 = (c.input(name, UInt(bits), "b", count) for name in ("v0", "v1"))
     combine = _OPERATIONS[operation]
     c.output("greater", combine(u0, v0) > combine(u1, v1))
     return c
 
 
-class _Case:
-    def __init__(self, operation: str, bits: int, batched: bool) -> None:
-        count = _BATCH_GATES // comparison(operation, bits).plan().and_gates if batched else 1
-        self.circuit = comparison(operation, bits, count)
-        self.numbers = np.random.default_rng(bits).integers(0, 2**bits, (4, count), np.uint64)
-        u0, u1, v0, v1 = self.numbers.astype(object)
-        self.expected = _OPERATIONS[operation](u0, v0) > _OPERATIONS[operation](u1, v1)
-
-    def seconds_each(self, session: Session) -> float:
-        ports = zip(self.circuit.inputs.items(), self.numbers, strict=True)
-        own = {name: numbers for (name, port), numbers in ports if port.party == session.role}
+def _case(operation: str, bits: int, batched: bool, session: Session) -> Iterator[float]:
+    """Endless runs, each giving the seconds of one comparison."""
+    count = _BATCH_GATES // comparison(operation, bits).plan().and_gates if batched else 1
+    circuit, combine = comparison(operation, bits, count), _OPERATIONS[operation]
+    numbers = np.random.default_rng(bits).integers(0, 2**bits, (4, count), np.uint64)
+    u0, u1, v0, v1 = numbers.astype(object)
+    expected, ports = combine(u0, v0) > combine(u1, v1), circuit.inputs.items()
+    own = {name: numbers[at] for at, (name, port) in enumerate(ports) if port.party == session.role}
+    while True:
         start = time.perf_counter()
-        greater = session.run(self.circuit, own).outputs["greater"]
-        seconds = time.perf_counter() - start
-        require((greater == self.expected).all(), "a comparison")
-        return seconds / len(greater)
+        greater = session.run(circuit, own).outputs["greater"]
+        yield (time.perf_counter() - start) / count
+        require((greater == expected).all(), "a comparison")
 
 
 def _time_runs(batched: bool, repeats: int, session: Session) -> list[float]:
     """Each case's median. The cases take turns, so that the machine's drift reaches all alike."""
     session.progress = no_progress
-    cases = [_Case(*case, batched) for case in _CASES]
-    _set_up, *rounds = [[case.seconds_each(session) for case in cases] for _ in range(1 + repeats)]
+    cases = [_case(*case, batched, session) for case in _CASES]
+    _set_up, *rounds = [[next(case) for case in cases] for _ in range(1 + repeats)]
     return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
 
 
@@ -81,7 +69,7 @@ def _points(figures: Sequence[float], unit: str) -> Iterator[Row]:
     for (operation, bits), figure in by_case.items():
         label = f"{operation}, then compare: {bits} bits"
         most = 61 if (operation, bits, unit) == ("add", PAPER_BITS, "gates") else None
-        yield WidthRow(label, figure, unit, at_most=most, operation=operation, bits=bits)
+        yield Row(label, figure, unit, at_most=most, drawn=(operation, bits))
     ratio = by_case["multiply", PAPER_BITS] / by_case["add", PAPER_BITS]
     yield Row(f"multiply / add at {PAPER_BITS} bits", ratio, "×")
 
@@ -106,15 +94,15 @@ PARTS = named(gates, single, batch)
 
 
 def draw(figure: "Figure", rows: Sequence[Row]) -> None:
-    points = [row for row in rows if isinstance(row, WidthRow)]
+    points = [row for row in rows if row.drawn]
     units = list(dict.fromkeys(point.unit for point in points))
     figure.set_size_inches(4 * max(len(units), 2), 4)
     legend: dict[str, Artist] = {}
     for axes, unit in zip(figure.subplots(1, len(units), squeeze=False)[0], units, strict=True):
         for operation, sign, marker in (("multiply", "×", "s"), ("add", "+", "o")):
-            line = [point for point in points if (point.unit, point.operation) == (unit, operation)]
+            line = [p for p in points if (p.unit, p.drawn[0]) == (unit, operation)]
             label = f"u {sign} v > u′ {sign} v′"
-            axes.plot([p.bits for p in line], [p.value for p in line], marker=marker, label=label)
+            axes.plot(WIDTHS, [p.value for p in line], marker=marker, label=label)
         if unit == "ms":
             paper = "Fairplay, u + v: the paper's bound"
             axes.plot(PAPER_BITS, 1e3 * FAIRPLAY_SECONDS, "kv", label=paper)

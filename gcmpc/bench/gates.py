@@ -60,7 +60,7 @@ def _rate(figure: str, run: Measurement) -> Row:
     return Row(figure, run.and_gates / run.seconds / MILLION, "million/s")
 
 
-def _arrays(bench: Bench) -> list[Workload]:
+def arrays(bench: Bench) -> Iterator[Row]:
     """A slow link gets smaller ones."""
     scale = 128 if bench.network else 1
     works = [
@@ -71,21 +71,13 @@ def _arrays(bench: Bench) -> list[Workload]:
     if bench.data:
         works.append(workloads.aes(bench.data, 8192 // scale))
         works.append(workloads.sha256(bench.data, 2048 // scale))
-    return works
-
-
-def arrays(bench: Bench) -> Iterator[Row]:
-    for work in _arrays(bench):
+    for work in works:
         run = _run(bench.run, work)
         yield _rate(f"{work.name}, encrypted", run)
         if not bench.network:
-            share = _run(bench.run_plain, work).seconds / run.seconds
+            yield _rate(f"{work.name}, unencrypted", plain := _run(bench.run_plain, work))
+            share = plain.seconds / run.seconds
             yield Row(f"{work.name}: encrypted / unencrypted", share, "×", at_least=0.8)
-
-
-def plain(bench: Bench) -> Iterator[Row]:
-    for work in _arrays(bench):
-        yield _rate(f"{work.name}, unencrypted", _run(bench.run_plain, work))
 
 
 def narrow(bench: Bench) -> Iterator[Row]:
@@ -222,5 +214,5 @@ def malicious_memory(bench: Bench) -> Iterator[Row]:
     return run.figures("a hundred million AND gates, malicious", memory=1000)
 
 
-PARTS = named(arrays, plain, narrow, schemes, garbling, memory, start_up, slow_link, long_link)
+PARTS = named(arrays, narrow, schemes, garbling, memory, start_up, slow_link, long_link)
 PARTS |= named(shares, malicious, malicious_memory)

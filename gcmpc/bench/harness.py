@@ -13,9 +13,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -50,6 +50,8 @@ class Row:
     unit: str = ""
     at_least: float | None = None
     at_most: float | None = None
+    #: What a benchmark's own picture needs of this row.
+    drawn: tuple[Any, ...] = ()
 
     @property
     def met(self) -> bool | None:
@@ -60,6 +62,10 @@ class Row:
     @property
     def bound(self) -> float | None:
         return self.at_most if self.at_least is None else self.at_least
+
+    def as_dict(self) -> dict[str, Any]:
+        keys = "figure", "value", "unit", "at_least", "at_most", "met"
+        return {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
         sign, verdict = "≤" if self.at_least is None else "≥", "met" if self.met else "MISSED"
@@ -133,6 +139,8 @@ class Bench:
     plan_for: LinkSpeed | None = None
     #: The size of the largest job. The others shrink with it.
     rows: int = 1_000_000
+    #: The values of one command's own options, by name.
+    own: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def is_thin(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gcmpc.bench.harness import Bench, Row, require, seconds_of
+from gcmpc.bench.harness import Bench, Row, named, require, seconds_of
 from gcmpc.bench.serve_site import Deployment, Reply, Services
 from gcmpc.table import read_table
 from gcmpc.table.identifiers import Key, identifiers
@@ -38,7 +38,8 @@ def requests(bench: Bench) -> Iterator[Row]:
         yield Row("eight callers / one", many / one, "×", at_least=3)
 
 
-def endurance(count: int, kills: int, bench: Bench) -> Iterator[Row]:
+def endurance(bench: Bench) -> Iterator[Row]:
+    count, kills = bench.own["requests"], bench.own["kills"]
     moments = {count * kill // (kills + 1) for kill in range(1, kills + 1)}
     site, memory = Deployment(bench.rows), []
     with site.serving(bench.network) as services:
@@ -75,3 +76,6 @@ def _rate(services: Services, callers: int, count: int) -> tuple[float, list[Rep
     replies = services.call(callers, count)
     require(all(reply.status == 200 and not reply.is_wrong for reply in replies), "an answer")
     return count / (time.perf_counter() - started), replies
+
+
+PARTS, EXTRA = named(requests), named(endurance)

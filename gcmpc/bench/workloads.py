@@ -2,6 +2,7 @@
 
 import hashlib
 import operator
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -25,7 +26,7 @@ class Workload:
 
     name: str
     program: Callable[[Circuit], None]
-    values: Callable[[], tuple[Any, Any, Any]]  # x, y and the right z
+    values: Callable[[], tuple[Any, ...]]  # x, y and the right z
 
     def circuit(self) -> Circuit:
         circuit = build(self.program)
@@ -96,32 +97,28 @@ def bristol_file(data: Path, name: str) -> Path:
     return path
 
 
-def _bristol_array(path: Path, count: int, c: Circuit) -> None:
-    function = read_bristol(path)
-    x_bits, y_bits = function.input_bits
-    x, y = c.input("x", UInt(x_bits), "a", count), c.input("y", UInt(y_bits), "b", count)
-    c.output("z", function(x, y), to="b")
+def _bristol_array(name: str, path: Path, rows: list[tuple[bytes, bytes, bytes]]) -> Workload:
+    """Each row has both inputs and the answer."""
+
+    def program(c: Circuit) -> None:
+        function, count = read_bristol(path), len(rows)
+        x_bits, y_bits = function.input_bits
+        x, y = c.input("x", UInt(x_bits), "a", count), c.input("y", UInt(y_bits), "b", count)
+        c.output("z", function(x, y), to="b")
+
+    return Workload(name, program, lambda: tuple(map(_numbers, zip(*rows, strict=True))))
 
 
 def aes(data: Path, count: int) -> Workload:
-    def values() -> tuple[Any, Any, Any]:
-        random = np.random.default_rng(count)
-        keys, blocks = ([random.bytes(16) for _ in range(count)] for _ in range(2))
-        return _numbers(keys), _numbers(blocks), _numbers(map(_sealed, keys, blocks))
-
-    program = partial(_bristol_array, bristol_file(data, "aes_128.txt"), count)
-    return Workload("AES-128", program, values)
+    pairs = [(os.urandom(16), os.urandom(16)) for _ in range(count)]
+    rows = [(key, block, _sealed(key, block)) for key, block in pairs]
+    return _bristol_array("AES-128", bristol_file(data, "aes_128.txt"), rows)
 
 
 def sha256(data: Path, count: int) -> Workload:
-    def values() -> tuple[Any, Any, Any]:
-        random = np.random.default_rng(count)
-        messages = [random.bytes(55) for _ in range(count)]
-        digests = [hashlib.sha256(message).digest() for message in messages]
-        return _numbers(map(_padded, messages)), [_SHA256_START] * count, _numbers(digests)
-
-    program = partial(_bristol_array, bristol_file(data, "sha256.txt"), count)
-    return Workload("SHA-256", program, values)
+    messages, start = [os.urandom(55) for _ in range(count)], _SHA256_START.to_bytes(32)
+    rows = [(_padded(message), start, hashlib.sha256(message).digest()) for message in messages]
+    return _bristol_array("SHA-256", bristol_file(data, "sha256.txt"), rows)
 
 
 def sha256_chain(data: Path, count: int) -> Workload:

@@ -37,7 +37,7 @@ COMMAND_MODULES = [
     "programs.commands",
     "programs.commands:circuit_app",
     "bp.commands",
-    "bench.commands",
+    "bench",
 ]
 
 #: What a command reads of a folder that it is given.

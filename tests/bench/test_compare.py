@@ -7,7 +7,7 @@ from tests.support import run_sessions
 
 def test_the_gates_grow_with_the_width_and_with_its_square(tmp_path):
     rows = list(compare.gates(Bench()))
-    counts = {(row.operation, row.bits): row.value for row in rows[:-1]}
+    counts = {row.drawn: row.value for row in rows[:-1]}
     for bits in compare.WIDTHS:
         assert counts["add", bits] == 3 * bits + 1
         assert 2 * bits**2 <= counts["multiply", bits] <= 2 * bits**2 + 10 * bits
