@@ -5,6 +5,7 @@ from gcmpc.circuit.bristol import (
     read_bristol as read_bristol,
     write_bristol as write_bristol,
 )
+from gcmpc.circuit.language import numpy_calls, secret
 from gcmpc.circuit.language.builder import Circuit as Circuit, Program as Program, build as build
 from gcmpc.circuit.language.functions import (
     argmax as argmax,
@@ -33,6 +34,9 @@ from gcmpc.circuit.language.number_types import (
     NumberType as NumberType,
     UInt as UInt,
 )
-from gcmpc.circuit.language.numpy_calls import quantile as quantile
 from gcmpc.circuit.language.report import Stats as Stats
 from gcmpc.circuit.language.secret import Secret as Secret
+from gcmpc.circuit.language.statistics import quantile as quantile
+
+# NumPy's functions are written with `Secret`, so `secret` cannot import them.
+secret.NUMPY_CALLS.update(numpy_calls.CALLS)

@@ -13,12 +13,13 @@ from itertools import chain, islice
 
 import numpy as np
 
+from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.execute import Source, Wires, Wiring, execute, loaded
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Block, Literal, Netlist, Word, resized
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, resized
 from gcmpc.circuit.compile.words import Words, unpack
-from gcmpc.circuit.language import logic, value
+from gcmpc.circuit.language import value
 from gcmpc.circuit.language.builder import Circuit
 from gcmpc.circuit.language.encoding import Port
 from gcmpc.circuit.language.secret import Operand, Secret, to_values
@@ -74,7 +75,7 @@ class BristolCircuit:
             raise mistake(f"{self.path} takes {len(self.input_bits)} inputs, not {len(operands)}")
         values = to_values(operands)
         for i, (held, bits) in enumerate(zip(values, self.input_bits, strict=True)):
-            logic.require_integer(held, f"in{i} of {self.path}")
+            held.require_integer(f"in{i} of {self.path}")
             if len(held.bits) - (held.low >= 0) > bits:
                 raise mistake(
                     f"in{i} of {self.path} has {bits} bits, and is given {held.type}",

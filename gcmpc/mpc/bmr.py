@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.execute import Source, Wires, Wiring, execute, loaded
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
-from gcmpc.circuit.compile.netlist import Block
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words, pack, unpack
 from gcmpc.kernel.backends import backend

@@ -19,9 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit.compile import words
+from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.graph import ConstantNode, InputNode, Node, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
-from gcmpc.circuit.compile.netlist import Block
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.pruning import Read, Step
 from gcmpc.circuit.compile.words import Words

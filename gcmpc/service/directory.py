@@ -13,10 +13,11 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit, UInt, elementwise
-from gcmpc.circuit.compile.execute import evaluate
-from gcmpc.circuit.compile.netlist import Netlist, Word, in_one, in_pieces
+from gcmpc.circuit.compile.clear import evaluate
+from gcmpc.circuit.compile.netlist import Netlist, Word
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.recipes import aes
+from gcmpc.circuit.recipes.logic import in_one, in_pieces
 from gcmpc.errors import check_limit
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.matching.blocks import sort_order

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.circuit import Circuit
+from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.execute import Source, Wiring, execute
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
-from gcmpc.circuit.compile.netlist import Block
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words, pack, unpack
 from gcmpc.circuit.language.encoding import Array

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.execute import Source, Wiring, execute
 from gcmpc.circuit.compile.graph import InputNode, OutputNode
 from gcmpc.circuit.compile.lanes import Selection
-from gcmpc.circuit.compile.netlist import Block
 from gcmpc.circuit.compile.plan import TILE_LANES, Plan
 from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.kernel import backend

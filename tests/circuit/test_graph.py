@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from gcmpc.circuit.compile.execute import evaluate
+from gcmpc.circuit.compile.clear import evaluate
 from gcmpc.circuit.compile.graph import Graph
 from gcmpc.circuit.compile.netlist import ONE, ZERO
 from gcmpc.circuit.compile.plan import Plan

@@ -7,7 +7,7 @@ from gcmpc import Bit, Fixed, Float, Int, UInt
 from gcmpc.boost import circuits as boosting
 from gcmpc.boost.arithmetic import Scale
 from gcmpc.boost.settings import BoostSettings
-from gcmpc.circuit.compile import execute
+from gcmpc.circuit.compile import clear
 from gcmpc.tree import circuits
 from gcmpc.tree.settings import CRITERIA
 from tests.circuit.programs import circuit_of
@@ -44,7 +44,7 @@ def test_boostings_circuits_keep_their_function():
 
 def check(circuit):
     """On any bits at all, such as those of a zero, of NaN or of a number out of its range."""
-    rng, backend = np.random.default_rng(0), execute._ClearBits({})
+    rng, backend = np.random.default_rng(0), clear._ClearBits({})
     for step in circuit.plan().steps:
         if step.block:
             inputs = step.node.trace.net.inputs

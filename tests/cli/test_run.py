@@ -8,7 +8,7 @@ import pytest
 
 from gcmpc import GcmpcError, PeerError
 from gcmpc.cli.programs.commands import ProgramArguments
-from gcmpc.cli.programs.loading import ListLengths
+from gcmpc.cli.programs.lengths import ListLengths, circuit_with_peer
 from gcmpc.session import Session
 from tests.support import ROOT, make_parties, mutations, run_cli, run_clis, run_pair
 
@@ -88,7 +88,7 @@ def with_a_list_of_two(tmp_path):
     (tmp_path / "and.txt").write_text(AND)
     loaded = ProgramArguments(str(tmp_path / "and.txt")).load()
     inputs = {"in0": np.array([0, 1])}
-    return lambda channel: loaded.circuit_with_peer(inputs, Session("a", "a", {"b": channel}))
+    return lambda channel: circuit_with_peer(loaded, inputs, Session("a", "a", {"b": channel}))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist, compile_block
+from gcmpc.circuit.compile.block import compile_block
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Netlist
 from gcmpc.kernel import available_backends, backend
 from gcmpc.kernel.reference import garbling
 from gcmpc.yao.schemes import HALF_GATES, SCHEMES, THREE_HALVES, table_bytes

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gcmpc import Circuit, Fixed, InputError, PeerError, UInt, build, sharing
-from gcmpc.circuit.compile import execute
+from gcmpc.circuit.compile import clear
 from gcmpc.mpc import SharingCircuit, stack
 from gcmpc.mpc.histogram import Columns
 from gcmpc.net.speed import LOOPBACK, ORDINARY
@@ -95,7 +95,7 @@ def test_every_party_adds_to_a_random_value(role):
     c = Circuit("abc")
     c.output("coin", c.random(UInt(8)))
     drawn = c.encode_inputs({f"{each}.random 0": 77 * (each == role) for each in "abc"}, None)
-    assert execute.evaluate(c.plan(), drawn)["coin"].item() == 77
+    assert clear.evaluate(c.plan(), drawn)["coin"].item() == 77
 
 
 def test_the_pooled_view_of_all_but_one_is_uniform():

@@ -5,7 +5,7 @@ and only the kernel's grows with the lanes.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -13,8 +13,9 @@ import numpy as np
 from msgspec import Struct
 
 from gcmpc.circuit import limits
+from gcmpc.circuit.compile.block import Block, compile_block
 from gcmpc.circuit.compile.lanes import Indices, Selection, all_lanes
-from gcmpc.circuit.compile.netlist import ONE, ZERO, Block, Literal, Netlist, Word, compile_block
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word
 from gcmpc.circuit.compile.words import Words, unpack
 from gcmpc.circuit.origin import SourceLine, mistake, origin
 
@@ -38,9 +39,9 @@ class Trace(Untracked):
     net: Netlist
     ports: list[Literal]
     results: _Words = ()
-    rewrite: Callable[[], "Trace"] | None = None  # for a low depth
+    #: Gives the same function of the same inputs, in fewer levels and more gates.
+    shallow: Callable[[], "Trace"] | None = None
     blocks: dict[int, Block] = {}
-    rewritten: "Trace | None" = None
 
     def block(self, ports: int) -> Block:
         """The gates that the ports in this bit mask need."""
@@ -48,12 +49,6 @@ class Trace(Untracked):
             outputs = [wire for port, wire in enumerate(self.ports) if ports >> port & 1]
             self.blocks[ports] = compile_block(self.net, outputs)
         return self.blocks[ports]
-
-    def shallow(self) -> "Trace":
-        """The same function of the same inputs, in fewer levels and more gates."""
-        if self.rewritten is None and self.rewrite:
-            self.rewritten = self.rewrite()
-        return self.rewritten or self
 
 
 class Node(Untracked):
@@ -284,7 +279,7 @@ def _trace(recipe: Recipe, inputs: int, pattern: _Words, options: _Options) -> T
         net.finish()
         return words
 
-    def rewrite() -> Trace:
+    def shallow() -> Trace:
         words = write(net := Netlist(inputs, is_shallow=True))
         return Trace(net, [words[i][j] for i, j in places.values()])
 
@@ -301,4 +296,4 @@ def _trace(recipe: Recipe, inputs: int, pattern: _Words, options: _Options) -> T
             if bit > ONE and not literal_of[bit] & 1:
                 places[bit] = i, j
     results = tuple(tuple(literal_of[bit] for bit in word) for word in words)
-    return Trace(net, list(places), results, rewrite)
+    return Trace(net, list(places), results, cache(shallow))

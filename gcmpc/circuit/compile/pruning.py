@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from gcmpc.circuit.compile import graph
 from gcmpc.circuit.compile.batcher import SortingNetwork
+from gcmpc.circuit.compile.block import Block
 from gcmpc.circuit.compile.graph import GateNode, JoinNode, Operand, OutputNode, SortNode, Untracked
 from gcmpc.circuit.compile.lanes import Indices, Selection
-from gcmpc.circuit.compile.netlist import Block
 
 
 class Read(Untracked):
@@ -43,7 +43,8 @@ class Step(Untracked):
     def shallow_block(self) -> Block:
         """In place of `block`. An input that only this one loads has no effect on its results."""
         assert isinstance(self.node, GateNode | SortNode)
-        return self.node.trace.shallow().block(self.ports)
+        trace = self.node.trace
+        return (trace.shallow() if trace.shallow else trace).block(self.ports)
 
     @property
     def wiring(self) -> NDArray[np.uint32]:

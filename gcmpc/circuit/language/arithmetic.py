@@ -8,7 +8,7 @@ import numpy as np
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Bundle, common_shape
 from gcmpc.circuit.compile.netlist import ZERO, resized
-from gcmpc.circuit.language import logic, value
+from gcmpc.circuit.language import arranging, conversion, logic, value
 from gcmpc.circuit.language.number_types import Bytes, Fixed, Int
 from gcmpc.circuit.language.value import Value, aligned, commuted, computed, has_float, integer
 from gcmpc.circuit.origin import mistake
@@ -29,7 +29,7 @@ _MODULAR = "Narrow the exponent, or give a modulus: pow(x, n, modulus)."
 
 def add(*terms: Value) -> Value:
     if has_float(*terms):
-        return reduce(lambda a, b: value.on_floats(floats.add, *commuted(a, b))[0], terms)
+        return reduce(lambda a, b: conversion.on_floats(floats.add, *commuted(a, b))[0], terms)
     operands = aligned(*terms)
     operands = commuted(*operands) if len(operands) == 2 else operands
     low = high = 0
@@ -46,7 +46,7 @@ def written_sum(a: Value, b: Value) -> Value:
 
 def subtract(a: Value, b: Value) -> Value:
     if has_float(a, b):
-        a, b = value.alike(a, b)
+        a, b = conversion.alike(a, b)
         return add(a, negate(b))
     a, b = aligned(a, b)
     return computed(sums.subtract, (a, b), a.low - b.high, a.high - b.low, a.fraction)
@@ -68,7 +68,7 @@ def absolute(a: Value) -> Value:
 
 
 def count_ones(a: Value) -> Value:
-    logic.require_integer(a, "bit_count")
+    a.require_integer("bit_count")
     size = absolute(a)
     return computed(sums.count_ones, [size], 0, len(size.bits) - 1)
 
@@ -82,7 +82,7 @@ def written_product(a: Value, b: Value) -> Value:
 
 def multiply(a: Value, b: Value, halve_past: int = _KARATSUBA_FROM) -> Value:
     if has_float(a, b):
-        return value.on_floats(floats.multiply, *commuted(a, b))[0]
+        return conversion.on_floats(floats.multiply, *commuted(a, b))[0]
     a, b = a.number(), b.number()
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
     low, high = min(corners), max(corners)
@@ -119,7 +119,7 @@ def _by_distinct_factors(a: Value, b: Value) -> Value | None:
     parts = np.split(lanes, np.cumsum(np.bincount(groups))[:-1])
     publics = [integer(a.graph, int(factor)) for factor in factors]
     products = list(map(multiply, map(a.with_lanes, parts), publics))
-    return value.flattened(products)[np.argsort(order).reshape(shape)]
+    return arranging.flattened(products)[np.argsort(order).reshape(shape)]
 
 
 def _karatsuba(a: Value, b: Value) -> Value:
@@ -179,13 +179,13 @@ def quotient_fraction(a: Value, b: Value) -> int:
 def true_divide(a: Value, b: Value, fraction: int | None = None) -> Value:
     if fraction is None:
         if has_float(a, b):
-            return value.on_floats(floats.divide, a, b)[0]
+            return conversion.on_floats(floats.divide, a, b)[0]
         fraction = quotient_fraction(a, b)
     places = fraction - a.type.fraction + b.type.fraction
     if a.public is not None and b.public is not None and b.public.all():
         exact = (a.public.astype(object) << max(places, 0)) // b.public.astype(object)
         kept = np.asarray(exact >> max(-places, 0))
-        value.warn_of_zeros(a.public, kept, Fixed(fraction + 1, fraction))
+        conversion.warn_of_zeros(a.public, kept, Fixed(fraction + 1, fraction))
     divisor = b.shifted(max(-places, 0))
     divisor.public = b.public  # only whether it is zero matters
     return quotient(a.shifted(max(places, 0)), divisor).shifted(0, fraction)
@@ -193,7 +193,7 @@ def true_divide(a: Value, b: Value, fraction: int | None = None) -> Value:
 
 def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
     """Square and multiply, from the exponent's highest bit down."""
-    logic.require_integer(exponent, "an exponent")
+    exponent.require_integer("an exponent")
     one = integer(base.graph, 1)
     if exponent.low < 0:
         if exponent.low != exponent.high or modulus is not None:
@@ -216,7 +216,7 @@ def power(base: Value, exponent: Value, modulus: Value | None = None) -> Value:
 
 
 def floor(a: Value) -> Value:
-    return logic.as_fixed(a).number().rescaled(None)
+    return conversion.as_fixed(a).number().rescaled(None)
 
 
 def ceil(a: Value) -> Value:
@@ -234,7 +234,7 @@ def truncate(a: Value) -> Value:
 
 def nearest(a: Value) -> Value:
     """The even neighbour on a tie, as Python's `round`."""
-    a = logic.as_fixed(a)
+    a = conversion.as_fixed(a)
     if not a.fraction:
         return floor(a)
     under_half = integer(a.graph, (1 << (a.fraction - 1)) - 1)
@@ -246,7 +246,8 @@ def whole_float(a: Value, whole: Value) -> Value:
     if not has_float(a):
         return whole
     precision = floats.LAYOUTS[a.type.bits].precision
-    signed = _with_sign(a, value.to_float(absolute(logic.wrap(whole, Int(precision + 1))), a.type))
+    size = absolute(conversion.wrap(whole, Int(precision + 1)))
+    signed = _with_sign(a, conversion.to_float(size, a.type))
     return logic.select(logic.less(absolute(a), integer(a.graph, 1 << precision - 1)), signed, a)
 
 

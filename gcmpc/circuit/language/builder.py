@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.compile import execute
+from gcmpc.circuit.compile import clear
 from gcmpc.circuit.compile.graph import Graph
 from gcmpc.circuit.compile.plan import Plan
 from gcmpc.circuit.compile.words import Words
@@ -204,7 +204,7 @@ class Circuit:
     def stats(self) -> Stats:
         """The gates, the depth, the bytes of a run, and the lines that the gates come from."""
         plan = self.plan()
-        figures = plan.and_gates, plan.xor_gates, execute.and_depth(plan), estimate_bytes(plan)
+        figures = plan.and_gates, plan.xor_gates, clear.and_depth(plan), estimate_bytes(plan)
         ports = as_json(self.inputs, "owner"), as_json(self.outputs, "to")
         return Stats(*figures, self.digest().hex(), *ports, gates_by_line(plan))
 
@@ -218,7 +218,7 @@ class Circuit:
                 wired |= {f"a.{name}": whole, f"b.{name}": np.zeros(port.shape, int)}
         kept = {name: port for name, port in self.outputs.items() if port.party == SHARED}
         wired |= {mask_name(name, "a"): np.zeros(port.shape, int) for name, port in kept.items()}
-        found = execute.evaluate(self.plan(), self.encode_inputs(wired, None))
+        found = clear.evaluate(self.plan(), self.encode_inputs(wired, None))
         return {name: port.decode(found[name]) for name, port in self.outputs.items()}
 
     def encode_inputs(self, values: Mapping[str, object], owner: str | None) -> dict[str, Words]:

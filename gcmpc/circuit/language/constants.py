@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Graph
-from gcmpc.circuit.language import arithmetic, encoding, value
+from gcmpc.circuit.language import arithmetic, conversion, encoding, value
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType
 from gcmpc.circuit.language.value import Ratio, Value, has_float, integer, integers
@@ -61,7 +61,7 @@ def typed(graph: Graph, public: object, number_type: NumberType) -> Value:
     stored = encoding.stored("this constant", given, number_type)
     if isinstance(number_type, Float | Fixed):
         kept = stored.view(f"f{stored.itemsize}") if number_type.is_coded else stored
-        value.warn_of_zeros(given, kept, number_type)
+        conversion.warn_of_zeros(given, kept, number_type)
     return integers(graph, stored).with_type(number_type)
 
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from gcmpc.circuit.compile.graph import Recipe
 from gcmpc.circuit.compile.netlist import Netlist, Word
-from gcmpc.circuit.language import constants, logic, reductions, secret
+from gcmpc.circuit.language import constants, conversion, logic, secret, sorting
+from gcmpc.circuit.language.arranging import arranged
 from gcmpc.circuit.language.constants import linear
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.language.number_types import Bytes, Fixed, NumberType, UInt, check_type
 from gcmpc.circuit.language.secret import Operand, Secret, is_secret, to_secrets, to_values
-from gcmpc.circuit.language.value import arranged, on_codes
+from gcmpc.circuit.language.value import on_codes
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes.logic import abut
 
@@ -102,7 +103,7 @@ def sort(a: Operand, axis: int | None = -1, *, key: Operand = None) -> Any:
     if key is None and not is_secret(a):
         return np.sort(a, axis)
     if key is None:
-        return to_secrets(a)[0]._along(partial(linear, reductions.ordered), axis)
+        return to_secrets(a)[0]._along(partial(linear, sorting.ordered), axis)
     if axis not in (-1, 0) or callable(key):
         raise mistake("a key is an array that sorts the rows", "Write sort(x, key=x[:, 0]).")
     arrays = a if isinstance(a, tuple) else (a,)
@@ -110,7 +111,7 @@ def sort(a: Operand, axis: int | None = -1, *, key: Operand = None) -> Any:
         results: list[Any] = [np.asarray(x)[np.argsort(key, kind="stable")] for x in arrays]
     else:
         *values, keys = to_values([*arrays, sortable(key)], alike=False)
-        rows = reductions.by_keys([x.ratio.numerator if x.ratio else x for x in values], [keys])
+        rows = sorting.by_keys([x.ratio.numerator if x.ratio else x for x in values], [keys])
         results = [*map(Secret, map(constants.like, values, rows))]
     return tuple(results) if isinstance(a, tuple) else results[0]
 
@@ -167,7 +168,7 @@ def from_bits(bits: Operand, number_type: NumberType | None = None) -> Secret:
         bits = [bits[..., i] for i in range(len(bits.T))]
     truths = [logic.truth(bit) for bit in to_values(list(bits))]
     [number] = on_codes(abut, truths[::-1], UInt(len(truths)), widths=(1,) * len(truths))
-    return Secret(logic.reinterpret(number, check_type(number_type or number.type)))
+    return Secret(conversion.reinterpret(number, check_type(number_type or number.type)))
 
 
 def from_bytes(array: Operand) -> Secret:
@@ -176,7 +177,7 @@ def from_bytes(array: Operand) -> Secret:
     if not held.shape or not held.shape[-1] or held.low < 0 or held.high > 255:
         hint = "Narrow it with x.wrap(UInt(8))."
         raise mistake("from_bytes takes an array of numbers from 0 to 255", hint)
-    single = logic.wrap(held, Bytes(1))
+    single = conversion.wrap(held, Bytes(1))
     return Secret(logic.join_bytes(*(single[..., i] for i in range(held.shape[-1]))))
 
 

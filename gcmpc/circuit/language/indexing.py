@@ -11,10 +11,11 @@ import numpy as np
 
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import common_shape
-from gcmpc.circuit.language import arithmetic, encoding, logic, reductions
+from gcmpc.circuit.language import arithmetic, conversion, encoding, logic, reductions, sorting
+from gcmpc.circuit.language.arranging import arranged
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import UInt
-from gcmpc.circuit.language.value import Value, arranged, common_graph, integer
+from gcmpc.circuit.language.value import Value, common_graph, integer
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import tables
 
@@ -28,7 +29,7 @@ class _Key:
         self.indices: list[Value] = [key[axis] for axis in axes]
         sizes = [array.shape[axis] for axis in axes]
         common_graph([array, *self.indices])
-        if len(axes) > 1 or not reductions.keys_of(self.indices[0]):
+        if len(axes) > 1 or not sorting.keys_of(self.indices[0]):
             # The multiplexers at the leaves of one index's tree. A public table needs none.
             leaves = math.prod(sizes) // 2 if array.public is None else 1
             limits.check_shape((*common_shape(self.indices), leaves))
@@ -52,7 +53,7 @@ def at(array: Value, key: tuple[Any, ...]) -> Value:
     chosen = _Key(array, key)
     rows, index = array.raw()[np.unravel_index(chosen.places, array.shape)], chosen.index
     is_secret, spread = rows.public is None, (..., *[None] * (len(rows.shape) - 1))
-    found = reductions.through_ranking(rows, *chosen.indices) if is_secret else None
+    found = sorting.through_ranking(rows, *chosen.indices) if is_secret else None
     if found is None:
         found = from_secret(rows, index[spread]) if is_secret else _from_public(rows, index)
         found = logic.select(chosen.inside[spread], found, integer(rows.graph, 0))
@@ -79,7 +80,7 @@ def _flat_index(indices: list[Value], sizes: list[int]) -> tuple[Value, Value]:
     graph = indices[0].graph
     flat, inside = integer(graph, 0), logic.truth(integer(graph, 1))
     for index, size in zip(indices, sizes, strict=True):
-        logic.require_integer(index, "an index")
+        index.require_integer("an index")
         length = integer(graph, size)
         fits = logic.less(index, length)
         if index.low < 0:
@@ -87,9 +88,9 @@ def _flat_index(indices: list[Value], sizes: list[int]) -> tuple[Value, Value]:
             negative = logic.bit(index, len(index.bits))
             index = arithmetic.add(index, arithmetic.multiply(negative, length))
         inside = logic.and_(inside, fits)
-        index = logic.wrap(index, UInt(max(size - 1, 1).bit_length()))
+        index = conversion.wrap(index, UInt(max(size - 1, 1).bit_length()))
         flat = arithmetic.add(arithmetic.multiply(flat, length), index)
-    return logic.wrap(flat, UInt(max(math.prod(sizes) - 1, 1).bit_length())), inside
+    return conversion.wrap(flat, UInt(max(math.prod(sizes) - 1, 1).bit_length())), inside
 
 
 def from_secret(rows: Value, index: Value) -> Value:

@@ -3,15 +3,16 @@
 from functools import partial
 
 from gcmpc.circuit import limits
-from gcmpc.circuit.compile.netlist import ZERO, in_pieces, resized
+from gcmpc.circuit.compile.netlist import ZERO
 from gcmpc.circuit.language import value
-from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType
-from gcmpc.circuit.language.value import Value, aligned, alike, commuted, computed, has_float
+from gcmpc.circuit.language.conversion import alike, on_floats, reinterpret
+from gcmpc.circuit.language.number_types import Bit, Bytes, NumberType
+from gcmpc.circuit.language.value import Value, aligned, commuted, computed, has_float
 from gcmpc.circuit.origin import mistake
 from gcmpc.circuit.recipes import floats, logic
 
 #: Whether a < b, and whether a == b.
-_compare_floats = partial(value.on_floats, floats.compare, gives=Bit)
+_compare_floats = partial(on_floats, floats.compare, gives=Bit)
 
 
 def less(a: Value, b: Value) -> Value:
@@ -51,7 +52,7 @@ def extreme(a: Value, b: Value, *, largest: bool) -> Value:
     if a.type.is_coded or b.type.is_coded:
         a, b = alike(a, b)
         if has_float(a):
-            [nan] = value.on_floats(floats.is_nan, a, gives=Bit)
+            [nan] = on_floats(floats.is_nan, a, gives=Bit)
             return select(or_(less(b, a) if largest else less(a, b), nan), a, b)
         return select(less(a, b), b, a) if largest else select(less(a, b), a, b)
     a, b = commuted(*aligned(a, b))
@@ -62,13 +63,13 @@ def extreme(a: Value, b: Value, *, largest: bool) -> Value:
 
 def ordinal(a: Value) -> Value:
     """An integer that sorts as the value does, of whatever type that is."""
-    return (value.on_floats(floats.ordinal, a)[0] if has_float(a) else a).raw()
+    return (on_floats(floats.ordinal, a)[0] if has_float(a) else a).raw()
 
 
 def invert(a: Value) -> Value:
     if isinstance(a.type, Bytes):
         return reinterpret(invert(a.raw()), a.type)
-    require_integer(a, "~")
+    a.require_integer("~")
     if a.type is Bit:
         negation = a.with_bits((a.bits[0] ^ 1, ZERO))
         return a.derive(negation, 1 - a.high, 1 - a.low).with_type(Bit)
@@ -79,8 +80,8 @@ def _bitwise(symbol: str, a: Value, b: Value) -> Value:
     if isinstance(a.type, Bytes) or isinstance(b.type, Bytes):
         a, b = alike(a, b)
         return _bitwise(symbol, a.raw(), b.raw()).with_type(a.type)
-    require_integer(a, symbol)
-    require_integer(b, symbol)
+    a.require_integer(symbol)
+    b.require_integer(symbol)
     size = 1 << (max(len(a.bits), len(b.bits)) - 1)
     low, high = -size if min(a.low, b.low) < 0 else 0, size - 1
     if symbol == "&" and (caps := [operand.high for operand in (a, b) if operand.low >= 0]):
@@ -112,50 +113,11 @@ def shift_right(a: Value, count: Value) -> Value:
 
 def _is_fixed(count: Value, symbol: str) -> bool:
     """Whether the count of a shift is one known number. A count that is none is refused."""
-    require_integer(count, f"the count of {symbol}")
+    count.require_integer(f"the count of {symbol}")
     if count.low < 0:
         hint = "Use a UInt, or gcmpc.maximum(count, 0)."
         raise mistake(f"the count of {symbol} can be negative", hint)
     return count.low == count.high and not count.shape
-
-
-def require_integer(a: Value, operation: str) -> None:
-    if isinstance(a.number().type, Fixed):
-        hint = f"math.floor(x) is its whole part, and x.reinterpret(Int({a.type.bits})) its bits."
-        raise mistake(f"{operation} needs an integer, and this is {a.type}", hint)
-
-
-def as_fixed(a: Value) -> Value:
-    """A float as a very wide `Fixed`, whose gates are dropped with the bits that nobody reads."""
-    if not has_float(a):
-        return a
-    layout = floats.LAYOUTS[a.type.bits]
-    [wires] = value.apply(floats.to_fixed, a.raw(), layout=layout)
-    largest = (1 << layout.bias + 1 + layout.finest) - 1
-    return a.raw().derive(wires, -largest, largest, layout.finest)
-
-
-def wrap(a: Value, target: NumberType) -> Value:
-    """Round down to the target's fraction, and keep the low bits."""
-    if isinstance(target, Float):
-        return value.to_float(a, target)
-    if isinstance(target, Bytes) and isinstance(a.type, Bytes) and a.type != target:
-        hint = "Pad with x + bytes(4), and cut with gcmpc.from_bytes(x.to_bytes()[..., :4])."
-        raise mistake(f"{a.type} can become {target} at either end", hint)
-    if isinstance(target, Bytes) and not isinstance(a.type, Bytes):
-        require_integer(a, f"{target}")
-    if a.type.is_coded:
-        a = as_fixed(a).raw()
-    if a.public is not None and (dropped := a.type.fraction - target.fraction) > 0:
-        value.warn_of_zeros(a.public, a.public.astype(object) >> dropped, target)
-    return reinterpret(a.rescaled(target.fraction) if a.fraction or target.fraction else a, target)
-
-
-def reinterpret(a: Value, target: NumberType) -> Value:
-    """The stored integer's low bits, read as the target type."""
-    if a.high <= target.high and target.low <= a.low:
-        return a.with_type(target)
-    return a.from_bits(resized(a.bits, target.bits), target)
 
 
 def bit(a: Value, place: int) -> Value:
@@ -173,4 +135,5 @@ def join_bytes(*parts: Value) -> Value:
 
 def pieces(a: Value, each: NumberType) -> list[Value]:
     """Its bits, cut into values of a narrower type, the highest first."""
-    return [a.from_bits(bits, each) for bits in in_pieces(list(a.declared().bits), each.bits)]
+    cut = logic.in_pieces(list(a.declared().bits), each.bits)
+    return [a.from_bits(bits, each) for bits in cut]

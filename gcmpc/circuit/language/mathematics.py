@@ -13,17 +13,10 @@ import numpy as np
 
 from gcmpc.circuit import limits
 from gcmpc.circuit.compile.graph import Recipe
-from gcmpc.circuit.language import arithmetic, constants, encoding, value
+from gcmpc.circuit.language import arithmetic, constants, conversion, encoding, secret, value
 from gcmpc.circuit.language.functions import minimum, where
 from gcmpc.circuit.language.number_types import Fixed, Float, UInt
-from gcmpc.circuit.language.secret import (
-    Operand,
-    Secret,
-    is_secret,
-    secrets_in,
-    to_value,
-    to_values,
-)
+from gcmpc.circuit.language.secret import Operand, Secret, is_secret, to_values
 from gcmpc.circuit.recipes import digits, floats
 
 #: An exponential stops growing at 2 to this power, or to its operand's whole bits if more.
@@ -83,7 +76,7 @@ def _with_guard(bits: int) -> int:
 
 def sqrt(x: Secret, fraction: int | None = None) -> Secret:
     if isinstance(x.type, Float):
-        return Secret(value.on_floats(floats.square_root, x._value)[0])
+        return Secret(conversion.on_floats(floats.square_root, x._value)[0])
     fraction = fraction or fraction_for(x)
     square = _integer(x, 2 * fraction)
     limits.check_widths(square.type.bits // 2, square.type.bits // 2)
@@ -187,9 +180,9 @@ def float_power(base: Operand, exponent: Operand) -> Secret:
     """For an exponent that need not be whole."""
     if isinstance(base, Secret) and isinstance(exponent, float) and exponent == 0.5:
         return sqrt(base)
-    held = list(secrets_in([base, exponent]))
+    held = list(secret.secrets_in([base, exponent]))
     secrets = [Secret(one.number()) for one in held]
-    fine = (to_value(operand, held[0].graph, _FINE) for operand in (base, exponent))
+    fine = (secret.to_value(operand, held[0].graph, _FINE) for operand in (base, exponent))
     x, y = (Secret(one.with_type(one.type)) for one in fine)  # these bits, and no ratio
     fraction, whole = fraction_for(*secrets), _most_whole_bits(*secrets)
 

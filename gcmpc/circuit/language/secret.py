@@ -14,10 +14,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gcmpc.circuit.compile.graph import Graph, common_shape
 from gcmpc.circuit.language import arithmetic, constants, hints, indexing, logic, reductions
+from gcmpc.circuit.language.arranging import arranged
 from gcmpc.circuit.language.constants import linear, product, unscaled
+from gcmpc.circuit.language.conversion import reinterpret, wrap
 from gcmpc.circuit.language.encoding import Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Float, Int, NumberType, UInt, check_type
-from gcmpc.circuit.language.value import Value, arranged, integer
+from gcmpc.circuit.language.sorting import ranking
+from gcmpc.circuit.language.value import Value, integer
 from gcmpc.circuit.origin import SecretUseError, mistake, misuse
 
 #: A secret, a public number or array, or a list of either.
@@ -26,7 +29,7 @@ Axes: TypeAlias = int | tuple[int, ...] | None
 _Operator: TypeAlias = Callable[["Secret", Operand], "Secret"]
 _Unary: TypeAlias = Callable[["Secret"], "Secret"]
 
-#: What stands in for each of NumPy's functions: the operators here, the rest in `numpy_calls`.
+#: What stands in for each of NumPy's functions: the operators here, and `numpy_calls.CALLS`.
 NUMPY_CALLS: dict[object, Callable[..., "Secret"]] = {}
 #: The methods of NumPy's arrays that are its functions of the same name.
 _NUMPY_METHODS = ("diagonal", "dot", "repeat", "squeeze", "swapaxes", "take", "trace")
@@ -200,7 +203,7 @@ class Secret:
         held = self._value
         if not check_type(number_type).fraction:
             held = constants.for_float(held) if number_type.is_coded else constants.refined(held)
-        return Secret(logic.wrap(held, number_type))
+        return Secret(wrap(held, number_type))
 
     def astype(self, dtype: Any) -> "Secret":
         """As NumPy converts, but `int` and `float` have no width, and so never overflow."""
@@ -220,7 +223,7 @@ class Secret:
 
     def reinterpret(self, number_type: NumberType) -> "Secret":
         """The same low bits read as another type, such as a `Fixed` as its stored `Int`."""
-        return Secret(logic.reinterpret(self._value, check_type(number_type)))
+        return Secret(reinterpret(self._value, check_type(number_type)))
 
     def bit(self, place: int) -> "Secret":
         """Bit 0 is the lowest. Past the width comes the sign, as in Python."""
@@ -375,7 +378,7 @@ class Secret:
 
     def argsort(self, axis: int | None = -1) -> "Secret":
         """The indices that sort the array. Equal elements keep their order."""
-        return self._along(reductions.ranking, axis)
+        return self._along(ranking, axis)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options:

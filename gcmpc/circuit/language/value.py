@@ -3,9 +3,8 @@
 The range is what keeps results exact and narrow: a value has just the bits that it needs.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,7 @@ from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, constant, resized
 from gcmpc.circuit.language import encoding, number_types
 from gcmpc.circuit.language.encoding import Array, Shape
 from gcmpc.circuit.language.number_types import Bit, Bytes, Fixed, Float, NumberType, UInt
-from gcmpc.circuit.origin import mistake, origin
-from gcmpc.circuit.recipes import floats
-from gcmpc.errors import printable
-from gcmpc.progress import notices
+from gcmpc.circuit.origin import mistake
 
 
 class Ratio(Struct, eq=False):
@@ -63,6 +59,11 @@ class Value(Bundle, gc=True):
             else "Convert it first, as in x.wrap(Fixed(32, 16)) or math.floor(x)."
         )
         raise mistake(f"this operation does not take {self.type}", hint)
+
+    def require_integer(self, operation: str) -> None:
+        if isinstance(own := self.number().type, Fixed):
+            hint = f"math.floor(x) is its whole part, and x.reinterpret(Int({own.bits})) its bits."
+            raise mistake(f"{operation} needs an integer, and this is {own}", hint)
 
     def raw(self) -> "Value":
         """A code as the unsigned integer that it is. Any other value stays as it is."""
@@ -162,14 +163,6 @@ def integers(graph: Graph, stored: Array, fraction: int | None = None) -> Value:
     return value.with_type(Bit) if stored.dtype.kind == "b" else value
 
 
-def warn_of_zeros(before: Array, after: Array, number_type: NumberType) -> None:
-    """For public numbers that the program itself has asked to round."""
-    if lost := np.count_nonzero((before != 0) & (after == 0)):
-        what = "a constant" if lost == 1 else f"{lost:,} constants"
-        at = printable(origin())
-        notices.warning("%s: %s became 0 in %s. Use a finer type.", at, what, number_type)
-
-
 def common_graph(operands: Sequence[Value]) -> Graph:
     graph = operands[0].graph
     for operand in operands:
@@ -212,36 +205,6 @@ def has_float(*values: Value) -> bool:
     return False
 
 
-def to_float(a: Value, target: NumberType) -> Value:
-    if a.type == target:
-        return a
-    new = floats.LAYOUTS[target.bits]
-    if has_float(a):
-        return on_codes(floats.from_float, [a], target, old=floats.LAYOUTS[a.type.bits], new=new)[0]
-    return on_codes(floats.from_fixed, [a.number()], target, fraction=a.type.fraction, new=new)[0]
-
-
-def on_floats(recipe: Recipe, *values: Value, gives: NumberType | None = None) -> list[Value]:
-    """A recipe's results. A number of another type is first rounded to a float."""
-    operands = alike(*values)
-    common = operands[0].type
-    return on_codes(recipe, operands, gives or common, layout=floats.LAYOUTS[common.bits])
-
-
-def alike(*values: Value) -> list[Value]:
-    """Values of which one is a `Float` or `Bytes`, all in one such type. 0 goes with any bytes."""
-    if has_float(*values):
-        widest = Float(max(value.type.bits for value in values if has_float(value)))
-        return [to_float(value, widest) for value in values]
-    types = list(dict.fromkeys(v.type for v in values if v.type.is_coded or v.low or v.high))
-    if len(types) > 1:
-        raise mistake(
-            f"{types[0]} and {types[1]} do not go together",
-            "Give both one type. x + bytes(4) pads bytes, and x.wrap(Bytes(4)) converts a number.",
-        )
-    return [value.with_type(types[0]) for value in values]
-
-
 def aligned(*values: Value) -> Sequence[Value]:
     """The values with one fraction, the longest among them."""
     longest = -1
@@ -265,28 +228,3 @@ def commuted(a: Value, b: Value) -> tuple[Value, Value]:
         first, second = ((x.lanes.item(0) if x.lanes.size else 0, x.bits) for x in (a, b))
         return (a, b) if first <= second else (b, a)
     return (a, b) if a.node is None or (b.node and a.node.number < b.node.number) else (b, a)
-
-
-def flattened(parts: Sequence[Value]) -> Value:
-    """The elements of all the parts, one after another. That costs no gates."""
-    graph = common_graph(parts)
-    limits.check_shape((sum(part.lanes.size for part in parts),))
-    if any(part.type.is_coded for part in parts):
-        parts = alike(*parts)
-        return flattened(list(map(Value.raw, parts))).with_type(parts[0].type)
-    parts = aligned(*[part for part in parts if part.lanes.size] or parts[:1])
-    width = max(len(part.bits) for part in parts)
-    wires = graph.concatenate([part.with_bits(resized(part.bits, width)) for part in parts])
-    low, high = min(part.low for part in parts), max(part.high for part in parts)
-    joined = parts[0].derive(wires, low, high, parts[0].fraction)
-    if len({part.type for part in parts}) == 1:
-        return joined.with_type(parts[0].type)
-    return keep_bit(joined, *parts)
-
-
-def arranged(arrange: Callable[..., Array], *parts: Value, **options: Any) -> Value:
-    """What a function that only moves elements, such as `np.stack`, makes of the parts."""
-    joined = flattened(parts)
-    pairs = zip(parts, accumulate(part.lanes.size for part in parts), strict=True)
-    lanes = [joined.lanes[end - part.lanes.size : end].reshape(part.shape) for part, end in pairs]
-    return joined.with_lanes(arrange(lanes, **options))

@@ -9,16 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import xor
 
-from gcmpc.circuit.compile.netlist import (
-    ZERO,
-    Netlist,
-    Word,
-    constant,
-    in_one,
-    in_pieces,
-    resized,
-    xor_of,
-)
+from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word, constant, resized
+from gcmpc.circuit.recipes.logic import in_one, in_pieces, xor_of
 
 
 def _double(x: int) -> int:

@@ -2,17 +2,8 @@
 
 from collections.abc import Sequence
 
-from gcmpc.circuit.compile.netlist import (
-    ONE,
-    ZERO,
-    Literal,
-    Netlist,
-    Word,
-    constant,
-    resized,
-    xor_of,
-)
-from gcmpc.circuit.recipes.logic import all_of
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, constant, resized
+from gcmpc.circuit.recipes.logic import all_of, xor_of
 from gcmpc.circuit.recipes.sums import accumulate, borrows, negate_if, total, weigh
 
 
@@ -42,24 +33,20 @@ def tally(
 
 def normalised(net: Netlist, word: Word) -> list[Word]:
     """The word shifted up until its top bit is 1, and by how many places."""
-    stages = (len(word) - 1).bit_length()
+    top = len(word) - 1
+    stages = top.bit_length()
     if net.is_shallow:  # the shifts meet in a tournament, which the shortest with a leading 1 wins
         shifts = [([ZERO] * n + word)[: len(word)] for n in range(1 << stages)]
         rivals = [shifted + constant(n, stages) for n, shifted in enumerate(shifts)]
         while len(rivals) > 1:
             pairs = zip(rivals[::2], rivals[1::2], strict=True)
-            rivals = [_unless_led(net, *pair, len(word) - 1) for pair in pairs]
+            rivals = [either(net, a[top], [*a[:top], ONE, *a[top + 1 :]], b) for a, b in pairs]
         return [rivals[0][: len(word)], rivals[0][len(word) :]]
     places: Word = []
     for stage in reversed(range(stages)):
         places.insert(0, any_of(net, word[-(1 << stage) :]) ^ 1)
         word = either(net, places[0], [ZERO] * (1 << stage) + word, word)
     return [word, places]
-
-
-def _unless_led(net: Netlist, first: Word, second: Word, top: int) -> Word:
-    """The second, unless the first has its bit `top`."""
-    return either(net, first[top], [*first[:top], ONE, *first[top + 1 :]], second)
 
 
 def shifted_down(net: Netlist, word: Word, places: Word) -> Word:

@@ -4,19 +4,10 @@ An operation finds its exact result's leading digits, and `_rounded` does the re
 as its bits, and so do the results, with no sign bit added.
 """
 
-from gcmpc.circuit.compile.netlist import (
-    ONE,
-    ZERO,
-    Literal,
-    Netlist,
-    Word,
-    constant,
-    resized,
-    xor_of,
-)
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, constant, resized
 from gcmpc.circuit.recipes import digits, logic, sums
 from gcmpc.circuit.recipes.digits import any_of, either, masked, normalised, tally
-from gcmpc.circuit.recipes.logic import all_of, is_less
+from gcmpc.circuit.recipes.logic import all_of, is_less, xor_of
 
 
 class FloatLayout:

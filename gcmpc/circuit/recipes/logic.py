@@ -4,18 +4,26 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import combinations
 
-from gcmpc.circuit.compile.netlist import (
-    ONE,
-    ZERO,
-    Literal,
-    Netlist,
-    Word,
-    aligned,
-    in_one,
-    resized,
-    xor_of,
-)
+from gcmpc.circuit.compile.netlist import ONE, ZERO, Literal, Netlist, Word, resized
 from gcmpc.circuit.recipes.sums import borrows
+
+
+def xor_of(net: Netlist, *words: Word) -> Word:
+    return [reduce(net.xor, bits) for bits in zip(*words, strict=True)]
+
+
+def aligned(a: Word, b: Word) -> tuple[Word, Word]:
+    width = max(len(a), len(b))
+    return resized(a, width), resized(b, width)
+
+
+def in_pieces(word: Word, width: int) -> list[Word]:
+    """The highest piece first, as bytes are written."""
+    return [word[stop - width : stop] for stop in range(len(word), 0, -width)]
+
+
+def in_one(pieces: Sequence[Word]) -> Word:
+    return [bit for piece in reversed(pieces) for bit in piece]
 
 
 def all_of(net: Netlist, bits: Sequence[Literal]) -> Literal:

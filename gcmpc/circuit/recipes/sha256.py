@@ -2,17 +2,9 @@
 
 import gmpy2
 
-from gcmpc.circuit.compile.netlist import (
-    ZERO,
-    Netlist,
-    Word,
-    constant,
-    in_one,
-    in_pieces,
-    resized,
-    xor_of,
-)
+from gcmpc.circuit.compile.netlist import ZERO, Netlist, Word, constant, resized
 from gcmpc.circuit.recipes.digits import tally
+from gcmpc.circuit.recipes.logic import in_one, in_pieces, xor_of
 from gcmpc.circuit.recipes.sums import majority
 
 

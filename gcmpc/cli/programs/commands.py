@@ -102,7 +102,7 @@ def run(
 ) -> None:
     """Run a program. Each party gives its own inputs and sees only its own outputs."""
     from gcmpc.circuit.language.builder import SHARED, AbsentPartyError, Circuit
-    from gcmpc.cli.programs import values
+    from gcmpc.cli.programs import lengths, values
     from gcmpc.session.kept import Share, bare_inputs, refuse_shares
     from gcmpc.stored import check_writable
 
@@ -151,7 +151,7 @@ def run(
             loaded.circuit.check_names([*given, *shares], session.role)  # the roles are now settled
             settings = {**loaded.settings, "⟦malicious⟧": malicious or None}
             session.agree("run", {**settings, "the program's digest": loaded.circuit.digest()})
-            circuit = loaded.circuit_with_peer(given, session, malicious=malicious)
+            circuit = lengths.circuit_with_peer(loaded, given, session, malicious=malicious)
             outputs = session.run(circuit, {**given, **shares}, malicious=malicious).outputs
             result: Result = {}
             if files:

@@ -13,43 +13,25 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, Any
-
-from msgspec import Meta, Struct
+from typing import Any
 
 from gcmpc.circuit import Circuit, UInt
-from gcmpc.circuit.bristol import MAX_VALUES, read_bristol
+from gcmpc.circuit.bristol import read_bristol
 from gcmpc.circuit.language.builder import Program, build_for
 from gcmpc.circuit.language.encoding import Array
 from gcmpc.circuit.origin import ProgramError, SourceLine
 from gcmpc.cli.programs import values
-from gcmpc.errors import (
-    GcmpcError,
-    InputError,
-    ProtocolError,
-    check_limit,
-    parties_disagree,
-    printable,
-    quoted,
-)
+from gcmpc.errors import GcmpcError, InputError, check_limit, printable, quoted
 from gcmpc.roles import OWNERS
 from gcmpc.stored import reading
 
-if TYPE_CHECKING:
-    from gcmpc.session import Session
-
 #: The elements of a list of inputs to a Bristol file. The peer may be the one to give it.
 MAX_RUNS = 1 << 22
+SAME_LENGTH = "Give lists of one length. A single number serves every element of the others."
 
-_Length = Annotated[int, Meta(ge=0, le=MAX_RUNS)]
-_SAME_LENGTH = "Give lists of one length. A single number serves every element of the others."
 _MODULE = "_gcmpc_program"
 _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 _LIBRARIES.append(str(Path(__file__).parents[2]))
-
-
-class ListLengths(Struct):
-    by_input: Annotated[dict[str, _Length], Meta(max_length=MAX_VALUES)]
 
 
 @dataclass
@@ -60,33 +42,9 @@ class LoadedProgram:
     for_lists: Callable[[Mapping[str, int]], Circuit] | None = None
 
     def circuit_for(self, inputs: Mapping[str, Array]) -> Circuit:
-        if self.for_lists and (lengths := _lengths(inputs)):
+        if self.for_lists and (lengths := lengths_of(inputs)):
             return self.for_lists(lengths)
         return self.circuit
-
-    def circuit_with_peer(
-        self, inputs: Mapping[str, Array], session: "Session", *, malicious: bool = False
-    ) -> Circuit:
-        """Any party may give a Bristol file lists, so each tells the others their lengths."""
-        if not self.for_lists:
-            return self.circuit
-        own = _lengths(inputs)
-        theirs: dict[str, int] = {}
-        for role, sent in session.gather(ListLengths(own)).items():
-            its_inputs = {name for name, port in self.circuit.inputs.items() if port.party == role}
-            if len(set(sent.by_input.values())) > 1 or set(sent.by_input) - its_inputs:
-                raise ProtocolError("the peer sent lengths that do not fit its inputs")
-            theirs |= sent.by_input if role != session.role else {}
-        if malicious and theirs and not own:
-            raise parties_disagree(
-                "the peer gives lists, and so would try many inputs against this party's one",
-                "With ⟦malicious⟧, both parties give a list or neither does. To agree to "
-                f"{max(theirs.values()):,} runs, give a list of that length, even of one value.",
-            )
-        if len({*own.values(), *theirs.values()}) > 1:
-            problem = f"the parties' lists differ in length: {_described(own | theirs)}"
-            raise parties_disagree(problem, _SAME_LENGTH)
-        return self.for_lists(own | theirs)
 
 
 def load_python(
@@ -115,8 +73,8 @@ def load_bristol(path: str, owner: Iterable[str], to: Iterable[str]) -> LoadedPr
 
     def for_lists(lengths: Mapping[str, int]) -> Circuit:
         if len(set(lengths.values())) > 1:
-            raise InputError(f"the lists differ in length: {_described(lengths)}", _SAME_LENGTH)
-        runs, problem = max(lengths.values(), default=0), f"{_described(lengths)} elements"
+            raise InputError(f"the lists differ in length: {described(lengths)}", SAME_LENGTH)
+        runs, problem = max(lengths.values(), default=0), f"{described(lengths)} elements"
         check_limit(runs, MAX_RUNS, problem, "Run the file on parts of them.")
         c = Circuit()
         operands = [
@@ -134,11 +92,11 @@ def load_bristol(path: str, owner: Iterable[str], to: Iterable[str]) -> LoadedPr
     return LoadedProgram(for_lists({}), settings, for_lists)
 
 
-def _lengths(inputs: Mapping[str, Array]) -> dict[str, int]:
+def lengths_of(inputs: Mapping[str, Array]) -> dict[str, int]:
     return {name: len(array) for name, array in inputs.items() if array.ndim}
 
 
-def _described(lengths: Mapping[str, int]) -> str:
+def described(lengths: Mapping[str, int]) -> str:
     return ", ".join(f"{name} has {length:,}" for name, length in sorted(lengths.items()))
 
 

@@ -58,7 +58,7 @@ def _run(
     """From the labels of the sources, write those of the stores, (stores, lanes, 2).
 
     The garbler has zero labels and writes the `tables`. Its `delta` and `dice_seed` are secret, and
-    the evaluator gives zeros for them. `block` has the fields of a `circuit.compile.netlist.Block`.
+    the evaluator gives zeros for them. `block` has the fields of a `circuit.compile.block.Block`.
     A source is labels (rows, lanes, 2) of any strides, with its lanes to use or the first of them.
     `wiring` has the source and the row of each load.
     """
