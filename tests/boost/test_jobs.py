@@ -100,9 +100,10 @@ def test_only_rows_in_both_private_masks_count():
     for job, mask in zip(jobs, masks, strict=True):
         layout = SimpleNamespace(rows=np.arange(200), present=mask)
         job._ready = replace(job._ready, alignment=layout)
+    held = jobs[0]._ready.hashes < 0.3 * 2**32
     x, y = run_sessions(*(job.run for job in jobs))
     assert opened(x.model, y.model) == in_clear(a, b, present=masks.all(axis=0), holdout=0.3)[0]
-    assert y.holdout.rows == (masks.all(axis=0) & (jobs[0]._ready.hashes < 0.3 * 2**32)).sum()
+    assert y.holdout.rows == (masks.all(axis=0) & held).sum()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])

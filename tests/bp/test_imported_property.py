@@ -72,9 +72,8 @@ def both(tmp_path, model, x, proba, **options):
     runner = onnxruntime.InferenceSession(str(path))
 
     def client(session):
-        found = RemoteModel(session)._ask(x, proba=proba)
-        classes = None if found.layout.is_regression else np.array(found.layout.classes)
-        return found.predictions if classes is None else classes[found.predictions], found[2]
+        found = (model := RemoteModel(session))._ask(x, proba=proba)
+        return model.classes_[found.indices] if found.classes else found.indices, found.fractions
 
     owner = partial(OnnxModel(path, **options).serve, proba=True)
     return *run_sessions(client, owner)[0], runner.run(None, {runner.get_inputs()[0].name: x})
