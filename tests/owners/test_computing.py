@@ -222,3 +222,19 @@ def test_the_commands(tmp_path):
     assert "--malicious is for two parties, and there are 3: amy, bob, cy" in bob.stderr
     assert "bob gave up" in amy.stderr
     assert "bob gave up" in cy.stderr
+
+
+@pytest.mark.parametrize("engine", ["ot", pytest.param("paillier", marks=pytest.mark.slow)])
+def test_three_parties_sum_by_bins_with_either_engine(engine):
+    random = np.random.default_rng(0)
+    cells, shares = random.integers(4, size=(3, 1, 40)), random.integers(99, size=(3, 1, 40))
+
+    def party(session):
+        runtime, at = session.runtime, "abc".index(session.role)
+        columns = Columns(dict.fromkeys("abc", (4,)), cells[at].astype(np.uint16), 1, engine)
+        sums = runtime.arithmetic(shares[at], 16).sum_by(runtime.histogram(columns, 16))
+        return runtime.reveal(sums, "both")
+
+    expected = np.hstack([np.bincount(own[0], shares.sum(axis=0)[0]) for own in cells])
+    for found in run_sessions(party, party, party):
+        np.testing.assert_array_equal(found[0], expected)

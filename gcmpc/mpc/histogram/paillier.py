@@ -19,7 +19,6 @@ from gcmpc.mpc.ring import Ring, Values
 from gcmpc.paillier.binned_sums import BinnedSums, encrypt_rows, owner_shares
 from gcmpc.paillier.keys import MIN_KEY_BITS, Modulus, PrivateKey
 from gcmpc.paillier.packing import Dimensions, Packing, cheapest_packing
-from gcmpc.roles import ROLES
 
 _MULTIPLICATION_SECONDS = 6e-6  # modulo N², for a key of 2048 bits
 _SETUP_MULTIPLICATIONS = 50_000  # the primes, and the table of powers
@@ -44,26 +43,25 @@ class _Sizes:
         if cut in (0, len(vectors)):
             return whole
         two = self._pass(vectors[:cut], done + 1) | self._pass(vectors[cut:], done + 2)
-        return min(whole, two, key=_cost)
+        return min(whole, two, key=self.cost)
 
     def _pass(self, vectors: range, number: int) -> _Passes:
         # Pass n spends 1 / (n·(n + 1)) of these rows' margin, and those add up to less than 1.
         parts, rows = self.parts * number * (number + 1), pieces.padded_rows(self.rows)
-        sizes = {r: Dimensions(rows, len(vectors), self.bins[r], self.bits) for r in ROLES}
+        sizes = {r: Dimensions(rows, len(vectors), b, self.bits) for r, b in self.bins.items()}
         packed = {r: cheapest_packing(s, self.key_bits, parts) for r, s in sizes.items() if s.bins}
         return {vectors: packed}
 
-
-def _cost(passes: _Passes) -> float:
-    """That of the busier party, which sums its own columns and encrypts for the other's."""
-    every = [pair for packings in passes.values() for pair in packings.items()]
-    return max(sum(p.peer_cost if o == role else p.owner_cost for o, p in every) for role in ROLES)
+    def cost(self, passes: _Passes) -> float:
+        """That of the busiest party, which sums its own columns and encrypts for the others'."""
+        each = [pair for packings in passes.values() for pair in packings.items()]
+        return max(sum(p.peer_cost if o == r else p.owner_cost for o, p in each) for r in self.bins)
 
 
 def estimate_seconds(bins: Bins, rows: int, bits: int, vectors: int, key_bits: int) -> float:
     """Roughly how long so many vectors take, with one core for each party."""
-    size = min(vectors, pieces.PASS_VECTORS)
-    cost = vectors / size * _cost(_Sizes(bins, rows, bits, key_bits).passes(range(size), 0))
+    sizes, each = _Sizes(bins, rows, bits, key_bits), min(vectors, pieces.PASS_VECTORS)
+    cost = vectors / each * sizes.cost(sizes.passes(range(each), 0))
     scale = float((key_bits / MIN_KEY_BITS) ** 1.6)
     return (_SETUP_MULTIPLICATIONS + cost) * _MULTIPLICATION_SECONDS * scale
 
