@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import re
 import threading
 from decimal import Decimal
 
@@ -35,8 +34,12 @@ def parquet(path, query, options=""):
         ("cp1250", ["Győr", "Pécs", "Hódmezővásárhely"]),
         ("cp1252", ["Orléans", "Besançon", "Nîmes", "Sète"]),
         ("cp1252", ["Logroño", "Madrid", "Sevilla"]),
+        ("cp1252", ["Guipúzcoa", "Cáceres", "Jaén"]),
         ("cp1252", ["Tromsø", "Oslo"]),
         ("cp1252", ["Forlì", "Roma"]),
+        ("cp1252", ["à vendre", "vendu"]),
+        ("cp1252", ["m²", "kg"]),
+        ("cp1252", ["£5 note", "coin"]),
         ("cp1250", ["Plzeň", "České Budějovice", "Třebíč", "Brno"]),
     ],
 )
@@ -46,23 +49,10 @@ def test_older_encodings_are_found_and_named(encoding, words, read, caplog):
     assert f"Windows-{encoding[2:]}" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1252", ["Guipúzcoa", "Cáceres", "Jaén"]),
-        ("cp1252", ["à vendre", "vendu"]),
-        ("cp1252", ["m²", "kg"]),
-        ("cp932", ["東京", "Tokyo"]),
-        ("cp932", ["はい", "いいえ"]),
-        ("cp932", ["ポイント", "倍率"]),
-    ],
-)
-def test_a_guess_from_few_letters_is_shown_and_can_be_overruled(encoding, words, read, caplog):
+@pytest.mark.parametrize("words", [["東京", "Tokyo"], ["はい", "いいえ"], ["ポイント", "倍率"]])
+def test_repeated_japanese_cells(words, read):
     text = "id,v\n" + "".join(f"{i},{word}\n" for i, word in enumerate(words * 20))
-    guessed = read(text.encode(encoding)).text("v").written()[0]
-    shown = re.search("If '(.+)' on line 2 looks wrong, correct it or give --encoding", caplog.text)
-    assert shown[1] == guessed
-    assert read(text.encode(encoding), encoding=encoding).text("v").written() == words * 20
+    assert read(text.encode("cp932")).text("v").written() == words * 20
 
 
 def test_ascii_draws_no_guess(read, caplog):

@@ -19,7 +19,8 @@ from gcmpc.table.options import TableOptions
 from gcmpc.table.values.cells import is_missing
 from gcmpc.table.values.meaning import NUMBERS, is_quantity
 
-_ENCODINGS = (*UNICODE, "cp1252", "cp1250", "cp1251", "cp932")
+#: It takes three different letters to tell these from Windows-1252, in which £ is their Ł or Ј.
+_RARER = ("cp1250", "cp1251", "cp932")
 _HEAD_CHARACTERS, _HEAD_LINES = 1 << 18, 100
 _ESCAPED = re.compile(r'\\(")|\\(\\)')
 #: A line with nothing, or with the fence of a code block that the table was pasted in.
@@ -32,12 +33,10 @@ class TextFile:
     """A file that can be read again, for what is seldom needed and costly to keep."""
 
     def __init__(self, data: TableFile, options: TableOptions, need_header: bool) -> None:
-        import chardet
-
         self.data, self.source, self.quotes = data, data.name, options.quotes
         self.survey = survey = TextSurvey(data)
-        guess = chardet.detect(survey.sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-        self.encoding = codecs.lookup(options.encoding or guess).name.removesuffix("-sig")
+        encoding = options.encoding or _encoding(survey.sample)
+        self.encoding = codecs.lookup(encoding).name.removesuffix("-sig")
         with self._text(newline=None) as file:
             head = file.read(_HEAD_CHARACTERS) + file.readline()
         self.separator = options.separator or _separator(head, self.source, options, need_header)
@@ -149,6 +148,16 @@ class TextFile:
         line, _ = self._first_line(encoding, "\ufffd")
         hint = "Correct that line, or name the file's encoding with ⟦encoding⟧."
         return bad_table(f"{self.source}, line {line}: this is not text in {encoding}", hint)
+
+
+def _encoding(sample: bytes) -> str:
+    import chardet
+
+    if b"\0" not in sample:  # chardet knows prose, so it gets each telling cell once
+        *cells, unfinished = re.split(rb"[,;\0-\x1f]", sample)
+        sample = b" ".join([*dict.fromkeys(c for c in cells if not c.isascii()), unfinished])
+    encodings = (*UNICODE, "cp1252", *_RARER * (len({byte for byte in sample if byte > 127}) > 2))
+    return chardet.detect(sample, include_encodings=encodings)["encoding"] or "utf-8"
 
 
 def _separator(head: str, source: str, options: TableOptions, need_header: bool) -> str:
