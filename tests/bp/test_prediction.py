@@ -143,12 +143,12 @@ def test_reveal_needs_every_servers_file_of_one_training(models, tmp_path):
     for path, model in zip(paths, [*models["paper"], models["additive"][2]], strict=True):
         MODEL.save(path, model)
     assert list(network.load_models([two, one])) == [1, 2]
-    for files, message in [
-        ([zero, one], "server 2 is missing"),
-        ([one, one, two], "server 1's model is given twice"),
-        ([one, other], "different trainings"),
+    for files, error, message in [
+        ([zero, one], InputError, "server 2 is missing"),
+        ([one, one, two], InputError, "server 1's model is given twice"),
+        ([one, other], PeerError, "different trainings"),  # scripts know its exit status
     ]:
-        with pytest.raises(GcmpcError, match=message):
+        with pytest.raises(error, match=message):
             network.load_models(files)
 
 
