@@ -184,6 +184,7 @@ def test_formulas_with_no_saved_value(writer, tmp_path):
     rows, path = [["k", "v"], [1, "=A2*2"], [2, "=A3*2"]], tmp_path / "t.xlsx"
     if writer == "openpyxl":
         book = openpyxl.Workbook()
+        book.active.title = "rId2"  # which is also the id of the link to the styles
         for row in rows:
             book.active.append(row)
         book.save(path)

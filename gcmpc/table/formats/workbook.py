@@ -182,7 +182,8 @@ class _SheetXml:
         book = fromstring(archive.read("xl/workbook.xml"))
         links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         (entry,) = (s for s in book.iterfind(".//{*}sheet") if s.get("name") == sheet)
-        (target,) = (link for link in links if link.get("Id") in entry.attrib.values())
+        (link_id,) = (value for key, value in entry.items() if key.endswith("}id"))
+        (target,) = (link for link in links if link.get("Id") == link_id)
         cells = archive.read(posixpath.join("/xl", target.attrib["Target"])[1:])
         # A program that cannot calculate may save 0, and ask whoever opens the file to do it.
         stale = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
