@@ -39,7 +39,7 @@ class Dataset(NamedTuple):
         """Each party's value is its model share."""
 
         def party(session: Session) -> Any:
-            return training(*self.part(session), settings).run(session).model
+            return training(*self.part(session), settings).run(session)
 
         return bench.run(*[party] * parties)
 

@@ -122,10 +122,8 @@ class Scale:
         splits = outputs * settings.trees << settings.max_depth
         gain_bits = sum_bits + fraction + 5 + EXTRA_FRACTION + splits.bit_length()
         rate = round(settings.rate * (1 << RATE_FRACTION))
-        widths = weight_bits, score_bits, sum_bits
-        return cls(
-            objective, outputs, fraction, gradient, hessian, *widths, rate, max(gain_bits - 62, 0)
-        )
+        fractions, widths = (fraction, gradient, hessian), (weight_bits, score_bits, sum_bits)
+        return cls(objective, outputs, *fractions, *widths, rate, max(gain_bits - 62, 0))
 
     @property
     def is_regression(self) -> bool:

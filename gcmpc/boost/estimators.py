@@ -16,7 +16,6 @@ from gcmpc.errors import InputError
 from gcmpc.vertical.consent import needs_matches
 from gcmpc.vertical.estimators.learners import Classifier, Explaining
 from gcmpc.vertical.metrics.secure import Receiver
-from gcmpc.vertical.training.binned import Outcome
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -62,7 +61,7 @@ class BoostClassifier(BoostSettings, _Boost, Classifier[BoostShare]):
     After a fit with `holdout`, the holder has the metrics in `holdout_` and `alone_`.
     """
 
-    def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> Outcome[BoostShare]:
+    def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> BoostShare:
         if str(self.objective).lower() == "squared":
             raise InputError("⟦objective squared⟧ is regression", "Use BoostRegressor.")
         return super()._fit(X, y, ids, weights)

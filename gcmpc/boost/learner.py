@@ -14,22 +14,25 @@ from numpy.typing import NDArray
 from gcmpc import mpc
 from gcmpc.boost import circuits
 from gcmpc.boost.arithmetic import Penalties, sampled_columns
-from gcmpc.boost.model import Share
+from gcmpc.boost.examples import in_whole_numbers
 from gcmpc.boost.plan import BoostPlan
-from gcmpc.boost.rows import Ensemble, label_sums, with_siblings
+from gcmpc.boost.rows import Ensemble, label_sums
 from gcmpc.errors import ProtocolError
-from gcmpc.forest import routing
 from gcmpc.forest.blind import Bins
+from gcmpc.forest.routing import SharedTree, with_siblings
 from gcmpc.forest.splits import BinSplit, Candidates, bin_splits
 from gcmpc.forest.trees import Tree
-from gcmpc.mpc import Arithmetic, SharingCircuit
+from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram.pieces import PASS_VECTORS
 from gcmpc.mpc.link import slices
 from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.session import Session
-from gcmpc.session.batches import Runner, Work
+from gcmpc.session.batches import Work
 from gcmpc.vertical.metrics.secure import Report, Shares
+from gcmpc.vertical.model_share import Share
+from gcmpc.vertical.site import Site
+from gcmpc.vertical.training.examples import Examples
 
 #: The place of a split that this party does not know.
 PEERS = -1
@@ -75,30 +78,28 @@ class BoostState(msgspec.Struct):
 
 
 class Booster:
-    """`penalties` are this party's shares, and `directions` those of its columns."""
+    """Making it hands out the rows, and finds the base scores."""
 
-    def __init__(
-        self,
-        session: Session,
-        runner: Runner,
-        plan: BoostPlan,
-        penalties: Penalties,
-        directions: Sequence[int],
-    ) -> None:
-        self._session, self._runner, self._plan, self._penalties = session, runner, plan, penalties
+    def __init__(self, session: Session, site: Site, plan: BoostPlan, data: Examples) -> None:
+        load, penalties = in_whole_numbers(data, plan.settings, plan.scale, notify=True)
+        self._session, self._plan, self._features = session, plan, data.rows.features
+        self.runner = site.runner(session, plan.rows, load)
+        #: This party's shares of them.
+        self._penalties = penalties if session.role == (plan.weigher or "a") else Penalties()
         self._runtime, self._role = session.runtime, session.role
-        self._candidates = Candidates.of(plan.columns)
+        self._candidates = Candidates(plan.columns)
         self._own_splits = bin_splits(plan.shapes[session.role])
         counts = [len(bin_splits(shapes)) for shapes in plan.shapes.values()]
         self._owners = np.repeat(session.parties, counts)  # of each split
         self._bins, self._blind = Bins(plan.shapes), plan.blind
-        self._directions = np.array(directions)
+        self._directions = np.array(data.directions or ())
         blind = [role in plan.blind.shapes for role, shapes in plan.shapes.items() for _ in shapes]
         self._is_blind = np.repeat(blind, plan.widths)  # of each bin
         sums = self._summed(partial(label_sums, plan))
-        self.base = self._run(circuits.base_circuit(plan.scale, session.parties), sums=sums)["base"]
+        circuit = circuits.base_circuit(plan.scale, session.parties)
+        self.base = self._runtime.run(circuit, {"sums": sums})["base"]
         self.trees: list[Grown] = []
-        self._reachable: list[routing.SharedTree] = []
+        self._reachable: list[SharedTree] = []
         self._prepared = self._counted = 0
 
     @property
@@ -136,7 +137,7 @@ class Booster:
         histograms = self._count(splits, choices, 0)  # (2, outputs, nodes, bins)
         for level in range(plan.settings.max_depth):
             if level:
-                histograms = with_siblings(self._count(splits, choices, level), histograms)
+                histograms = with_siblings(self._count(splits, choices, level), histograms, axis=2)
             sums.append(histograms[..., : plan.widths[0]].sum(axis=-1))  # any column has all rows
             yes = histograms.map(partial(self._candidates.sums, splits=offered))
             with self._session.meter.phase("choosing"):
@@ -146,17 +147,18 @@ class Booster:
             eligible.append(allowed)
         with self._session.meter.phase("leaves"):
             first = (self._runtime.boolean(passing) * histograms).sum(axis=-1)
-            sums.append(with_siblings(first, sums[-1]))
+            sums.append(with_siblings(first, sums[-1], axis=2))
             self._finish(splits, choices, mpc.concatenate(sums, axis=2), np.hstack(eligible))
 
     def by_node(self, splits: Sequence[int]) -> dict[int, BinSplit]:
         return {node: self._own_splits[at] for node, at in enumerate(splits, 1) if at != PEERS}
 
-    def choices(self, counts: Sequence[Sequence[int]]) -> list[bytes]:
-        """Each tree's, for a model. `counts` are as for `Bins.with_majority_ways`."""
+    def choices(self) -> list[bytes]:
+        """Each tree's, for a model."""
         blind, found = self._blind, list[bytes]()
         if not any(shape.ordered for shape in blind.columns):
             return [tree.choices for tree in self.trees] if blind.shapes else []
+        counts = [f.profile.counts if f.never_missing else () for f in self._features]
         for part in mpc.chunks(len(self.trees), len(self.trees[0].splits) * blind.count):
             choices = blind.unpacked(np.array([tree.choices for tree in self._reachable[part]]))
             choices = blind.with_majority_ways(self._runtime, choices, counts, self._plan.rows)
@@ -180,7 +182,7 @@ class Booster:
             gains = np.array([tree.gains for tree in self.trees[part]], np.uint64).reshape(-1, 1)
             total += (runtime.boolean(tested) * runtime.arithmetic(gains, 64)).sum(axis=0)
         circuit = circuits.importance_circuit([*map(len, self._plan.shapes.values())], receivers)
-        shares = self._run(circuit, gains=total).get(self._role, np.zeros(0))
+        shares = runtime.run(circuit, {"gains": total}).get(self._role, np.zeros(0))
         return [int(share) / (int(shares.sum()) or 1) for share in shares]
 
     def _adopt(self, tree: Grown) -> None:
@@ -194,7 +196,7 @@ class Booster:
         """Whether the loss on the held-out rows is the least so far. The state then keeps it."""
         loss, least = self._summed(self.model.held_out_loss), np.array(state.least, np.uint64)
         circuit = circuits.improvement_circuit(len(loss), self._session.parties)
-        if state.best and not self._run(circuit, loss=loss, least=least)["better"]:
+        if state.best and not self._runtime.run(circuit, {"loss": loss, "least": least})["better"]:
             return False
         state.least = loss.tolist()
         return True
@@ -229,7 +231,7 @@ class Booster:
         plan, role, owners, shape = self._plan, self._role, self._owners[offered], yes.shape[1:3]
         own = offered[owners == role] - np.searchsorted(self._owners, role)
         ways = self._directions[[self._own_splits[at].column for at in own]]
-        inputs = {f"{role}.up": ways > 0, f"{role}.down": ways < 0} if len(own) else {}
+        inputs: Any = {f"{role}.up": ways > 0, f"{role}.down": ways < 0} if len(own) else {}
         least = None if plan.weigher else Penalties.of(plan.settings, plan.scale).least
         inputs |= {"least": np.array(self._penalties.least, np.uint64)} if plan.weigher else {}
         counts = tuple(int((owners == party).sum()) for party in self._session.parties)
@@ -237,7 +239,8 @@ class Booster:
         for part in slices(yes.shape[1], _BATCH // len(offered)):
             nodes, blind = part.stop - part.start, tuple(self._blind.shapes)
             circuit = circuits.split_circuit(counts, nodes, plan.scale, least, blind)
-            parts.append(self._run(circuit, **inputs, **self._terms(yes[:, part], totals[:, part])))
+            terms = self._terms(yes[:, part], totals[:, part])
+            parts.append(self._runtime.run(circuit, inputs | terms))
         found = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
         places = found.get(f"{role}.split", np.zeros(yes.shape[1])).astype(np.intp) + PEERS
         if (places >= len(own)).any():
@@ -272,9 +275,8 @@ class Booster:
         up, down = np.logical_xor.reduce(turns.share, axis=-1)
         circuit = circuits.tree_circuit(plan.scale, plan.settings.max_depth, runtime.parties)
         weights = sums[1] + runtime.arithmetic(self._penalties.l2, sums.bits)
-        found = self._run(
-            circuit, gradients=-sums[0], weights=weights, eligible=eligible, up=up, down=down
-        )
+        limits = {"eligible": eligible, "up": up, "down": down}
+        found = runtime.run(circuit, {"gradients": -sums[0], "weights": weights, **limits})
         lines = zip(splits.tolist(), found["values"].tolist(), found["gains"].tolist(), strict=True)
         covers = (sums.share & sums.ring.mask)[1, :, splits.shape[1] :].tolist()
         for (t, v, g), c, h in zip(lines, self._packed(choices), covers, strict=True):
@@ -284,7 +286,4 @@ class Booster:
         return np.packbits(choices[..., self._is_blind], axis=-1)
 
     def _summed(self, work: Work[Shares], report: Report = lambda done: None) -> Shares:
-        return np.asarray(np.sum(self._runner.run(work, report), axis=0))
-
-    def _run(self, circuit: SharingCircuit, **inputs: Any) -> dict[str, NDArray[Any]]:
-        return self._runtime.run(circuit, inputs)
+        return np.asarray(np.sum(self.runner.run(work, report), axis=0))

@@ -1,7 +1,7 @@
 """One party's share of a boosted model."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -23,10 +23,8 @@ from gcmpc.stored import Format
 from gcmpc.table import Table
 from gcmpc.vertical.inputs.labels import numbers
 from gcmpc.vertical.metrics.secure import Rated
-from gcmpc.vertical.model_share import Members, ModelShare, from_release_2
-
-Share = Annotated[int, msgspec.Meta(ge=0)]
-Value = TypeVar("Value", bound=int)
+from gcmpc.vertical.model_share import CompleteTree, Members, ModelShare, Share, from_release_2
+from gcmpc.vertical.truth import Truth
 
 #: At scoring, a regression's scaled label may have so many bits, ten more than in training.
 _LABEL_BITS = 30
@@ -34,19 +32,6 @@ _LABEL_BITS = 30
 
 class ToldUnits(msgspec.Struct):
     units: Units | None = None
-
-
-class CompleteTree(msgspec.Struct, Generic[Value], frozen=True, array_like=True):
-    """As a file holds it, with the nodes in their order."""
-
-    #: For each inner node, the place of its split. None is one unknown here, or in an export none.
-    places: tuple[Annotated[int, msgspec.Meta(ge=0)] | None, ...]
-    #: The leaves come last. A share has the inner nodes' too, all modulo 2^64.
-    values: tuple[Value, ...]
-
-    @property
-    def leaves(self) -> tuple[Value, ...]:
-        return self.values[-len(self.places) - 1 :]
 
 
 def check_trees(model: Any, *, shared: bool) -> None:
@@ -75,6 +60,7 @@ class BoostShare(ModelShare, frozen=True):
     scale: Scale
     #: What turns a regression's score into a value. Only the label's holder has it.
     units: Units | None
+    #: Shares modulo 2^64.
     base: tuple[Share, ...]
     trees: tuple[CompleteTree[Share], ...]
     #: The shares of the total gain, for each of this party's columns with splits, and for the peer.
@@ -159,7 +145,7 @@ class BoostShare(ModelShare, frozen=True):
         for at, tree in enumerate(self.trees):
             own = {node: PackedSplit(p) for node, p in enumerate(tree.places, 1) if p is not None}
             choices = self.bins.packed(self.choices[at], len(tree.places)) if self.blind else None
-            values = np.array([tree.leaves], np.uint64)
+            values = np.array([tree.values[len(tree.places) :]], np.uint64)
             trees.append(Tree(own, leaves, values, at % self.scale.outputs, choices))
         return Forest(trees, np.array([self.base], np.uint64), self.scale.score_bits, self.blind)
 
@@ -191,11 +177,9 @@ class BoostShare(ModelShare, frozen=True):
         bits = max(self.scale.score_bits, _LABEL_BITS + 1) + 1
         return self.forest if self.classes else replace(self.forest, bits=bits)
 
-    def rated(
-        self, runtime: Runtime, sums: Arithmetic, labels: Any, counted: Bits, **wanted: bool
-    ) -> Rated:
-        objective = Objective(runtime, replace(self.scale, score_bits=sums.bits), self.target)
-        return objective.rated(sums[0], labels, counted, **wanted)
+    def rated(self, sums: Arithmetic, truth: Truth, *, full: bool, curve: bool) -> Rated:
+        objective = Objective(replace(self.scale, score_bits=sums.bits), truth)
+        return objective.rated(sums[0], full, curve)
 
     def read_label(self, name: str, strict: bool, table: Table) -> NDArray[Any]:
         if not (units := self.units):

@@ -2,48 +2,39 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.boost import arithmetic
 from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, ODDS_FRACTION, Integers, Scale, Steps
-from gcmpc.mpc import Arithmetic, Boolean, Runtime
-from gcmpc.mpc.ring import Bits
-from gcmpc.vertical import truth
+from gcmpc.mpc import Arithmetic, Boolean
 from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, LOSS_FRACTION
 from gcmpc.vertical.metrics.secure import Ranked, Rated
+from gcmpc.vertical.truth import Truth, holder
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Scores are (outputs, rows), modulo at least 2 ** `scale.score_bits`.
+    """Scores are (outputs, rows), modulo at least 2 ** `scale.score_bits`."""
 
-    `labels` are this party's own: classes, a regression's scaled label, or zeros.
-    """
-
-    runtime: Runtime
     scale: Scale
-    target: truth.Target
+    truth: Truth
 
-    def truths(self, labels: NDArray[Any]) -> Arithmetic:
+    def truths(self) -> Arithmetic:
         """What each score is fitted to, in the ring of the sums."""
-        runtime, scale = self.runtime, self.scale
-        if scale.is_regression:
-            return runtime.arithmetic(labels[None], scale.sum_bits)
-        return truth.indicators(runtime, self.target, labels, scale.sum_bits)[-scale.outputs :]
+        if self.scale.is_regression:
+            return self.truth.numbers(self.scale.sum_bits)[None]
+        return self.truth.indicators(self.scale.sum_bits)[-self.scale.outputs :]
 
     def gradients(self, scores: Arithmetic, truths: Arithmetic) -> Arithmetic:
         """(2, outputs, rows): gradients and hessians. One row of `scores` may stand for all."""
-        scale, bits = self.scale, truths.bits
+        runtime, scale, bits = self.truth.runtime, self.scale, truths.bits
         if scale.is_regression:
             gradients = scores.narrow(bits) - truths
-            hessians = self.runtime.constant(1 << scale.hessian, bits)
+            hessians = runtime.constant(1 << scale.hessian, bits)
         else:
-            blocks = self.runtime.blocks(scores.shape[1])
-            parts = [self._sigmoid(scores[:, rows], bits) for rows in blocks]
+            parts = [self._sigmoid(scores[:, at], bits) for at in runtime.blocks(scores.shape[1])]
             chances, hessians = mpc.concatenate(parts, axis=2)
             gradients = chances - (truths << scale.gradient)
         return mpc.stack([gradients, hessians.map(partial(np.broadcast_to, shape=truths.shape))])
@@ -51,38 +42,37 @@ class Objective:
     def winners(self, scores: Arithmetic) -> Arithmetic:
         """Each row's likeliest class, the first on a tie, in a ring that holds one class more."""
         scores, outputs = scores.narrow(self.scale.score_bits), self.scale.outputs
-        bits = int(np.size(self.target) if truth.holder(self.target) else 2).bit_length()
+        bits = int(np.size(self.truth.target) if holder(self.truth.target) else 2).bit_length()
         if outputs == 1:
             return (scores[0] > 0).to_arithmetic(bits)
         keys: Arithmetic = scores.scale_up(bits) - np.arange(outputs)[:, None]
         return -keys.max().narrow(bits)
 
-    def losses(self, scores: Arithmetic, labels: NDArray[Any]) -> dict[str, Arithmetic]:
+    def losses(self, scores: Arithmetic) -> dict[str, Arithmetic]:
         """Terms of `Rated`. The last is the loss that early stopping watches."""
         if self.scale.is_regression:
-            return self._errors(scores.narrow(self.scale.score_bits), labels)
+            return self._errors(scores.narrow(self.scale.score_bits))
         margins = self._margins(scores, MEDIUM)
         margins = mpc.concatenate([-margins, margins]) if self.scale.outputs == 1 else margins
-        wrong = -(truth.is_of_class(self.runtime, self.target, labels) * margins).sum(axis=0)
+        wrong = -(self.truth.is_of_class() * margins).sum(axis=0)
         table = FINE.table(arithmetic.softplus_tail, LOSS_FRACTION)[:, None]
         finer = LOSS_FRACTION - ODDS_FRACTION
         negative, tail = _read(table, FINE, wrong, wrong.bits + finer)
         return {"loss": (tail + (~negative * wrong).scale_up(finer)).extend(64)}
 
-    def rated(
-        self, scores: Arithmetic, labels: NDArray[Any], counted: Bits, *, full: bool, curve: bool
-    ) -> Rated:
+    def rated(self, scores: Arithmetic, full: bool, curve: bool) -> Rated:
         """Unless `full`, a classifier has its accuracy alone."""
+        counted = self.truth.counted
         if self.scale.is_regression:
-            return Rated(counted, self.losses(scores, labels))
-        terms = {"right": truth.is_right(self.runtime, self.winners(scores), self.target, labels)}
+            return Rated(counted, self.losses(scores))
+        terms = {"right": self.truth.is_right(self.winners(scores))}
         if not full:
             return Rated(counted, terms)
-        terms |= self.losses(scores, labels)
+        terms |= self.losses(scores)
         if self.scale.outputs > 2:
             return Rated(counted, terms)
         odds = self._margins(scores, MEDIUM)[-1]
-        positive = truth.is_of_class(self.runtime, self.target, labels)[1]
+        positive = self.truth.is_of_class()[1]
         return Rated(counted, terms, Ranked(odds, positive, _chances(odds) if curve else None))
 
     def _sigmoid(self, scores: Arithmetic, bits: int) -> Arithmetic:
@@ -91,8 +81,8 @@ class Objective:
         negative, (smaller, hessians) = _read(self.scale.sigmoid_table(), COARSE, margins, bits)
         return mpc.stack([mpc.mux(negative, smaller, one - smaller), hessians])
 
-    def _errors(self, scores: Arithmetic, labels: NDArray[Any]) -> dict[str, Arithmetic]:
-        errors = scores - self.runtime.arithmetic(labels, scores.bits)
+    def _errors(self, scores: Arithmetic) -> dict[str, Arithmetic]:
+        errors = scores - self.truth.numbers(scores.bits)
         sizes = mpc.mux(errors.is_negative(), -errors, errors)
         wide = sizes.extend(64)
         return {"errors": wide, "squares": sizes[0].to_boolean()[:-1] * wide}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gcmpc.boost import xgboost_json
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.model import BoostShare, CompleteTree, check_trees
+from gcmpc.boost.model import BoostShare, check_trees
 from gcmpc.errors import past_limit, quoted
 from gcmpc.forest.splits import Split, by_column
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
@@ -19,6 +19,7 @@ from gcmpc.session import Session
 from gcmpc.stored import FilePath, damaged, writing
 from gcmpc.table import Table
 from gcmpc.vertical.inputs.labels import Classes
+from gcmpc.vertical.model_share import CompleteTree
 from gcmpc.vertical.use.export import JoinedTable, json_digest, open_splits, opening, read_export
 from gcmpc.vertical.use.prediction import Predictions
 from gcmpc.vertical.use.reasons import check_proba
@@ -64,24 +65,24 @@ class OpenModel(msgspec.Struct, frozen=True):
         scores = scores - scores[0] if len(scores) > 1 else scores + self.units.centre
         return Predictions.of_scores(self.classes, scores, proba)
 
-    def view(self, index: int, node: int = ROOT) -> OpenView:
-        """One tree from `node` down, without the nodes that do not split."""
+    def view(self, index: int) -> OpenView:
+        """One tree, without the nodes that do not split."""
         places, values = self.trees[index].places, self.trees[index].values
-        splits, leaves, nodes = {}, {}, [(ROOT, node)]
-        for number, stored in nodes:
-            if stored <= len(places) and (at := places[stored - 1]) is not None:
-                splits[number] = self.splits[at]
-                nodes += [(2 * number + side, 2 * stored + side) for side in (0, 1)]
+        splits, leaves, nodes = {}, {}, [ROOT]
+        for node in nodes:
+            if node <= len(places) and (at := places[node - 1]) is not None:
+                splits[node] = self.splits[at]
+                nodes += [2 * node, 2 * node + 1]
             else:
-                first = stored << len(values).bit_length() - stored.bit_length()
-                leaves[number] = Leaf(value=values[first - len(values)] * self.units.unit)
+                first = node << len(values).bit_length() - node.bit_length()
+                leaves[node] = Leaf(value=values[first - len(values)] * self.units.unit)
         return view_of(splits, leaves)
 
     def encode(self) -> bytes:
         """XGBoost's JSON. An attribute keeps what its 32-bit floats would lose."""
         views = [self.view(index) for index in range(len(self.trees))]
-        model = self.classes, self.units, self.base, self.splits
-        document = xgboost_json.document(*model, views, self._sums)
+        bases = [self.units.centre + base * self.units.unit for base in self.base]
+        document = xgboost_json.document(self.classes, bases, self.splits, views, self._sums)
         attributes = document["learner"]["attributes"]
         attributes |= {"format": FORMAT, "version": str(VERSION)}
         content = msgspec.to_builtins(self)
@@ -126,7 +127,8 @@ def export(session: Session, model: BoostShare, allow_rounding: bool = False) ->
     """Both learn the leaves and their covers, and the split and gain of each node that splits."""
     if not allow_rounding:
         _check_rounding(model)
-    shares = np.array([*model.base, *(v for tree in model.trees for v in tree.leaves)], np.uint64)
+    forest = model.forest
+    shares = np.hstack([forest.base, *(tree.values for tree in forest.trees)])[0]
     with opening(session, model, {}):
         runtime, units = session.runtime, Units(*model.units_for(session, "both"))
         words = runtime.arithmetic(shares, model.scale.score_bits)

@@ -5,7 +5,6 @@ Nodes are in the order of a heap, from 0: node n has the children 2n + 1, where 
 and 2n + 2.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcmpc.boost import arithmetic
-from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, Integers, Penalties, Scale, Steps, Units
+from gcmpc.boost.arithmetic import COARSE, FINE, MEDIUM, Integers, Scale, Steps, Units
 from gcmpc.boost.examples import in_whole_numbers, units_of
 from gcmpc.boost.settings import BoostSettings
 from gcmpc.forest.splits import BinSplit, Candidates, ColumnShape, bin_splits
@@ -23,31 +22,24 @@ from gcmpc.vertical import holdout
 from gcmpc.vertical.inputs.features import splits_of
 from gcmpc.vertical.logarithm import log2, log_ratio
 from gcmpc.vertical.metrics.clear import LOSS_FRACTION
-from gcmpc.vertical.model_share import Alone, OwnTree
+from gcmpc.vertical.model_share import Alone, CompleteTree
 from gcmpc.vertical.training.binned import ByItself
 from gcmpc.vertical.training.examples import Examples, Shard
 
 
-@dataclass(frozen=True)
 class Data:
     """The joined table, in which A's columns come first."""
 
-    rows: Shard
-    shapes: Sequence[ColumnShape]
-    directions: Integers
-    scale: Scale
-    penalties: Penalties
-
-    @classmethod
-    def of(cls, examples: Examples, settings: BoostSettings) -> "Data":
-        rows, weighted = examples.rows, examples.weights is not None
-        scale = Scale.of(settings, rows.count, len(rows.classes), weighted, examples.wide_label)
-        load, penalties = in_whole_numbers(examples, settings, scale)
-        shard, shapes = load(range(rows.count))(), [feature.shape for feature in rows.features]
-        if not shapes:  # a blank column, whose split never splits
-            shard = replace(shard, bins=np.zeros((1, rows.count), np.uint16))
-        shapes, directions = shapes or [ColumnShape(1, True, False)], examples.directions or (0,)
-        return cls(shard, shapes, np.array(directions), scale, penalties)
+    def __init__(self, examples: Examples, settings: BoostSettings) -> None:
+        rows, weighted, wide = examples.rows, examples.weights is not None, examples.wide_label
+        self.scale = Scale.of(settings, rows.count, len(rows.classes), weighted, wide)
+        load, self.penalties = in_whole_numbers(examples, settings, self.scale)
+        self.rows: Shard = load(range(rows.count))()
+        self.shapes = [feature.shape for feature in rows.features]
+        self.directions = np.array(examples.directions or (0,))
+        if not self.shapes:  # a blank column, whose split never splits
+            self.rows = replace(self.rows, bins=np.zeros((1, rows.count), np.uint16))
+            self.shapes = [ColumnShape(1, True, False)]
 
 
 @dataclass(frozen=True)
@@ -93,7 +85,7 @@ def train(data: Data, settings: BoostSettings) -> PlainModel:
 
 def alone(examples: Examples, settings: BoostSettings, role: Role) -> ByItself:
     """The model of the label holder's own columns, and the held-out rows' scores and labels."""
-    data, units = Data.of(examples, settings), units_of(examples) or Units()
+    data, units = Data(examples, settings), units_of(examples) or Units()
     forest, features = train(data, settings), examples.rows.features
     trees = forest.trees if features else []
     own = [splits_of(role, features, dict(enumerate(tree.splits, 1))).values() for tree in trees]
@@ -101,7 +93,7 @@ def alone(examples: Examples, settings: BoostSettings, role: Role) -> ByItself:
     nodes = (tuple(places[split] for split in splits) for splits in own)
     values = (tuple((tree.values * units.unit).tolist()) for tree in trees)
     base = tuple((units.centre + forest.base * units.unit).tolist())
-    model = Alone(base, tuple(places), tuple(map(OwnTree, nodes, values)))
+    model = Alone(base, tuple(places), tuple(map(CompleteTree, nodes, values)))
     held = holdout.held_out(data.rows.hashes, settings)
     labels = data.rows.labels if examples.amounts is None else examples.amounts
     return model, units.centre + forest.scores[:, held] * units.unit, labels[held]
@@ -157,14 +149,13 @@ def _grow(
     data: Data, gradients: Integers, columns: Integers, depth: int
 ) -> tuple[PlainTree, Integers]:
     """One tree, and the value of each row's leaf."""
-    every, candidates = bin_splits(data.shapes), Candidates.of(data.shapes)
+    every, candidates = bin_splits(data.shapes), Candidates(data.shapes)
     offered = np.flatnonzero(np.isin(candidates.columns, columns))
     directions = data.directions[candidates.columns[offered]]
     places = np.zeros(gradients.shape[1], np.intp)  # each row's node, within its level
     sums, splits, eligible = [gradients.sum(axis=1)[:, None]], [], []
     for level in range(depth):
-        histograms = np.concatenate([*_histograms(data, gradients, places, 1 << level)], axis=-1)
-        yes = candidates.sums(histograms, offered)
+        yes = candidates.sums(_histograms(data, gradients, places, 1 << level), offered)
         winners, allowed = _choose(yes, sums[-1], directions, data)
         chosen = [every[split] for split in offered[winners]]
         splits += chosen
@@ -180,15 +171,14 @@ def _grow(
     return PlainTree(splits, values, gains), values[len(splits) + places]
 
 
-def _histograms(
-    data: Data, gradients: Integers, places: Integers, nodes: int
-) -> Iterator[Integers]:
-    """For each column, (2, nodes, bins)."""
-    for shape, bins in zip(data.shapes, data.rows.bins, strict=True):
-        sums = np.zeros((2, nodes * (shape.splits + 1)), np.int64)
+def _histograms(data: Data, gradients: Integers, places: Integers, nodes: int) -> Integers:
+    """(2, nodes, all columns' bins)."""
+    edges = np.cumsum([0, *(shape.splits + 1 for shape in data.shapes)])
+    sums = np.zeros((2, nodes * edges[-1]), np.int64)
+    for first, bins in zip(edges, data.rows.bins, strict=False):
         for line, values in zip(sums, gradients, strict=True):
-            np.add.at(line, places * (shape.splits + 1) + bins, values)
-        yield sums.reshape(2, nodes, -1)
+            np.add.at(line, places * edges[-1] + first + bins, values)
+    return sums.reshape(2, nodes, -1)
 
 
 def _choose(

@@ -1,28 +1,21 @@
 """The work on rows, in this process or on a worker: scores, gradients and their histograms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.boost.arithmetic import sampled_rows
 from gcmpc.boost.objectives import Objective
 from gcmpc.boost.plan import BoostPlan
-from gcmpc.forest import routing
-from gcmpc.forest.splits import Routes
-from gcmpc.forest.trees import ROOT, Tree
+from gcmpc.forest.routing import Branches, Growing, Router, SharedTree, reach, with_siblings
+from gcmpc.forest.trees import ROOT
 from gcmpc.mpc import Arithmetic
-from gcmpc.mpc.ring import Bits
 from gcmpc.session.batches import Batch
-from gcmpc.vertical.metrics.secure import Rated, Report, Shares, totals
+from gcmpc.vertical.metrics.secure import Report, Shares, totals
 from gcmpc.vertical.training.examples import BatchRows
-
-#: Each output's tree so far.
-Growing: TypeAlias = Sequence[Tree[Routes, Any]]
 
 
 def label_sums(plan: BoostPlan, batch: Batch, report: Report) -> Shares:
@@ -40,13 +33,14 @@ class Ensemble:
 
     plan: BoostPlan
     base: Shares
-    trees: Sequence[routing.SharedTree]
+    trees: Sequence[SharedTree]
 
     def histograms(
         self, trees: Growing, level: int, ready: int, start: float, batch: Batch, report: Report
     ) -> Shares:
         """Gradients and hessians at the root or at a level's first children: (2, outputs, nodes,
         bins). So many vectors are made `ready` first, which is the part `start` of the work.
+        `trees` has each output's tree so far.
         """
         rows = _BoostRows.of(batch, self.plan)
         rows.histogram.prepare(ready, lambda done: report(start * done))
@@ -62,25 +56,14 @@ class Ensemble:
     def held_out_loss(self, batch: Batch, report: Report) -> Shares:
         """As `totals` gives it."""
         rows = _BoostRows.of(batch, self.plan)
-        scores, labels, counted = rows.held_out(self)
-        *_, loss = rows.objective.losses(scores, labels).values()
-        return totals(batch.runtime, counted, loss)
+        objective = Objective(self.plan.scale, rows.held_out)
+        *_, loss = objective.losses(rows.scores(self)[:, rows.rated]).values()
+        return totals(batch.runtime, rows.held_out.counted, loss)
 
-    def rated(self, batch: Batch, report: Report) -> Rated:
+    def scored(self, batch: Batch) -> tuple[BatchRows[BoostPlan], Arithmetic]:
         rows = _BoostRows.of(batch, self.plan)
-        return rows.objective.rated(*rows.held_out(self), full=True, curve=True)
-
-    def training_scores(self, batch: Batch) -> tuple[Arithmetic, Bits]:
-        """Of a model with one score, and this party's mask of the rows that it learned from."""
-        rows = _BoostRows.of(batch, self.plan)
-        scores = rows.scores(self)[0]
-        return scores.narrow(min(scores.bits, self.plan.scale.score_bits + 1)), rows.training
-
-
-def with_siblings(first: Arithmetic, parents: Arithmetic) -> Arithmetic:
-    """(2, outputs, nodes, ...): a second child has its parent's values less its sibling's."""
-    both = mpc.stack([first, parents - first], axis=3)
-    return both.reshape(*first.shape[:2], 2 * first.shape[2], *first.shape[3:])
+        scores = rows.scores(self)
+        return rows, scores.narrow(min(scores.bits, self.plan.scale.score_bits + 1))
 
 
 class _BoostRows(BatchRows[BoostPlan]):
@@ -89,18 +72,18 @@ class _BoostRows(BatchRows[BoostPlan]):
     def __init__(self, batch: Batch, plan: BoostPlan) -> None:
         super().__init__(batch, plan)
         runtime, scale, trees = batch.runtime, plan.scale, plan.settings.trees
-        self.objective = Objective(runtime, scale, plan.target)
+        self.objective = Objective(scale, self.truth)
         self.histogram = runtime.histogram(self.columns(plan.vectors * trees), scale.sum_bits)
         inner = (plan.vectors - scale.outputs) * trees
-        self._blind = plan.blind.passing(runtime, self.shard.bins, inner)
-        self.truths = self.objective.truths(self.shard.labels)
+        blind = plan.blind.passing(runtime, self.shard.bins, inner)
+        self._router = Router(runtime, self.shard.bins, blind)
+        self.truths = self.objective.truths()
         self._row_bits, self._leaf_bits = plan.narrow_bits(runtime.links[0].channel.speed)
         #: How many trees the scores have, and how many there were before the newest round.
         self._added, self._before = 0, -1
         self._scores = runtime.constant(0, scale.score_ring)
         #: Of that round, by level: the latest parents, and their first children, or the root.
         self._levels: dict[int, tuple[range, Arithmetic]] = {}
-        self._known: routing.Known = {}
 
     def sums(self, values: Arithmetic) -> Shares:
         extended = values.extend(self.plan.scale.sum_bits, signed=True)
@@ -110,7 +93,8 @@ class _BoostRows(BatchRows[BoostPlan]):
         """Of the next trees."""
         if self._before != len(model.trees):
             plan, scores = self.plan, self.scores(model)
-            self._before, self._levels, self._known = len(model.trees), {}, {}
+            self._before, self._levels = len(model.trees), {}
+            self._router = replace(self._router, known={})
             gradients = self.objective.gradients(scores, self.truths.narrow(self._row_bits))
             index = self._before // plan.scale.outputs
             mask = self.training & sampled_rows(self.shard.hashes, plan.settings, index)
@@ -124,9 +108,7 @@ class _BoostRows(BatchRows[BoostPlan]):
         nodes, children = self._levels.get(level, self._levels[0])
         if parents[0] not in nodes or parents[-1] not in nodes:
             above, splits = self._at(trees, parents), list(product(range(len(trees)), parents))
-            branches = routing.Branches(
-                self.runtime, trees, splits, self.shard.bins, self._blind, self._known
-            )
+            branches = Branches(self._router, trees, splits)
             products = branches.of(splits) * above.reshape(2, len(splits), -1)
             nodes, children = self._levels[level] = parents, products.reshape(above.shape)
         return children[:, :, parents.start - nodes.start : parents.stop - nodes.start]
@@ -135,23 +117,18 @@ class _BoostRows(BatchRows[BoostPlan]):
         if nodes.start == ROOT:
             return self._levels[0][1]
         parents, first = range(nodes.start // 2, (nodes.stop + 1) // 2), nodes.start % 2
-        both = with_siblings(self.first_children(trees, parents), self._at(trees, parents))
+        both = with_siblings(self.first_children(trees, parents), self._at(trees, parents), 2)
         return both[:, :, first : first + len(nodes)]
-
-    def held_out(self, model: Ensemble) -> tuple[Arithmetic, NDArray[Any], Bits]:
-        """The scores, labels and mask of the rows that are rated."""
-        rows = self.rated
-        return self.scores(model)[:, rows], self.shard.labels[rows], self.held[rows]
 
     def scores(self, model: Ensemble) -> Arithmetic:
         """Before the first tree, one row stands for all."""
-        runtime, bits, bins = self.runtime, self.plan.scale.score_ring, self.shard.bins
+        runtime, bits = self.runtime, self.plan.scale.score_ring
         if self._added > len(model.trees):  # cut back to the best tree
             self._added, self._scores = 0, runtime.constant(0, bits)
         if new := model.trees[self._added :]:
             is_newest = self._before == self._added and len(new) == self.plan.scale.outputs
-            width, known = (self._leaf_bits, self._known) if is_newest else (bits, None)
-            steps = routing.reach(runtime, new, bins, width, blind=self._blind, known=known)
+            router = self._router if is_newest else replace(self._router, known=None)
+            steps = reach(router, new, self._leaf_bits if is_newest else bits)
             self._scores += steps.extend(bits, signed=True)
             self._added = len(model.trees)
         return self._scores + runtime.arithmetic(model.base[:, None], bits)

@@ -4,10 +4,9 @@ from functools import partial
 from typing import Any
 
 from gcmpc.boost import plain
-from gcmpc.boost.arithmetic import Penalties
-from gcmpc.boost.examples import in_whole_numbers, read_examples, units_of
+from gcmpc.boost.examples import read_examples, units_of
 from gcmpc.boost.learner import Booster, BoostState
-from gcmpc.boost.model import MODEL_FILE, BoostShare, CompleteTree
+from gcmpc.boost.model import MODEL_FILE, BoostShare
 from gcmpc.boost.plan import BoostPlan
 from gcmpc.boost.settings import DIRECTIONS, MAX_TREES, OBJECTIVES, BoostSettings
 from gcmpc.errors import InputError, bad_label, quoted
@@ -19,8 +18,9 @@ from gcmpc.table import Table
 from gcmpc.vertical import truth
 from gcmpc.vertical.inputs.features import Cutting, splits_of
 from gcmpc.vertical.inputs.labels import second_is_positive
+from gcmpc.vertical.model_share import CompleteTree
 from gcmpc.vertical.settings import OwnColumns
-from gcmpc.vertical.training.binned import BinnedTraining, Outcome
+from gcmpc.vertical.training.binned import BinnedTraining
 from gcmpc.vertical.training.examples import Examples
 
 
@@ -57,7 +57,7 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostPlan, BoostShare]):
     def read(self, table: Table, cutting: Cutting) -> Examples:
         return read_examples(table, self.columns, self.settings, self.site, cutting)
 
-    def learn(self, plan: BoostPlan, data: Examples) -> Outcome[BoostShare]:
+    def learn(self, plan: BoostPlan, data: Examples) -> BoostShare:
         session, settings, done = self.session, self.settings, self.stamp.count
         plan.check_limits()
         if any(intent.monotone for intent in self.intents.values()) and not done:
@@ -66,18 +66,13 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostPlan, BoostShare]):
         if done < settings.trees:
             self.announce(partial(plan.on_link, settings.trees - done))
         with session.meter.phase("set-up"):
-            load, penalties = in_whole_numbers(data, settings, plan.scale, notify=True)
-            runner = self.site.runner(session, plan.rows, load)
-            own = penalties if session.role == (plan.weigher or "a") else Penalties()
-            learner = Booster(session, runner, plan, own, data.directions or ())
+            learner = Booster(session, self.site, plan, data)
         learner.train(state or BoostState(), self.save)
         session.progress("Training", 1.0)
         with session.meter.phase("importance"):
             model = self._model(plan, data, learner)
-        rate, unit = learner.model.rated, model.units.unit if model.units else 1
-        scores = learner.model.training_scores if plan.scale.outputs == 1 else None
         by_itself = partial(plain.alone, data, settings, session.role)
-        return self.validated(plan, model, runner, rate, scores, by_itself, unit)
+        return self.validated(model, learner.runner, learner.model.scored, by_itself)
 
     def _model(self, plan: BoostPlan, data: Examples, learner: Booster) -> BoostShare:
         role, features = self.session.role, data.rows.features
@@ -90,7 +85,6 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostPlan, BoostShare]):
         nodes = [tuple(places[tree[n]] if n in tree else None for n in inner) for tree in own]
         found = learner.importance(self._sees_importance(plan))
         partners = dict(zip(self.session.peers, found[len(features) :], strict=False))
-        counts = [f.profile.counts if f.never_missing else () for f in features]
         summed = learner.trees if all(tree.covers for tree in learner.trees) else []
         return BoostShare(
             **self.facts(plan, data),
@@ -106,7 +100,7 @@ class BoostTraining(BinnedTraining[BoostSettings, BoostPlan, BoostShare]):
             partner_importance=partners,
             peer_columns=len(plan.columns) - len(features),
             blind={party: tuple(shapes) for party, shapes in plan.blind.shapes.items()},
-            choices=tuple(learner.choices(counts)),
+            choices=tuple(learner.choices()),
         )
 
     def _sees_importance(self, plan: BoostPlan) -> list[Role]:

@@ -7,15 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gcmpc.boost.arithmetic import Units
 from gcmpc.errors import listed, past_limit, quoted
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import ROOT, Leaf, OpenView, view_of
 from gcmpc.progress import notices
-from gcmpc.vertical.inputs.labels import class_order
+from gcmpc.vertical.inputs.labels import Classes, class_order
 
 #: A tree's gains and covers, by node.
 NodeSums: TypeAlias = tuple[dict[int, float], dict[int, float]]
+#: Gives them by the tree's place, also for one tree more, which may be added.
+Sums: TypeAlias = Callable[[int], NodeSums]
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NO_PARENT = 2**31 - 1
@@ -26,20 +27,13 @@ _TYPED_DIGITS, _UNTYPED_STEP = 12, 1e-4
 
 
 def document(
-    classes: Sequence[str],
-    units: Units,
-    bases: Sequence[int],
-    splits: Sequence[Split],
-    views: list[OpenView],
-    sums: Callable[[int], NodeSums],
+    classes: Classes, bases: list[float], splits: Sequence[Split], views: list[OpenView], sums: Sums
 ) -> dict[str, Any]:
-    """`sums` also takes the place of one tree more, which may be added."""
     names = dict(zip(splits, _feature_names(splits), strict=True))
     distinct = dict.fromkeys(name for own in names.values() for name in own) or ["unused"]
     features = {name: at for at, name in enumerate(distinct)}
     _note_limits(splits, list(features))
-    outputs, unit = len(bases), units.unit
-    base = units.centre + bases[0] * unit
+    outputs, base = len(bases), bases[0]
     objective: dict[str, Any] = {"name": "reg:squarederror"}
     if outputs > 1:  # the base scores go into the first trees, since not every XGBoost takes many
         base, objective = 0, {"name": "multi:softprob"}
@@ -55,10 +49,12 @@ def document(
         # XGBoost rounds after each tree, so a large base comes last, as a tree of one leaf.
         views.append(view_of({}, {ROOT: Leaf(value=float(_single(base)))}))
         base -= float(_single(base))
-    trees = [
-        {"id": at} | _tree(view, offsets.get(at, 0) * unit, names, features, len(views), sums(at))
-        for at, view in enumerate(views)
-    ]
+    trees, columns = [], {split: [features[name] for name in own] for split, own in names.items()}
+    for at, view in enumerate(views):
+        tree = _tree(view, offsets.get(at, 0), columns, len(views), sums(at))
+        sizes = {"num_deleted": "0", "num_feature": str(len(features))}
+        sizes |= {"num_nodes": str(len(tree["parents"])), "size_leaf_vector": "1"}
+        trees.append({"id": at, **tree, "tree_param": sizes})
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
         "iteration_indptr": list(range(0, len(trees) + 1, outputs)),
@@ -83,12 +79,7 @@ def document(
 
 
 def _tree(
-    tree: OpenView,
-    offset: float,
-    names: dict[Split, list[str]],
-    features: dict[str, int],
-    trees: int,
-    sums: NodeSums,
+    tree: OpenView, offset: float, features: dict[Split, list[int]], trees: int, sums: NodeSums
 ) -> dict[str, Any]:
     """XGBoost wants a right child straight after the left one.
 
@@ -100,15 +91,15 @@ def _tree(
         if leaf := tree.values.get(node):
             lines.append((-1, 0, float((leaf.value or 0) + offset), 0))
             continue
-        own, yes, no = names[split := tree.splits[node]], (2 * node, 0), (2 * node + 1, 0)
+        own, yes, no = features[split := tree.splits[node]], (2 * node, 0), (2 * node + 1, 0)
         if split.reading.kind == "text":
-            lines.append((len(nodes), features[own[spelling]], 0.5, 1))
+            lines.append((len(nodes), own[spelling], 0.5, 1))
             nodes += [(node, spelling + 1) if spelling + 1 < len(own) else no, yes]
             each = cover[2 * node] / len(own)
             covers += [cover[2 * node + 1] + each * (len(own) - spelling - 1), each]
         else:
             bound = float(np.nextafter(_single(float(split.value)), np.float32(_LARGEST)))
-            lines.append((len(nodes), features[own[0]], bound, int(split.missing_passes)))
+            lines.append((len(nodes), own[0], bound, int(split.missing_passes)))
             nodes += [yes, no]
             covers += [cover[2 * node], cover[2 * node + 1]]
         parents += [place] * 2
@@ -118,7 +109,6 @@ def _tree(
                 "Spell each value in one way, and train again.",
             )
     lefts, columns, bounds, missing_left = zip(*lines, strict=True)
-    sizes = {"num_deleted": 0, "num_feature": len(features), "num_nodes": len(nodes)}
     return {
         "left_children": lefts,
         "right_children": [left + (left > 0) for left in lefts],
@@ -131,7 +121,6 @@ def _tree(
         "loss_changes": [float(_single(gain.get(node, 0) * (not later))) for node, later in nodes],
         "base_weights": [0.0] * len(nodes),
         **{f"categories{part}": [] for part in ("", "_nodes", "_segments", "_sizes")},
-        "tree_param": {name: str(size) for name, size in sizes.items()} | {"size_leaf_vector": "1"},
     }
 
 

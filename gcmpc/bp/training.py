@@ -256,7 +256,8 @@ def check_floors(
     session: Session, allow_small: bool, settings: additive.Settings, rows: int
 ) -> None:
     """The held-out accuracy and the epoch at which θ is reached are metrics of the labels."""
-    floors, held = Floors.of(session, Consent(allow_small=allow_small)), settings.held_out(rows)
+    floors = Floors(Consent(allow_small=allow_small), session.is_local)
+    held = settings.held_out(rows)
     if settings.holdout:
         floors.check_metrics(held, "held-out rows")
     if settings.stop_below:

@@ -46,8 +46,8 @@ def train(
         ways = _directions(seat, table, monotone or [])
         return {"weight": seat.holders_text("--weight", weight, label), "monotone": ways}
 
-    def facts(outcome: Any) -> Result:
-        return _facts(outcome.model) | {"monotone": "monotone_at" in outcome.model.settings}
+    def facts(model: Any) -> Result:
+        return _facts(model) | {"monotone": "monotone_at" in model.settings}
 
     kind = boost.training.BoostTraining
     job.run(kind, shared, facts, lambda found: training_text(found, _size(found)), parts)

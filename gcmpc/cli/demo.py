@@ -89,7 +89,7 @@ def _train_tree(settings: TreeSettings, train: Cells, test: Cells, session: "gcm
     from gcmpc.vertical.use.scoring import Scoring
 
     columns = OwnColumns(label="winner" if "winner" in train else None)
-    model = TreeTraining(as_table(train), columns, settings).run(session).model
+    model = TreeTraining(as_table(train), columns, settings).run(session)
     found = Scoring(model, as_table(test), full=False).run(session)
     return {
         "rows": model.rows,
@@ -142,14 +142,13 @@ def _train_boost(cells: Cells, session: "gcmpc.Session") -> Result:
 
     settings = BoostSettings(trees=_TREES, max_depth=3, bins=16, holdout=0.3, compare_alone=True)
     columns = OwnColumns(label="defaulted" if "defaulted" in cells else None)
-    outcome = BoostTraining(as_table(cells), columns, settings).run(session)
+    model = BoostTraining(as_table(cells), columns, settings).run(session)
     return {
-        "rows": outcome.model.rows,
-        "trees": outcome.model.rounds,
-        "holdout": outcome.holdout and outcome.holdout.as_dict(),
-        "alone": outcome.alone and outcome.alone.as_dict(),
-        "importance": outcome.model.importance,
-        "peer_importance": outcome.model.peer_importance,
+        "rows": model.rows,
+        "trees": model.rounds,
+        **model.validation,
+        "importance": model.importance,
+        "peer_importance": model.peer_importance,
         "cost": session.meter.cost().as_dict(),
     }
 

@@ -50,7 +50,7 @@ def train(
         return training_text(result, "a scorecard", _columns_table(result))
 
     kind = scorecard.training.ScorecardTraining
-    job.run(kind, shared, lambda outcome: _facts(outcome.model), text, parts)
+    job.run(kind, shared, _facts, text, parts)
 
 
 @app.command()

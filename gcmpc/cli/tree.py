@@ -28,8 +28,7 @@ app = typer.Typer(
 def train(shared: TreeSettings, job: Train) -> None:
     """Train a tree. Each party learns its shape, and the splits on its own columns."""
 
-    def facts(outcome: Any) -> Result:
-        model = outcome.model
+    def facts(model: Any) -> Result:
         own = {"rows": model.rows, "classes": model.classes, "role": model.role}
         return own | _shape(model.view())
 

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from gcmpc.errors import InputError, past_limit, printable
 from gcmpc.forest.splits import Split
 from gcmpc.forest.trees import ROOT, Leaf, View
 from gcmpc.roles import Role
-from gcmpc.stored import FilePath, writing
+from gcmpc.stored import FilePath, check_writable, writing
 from gcmpc.table import Reading
 
 MAX_PICTURE_NODES = 4000
@@ -68,25 +69,29 @@ def _split_caption(split: Split | Role) -> str:
     return f"{column} {split.op} {value}" + " or missing" * split.missing_passes
 
 
-def picture_format(path: FilePath) -> str:
+def check_picture(what: str, library: str, path: FilePath, *, replace: bool) -> str:
+    """Refuse a picture that could not be written, and give its format."""
     if (kind := Path(path).suffix.lower()[1:]) not in ("svg", "png", "pdf"):
         hint = "End its name with one of .svg, .png, .pdf."
         raise InputError(f"cannot tell which kind of picture {path} should be", hint)
+    try:
+        import_module(library)
+    except ImportError:
+        hint = "Install it: pip install 'gcmpc[plot]'"
+        raise InputError(f"{what} needs {library}", hint) from None
+    check_writable(path, replace=replace)
     return kind
 
 
 def draw(tree: View, path: FilePath, *, replace: bool) -> None:
-    kind = picture_format(path)
     if tree.size > MAX_PICTURE_NODES:
         raise past_limit(
             f"the tree has {tree.size:,} nodes, and a picture holds {MAX_PICTURE_NODES:,}",
             "Show it as text, without ⟦out⟧.",
         )
-    try:
-        from pygraphviz import AGraph
-    except ImportError:
-        hint = "Install it: pip install 'gcmpc[plot]'"
-        raise InputError("drawing a tree needs pygraphviz", hint) from None
+    kind = check_picture("drawing a tree", "pygraphviz", path, replace=replace)
+    from pygraphviz import AGraph
+
     picture = AGraph(string="\n".join(_dot(tree))).draw(format=kind, prog="dot")
     with writing(path, secret=False, replace=replace) as file:
         file.write(picture)

@@ -4,7 +4,7 @@ A split's owner knows each row's side there, or with blind splits the parties sh
 value is the mux of its children's by that bit, so the value of a row's leaf comes up to the root.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
@@ -18,7 +18,7 @@ from gcmpc.forest.blind import Bins, Passing
 from gcmpc.forest.splits import ColumnShape, Routes, first_passed
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime
-from gcmpc.mpc.histogram import Columns
+from gcmpc.mpc.histogram import Columns, Report
 from gcmpc.mpc.link import slices
 from gcmpc.net.speed import MBIT
 from gcmpc.roles import Role
@@ -34,6 +34,8 @@ _MATRIX_LEAVES = 1024
 
 #: Its leaves hold shares of (width, leaves).
 SharedTree: TypeAlias = Tree[Routes, NDArray[np.uint64]]
+#: Trees that may still be growing, of which only the splits count.
+Growing: TypeAlias = Sequence[Tree[Routes, Any]]
 #: What `Passing` has given so far for one round of trees, by their output and node.
 Known: TypeAlias = dict[tuple[int, int], NDArray[np.uint8]]
 
@@ -70,9 +72,7 @@ class Forest:
         values[..., : len(self.trees[0].leaves)] += self.base[..., None]
         return values
 
-    def sums(
-        self, runtime: Runtime, values: NDArray[np.uint32], report: Callable[[float], None]
-    ) -> Arithmetic:
+    def sums(self, runtime: Runtime, values: NDArray[np.uint32], report: Report) -> Arithmetic:
         """As (lines, outputs, rows), from the packed answers of this party's splits."""
         trees, bits, rows, width = self.trees, self.bits, values.shape[1], len(self.trees[0].values)
         if self.chains:  # a column's owner knows each row's leaf, so one product finds them all
@@ -81,45 +81,47 @@ class Forest:
             return add_up(runtime.arithmetic(self.leaves[:, 0], bits))[:, None]
         own = first_passed([shape.splits + 1 for shape in self.blind.get(runtime.me, ())], values)
         blind = Bins(self.blind).passing(runtime, own, len(trees) * len(trees[0].inner))
+        router = Router(runtime, values, blind)
         is_wide = len(trees) > 1 and width > 3 and rows * width >= _MATRIX_VALUES
         if is_wide and len(runtime.parties) == 2 and runtime.link.channel.speed.rate < _MATRIX_RATE:
-            each = [_by_matrix(runtime, own, values, bits, blind) for own in self.by_output]
-            reached = mpc.stack(each)
+            reached = mpc.stack([_by_matrix(router, own, bits) for own in self.by_output])
         else:
-            reached = reach(runtime, trees, values, bits, report, blind).reshape(-1, width, rows)
+            reached = reach(router, trees, bits, report).reshape(-1, width, rows)
         sums = runtime.arithmetic(np.repeat(self.base[..., None], rows, axis=2), bits)
         sums.share[-width:] += reached.share.swapaxes(0, 1)
         return sums
 
 
+@dataclass(frozen=True)
+class Router:
+    """What sends some rows through trees. This party's own splits read `values`."""
+
+    runtime: Runtime
+    values: NDArray[Any]
+    blind: Passing | None = None
+    known: Known | None = None
+
+
 class Branches:
     """Whether each row passes the splits of some nodes, each given by its tree's place."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        trees: Sequence[Tree[Routes, Any]],
-        nodes: Sequence[tuple[int, int]],
-        values: NDArray[Any],
-        blind: Passing | None,
-        known: Known | None = None,
-    ) -> None:
-        self._runtime, self._trees, self._values = runtime, trees, values
+    def __init__(self, router: Router, trees: Growing, nodes: Sequence[tuple[int, int]]) -> None:
+        self._router, self._trees, known = router, trees, router.known
         self._lines = {node: line for line, node in enumerate(nodes)}
         self._shares = None
-        if blind:
+        if router.blind:
             keys = nodes if known is None else [(trees[at].output, node) for at, node in nodes]
             known = {} if known is None else known
             new = {key: pair for key, pair in zip(keys, nodes, strict=True) if key not in known}
             if choices := [trees[at].choices[node - 1] for at, node in new.values()]:
-                known.update(zip(new, blind(np.array(choices)), strict=True))
+                known.update(zip(new, router.blind(np.array(choices)), strict=True))
             self._shares = np.array([known[key] for key in keys])
 
     def of(
         self, nodes: Sequence[tuple[int, int]], rows: slice = slice(0, None)
     ) -> Private | Boolean:
         """As (nodes, rows)."""
-        runtime, values = self._runtime, self._values[:, rows]
+        runtime, values = self._router.runtime, self._router.values[:, rows]
         own = [self._trees[at].splits.get(node) for at, node in nodes]
         passes = np.zeros((len(nodes), values.shape[1]), np.bool_)
         for line, split in zip(passes, own, strict=True):
@@ -136,23 +138,17 @@ class Branches:
 
 
 def reach(
-    runtime: Runtime,
-    trees: Sequence[SharedTree],
-    values: NDArray[Any],
-    bits: int,
-    report: Callable[[float], None] = lambda done: None,
-    blind: Passing | None = None,
-    known: Known | None = None,
+    router: Router, trees: Sequence[SharedTree], bits: int, report: Report = lambda done: None
 ) -> Arithmetic:
-    """As (outputs · width, rows): the sums of each row's leaves. The splits read `values`."""
-    width, rows = len(trees[0].values), values.shape[1]
+    """As (outputs · width, rows): the sums of each row's leaves."""
+    runtime, width, rows = router.runtime, len(trees[0].values), router.values.shape[1]
     sums = runtime.arithmetic(np.zeros((1 + max(t.output for t in trees), width, rows), bool), bits)
     size = width * -(-max(len(tree.leaves) for tree in trees) // 2)
-    shared = len(trees[0].inner) * rows // 32 if blind else 0
+    shared = len(trees[0].inner) * rows // 32 if router.blind else 0
     for some in mpc.chunks(len(trees), max(size * min(rows, _FEWEST_ROWS), shared)):
         group = trees[some]
         nodes = [(at, node) for at, tree in enumerate(group) for node in tree.inner]
-        branches = Branches(runtime, group, nodes, values, blind, known)
+        branches = Branches(router, group, nodes)
         for part in mpc.chunks(rows, size * len(group)):
             report((some.start + len(group) * part.start / rows) / len(trees))
             roots = _roots(runtime, group, branches, part, bits).share
@@ -183,23 +179,17 @@ def _roots(
     return level
 
 
-def _by_matrix(
-    runtime: Runtime,
-    trees: Sequence[SharedTree],
-    values: NDArray[Any],
-    bits: int,
-    blind: Passing | None,
-) -> Arithmetic:
+def _by_matrix(router: Router, trees: Sequence[SharedTree], bits: int) -> Arithmetic:
     """As `reach`, for one output's complete trees, at a cost that hardly grows with their width.
 
     A bit says whether a row gets to a leaf. The sums are the leaves times the matrix of those bits.
     """
-    rows, leaves = values.shape[1], len(trees[0].leaves)
+    runtime, rows, leaves = router.runtime, router.values.shape[1], len(trees[0].leaves)
     sums = runtime.arithmetic(np.zeros((len(trees[0].values), rows), bool), bits)
     for some in slices(len(trees), _MATRIX_LEAVES // leaves):
         group = trees[some]
         nodes = list(product(range(len(group)), range(1, leaves)))
-        branches = Branches(runtime, group, nodes, values, blind)
+        branches = Branches(router, group, nodes)
         credited = runtime.arithmetic(np.hstack([tree.values for tree in group]), bits)
         for part in mpc.chunks(rows, len(group) * leaves):
             there = runtime.constant(np.ones((len(group), part.stop - part.start), int), bits)
@@ -207,11 +197,13 @@ def _by_matrix(
             for level in range(leaves.bit_length() - 1):
                 passes = branches.of([n for n in nodes if n[1] >> level == 1], part)
                 passed = passes * is_there
-                is_there = _children(passed, is_there)
-                there = _children(passed.to_boolean()[0].to_arithmetic(bits), there)
+                is_there = with_siblings(passed, is_there)
+                there = with_siblings(passed.to_boolean()[0].to_arithmetic(bits), there)
             sums.share[:, part] += (credited @ there).share
     return sums
 
 
-def _children(first: Arithmetic, parents: Arithmetic) -> Arithmetic:
-    return mpc.stack([first, parents - first], axis=1).reshape(2 * len(first), -1)
+def with_siblings(first: Arithmetic, parents: Arithmetic, axis: int = 0) -> Arithmetic:
+    """A level's nodes, along `axis`. A second child has its parent's values less its sibling's."""
+    both = mpc.stack([first, parents - first], axis=axis + 1)
+    return both.reshape(*first.shape[:axis], 2 * first.shape[axis], *first.shape[axis + 1 :])

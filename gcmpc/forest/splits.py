@@ -5,7 +5,6 @@ A node chooses among `Candidates`, which are in the order that breaks their ties
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count, islice
 from typing import Any, NamedTuple, TypeAlias
@@ -21,7 +20,6 @@ from gcmpc.table.values.numerals import same_value
 
 NO_BIN = -1
 WORD_BITS = 32
-_ALL = slice(None)
 
 
 class Split(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -48,7 +46,7 @@ class Split(msgspec.Struct, frozen=True, omit_defaults=True):
     def op(self) -> str:
         return "=" if isinstance(self.value, str) else "<="
 
-    def holds(self, column: Column, rows: slice | NDArray[np.intp] = _ALL) -> Bits:
+    def holds(self, column: Column, rows: slice | NDArray[np.intp] = slice(None)) -> Bits:
         if isinstance(column, Numbers):
             values, threshold = column.values[rows], float(self.value)
             return ~(values > threshold) if self.missing_passes else values <= threshold
@@ -141,31 +139,20 @@ def bin_splits(shapes: Sequence[ColumnShape]) -> list[BinSplit]:
     return found
 
 
-@dataclass(frozen=True)
 class Candidates:
     """Both parties' splits, A's first, by their places in a histogram of all columns' bins."""
 
-    columns: NDArray[np.intp]
-    starts: NDArray[np.intp]
-    stops: NDArray[np.intp]
-    also: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, shapes: Sequence[ColumnShape]) -> "Candidates":
-        columns, first, last, also = np.array(bin_splits(shapes), np.intp).reshape(-1, 4).T
-        at = np.cumsum([0, *(shape.splits + 1 for shape in shapes)])[columns]
-        return cls(columns, at + first, at + last + 1, np.where(also == NO_BIN, NO_BIN, at + also))
+    def __init__(self, shapes: Sequence[ColumnShape]) -> None:
+        self.columns, first, last, also = np.array(bin_splits(shapes), np.intp).reshape(-1, 4).T
+        at = np.cumsum([0, *(shape.splits + 1 for shape in shapes)])[self.columns]
+        self.starts, self.stops = at + first, at + last + 1
+        self.also = np.where(also == NO_BIN, NO_BIN, at + also)
 
     def passing(self, chosen: NDArray[Any], splits: NDArray[np.intp]) -> NDArray[np.bool_]:
         """(nodes, bins): where a node's split holds, from the one-hot (nodes, splits) or shares."""
         steps = np.zeros((self.stops.max() + 2, len(chosen)), np.uint8)
-        also = self.also[splits]
-        for places in (
-            self.starts[splits],
-            self.stops[splits],
-            also,
-            np.where(also < 0, -1, also + 1),
-        ):
+        starts, stops, also = self.starts[splits], self.stops[splits], self.also[splits]
+        for places in starts, stops, also, np.where(also < 0, -1, also + 1):
             np.add.at(steps, places, chosen.T.astype(np.uint8))
         return np.asarray(steps.cumsum(axis=0, dtype=np.uint8)[:-1].T & 1 != 0)
 
@@ -174,6 +161,5 @@ class Candidates:
         zero = np.zeros_like(histograms[..., :1])
         prefixes = np.cumsum(np.concatenate([zero, histograms], axis=-1), axis=-1)
         missing = np.concatenate([histograms, zero], axis=-1)[..., self.also[splits]]
-        return np.asarray(
-            prefixes[..., self.stops[splits]] - prefixes[..., self.starts[splits]] + missing
-        )
+        runs = prefixes[..., self.stops[splits]] - prefixes[..., self.starts[splits]]
+        return np.asarray(runs + missing)

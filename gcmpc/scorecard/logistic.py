@@ -4,14 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcmpc import mpc
-from gcmpc.mpc import Arithmetic, Boolean, Runtime
-from gcmpc.mpc.ring import Bits
-from gcmpc.vertical import truth
+from gcmpc.mpc import Arithmetic, Boolean
 from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, LOSS_FRACTION
 from gcmpc.vertical.metrics.secure import Ranked, Rated
+from gcmpc.vertical.truth import Truth
 
 #: The ring of a log-odds, which holds any sum of `MAX_COLUMNS` values, and its fraction bits.
 SCORE_BITS, SCORE_FRACTION = 32, 14
@@ -25,27 +23,18 @@ def chances(scores: Arithmetic, bits: int, *, fine: bool = True) -> Arithmetic:
     return mpc.mux(negative, smaller, (1 << FRACTION) - 1 - smaller).extend(bits)
 
 
-def rated(
-    runtime: Runtime,
-    scores: Arithmetic,
-    target: truth.Target,
-    labels: NDArray[Any],
-    counted: Bits,
-    *,
-    full: bool = True,
-    curve: bool = False,
-) -> Rated:
+def rated(scores: Arithmetic, truth: Truth, full: bool, curve: bool) -> Rated:
     """Unless `full`, the accuracy alone."""
-    terms = {"right": truth.is_right(runtime, (scores > 0).to_arithmetic(2), target, labels)}
+    terms = {"right": truth.is_right((scores > 0).to_arithmetic(2))}
     if not full:
-        return Rated(counted, terms)
-    positive = truth.is_of_class(runtime, target, labels)[1]
+        return Rated(truth.counted, terms)
+    positive = truth.is_of_class()[1]
     wrong = mpc.mux(positive, -scores, scores)
     negative, tail = _even(lambda x: np.log1p(np.exp(-x)), wrong, True)
     loss = tail.extend(64) + ((~negative * wrong).extend(64) << FRACTION - SCORE_FRACTION)
     terms["loss"] = _coarser(loss, LOSS_FRACTION)[None]
     expected = _coarser(chances(scores, 64), CHANCE_FRACTION) if curve else None
-    return Rated(counted, terms, Ranked(scores, positive, expected))
+    return Rated(truth.counted, terms, Ranked(scores, positive, expected))
 
 
 def _coarser(values: Arithmetic, fraction: int) -> Arithmetic:

@@ -1,7 +1,7 @@
 """One party's share of a scorecard."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 import numpy as np
@@ -11,17 +11,16 @@ from gcmpc.forest.routing import Forest
 from gcmpc.forest.splits import PackedSplit, Split
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, Runtime
-from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.scorecard import logistic
-from gcmpc.scorecard.settings import MAX_COLUMNS, PointScale, ScorecardSettings
+from gcmpc.scorecard.settings import MAX_COLUMNS, PointScale
 from gcmpc.session import Session
 from gcmpc.stored import Format
 from gcmpc.vertical.inputs.features import PADDING
 from gcmpc.vertical.metrics.secure import Rated
-from gcmpc.vertical.model_share import Members, ModelShare
+from gcmpc.vertical.model_share import Members, ModelShare, Share
+from gcmpc.vertical.truth import Truth
 
-Share = Annotated[int, msgspec.Meta(ge=0)]
 Width = Annotated[int, msgspec.Meta(ge=2, le=52)]
 
 UNIT = 2.0**-logistic.SCORE_FRACTION
@@ -93,8 +92,7 @@ class ScorecardShare(ModelShare, frozen=True):
 
     @property
     def scale(self) -> PointScale:
-        given: dict[str, Any] = {name: self.settings[name] for name in ("points", "odds", "double")}
-        return PointScale.of(ScorecardSettings(**given))
+        return PointScale.of(self.settings)
 
     @property
     def places(self) -> list[Sequence[int | None]]:
@@ -124,10 +122,8 @@ class ScorecardShare(ModelShare, frozen=True):
         leaves = [t.values * own[:, None] for t, own in zip(forest.trees, groups, strict=True)]
         return forest.credited(leaves, forest.base, forest.bits)
 
-    def rated(
-        self, runtime: Runtime, sums: Arithmetic, labels: Any, counted: Bits, **wanted: bool
-    ) -> Rated:
-        return logistic.rated(runtime, sums[0, 0], self.target, labels, counted, **wanted)
+    def rated(self, sums: Arithmetic, truth: Truth, *, full: bool, curve: bool) -> Rated:
+        return logistic.rated(sums[0, 0], truth, full, curve)
 
     def units_for(self, session: Session, to: str) -> tuple[float, float]:
         return 0.0, UNIT

@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 from gcmpc import mpc
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram import Histogram
-from gcmpc.mpc.ring import Bits
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS
 from gcmpc.scorecard.plain import Floats
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.session.batches import Batch
-from gcmpc.vertical import truth
-from gcmpc.vertical.metrics.secure import Rated, Report, Shares
+from gcmpc.vertical.metrics.secure import Report, Shares
 from gcmpc.vertical.training.examples import BatchRows
 from gcmpc.vertical.training.plan import TrainingPlan
 
@@ -64,7 +62,7 @@ class _ScorecardRows(BatchRows[ScorecardPlan]):
         """As (1 + columns, rows): ones, and each row's weights of evidence."""
         if self._design is None:
             tables = woe * (self.plan.column_of == np.unique(self.plan.column_of)[:, None])
-            one = np.full((1, len(self.held)), 1 << WOE_FRACTION)
+            one = np.full((1, len(self.training)), 1 << WOE_FRACTION)
             ones = self.runtime.constant(one, SCORE_BITS)
             self._design = mpc.concatenate([ones, self.scores(tables)]).narrow(TERM_BITS)
         return self._design
@@ -86,8 +84,7 @@ class _ScorecardRows(BatchRows[ScorecardPlan]):
 def counts(plan: ScorecardPlan, batch: Batch, report: Report) -> Shares:
     """The positives and the negatives."""
     rows = _ScorecardRows.of(batch, plan)
-    classes = truth.indicators(batch.runtime, plan.target, rows.shard.labels, plan.sum_bits)
-    return rows.sums(classes[::-1])
+    return rows.sums(rows.truth.indicators(plan.sum_bits)[::-1])
 
 
 def own_weights(plan: ScorecardPlan, batch: Batch, report: Report) -> Floats:
@@ -111,8 +108,7 @@ def derivatives(
     scores = rows.scores(table[None])[0]
     parts = mpc.chunks(len(scores), 16)
     chances = mpc.concatenate([logistic.chances(scores[at], bits, fine=fine) for at in parts])
-    labels = truth.class_numbers(batch.runtime, plan.target, rows.shard.labels, bits)
-    residuals = labels * (1 << logistic.FRACTION) - chances
+    residuals = rows.truth.numbers(bits) * (1 << logistic.FRACTION) - chances
     sums = rows.sums(residuals[None] << TERM_FRACTION - logistic.FRACTION)
     if woe is None:
         return sums
@@ -137,15 +133,6 @@ def _times_variance(design: Arithmetic, chances: Arithmetic) -> Arithmetic:
     return total
 
 
-def rated(plan: ScorecardPlan, table: Shares, batch: Batch, report: Report) -> Rated:
-    """The held-out rows."""
+def scored(plan: ScorecardPlan, table: Shares, batch: Batch) -> tuple[_ScorecardRows, Arithmetic]:
     rows = _ScorecardRows.of(batch, plan)
-    scores, labels = rows.scores(table[None])[0, rows.rated], rows.shard.labels[rows.rated]
-    counted = rows.held[rows.rated]
-    return logistic.rated(batch.runtime, scores, plan.target, labels, counted, curve=True)
-
-
-def training_scores(plan: ScorecardPlan, table: Shares, batch: Batch) -> tuple[Arithmetic, Bits]:
-    """With this party's mask of the rows that the model learned from."""
-    rows = _ScorecardRows.of(batch, plan)
-    return rows.scores(table[None])[0], rows.training
+    return rows, rows.scores(table[None])

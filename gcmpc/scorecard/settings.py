@@ -33,9 +33,9 @@ class PointScale:
     factor: float
 
     @classmethod
-    def of(cls, settings: ScorecardSettings) -> "PointScale":
-        factor = settings.double / math.log(2)
-        return cls(settings.points - factor * math.log(settings.odds), factor)
+    def of(cls, settings: dict[str, Any]) -> "PointScale":
+        factor = settings["double"] / math.log(2)
+        return cls(settings["points"] - factor * math.log(settings["odds"]), factor)
 
     def points(self, odds: Any) -> Any:
         return self.offset - self.factor * odds

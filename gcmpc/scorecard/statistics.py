@@ -83,7 +83,7 @@ def of_bins(
     lines: list[tuple[float, float, float]] = np.vstack([found["counts"], found["woe"]]).T.tolist()
     tables = {}
     for column, tests in zip(own, by_column(splits).values(), strict=True):
-        factor = -PointScale.of(plan.settings).factor * (column.coefficient or 0)
+        factor = -PointScale.of(vars(plan.settings)).factor * (column.coefficient or 0)
         tables[column.name] = tuple(
             Evidence(name, *lines[at], factor * lines[at][2] + 0.0)
             for at, name in bin_names(tests).items()

@@ -8,7 +8,7 @@ import numpy as np
 from gcmpc.errors import bad_label, quoted
 from gcmpc.scorecard import plain, rows, statistics
 from gcmpc.scorecard.learner import NewtonFit
-from gcmpc.scorecard.model import MODEL_FILE, ScorecardShare, Share
+from gcmpc.scorecard.model import MODEL_FILE, ScorecardShare
 from gcmpc.scorecard.rows import ScorecardPlan
 from gcmpc.scorecard.settings import LEAST_SHARE, MAX_COLUMNS, ScorecardSettings
 from gcmpc.session.saving import Saved
@@ -17,9 +17,9 @@ from gcmpc.table import Table
 from gcmpc.vertical.holdout import held_out, row_hashes
 from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.labels import class_order, read_weights, second_is_positive
-from gcmpc.vertical.model_share import Alone, OwnTree
+from gcmpc.vertical.model_share import Alone, CompleteTree, Share
 from gcmpc.vertical.settings import OwnColumns, check_size
-from gcmpc.vertical.training.binned import BinnedTraining, ByItself, Outcome
+from gcmpc.vertical.training.binned import BinnedTraining, ByItself
 from gcmpc.vertical.training.examples import Examples
 from gcmpc.vertical.use.reasons import Codes, codes_of, exchange_codes
 
@@ -52,7 +52,7 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, ScorecardPlan, Scoreca
         _check_classes(own.classes)
         return Examples(own, row_hashes(table, self.columns.key, self.settings), weights)
 
-    def learn(self, plan: ScorecardPlan, data: Examples) -> Outcome[ScorecardShare]:
+    def learn(self, plan: ScorecardPlan, data: Examples) -> ScorecardShare:
         session, settings, features = self.session, self.settings, data.rows.features
         check_size("rows", plan.rows, MAX_ROWS, "Train on a part of them.")
         check_size("columns", len(plan.widths), MAX_COLUMNS, "Give some as ⟦ignore⟧.")
@@ -93,9 +93,8 @@ class ScorecardTraining(BinnedTraining[ScorecardSettings, ScorecardPlan, Scoreca
             evidence=statistics.of_bins(found, splits, columns, plan) if sees_bins else {},
         )
         session.progress("Training", 1.0)
-        table, alone = learner.table(), partial(_alone, data, plan, model)
-        rate, scores = partial(rows.rated, plan, table), partial(rows.training_scores, plan, table)
-        return self.validated(plan, model, runner, rate, scores, alone)
+        scored = partial(rows.scored, plan, learner.table())
+        return self.validated(model, runner, scored, partial(_alone, data, plan, model))
 
 
 def _check_classes(classes: tuple[str, ...]) -> None:
@@ -114,13 +113,13 @@ def _alone(data: Examples, plan: ScorecardPlan, model: ScorecardShare) -> ByItse
     values, settings = data.rows.loader()(range(plan.rows))(), plan.settings
     bins, labels, held = values[:-1], values[-1], held_out(data.hashes, settings)
     weights = np.where(held, 0.0, 1.0 if data.weights is None else data.weights)
-    card = plain.fit(plan.bins[plan.holder], bins, labels, weights, settings.min_iv, settings.l2)
-    stumps: list[OwnTree] = []
-    for beta, woe, feature in zip(card.coefficients[1:], card.woe, data.rows.features, strict=True):
+    woes, betas = plain.fit(plan.bins[plan.holder], bins, labels, weights, settings)
+    stumps: list[CompleteTree[float]] = []
+    for beta, woe, feature in zip(betas[1:], woes, data.rows.features, strict=True):
         # A number passes all the later splits too, and a text only its own.
         steps = beta * (woe[:-1] - (woe[1:] if feature.ordered else woe[-1]))
         for at, step in enumerate(steps.tolist()):
             rest = 0.0 if at else float(beta * woe[-1])
-            stumps.append(OwnTree((len(stumps),), (0.0, step + rest, rest)))
-    alone = Alone((float(card.coefficients[0]),), model.splits, tuple(stumps))
-    return alone, card.scores(bins[:, held])[None], labels[held]
+            stumps.append(CompleteTree((len(stumps),), (0.0, step + rest, rest)))
+    alone = Alone((float(betas[0]),), model.splits, tuple(stumps))
+    return alone, (betas @ plain.design(woes, bins[:, held]))[None], labels[held]

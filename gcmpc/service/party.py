@@ -10,19 +10,20 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Generic, TypeAlias, TypeVar
 
-from gcmpc.disclosure.ledger import Account
 from gcmpc.errors import Failure, GcmpcError, PeerError
 from gcmpc.net.meter import Figures
 from gcmpc.net.transport.threads import start_thread
 from gcmpc.progress import notices
 from gcmpc.service import limits
 from gcmpc.service.directory import Entries, Sealed
-from gcmpc.service.protocol import ModelChangedError, PartnerEnd, PeerStoppedError
+from gcmpc.service.protocol import Allow, ModelChangedError, PartnerEnd, PeerStoppedError
 from gcmpc.service.served import Reader, Served
 from gcmpc.session import Session
 
 #: Waits for the peer, however long that takes.
 Connect: TypeAlias = Callable[[], Session]
+#: Hears each request's status, which is all that the partner knows of it.
+Record: TypeAlias = Callable[[int], None]
 Rows = TypeVar("Rows", bound=Entries | Reader)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
@@ -40,7 +41,7 @@ class ServingParty(ABC, Generic[Rows]):
         self._next: Rows | None = None
         self._lock = threading.Condition()
         self._pause, self._last_error = _FIRST_PAUSE, ""
-        self.stopping = self.has_ended = self._is_connected = False
+        self.stopping = self._is_connected = False
         #: The answers, how often the service has been ready, and what the ended sessions cost.
         self.requests, self.connections, self.cost = 0, 0, Figures()
 
@@ -73,7 +74,7 @@ class ServingParty(ABC, Generic[Rows]):
         notices.info(told if len(rows) else "This party has no table to read again.")
 
     @contextmanager
-    def running(self, connect: Connect) -> Iterator[None]:
+    def running(self, connect: Connect) -> Iterator[threading.Thread]:
         """`keep`, in a thread. Leaving the block lets the turn in hand finish."""
         failures = []
 
@@ -82,11 +83,10 @@ class ServingParty(ABC, Generic[Rows]):
                 self.keep(connect)
             except BaseException as error:
                 failures.append(error)
-            self.has_ended = True
 
         thread = start_thread("serving", run)
         try:
-            yield
+            yield thread
         finally:
             self.stopping = True
             if self._is_connected:
@@ -142,22 +142,13 @@ class ServingParty(ABC, Generic[Rows]):
 
 
 class Partner(ServingParty[Entries]):
-    """It holds the table, and answers without learning about whom.
-
-    `record` hears each request's status, which is all that this party knows of it.
-    """
+    """It holds the table, and answers without learning about whom."""
 
     def __init__(
-        self,
-        served: Served,
-        read: Callable[[Served], Entries],
-        account: Account,
-        per_hour: int | None,
-        record: Callable[[int], None],
+        self, served: Served, read: Callable[[Served], Entries], allow: Allow, record: Record
     ) -> None:
         super().__init__(served, read)
-        self._account, self._per_hour, self._record = account, per_hour, record
-        account.charge()  # shows the totals, and that the ledger can be written
+        self._allow_lookups, self._record = allow, record
 
     def _serve(self, session: Session) -> None:
         sent = None
@@ -172,7 +163,7 @@ class Partner(ServingParty[Entries]):
             end.turn(lambda: self.stopping, self._offer)
 
     def _allow(self, requests: int) -> tuple[int, int]:
-        granted, seconds = self._account.allow_lookups(requests, self._per_hour)
+        granted, seconds = self._allow_lookups(requests)
         self.requests += granted
         for index in range(requests):
             self._record(HTTPStatus.OK if index < granted else HTTPStatus.TOO_MANY_REQUESTS)

@@ -11,18 +11,10 @@ from weakref import WeakValueDictionary
 
 import msgspec
 import numpy as np
+import prometheus_client as prom
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from msgspec import UNSET, Meta, UnsetType
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    Metric,
-    ProcessCollector,
-    generate_latest,
-)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.requests import ClientDisconnect
@@ -44,11 +36,6 @@ Json = dict[str, Any]
 class Applicant(msgspec.Struct, forbid_unknown_fields=True):
     id: str | int | list[str | int]
     row: dict[str, Cell] | UnsetType = UNSET
-
-
-class Refusal(TypedDict):
-    detail: str
-    hint: str
 
 
 _REFUSALS = {
@@ -88,7 +75,7 @@ def _schemas(reader: Reader) -> tuple[Json, Json, Json]:
     if served.proba and served.model.points_of(np.zeros(0)) is not None:
         parts["points"] = NotRequired[float]
     parts |= {"reasons": NotRequired[list[str]]} if served.asked.reasons else {}
-    types = request, record("Answer", parts), Refusal
+    types = request, record("Answer", parts), record("Refusal", {"detail": str, "hint": str})
     (asked, answered, _), schemas = msgspec.json.schema_components(types, ref_template=_REFERENCE)
     return (
         _content("The identifier, and this party's own cells.", asked) | {"required": True},
@@ -141,7 +128,7 @@ class _ClientFigures(Collector):
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator[prom.Metric]:
         client, gauge, counter = self._client, GaugeMetricFamily, CounterMetricFamily
         yield gauge("gcmpc_ready", "1 while the partner is connected.", bool(client.peer_rows))
         yield gauge("gcmpc_partner_rows", "In the partner's table.", client.peer_rows)
@@ -188,10 +175,10 @@ def serving_http(client: Client, access: Access, record: Record) -> Iterator[Non
 def application(client: Client, access: Access, record: Record) -> FastAPI:
     app = FastAPI(title="gcmpc serve", version=VERSION, openapi_url=None, redirect_slashes=False)
     guarded: Json = {"security": [{"token": []}]} if access.token else {}
-    registry = CollectorRegistry()
-    statuses = Counter("gcmpc_requests", "By status.", ["status"], registry=registry)
-    durations = Histogram("gcmpc_request_seconds", "To an answer.", registry=registry)
-    ProcessCollector(registry=registry)
+    registry = prom.CollectorRegistry()
+    statuses = prom.Counter("gcmpc_requests", "By status.", ["status"], registry=registry)
+    durations = prom.Histogram("gcmpc_request_seconds", "To an answer.", registry=registry)
+    prom.ProcessCollector(registry=registry)
     registry.register(_ClientFigures(client))
 
     @app.exception_handler(RefusedError)
@@ -238,7 +225,7 @@ def application(client: Client, access: Access, record: Record) -> FastAPI:
     async def figures(request: Request) -> Response:
         """For Prometheus."""
         access.check(request)
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(prom.generate_latest(registry), media_type=prom.CONTENT_TYPE_LATEST)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def description(request: Request) -> Response:

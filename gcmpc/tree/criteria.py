@@ -4,7 +4,6 @@ Each takes a child's class counts along the last axis. A split's score is the su
 children, and the lowest wins.
 """
 
-from collections.abc import Callable
 from math import log2
 from typing import TypeAlias
 
@@ -65,9 +64,4 @@ def fixed_log(counts: Counts) -> Counts:
     return np.asarray((exponent << LOG_FRACTION_BITS) + table[segment] + rise)
 
 
-CHILD_SCORES: dict[str, Callable[[Counts], Counts]] = {
-    "l2": l2,
-    "l3": l3,
-    "gini": gini,
-    "entropy": entropy,
-}
+CHILD_SCORES = {"l2": l2, "l3": l3, "gini": gini, "entropy": entropy}

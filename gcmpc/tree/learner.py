@@ -64,7 +64,7 @@ class TreeLearner:
     def __init__(self, session: Session, runner: Runner, plan: TreePlan) -> None:
         self._session, self._runner, self._plan = session, runner, plan
         self._offered = bin_splits(plan.shapes[session.role])
-        self._candidates = Candidates.of(plan.columns)
+        self._candidates = Candidates(plan.columns)
         #: By node: this party's splits so far, and its shares of the leaves' counts.
         self.splits: dict[int, BinSplit] = {}
         self.leaves: dict[int, tuple[int, ...]] = {}
@@ -127,9 +127,8 @@ class TreeLearner:
         with self._session.meter.phase("counting"):
             found = dict(zip(asked, np.sum(self._runner.run(counting, report), 0), strict=True))
         self._counted += len(asked)
-        return np.stack(
-            [found[n] if n in found else self._parents[n // 2] - found[n - 1] for n in nodes]
-        )
+        counts = [found[n] if n in found else self._parents[n // 2] - found[n - 1] for n in nodes]
+        return np.stack(counts)
 
     def _decide(self, level: Level, nodes: list[int], histograms: Shares, levels_left: int) -> None:
         plan, role = self._plan, self._session.role

@@ -13,15 +13,14 @@ from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import FRACTION_BITS, FRACTION_SCALE, ROOT, Tree, View
 from gcmpc.mpc import Arithmetic, Runtime, SharingCircuit
 from gcmpc.mpc.link import slices
-from gcmpc.mpc.ring import Bits
 from gcmpc.stored import Format
 from gcmpc.table.identifiers import Key
-from gcmpc.vertical import truth
 from gcmpc.vertical.logarithm import RATIO_FRACTION, log_ratio
 from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, LOSS_FRACTION
 from gcmpc.vertical.metrics.secure import Ranked, Rated
 from gcmpc.vertical.model_share import Members, ModelShare, from_release_2
 from gcmpc.vertical.settings import MAX_DEPTH
+from gcmpc.vertical.truth import Truth
 
 _BATCH_VALUES = 1 << 15
 #: Holds a fraction, a loss, a rank or a probability, with a bit to spare.
@@ -92,20 +91,18 @@ class TreeShare(ModelShare, frozen=True):
             return self._additive(runtime, _BITS, partial(_losses_and_ranks, exact=exact))
         return self._additive(runtime, len(self.classes).bit_length())
 
-    def rated(
-        self, runtime: Runtime, sums: Arithmetic, labels: Any, counted: Bits, **wanted: bool
-    ) -> Rated:
+    def rated(self, sums: Arithmetic, truth: Truth, *, full: bool, curve: bool) -> Rated:
         leaves, count = sums[:, 0], len(self.classes)
         winners, losses = leaves[0].narrow(count.bit_length()), leaves[1 : 1 + count]
-        terms = {"right": truth.is_right(runtime, winners, self.target, labels)}
-        if not wanted["full"]:
-            return Rated(counted, terms)
-        is_of = truth.is_of_class(runtime, self.target, labels)
+        terms = {"right": truth.is_right(winners)}
+        if not full:
+            return Rated(truth.counted, terms)
+        is_of = truth.is_of_class()
         terms["loss"] = (is_of * losses).sum(axis=0)[None].extend(64)
         if count > 2:
-            return Rated(counted, terms)
-        chances = leaves[-1].extend(64) if wanted["curve"] else None
-        return Rated(counted, terms, Ranked(leaves[-2], is_of[1], chances))
+            return Rated(truth.counted, terms)
+        chances = leaves[-1].extend(64) if curve else None
+        return Rated(truth.counted, terms, Ranked(leaves[-2], is_of[1], chances))
 
     def _additive(
         self, runtime: Runtime, bits: int, more: Callable[[Secret], Secret] | None = None

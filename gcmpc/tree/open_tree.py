@@ -1,6 +1,7 @@
 """A tree that is open whole: how the parties open it, its file, and its use alone."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -60,13 +61,11 @@ class OpenTree:
     @classmethod
     def load(cls, path: FilePath) -> "OpenTree":
         header, stored = read_export(path, FORMAT, VERSION, _File, MAX_FILE_BYTES)
-        try:
+        with suppress(ValueError):
             tree = cls(stored.classes, _read_tree(stored, header.version))
-        except ValueError:
-            raise damaged(path) from None
-        if json_digest(tree.as_json()) != header.sha256:
-            raise damaged(path)
-        return tree
+            if json_digest(tree.as_json()) == header.sha256:
+                return tree
+        raise damaged(path)
 
     def predict(self, table: Table, *, proba: bool = False) -> Predictions:
         if proba and not all(leaf.fractions for leaf in self.tree.values.values()):

@@ -19,7 +19,7 @@ from gcmpc.tree.rows import TreePlan
 from gcmpc.tree.settings import TreeSettings
 from gcmpc.vertical.inputs.features import Cutting, splits_of
 from gcmpc.vertical.settings import MAX_COUNTS, MAX_ROWS, OwnColumns, check_size
-from gcmpc.vertical.training.binned import BINNING, RELEASES, BinnedTraining, Outcome
+from gcmpc.vertical.training.binned import BINNING, RELEASES, BinnedTraining
 from gcmpc.vertical.training.examples import Examples
 
 #: With a larger share of one class, l2 seldom finds a split that gains anything.
@@ -53,7 +53,7 @@ class TreeTraining(BinnedTraining[TreeSettings, TreePlan, TreeShare]):
             self._refuse_l3(f"the label has {len(rows.classes)}")
         return Examples(rows)
 
-    def learn(self, plan: TreePlan, data: Examples) -> Outcome[TreeShare]:
+    def learn(self, plan: TreePlan, data: Examples) -> TreeShare:
         session, rows, settings, done = self.session, data.rows, self.settings, self.stamp.count
         if not plan.columns:
             notices.warning("No column has two different values, so the tree is one leaf.")
@@ -79,13 +79,12 @@ class TreeTraining(BinnedTraining[TreeSettings, TreePlan, TreeShare]):
             leaves = share_leaves(session, np.array(counts, np.uint64), plan.share_bits)
         session.progress("Training", 1.0)
         own = splits_of(session.role, rows.features, dict(sorted(learner.splits.items())))
-        model = TreeShare(
+        return TreeShare(
             **self.facts(plan, data),
             splits=tuple(msgspec.structs.replace(split, spellings=()) for split in own.values()),
             nodes={node: place for place, node in enumerate(own)},
             leaves=dict(zip(nodes, leaves, strict=True)),
         )
-        return Outcome(model)
 
     def _refuse_l3(self, found: str) -> None:
         if self.settings.criterion == "l3":

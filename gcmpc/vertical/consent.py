@@ -1,15 +1,12 @@
 """What a job may reveal only if all parties allow it, and the floors on its rows."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from gcmpc.disclosure.limits import DEFAULT_EPSILON, checked_epsilon
 from gcmpc.errors import InputError, past_limit
 from gcmpc.progress import notices
 from gcmpc.settings import Setting, Values
-
-if TYPE_CHECKING:
-    from gcmpc.session import Session
 
 #: The common rows for splits that a party without the label learns, and the rows for metrics.
 SPLIT_ROWS, ROWS_PER_COLUMN, METRIC_ROWS = 1000, 10, 200
@@ -61,15 +58,11 @@ def needs_matches(what: str, hint: str) -> InputError:
     return InputError(f"{what} needs to know the common rows, and ⟦hide_matches⟧ hides them", hint)
 
 
-@dataclass(frozen=True)
 class Floors:
     """All parties know the counts, so all refuse."""
 
-    apply: bool
-
-    @classmethod
-    def of(cls, session: "Session", consent: Consent) -> "Floors":
-        return cls(not (session.is_local or consent.allow_small))
+    def __init__(self, consent: Consent, is_local: bool) -> None:
+        self.apply = not (is_local or consent.allow_small)
 
     def check_splits(self, common: int, held_out: int, columns: int) -> None:
         """`columns` are those of a party that lacks the label, or a part of it."""

@@ -8,7 +8,6 @@ fold on, by which of their rows the fit before had too.
 import hashlib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,15 +18,14 @@ from gcmpc.session import Session
 _DIFFERENT = "the parties are on different folds"
 
 
-@dataclass
 class History:
     """What an estimator's clones have last done with arrays. They all share it."""
 
-    source: Any = None
-    fitted: list[int] = field(default_factory=list)
-    used: set[int] = field(default_factory=set)
-    #: scikit-learn turns a failed fit into NaN, so the next clone raises it again.
-    refusal: PeerError | None = None
+    def __init__(self) -> None:
+        self.source: Any = None
+        self.fitted, self.used = list[int](), set[int]()
+        #: scikit-learn turns a failed fit into NaN, so the next clone raises it again.
+        self.refusal: PeerError | None = None
 
     def use(self, data: Any) -> None:
         """Before a prediction or a score. Two folds have no row in common to be checked by."""

@@ -44,15 +44,13 @@ def log2_gates(net: Netlist, number: Word, precision: Precision) -> Word:
 
 def log_ratio(x: Any, y: Any) -> Any:
     """ln(x / y), of arrays or of unsigned secrets of one width. A zero counts as 2^−10."""
-    x, y = (_log(number << _OF_RATIOS.mantissa) for number in (x, y))
+    scaled = [number << _OF_RATIOS.mantissa for number in (x, y)]
+    if isinstance(x, Secret):
+        x, y = (elementwise(_log_recipe, [number])[0] for number in scaled)
+    else:
+        x, y = (log2(number, _OF_RATIOS) for number in scaled)
     shift = 16 + _OF_RATIOS.fraction - RATIO_FRACTION
     return (x - y) * _LN_2 + (1 << shift - 1) >> shift
-
-
-def _log(number: Any) -> Any:
-    if isinstance(number, Secret):
-        return elementwise(_log_recipe, [number])[0]
-    return log2(number, _OF_RATIOS)
 
 
 def _log_recipe(net: Netlist, words: list[Word]) -> list[Word]:

@@ -1,7 +1,8 @@
 """What any learner's model share holds, and the check that they belong together."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, TypeAlias
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -22,19 +23,22 @@ from gcmpc.table.identifiers import Key
 from gcmpc.vertical.audit import Audit
 from gcmpc.vertical.inputs.labels import Classes, ClassType, known_labels, known_truth
 from gcmpc.vertical.metrics.secure import Rated
-from gcmpc.vertical.truth import Target, holder
+from gcmpc.vertical.truth import Target, Truth, holder
 
 #: For each party, as (columns, groups): the groups of reasons that each of its columns is in.
 Members: TypeAlias = Mapping[Role, Bits]
+Share = Annotated[int, msgspec.Meta(ge=0)]
+Value = TypeVar("Value", bound=float)
+Model = TypeVar("Model", bound="ModelShare")
 
 
-class OwnTree(msgspec.Struct, frozen=True, array_like=True):
-    """A complete tree, with its nodes in order. A row that passes a split goes left."""
+class CompleteTree(msgspec.Struct, Generic[Value], frozen=True, array_like=True):
+    """As a file holds it, with the nodes in their order."""
 
-    #: For each inner node, the place of its split.
-    places: tuple[int, ...]
-    #: Of every node, and the leaves last.
-    values: tuple[float, ...]
+    #: For each inner node, the place of its split. None is one unknown here, or in an export none.
+    places: tuple[Annotated[int, msgspec.Meta(ge=0)] | None, ...]
+    #: Of every node, and the leaves last. An export has the leaves alone.
+    values: tuple[Value, ...]
 
 
 class Alone(msgspec.Struct, frozen=True):
@@ -42,13 +46,13 @@ class Alone(msgspec.Struct, frozen=True):
 
     base: tuple[float, ...]
     splits: tuple[Split, ...]
-    trees: tuple[OwnTree, ...]
+    trees: tuple[CompleteTree[float], ...]
 
     def __post_init__(self) -> None:
         if not self.base or any(
             len(tree.values) != 2 * len(tree.places) + 1
             or len(tree.places) & len(tree.places) + 1
-            or not all(0 <= place < len(self.splits) for place in tree.places)
+            or not all(place in range(len(self.splits)) for place in tree.places)
             for tree in self.trees
         ):
             raise ValueError("the holder's own trees are not complete")
@@ -136,6 +140,12 @@ class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
         return self.training.hex()[:16]
 
     @property
+    def validation(self) -> dict[str, dict[str, Any] | None]:
+        """For the label's holder: the held-out rows' metrics, with the peers and without."""
+        found = {name: getattr(self.audit, name) for name in ("holdout", "alone")}
+        return {name: each and replace(each, curve=()).as_dict() for name, each in found.items()}
+
+    @property
     def forest(self) -> Forest:
         """Its leaves add up to the scores. A network has none."""
         raise NotImplementedError
@@ -147,10 +157,8 @@ class ModelShare(msgspec.Struct, frozen=True, kw_only=True):
     def for_metrics(self, runtime: Runtime, full: bool) -> Forest:
         return self.forest
 
-    def rated(
-        self, runtime: Runtime, sums: Arithmetic, labels: Any, counted: Bits, **wanted: bool
-    ) -> Rated:
-        """From the sums of `for_metrics`. What is `wanted` is `full` and `curve`."""
+    def rated(self, sums: Arithmetic, truth: Truth, *, full: bool, curve: bool) -> Rated:
+        """From the sums of `for_metrics`. Unless `full`, a classifier has its accuracy alone."""
         raise NotImplementedError
 
     def read_label(self, name: str, strict: bool, table: Table) -> NDArray[Any]:

@@ -25,7 +25,7 @@ from gcmpc.table.values.meaning import SAMPLE_ROWS, Locale
 from gcmpc.vertical.inputs import features
 from gcmpc.vertical.inputs.features import Cutting, Feature, Ranks, Sorted, Values
 from gcmpc.vertical.inputs.labels import read_label
-from gcmpc.vertical.inputs.rows import Rows, binned, digested_ids, piece_digest
+from gcmpc.vertical.inputs.rows import Rows, digested_ids, piece_digest, stacked
 from gcmpc.vertical.settings import OwnColumns, label_is_truth
 
 #: A larger batch of rows is kept in a private file.
@@ -255,14 +255,14 @@ def _glance(bins: int, piece: Piece) -> tuple[Probes, Values, Reading] | None:
     column = piece.read().column(piece.names[0])
     if not isinstance(column, Numbers):
         return None
-    present = Sorted.of(column.values)
+    present = Sorted(column.values)
     return first_probes(present.cells, bins), present.smallest(bins + 1), column.reading
 
 
 def _closer(brackets: Values, piece: Piece) -> Probes:
     column = piece.read().column(piece.names[0])
     assert isinstance(column, Numbers)
-    return closer_probes(Sorted.of(column.values).cells, brackets)
+    return closer_probes(Sorted(column.values).cells, brackets)
 
 
 def _count(edges: Sequence[float], piece: Piece) -> Profile:
@@ -288,13 +288,13 @@ class WorkerRows(Rows):
         return partial(self._table.load, names, self._encoder())
 
     def _read_label(self) -> tuple[tuple[str, ...], NDArray[np.intp]]:
-        label, source, release = self._parts.label, self._cutting.whole, self._cutting.release
+        label, source = self._parts.label, self._cutting.whole
         if label is None:
             return (), np.array([self.count])
         assert source is None or isinstance(source, ParquetTable)
         cells, counts = self._table.distinct_cells(label)
-        whole = source and source.distinct_cells(label)[0]
-        classes, codes = read_label(cells, self._parts, self._settings, whole, release)
+        cutting = replace(self._cutting, whole=source and source.distinct_cells(label)[0])
+        classes, codes = read_label(cells, self._parts, self._settings, cutting)
         return classes, np.bincount(codes, counts, len(classes)).astype(np.intp)
 
     def _survey(self, table: Table, like: Mapping[str, Feature]) -> dict[str, Feature]:
@@ -325,7 +325,7 @@ def _binned(
         if labels.min() < 0:
             raise bad_table(f"{table.source} changed while it was in use", "Run the job again.")
     cells = (read_as(table, feature.name, feature.reading) for feature in tested)
-    return binned(tested, cells, labels.astype(np.uint8))
+    return stacked(map(Feature.bins, tested, cells), len(tested), labels.astype(np.uint8))
 
 
 def _digest(encode: Encode, key: Key | None, piece: Piece) -> bytes:

@@ -5,15 +5,16 @@ The page is built as a tree of elements, so no user's text can become markup.
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib.util import find_spec
+from functools import partial
+from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
-from gcmpc.errors import InputError, printable
-from gcmpc.forest.drawing import picture_format
-from gcmpc.stored import FilePath, check_writable, writing
+from gcmpc.errors import printable
+from gcmpc.forest.drawing import check_picture
+from gcmpc.stored import FilePath, writing
 from gcmpc.vertical.metrics.clear import CALIBRATION, CURVE_ROWS, LIFT, ROC, Metrics
 from gcmpc.vertical.model_share import ModelShare
 
@@ -135,12 +136,8 @@ def _curve(title: str, across: str, up: str, points: Any) -> Element:
     return _figure(title, 412, parts)
 
 
-def check_plot(path: FilePath, *, replace: bool) -> None:
-    """Refuse, before the job, what `picture` could not write."""
-    picture_format(path)
-    if not find_spec("matplotlib"):
-        raise InputError("⟦plot⟧ needs matplotlib", "Install it: pip install 'gcmpc[plot]'")
-    check_writable(path, replace=replace)
+#: Refuses, before the job, what `picture` could not write.
+check_plot = partial(check_picture, "⟦plot⟧", "matplotlib")
 
 
 def picture(metrics: Metrics, path: FilePath) -> bytes:
@@ -158,5 +155,5 @@ def picture(metrics: Metrics, path: FilePath) -> bytes:
         axes.set(title=title, xlabel=across, ylabel=up)
         axes.axline((0, int(names == LIFT)), slope=int(names != LIFT), color="grey", linestyle=":")
     out = io.BytesIO()
-    figure.savefig(out, format=picture_format(path))
+    figure.savefig(out, format=Path(path).suffix.lower()[1:])
     return out.getvalue()

@@ -135,8 +135,7 @@ class OwnColumns:
                 "each gives its ⟦label⟧ and both give ⟦target⟧.",
             )
         if self.weight is not None and self.label is None:
-            hint = "The label's holder gives the weights."
-            raise bad_label("⟦weight⟧ needs a ⟦label⟧", hint)
+            raise bad_label("⟦weight⟧ needs a ⟦label⟧", "The label's holder gives the weights.")
         if self.weight is not None and table.find(self.weight) in self._found(table, None):
             problem = f"⟦weight⟧ names {quoted(self.weight)}, which is the label or the identifier"
             raise InputError(problem, "Give a column of its own.")

@@ -44,7 +44,7 @@ def trainings(a, b, settings, private=(None, None), **more):
 
 
 def train(a, b, private=(None, None), **settings):
-    """Both parties' outcomes."""
+    """Both parties' models."""
     return run_sessions(
         *(job.run for job in trainings(a, b, BoostSettings(**SMALL | settings), private))
     )
@@ -70,8 +70,9 @@ def in_clear(a, b, private=(None, None), present=True, key=None, **settings):
                 if feature.name in cells:
                     column = as_table(cells).column(feature.name)
                     examples.rows.features[at] = feature_of(column, settings.bins)
-    features, data = examples.rows.features, plain.Data.of(examples, settings)
-    forest = plain.train(replace(data, rows=replace(data.rows, present=present)), settings)
+    features, data = examples.rows.features, plain.Data(examples, settings)
+    data.rows = replace(data.rows, present=present)
+    forest = plain.train(data, settings)
     trees = [
         (
             list(splits_of("a", features, dict(enumerate(tree.splits, 1))).values()),

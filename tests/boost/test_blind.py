@@ -30,7 +30,7 @@ slow = pytest.mark.slow
 
 
 def models_of(a, b, **settings):
-    return [outcome.model for outcome in train(a, b, **settings)]
+    return train(a, b, **settings)
 
 
 def exported(models):
@@ -215,7 +215,7 @@ def test_a_kept_checkpoint_goes_on_as_it_began(version, data, tmp_path, monkeypa
         jobs = (
             BoostTraining(as_table(d), columns_of(d), settings, checkpoint=tmp_path) for d in data()
         )
-        return [outcome.model for outcome in run_sessions(*(job.run for job in jobs))]
+        return run_sessions(*(job.run for job in jobs))
 
     for role in "ab":
         path = tmp_path / f"boost-{role}.checkpoint"

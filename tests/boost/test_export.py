@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from gcmpc import BoostRegressor
 from gcmpc.boost import open_model
 from gcmpc.boost.arithmetic import Units
-from gcmpc.boost.model import CompleteTree
 from gcmpc.boost.open_model import export
 from gcmpc.errors import InputError, PeerError
 from gcmpc.table import as_table
+from gcmpc.vertical.model_share import CompleteTree
 from tests.boost.support import in_clear, train
 from tests.support import run_sessions
 
@@ -124,8 +124,8 @@ def test_gains_covers_and_shap_values_are_xgboosts_own(tmp_path, classes):
     y = x @ [2, 1] + random.normal(size=ROWS)
     y = (y > 3).astype(int) if classes else y * 100
     options = {"trees": 2, "max_depth": 2} | ({} if classes else {"objective": "squared"})
-    outcomes = train({"u": x[:, 0]}, {"v": x[:, 1], "y": y}, **options)
-    model, _ = run_sessions(*(partial(export, model=each.model) for each in outcomes))
+    shares = train({"u": x[:, 0]}, {"v": x[:, 1], "y": y}, **options)
+    model, _ = run_sessions(*(partial(export, model=each) for each in shares))
     model.save(tmp_path / "open.json")
     assert open_model.OpenModel.load(tmp_path / "open.json") == model
     ours, data = xgboost.Booster(model_file=tmp_path / "open.json"), {"u": x[:, 0], "v": x[:, 1]}

@@ -23,7 +23,7 @@ def but_first(value, rest):
 
 
 def predicted(a, b, private=(None, None), **settings):
-    models = [outcome.model for outcome in train(a, b, private, **settings)]
+    models = train(a, b, private, **settings)
     return models, use(Prediction, models, a, b)[0].indices
 
 

@@ -21,6 +21,7 @@ from gcmpc.table import as_table
 from gcmpc.table.identifiers import Key
 from gcmpc.vertical.metrics.secure import totals
 from gcmpc.vertical.settings import OwnColumns
+from gcmpc.vertical.truth import Truth
 from gcmpc.vertical.use.prediction import Prediction
 from tests.boost.support import SMALL, columns_of, in_clear, opened, tables, train, trainings, use
 from tests.support import ROOT, run_runtimes, run_sessions
@@ -43,7 +44,7 @@ def test_the_kept_halves_open_to_the_kept_export():
 def test_xgboost_predicts_the_same_from_the_export(classes, tmp_path):
     a, b = tables(classes=classes)
     settings = {"max_depth": 3, "min_child_weight": 6, "objective": None if classes else "squared"}
-    models = [half.model for half in train(a, b, **settings)]
+    models = train(a, b, **settings)
     assert any(split.missing_passes for split in models[0].splits) or classes != 2
     exported(models).save(path := tmp_path / "model.json")
     _, found = use(Prediction, models, a, b, proba=bool(classes))
@@ -88,8 +89,8 @@ def test_a_resumed_job_holds_out_the_same_rows_and_stops_as_the_reference_does(
     x, y = attempt()
     b = {name: cells[::-1] for name, cells in b.items()}
     assert min(grown) == 2
-    assert max(grown) + 1 == x.model.rounds + 2 < 12
-    assert opened(x.model, y.model) == in_clear(a, b, key=key, **options)[0]
+    assert max(grown) + 1 == x.rounds + 2 < 12
+    assert opened(x, y) == in_clear(a, b, key=key, **options)[0]
     assert not list(tmp_path.iterdir())
 
 
@@ -102,8 +103,8 @@ def test_only_rows_in_both_private_masks_count():
         job._ready = replace(job._ready, alignment=layout)
     held = jobs[0]._ready.hashes < 0.3 * 2**32
     x, y = run_sessions(*(job.run for job in jobs))
-    assert opened(x.model, y.model) == in_clear(a, b, present=masks.all(axis=0), holdout=0.3)[0]
-    assert y.holdout.rows == (masks.all(axis=0) & held).sum()
+    assert opened(x, y) == in_clear(a, b, present=masks.all(axis=0), holdout=0.3)[0]
+    assert y.audit.holdout.rows == (masks.all(axis=0) & held).sum()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -111,9 +112,9 @@ def test_a_batch_may_have_no_held_out_row(classes):
     scale = Scale.of(BoostSettings(objective=None if classes else "squared"), 100, classes, False)
 
     def party(runtime):
-        objective = Objective(runtime, scale, (tuple(range(classes or 2)),))
+        truth = Truth(runtime, (tuple(range(classes or 2)),), np.zeros(0, int), np.zeros(0, bool))
         scores = runtime.arithmetic(np.zeros((scale.outputs, 0), int), scale.score_bits)
-        rated = objective.rated(scores, np.zeros(0, int), np.zeros(0, bool), full=True, curve=False)
+        rated = Objective(scale, truth).rated(scores, full=True, curve=False)
         return [totals(runtime, rated.counted, terms).sum() for terms in rated.terms.values()]
 
     assert run_runtimes(party) == ([0, 0], [0, 0])
@@ -125,9 +126,9 @@ def test_a_formula_of_two_labels(columns_at_b):
     a, b = tables()
     own, b = a["kind"] != "red", b if columns_at_b else {"y": b["y"]}
     x, y = train(a | {"y": own}, b, target="a & ~b", holdout=0.2)
-    assert opened(x.model, y.model) == in_clear(a, b | {"y": own & (b["y"] == 0)}, holdout=0.2)[0]
-    assert x.holdout == y.holdout
-    assert x.holdout.auc > 0.7
+    assert opened(x, y) == in_clear(a, b | {"y": own & (b["y"] == 0)}, holdout=0.2)[0]
+    assert x.audit.holdout == y.audit.holdout
+    assert x.audit.holdout.auc > 0.7
 
 
 @slow
@@ -220,7 +221,7 @@ def test_a_persons_rows_are_held_out_together():
     with pytest.raises(InputError, match="--person id if that column alone"):
         trainings(*data, settings, key=Key(("id", "month")))
     jobs = trainings(*data, settings, key=Key(("id", "month"), person=("id",)))
-    held = run_sessions(*(job.run for job in jobs))[1].holdout
+    held = run_sessions(*(job.run for job in jobs))[1].audit.holdout
     assert held.rows % 6 == 0
     assert held.auc < 0.7
 
@@ -246,7 +247,7 @@ def test_monotone_needs_to_know_the_positive_class(classes, positive, refused):
         if refused:
             assert "the chance of 'bad' or of 'good'" in found.message
         else:
-            assert found.model.peer_importance == (1 if found.model.label else None)
+            assert found.peer_importance == (1 if found.label else None)
 
 
 @pytest.mark.slow

@@ -55,7 +55,7 @@ def recorded(seed, monotone):
 
     def party(job, data):
         def play(session):
-            model = job.run(session).model
+            model = job.run(session)
             Prediction(model, as_table(data), proba=True, asked=Asked(True, 2)).run(session)
             return model, session.channel
 
@@ -67,7 +67,7 @@ def recorded(seed, monotone):
 def test_a_half_holds_nothing_of_the_peers_columns_or_of_the_labels_units():
     a, b = tables(64, classes=0)
     b = {"secret name": b["v"], "y": b["y"]}
-    x, y = (half.model for half in train(a, b, objective="squared", trees=1, max_depth=1))
+    x, y = train(a, b, objective="squared", trees=1, max_depth=1)
     assert b"secret name" in MODEL_FILE.encode(y)
     assert b"secret name" not in MODEL_FILE.encode(x)
     assert x.units is None
@@ -95,9 +95,7 @@ def test_probabilities_of_many_classes_open_only_the_scores_differences(monkeypa
     a, b = tables(64, classes=3)
     halves, seen, real = train(a, b, trees=1, max_depth=1), [], Runtime.reveal
     monkeypatch.setattr(Runtime, "reveal", lambda *a, **k: seen.append(real(*a, **k)) or seen[-1])
-    jobs = (
-        Prediction(h.model, as_table(d), proba=True) for h, d in zip(halves, (a, b), strict=True)
-    )
+    jobs = (Prediction(h, as_table(d), proba=True) for h, d in zip(halves, (a, b), strict=True))
     run_sessions(*(job.run for job in jobs))
     [scores] = (values for values in seen if values is not None)
     assert not scores[0].any()
@@ -106,7 +104,7 @@ def test_probabilities_of_many_classes_open_only_the_scores_differences(monkeypa
 def test_a_node_that_may_not_split_takes_the_best_test_all_the_same():
     a, b = tables()
     (_, [(free, _)]), _ = in_clear(a, b, trees=1, min_child_weight=0)
-    _, [(dead, shrunk)] = opened(*(h.model for h in train(a, b, trees=1, min_child_weight=40)))
+    _, [(dead, shrunk)] = opened(*train(a, b, trees=1, min_child_weight=40))
     assert dead == free
     assert len(set(shrunk)) == 1
 

@@ -61,7 +61,7 @@ def test_narrow_rings_hold_every_gradient_and_leaf(classes, weighted, settings, 
     if weighted:
         b["weight"] = np.random.default_rng(1).choice([0, 0.5, 31.99], 200)
     x, y = train(a, b, private, **settings)
-    assert opened(x.model, y.model) == in_clear(a, b, private, **settings)[0]
+    assert opened(x, y) == in_clear(a, b, private, **settings)[0]
 
 
 @pytest.mark.slow

@@ -36,15 +36,15 @@ def test_the_model_is_the_reference_bit_for_bit(classes, private, settings, open
         b["weight"] = np.random.default_rng(1).choice([0, 0.5, 1, 30], 200)
     x, y = train(a, b, private, open_splits=open_splits, **settings)
     expected, forest = in_clear(a, b, private, **settings)
-    assert opened(x.model, y.model) == expected
+    assert opened(x, y) == expected
     gains = dict.fromkeys(["u", "kind", "v", "w"], 0)
     for (tests, _), tree in zip(expected[1], forest.trees, strict=True):
         for test, gain in zip(tests, tree.gains, strict=True):
             gains[test.column] += gain
     shares = {name: gain / sum(gains.values()) for name, gain in gains.items()}
-    assert y.model.peer_importance == pytest.approx(shares["u"] + shares["kind"], abs=1e-5)
+    assert y.peer_importance == pytest.approx(shares["u"] + shares["kind"], abs=1e-5)
     seen = shares if open_splits else shares | {"u": None, "kind": None}
-    assert x.model.importance | y.model.importance == pytest.approx(seen, abs=1e-5)
+    assert x.importance | y.importance == pytest.approx(seen, abs=1e-5)
 
 
 @pytest.mark.parametrize("classes", [2, pytest.param(3, marks=slow), 0])
@@ -52,14 +52,14 @@ def test_predictions_reasons_and_metrics_follow_the_scores(classes):
     a, b = tables(classes=classes)
     settings = {"holdout": 0.4, "compare_alone": True, "objective": None if classes else "squared"}
     x, y = train(a, b, **settings)
-    models, scores, truth = (x.model, y.model), in_clear(a, b, **settings)[1].scores, b["y"]
+    models, scores, truth = (x, y), in_clear(a, b, **settings)[1].scores, b["y"]
     held = holdout.held_out(holdout.hashed(200, 0), BoostSettings(**settings))
     if classes:
         scores = scores / 1024
         chances = softmax(np.vstack([0 * scores, scores]) if classes == 2 else scores, axis=0).T
         total = scores.max(axis=0)
     else:
-        total = y.model.units.centre + scores[0] * y.model.units.unit
+        total = y.units.centre + scores[0] * y.units.unit
 
     def expected(rows):
         if not classes:
@@ -77,14 +77,14 @@ def test_predictions_reasons_and_metrics_follow_the_scores(classes):
         return pytest.approx(found, abs=0.002 if classes == 2 else 0.004)
 
     def figures(found):
-        return {name: value for name, value in found.as_dict().items() if "interval" not in name}
+        return {name: value for name, value in found.items() if "interval" not in name}
 
-    assert x.holdout is x.alone is None
-    assert figures(y.holdout) == expected(held)
-    assert y.alone.as_dict().keys() == figures(y.holdout).keys()
+    assert x.audit.holdout is x.audit.alone is None
+    assert figures(y.validation["holdout"]) == expected(held)
+    assert y.validation["alone"].keys() == figures(y.validation["holdout"]).keys()
     nothing, scored = use(Scoring, models, a, b)
     assert nothing is None
-    assert figures(scored) == expected(np.ones(200, bool))
+    assert figures(scored.as_dict()) == expected(np.ones(200, bool))
 
     nothing, found = use(Prediction, models, a, b)
     assert nothing is None

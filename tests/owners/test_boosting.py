@@ -71,20 +71,20 @@ def exported(models):
 def test_the_model_is_bit_for_bit_that_of_two(owners, classes, settings, tmp_path):
     results = []
     for data in (divided(TWO, classes), divided(owners, classes)):
-        outcomes, holder = train(data, **settings), ["y" in own for own in data].index(True)
-        models = [reloaded(outcome.model, tmp_path / "share") for outcome in outcomes]
+        shares, holder = train(data, **settings), ["y" in own for own in data].index(True)
+        models = [reloaded(share, tmp_path / "share") for share in shares]
         found = use(Prediction, models, data, proba=bool(classes))
         assert [each is not None for each in found] == ["y" in own for own in data]
         columns = found[holder].columns(as_table(data[holder]), ())
         metrics = use(Scoring, models, data)[holder] if classes != 3 else None
-        held = outcomes[holder].holdout
+        held = shares[holder].audit.holdout
         results.append((exported(models), columns, held and (held.auc, held.log_loss), metrics))
     assert results[0] == results[1]
 
 
 @pytest.fixture(scope="module")
 def trained():
-    return [outcome.model for outcome in train(divided(THREE))]
+    return train(divided(THREE))
 
 
 @pytest.mark.slow
@@ -92,7 +92,7 @@ def test_a_slow_link_gives_the_same_model_in_under_three_times_the_rounds_of_two
     def party(own, session):
         session.plan_for([ORDINARY])
         job = BoostTraining(as_table(own), columns_of(own), BoostSettings(**SMALL))
-        return job.run(session).model, session.meter.cost().rounds
+        return job.run(session), session.meter.cost().rounds
 
     (_, two), (models, three) = (
         zip(*run_sessions(*(partial(party, own) for own in divided(owners))), strict=True)
@@ -104,7 +104,7 @@ def test_a_slow_link_gives_the_same_model_in_under_three_times_the_rounds_of_two
 
 @pytest.mark.slow
 def test_only_the_labels_holder_learns_what_each_partner_is_worth(trained):
-    whole = train(divided(("u", "kind v w y")))[1].model
+    whole = train(divided(("u", "kind v w y")))[1]
     assert [model.partner_importance for model in trained[:2]] == [{}, {}]
     assert all(at is None for model in trained[:2] for t in model.trees for at in t.places)
     worth = {"a": whole.peer_importance + whole.importance["kind"], "b": whole.importance["v"]}
@@ -124,7 +124,7 @@ def test_reasons_are_those_of_two(trained):
 
     pair = divided(("u kind v", "w y"))
     found = reasons(trained, divided(THREE))
-    assert found == reasons([outcome.model for outcome in train(pair)], pair)
+    assert found == reasons(train(pair), pair)
     assert "risk" in found["reason_1"]
 
 

@@ -17,10 +17,8 @@ from tests.support import run_sessions
 
 def party(data, session):
     columns = OwnColumns(label="y" if "y" in data else None)
-    model = (
-        ScorecardTraining(as_table(data), columns, ScorecardSettings(bins=3, steps=2))
-        .run(session)
-        .model
+    model = ScorecardTraining(as_table(data), columns, ScorecardSettings(bins=3, steps=2)).run(
+        session
     )
     found = Prediction(model, as_table(data), proba=True).run(session)
     return model, found and found.columns(as_table(data), ()), export(session, model)

@@ -37,11 +37,11 @@ def trainings(a, b, settings, key=None, **job):
 
 
 def train(a, b, **settings):
-    """Both parties' outcomes, and the card."""
+    """Both parties' models, and the card."""
 
     def party(job, session):
-        outcome = job.run(session)
-        return outcome, export(session, outcome.model)
+        model = job.run(session)
+        return model, export(session, model)
 
     jobs = trainings(a, b, ScorecardSettings(**settings))
     (first, card), (second, _) = run_sessions(*(partial(party, job) for job in jobs))

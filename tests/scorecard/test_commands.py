@@ -121,7 +121,7 @@ def test_unmatched_rows_get_the_holders_own_card_and_a_shift_shows_in_the_stabil
 @pytest.mark.slow
 def test_a_service_answers_as_a_batch_does(proba):
     a, b = tables(ROWS)
-    models = dict(zip("ab", (outcome.model for outcome in train(a, b, steps=1)[:2]), strict=True))
+    models = dict(zip("ab", train(a, b, steps=1)[:2], strict=True))
     own = {"a": a | {"id": IDS}, "b": b | {"id": IDS}}
 
     def party(role, session):

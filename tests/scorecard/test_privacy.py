@@ -24,10 +24,7 @@ def test_the_peer_learns_nothing_and_the_holder_only_its_own_bins_and_the_statis
 
     monkeypatch.setattr(Runtime, "reveal", revealing)
     monkeypatch.setattr(Runtime, "run", running)
-    a, b = (
-        each.model
-        for each in run_sessions(*(j.run for j in trainings(*tables(300), ScorecardSettings())))
-    )
+    a, b = run_sessions(*(j.run for j in trainings(*tables(300), ScorecardSettings())))
     assert seen["a"] == []
     own_bins, columns = (3, sum(b.bins["b"])), (2, 5)
     assert set(seen["b"]) == {"kept", "log_vif", "log_variance", "unsettled", own_bins, columns}
@@ -58,6 +55,6 @@ def test_weights_that_single_out_two_rows_get_no_statistics_of_the_peers(tmp_pat
     b["w"] = np.ones(300)
     b["w"][[b["y"].argmin(), b["y"].argmax()]] = 5000
     jobs = trainings(a, b, ScorecardSettings(steps=1))
-    _, outcome = run_sessions(*(job.run for job in jobs), ledgers=tmp_path)
-    assert [column.name for column in outcome.model.statistics] == ["v", "noise"]
+    _, model = run_sessions(*(job.run for job in jobs), ledgers=tmp_path)
+    assert [column.name for column in model.statistics] == ["v", "noise"]
     assert "would describe single people" in caplog.text

@@ -23,15 +23,15 @@ from tests.support import run_sessions
 
 def check_with_holdout(a, b):
     settings = {"l2": 0, "holdout": 0.25, "compare_alone": True}
-    _, outcome, card = train(a, b, **settings)
+    _, model, card = train(a, b, **settings)
     y = np.asarray(b["y"])
     held = held_out(hashed(len(y), 0), ScorecardSettings(**settings))
-    odds = check_against_statsmodels(outcome.model.statistics, card, a | b, ~held)[held]
-    assert outcome.holdout.rows == held.sum()
-    assert outcome.holdout.auc == pytest.approx(roc_auc_score(y[held], odds), abs=0.002)
+    odds = check_against_statsmodels(model.statistics, card, a | b, ~held)[held]
+    assert model.audit.holdout.rows == held.sum()
+    assert model.audit.holdout.auc == pytest.approx(roc_auc_score(y[held], odds), abs=0.002)
     loss = log_loss(y[held], 1 / (1 + np.exp(-odds)))
-    assert outcome.holdout.log_loss == pytest.approx(loss, abs=0.001)
-    assert 0.5 < outcome.alone.auc < outcome.holdout.auc
+    assert model.audit.holdout.log_loss == pytest.approx(loss, abs=0.001)
+    assert 0.5 < model.audit.alone.auc < model.audit.holdout.auc
 
 
 @pytest.mark.slow
@@ -55,22 +55,24 @@ def test_public_tables_agree_with_statsmodels(shared, name):
 def test_weights_count_as_repeated_rows(scale):
     a, b = tables(800)
     b["w"] = np.arange(800) % 4 * (1 + 2 * b["y"]) * scale
-    _, outcome, card = train(a, b, l2=0, min_iv=0.02)
-    check_against_statsmodels(outcome.model.statistics, card, a | b)
+    _, model, card = train(a, b, l2=0, min_iv=0.02)
+    check_against_statsmodels(model.statistics, card, a | b)
 
 
 def test_the_penalty_is_that_of_scikit_learn_and_of_the_reference():
     a, b = tables(600)
-    _, outcome, card = train(a, b, l2=30)
+    _, model, card = train(a, b, l2=30)
     bins = np.array([*by_hand(card, a | b).values()])
     widths = [len(column.bins) for column in card.columns]
-    reference = plain.fit(widths, bins, b["y"], np.ones(600), 0.02, 30)
-    x = np.transpose([woe[own] for woe, own in zip(reference.woe, bins, strict=True)])
+    woes, coefficients = plain.fit(widths, bins, b["y"], np.ones(600), ScorecardSettings(l2=30))
+    x = np.transpose([woe[own] for woe, own in zip(woes, bins, strict=True)])
     fit = LogisticRegression(C=1 / 30, tol=1e-8).fit(x, b["y"])
-    assert reference.coefficients == pytest.approx([*fit.intercept_, *fit.coef_[0]], abs=1e-4)
-    kept = [column for column in outcome.model.statistics if column.kept]
+    assert coefficients == pytest.approx([*fit.intercept_, *fit.coef_[0]], abs=1e-4)
+    kept = [column for column in model.statistics if column.kept]
     assert [c.coefficient for c in kept] == pytest.approx(fit.coef_[0], abs=0.003)
-    errors = reference.standard_errors[1:]
+    design, variances = np.c_[np.ones(600), x].T, fit.predict_proba(x).prod(axis=1)
+    hessian = design * variances @ design.T + np.diag([0] + [30] * len(kept))
+    errors = np.sqrt(np.diag(np.linalg.inv(hessian)))[1:]
     assert [c.standard_error for c in kept] == pytest.approx(errors, rel=0.01)
 
 
@@ -78,19 +80,19 @@ def test_the_penalty_is_that_of_scikit_learn_and_of_the_reference():
 def test_a_rare_class_is_fitted_right():
     a, b = tables(8000, base=-6.8)
     assert 0.003 < b["y"].mean() < 0.007
-    _, outcome, card = train(a, b, l2=0)
-    check_against_statsmodels(outcome.model.statistics, card, a | b)
+    _, model, card = train(a, b, l2=0)
+    check_against_statsmodels(model.statistics, card, a | b)
 
 
 def test_a_collinear_column_is_dropped_and_named_and_an_empty_bin_is_neutral(caplog):
     a, b = tables()
     b = {"twice": 2 * a["u"]} | b
-    _, outcome, card = train(a, b, l2=0)
-    notes = {column.name: column.note for column in outcome.model.statistics}
+    _, model, card = train(a, b, l2=0)
+    notes = {column.name: column.note for column in model.statistics}
     assert notes == {"1": None, "2": None, "twice": "collinear", "v": None, "noise": "weak"}
     assert "Your column 'twice' says what earlier columns say" in caplog.text
-    check_against_statsmodels(outcome.model.statistics, card, a | b)
-    empty = outcome.model.evidence["v"][-1]
+    check_against_statsmodels(model.statistics, card, a | b)
+    empty = model.evidence["v"][-1]
     assert (empty.bin, empty.positives, empty.negatives, empty.woe) == ("(missing)", 0, 0, 0)
 
 
@@ -99,15 +101,15 @@ def test_a_collinear_column_is_dropped_and_named_and_an_empty_bin_is_neutral(cap
 def test_a_separating_column_is_named_and_the_card_still_ranks(caplog, l2):
     a, b = tables(600)
     a["leak"] = b["y"]
-    _, outcome, _ = train(a, b, l2=l2, holdout=0.3)
+    _, model, _ = train(a, b, l2=l2, holdout=0.3)
     assert "Party a's column '3' all but separates the classes" in caplog.text
-    assert (outcome.holdout.auc, outcome.holdout.accuracy) == (1, 1)
+    assert (model.audit.holdout.auc, model.audit.holdout.accuracy) == (1, 1)
 
 
 def test_columns_that_separate_only_together_are_named(caplog):
     u, v = np.random.default_rng(0).integers(3, size=(2, 600))
-    _, outcome, _ = train({"u": u}, {"v": v, "y": (u + v > 1) * 1}, l2=0)
-    assert [column.note for column in outcome.model.statistics] == ["unsettled"] * 2
+    _, model, _ = train({"u": u}, {"v": v, "y": (u + v > 1) * 1}, l2=0)
+    assert [column.note for column in model.statistics] == ["unsettled"] * 2
     assert "'v' have not settled" in caplog.text
 
 
@@ -124,8 +126,8 @@ def test_bins_hold_a_fiftieth_of_the_rows_and_the_label_may_come_alone():
 
 
 def card_of(job, session):
-    outcome = job.run(session)
-    return outcome, export(session, outcome.model)
+    model = job.run(session)
+    return model, export(session, model)
 
 
 def test_hidden_matches_train_on_the_common_rows_alone():
@@ -136,9 +138,9 @@ def test_hidden_matches_train_on_the_common_rows_alone():
         trainings(*own, ScorecardSettings(), Key(("id",)), consent=Consent(hide_matches=True))
     consent = Consent(hide_matches=True, exact=True)
     jobs = trainings(*own, ScorecardSettings(l2=0), Key(("id",)), consent=consent)
-    _, (outcome, card) = run_sessions(*(partial(card_of, job) for job in jobs))
-    check_against_statsmodels(outcome.model.statistics, card, a | b, ids % 3 != 0)
-    assert outcome.model.evidence == {}
+    _, (model, card) = run_sessions(*(partial(card_of, job) for job in jobs))
+    check_against_statsmodels(model.statistics, card, a | b, ids % 3 != 0)
+    assert model.evidence == {}
 
 
 def test_a_training_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
@@ -156,9 +158,9 @@ def test_a_training_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
 
     monkeypatch.setattr(NewtonFit, "step", stopping)
     run(errors=True)
-    _, (outcome, card) = run()
+    _, (model, card) = run()
     assert taken[6:] == [3, 3]
-    check_against_statsmodels(outcome.model.statistics, card, a | b)
+    check_against_statsmodels(model.statistics, card, a | b)
 
 
 def test_few_rows_between_organisations_are_refused(tmp_path):

@@ -26,13 +26,13 @@ def trained(kind="boost", classes=2, **settings):
     """Both halves, and both tables with their identifiers, by role."""
     a, b = boosting.tables(ROWS, classes)
     if kind == "boost":
-        models = [outcome.model for outcome in boosting.train(a, b, **settings)]
+        models = boosting.train(a, b, **settings)
     else:
         jobs = [
             TreeTraining(as_table(d), boosting.columns_of(d), TreeSettings(**settings))
             for d in (a, b)
         ]
-        models = [outcome.model for outcome in run_sessions(*(job.run for job in jobs))]
+        models = run_sessions(*(job.run for job in jobs))
     tables = {"a": a | {"id": IDS}, "b": b | {"id": IDS}}
     return dict(zip("ab", models, strict=True)), tables
 

@@ -63,8 +63,8 @@ def trainer(cluster, table, **options):
     columns = OwnColumns(
         label="label" if "label" in table else None, key=Key(("id",)) if "id" in table else None
     )
-    return lambda session: (
-        TreeTraining(table, columns, settings_of(**options), site=cluster).run(session).model
+    return lambda session: TreeTraining(table, columns, settings_of(**options), site=cluster).run(
+        session
     )
 
 

@@ -31,7 +31,8 @@ def descending(role):
     tree = Tree({ROOT: PackedSplit(0)} if role == "a" else {}, [2, 3], np.ones((1, 2), np.uint64))
 
     def work(batch, report):
-        batch.runtime.reveal(routing.reach(batch.runtime, [tree], batch.values, 8), "b")
+        router = routing.Router(batch.runtime, batch.values)
+        batch.runtime.reveal(routing.reach(router, [tree], 8), "b")
 
     return work
 

@@ -33,8 +33,8 @@ def trainer(cells, settings, out=None, checkpoint=None, **columns):
         key=Key(("id",)) if "id" in cells else None,
         **columns,
     )
-    return lambda session: (
-        TreeTraining(as_table(cells), own, settings, checkpoint=checkpoint).run(session, out).model
+    return lambda session: TreeTraining(as_table(cells), own, settings, checkpoint=checkpoint).run(
+        session, out
     )
 
 

@@ -53,8 +53,7 @@ def boost_job(cells, consent=HIDE, weight=None, **settings):
 
 
 def models(job, a, b, **options):
-    found = run_sessions(job(a, **options).run, job(b, **options).run)
-    return [one.model for one in found]
+    return run_sessions(job(a, **options).run, job(b, **options).run)
 
 
 @pytest.mark.parametrize("engine", ["ot", pytest.param("paillier", marks=pytest.mark.slow)])
@@ -242,7 +241,7 @@ def test_a_partys_mask_is_never_sent(monkeypatch):
         return alignment
 
     def party(cells, session):
-        model = tree_job(cells, depth=1).run(session).model
+        model = tree_job(cells, depth=1).run(session)
         trained = masks[session.role]
         Scoring(model, as_table(cells), consent=HIDE, full=False).run(session)
         sent = b"".join(session.channel.sent)

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import gcmpc
 from gcmpc.errors import InputError
 from gcmpc.table import as_table
-from gcmpc.vertical.consent import Floors
+from gcmpc.vertical.consent import Consent, Floors
 from gcmpc.vertical.holdout import hashed
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.use.prediction import Prediction, unmatched
@@ -27,9 +27,8 @@ HELD = hashed(ROWS, 0) < 2**31
 
 @cache
 def trained():
-    outcomes = train(A, B, holdout=0.5, compare_alone=True)
-    models = [outcome.model for outcome in outcomes]
-    return models, outcomes[1], chances(models, A, B)
+    models = train(A, B, holdout=0.5, compare_alone=True)
+    return models, chances(models, A, B)
 
 
 def chances(models, a, b):
@@ -60,19 +59,19 @@ def psi(then, now):
 
 
 def test_intervals_are_delongs_and_the_record_keeps_them():
-    (a, b), outcome, joint = trained()
+    (a, b), joint = trained()
     own, y = by_itself(b, Asked()).fractions[HELD, 1], B["y"][HELD]
-    assert outcome.alone.auc == pytest.approx(roc_auc_score(y, own))
-    assert outcome.holdout.auc_interval == delong(y, joint[HELD])
-    assert outcome.holdout.gain_interval == delong(y, joint[HELD], own)
+    assert b.audit.alone.auc == pytest.approx(roc_auc_score(y, own))
+    assert b.audit.holdout.auc_interval == delong(y, joint[HELD])
+    assert b.audit.holdout.gain_interval == delong(y, joint[HELD], own)
     assert (b.audit.label, b.audit.positive, b.audit.model) == ("y", "1", a.identifier)
-    assert b.audit.holdout.auc == outcome.holdout.auc
+    assert b.validation["holdout"]["auc"] == b.audit.holdout.auc
     assert a.alone is a.audit.holdout is a.audit.label is None
 
 
 @pytest.mark.parametrize("weight", [None, "much"])
 def test_segments_and_weights(weight):
-    (a, b), _, joint = trained()
+    (a, b), joint = trained()
     more = {"side": np.where(B["w"] > 0, "east", "west"), "much": 1 + B["v"] ** 2}
     jobs = (
         Scoring(a, as_table(A)),
@@ -92,13 +91,13 @@ def test_segments_and_weights(weight):
 def test_the_floor_holds_for_each_segments_effective_rows(by, weight):
     rows = np.arange(ROWS)
     table = as_table({"few": rows < 199, "half": rows % 2, "peak": 1 + 99 * (rows == 0)})
-    Segments(table, "half", None, Floors(True))
+    Segments(table, "half", None).check(Floors(Consent(), is_local=False))
     with pytest.raises(InputError, match="needs 200"):
-        Segments(table, by, weight, Floors(True))
+        Segments(table, by, weight).check(Floors(Consent(), is_local=False))
 
 
 def test_stability_sees_a_shift_and_each_party_only_its_own_columns():
-    models, _, joint = trained()
+    models, joint = trained()
     a, b = A | {"u": A["u"] + 1}, B | {"v": B["v"] + 0.5}
     partner, holder = use(Stability, models, a, b)
     assert holder["score"] == pytest.approx(psi(joint[~HELD], chances(models, a, b)), rel=0.05)
@@ -110,7 +109,7 @@ def test_stability_sees_a_shift_and_each_party_only_its_own_columns():
 
 
 def test_the_holders_own_model_answers_where_the_peer_has_no_row():
-    models, _, joint = trained()
+    models, joint = trained()
     names, asked = np.array([f"c{row}" for row in range(ROWS)]), Asked(True, 1)
     a = {name: column[:700] for name, column in (A | {"id": names}).items()}
     options = {"ids": Ids(("id",)), "proba": True, "asked": asked}

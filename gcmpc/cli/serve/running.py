@@ -42,7 +42,7 @@ from gcmpc.service.party import Partner, ServingParty
 from gcmpc.service.served import Reader, Served
 from gcmpc.session import Session
 from gcmpc.session.connecting import Contacts
-from gcmpc.stored import Format, reading
+from gcmpc.stored import reading
 from gcmpc.table.identifiers import Key
 from gcmpc.tree import model as tree
 
@@ -74,8 +74,8 @@ def play(
         reload = partial(party.reload, partial(_served, options, seat, party.rows.served.key))
         threading.Thread(target=_reloading, args=[wished, reload], daemon=True).start()
         signals = _stopping_signals()
-        with party.running(connect), http:
-            while not (signals or party.has_ended):
+        with party.running(connect) as serving, http:
+            while serving.is_alive() and not signals:
                 time.sleep(0.05)
         result = {"requests": party.requests, "cost": party.cost.as_dict()}
         entry.succeeded(result)
@@ -93,7 +93,9 @@ def _party(options: ServiceOptions, contacts: Contacts, seat: Seat, log: Entry) 
     party: ServingParty[Any]
     if not access:
         account, most = Account(contacts.ledger, contacts.cards[0].name), options.max_per_hour
-        party = Partner(served, lambda each: Entries(each, read()), account, most, record)
+        allow = partial(account.allow_lookups, per_hour=most)
+        party = Partner(served, lambda each: Entries(each, read()), allow, record)
+        account.charge()  # shows the totals, and that the ledger can be written
         return party, nullcontext()
     from gcmpc.service.web import serving_http
 
@@ -148,11 +150,8 @@ def _served(options: ServiceOptions, seat: Seat, key: Key | None = None) -> Serv
 def _load_model(options: ServiceOptions, seat: Seat) -> Any:
     with reading(seat.own("--model", options.models)) as file:
         start = file.read(10)
-    kinds: dict[bytes, Format[Any]] = {
-        b"gcmpc tree": tree.MODEL_FILE,
-        b"gcmpc scor": scorecard.MODEL_FILE,
-    }
-    return own_model(seat, options.models, kinds.get(start, boost.MODEL_FILE))
+    learner: Any = {b"gcmpc tree": tree, b"gcmpc scor": scorecard}.get(start, boost)
+    return own_model(seat, options.models, learner.MODEL_FILE)
 
 
 def _reloading(wished: threading.Event, reload: Callable[[], None]) -> None:

@@ -73,10 +73,9 @@ class Train(_OnTables):
                 outcome: Any = training.run(session, path, replace=self.force)
                 result = facts(outcome)
                 # A party without the label has None for the metrics that were asked for.
-                if is_binned and settings.holdout:
-                    result["holdout"] = outcome.holdout and outcome.holdout.as_dict()
-                if is_binned and settings.compare_alone:
-                    result["alone"] = outcome.alone and outcome.alone.as_dict()
+                if is_binned:
+                    asked = {"holdout": settings.holdout, "alone": settings.compare_alone}
+                    result |= {name: x for name, x in outcome.validation.items() if asked[name]}
                 return result | {"own_rows": table.rows, "model": path}
 
             return job

@@ -17,10 +17,10 @@ from gcmpc.table.identifiers import IdMatch, Key, checked_match, persons
 from gcmpc.vertical.consent import needs_matches
 from gcmpc.vertical.estimators.base import Estimator, NotFittedError
 from gcmpc.vertical.folds import Fold
+from gcmpc.vertical.model_share import Model
 from gcmpc.vertical.pairing import Ids, Pairing
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
-from gcmpc.vertical.use.job import Model
 
 # The names under which y, the identifiers and the weights join the columns of X.
 LABEL, IDENTIFIER, WEIGHT = "(y)", "(ids)", "(sample_weight)"
@@ -93,9 +93,6 @@ class JointEstimator(Estimator, Generic[Model]):
             unseen = _part(X, test), _part(y, test)
             scores.append(copy._metric(*unseen, scoring) if scoring else copy.score(*unseen))
         return np.array(scores, np.float64)
-
-    def _metric(self, X: Any, y: Any, name: str) -> float:
-        raise InputError(f"a {type(self).__name__} has only its score", "Leave out ⟦scoring⟧.")
 
     @property
     def _model(self) -> Model:

@@ -19,11 +19,11 @@ from gcmpc.vertical.consent import Consent, needs_matches
 from gcmpc.vertical.estimators.joint import LABEL, SIGNS, WEIGHT, JointEstimator
 from gcmpc.vertical.inputs.labels import class_type_of, typed
 from gcmpc.vertical.metrics.secure import Receiver
+from gcmpc.vertical.model_share import Model
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.settings import LearnerSettings, label_is_truth
 from gcmpc.vertical.site import Site, site_for
-from gcmpc.vertical.training.binned import BinnedTraining, Outcome
-from gcmpc.vertical.use.job import Model
+from gcmpc.vertical.training.binned import BinnedTraining
 from gcmpc.vertical.use.prediction import Prediction, Predictions
 from gcmpc.vertical.use.reasons import MAX_REASONS, Asked
 from gcmpc.vertical.use.scoring import Scoring
@@ -128,10 +128,10 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
         """Two scores on rows that differ in one give that row's label away."""
         return "both" if self.share_score or self.session.is_local else None
 
-    def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> Outcome[Model]:
+    def _fit(self, X: Any, y: Any, ids: Any, weights: Any = None) -> Model:
         settings = taken_from(self, self._settings)
         table, columns = self._training_table(X, y, ids, weights)
-        outcome = self._training(
+        self.model_: Model = self._training(
             table,
             columns,
             settings,
@@ -141,8 +141,7 @@ class LearnerEstimator(Consent, JointEstimator[Model]):
             site=self._site(),
             fold=self._fold(X, y, columns),
         ).run(self.session)
-        self.model_ = outcome.model
-        return outcome
+        return self.model_
 
     def _predict(
         self, data: Any, ids: Any, to: Receiver | None, by_position: bool, **wanted: Any
@@ -188,8 +187,7 @@ class Explaining(LearnerEstimator[Model]):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
         """Train with the peers. Only a party that gives y may give `sample_weight`."""
-        outcome = self._fit(X, y, ids, sample_weight)
-        self.holdout_, self.alone_ = (m and m.as_dict() for m in (outcome.holdout, outcome.alone))
+        self.holdout_, self.alone_ = self._fit(X, y, ids, sample_weight).validation.values()
         return self
 
     def stability(

@@ -39,8 +39,7 @@ PADDING = "\uffff"
 class OrderedCells(Protocol):
     """The cells of a column that are not missing, in rising order."""
 
-    @property
-    def count(self) -> int: ...
+    count: int
 
     def at(self, ranks: Ranks) -> Values:
         """The values at these ranks, rising."""
@@ -49,20 +48,13 @@ class OrderedCells(Protocol):
         """For each of these rising values: the cells below it, and those up to it."""
 
 
-@dataclass(frozen=True)
 class Sorted:
     """`OrderedCells` in memory."""
 
-    cells: Values
-
-    @classmethod
-    def of(cls, values: Values) -> "Sorted":
+    def __init__(self, values: Values) -> None:
         cells = np.sort(values)
-        return cls(cells[: np.searchsorted(cells, np.nan)])
-
-    @property
-    def count(self) -> int:
-        return len(self.cells)
+        self.count = int(np.searchsorted(cells, np.nan))
+        self.cells = cells[: self.count]
 
     def at(self, ranks: Ranks) -> Values:
         return self.cells[np.sort(ranks)]
@@ -262,7 +254,7 @@ def feature_of(column: Column, bins: int | Cutting) -> Feature:
     if not isinstance(column, Numbers):
         return text_feature(column)
     cutting = bins if isinstance(bins, Cutting) else Cutting(bins)
-    present = Sorted.of(column.values)
+    present = Sorted(column.values)
     cuts = cutting.thresholds(present.smallest(cutting.bins + 1), present, len(column.values))
     profile = Profile.of(column, cuts, rising=present.cells)
     return Feature(column.name, column.reading, cuts, profile)

@@ -13,6 +13,7 @@ from gcmpc.progress import notices
 from gcmpc.table import Table, Text, normalise
 from gcmpc.table.limits import MAX_CLASSES
 from gcmpc.table.values.numerals import same_value
+from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.settings import LearnerSettings, OwnColumns, label_is_truth
 
 Classes: TypeAlias = Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_CLASSES)]
@@ -67,16 +68,12 @@ def refuse_hopeless_label(table: Table, columns: OwnColumns, settings: LearnerSe
 
 
 def read_label(
-    table: Table,
-    columns: OwnColumns,
-    settings: LearnerSettings,
-    whole: Table | None = None,
-    release: int = 3,
+    table: Table, columns: OwnColumns, settings: LearnerSettings, cutting: Cutting | None = None
 ) -> tuple[tuple[str, ...], NDArray[np.uint8]]:
-    """The classes, which are those of the `whole` table if that is given, and each row's."""
+    """The classes, which are those of any whole table in `cutting`, and each row's."""
     if columns.label is None:
         return (), np.zeros(table.rows, np.uint8)
-    if whole is not None:
+    if cutting and (whole := cutting.whole) is not None:
         own, every = table.labels(columns.label, check_classes=False), whole.text(columns.label)
         is_class = np.array([*map(whole.markers(every.spellings).key, every.values)]) != ""
         labelled = whole.take(np.flatnonzero(is_class[every.codes]))
@@ -87,7 +84,8 @@ def read_label(
     if not label_is_truth(columns, settings):
         label = table.labels(columns.label)
         _note_measurement(table, label)
-        order = class_order(label.spellings) if release >= 3 else range(len(label.values))
+        is_old = cutting and cutting.release < 3
+        order = range(len(label.values)) if is_old else class_order(label.spellings)
         classes = tuple(label.spellings[at] for at in order)
         return classes, np.argsort(order).astype(np.uint8)[label.codes]
     truth = table.truth(columns.label, columns.positive)

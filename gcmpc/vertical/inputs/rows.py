@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import repeat
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from gcmpc.mpc.link import slices
 from gcmpc.session.batches import Load, Spread, held
-from gcmpc.table import Column, Numbers, Reading, Table, normalise
+from gcmpc.table import Numbers, Reading, Table, normalise
 from gcmpc.table.formats.parquet import piece_edges
 from gcmpc.table.identifiers import Key, identifier, written
 from gcmpc.table.values.cells import fold
@@ -56,7 +57,8 @@ class Rows:
             return self._kept
         columns = (self._columns[feature.name] for feature in self.features)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return partial(held, binned(self.features, columns, self._labels, pool.map))
+            bins = pool.map(Feature.bins, self.features, columns)
+            return partial(held, stacked(bins, len(self.features), self._labels))
 
     def keep_only_bins(self) -> None:
         """After the digests. The cells of matched rows are copies, of four times the size."""
@@ -92,8 +94,7 @@ class Rows:
         return hashlib.sha256(msgspec.msgpack.encode(summary)).digest()
 
     def _read_label(self) -> tuple[tuple[str, ...], NDArray[np.intp]]:
-        about = self._parts, self._settings, self._cutting.whole, self._cutting.release
-        classes, self._labels = read_label(self._table, *about)
+        classes, self._labels = read_label(self._table, self._parts, self._settings, self._cutting)
         return classes, np.bincount(self._labels, minlength=len(classes))
 
     def _survey(self, table: Table, like: Mapping[str, Feature]) -> dict[str, Feature]:
@@ -125,15 +126,10 @@ class Rows:
         return [{"name": f.name, "reading": reading, "values": f.values} for f, reading in pairs]
 
 
-def binned(
-    features: Sequence[Feature],
-    columns: Iterable[Column],
-    labels: NDArray[np.uint8],
-    spread: Callable[..., Iterable[NDArray[np.uint16]]] = map,
-) -> NDArray[np.uint16]:
-    """As `Rows.loader` gives them."""
-    values = np.empty((len(features) + 1, len(labels)), np.uint16)
-    for index, bins in enumerate(spread(Feature.bins, features, columns)):
+def stacked(columns: Iterable[Any], count: int, labels: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    """As `Rows.loader` gives them, from the bins of so many columns."""
+    values = np.empty((count + 1, len(labels)), np.uint16)
+    for index, bins in enumerate(columns):
         values[index] = bins
     values[-1] = labels
     return values

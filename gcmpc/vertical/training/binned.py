@@ -9,7 +9,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import InputError, bad_identifiers, bad_table, listed, quoted
 from gcmpc.mpc import Arithmetic
-from gcmpc.mpc.ring import Bits
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import notices
 from gcmpc.roles import Role
@@ -36,20 +35,18 @@ from gcmpc.vertical.holdout import held_out, row_hashes
 from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.labels import ClassType, refuse_hopeless_label
 from gcmpc.vertical.inputs.rows import Rows
-from gcmpc.vertical.metrics.clear import Metrics, Rival, of_classes, of_errors
-from gcmpc.vertical.metrics.secure import Rate, Report, compared, measure
-from gcmpc.vertical.model_share import Alone, Baseline, ModelShare
+from gcmpc.vertical.metrics.clear import Rival, of_classes, of_errors
+from gcmpc.vertical.metrics.secure import Rated, Report, compared, measure
+from gcmpc.vertical.model_share import Alone, Baseline, Model
 from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.settings import OwnColumns, Settings, checked_settings, label_is_truth
-from gcmpc.vertical.training.examples import Examples
+from gcmpc.vertical.training.examples import BatchRows, Examples
 from gcmpc.vertical.training.job import Intent, Training
 from gcmpc.vertical.training.plan import Outline, Plan
 
-Model = TypeVar("Model", bound=ModelShare)
 State = TypeVar("State")
-#: Shares of a batch's scores, and this party's mask of the rows that were learned from. It must
-#: pickle.
-Scores: TypeAlias = Callable[[Batch], tuple[Arithmetic, Bits]]
+#: A batch's rows, and shares of their scores as (outputs, rows). It must pickle.
+Scored: TypeAlias = Callable[[Batch], tuple[BatchRows[Any], Arithmetic]]
 #: The model of the label's holder without its peers, and the held-out rows' scores and labels.
 ByItself: TypeAlias = tuple[Alone, NDArray[Any], NDArray[Any]]
 
@@ -59,15 +56,7 @@ BINNING = "the thresholds"
 RELEASES = {1: "plain quantiles", 2: "not given", 3: "padded"}
 
 
-@dataclass(frozen=True)
-class Outcome(Generic[Model]):
-    model: Model
-    #: For the label's holder: on the held-out rows, with the peers and from its own columns.
-    holdout: Metrics | None = None
-    alone: Metrics | None = None
-
-
-class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
+class BinnedTraining(Training[Model], Generic[Settings, Plan, Model]):
     file: ClassVar[Format[Any]]
     checkpoint_file: ClassVar[Format[Saved]]
     #: What a checkpoint saves at a time, such as "tree", and its name for the data's digest.
@@ -115,15 +104,15 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
     def read(self, table: Table, cutting: Cutting) -> Examples: ...
 
     @abstractmethod
-    def learn(self, plan: Plan, data: Examples) -> Outcome[Model]: ...
+    def learn(self, plan: Plan, data: Examples) -> Model: ...
 
-    def encode(self, outcome: Outcome[Model]) -> bytes:
-        return self.file.encode(outcome.model)
+    def encode(self, model: Model) -> bytes:
+        return self.file.encode(model)
 
     @contextmanager
-    def training(self, session: Session, intents: dict[Role, Intent]) -> Iterator[Outcome[Model]]:
+    def training(self, session: Session, intents: dict[Role, Intent]) -> Iterator[Model]:
         self.session, self.intents = session, intents
-        self.floors = Floors.of(session, self.consent)
+        self.floors = Floors(self.consent, session.is_local)
         self._checkpoint: Checkpoint | None = None
         with ExitStack() as stack:
             if self._folder is not None:
@@ -185,25 +174,16 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
         }
 
     def validated(
-        self,
-        plan: Plan,
-        model: Model,
-        runner: Runner,
-        rate: Rate,
-        scores: Scores | None,
-        by_itself: Callable[[], ByItself],
-        unit: float = 1.0,
-    ) -> Outcome[Model]:
-        """With the metrics of the held-out rows, which `rate` rates, in a regression's `unit`.
-
-        A model with one score gives its `scores`, of which a sample is kept for `stability`.
-        """
-        session, settings = self.session, self.settings
-        is_ranked = settings.compare_alone and scores and model.classes
+        self, model: Model, runner: Runner, scored: Scored, by_itself: Callable[[], ByItself]
+    ) -> Model:
+        """With the held-out rows' metrics. Of one score, a sample is kept for `stability`."""
+        session, settings, forest = self.session, self.settings, model.forest
+        has_one_score = forest.base.size == 1
+        is_ranked = settings.compare_alone and has_one_score and model.classes
         sample = own_model = own = rival = held = None
-        if scores:
+        if has_one_score:
             with session.meter.phase("baseline"):
-                work = partial(_sampled, scores, -(-plan.rows // BASELINE_ROWS))
+                work = partial(_sampled, scored)
                 shares, masks, bits = zip(*runner.run(work, lambda done: None), strict=True)
             sample = Baseline(bits[0], b"".join(shares), b"".join(masks))
         if settings.compare_alone and model.label is not None:
@@ -213,12 +193,13 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
                 rival = Rival(found[0], labels == 1) if is_ranked else None
         if settings.holdout:
             with session.meter.phase("holdout"):
-                job = session, runner, rate, self._common, model.holder or "both"
+                rate, to = partial(_rated, model, forest.bits, scored), model.holder or "both"
+                _, unit = model.units_for(session, to)
+                job = session, runner, rate, self._common, to
                 held = compared(*job, rival) if is_ranked else measure(*job, unit)
         assert model.audit
         record = msgspec.structs.replace(model.audit, holdout=held, alone=own)
-        model = msgspec.structs.replace(model, audit=record, baseline=sample, alone=own_model)
-        return Outcome(model, held and replace(held, curve=()), own)
+        return msgspec.structs.replace(model, audit=record, baseline=sample, alone=own_model)
 
     def _paired(self) -> Examples:
         """The rows that go with the peers', in bins."""
@@ -343,7 +324,14 @@ class BinnedTraining(Training[Outcome[Model]], Generic[Settings, Plan, Model]):
         )
 
 
-def _sampled(scores: Scores, step: int, batch: Batch, report: Report) -> tuple[bytes, bytes, int]:
-    values, mask = scores(batch)
-    shares = (values.share & values.ring.mask)[::step].astype("<u8")
-    return shares.tobytes(), mask[::step].tobytes(), values.bits
+def _sampled(scored: Scored, batch: Batch, report: Report) -> tuple[bytes, bytes, int]:
+    rows, scores = scored(batch)
+    step = -(-rows.plan.rows // BASELINE_ROWS)
+    shares = (scores.share & scores.ring.mask)[0, ::step].astype("<u8")
+    return shares.tobytes(), rows.training[::step].tobytes(), scores.bits
+
+
+def _rated(model: Model, bits: int, scored: Scored, batch: Batch, report: Report) -> Rated:
+    rows, scores = scored(batch)
+    sums = scores[:, rows.rated].narrow(bits)[None]
+    return model.rated(sums, rows.held_out, full=True, curve=True)

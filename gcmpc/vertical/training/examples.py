@@ -19,6 +19,7 @@ from gcmpc.session.batches import Batch, Load, held
 from gcmpc.vertical.holdout import Hashes, held_out
 from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.training.plan import Plan
+from gcmpc.vertical.truth import Truth
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,11 @@ class BatchRows(Generic[Plan]):
         self.runtime, self.plan = batch.runtime, plan
         self.shard: Shard = batch.values
         held = held_out(self.shard.hashes, plan.settings)
-        self.training, self.held = self.shard.present & ~held, self.shard.present & held
+        self.training, held = self.shard.present & ~held, self.shard.present & held
         #: The rows that are rated. Where the matches are hidden, any row may be held out.
-        self.rated = slice(None) if plan.hidden else self.held
+        self.rated = rated = slice(None) if plan.hidden else held
+        self.truth = Truth(batch.runtime, plan.target, self.shard.labels, self.training)
+        self.held_out = Truth(batch.runtime, plan.target, self.shard.labels[rated], held[rated])
 
     @classmethod
     def of(cls, batch: Batch, plan: Plan) -> Self:

@@ -71,8 +71,7 @@ class TrainingPlan(Generic[Settings]):
             raise ProtocolError(f"the classes of {' and '.join(labelled) or holder} fit no target")
         weighers = [role for role, each in told.items() if each.has_weights]
         if len(weighers) > 1:
-            hint = "Only one of them does."
-            raise parties_disagree("two parties give a ⟦weight⟧", hint)
+            raise parties_disagree("two parties give a ⟦weight⟧", "Only one of them does.")
         shapes = {
             role: tuple(ColumnShape(n, numeric, numeric and nan) for n, numeric, nan in own.columns)
             for role, own in told.items()

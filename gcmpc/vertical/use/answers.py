@@ -17,8 +17,11 @@ from gcmpc.progress import notices
 from gcmpc.session.batches import Loader, held
 from gcmpc.table import Column, Numbers, Reading, Table, Text
 from gcmpc.table.drift import Profile, Repeats, check_drift, compare_profiles
+from gcmpc.vertical.model_share import ModelShare
 from gcmpc.vertical.on_workers import ParquetTable, read_as
 
+#: The lines below a batch's answers: the label, and this party's private mask.
+LABEL, MASK = -2, -1
 _FEW_ROWS = 5  # so many may all lack a value by chance
 
 
@@ -28,30 +31,11 @@ class Label(NamedTuple):
     read: Callable[[Table], NDArray[Any]]
 
 
-def labels_in(values: NDArray[np.uint32]) -> NDArray[np.int32]:
-    return np.asarray(values[-2].view(np.int32))
-
-
-def holds_in(values: NDArray[np.uint32], splits: int) -> NDArray[np.bool_]:
-    """As (splits, rows)."""
-    words, places = np.divmod(np.arange(splits, dtype=np.uint32), WORD_BITS)
-    return np.asarray(values[words] >> places[:, None] & 1 != 0)
-
-
-def present_in(values: NDArray[np.uint32]) -> NDArray[np.bool_]:
-    """This party's private mask at the root."""
-    return np.asarray(values[-1] != 0)
-
-
 def loader(
-    splits: Sequence[Split],
-    profiles: Mapping[str, Profile],
-    table: Any,
-    label: Label | None,
-    allow_drift: bool,
+    model: ModelShare, splits: Sequence[Split], table: Any, label: Label | None, allow_drift: bool
 ) -> Loader:
     """Any run of rows as (lines, rows): the answers, the label, and the mask."""
-    columns, readings = {}, {}
+    columns, readings, profiles = {}, {}, model.profiles
     for (_, name), own in by_column(splits).items():
         like, then = own[0].reading, profiles.get(name) or Profile()
         if surveyed := _surveyed(table, name, like.kind == "text"):
@@ -104,8 +88,8 @@ def _stacked(
         holds = split.holds(columns[split.column])
         values[place // WORD_BITS] |= holds.astype(np.uint32) << place % WORD_BITS
     if label:
-        values[-2] = label.read(table)
-    values[-1] = True
+        values[LABEL] = label.read(table)
+    values[MASK] = True
     return values
 
 

@@ -6,7 +6,7 @@ The job checks the table, meets the peer, pairs the rows, and applies the rules 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic
 
 from gcmpc.errors import Failure, InputError
 from gcmpc.session import Session
@@ -14,13 +14,11 @@ from gcmpc.session.batches import Loader, Runner, held
 from gcmpc.settings import Values, checked, named
 from gcmpc.table import Table
 from gcmpc.vertical.consent import METRIC_ROWS, Consent, Floors, checked_consent
-from gcmpc.vertical.model_share import ModelShare, check_shares
+from gcmpc.vertical.model_share import Model, check_shares
 from gcmpc.vertical.pairing import Ids, Pairing, Places
 from gcmpc.vertical.settings import OwnColumns
 from gcmpc.vertical.site import Site
 from gcmpc.vertical.use import answers
-
-Model = TypeVar("Model", bound=ModelShare)
 
 
 class Use(Generic[Model]):
@@ -75,7 +73,7 @@ class Use(Generic[Model]):
                 self.rows = alignment.common
                 self._admit(session, self.rows)
                 values = self._load(range(self.table.rows))().take(alignment.rows, axis=1)
-                values[-1] = alignment.present
+                values[answers.MASK] = alignment.present
                 yield site.runner(session, len(alignment.rows), partial(held, values))
             else:
                 common, self.places = pairing.pair(session, site)
@@ -88,7 +86,7 @@ class Use(Generic[Model]):
         """A stop must not tell a peer about a few rows of its choice. So those stop the job
         only if the whole table has drifted too.
         """
-        read = partial(answers.loader, self.model.splits, self.model.profiles)
+        read = partial(answers.loader, self.model, self.model.splits)
         try:
             return read(rows, self._label, self._allow_drift)
         except InputError as error:
@@ -104,5 +102,5 @@ class Use(Generic[Model]):
 
     def _admit(self, session: Session, rows: int) -> None:
         """What comes between the pairing and the first look at the common rows."""
-        floors = Floors.of(session, self._consent)
+        floors = Floors(self._consent, session.is_local)
         floors.check_metrics(self._pairing.customers(rows), "common rows")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gcmpc import mpc
 from gcmpc.errors import InputError, ProtocolError
+from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import FRACTION_SCALE
 from gcmpc.mpc import Arithmetic, Runtime
 from gcmpc.roles import receivers
@@ -21,10 +22,10 @@ from gcmpc.table.identifiers import written
 from gcmpc.table.limits import check_held
 from gcmpc.vertical.metrics.clear import for_each_class
 from gcmpc.vertical.metrics.secure import Report
-from gcmpc.vertical.model_share import ModelShare
+from gcmpc.vertical.model_share import Model, ModelShare
 from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.use import answers
-from gcmpc.vertical.use.job import Model, Use
+from gcmpc.vertical.use.job import Use
 from gcmpc.vertical.use.reasons import Asked, Rank, largest
 
 #: The class of a row that a peer lacks.
@@ -190,6 +191,7 @@ class Prediction(Use[Model]):
         self, *given: Any, proba: bool = False, asked: Asked | None = None, **job: Any
     ) -> None:
         model, table, *_ = given
+        self.proba = proba
         self.asked = Asked() if asked is None else asked
         self.asked.check(model, proba)
         check_held(table.source, table.rows, "a prediction", "Predict the rows in parts.")
@@ -199,7 +201,6 @@ class Prediction(Use[Model]):
         if self._pairing.shared["max_rows_per_id"] and self.to != model.holder:
             hint = "Only its table has a row for each. Leave out ⟦to⟧."
             raise InputError("with ⟦max_rows_per_id⟧, predictions go to the label's holder", hint)
-        self.proba = proba
 
     def run(self, session: Session) -> Predictions | None:
         """None for the party that is not to see them."""
@@ -219,12 +220,13 @@ class Prediction(Use[Model]):
         if not (self.model.alone and self._pairing.key):
             return None
         rest, splits = np.delete(np.arange(self.table.rows), places), self.model.alone.splits
-        holds = np.zeros((len(splits), 0), np.bool_)
+        holds = np.zeros((len(splits), len(rest)), np.bool_)
         if len(rest):
             # A peer chooses which rows are left, so a stop for their drift would tell it of them.
-            table, profiles = self.table.take(rest), self.model.profiles
-            load = answers.loader(splits, profiles, table, None, True)
-            holds = answers.holds_in(load(range(len(rest)))(), len(splits))
+            load = answers.loader(self.model, splits, self.table.take(rest), None, True)
+            values = load(range(len(rest)))()
+            for place, line in enumerate(holds):
+                line[:] = PackedSplit(place).holds(values)
         return unmatched(self.model, holds, self.proba, self.asked)
 
     def _admit(self, session: Session, rows: int) -> None:

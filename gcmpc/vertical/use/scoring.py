@@ -23,10 +23,11 @@ from gcmpc.vertical.inputs import labels
 from gcmpc.vertical.metrics import clear
 from gcmpc.vertical.metrics.clear import Metrics
 from gcmpc.vertical.metrics.secure import Rated, Report, measure
-from gcmpc.vertical.model_share import ModelShare
+from gcmpc.vertical.model_share import Model, ModelShare
 from gcmpc.vertical.settings import check_size
-from gcmpc.vertical.use import answers
-from gcmpc.vertical.use.job import Model, Use
+from gcmpc.vertical.truth import Truth
+from gcmpc.vertical.use.answers import LABEL, MASK, Label
+from gcmpc.vertical.use.job import Use
 from gcmpc.vertical.use.prediction import Predictions
 
 MAX_SEGMENTS, WEIGHT_BITS = 32, 14
@@ -47,15 +48,8 @@ def most_weight(rows: int) -> int:
 class Segments:
     """Of the common rows. A small one is refused: the total less the others would give it away."""
 
-    def __init__(
-        self,
-        table: Table,
-        by: str | None,
-        weight: str | None,
-        floors: Floors,
-        firsts: NDArray[np.intp] | None = None,
-    ) -> None:
-        """One customer's rows count as one, and `firsts` has where each customer's begin."""
+    def __init__(self, table: Table, by: str | None, weight: str | None) -> None:
+        self._weighted = weight is not None
         self.names: list[str] = []
         self.codes, self.weights = np.zeros(table.rows, np.intp), np.ones(table.rows)
         if (given := labels.read_weights(table, weight)) is not None:
@@ -65,7 +59,10 @@ class Segments:
             used, self.codes = np.unique(column.codes, return_inverse=True)
             self.names = [column.spellings[code] for code in used]
             check_size("segments", len(used), MAX_SEGMENTS, "Give ⟦by⟧ a column of fewer values.")
-        what = "rows" if given is None else "effective rows, (Σw)²/Σw²,"
+
+    def check(self, floors: Floors, firsts: NDArray[np.intp] | None = None) -> None:
+        """One customer's rows count as one, and `firsts` has where each customer's begin."""
+        what = "effective rows, (Σw)²/Σw²," if self._weighted else "rows"
         for code, name in enumerate(self.names or [None]):
             own = self.weights * (self.codes == code)
             own = own if firsts is None else np.add.reduceat(own, firsts)
@@ -80,26 +77,26 @@ class _Rating:
     model: ModelShare
     forest: Forest
     full: bool
-    curve: bool
-    weighted: bool
-    segment: int | None = None
+    wish: ScoringWish
+    segment: int | None
 
     def __call__(self, batch: Batch, report: Report) -> Rated:
         runtime, values, holder = batch.runtime, batch.values, self.model.holder or "a"
         if not (rated := batch.kept.get("whole")):
             sums = self.forest.sums(runtime, values, report)
-            own = answers.labels_in(values), answers.present_in(values)
-            rated = self.model.rated(runtime, sums, *own, full=self.full, curve=self.curve)
+            own, counted = values[LABEL].view(np.int32), values[MASK] != 0
+            truth = Truth(runtime, self.model.target, own, counted)
+            rated = self.model.rated(sums, truth, full=self.full, curve=self.wish.curve)
             batch.kept["whole"] = rated
         if self.segment is not None and runtime.me == holder:
-            rated = replace(rated, counted=values[-1] >> WEIGHT_BITS == self.segment + 1)
-        weights = runtime.private(values[-1] % (1 << WEIGHT_BITS), holder, UInt(WEIGHT_BITS))
-        return replace(rated, weights=weights if self.weighted else None)
+            rated = replace(rated, counted=values[MASK] >> WEIGHT_BITS == self.segment + 1)
+        weights = runtime.private(values[MASK] % (1 << WEIGHT_BITS), holder, UInt(WEIGHT_BITS))
+        return replace(rated, weights=weights if self.wish.weighted else None)
 
 
 def _label_counts(classes: int, batch: Batch, report: Report) -> NDArray[Any]:
     """This party's own rows with each label, the unknown one last. Nothing is sent."""
-    return np.bincount(answers.labels_in(batch.values), minlength=classes + 1)
+    return np.bincount(batch.values[LABEL].view(np.int32), minlength=classes + 1)
 
 
 class Scoring(Use[Model]):
@@ -123,7 +120,7 @@ class Scoring(Use[Model]):
         self.full, self._curve, self._by, self._weight = full or curve, curve, by, weight
         if model.label is not None:
             read = partial(model.read_label, model.label, self.full)
-            job["label"] = answers.Label(model.label, read)
+            job["label"] = Label(model.label, read)
         super().__init__(model, *given, **job)
         require_exact(self._consent, "metrics")
         for option, name in ("⟦by⟧", by), ("⟦weight⟧", weight):
@@ -147,23 +144,21 @@ class Scoring(Use[Model]):
             names = self._segments.names if self._segments else []
             wishes = session.gather(ScoringWish(len(names), self._weight is not None, self._curve))
             asking = [name for name, role in session.roles.items() if wishes[role].curve]
-            if (curve := bool(asking)) and not self._curve:
+            if asking and not self._curve:
                 points = f"up to {clear.CURVE_POINTS} points of a curve"
                 notices.warning(f"{printable(asking[0])} gives ⟦plot⟧, so {points} are opened.")
-            wish = wishes[self.model.holder or "a"]
-            if curve and wish.weighted:
+            wish = msgspec.structs.replace(wishes[self.model.holder or "a"], curve=bool(asking))
+            if wish.curve and wish.weighted:
                 raise InputError("⟦plot⟧ draws no weighted curves", "Leave out it or ⟦weight⟧.")
-            return self._measured(session, runner, wish, curve)
+            return self._measured(session, runner, wish)
 
-    def _measured(
-        self, session: Session, runner: Runner, wish: ScoringWish, curve: bool
-    ) -> Metrics | None:
+    def _measured(self, session: Session, runner: Runner, wish: ScoringWish) -> Metrics | None:
         model, rows, found = self.model, self.rows, []
         _, unit = model.units_for(session, self.to)
         forest = model.for_metrics(session.runtime, self.full)
         most = most_weight(rows) if wish.weighted else 1
         for segment in None, *range(wish.segments):
-            rate = _Rating(model, forest, self.full, curve, wish.weighted, segment)
+            rate = _Rating(model, forest, self.full, wish, segment)
             found.append(measure(session, runner, rate, rows, self.to, unit, most_weight=most))
         whole, *parts = found
         if not model.has_scores and self.places is not None:  # else the labels are hidden too
@@ -179,10 +174,10 @@ class Scoring(Use[Model]):
     def _marked(self, session: Session, common: Table, load: Loader) -> Loader:
         if self._by is None and self._weight is None:
             return load
-        floors, firsts = Floors.of(session, self._consent), self._pairing.firsts
-        self._segments = own = Segments(common, self._by, self._weight, floors, firsts)
+        self._segments = own = Segments(common, self._by, self._weight)
+        own.check(Floors(self._consent, session.is_local), self._pairing.firsts)
         marks = (own.codes + 1 << WEIGHT_BITS | own.weights.astype(np.intp)).astype(np.uint32)
-        return partial(held, np.vstack([load(range(common.rows))()[:-1], marks]))
+        return partial(held, np.vstack([load(range(common.rows))()[:MASK], marks]))
 
 
 def of_predictions(found: Predictions, table: Table, label: str, positive: str | None) -> Metrics:

@@ -21,9 +21,10 @@ from gcmpc.table.drift import Profile
 from gcmpc.vertical.consent import require_exact, to_agree
 from gcmpc.vertical.logarithm import RATIO_FRACTION, log_ratio
 from gcmpc.vertical.metrics.secure import Ranked, Rated, Report, at_quantiles, summed
+from gcmpc.vertical.model_share import Model
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.use import answers
-from gcmpc.vertical.use.job import Model, Use
+from gcmpc.vertical.use.job import Use
 
 BINS = 10
 #: Rarer texts share one bin with the new ones.
@@ -78,7 +79,7 @@ class Stability(Use[Model]):
 
 def _rated(forest: Forest | None, bits: int, batch: Batch, report: Report) -> Rated:
     """The new rows are ranked as the positive class, and the baseline's as the other."""
-    runtime, present = batch.runtime, answers.present_in(batch.values)
+    runtime, present = batch.runtime, batch.values[answers.MASK] != 0
     if forest:
         scores = replace(forest, bits=bits).sums(runtime, batch.values, report)[0, 0]
     else:
