@@ -65,17 +65,17 @@ class OpenModel(msgspec.Struct, frozen=True):
         scores = scores - scores[0] if len(scores) > 1 else scores + self.units.centre
         return Predictions.of_scores(self.classes, scores, proba)
 
-    def view(self, index: int) -> OpenView:
-        """One tree, without the nodes that do not split."""
+    def view(self, index: int, node: int = ROOT) -> OpenView:
+        """One tree from `node` down, without the nodes that do not split."""
         places, values = self.trees[index].places, self.trees[index].values
-        splits, leaves, nodes = {}, {}, [ROOT]
-        for node in nodes:
-            if node <= len(places) and (at := places[node - 1]) is not None:
-                splits[node] = self.splits[at]
-                nodes += [2 * node, 2 * node + 1]
+        splits, leaves, nodes = {}, {}, [(ROOT, node)]
+        for number, stored in nodes:
+            if stored <= len(places) and (at := places[stored - 1]) is not None:
+                splits[number] = self.splits[at]
+                nodes += [(2 * number + side, 2 * stored + side) for side in (0, 1)]
             else:
-                first = node << len(values).bit_length() - node.bit_length()
-                leaves[node] = Leaf(value=values[first - len(values)] * self.units.unit)
+                first = stored << len(values).bit_length() - stored.bit_length()
+                leaves[number] = Leaf(value=values[first - len(values)] * self.units.unit)
         return view_of(splits, leaves)
 
     def encode(self) -> bytes:

@@ -51,6 +51,14 @@ def opened(cells, y, classes):
     )
 
 
+def test_a_view_may_begin_at_any_node():
+    cells, signal = everyday(np.random.default_rng(0))
+    model = opened(cells, signal, 0)
+    whole, part = model.view(0), model.view(0, node=3)
+    assert [part.splits[node] for node in (1, 2, 3)] == [whole.splits[node] for node in (3, 6, 7)]
+    assert part.values == {node - 8: whole.values[node] for node in range(12, 16)}
+
+
 def features(cells, names):
     """As the manual says to make them."""
     cells = cells | {"day": cells["day"].astype("datetime64[s]").astype(float)}
