@@ -80,6 +80,7 @@ def as_command(run: Callable[..., None], name: str) -> Callable[..., None]:
     return command
 
 
+@functools.cache
 def _options(group: Any) -> list[inspect.Parameter]:
     """Its own, and then those of the groups in it."""
     own = inspect.signature(group).parameters.values()

@@ -20,8 +20,7 @@ Job: TypeAlias = Iterator[None]
 Report: TypeAlias = Callable[[float], None]
 
 #: What may be on its way before a party waits for an answer. One party can be two such windows
-#: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 100 ms. A near
-#: peer gets a quarter, which saves memory.
+#: ahead of the other. Two fill both directions of 1 Gbit/s with a round trip of 100 ms.
 WINDOW_BYTES = SEND_AHEAD_BYTES // 4
 MAX_LAG = 256
 #: The most bytes that an OT itself takes.
@@ -62,6 +61,10 @@ class Link:
     def has_silent_ot(self) -> bool:
         return self._ot is not None and self._ot.is_silent_both_ways
 
+    def at_a_time(self, most: int) -> int:
+        """A quarter where the peer is near, since rounds are then cheaper than memory."""
+        return most // 4 if self.channel.speed.round_trip < 1e-3 else most
+
     def send(self, ring: Ring, values: Values) -> None:
         self.channel.send_array(ring.pack(values), ahead=self.ahead)
 
@@ -77,8 +80,9 @@ class Link:
         A job starts on every turn. Each of its steps comes `lag` turns after the one that it
         answers, and a turn takes its steps in a fixed order, so messages are read as written.
         """
-        window = WINDOW_BYTES // (4 if self.channel.speed.round_trip < 1e-3 else 1)
-        lag = min(max(window // max(job_bytes, 1), 1), MAX_LAG, max(len(pieces), 1))
+        lag = min(
+            max(self.at_a_time(WINDOW_BYTES) // max(job_bytes, 1), 1), MAX_LAG, max(len(pieces), 1)
+        )
         running: list[deque[tuple[Job, bool]]] = [deque() for _ in range(lag)]
         turn = 0
         while turn < len(pieces) or any(running):

@@ -93,7 +93,7 @@ class MatrixPair:
         layout, (outputs, inputs) = self.layout, map(max, self._own, self._peers)
         results = np.empty((len(for_own), outputs), Ring(layout.bits).dtype)
         each = layout.blocks(inputs) * layout.degree * layout.limbs
-        together = max(PASS_COEFFICIENTS // each, PASS_VECTORS)
+        together = max(self._link.at_a_time(PASS_COEFFICIENTS) // each, PASS_VECTORS)
         for part in slices(len(results), together * layout.depth):
             self._fill(for_peer[part], for_own[part], results[part])
         return results

@@ -80,7 +80,12 @@ def inferred(path, x, method="predict", **options):
     def client(session):
         return getattr(RemoteModel(session), method)(x)
 
-    return run_sessions(client, partial(OnnxModel(path, **options).serve, proba=True))[0]
+    owner = partial(OnnxModel(path, **options).serve, proba=True)
+    results = run_sessions(client, owner, errors=True)
+    for result in results:  # the client's error first, as both may stop at once
+        if isinstance(result, Exception):
+            raise result
+    return results[0]
 
 
 def exported(path, model, y, scaler=preprocessing.StandardScaler):
