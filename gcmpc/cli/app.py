@@ -84,7 +84,7 @@ def as_command(run: Callable[..., None], name: str) -> Callable[..., None]:
 def _options(group: Any) -> list[inspect.Parameter]:
     """Its own, and then those of the groups in it."""
     own = inspect.signature(group).parameters.values()
-    groups = [p.annotation for p in own if is_dataclass(p.annotation)]
+    groups: list[Any] = [p.annotation for p in own if is_dataclass(p.annotation)]
     declared = {p.name: p.default for p in own}
     if is_dataclass(group):
         groups.reverse()  # a subclass's come before the more general ones

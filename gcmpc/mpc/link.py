@@ -80,9 +80,8 @@ class Link:
         A job starts on every turn. Each of its steps comes `lag` turns after the one that it
         answers, and a turn takes its steps in a fixed order, so messages are read as written.
         """
-        lag = min(
-            max(self.at_a_time(WINDOW_BYTES) // max(job_bytes, 1), 1), MAX_LAG, max(len(pieces), 1)
-        )
+        window = self.at_a_time(WINDOW_BYTES)
+        lag = min(max(window // max(job_bytes, 1), 1), MAX_LAG, max(len(pieces), 1))
         running: list[deque[tuple[Job, bool]]] = [deque() for _ in range(lag)]
         turn = 0
         while turn < len(pieces) or any(running):
