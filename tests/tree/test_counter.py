@@ -165,7 +165,8 @@ def test_rounds_do_not_grow_with_rows_or_nodes():
 
 
 @pytest.mark.parametrize("bins", [2, MAX_BINS + 1])
-def test_what_is_sent_ahead_fits_the_channel(bins):
+def test_what_is_sent_ahead_fits_the_channel(bins, monkeypatch):
+    monkeypatch.setattr(link.Link, "at_a_time", lambda self, most: most)  # as for a far peer
     job = Job(30_000, (bins,), (2,) * 8, table_rows=2**32 - 1)
     a, b = job.check([[1]], record=True)
     for writer, reader in (a, b), (b, a):
@@ -176,7 +177,7 @@ def test_what_is_sent_ahead_fits_the_channel(bins):
         offers = np.cumsum([way == "sent" for way, _ in reader.lengths])
         reached = np.searchsorted(needs, offers, side="right") - 1
         assert (
-            link.WINDOW_BYTES / 32 < max(np.append(written, 0)[reached] - read) <= SEND_AHEAD_BYTES
+            link.WINDOW_BYTES / 8 < max(np.append(written, 0)[reached] - read) <= SEND_AHEAD_BYTES
         )
 
 
