@@ -48,7 +48,8 @@ def criteria(bench: Bench) -> Iterator[Row]:
     three = generated(bench.fewer_rows(30), 8, classes=3)
     for data, names in ((two, ("l2", "gini", "entropy")), (three, definitions.CHILD_SCORES)):
         title = data.name if data is two else f"{data.name}, three classes"
-        runs = {name: train(bench, data, _REPEATS, criterion=name) for name in names}
+        repeats = _REPEATS if data is two else 1
+        runs = {name: train(bench, data, repeats, criterion=name) for name in names}
         for name, run in runs.items():
             yield Row(f"{title}, {name}: AND gates", run.and_gates / 1e6, "million")
             yield Row(f"{title}, {name}: time", run.seconds, "s")

@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +47,13 @@ def _write_tables(folder: Path, rows: int) -> None:
                 part.write_parquet(str(folder / role / f"{start:012}.parquet"))
 
 
+@contextmanager
+def _tables(rows: int) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="gcmpc-") as name:
+        _write_tables(Path(name), rows)
+        yield Path(name)
+
+
 def _warm_up() -> float:
     """On a worker, this loads the module and so what a training needs."""
     return time.process_time()
@@ -79,11 +86,11 @@ def _train(folder: Path, workers: int, session: Session) -> tuple[_Spent, float]
         return spent, max([peak_mb(), *on_workers(peak_mb)])
 
 
-def _rows(bench: Bench, rows: int, workers: int) -> Generator[Row, None, tuple[float, ...]]:
+def _rows(
+    bench: Bench, folder: Path, rows: int, workers: int
+) -> Generator[Row, None, tuple[float, ...]]:
     """Returns the seconds, and the CPU of both parties without and with the clusters' start."""
-    with tempfile.TemporaryDirectory(prefix="gcmpc-") as name:
-        _write_tables(Path(name), rows)
-        run = bench.both(_train, Path(name), workers)
+    run = bench.both(_train, folder, workers)
     parties, peaks = zip(*run.values, strict=True)
     spent = _Spent(*map(sum, zip(*parties, strict=True)))
     label, cpu = f"{rows:,} × 20, {workers} workers each", spent.coordinator + spent.workers
@@ -101,14 +108,17 @@ def _rows(bench: Bench, rows: int, workers: int) -> Generator[Row, None, tuple[f
 
 def cluster(bench: Bench) -> Iterator[Row]:
     if is_installed("distributed"):
-        _, alone, _ = yield from _rows(bench, bench.rows, 0)
-        _, spread, with_start = yield from _rows(bench, bench.rows, WORKERS)
+        with _tables(bench.rows) as folder:
+            _, alone, _ = yield from _rows(bench, folder, bench.rows, 0)
+            _, spread, with_start = yield from _rows(bench, folder, bench.rows, WORKERS)
         yield Row("CPU, workers / none", spread / alone, "×", at_most=1.3)
         yield Row("CPU with that start, workers / none", with_start / alone, "×")
 
 
 def cluster_growth(bench: Bench) -> Iterator[Row]:
     if is_installed("distributed"):
-        small, *_ = yield from _rows(bench, bench.rows, WORKERS)
-        large, *_ = yield from _rows(bench, 10 * bench.rows, WORKERS)
+        with _tables(bench.rows) as folder:
+            small, *_ = yield from _rows(bench, folder, bench.rows, WORKERS)
+        with _tables(10 * bench.rows) as folder:
+            large, *_ = yield from _rows(bench, folder, 10 * bench.rows, WORKERS)
         yield Row("time, ten times the rows", large / small, "×", at_most=12)
