@@ -24,12 +24,12 @@ from gcmpc.forest.splits import BinSplit, Candidates, bin_splits
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram.pieces import PASS_VECTORS
-from gcmpc.mpc.link import slices
+from gcmpc.mpc.link import Report, slices
 from gcmpc.mpc.ring import Bits
 from gcmpc.roles import Role
 from gcmpc.session import Session
 from gcmpc.session.batches import Work
-from gcmpc.vertical.metrics.secure import Report, Shares
+from gcmpc.vertical.metrics.secure import Shares
 from gcmpc.vertical.model_share import Share
 from gcmpc.vertical.site import Site
 from gcmpc.vertical.training.examples import Examples

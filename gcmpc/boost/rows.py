@@ -13,8 +13,9 @@ from gcmpc.boost.plan import BoostPlan
 from gcmpc.forest.routing import Branches, Growing, Router, SharedTree, reach, with_siblings
 from gcmpc.forest.trees import ROOT
 from gcmpc.mpc import Arithmetic
+from gcmpc.mpc.link import Report
 from gcmpc.session.batches import Batch
-from gcmpc.vertical.metrics.secure import Report, Shares, totals
+from gcmpc.vertical.metrics.secure import Shares, totals
 from gcmpc.vertical.training.examples import BatchRows
 
 

@@ -18,8 +18,8 @@ from gcmpc.forest.blind import Bins, Passing
 from gcmpc.forest.splits import ColumnShape, Routes, first_passed
 from gcmpc.forest.trees import Tree
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime
-from gcmpc.mpc.histogram import Columns, Report
-from gcmpc.mpc.link import slices
+from gcmpc.mpc.histogram import Columns
+from gcmpc.mpc.link import Report, slices
 from gcmpc.net.speed import MBIT
 from gcmpc.roles import Role
 

@@ -14,7 +14,8 @@ from gcmpc.joining.forms import millionths, not_millionths
 from gcmpc.joining.plan import Quantile, TableSide, TotalsPlan
 from gcmpc.joining.rows import OwnRows
 from gcmpc.mpc import Arithmetic, Boolean, Runtime, SharingCircuit
-from gcmpc.mpc.histogram import Columns, Report
+from gcmpc.mpc.histogram import Columns
+from gcmpc.mpc.link import Report
 from gcmpc.roles import other
 
 #: Of a count of joined rows.

@@ -18,7 +18,7 @@ from gcmpc.matching import sizes
 from gcmpc.matching.blocks import sort_order
 from gcmpc.matching.sizes import Bucketing
 from gcmpc.mpc import Runtime
-from gcmpc.mpc.histogram import Report
+from gcmpc.mpc.link import Report
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import Progress
 from gcmpc.session import Session

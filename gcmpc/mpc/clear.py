@@ -13,7 +13,8 @@ from gcmpc.circuit import Circuit
 from gcmpc.circuit.language.builder import mask_name
 from gcmpc.kernel.randomness import Randomness
 from gcmpc.mpc.circuits import as_wired, fresh_masks
-from gcmpc.mpc.histogram import Columns, Histogram, Report
+from gcmpc.mpc.histogram import Columns, Histogram
+from gcmpc.mpc.link import Report
 from gcmpc.mpc.protocol import Digits, ShareProtocol
 from gcmpc.mpc.ring import Bits, Ring, Values
 

@@ -105,7 +105,7 @@ class MatrixPair:
         )
         ciphertexts = received and Factors(np.concatenate(received, axis=2), self.owner.peak)
 
-        def split(groups: slice) -> tuple[Values, Bits]:
+        def share_of(groups: slice) -> tuple[Values, Bits]:
             shares = [self.helper.share(secrets, groups)] if self._peers[0] else []
             if ciphertexts:
                 shares.append(self.owner.share(ciphertexts, groups))
@@ -114,7 +114,7 @@ class MatrixPair:
 
         pieces = self.pieces(layout.groups(results.shape[1]), len(secrets))
         for some in slices(len(pieces), EXACT_VALUES * len(pieces) // max(results.size, 1)):
-            units, tops = map(np.hstack, zip(*map(split, pieces[some]), strict=True))
+            units, tops = map(np.hstack, zip(*map(share_of, pieces[some]), strict=True))
             first = pieces[some][0].start * layout.height
             results[:, first : first + units.shape[1]] = self.exact(units, tops)
 

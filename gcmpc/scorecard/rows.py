@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from gcmpc import mpc
 from gcmpc.mpc import Arithmetic
 from gcmpc.mpc.histogram import Histogram
+from gcmpc.mpc.link import Report
 from gcmpc.scorecard import logistic
 from gcmpc.scorecard.logistic import SCORE_BITS
 from gcmpc.scorecard.plain import Floats
 from gcmpc.scorecard.settings import ScorecardSettings
 from gcmpc.session.batches import Batch
-from gcmpc.vertical.metrics.secure import Report, Shares
+from gcmpc.vertical.metrics.secure import Shares
 from gcmpc.vertical.training.examples import BatchRows
 from gcmpc.vertical.training.plan import TrainingPlan
 

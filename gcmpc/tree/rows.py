@@ -9,7 +9,7 @@ from gcmpc import mpc
 from gcmpc.forest.splits import BinSplit
 from gcmpc.forest.trees import ROOT
 from gcmpc.mpc import Arithmetic
-from gcmpc.mpc.histogram import Report
+from gcmpc.mpc.link import Report
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.ot.source import ot_cost
 from gcmpc.session.batches import Batch

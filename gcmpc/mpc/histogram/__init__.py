@@ -6,7 +6,7 @@ from gcmpc.mpc.histogram.pieces import Bins, Columns
 from gcmpc.mpc.link import Report
 from gcmpc.mpc.ring import Values
 
-__all__ = ["Bins", "Columns", "Histogram", "Report"]
+__all__ = ["Bins", "Columns", "Histogram"]
 
 
 class Histogram(Protocol):

@@ -20,6 +20,7 @@ from gcmpc import mpc
 from gcmpc.circuit import Int, Secret, UInt, concatenate, stack, where
 from gcmpc.errors import ProtocolError
 from gcmpc.mpc import Arithmetic, Boolean, Private, Runtime, SharingCircuit
+from gcmpc.mpc.link import Report
 from gcmpc.mpc.ring import Bits
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
@@ -28,7 +29,6 @@ from gcmpc.vertical.metrics.clear import CHANCE_FRACTION, CURVE_ROWS, CurvePoint
 
 #: A role, or "both".
 Receiver: TypeAlias = str
-Report: TypeAlias = Callable[[float], None]
 Shares: TypeAlias = NDArray[np.uint64]
 
 RESULT_BITS, VARIANCE_FRACTION = 24, 40

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from gcmpc.errors import InputError, bad_identifiers, bad_table, listed, quoted
 from gcmpc.mpc import Arithmetic
+from gcmpc.mpc.link import Report
 from gcmpc.net.speed import LinkSpeed
 from gcmpc.progress import notices
 from gcmpc.roles import Role
@@ -36,7 +37,7 @@ from gcmpc.vertical.inputs.features import Cutting
 from gcmpc.vertical.inputs.labels import ClassType, refuse_hopeless_label
 from gcmpc.vertical.inputs.rows import Rows
 from gcmpc.vertical.metrics.clear import Rival, of_classes, of_errors
-from gcmpc.vertical.metrics.secure import Rated, Report, compared, measure
+from gcmpc.vertical.metrics.secure import Rated, compared, measure
 from gcmpc.vertical.model_share import Alone, Baseline, Model
 from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.settings import OwnColumns, Settings, checked_settings, label_is_truth

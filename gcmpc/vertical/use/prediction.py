@@ -13,6 +13,7 @@ from gcmpc.errors import InputError, ProtocolError
 from gcmpc.forest.splits import PackedSplit
 from gcmpc.forest.trees import FRACTION_SCALE
 from gcmpc.mpc import Arithmetic, Runtime
+from gcmpc.mpc.link import Report
 from gcmpc.roles import receivers
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch
@@ -21,7 +22,6 @@ from gcmpc.table import Table
 from gcmpc.table.identifiers import written
 from gcmpc.table.limits import check_held
 from gcmpc.vertical.metrics.clear import for_each_class
-from gcmpc.vertical.metrics.secure import Report
 from gcmpc.vertical.model_share import Model, ModelShare
 from gcmpc.vertical.pairing import Places
 from gcmpc.vertical.use import answers

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gcmpc.circuit import UInt
 from gcmpc.errors import InputError, printable, quoted
 from gcmpc.forest.routing import Forest
+from gcmpc.mpc.link import Report
 from gcmpc.progress import notices
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Loader, Runner, held
@@ -22,7 +23,7 @@ from gcmpc.vertical.consent import Floors, needs_matches, require_exact, to_agre
 from gcmpc.vertical.inputs import labels
 from gcmpc.vertical.metrics import clear
 from gcmpc.vertical.metrics.clear import Metrics
-from gcmpc.vertical.metrics.secure import Rated, Report, measure
+from gcmpc.vertical.metrics.secure import Rated, measure
 from gcmpc.vertical.model_share import Model, ModelShare
 from gcmpc.vertical.settings import check_size
 from gcmpc.vertical.truth import Truth

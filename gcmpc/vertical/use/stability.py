@@ -13,6 +13,7 @@ import numpy as np
 from gcmpc.circuit import UInt, concatenate
 from gcmpc.forest.routing import Forest
 from gcmpc.mpc import SharingCircuit
+from gcmpc.mpc.link import Report
 from gcmpc.roles import Parties
 from gcmpc.session import Session
 from gcmpc.session.batches import Batch, Runner
@@ -20,7 +21,7 @@ from gcmpc.table import Table
 from gcmpc.table.drift import Profile
 from gcmpc.vertical.consent import require_exact, to_agree
 from gcmpc.vertical.logarithm import RATIO_FRACTION, log_ratio
-from gcmpc.vertical.metrics.secure import Ranked, Rated, Report, at_quantiles, summed
+from gcmpc.vertical.metrics.secure import Ranked, Rated, at_quantiles, summed
 from gcmpc.vertical.model_share import Model
 from gcmpc.vertical.pairing import Ids
 from gcmpc.vertical.use import answers
